@@ -14,9 +14,8 @@ lint: .venv/dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy ground/upmass/jobs/starter/*.py
 	@# One by one, as jobs are not packages and reuse file names.
-	for program in benchmarks payload/cuda_demo payload/probe examples/*.py \
+	for program in benchmarks payload/cuda_demo payload/probe payload/starter examples/*.py \
 		$$(dirname $$(ls examples/*/*.py) | uniq); do $(BIN)/mypy $$program || exit; done
 	$(BIN)/vermin -t=3.6- --eval-annotations --violations --no-tips payload
 

@@ -25,9 +25,9 @@ from unittest import mock
 import psutil
 
 import upmass
+from upmass.emulator import StandIn
 from upmass.twin.payload.processes import Family, Namespace
 from upmass.twin.payload.window import Window
-from upmass.twin.standin import StandIn
 
 JOB = Path(__file__).parents[1] / "examples" / "radio"
 MAX_MEMORY_MB = 500

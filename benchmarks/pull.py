@@ -27,8 +27,8 @@ ROUNDS = 3
 PREFIX = "ops/FM1/downlink/"
 PULL = """
 import sys
-from upmass.downlink import Downlink
-from upmass.settings import Settings
+from upmass.results.downlink import Downlink
+from upmass.core.settings import Settings
 Downlink(Settings(downlink="s3://bucket/ops")).pull("FM1", sys.argv[1])
 """
 FILES = {

@@ -18,7 +18,7 @@ from pathlib import Path
 
 REVIEW = """
 import sys, time
-from upmass.reporting import review_path
+from upmass.results import review_path
 start = time.process_time()
 causes = review_path(sys.argv[1]).causes
 print(time.process_time() - start)

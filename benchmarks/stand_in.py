@@ -14,9 +14,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import upmass_onboard
+from upmass.emulator import StandIn
 from upmass.job import load_job
 from upmass.kernels import compile_kernels
-from upmass.twin.standin import StandIn
 
 TARGET = 1000
 FILES = {

@@ -24,7 +24,7 @@ from rich.console import Console
 from rich.table import Table
 
 import upmass
-from upmass.ledger import Ledger
+from upmass.operations.ledger import Ledger
 
 SHOWS_HASH = "import hashlib\nprint(hashlib.sha256(open({!r}, 'rb').read()).hexdigest())\n"
 # In a small process of its own, because a child's peak memory starts at its parent's.

@@ -13,10 +13,10 @@ import time
 from types import SimpleNamespace
 from unittest import mock
 
-from upmass.ledger import Ledger
+from upmass.core.times import DAY, HOUR
+from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import NoReply, exchange
-from upmass.times import DAY, HOUR
 from upmass.twin import faults as twin_faults
 
 TIMEOUT = 15
@@ -63,10 +63,12 @@ class Faults:
             self._moment("kill after a ledger write")
 
         with (
-            mock.patch("upmass.service.TaskingClient", functools.partial(TaskingClient, sleep=self.sleep)),
+            mock.patch(
+                "upmass.operations.session.TaskingClient", functools.partial(TaskingClient, sleep=self.sleep)
+            ),
             mock.patch("upmass.tasking.transport.exchange", self._exchange),
             mock.patch("upmass.tasking.transport.time", clock),
-            mock.patch("upmass.deployment.posting.time", clock, create=True),
+            mock.patch("upmass.operations.booking.posting.time", clock, create=True),
             mock.patch.object(Ledger, "_write", mortal_write),
         ):
             yield

@@ -4,7 +4,7 @@ import collections
 import functools
 
 from campaign.world import GPU, release_of, run_id_of
-from upmass.times import utc
+from upmass.core.times import utc
 
 
 class Violation(AssertionError):

@@ -4,8 +4,8 @@ import contextlib
 from unittest import mock
 
 from campaign.faults import Killed
+from upmass.core.times import DAY
 from upmass.tasking import TaskingClient
-from upmass.times import DAY
 
 
 @contextlib.contextmanager

@@ -5,11 +5,9 @@ from unittest import mock
 
 from campaign.invariants import Judge
 from campaign.world import START, new_world, release_of, run_id_of
-from upmass.deployment import deploy, move, rollback
-from upmass.errors import NoResultError
-from upmass.follow.results import review
-from upmass.follow.tracking import cancel, status
-from upmass.times import DAY, HOUR
+from upmass import cancel, deploy, move, review, rollback, status
+from upmass.core.errors import NoResultError
+from upmass.core.times import DAY, HOUR
 
 TRIES_UNDER_FAULTS = 4
 # Faults already struck come to light one window at a time: the loader, the capture script, a pack, its base.
@@ -255,7 +253,7 @@ def play(seed, cache, python36=None, network=None):
     threads = rng.choice([1, 8])
     with (
         new_world(cache, python36, seed=seed, satellites=satellites, capture=capture) as world,
-        mock.patch("upmass.deployment.fleet._THREADS", threads),
+        mock.patch("upmass.operations.booking.deployer._THREADS", threads),
     ):
         schedule = Schedule(world, seed, satellites)
         if network:

@@ -8,11 +8,11 @@ from campaign.faults import damage_cache
 from campaign.invariants import Judge, Violation
 from campaign.schedule import play
 from campaign.world import new_world, release_of, run_id_of
-from upmass.deployment import move
-from upmass.release import runtime
+from upmass import move
+from upmass.builder import runtime
+from upmass.core.times import DAY, HOUR
 from upmass.tasking import Unconfirmed
 from upmass.tasking.bearer import BearerToken
-from upmass.times import DAY, HOUR
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -75,7 +75,7 @@ def test_a_client_that_retries_blindly_is_caught(monkeypatch, board_cache, pytho
             except Unconfirmed:
                 client.sleep(1)
 
-    monkeypatch.setattr("upmass.deployment.booking.post_once", blindly)
+    monkeypatch.setattr("upmass.operations.booking.booker.post_once", blindly)
     # It books a second window, or spends the uplink twice. The first is the one that is paid for.
     monkeypatch.setattr(Judge, "uploads", lambda judge: None)
     caught("no double booking", board_cache, python36)
@@ -91,13 +91,13 @@ def break_on_board(monkeypatch):
     """Flies one of our modules with some of its text changed."""
 
     def change(module, changes):
-        sound = runtime._stripped
-        source = runtime._source(f"{module}.py")
+        sound = runtime._source
+        source = sound(f"{module}.py").decode()
         for old, new in changes.items():
             assert old in source
             source = source.replace(old, new)
         monkeypatch.setattr(
-            runtime, "_stripped", lambda name: source.encode() if name == module else sound(name)
+            runtime, "_source", lambda name: source.encode() if name == f"{module}.py" else sound(name)
         )
         forget()
 

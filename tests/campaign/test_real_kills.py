@@ -11,7 +11,7 @@ import pytest
 
 from campaign.invariants import Judge
 from campaign.world import run_id_of
-from upmass.times import HOUR
+from upmass.core.times import HOUR
 
 DEPLOY = Path(sys.executable).with_name("deploy")
 

@@ -9,13 +9,12 @@ import pytest
 from campaign.faults import Killed
 from campaign.scenes import fly, killed_at, paths, said, strike
 from campaign.world import GPU, release_of, run_id_of
-from upmass.deployment import move, rollback
-from upmass.follow.tracking import cancel
-from upmass.ledger import Ledger
-from upmass.release import capture_script
+from upmass import cancel, move, rollback
+from upmass.builder import capture_script
+from upmass.core.times import DAY, HOUR, utc
+from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import exchange
-from upmass.times import DAY, HOUR, utc
 from upmass.twin.faults import Damaged, LostOnBoard, RefusedSlot, Slow
 
 # Exactly once
@@ -24,9 +23,9 @@ from upmass.twin.faults import Damaged, LostOnBoard, RefusedSlot, Slow
 def test_an_upload_that_timed_out_gets_time_to_land(world):
     world.twin.faults.add(Slow(3.6), match="POST /tasking/upload")
     with (
-        mock.patch("upmass.service.TaskingClient", functools.partial(TaskingClient, timeout=2)),
+        mock.patch("upmass.operations.session.TaskingClient", functools.partial(TaskingClient, timeout=2)),
         mock.patch("upmass.tasking.transport.exchange", exchange),
-        mock.patch("upmass.deployment.posting.time", time, create=True),
+        mock.patch("upmass.operations.booking.posting.time", time, create=True),
     ):
         assert world.deploy().succeeded
     world.twin.settle()
@@ -91,7 +90,7 @@ def test_a_resumed_rollback_with_parameters_goes_no_further_back(world):
         releases.append(world.deploy(parameters={"gain": 2}).value.release)
     with killed_at(world, "book", after=True):
         world.type(rollback, "FM1", again=True)
-    with mock.patch("upmass.ledger.Ledger.close_plan", side_effect=Killed):
+    with mock.patch("upmass.operations.ledger.Ledger.close_plan", side_effect=Killed):
         world.type(rollback, "FM1", again=True)
     assert world.type(rollback, "FM1", again=True).value.release == releases[1]
     assert [release_of(window) for window in world.standing()] == [*releases, releases[1]]

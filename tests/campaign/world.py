@@ -11,15 +11,14 @@ from unittest import mock
 import boto3
 
 from campaign.faults import CUT_MARK, Faults, Killed
-from upmass.deployment import Deployment, deploy
-from upmass.errors import UpmassError
-from upmass.follow.tracking import status
+from upmass import Deployment, deploy, status
+from upmass.builder import assemble_release
+from upmass.core.errors import UpmassError
+from upmass.core.progress import Progress
 from upmass.job import load_job
-from upmass.progress import Progress
-from upmass.release import build_release
+from upmass.operations.uplink import pack
 from upmass.twin import BoardOptions, Twin
 from upmass.twin.payload import Board
-from upmass.uplink import pack
 
 START = 1_900_000_000
 GPU = "PAYLOAD_SABERTOOTH"
@@ -93,7 +92,7 @@ class World(Progress):
         self._lines += [f"added in {version}\n"] * data
         (self.job / "main.sh").write_text(script)
         (self.job / "data.txt").write_text("".join(self._lines))
-        release = build_release(load_job(self.job), [])
+        release = assemble_release(load_job(self.job), [])
         runner = release.files["lib/upmass_onboard/runner.py"].data
         self.releases[release.id] = (script + "".join(self._lines)).encode() + runner + SIGNAL * self.capture
         self.release, self.passes = release.id, passes
@@ -110,7 +109,7 @@ class World(Progress):
             self.note(deployment.model_dump_json())
             typed.announced = deployment
 
-        if call.__module__.startswith("upmass.deployment"):
+        if call.__module__.startswith("upmass.api.flying") and call.__name__ != "cancel":
             options["announce"] = announce
         self.faults.new_process()
         try:

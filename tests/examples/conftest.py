@@ -9,8 +9,8 @@ import pytest
 
 import upmass
 import upmass_onboard
+from upmass.emulator import StandIn
 from upmass.job import load_job
-from upmass.twin.standin import StandIn
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,7 @@ import unicodedata
 import pytest
 
 from support.job_folders import job_file, refusal, write_job
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.job import JobFile, bundled_job, init_job, load_job
 
 TREE = [

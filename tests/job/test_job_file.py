@@ -3,11 +3,10 @@ import re
 from pathlib import Path
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from support.job_folders import job_file, refusal, write_job
-from upmass.errors import JobError
+from upmass.core.errors import JobError
 from upmass.job import job_schema, load_job
 
 DOCS = Path(__file__).parents[2] / "docs"

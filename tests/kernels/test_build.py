@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from support.kernel_jobs import kernel_job
-from upmass.errors import JobError
+from upmass.core.errors import JobError
 from upmass.job import load_job
 from upmass.kernels import compile_kernels, compiler, find_source
 

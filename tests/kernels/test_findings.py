@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.kernel_jobs import kernel_job
-from upmass.errors import JobError
+from upmass.core.errors import JobError
 from upmass.kernels import compile_kernels
 
 MODULES = Path(__file__).parent / "modules"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.kernels import compiler, prebuild, store
 from upmass.kernels.library.catalog import LIBRARY
 from upmass.kernels.sources import LIBRARY_COMPILED

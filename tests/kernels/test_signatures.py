@@ -1,9 +1,8 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 from numba.core.sigutils import normalize_signature
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.kernels import signatures
 from upmass.kernels.signatures import Argument
 from upmass_onboard.arrays import CODES

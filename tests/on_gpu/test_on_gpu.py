@@ -16,9 +16,9 @@ import pytest
 from PIL import Image
 
 import upmass_onboard
+from upmass.emulator import StandIn
 from upmass.job import bundled_job, load_job
 from upmass.kernels import compile_kernels
-from upmass.twin.standin import StandIn
 
 HERE = Path(__file__).parent
 CHECKS = re.findall(r"^@check\ndef (\w+)", (HERE / "features/checks.py").read_text(), re.M)

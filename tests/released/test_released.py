@@ -9,9 +9,9 @@ import pytest
 
 import upmass
 from support.jobs import Disk
-from upmass.ledger import Ledger
-from upmass.release import loader
-from upmass.uplink.names import next_name
+from upmass.builder import loader
+from upmass.operations.ledger import Ledger
+from upmass.operations.uplink.names import next_name
 
 RELEASED = sorted(path.parent for path in Path(__file__).parent.glob("*/window.json"))
 
@@ -54,6 +54,6 @@ def test_todays_loader_runs_the_stored_release_from_its_deltas(stored, tmp_path,
 def test_the_stored_loader_runs_the_stored_job_as_built_today(stored, tmp_path, python36):
     disk = Disk(tmp_path / "board", python36).load(stored / "job")
     shutil.copytree(stored / "uploads", disk.store, dirs_exist_ok=True)
-    disk.shipment.loader = Path(window(stored)["executable"]).name
+    disk.upload_plan.loader = Path(window(stored)["executable"]).name
     assert disk.fly()["verdict"] == "pass"
     assert disk.outputs()["said.txt"].read_text() == "second, ground\n"

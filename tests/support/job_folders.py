@@ -2,7 +2,7 @@
 
 import pytest
 
-from upmass.errors import JobError
+from upmass.core.errors import JobError
 
 
 def job_file(top="", run='["python3", "main.py"]', files='["main.py"]', rest=""):

@@ -4,9 +4,9 @@ import json
 import subprocess
 from pathlib import Path
 
+from upmass.builder import assemble_release
 from upmass.job import load_job
-from upmass.release import build_release
-from upmass.uplink import Packer
+from upmass.operations.uplink import Packer
 
 RUN = "job-0123abcd"
 
@@ -38,15 +38,22 @@ class Disk:
         (root / "usr/bin/python3").symlink_to(python)
 
     def load(self, job):
-        self.release = build_release(load_job(job), [])
-        self.shipment = Packer(self.release).ship(None, capture=False)
-        for parcel in self.shipment.parcels:
-            (self.store / parcel.name).write_bytes(parcel.data)
+        self.release = assemble_release(load_job(job), [])
+        self.upload_plan = Packer(self.release).plan(None, capture=False)
+        for upload in self.upload_plan.new:
+            (self.store / upload.name).write_bytes(upload.data)
         return self
 
     def command(self, seconds=60, run=RUN, options=()):
-        awaits = [f"await:{name}" for name in self.shipment.packs]
-        return [str(self.store / self.shipment.loader), self.release.id, run, str(seconds), *options, *awaits]
+        awaits = [f"await:{name}" for name in self.upload_plan.packs]
+        return [
+            str(self.store / self.upload_plan.loader),
+            self.release.id,
+            run,
+            str(seconds),
+            *options,
+            *awaits,
+        ]
 
     def start(self, env=None, **arguments):
         """As the bus does: from /, with nothing in the environment."""

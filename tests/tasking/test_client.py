@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from support.scripted_server import reply, scripted_server
 from support.service import HOUR, START, client_fixture, twin_fixture, window  # noqa: F401
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.tasking import (
     MAX_UPLOAD_BYTES,
     AdcsConfig,

@@ -7,7 +7,7 @@ import pytest
 
 from support.scripted_server import reply, scripted_server
 from support.service import HOUR, START, client_fixture, twin_fixture, window  # noqa: F401
-from upmass.errors import ServiceError
+from upmass.core.errors import ServiceError
 from upmass.tasking import Refused, TaskingClient, Unauthorized, Unconfirmed, Unreachable
 from upmass.twin.faults import HtmlPage, LostReply, LostRequest, ServerError, Slow, Throttled
 

@@ -8,7 +8,7 @@ import pytest
 
 from support.scripted_server import reply, scripted_server
 from support.service import window
-from upmass.errors import InputError, ServiceError
+from upmass.core.errors import InputError, ServiceError
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import checked_url
 

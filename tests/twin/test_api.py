@@ -6,12 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import requests
-from hypothesis import HealthCheck, given, settings
-from hypothesis import strategies as st
+from hypothesis import HealthCheck, given, settings, strategies as st
 
 from support.service import HOUR, START, client_fixture, twin_fixture, window  # noqa: F401
-from upmass.errors import InputError
-from upmass.settings import Settings
+from upmass.core.errors import InputError
+from upmass.core.settings import Settings
 from upmass.tasking import Refused, TaskingClient
 from upmass.twin import BoardOptions, Twin
 from upmass.twin.faults import RefusedSlot

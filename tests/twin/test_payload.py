@@ -12,10 +12,17 @@ from pathlib import Path
 import psutil
 import pytest
 
-from upmass.board import COMMANDS
-from upmass.errors import InputError
-from upmass.twin.payload import Board, BoardOptions, gpu, has_gpu, sandbox_problem, window
-from upmass.twin.payload import board as board_module
+from upmass.core.board import COMMANDS
+from upmass.core.errors import InputError
+from upmass.twin.payload import (
+    Board,
+    BoardOptions,
+    board as board_module,
+    gpu,
+    has_gpu,
+    sandbox_problem,
+    window,
+)
 
 PYTHON = (
     "#!/usr/bin/python3\nimport json, os, subprocess, sys, time\nROOT = sys.argv[0][:-len('/persist/job')]\n"

@@ -9,13 +9,13 @@ from typing import Any
 
 import typer
 
-from upmass.cli import following, jobs, launching, service
+from upmass.cli import flying, jobs, machine, results, service
 from upmass.cli.output import guarded
 
 _COMMANDS: dict[str, list[Callable[..., None]]] = {
     "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse],
-    "Fly it": [launching.deploy, launching.probe, launching.rollback, launching.move, following.cancel],
-    "See what happened": [following.status, following.wait, following.review, following.logs, following.pull],
+    "Fly it": [flying.deploy, flying.probe, flying.rollback, flying.move, flying.cancel],
+    "See what happened": [results.status, results.wait, results.review, results.logs, results.pull],
     "The service": [
         service.satellites,
         service.windows,
@@ -24,7 +24,7 @@ _COMMANDS: dict[str, list[Callable[..., None]]] = {
         service.upload,
         service.book,
     ],
-    "This machine": [jobs.doctor, jobs.twin, jobs.install_python36],
+    "This machine": [machine.doctor, machine.twin, machine.install_python36],
 }
 # No locals in a traceback: one may be the token.
 _STYLE: dict[str, Any] = {
@@ -40,7 +40,7 @@ for panel, commands in _COMMANDS.items():
         app.command(rich_help_panel=panel)(command)
 
 deploy_app = typer.Typer(**_STYLE)
-deploy_app.command()(launching.deploy)
+deploy_app.command()(flying.deploy)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 if TYPE_CHECKING:
-    from upmass.settings import Settings
+    from upmass.core.settings import Settings
 
 _SETTINGS = "Settings (else UPMASS_* variables, else the config file)"
 _BOARD = "The twin's payload"
@@ -66,13 +66,13 @@ Capture = Annotated[
 
 
 def settings(**values: object) -> "Settings":
-    from upmass.settings import Settings
+    from upmass.core.settings import Settings
 
     return Settings(**values)
 
 
 def parameters(pairs: list[str] | None) -> dict[str, str]:
-    from upmass.errors import InputError
+    from upmass.core.errors import InputError
 
     if not all("=" in pair for pair in pairs or ()):
         raise InputError("--set takes KEY=VALUE.", "For example: --set threshold=0.5")

@@ -11,18 +11,13 @@ from typing import TYPE_CHECKING, Any
 
 import typer
 
-from upmass.progress import Progress
+from upmass.core.ids import RUN_ID
+from upmass.core.progress import Progress
+from upmass.core.text import escaped
 
 if TYPE_CHECKING:
     import rich.console
     import rich.progress
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-
-
-def plain(text: object) -> str:
-    """Text from the service or from orbit must not steer the terminal."""
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], str(text))
 
 
 def console(stderr: bool = False) -> "rich.console.Console":
@@ -34,11 +29,11 @@ def console(stderr: bool = False) -> "rich.console.Console":
 
 
 def say(text: str = "", style: str = "") -> None:
-    console().print(plain(text), style=style, soft_wrap=True)
+    console().print(escaped(text), style=style, soft_wrap=True)
 
 
 def note(text: str, style: str = "yellow") -> None:
-    console(stderr=True).print(plain(text), style=style, soft_wrap=True)
+    console(stderr=True).print(escaped(text), style=style, soft_wrap=True)
 
 
 def table(
@@ -55,7 +50,7 @@ def table(
             column.lstrip(">"), justify=justify, overflow="fold", no_wrap=column in ("run", "type")
         )
     for row in rows:
-        shown.add_row(*map(plain, row))
+        shown.add_row(*(escaped(str(cell)) for cell in row))
     console(stderr).print(shown if shown.rows else empty)
 
 
@@ -111,7 +106,7 @@ def _redacted(text: str) -> str:
         word
         for word in typed
         if re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])(\w[\w/+=-]{19,}|\w\S{99,})", word)
-        and not re.fullmatch(r"[a-z0-9-]+-[0-9a-f]{8}", word)
+        and not RUN_ID.fullmatch(word)
         and not os.path.exists(word.partition("/")[0])
     ]
     for secret in [os.environ.get("UPMASS_TOKEN", "").strip(), *likely]:
@@ -138,7 +133,7 @@ def _parser_errors_redacted() -> Iterator[None]:
 
 def guarded(app: typer.Typer) -> int:
     """The one place where the library's errors become a message and an exit status."""
-    from upmass.errors import JobError, UpmassError
+    from upmass.core.errors import JobError, UpmassError
 
     try:
         with _parser_errors_redacted():

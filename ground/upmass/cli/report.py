@@ -8,9 +8,9 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from upmass.reporting import Cause, Report, printable, wording
-from upmass.reporting import report as model
-from upmass.reporting.text import clipped
+from upmass import results
+from upmass.core.text import clipped, printable
+from upmass.results import Cause, Report, formatting
 
 MAX_ROWS = 40
 MAX_COLUMNS = 12
@@ -25,7 +25,7 @@ _COLOURS = {
 
 def show_report(report: Report, console: Console) -> None:
     verdict = _text(report.verdict.upper(), f"bold {_COLOURS[report.verdict]}")
-    console.print(Text.assemble(verdict, "  ", _text(wording.subject(report), "bold")))
+    console.print(Text.assemble(verdict, "  ", _text(formatting.subject(report), "bold")))
     for alert in report.alerts[:MAX_ROWS]:
         console.print(_text(f"! {alert}", "bold yellow"))
     for title, body in _sections(report):
@@ -44,17 +44,18 @@ def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
             [
                 _text(step.name),
                 _state(step.status),
-                _text(wording.seconds(step.seconds)),
-                _text(wording.remark(step), "dim"),
+                _text(formatting.seconds(step.seconds)),
+                _text(formatting.remark(step), "dim"),
             ]
             for step in report.steps
         ]
         yield "Steps", _grid(rows, right=2)
-    if facts := wording.facts(report):
+    if facts := formatting.facts(report):
         yield "", _grid([[_text(label, "dim"), _text(value)] for label, value in facts])
     if report.figures:
         rows = [
-            [_text(item.name), _text(wording.cell(item.value)), _text(item.unit)] for item in report.figures
+            [_text(item.name), _text(formatting.cell(item.value)), _text(item.unit)]
+            for item in report.figures
         ]
         yield "Figures", _grid(rows, right=1)
     for table in report.tables[:MAX_TABLES]:
@@ -66,7 +67,7 @@ def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
             [
                 _text(file.name),
                 _text(f"{file.bytes:,} bytes"),
-                _state(file.state, wording.FILE_STATES[file.state]),
+                _state(file.state, formatting.FILE_STATES[file.state]),
             ]
             for file in sorted(report.files, key=lambda file: file.state == "whole")
         ]
@@ -97,14 +98,14 @@ def _cause(cause: Cause) -> RenderableType:
     )
 
 
-def _table(table: model.Table) -> RenderableType:
+def _table(table: results.Table) -> RenderableType:
     columns, rows = table.grid(MAX_ROWS, MAX_COLUMNS)
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
-    for column, numeric in zip(columns, wording.numeric_columns(columns, rows), strict=True):
+    for column, numeric in zip(columns, formatting.numeric_columns(columns, rows), strict=True):
         justify: JustifyMethod = "right" if numeric else "left"
-        shown.add_column(_text(wording.heading(column)), justify=justify, overflow="fold")
+        shown.add_column(_text(formatting.heading(column)), justify=justify, overflow="fold")
     for row in rows:
-        shown.add_row(*(_text(wording.cell(value)) for value in row))
+        shown.add_row(*(_text(formatting.cell(value)) for value in row))
     hidden = {"rows": len(table.rows) - MAX_ROWS, "columns": table.width - MAX_COLUMNS}
     return Group(shown, *(_more(count, what) for what, count in hidden.items() if count > 0))
 

@@ -25,8 +25,8 @@ def windows(
     satellite: options.SatelliteId, json: options.Json = False, api_url: options.ApiUrl = None
 ) -> None:
     """A satellite's windows ahead."""
-    from upmass.schedule.command import run_id_of
-    from upmass.times import utc
+    from upmass.core.times import utc
+    from upmass.operations import run_id_of
 
     found = upmass.windows(satellite, settings=options.settings(api_url=api_url), progress=TERMINAL)
     if json:
@@ -65,7 +65,7 @@ def passes(
     api_url: options.ApiUrl = None,
 ) -> None:
     """When a satellite is over a place."""
-    from upmass.times import utc
+    from upmass.core.times import utc
 
     found = upmass.passes(
         satellite,
@@ -141,7 +141,7 @@ def book(
     api_url: options.ApiUrl = None,
 ) -> None:
     """Book one window of any type."""
-    from upmass.times import utc
+    from upmass.core.times import utc
 
     try:
         extra = dict(json_module.loads(parameters))

@@ -2,19 +2,21 @@
 
 import json
 import os
-from importlib.resources import files
 from pathlib import Path
+from typing import Literal
 
-from upmass.errors import InputError
+import upmass_onboard
+from upmass.core.errors import InputError
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, job_schema
 
+# The wheel holds the bundled jobs in upmass/jobs. A checkout holds them in payload/.
+_IN_WHEEL = Path(__file__).parents[1] / "jobs"
+BUNDLED_JOBS = (_IN_WHEEL if _IN_WHEEL.is_dir() else Path(upmass_onboard.__file__).parents[1]).resolve()
 
-def bundled_job(name: str) -> Path:
-    """The folder of a job that ships with upmass: "cuda_demo" or "probe"."""
-    jobs = {job.name: job for job in files("upmass.jobs").iterdir() if (job / JOB_FILE).is_file()}
-    if name not in jobs:
-        raise InputError(f"No job named {name!r} ships with upmass.", f"These do: {', '.join(sorted(jobs))}.")
-    return Path(str(jobs[name])).resolve()
+
+def bundled_job(name: Literal["cuda_demo", "probe", "starter"]) -> Path:
+    """The folder of a job that ships with upmass."""
+    return BUNDLED_JOBS / name
 
 
 def init_job(folder: Path) -> list[Path]:

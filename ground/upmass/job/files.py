@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from upmass.errors import Problem
+from upmass.core.errors import Problem
+from upmass.core.spelling import nearest
 from upmass.job.model import JobFile
 from upmass.job.origin import Origin
-from upmass.job.parse import nearest
 from upmass.job.scripts import as_on_board
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, JobSpec
 

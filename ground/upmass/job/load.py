@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from upmass.errors import InputError, JobError, Problem
+from upmass.core.errors import InputError, JobError, Problem
 from upmass.job.bundled import bundled_job
 from upmass.job.files import find_file, missing_file_fix, read_files, select_files
 from upmass.job.model import Job

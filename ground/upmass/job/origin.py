@@ -5,7 +5,7 @@ import tomllib
 from bisect import bisect_left
 from typing import Any, Literal
 
-from upmass.errors import Problem
+from upmass.core.errors import Problem
 
 Key = tuple[str | int, ...]
 

@@ -1,18 +1,18 @@
 """Reads `upmass.toml`. A wrong key is reported and then worked around, so that it hides nothing else."""
 
-import difflib
 import json
 import re
 import tomllib
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from upmass.errors import JobError, Problem
+from upmass.core.errors import JobError, Problem
+from upmass.core.spelling import nearest
 from upmass.job.attitude import Attitude
 from upmass.job.origin import Key, Origin, lookup
 from upmass.job.spec import Capture, CopyFrom, Installed, JobSpec, Kernels, Reference, Step
@@ -40,13 +40,6 @@ _WANTED = {
     "dict_type": "a table of keys and values",
     "model_type": "a table of keys and values",
 }
-
-
-def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    """The choice that `word` is most likely a slip for."""
-    by_lower = {choice.lower(): choice for choice in sorted(choices)}
-    found = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
-    return by_lower[found[0]] if found else None
 
 
 def parse_job_file(path: Path) -> tuple[JobSpec, Origin, list[Problem]]:

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapter, WithJsonSchema
 
-from upmass.times import to_seconds
+from upmass.core.times import to_seconds
 
 MINIMUM_WINDOW_SECONDS = 30
 

@@ -5,7 +5,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from upmass.errors import JobError, Problem
+from upmass.core.errors import JobError, Problem
 from upmass.kernels import compiler, requests, sources, store
 from upmass.kernels.model import Build, CompiledKernel, Request
 

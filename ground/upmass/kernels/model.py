@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from upmass.errors import Problem
+from upmass.core.errors import Problem
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from upmass.errors import InputError, JobError, Problem, UpmassError
+from upmass.core.errors import InputError, JobError, Problem, UpmassError
+from upmass.job import BUNDLED_JOBS, load_job
 from upmass.kernels import compiler, requests, store
 from upmass.kernels.build import JOB_RECORD
 from upmass.kernels.library.catalog import LIBRARY
@@ -28,9 +29,7 @@ def shipped() -> dict[str, Shipped]:
         )
         for name in LIBRARY
     }
-    for file in sorted((store.PACKAGE.parent / "jobs").glob("*/upmass.toml")):
-        from upmass.job import load_job
-
+    for file in sorted(BUNDLED_JOBS.glob("*/upmass.toml")):
         job = load_job(file)
         problems: list[Problem] = []
         if request := requests.module_request(job, problems):

@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from upmass.errors import InputError, Problem
+from upmass.core.errors import InputError, Problem
 from upmass.kernels import signatures
 from upmass.kernels.model import Request, Wanted
 

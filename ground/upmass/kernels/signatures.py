@@ -4,7 +4,7 @@ import ast
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 
 __all__ = ["Argument", "normalize", "parse", "read"]
 

@@ -2,6 +2,7 @@
 
 from upmass.tasking.client import TaskingClient
 from upmass.tasking.errors import Refused, Unauthorized, Unconfirmed, Unreachable
+from upmass.tasking.exchange import NoReply, exchange as send_request
 from upmass.tasking.limits import CONTACT_SECONDS, MAX_UPLOAD_BYTES, PADDING, UPLINK_BYTES_PER_DAY, Padding
 from upmass.tasking.models import Booked, Satellite, Span, Upload, Window, WindowRequest
 from upmass.tasking.parameters import AdcsConfig, CopyFrom, UserCommand, WindowParameters
@@ -14,6 +15,7 @@ __all__ = [
     "AdcsConfig",
     "Booked",
     "CopyFrom",
+    "NoReply",
     "Padding",
     "Refused",
     "Satellite",
@@ -27,4 +29,5 @@ __all__ = [
     "Window",
     "WindowParameters",
     "WindowRequest",
+    "send_request",
 ]

@@ -5,7 +5,7 @@ import re
 from requests import PreparedRequest
 from requests.auth import AuthBase
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 
 HIDDEN = "[token]"
 # A shorter "token" is a test value, and may well be part of an ordinary word or id.

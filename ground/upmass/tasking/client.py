@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.tasking.limits import MAX_UPLOAD_BYTES
 from upmass.tasking.models import Availability, Booked, Satellite, Span, Upload, Window, WindowRequest
 from upmass.tasking.transport import Transport

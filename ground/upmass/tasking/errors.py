@@ -1,6 +1,6 @@
 """How a call can fail. What matters to the caller is whether it may have taken effect."""
 
-from upmass.errors import OutageError, ServiceError
+from upmass.core.errors import OutageError, ServiceError
 
 
 class Unconfirmed(OutageError):

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 import requests
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, NameResolutionError, NewConnectionError
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 
 CONNECT_SECONDS = 3.0
 MAX_REPLY_BYTES = 50_000_000

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from upmass.errors import ServiceError
+from upmass.core.errors import ServiceError
 from upmass.tasking.bearer import BearerToken
 from upmass.tasking.errors import Refused, Unauthorized, Unconfirmed, Unreachable
 from upmass.tasking.exchange import NoReply, Reply, checked_url, exchange

@@ -1,6 +1,7 @@
 """Spire's service and its satellites on loopback: the Tasking API, S3, a clock, and payloads that run."""
 
-from upmass.twin.payload import BoardOptions
+from upmass.twin.payload import Board, BoardOptions, has_gpu, sandbox_problem
+from upmass.twin.payload.install import fetch_python36, find_python36
 from upmass.twin.twin import Twin
 
-__all__ = ["BoardOptions", "Twin"]
+__all__ = ["Board", "BoardOptions", "Twin", "fetch_python36", "find_python36", "has_gpu", "sandbox_problem"]

@@ -10,7 +10,7 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 
 from werkzeug.test import Client
 
-from upmass.errors import ServiceError
+from upmass.core.errors import ServiceError
 from upmass.twin.loopback import LoopbackServer
 
 PREFIX = "ops"

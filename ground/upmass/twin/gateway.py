@@ -14,7 +14,7 @@ from wsgiref.types import StartResponse, WSGIEnvironment
 from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, NotFound, Unauthorized
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.tasking import MAX_UPLOAD_BYTES
 from upmass.twin.api import TaskingApi
 from upmass.twin.faults import HtmlPage, LostReply, LostRequest, ServerError, Slow, Throttled

@@ -9,7 +9,7 @@ from wsgiref.types import WSGIApplication
 
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 
 HOST = "127.0.0.1"
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.twin.bucket import Bucket
 from upmass.twin.faults import Faults, PowerCut
 from upmass.twin.history import History, WindowRecord

@@ -12,8 +12,8 @@ from typing import Self
 
 from pydantic import SecretStr
 
-from upmass.errors import InputError
-from upmass.settings import Settings
+from upmass.core.errors import InputError
+from upmass.core.settings import Settings
 from upmass.tasking import Span
 from upmass.twin.bucket import Bucket
 from upmass.twin.gateway import Gateway
@@ -34,10 +34,10 @@ class Twin:
         self,
         board: BoardOptions,
         *,
-        folder: Path | None = None,
+        folder: Path | str | None = None,
         satellites: Sequence[str] = ("FM1", "FM2", "FM3"),
         port: int = 0,
-        inbox: Path | None = None,
+        inbox: Path | str | None = None,
         start: float | None = None,
     ) -> None:
         if not satellites or not all(re.fullmatch(r"\w[\w-]*", name, re.ASCII) for name in satellites):
@@ -57,7 +57,9 @@ class Twin:
             bucket = Bucket()
             stack.callback(bucket.discard)
             began = int(time.time() if start is None else start)
-            self._simulation = Simulation(satellites, began, folder, Board(board), bucket, inbox)
+            self._simulation = Simulation(
+                satellites, began, Path(folder), Board(board), bucket, Path(inbox) if inbox else None
+            )
             self._gateway = Gateway(self._simulation, self.token)
             stack.callback(self._gateway.close)
             api = LoopbackServer(self._gateway, port, lambda: self.now)
@@ -109,7 +111,7 @@ class Twin:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
-    def settings(self, home: Path) -> Settings:
+    def settings(self, home: Path | str) -> Settings:
         """Settings for this twin, whatever the environment says, with the ledger in `home`."""
         return Settings(
             token=SecretStr(self.token),

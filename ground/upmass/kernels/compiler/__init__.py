@@ -8,7 +8,7 @@ from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from upmass.errors import Problem
+from upmass.core.errors import Problem
 from upmass.kernels.model import Build, Request
 
 NVCC_WHEEL = "nvidia-cuda-nvcc-cu12"

@@ -9,7 +9,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from upmass.errors import InputError, JobError, Problem
+from upmass.core.errors import InputError, JobError, Problem
 from upmass.kernels import signatures
 from upmass.kernels.compiler import float64, module_file, path_on_board, ptx, registers, toolchain
 from upmass.kernels.compiler.findings import Reporter

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from upmass.errors import Problem
+from upmass.core.errors import Problem
 from upmass.kernels.compiler.ptx import Place, Statement
 
 _SUPPORTED = "See what kernels may use in docs/porting.md."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from upmass.errors import Problem
+from upmass.core.errors import Problem
 from upmass.kernels.compiler.findings import Reporter
 from upmass.kernels.compiler.ptx import Place, Statement
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 from upmass.kernels import store
 from upmass.kernels.model import Request
 

@@ -8,8 +8,9 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from upmass.board import COMMANDS, MEMORY_BYTES, SENSOR_COMMANDS
-from upmass.errors import InputError
+from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMANDS
+from upmass.core.errors import InputError
+from upmass.emulator import StandIn
 from upmass.twin.payload import sensor
 from upmass.twin.payload.equipment import Equipment
 from upmass.twin.payload.gpu import driver_folder
@@ -18,9 +19,7 @@ from upmass.twin.payload.layout import WRITABLE
 from upmass.twin.payload.sandbox import Sandbox, python_problem, sandbox_problem
 from upmass.twin.payload.scratch import Scratch, under
 from upmass.twin.payload.window import Window
-from upmass.twin.standin import StandIn
 
-GPU_PAYLOAD = "SABERTOOTH"
 HOST_TOOLKIT = Path("/usr/local/cuda")
 
 
@@ -28,13 +27,13 @@ HOST_TOOLKIT = Path("/usr/local/cuda")
 class BoardOptions:
     """`sandbox` and `gpu` are used where they work, when None. `capture` stands in for the sensor."""
 
-    cache: Path
+    cache: Path | str
     sandbox: bool | None = None
-    python36: Path | None = None
-    cuda: Path | None = None
-    samples: Path | None = None
+    python36: Path | str | None = None
+    cuda: Path | str | None = None
+    samples: Path | str | None = None
     gpu: bool | None = None
-    capture: Path | None = None
+    capture: Path | str | None = None
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ class Board:
     def __init__(self, options: BoardOptions) -> None:
         self.options = options
         self.events: list[str] = []
-        self._cache = options.cache.absolute()
+        self._cache = Path(options.cache).absolute()
         self._equipment = _equipment(options)
         self._capture = _existing(options.capture, Path.is_file, "capture file")
         self._no_sandbox = (
@@ -147,7 +146,7 @@ class Board:
 
 
 def _equipment(options: BoardOptions) -> Equipment:
-    python = python36(options.python36.expanduser().absolute()) if options.python36 else ground_python()
+    python = python36(Path(options.python36).expanduser().absolute()) if options.python36 else ground_python()
     driver = None if options.gpu is False else driver_folder()
     if options.gpu and not driver:
         raise InputError(
@@ -167,10 +166,10 @@ def _is_toolkit(folder: Path) -> bool:
     return (folder / "bin" / "nvcc").is_file()
 
 
-def _existing(path: Path | None, is_right: Callable[[Path], bool], what: str) -> Path | None:
+def _existing(path: Path | str | None, is_right: Callable[[Path], bool], what: str) -> Path | None:
     if path is None:
         return None
-    found = path.expanduser().resolve()
+    found = Path(path).expanduser().resolve()
     if not (os.access(found, os.R_OK) and is_right(found)):
         raise InputError(f"There is no readable {what} at {path}.", "Check the path.")
     return found

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from upmass.errors import InputError
+from upmass.core.errors import InputError
 
 DESCRIBE = "import json, sys; print(json.dumps([sys.executable, sys.base_prefix, sys.version_info[:3]]))"
 HOW_TO_GET_3_6 = (

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from upmass.board import CUDA_COMMANDS
+from upmass.core.board import CUDA_COMMANDS
 
 WRITABLE = ("persist", "inbox", "outbox")
 

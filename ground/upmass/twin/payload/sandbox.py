@@ -9,7 +9,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from upmass.board import CUDA_COMMANDS
+from upmass.core.board import CUDA_COMMANDS
 from upmass.twin.payload.equipment import Equipment
 from upmass.twin.payload.gpu import device_nodes, driver_variables
 from upmass.twin.payload.interpreter import Interpreter

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import psutil
 
-from upmass.board import MEMORY_BYTES
+from upmass.core.board import MEMORY_BYTES
+from upmass.emulator import StandIn
 from upmass.twin.payload.processes import Family, Namespace, kill
-from upmass.twin.standin import StandIn
 
 SAMPLE_SECONDS = 0.025
 # Listing processes costs far more than weighing them, and none can fill the memory this fast.

@@ -1,0 +1,84 @@
+from .api.flying import (
+    cancel as cancel,
+    cancel_window as cancel_window,
+    deploy as deploy,
+    move as move,
+    probe as probe,
+    rollback as rollback,
+)
+from .api.jobs import (
+    Built as Built,
+    KernelFacts as KernelFacts,
+    build as build,
+    check as check,
+    demo as demo,
+    init as init,
+    rehearse as rehearse,
+)
+from .api.machine import (
+    Finding as Finding,
+    doctor as doctor,
+    install_python36 as install_python36,
+    start_twin as start_twin,
+)
+from .api.results import logs as logs, pull as pull, review as review, status as status, wait as wait
+from .api.service import (
+    book as book,
+    passes as passes,
+    satellites as satellites,
+    upload as upload,
+    uploads as uploads,
+    windows as windows,
+)
+from .core.errors import (
+    InputError as InputError,
+    JobError as JobError,
+    NoResultError as NoResultError,
+    OutageError as OutageError,
+    Problem as Problem,
+    ServiceError as ServiceError,
+    UpmassError as UpmassError,
+)
+from .core.progress import Progress as Progress
+from .core.settings import Settings as Settings
+from .job import job_schema as job_schema
+from .operations import (
+    Cancelled as Cancelled,
+    CaptureWindow as CaptureWindow,
+    DeployedRun as DeployedRun,
+    DeployError as DeployError,
+    Deployment as Deployment,
+    DeployOptions as DeployOptions,
+    FileSent as FileSent,
+    Pass as Pass,
+    RunStatus as RunStatus,
+    SatelliteFailure as SatelliteFailure,
+    Status as Status,
+    Uplink as Uplink,
+)
+from .results import (
+    Cause as Cause,
+    Condition as Condition,
+    Device as Device,
+    Event as Event,
+    Figure as Figure,
+    File as File,
+    Line as Line,
+    Pulled as Pulled,
+    RefusedKey as RefusedKey,
+    Report as Report,
+    Sample as Sample,
+    Step as Step,
+    Table as Table,
+    write_csv as write_csv,
+    write_html as write_html,
+)
+from .tasking import (
+    Satellite as Satellite,
+    TaskingClient as TaskingClient,
+    Upload as Upload,
+    Window as Window,
+)
+from .twin import Twin as Twin
+
+__version__: str

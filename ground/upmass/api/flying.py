@@ -1,0 +1,258 @@
+"""The calls that book and cancel a job's windows."""
+
+import dataclasses
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from upmass import operations
+from upmass.api.keywords import spell_out_keywords
+from upmass.builder import BuiltJob, build_job, identify
+from upmass.core.errors import InputError
+from upmass.core.progress import SILENT, Progress
+from upmass.core.settings import Settings
+from upmass.core.times import Time
+from upmass.job import BUNDLED_JOBS, JOB_FILE, bundled_job
+from upmass.operations import (
+    Announce,
+    Cancelled,
+    Confirm,
+    DeployInput,
+    Deployment,
+    DeployOptions,
+    DeployRequest,
+    Ledger,
+    Session,
+    find_satellite,
+    move_run,
+    roll_back,
+    run_deployment,
+    satellite_names,
+)
+
+
+@spell_out_keywords(DeployRequest)
+def deploy(
+    satellites: str | Sequence[str],
+    job: Path | str | None = None,
+    *,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+    announce: Announce | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+    **options: Unpack[DeployOptions],
+) -> Deployment:
+    """Check and build a job, upload what each satellite lacks, and book its windows.
+
+    The same call again books nothing new: it reports the identical run, or finishes a deploy that was cut
+    short.
+
+    Args:
+        satellites: A satellite's id, several ids, or `all`.
+        job: A job's folder, its `upmass.toml`, or one script. Default: `./upmass.toml`, else the CUDA demo.
+        dry_run: Return the plan, and send and book nothing.
+        confirm: Called with the plan before anything is sent. If it returns False, nothing is.
+        announce: Called with the outcome before the deploy is marked as finished, so that a caller that is
+            killed before it has stored the outcome can call again without booking twice.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+        start: The window's exact start: a datetime with a zone, Unix seconds, ISO 8601 text, or `+36h`.
+            Default: the first free slot that leaves time for the uplink.
+        duration: The window's length: a timedelta, seconds, or text such as `3m`. Default: the job's.
+        parameters: Values for the job's parameters, as `--set` gives them.
+        again: Book another window, even if an identical run is already booked.
+        every: For a series, the time between its windows.
+        count: For a series, how many windows it has.
+        over: Centre the window on a pass over this place: `(latitude, longitude)` or `"LAT,LON"`.
+        tle: A TLE file to use instead of the service's orbit.
+        min_elevation: The lowest pass that counts, in degrees.
+        daylight: Take only passes with the sun up at the place.
+        aperture: What to point at the place, such as `IPI`.
+        input_from: The id of a run whose capture to work on, instead of taking a new one.
+        replace: Give the job's booked windows this release, instead of booking new ones.
+        accept_long_uplink: Accept more than 7 days of uplink.
+
+    Returns:
+        The runs, and what was sent.
+
+    Raises:
+        JobError: The job would fail in orbit.
+        InputError: An argument or a setting is wrong, or `confirm` refused.
+        DeployError: Part of the plan failed. Its `deployment` has what was booked.
+        ServiceError: The service refused, or was out of reach.
+    """
+    session = Session(settings, progress, dry_run, confirm, announce)
+    request = DeployRequest.parse(options)
+    built = build_job(job, session.settings.cache)
+    for warning in built.warnings:
+        progress.note(str(warning))
+    _check_request_suits_job(request, built)
+    folder, job_file = built.job.folder.resolve(), built.job.source
+    bundled_as = folder.name if folder.parent == BUNDLED_JOBS and folder.name != "starter" else None
+    with Ledger(session.settings) as ledger:
+        if not (bundled_as or ledger.rehearsed(built.release.id)):
+            path = shlex.quote(str(job_file.parent if job_file.name == JOB_FILE else job_file))
+            progress.note(
+                f"This release has never passed a rehearsal here. Try `upmass rehearse {path}` first."
+            )
+        captured_by = request.input_from and ledger.run(request.input_from)
+    if captured_by:
+        if (
+            find_satellite(session.client, ",".join(satellite_names(satellites))).id
+            != captured_by.satellite_id
+        ):
+            raise InputError(
+                f"The capture of {captured_by.run_id} is on {captured_by.satellite_id}.", "Deploy there."
+            )
+        request = dataclasses.replace(request, input_from=captured_by.input_from or captured_by.run_id)
+    identity = identify(built.release, bundled_as)
+    source = DeployInput(built.release, identity, built.job.spec.duration, str(job_file.resolve()))
+    return run_deployment(session, satellites, source, request)
+
+
+def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
+    capture = built.job.spec.capture
+    if request.input_from and not capture:
+        raise InputError("--input-from reuses a capture, and this job has no [capture].", "Drop the option.")
+    # A sensor's command that Spire has not documented is written this way until the user learns it.
+    if capture and not request.input_from and any("PLACEHOLDER" in word for word in capture.run):
+        raise InputError(
+            "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
+            f"Put the sensor's real command in {built.job.source}.",
+        )
+    request.check_parameters(built.job.spec.parameters)
+
+
+@spell_out_keywords(DeployRequest)
+def probe(
+    satellites: str | Sequence[str],
+    *,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+    announce: Announce | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+    **options: Unpack[DeployOptions],
+) -> Deployment:
+    """Deploy the bundled job that reports the board's GPU, memory, disk, Python modules and commands.
+
+    Args:
+        satellites: A satellite's id, several ids, or `all`.
+        dry_run, confirm, announce, settings, progress: As for `deploy`.
+        **options: Any option of `deploy`, such as `start` or `again`.
+
+    Returns:
+        The runs, and what was sent.
+
+    Raises:
+        UpmassError: As for `deploy`.
+    """
+    return deploy(
+        satellites,
+        bundled_job("probe"),
+        dry_run=dry_run,
+        confirm=confirm,
+        announce=announce,
+        settings=settings,
+        progress=progress,
+        **options,
+    )
+
+
+@spell_out_keywords(DeployRequest)
+def rollback(
+    satellite: str,
+    to: str | None = None,
+    *,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+    announce: Announce | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+    **options: Unpack[DeployOptions],
+) -> Deployment:
+    """Book an earlier release of a job, with the parameters that it had. Nothing needs uploading.
+
+    Args:
+        satellite: The satellite's id.
+        to: The id of a run whose release to book. Default: the release before the one last deployed there.
+        dry_run, confirm, announce, settings, progress: As for `deploy`.
+        **options: Any option of `deploy`, such as `start` or `replace`.
+
+    Returns:
+        The runs that were booked.
+
+    Raises:
+        InputError: The ledger has no earlier release, or no copy of it.
+        ServiceError: The service refused, or was out of reach.
+    """
+    session = Session(settings, progress, dry_run, confirm, announce)
+    return roll_back(session, satellite, to, DeployRequest.parse(options))
+
+
+def move(
+    run_id: str,
+    start: Time | None = None,
+    *,
+    dry_run: bool = False,
+    confirm: Confirm | None = None,
+    announce: Announce | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+) -> Deployment:
+    """Book a run's release and parameters in another slot, under a new run id, then cancel the old run.
+
+    Args:
+        run_id: The run's id, or its last 8 characters.
+        start: The new start, as for `deploy`. Default: the first free slot or pass.
+        dry_run, confirm, announce, settings, progress: As for `deploy`.
+
+    Returns:
+        The new run.
+
+    Raises:
+        InputError: The run is unknown or cancelled, or the new start does not fit.
+        ServiceError: The service refused, or was out of reach.
+    """
+    return move_run(Session(settings, progress, dry_run, confirm, announce), run_id, start)
+
+
+def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> Cancelled:
+    """Remove all of a run's windows, and confirm that by listing them again.
+
+    Args:
+        run_id: The run's id, or its last 8 characters.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The windows that were removed.
+
+    Raises:
+        InputError: The run is unknown, or its window has begun.
+        ServiceError: The service was out of reach, or still lists a window.
+    """
+    return operations.cancel_run(Session(settings, progress), run_id)
+
+
+def cancel_window(
+    satellite: str, window_id: str, *, settings: Settings | None = None, progress: Progress = SILENT
+) -> Cancelled:
+    """Remove one window, such as one from `book`. A window of a run takes the whole run with it.
+
+    Args:
+        satellite: The satellite's id.
+        window_id: The service's id for the window, as `windows` lists it.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The windows that were removed.
+
+    Raises:
+        InputError: The satellite has no such window ahead.
+        ServiceError: The service was out of reach, or still lists the window.
+    """
+    return operations.cancel_window(Session(settings, progress), satellite, window_id)

@@ -1,0 +1,242 @@
+"""The calls that work on a job on the ground: start one, check it, build it and rehearse it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Unpack
+
+from pydantic import BaseModel
+
+from upmass.api.keywords import spell_out_keywords
+from upmass.api.machine import BoardKeywords, start_twin
+from upmass.api.rehearsal import fly_on_twin
+from upmass.builder import BuiltJob, assemble_release, build_job
+from upmass.core.errors import InputError, JobError, Problem
+from upmass.core.progress import SILENT, Progress
+from upmass.core.settings import Settings
+from upmass.core.times import Duration
+from upmass.job import bundled_job, init_job, read_job
+from upmass.operations import DeployRequest, FileSent, Packer, Session, UploadPlan, refuse_long_uplink
+from upmass.results import Report
+from upmass.twin import BoardOptions
+
+
+class KernelFacts(BaseModel):
+    """One compiled kernel.
+
+    Attributes:
+        name: The name that `gpu.kernel` takes.
+        signature: Its argument types.
+        registers: The registers that one thread uses on the board's GPU.
+        shared_bytes: The static shared memory that one block uses.
+        bytes: The size of its PTX.
+    """
+
+    name: str
+    signature: str
+    registers: int
+    shared_bytes: int
+    bytes: int
+
+
+class Built(BaseModel):
+    """A job that is fit to fly.
+
+    Attributes:
+        job: The job's name.
+        release: The id of its release.
+        uplink_bytes: What it costs to send to a satellite that has none of its files.
+        files: Each file that flies, with its share of those bytes.
+        kernels: Its compiled kernels.
+        warnings: What may go wrong, but does not stop it from flying.
+    """
+
+    job: str
+    release: str
+    uplink_bytes: int
+    files: list[FileSent]
+    kernels: list[KernelFacts]
+    warnings: list[Problem]
+
+
+def init(folder: Path | str) -> list[Path]:
+    """Write a small working job, with a numba kernel, to start from.
+
+    Args:
+        folder: Where to write it. The job takes the folder's name.
+
+    Returns:
+        The files that were written.
+
+    Raises:
+        InputError: One of the files exists already, so nothing was written.
+    """
+    return init_job(Path(folder))
+
+
+def check(
+    job: Path | str | None = None, *, accept_long_uplink: bool = False, settings: Settings | None = None
+) -> Built:
+    """Find everything in a job that would fail in orbit, and compile its kernels.
+
+    Args:
+        job: A job's folder, its `upmass.toml`, or one script. Default: `./upmass.toml`, else the CUDA demo.
+        accept_long_uplink: Accept more than 7 days of uplink.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+
+    Returns:
+        What would fly, and its cost.
+
+    Raises:
+        JobError: The job would fail in orbit. Its `problems` lists every one.
+        InputError: There is no job at that path.
+    """
+    return _describe(*_build_and_pack(Session(settings), job, accept_long_uplink))
+
+
+def build(job: Path | str | None, out: Path | str, *, settings: Settings | None = None) -> Built:
+    """Check a job, and write its files as its steps will see them on board.
+
+    Args:
+        job: As for `check`.
+        out: The folder to write them to.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+
+    Returns:
+        What would fly, and its cost.
+
+    Raises:
+        JobError: The job would fail in orbit.
+        InputError: `out` is the job's own folder, or cannot be written.
+    """
+    built, uploads = _build_and_pack(Session(settings), job, accept_long_uplink=True)
+    if Path(out).resolve() == built.job.folder.resolve():
+        raise InputError("--out is the job's own folder, whose files would be overwritten.", "Name another.")
+    built.release.write(Path(out))
+    return _describe(built, uploads)
+
+
+@spell_out_keywords(BoardOptions)
+def rehearse(
+    job: Path | str | None = None,
+    *,
+    out: Path | str | None = None,
+    parameters: Mapping[str, object] | None = None,
+    duration: Duration | None = None,
+    inbox: Path | str | None = None,
+    sandbox: bool | None = True,
+    references: bool = True,
+    accept_long_uplink: bool = False,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+    **board: Unpack[BoardKeywords],
+) -> Report:
+    """Check a job, and fly the very bytes that would be uploaded on a private twin.
+
+    Args:
+        job: As for `check`.
+        out: A folder in which to keep the files that come down.
+        parameters: Values for the job's parameters, as `--set` gives them.
+        duration: The window's length. Default: the job's.
+        inbox: A file or a folder to put in /inbox.
+        sandbox: Whether to confine the job with bubblewrap. None confines it where that is possible.
+        references: Whether to compare the outputs with the job's `[[references]]`.
+        accept_long_uplink: Accept more than 7 days of uplink.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+        python36: A Python 3.6 for the payload. Default: the settings', else `install_python36`'s.
+        cuda: A CUDA toolkit's folder, for jobs that build with nvcc.
+        samples: A folder of NVIDIA's CUDA samples.
+        capture: A file that stands in for what the sensor records.
+        gpu: Whether kernels run on this machine's GPU. Default: they do if there is one.
+
+    Returns:
+        The run's report. A failed run is no error: its report has the verdict `fail`.
+
+    Raises:
+        JobError: The job would fail in orbit, and was not run.
+        InputError: An argument is wrong, or this machine cannot make the sandbox.
+    """
+    session = Session(settings, progress)
+    request = DeployRequest.parse(
+        {"parameters": parameters, "duration": duration, "accept_long_uplink": True}
+    )
+    built, _ = _build_and_pack(session, job, accept_long_uplink)
+    for warning in built.warnings:
+        progress.note(str(warning))
+    request.check_parameters(built.job.spec.parameters)
+    if bool(built.job.spec.capture) != bool(board.get("capture")):
+        raise InputError(
+            "--capture stands in for the sensor of a job with [capture]; here one comes without the other.",
+            "Give --capture FILE, with data as the sensor would write it, to such a job and no other.",
+        )
+    with start_twin(["FM1"], inbox=inbox, sandbox=sandbox, settings=session.settings, **board) as twin:
+        return fly_on_twin(session, twin, built, request, Path(out) if out else None, references)
+
+
+@spell_out_keywords(BoardOptions)
+def demo(
+    *,
+    out: Path | str | None = None,
+    sandbox: bool | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+    **board: Unpack[BoardKeywords],
+) -> Report:
+    """Rehearse the bundled CUDA demo. It needs no account and no GPU.
+
+    Args:
+        out: A folder in which to keep the files that come down.
+        sandbox: Whether to confine the job with bubblewrap. Default: it is confined where that is possible.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+        python36: A Python 3.6 for the payload. Default: the settings', else `install_python36`'s.
+        cuda: A CUDA toolkit's folder, for jobs that build with nvcc.
+        samples: A folder of NVIDIA's CUDA samples.
+        capture: A file that stands in for what the sensor records.
+        gpu: Whether kernels run on this machine's GPU. Default: they do if there is one.
+
+    Returns:
+        The run's report.
+
+    Raises:
+        InputError: An argument is wrong.
+    """
+    return rehearse(
+        bundled_job("cuda_demo"), out=out, sandbox=sandbox, settings=settings, progress=progress, **board
+    )
+
+
+def _build_and_pack(
+    session: Session, job: Path | str | None, accept_long_uplink: bool
+) -> tuple[BuiltJob, UploadPlan]:
+    """Build a job, and plan its uploads to a new satellite. Too large a job is one more of its problems."""
+    problems: list[Problem] = []
+    try:
+        built = build_job(job, session.settings.cache)
+    except JobError as error:
+        # The files that could be read are still packed, so that every problem is reported at once.
+        problems, partial = error.problems, read_job(None if job is None else Path(job)).job
+        if not partial.files:
+            raise
+        built = BuiltJob(partial, [], [], assemble_release(partial, []))
+    try:
+        uploads = Packer(built.release).plan(None, capture=True)
+        if not accept_long_uplink:
+            refuse_long_uplink(uploads)
+    except InputError as error:
+        problem = Problem(built.job.source.name, None, error.message, error.hint)
+        raise JobError([*problems, *built.warnings, problem]) from None
+    if problems:
+        raise JobError(problems)
+    return built, uploads
+
+
+def _describe(built: BuiltJob, uploads: UploadPlan) -> Built:
+    return Built(
+        job=built.release.job,
+        release=built.release.id,
+        uplink_bytes=uploads.size,
+        files=uploads.files,
+        kernels=[KernelFacts(**vars(kernel), bytes=len(kernel.ptx)) for kernel in built.kernels],
+        warnings=built.warnings,
+    )

@@ -1,0 +1,102 @@
+"""A rehearsal: the whole loop on a private twin, with the same code that deploys and reviews a real run."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from upmass.builder import BuiltJob, identify
+from upmass.core import ids
+from upmass.core.errors import InputError, NoResultError
+from upmass.core.settings import Settings
+from upmass.job import Job
+from upmass.operations import (
+    DeployInput,
+    DeployRequest,
+    Ledger,
+    Session,
+    review_run,
+    run_deployment,
+    run_folder,
+)
+from upmass.results import Cause, Condition, Report, compare_with_reference, review_path, save_mismatches
+from upmass.twin import Twin
+from upmass_onboard.outbox import plain_name
+
+# How many rehearsals keep their files in the cache, for `upmass logs` and `upmass review`.
+KEPT_REHEARSALS = 20
+_MARK = ".rehearsal"
+
+
+def fly_on_twin(
+    session: Session, twin: Twin, built: BuiltJob, request: DeployRequest, out: Path | None, references: bool
+) -> Report:
+    if out:
+        _make_folder(out)
+    # The twin gets a ledger of its own, so that rehearsals never show among the user's real runs.
+    with tempfile.TemporaryDirectory() as home:
+        private = Session(twin.settings(Path(home)))
+        source = DeployInput(built.release, identify(built.release), built.job.spec.duration, "rehearsal")
+        run = run_deployment(private, "FM1", source, request).runs[0]
+        session.progress.note(
+            f"Uplinked {run.uplink_bytes:,} bytes to the twin. Skipping ahead to the window."
+        )
+        twin.advance_until_idle()
+        try:
+            flown = review_run(private, run.run_id)
+        except NoResultError:
+            raise NoResultError("The twin's window left no result.", "\n".join(twin.board.events)) from None
+        folder = out or _cached_folder(session.settings, run.run_id)
+        for file in run_folder(private.settings, run.run_id).rglob("*"):
+            if file.is_file():
+                shutil.copyfile(file, folder / ids.unstamped(file.name))
+    report = review_path(folder, run.run_id)
+    report.satellite_id, report.timeline = flown.satellite_id, flown.timeline
+    report.conditions = [Condition.model_validate(held) for held in twin.board.conditions()]
+    report.notes += twin.board.events + twin.history.notes
+    if report.verdict == "pass" and references:
+        _match_references(built.job, report, folder, run.run_id)
+    if report.verdict == "pass":
+        with Ledger(session.settings) as ledger:
+            ledger.save_rehearsed(built.release.id)
+    return report
+
+
+def _make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot make {folder}: {error.strerror}.", "Name another folder.") from None
+
+
+def _cached_folder(settings: Settings, run_id: str) -> Path:
+    folder = run_folder(settings, run_id)
+    _make_folder(folder)
+    (folder / _MARK).touch()
+    marks = sorted(folder.parent.glob(f"*/{_MARK}"), key=lambda mark: mark.stat().st_mtime)
+    for mark in marks[:-KEPT_REHEARSALS]:
+        shutil.rmtree(mark.parent, ignore_errors=True)
+    return folder
+
+
+def _match_references(job: Job, report: Report, folder: Path, run_id: str) -> None:
+    mismatches = []
+    for reference in job.spec.references:
+        output = folder / f"{run_id}_{plain_name(reference.output)}"
+        difference = (
+            compare_with_reference(output, job.folder / reference.file, reference.tolerance)
+            if output.exists()
+            else "It did not come down."
+        )
+        if difference:
+            message = f"The output {reference.output} does not match {reference.file}. {difference}"
+            hint = (
+                "Fix the job; or, if the output is right, make it the new reference."
+                " For other inputs or parameters than the reference's, pass --no-references."
+            )
+            mismatches.append(Cause(kind="reference", message=message, hint=hint))
+        else:
+            report.notes.append(f"{reference.output} matches {reference.file}.")
+    if mismatches:
+        report.verdict = "fail"
+        report.causes += mismatches
+        save_mismatches(folder, run_id, mismatches)

@@ -1,0 +1,146 @@
+"""The calls that follow a run and read what it sent down."""
+
+import math
+from datetime import timedelta
+from pathlib import Path
+
+from upmass.core.progress import SILENT, Progress
+from upmass.core.settings import Settings
+from upmass.core.times import Duration, Time, parse_duration
+from upmass.operations import (
+    Ledger,
+    Session,
+    Status,
+    Tracker,
+    fetch_log,
+    pull_files,
+    review_run,
+    wait_for_result,
+)
+from upmass.results import Pulled, Report
+
+
+def status(
+    run_id: str | None = None, *, settings: Settings | None = None, progress: Progress = SILENT
+) -> Status:
+    """Say where runs stand: this machine's, and any that the service or the bucket knows.
+
+    Args:
+        run_id: One run's id, or its last 8 characters. Default: every run.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        Each run's stage, and what is expected next.
+
+    Raises:
+        InputError: The run is unknown.
+        ServiceError: The service or S3 refused, or was out of reach.
+    """
+    session = Session(settings, progress)
+    if not session.settings.token:
+        progress.note("UPMASS_TOKEN is not set, so the service was not asked about uploads and windows.")
+    with Ledger(session.settings) as ledger:
+        return Tracker(session, ledger).look(run_id)
+
+
+def wait(
+    run_id: str,
+    timeout: float | Duration | None = None,
+    *,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """Poll, through any outage, until a run's result is down, and review it.
+
+    Args:
+        run_id: The run's id, or its last 8 characters.
+        timeout: When to give up: a timedelta, seconds, or text such as `30h`. Default: never.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The run's report. A failed run is no error: its report has the verdict `fail`.
+
+    Raises:
+        NoResultError: The timeout passed, or the run is cancelled or overdue.
+        InputError: The run is unknown, or no bucket is set.
+    """
+    session = Session(settings, progress)
+    if isinstance(timeout, str):
+        timeout = 0 if timeout == "0" else parse_duration(timeout, "--timeout")
+    seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
+    return review_run(session, wait_for_result(session, run_id, math.inf if seconds is None else seconds))
+
+
+def review(
+    run_or_path: Path | str,
+    run_id: str | None = None,
+    *,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+) -> Report:
+    """Give the verdict, the figures and the causes of a run, or of any log. It needs no token.
+
+    Args:
+        run_or_path: A run's id, a folder with a run's files, or a log file.
+        run_id: Which run to review, in a folder that holds several.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The report, which `write_html` and `write_csv` can save.
+
+    Raises:
+        NoResultError: Nothing has come down for the run yet.
+        InputError: There is no such run or path.
+        ServiceError: S3 refused, or was out of reach.
+    """
+    return review_run(Session(settings, progress), str(run_or_path), run_id)
+
+
+def logs(run_id: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> str:
+    """Fetch one run's log.
+
+    Args:
+        run_id: The run's id, or its last 8 characters.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The log as it came down, control characters included.
+
+    Raises:
+        NoResultError: The log has not come down yet.
+        ServiceError: S3 refused, or was out of reach.
+    """
+    return fetch_log(Session(settings, progress), run_id)
+
+
+def pull(
+    satellite: str,
+    out: Path | str,
+    since: Time | None = None,
+    run_id: str | None = None,
+    *,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+) -> Pulled:
+    """Mirror a satellite's downlink folder from S3, fetching only what is new.
+
+    Args:
+        satellite: The satellite's id.
+        out: The folder to bring up to date.
+        since: Take only files delivered since a time, a UTC date, or an age such as `2d`.
+        run_id: Take only this run's files.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The files that were downloaded, were there already, or were refused.
+
+    Raises:
+        InputError: No bucket is set, or `out` cannot be written.
+        ServiceError: S3 refused, or was out of reach.
+    """
+    return pull_files(Session(settings, progress), satellite, Path(out), since, run_id)

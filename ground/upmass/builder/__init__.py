@@ -1,0 +1,19 @@
+"""From a job's folder to a release: the pre-flight checks, the kernels, and the list of files that fly."""
+
+from upmass.builder.build import BuiltJob, build_job
+from upmass.builder.identity import JobIdentity, identify
+from upmass.builder.release import Release, assemble_release, hashes_in
+from upmass.builder.runtime import capture_script, loader, possible_runtimes
+
+__all__ = [
+    "BuiltJob",
+    "JobIdentity",
+    "Release",
+    "assemble_release",
+    "build_job",
+    "capture_script",
+    "hashes_in",
+    "identify",
+    "loader",
+    "possible_runtimes",
+]

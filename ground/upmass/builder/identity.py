@@ -1,0 +1,56 @@
+"""Whether two releases are the same job: equal but for upmass's own files, which an upgrade changes.
+
+upmass's own files are its runtime, the library's kernels, and the whole of a bundled job.
+"""
+
+import functools
+import json
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+from upmass.builder import runtime
+from upmass.builder.release import Release, modules_used
+from upmass_onboard.loader import digest
+
+
+@dataclass(frozen=True)
+class JobIdentity:
+    job_hash: str
+    """A hash of the job alone. Runs record it, and their windows carry it."""
+    release_ids: frozenset[str]
+    """The job's release today and in upmass 0.1, whose runs have no job hash."""
+
+    def matches(self, release_id: str, job_hash: str | None) -> bool:
+        return job_hash == self.job_hash or release_id in self.release_ids
+
+
+def identify(release: Release, bundled_as: str | None = None) -> JobIdentity:
+    """`bundled_as` names the bundled job that the release was made from, if it was made from one."""
+    old = _version_0_1()
+    if bundled_as:
+        return JobIdentity(digest(bundled_as.encode())[:12], frozenset([release.id, old["jobs"][bundled_as]]))
+    own = {path: key for path, key in release.hashes.items() if path.startswith("job/")}
+    library = {path: name for path in own if (name := _library_kernel(path, release.files[path].data))}
+    old_files = own | {path: old["kernels"].get(name, "") for path, name in library.items()}
+    for used in {"runner", *modules_used(release.plan, release.files)}:
+        old_files |= {runtime.path_of(name): old["modules"][name] for name in old["imports"].get(used, ())}
+    return JobIdentity(
+        digest(release.manifest_with(own | library))[:12],
+        frozenset([release.id, digest(release.manifest_with(old_files))]),
+    )
+
+
+def _library_kernel(path: str, data: bytes) -> str | None:
+    """A library kernel's name and argument types. Only the library's PTX has a launch shape in its header."""
+    header = data.partition(b"\n")[0] if path.startswith("job/kernels/") and path.endswith(".ptx") else b""
+    if not header.startswith(b"//{") or b'"launch"' not in header:
+        return None
+    name = path.removeprefix("job/kernels/").partition(".")[0]
+    return " ".join([name, *(f"{dtype}:{axes}" for dtype, axes in json.loads(header[2:])["args"])])
+
+
+@functools.cache
+def _version_0_1() -> Any:
+    """The hashes of upmass 0.1's own files. They are history, so the file is never edited."""
+    return json.loads(files(__package__).joinpath("version_0_1.json").read_bytes())

@@ -1,0 +1,104 @@
+"""What can be said of one command, whether a step, a shebang or a shell script gives it."""
+
+import re
+from collections.abc import Sequence
+from posixpath import basename, dirname
+
+from upmass.core.board import COMMANDS
+from upmass.core.spelling import nearest
+from upmass.job import Job
+from upmass.job.files import find_file
+
+Finding = tuple[str, str]
+"""A message and its fix."""
+
+SHELL_FIX = 'Give each word its own string, or ask for a shell: ["bash", "-c", "..."].'
+_BUILTIN_WORDS = """
+    . : [ [[ alias bg bind break builtin caller cd command compgen complete continue coproc declare dirs
+    disown enable eval exec exit export fg getopts hash help history jobs let local logout mapfile popd
+    pushd read readarray readonly return set shift shopt source suspend time times trap type typeset
+    ulimit umask unalias unset wait
+"""
+BUILTINS = frozenset(_BUILTIN_WORDS.split())
+
+_NO_NETWORK = "The board has no network: put what the job needs in `files`."
+# Commands that people reach for and that the board's packages surely do not provide.
+_INSTEAD = {
+    r"curl": "Use wget, which reaches other payloads only. " + _NO_NETWORK,
+    r"jq|yq": "Use python3 with its json or yaml module.",
+    r"pip[\d.]*|pipx|conda|mamba|uv|poetry|npm|brew|yum|dnf": _NO_NETWORK,
+    r"nvidia-smi": "A Tegra has none. Use upmass_onboard.gpu.device().",
+    r"python3\.\d+|ipython3?|py": "Use python3, which is 3.6.",
+    r"zsh|fish|pwsh|powershell": "Use bash.",
+    r"node|ruby|java|go|cargo|rustc|julia|Rscript|aws|pytest|upmass": "Do this part on the ground.",
+}
+_SYSTEM_FOLDER = re.compile(r"(/usr)?/s?bin|/usr/local/cuda(-10\.0)?/bin")
+_DESKTOP_PATH = re.compile(
+    r"/(Users|home|opt/homebrew|opt/conda)/|[A-Za-z]:[\\/]|/usr/local/bin/(python|bash)"
+)
+_OPERATOR = re.compile(r"\|\|?|&&|;|<|[12&]?>>?")
+_REDIRECTION = re.compile(r"&|[12]?>&[12]|[12&]?>>?[/$].*|[12&]?>>?[a-zA-Z_][\w-]*\.\w+")
+_OUR_VARIABLE = re.compile(r"\$\{?(OUTBOX|INBOX|PERSIST|HOME|TMPDIR|CAPTURE|UPMASS_\w+|PARAM_\w+)\b")
+_HAVE_OWN_SYNTAX = ("find", "expr", "test", "[", "grep", "tr", "sed", "awk", "sh", "bash", "dash")
+
+
+def advice_for(program: str) -> str | None:
+    """What to do without `program`, if it is one that the board is known to lack."""
+    return next((fix for names, fix in _INSTEAD.items() if re.fullmatch(names, basename(program))), None)
+
+
+def lacking_command(program: str, job: Job) -> Finding | None:
+    """For a bare name or an absolute path. Paths outside the system's folders cannot be known."""
+    name = basename(program)
+    if {program, name} & set(job.spec.installed.commands):
+        return None
+    if _DESKTOP_PATH.match(program):
+        return f"{program} is a path on your machine, not on the board.", "Use the command's bare name."
+    if name in COMMANDS or (name != program and not _SYSTEM_FOLDER.fullmatch(dirname(program))):
+        return None
+    fix = advice_for(name)
+    if not fix and program in job.files:
+        return f"{program} is not on the board's PATH.", f"Write ./{program}, or put its interpreter first."
+    meant = None if fix else nearest(name, COMMANDS, cutoff=0.8)
+    fix = fix or (f"Did you mean {meant}?" if meant else "Use another command.")
+    return (
+        f"The board has no {program} command.",
+        f"{fix} If you put it on board yourself, list it under [installed] commands.",
+    )
+
+
+def left_out(name: str, job: Job) -> Finding | None:
+    """For a file that is in the job's folder and does not fly."""
+    if name in job.files or not find_file(job.folder, name):
+        return None
+    if job.spec.kernels and name == job.spec.kernels.module:
+        return (
+            f"{name} is the kernels module, which stays on the ground.",
+            'Launch its kernels with upmass_onboard.gpu.kernel("name"); keep shared code in another file.',
+        )
+    if job.source.suffix.lower() != ".toml":
+        return (
+            f"{name} does not fly: a job of one script takes no other file.",
+            "Make a job folder (`upmass init DIR`), and list both under `files`.",
+        )
+    return f"{name} does not fly: `files` leaves it out.", f'Add "{name}" to `files`.'
+
+
+def shell_syntax(words: Sequence[str]) -> str | None:
+    """Why a command that gets no shell looks as if it expected one."""
+    program, *arguments = words
+    if re.fullmatch(r"\w+=.*", program) or (program in BUILTINS and program not in COMMANDS):
+        return f"`run` has no shell, so it cannot begin with {program.partition('=')[0]}."
+    if " " in program and program.split()[0] in COMMANDS | BUILTINS:
+        return "`run` has no shell, so its first string is taken whole as the program's name."
+    if basename(program) in _HAVE_OWN_SYNTAX:
+        return None
+    for before, word, after in zip(words, arguments, [*arguments[1:], "-"], strict=False):
+        # In `cut -d "|" -f 1` the bar is an option's value: no command or file follows it.
+        if (_OPERATOR.fullmatch(word) and not after.startswith("-")) or _REDIRECTION.fullmatch(word):
+            return f"`run` has no shell, so {word} is passed on as plain text."
+        if before not in ("-c", "-e") and program != "make" and (variable := _OUR_VARIABLE.search(word)):
+            return f"`run` has no shell, so ${variable[1]} is not expanded."
+        if "*" in word and program in ("cat", "cp", "mv", "rm", "ls", "chmod", "gzip", "gcc", "nvcc"):
+            return f"`run` has no shell, so {word} is not expanded."
+    return None

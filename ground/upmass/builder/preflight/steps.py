@@ -1,0 +1,129 @@
+"""Checks that each step's command can start on board."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from posixpath import basename, normpath
+
+from upmass.builder.preflight.commands import SHELL_FIX, Finding, lacking_command, left_out, shell_syntax
+from upmass.builder.preflight.imports import lacking_module
+from upmass.builder.preflight.python import python_problems
+from upmass.builder.preflight.shell import shell_problems
+from upmass.core.errors import Problem
+from upmass.job import Job
+from upmass.job.files import find_file, missing_file_fix
+from upmass.job.origin import Origin
+from upmass.job.scripts import interpreted, interpreter_language, shebang, without_env
+
+# After one of these, files may exist whose names the job never spells out.
+_MAKE_FILES = {
+    "make",
+    "cmake",
+    "gcc",
+    "g++",
+    "cc",
+    "c++",
+    "nvcc",
+    "tar",
+    "unzip",
+    "cp",
+    "rsync",
+    "xz",
+    "gunzip",
+}
+_ARCHIVES = (".tar", ".tgz", ".gz", ".xz", ".bz2", ".zip")
+
+
+def step_problems(job: Job, origin: Origin) -> Iterator[Problem]:
+    for index, step in enumerate(job.spec.steps):
+        key = ("steps", index, "run")
+        run = without_env(step.run)
+        if run[0] not in job.files and (cause := shell_syntax(run)):
+            yield origin.problem(key, cause, SHELL_FIX)
+        elif finding := _program(job, index):
+            yield origin.problem(key, *finding)
+
+        kind, target = interpreted(run) or ("", "")
+        language = interpreter_language(run[0])
+        if kind == "file":
+            if finding := _absent(target, job, index):
+                yield origin.problem(key, *finding)
+        elif kind == "module" and language == "python":
+            if finding := lacking_module(target, "", job):
+                yield origin.problem(key, *finding)
+        elif kind == "code" and language != "python2":
+            code = target.encode()
+            inline = (
+                python_problems("", code, job)
+                if language == "python"
+                else shell_problems("", code, run[0], job)
+            )
+            yield from (replace(problem, file=origin.file, line=origin.line(key)) for problem in inline)
+
+        for name, value in step.env.items():
+            if (
+                f"${name}" in value
+                or f"${{{name}}}" in value
+                or value.startswith(("$OUTBOX", "$INBOX", "$PERSIST"))
+            ):
+                message = f"`env` values are plain text, so the $ in {name} is not expanded."
+                fix = "Write the value in full, or set it in a shell script."
+                yield origin.problem(("steps", index, "env", name), message, fix, "warning")
+
+
+def _program(job: Job, index: int) -> Finding | None:
+    step = job.spec.steps[index]
+    program = without_env(step.run)[0]
+    if program in step.needs:
+        return None
+    if "/" not in program and "PATH" in step.env and program in map(basename, job.files):
+        return None
+    if "/" not in program or program.startswith("/") or program[1:2] == ":":
+        return lacking_command(program, job)
+    name = normpath(program)
+    if name not in job.files:
+        return _absent(name, job, index)
+    data = job.files[name].data
+    if data and not shebang(data) and b"\0" not in data:  # a binary is for the check of native programs
+        interpreter = "python3" if name.endswith(".py") else "bash"
+        return (
+            f"{name} cannot be run as a program: it has no #! line.",
+            f'Begin it with #!/usr/bin/env {interpreter}, or write run = ["{interpreter}", "{name}"].',
+        )
+    return None
+
+
+def _absent(name: str, job: Job, index: int) -> Finding | None:
+    """For a file that a step runs: it must fly, or come from an earlier step."""
+    if name.startswith("/"):
+        if name.startswith((f"{job.folder.as_posix()}/", "/Users/", "/home/")):
+            return (
+                f"{name} is a path on your machine, not on the board.",
+                "Give its path from the job's folder.",
+            )
+        return None
+    if (path := find_file(job.folder, name)) and name in job.files and not path.stat().st_size:
+        return f"{name} is empty, so the step would do nothing.", "Save it again."
+    if name in job.files or f"{name}/__main__.py" in job.files or name.startswith("$"):
+        return None
+    # A binary left by a build on the ground is rightly left out when a step builds it again.
+    is_script = name.endswith((".py", ".sh"))
+    finding = left_out(name, job)
+    if not (finding and is_script) and _may_be_made(name, job, index):
+        return None
+    if finding or name in job.spec.files:  # a missing entry of `files` has its own message
+        return finding
+    return f"The step runs {name}, which does not exist.", missing_file_fix(job.folder, name)
+
+
+def _may_be_made(name: str, job: Job, index: int) -> bool:
+    if index == 0:
+        return False
+    words = {word for step in job.spec.steps[:index] for part in step.run for word in part.split()}
+    scripts = [
+        file.data for path, file in job.files.items() if file.executable or path.endswith((".py", ".sh"))
+    ]
+    said = b"\n".join([" ".join(words).encode(), *scripts])
+    if basename(name).encode() in said or any(path.endswith(_ARCHIVES) for path in job.files):
+        return True
+    builders = _MAKE_FILES & {*map(basename, words), *said.decode(errors="replace").split()}
+    return bool(builders & {"cp", "tar", "rsync"} if name.endswith((".py", ".sh")) else builders)

@@ -1,0 +1,160 @@
+"""Finds what is newer than Python 3.6: vermin's findings, and the few that it cannot see."""
+
+import ast
+import re
+import sys
+from collections.abc import Iterator, Set
+
+import vermin
+
+from upmass.core.board import PYTHON3_MODULES
+
+Newer = tuple[int, str, str]
+"""A line, what is on it, and the version of Python that brought it."""
+
+_MOST_LINES_PER_NAME = 10
+# vermin knows these only where it can tell the object's type.
+_METHODS = {
+    "isascii": "3.7",
+    "reconfigure": "3.7",
+    "removeprefix": "3.9",
+    "removesuffix": "3.9",
+    "is_relative_to": "3.9",
+    "with_stem": "3.9",
+    "bit_count": "3.10",
+}
+_INSTEAD = {
+    "capture_output": "Pass stdout=subprocess.PIPE and stderr=subprocess.PIPE.",
+    "(text)": "Pass universal_newlines=True.",
+    "named expressions": "Assign on a line of its own.",
+    "__future__.annotations": "Remove it, and put quotes round the annotations that need it.",
+    "generic type": "Use typing.List and its kin, or put the annotation in quotes.",
+    "union types": "Use typing.Optional or typing.Union, or put the annotation in quotes.",
+    "self-documenting": 'Spell it out: f"x={x!r}".',
+    "pattern matching": "Use if and elif.",
+    "`with` statement": "Drop the parentheses.",
+    "dict union": "Write {**a, **b}.",
+    "time_ns": "Use the same function without _ns.",
+    "remove": "Test with startswith or endswith, and slice.",
+    "unpacking": "Put parentheses round the tuple.",
+    "PEP 701": "Use the other kind of quote, or compute the value first.",
+}
+
+
+def fix_for(what: str) -> str:
+    return next((fix for words, fix in _INSTEAD.items() if words in what), "Write it as Python 3.6 would.")
+
+
+def _vermin_lines(
+    tree: ast.AST, source: str, skip: Set[int] = frozenset()
+) -> Iterator[tuple[int, str, str, str]]:
+    config = vermin.Config()
+    config.set_verbose(3)
+    config.set_format(vermin.formats.from_name("parsable"))
+    config.set_eval_annotations(True)
+    config.enable_feature("fstring-self-doc")
+    config.add_exclusion("int.as_integer_ratio")  # a float's, in a variable that began as 0
+    visitor = vermin.SourceVisitor(config=config, source=source)
+    visitor.set_no_lines(skip | (vermin.Parser(source).comments() if "novermin" in source else set()))
+    visitor.tour(tree)
+    visitor.minimum_versions()
+    for line, two, three, what in re.findall(
+        r"(?m)^[^:]*:(\d*):\d*:([^:]*):([^:]*):(.*)$", visitor.output_text()
+    ):
+        yield int(line or 1), two, three, what
+
+
+def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[Newer]:
+    """vermin gives one line for each name, so it is asked again without the lines that it gave."""
+    seen: set[int] = set()
+    for _ in range(_MOST_LINES_PER_NAME):
+        fresh = [found for found in _newer_once(tree, source, seen) if found[0] not in seen]
+        if not fresh:
+            break
+        seen.update(line for line, _, _ in fresh)
+        yield from fresh
+
+
+def _newer_once(tree: ast.AST, source: str, skip: Set[int]) -> Iterator[Newer]:
+    imported = {
+        name.partition(".")[0]
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in (getattr(node, "module", None) or "", *(alias.name for alias in node.names))
+    }
+    for line, _, three, what in _vermin_lines(tree, source, skip):
+        top = re.match(r"'(\w+)|", what)
+        # A module that the board lacks is the import check's to report. One not imported is some variable.
+        if top and top[1] in sys.stdlib_module_names and top[1] not in imported & PYTHON3_MODULES:
+            continue
+        # Its rule for `with` also takes `with (a) as b, (c):`, so newer_syntax has our own.
+        if three.startswith("3.") and int(three[2:]) > 6 and "`with`" not in what:
+            yield line, re.sub(r"^'(.*)'( member| module)?$", r"\1", what), three
+
+
+def type_unions(tree: ast.AST) -> Iterator[Newer]:
+    """vermin's own rule for `X | Y` also takes bit flags for types."""
+    for node in ast.walk(tree):
+        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
+        if annotation:
+            found = any(isinstance(part, ast.BitOr) for part in ast.walk(annotation))
+        else:
+            found = (
+                isinstance(node, ast.BinOp)
+                and isinstance(node.op, ast.BitOr)
+                and ast.unparse(node.right) in ("None", "int", "float", "str", "bytes", "list", "tuple")
+            )
+        if found:
+            yield getattr(annotation or node, "lineno", 1), "union types, as X | Y", "3.10"
+
+
+def not_python2(tree: ast.AST, source: str) -> Iterator[tuple[int, str]]:
+    return ((line, what) for line, two, _, what in _vermin_lines(tree, source) if two == "!2")
+
+
+def newer_methods(tree: ast.AST, defined_in: bytes) -> Iterator[Newer]:
+    """`defined_in` is the job's source, which may have methods of the same names."""
+    for node in ast.walk(tree):
+        match node:
+            case ast.Call(ast.Attribute(attr=name)) if name in _METHODS:
+                if f"def {name}(".encode() not in defined_in:
+                    yield node.lineno, f"the method {name}", _METHODS[name]
+
+
+def newer_syntax(tree: ast.AST, source: str) -> Iterator[Newer]:
+    """What the parser accepts even when it is told to be Python 3.6."""
+    lines = source.encode().split(b"\n")
+    for node in ast.walk(tree):
+        match node:
+            case ast.With() if _items_in_parentheses(node, lines):
+                yield node.lineno, "parentheses round the items of a `with` statement", "3.9"
+                continue
+            case ast.Return(value) | ast.Yield(value):
+                since = "3.8"
+            case ast.For(iter=value):
+                since = "3.9"
+            case ast.Subscript(slice=value):
+                since = "3.11"
+            case _:
+                continue
+        if isinstance(value, ast.Tuple) and any(isinstance(item, ast.Starred) for item in value.elts):
+            first = value.elts[0]
+            if (value.lineno, value.col_offset) == (first.lineno, first.col_offset):
+                yield value.lineno, "unpacking in a tuple with no parentheses", since
+
+
+def _items_in_parentheses(node: ast.With, lines: list[bytes]) -> bool:
+    """Whether a parenthesis opened before the first expression is still open at its `as` or its comma."""
+    first = node.items[0].context_expr
+    after = node.items[0].optional_vars or (node.items[1].context_expr if node.items[1:] else None)
+    if not after:
+        return False
+
+    def between(line: int, column: int, end: ast.expr) -> bytes:
+        return b"\n".join([*lines[line - 1 : end.lineno - 1], lines[end.lineno - 1][: end.col_offset]])[
+            column:
+        ]
+
+    opening = between(node.lineno, node.col_offset, first)
+    closing = between(first.end_lineno or 1, first.end_col_offset or 0, after)
+    return re.sub(rb"#.*", b"", opening).count(b"(") > closing.count(b")")

@@ -1,0 +1,92 @@
+"""upmass's own on-board code as it flies: the loader, the capture script, and the modules that a job uses.
+
+Python source flies unchanged, so a traceback from orbit points at the same lines as the files here.
+"""
+
+import ast
+import functools
+import io
+import re
+import zipfile
+from collections.abc import Iterable
+from importlib.resources import files
+
+from upmass.job import JobFile
+from upmass_onboard.loader import digest
+
+PACKAGE = "upmass_onboard"
+
+
+@functools.cache
+def _source(name: str) -> bytes:
+    # Read as text, so that a checkout with Windows line ends gives the same bytes.
+    return files(PACKAGE).joinpath(name).read_text(encoding="utf-8").encode()
+
+
+@functools.cache
+def _modules() -> frozenset[str]:
+    return frozenset(file.name[:-3] for file in files(PACKAGE).iterdir() if file.name.endswith(".py"))
+
+
+@functools.cache
+def loader() -> bytes:
+    """The loader as a zip application: Python itself decompresses that, with nothing of ours on board."""
+    archive = io.BytesIO()
+    archive.write(b"#!/usr/bin/python3\n")
+    entry = zipfile.ZipInfo("__main__.py")
+    entry.create_system = 3  # else the bytes depend on the machine
+    with zipfile.ZipFile(archive, "a") as application:
+        application.writestr(entry, _source("loader.py"), zipfile.ZIP_DEFLATED, 9)
+    return archive.getvalue()
+
+
+def capture_script() -> bytes:
+    """Nothing decompresses it on a sensor's payload, so its comments and indentation are blanked."""
+    return re.sub(rb"(?m)^ *(#(?!!).*)?", b"", _source("capture.sh"))
+
+
+def modules_named_in(code: bytes) -> frozenset[str]:
+    """Our modules that Python source imports, or that other text names, as a script's `python3 -c` does."""
+    if PACKAGE.encode() not in code:
+        return frozenset()
+    text = code.decode(errors="replace")
+    names = re.findall(rf"{PACKAGE}\.(\w+)", text)
+    try:
+        for node in ast.walk(ast.parse(code)):
+            if isinstance(node, ast.ImportFrom) and node.module == PACKAGE:
+                names += (alias.name for alias in node.names)
+    except (SyntaxError, ValueError):
+        names += re.findall(r"\w+", " ".join(re.findall(rf"{PACKAGE}\s+import\s+(\([^)]*|[\w, ]+)", text)))
+    return _modules().intersection(names)
+
+
+@functools.cache
+def _imports_of(module: str) -> frozenset[str]:
+    return modules_named_in(_source(f"{module}.py"))
+
+
+def _with_imports(modules: Iterable[str]) -> frozenset[str]:
+    """These modules, the runner, and all that they import. The runner needs `inputs` only for a capture."""
+    queue = sorted({"__init__", "runner", *modules})
+    for module in queue:
+        queue += _imports_of(module) - {"inputs", *queue}
+    return frozenset(queue)
+
+
+def path_of(module: str) -> str:
+    """Where a module lies in a release."""
+    return f"lib/{PACKAGE}/{module}.py"
+
+
+def runtime_files(modules: Iterable[str]) -> dict[str, JobFile]:
+    """The files that fly with a job that uses these modules."""
+    return {path_of(name): JobFile(_source(f"{name}.py"), False) for name in sorted(_with_imports(modules))}
+
+
+@functools.cache
+def possible_runtimes() -> list[frozenset[str]]:
+    """For each set of modules that some job could send, the hashes of their files."""
+    found = {_with_imports([])}
+    for module in _modules() - {"loader"}:
+        found |= {_with_imports([*modules, module]) for modules in found}
+    return [frozenset(digest(_source(f"{name}.py")) for name in modules) for modules in found]

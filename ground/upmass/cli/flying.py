@@ -1,0 +1,266 @@
+"""The commands that book and cancel a job's windows."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import upmass
+from upmass.cli import options
+from upmass.cli.output import TERMINAL, note, print_json, say, table
+
+if TYPE_CHECKING:
+    from upmass import Deployment, FileSent
+
+Words = Annotated[
+    list[str],
+    Argument(
+        metavar="[TOKEN] SAT_ID",
+        help="The token (else UPMASS_TOKEN), then a satellite, a comma-separated list, or `all`.",
+    ),
+]
+
+
+def deploy(
+    words: Words,
+    job: Annotated[
+        Path | None,
+        Option(metavar="PATH", help="A job folder or one script. Default: ./upmass.toml, else the demo."),
+    ] = None,
+    start: options.Start = None,
+    duration: options.Duration = None,
+    parameters: options.Parameters = None,
+    again: options.Again = False,
+    replace: options.Replace = False,
+    every: Annotated[
+        str | None, Option(metavar="TIME", help="A series: the time between windows, as 12h.")
+    ] = None,
+    count: Annotated[int | None, Option(metavar="N", help="A series: how many windows.")] = None,
+    over: Annotated[
+        str | None, Option(metavar="LAT,LON", help="Centre the window on a pass. East is positive.")
+    ] = None,
+    aperture: Annotated[
+        str | None, Option(metavar="NAME", help="Point this at the target, as SBAND_SDR.")
+    ] = None,
+    min_elevation: options.MinElevation = 10,
+    daylight: options.Daylight = False,
+    tle: options.Tle = None,
+    input_from: Annotated[
+        str | None, Option(metavar="RUN", help="Work on that run's capture; take no new one.")
+    ] = None,
+    accept_long_uplink: options.LongUplink = False,
+    dry_run: options.DryRun = False,
+    yes: options.Yes = False,
+    json: options.Json = False,
+    api_url: options.ApiUrl = None,
+    home: options.Home = None,
+) -> None:
+    """Check, build and upload a job, and book its window."""
+    token, satellites = _token_and_satellites(words)
+    upmass.deploy(
+        satellites,
+        job,
+        start=start,
+        duration=duration,
+        parameters=options.parameters(parameters),
+        again=again,
+        replace=replace,
+        every=every,
+        count=count,
+        over=over,
+        aperture=aperture,
+        min_elevation=min_elevation,
+        daylight=daylight,
+        tle=tle,
+        input_from=input_from,
+        accept_long_uplink=accept_long_uplink,
+        settings=options.settings(token=token, api_url=api_url, home=home),
+        **_dialogue(dry_run, yes, json),
+    )
+
+
+def probe(
+    words: Words,
+    start: options.Start = None,
+    again: options.Again = False,
+    dry_run: options.DryRun = False,
+    yes: options.Yes = False,
+    json: options.Json = False,
+    api_url: options.ApiUrl = None,
+    home: options.Home = None,
+) -> None:
+    """Book a first window that reports what the board really has."""
+    token, satellites = _token_and_satellites(words)
+    settings = options.settings(token=token, api_url=api_url, home=home)
+    upmass.probe(satellites, start=start, again=again, settings=settings, **_dialogue(dry_run, yes, json))
+
+
+def rollback(
+    satellite: options.SatelliteId,
+    to: Annotated[
+        str | None, Option(metavar="RUN", help="That run's release. Default: the one before the last.")
+    ] = None,
+    start: options.Start = None,
+    duration: options.Duration = None,
+    parameters: options.Parameters = None,
+    again: options.Again = False,
+    replace: options.Replace = False,
+    dry_run: options.DryRun = False,
+    yes: options.Yes = False,
+    json: options.Json = False,
+    api_url: options.ApiUrl = None,
+    home: options.Home = None,
+) -> None:
+    """Book an earlier release of a job, with nothing uplinked."""
+    upmass.rollback(
+        satellite,
+        to,
+        start=start,
+        duration=duration,
+        parameters=options.parameters(parameters),
+        again=again,
+        replace=replace,
+        settings=options.settings(api_url=api_url, home=home),
+        **_dialogue(dry_run, yes, json),
+    )
+
+
+def move(
+    run: options.RunId,
+    start: options.Start = None,
+    dry_run: options.DryRun = False,
+    yes: options.Yes = False,
+    json: options.Json = False,
+    api_url: options.ApiUrl = None,
+    home: options.Home = None,
+) -> None:
+    """Book a run in another slot, then cancel its old one."""
+    upmass.move(
+        run, start, settings=options.settings(api_url=api_url, home=home), **_dialogue(dry_run, yes, json)
+    )
+
+
+def cancel(
+    run: Annotated[
+        str, Argument(metavar="RUN", help="A run id, or its last 8 digits. With --window, a satellite.")
+    ],
+    window: Annotated[
+        str | None, Option(metavar="ID", help="A window from `upmass book`, by its id.")
+    ] = None,
+    json: options.Json = False,
+    api_url: options.ApiUrl = None,
+    home: options.Home = None,
+) -> None:
+    """Take a run's windows off the schedule."""
+    settings = options.settings(api_url=api_url, home=home)
+    if window:
+        done = upmass.cancel_window(run, window, settings=settings, progress=TERMINAL)
+    else:
+        done = upmass.cancel(run, settings=settings, progress=TERMINAL)
+    for warning in done.warnings:
+        note(warning)
+    if json:
+        print_json(done)
+    else:
+        say(f"{done.run_id or f'Window {window}'} is cancelled: the service lists it no more.")
+
+
+def _token_and_satellites(words: list[str]) -> tuple[str | None, str]:
+    # "FM1, FM2" and an unquoted "Bearer TOKEN" each arrive as two words.
+    words = [word for word in words if word.lower() != "bearer"]
+    while len(words) > 1 and words[-2].endswith(","):
+        words[-2:] = [words[-2] + words[-1]]
+    if not 1 <= len(words) <= 2:
+        raise upmass.InputError(
+            "Expected a token and a satellite, or a satellite alone.",
+            "Join several satellites with commas, and name a job with --job.",
+        )
+    return words[0] if len(words) == 2 else None, words[-1]
+
+
+def _dialogue(dry_run: bool, yes: bool, json: bool) -> dict[str, Any]:
+    asks = not (yes or dry_run) and sys.stdin.isatty() and sys.stderr.isatty()
+
+    def confirm(plan: "Deployment") -> bool:
+        _show_uplinks(plan, stderr=True)
+        _show_runs(plan, stderr=True)
+        for text in [*plan.notes, *(f"{each.satellite_id}: {each.message}" for each in plan.failures)]:
+            TERMINAL.note(text)
+        return typer.confirm("Windows are paid for. Go ahead?", err=True)
+
+    def announce(deployment: "Deployment") -> None:
+        TERMINAL.stop()
+        for text in deployment.notes:
+            TERMINAL.note(text)
+        if json:
+            print_json(deployment)
+            return
+        if not asks:
+            _show_uplinks(deployment)
+        _show_runs(deployment)
+        if dry_run:
+            say("\nA dry run: nothing was sent or booked.")
+        elif deployment.runs:
+            if all(run.state == "already booked" for run in deployment.runs):
+                say("\nThis was already booked. --again books another window.")
+            run_id = deployment.runs[0].run_id
+            say(f"\nNext: `upmass status`, or `upmass wait {run_id}` for the report.")
+        sys.stdout.flush()
+
+    return {
+        "dry_run": dry_run,
+        "confirm": confirm if asks else None,
+        "announce": announce,
+        "progress": TERMINAL,
+    }
+
+
+def _show_uplinks(deployment: "Deployment", stderr: bool = False) -> None:
+    from upmass.core.times import span
+
+    shown = []
+    for uplink in deployment.uplinks:
+        if uplink.files not in shown:
+            shown.append(uplink.files)
+            table(
+                [f"To {uplink.satellite_id}", ">bytes", "as", ">sent", ">saved"],
+                _file_rows(uplink.files),
+                stderr=stderr,
+            )
+        said = f"{uplink.satellite_id}: {uplink.bytes:,} bytes"
+        if uplink.bytes and uplink.queued_bytes:
+            said += f", behind about {uplink.queued_bytes:,} already queued"
+        if uplink.seconds:
+            said += f". All that it needs should be up in about {span(uplink.seconds)}"
+        (note if stderr else say)(f"{said}.\n", "bold")
+
+
+def _file_rows(files: "list[FileSent]") -> list[tuple[str, ...]]:
+    """A row for each file that is sent, and one for all those that need not be."""
+    rows = [(file.path, file.size, file.encoding, file.sent) for file in files if file.sent]
+    for state in dict.fromkeys(file.encoding for file in files if not file.sent):
+        alike = [file for file in files if not file.sent and file.encoding == state]
+        label = alike[0].path if len(alike) == 1 else f"{len(alike)} files"
+        rows.append((label, sum(file.size for file in alike), state, 0))
+    return [
+        (path, f"{size:,}", how, f"{sent:,}", f"{max(0, size - sent):,}") for path, size, how, sent in rows
+    ]
+
+
+def _show_runs(deployment: "Deployment", stderr: bool = False) -> None:
+    from upmass.core.times import utc
+
+    for run in deployment.runs:
+        lines = [
+            f"  window   {utc(run.start)}, {run.duration} s",
+            f"  result   expected by {utc(run.result_by)}",
+        ]
+        if run.capture:
+            lines.insert(
+                0, f"  capture  {utc(run.capture.start)}, {run.capture.duration} s on {run.capture.type}"
+            )
+        instead = f", in place of {run.replaces}" if run.replaces else ""
+        (note if stderr else say)(f"{run.run_id} on {run.satellite_id}: {run.state}{instead}", "bold")
+        (note if stderr else say)("\n".join(lines), "")

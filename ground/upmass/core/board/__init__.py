@@ -1,0 +1,41 @@
+"""What the payloads have on board. The data files beside this one name their sources."""
+
+from importlib import resources
+
+GPU_PAYLOAD = "SABERTOOTH"
+GPU_WINDOW = f"PAYLOAD_{GPU_PAYLOAD}"
+
+
+def _by_package(file: str) -> dict[str, list[str]]:
+    """Reads `package: name name ...`, where the names may run on over several lines."""
+    packages: dict[str, list[str]] = {}
+    names: list[str] = []
+    for line in resources.files(__name__).joinpath(file).read_text(encoding="utf-8").splitlines():
+        for word in line.partition("#")[0].split():
+            if word.endswith(":"):
+                names = packages.setdefault(word[:-1], [])
+            else:
+                names.append(word)
+    return packages
+
+
+def _names(*files: str) -> frozenset[str]:
+    return frozenset(name for file in files for names in _by_package(file).values() for name in names)
+
+
+COMMANDS = _names("commands.txt")
+# The part of COMMANDS that is in /usr/local/cuda/bin.
+CUDA_COMMANDS = frozenset(
+    name
+    for package, names in _by_package("commands.txt").items()
+    if package.startswith("cuda-")
+    for name in names
+)
+PYTHON3_MODULES = _names("python3_modules.txt")
+SENSOR_COMMANDS = {
+    "SDR": _names("sensor_commands.txt", "sdr_commands.txt"),
+    "IPI": _names("sensor_commands.txt", "ipi_commands.txt"),
+}
+
+# Spire's table says 8 GB, and its tutorial's log 2 GB, shared by CPU and GPU. We budget for the smaller.
+MEMORY_BYTES = 2 * 2**30

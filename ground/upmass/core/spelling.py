@@ -1,0 +1,17 @@
+"""Finds the word that a user most likely meant to type."""
+
+import difflib
+from collections.abc import Iterable
+
+
+def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
+    """The choice most like `word`, whatever the case, if their similarity (0 to 1) reaches `cutoff`."""
+    by_lower = {choice.lower(): choice for choice in sorted(choices)}
+    found = difflib.get_close_matches(word.lower(), by_lower, n=1, cutoff=cutoff)
+    return by_lower[found[0]] if found else None
+
+
+def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
+    """`Did you mean X?`, or empty text if no choice is close."""
+    meant = nearest(word, choices, cutoff)
+    return f"Did you mean {meant}?" if meant else ""

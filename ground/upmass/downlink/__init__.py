@@ -1,5 +1,0 @@
-"""From the customer's S3 bucket to a local folder."""
-
-from upmass.downlink.mirror import Downlink, Pulled, RefusedKey
-
-__all__ = ["Downlink", "Pulled", "RefusedKey"]

@@ -1,0 +1,35 @@
+"""The server's process: `python -m upmass.emulator.server OPTIONS`. It ends when its input closes."""
+
+import json
+import os
+import socket
+import sys
+import threading
+from pathlib import Path
+
+from .meter import Meter
+
+STACK_BYTES = 64 * 2**20  # a kernel's local arrays are on the stack
+
+
+def _end_with_parent() -> None:
+    os.read(0, 1)
+    os._exit(0)
+
+
+def serve(listener: int, files: list[int], cache: str, launch_seconds: float, total_seconds: float) -> None:
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    from .device import Device
+    from .session import Session
+
+    meter = Meter(*files)
+    device = Device(Path(cache), meter, launch_seconds, total_seconds)
+    meter.resume()
+    threading.stack_size(STACK_BYTES)
+    with socket.socket(fileno=listener) as server:
+        while True:
+            threading.Thread(target=Session(server.accept()[0], device).serve, daemon=True).start()
+
+
+if __name__ == "__main__":
+    serve(**json.loads(sys.argv[1]))

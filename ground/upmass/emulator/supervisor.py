@@ -1,0 +1,134 @@
+"""Sets the stand-in up for one window, and starts its server when a process of the job first calls."""
+
+import json
+import os
+import select
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import ExitStack
+from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Self
+
+from upmass.core.errors import InputError
+
+from .meter import Meter
+
+CLIENT = Path(__file__).parent / "client"
+LAUNCH_SECONDS = 120
+TOTAL_SECONDS = 1800
+
+
+class StandIn:
+    """Writes `folder/stand_in.py`, and serves it while the context is open.
+
+    A launch is stopped after `launch_seconds`, and no work is taken after `total_seconds` of it.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        cache: Path,
+        launch_seconds: float = LAUNCH_SECONDS,
+        total_seconds: float = TOTAL_SECONDS,
+    ) -> None:
+        self._folder = folder
+        self._options = {
+            "cache": str(cache.resolve()),
+            "launch_seconds": launch_seconds,
+            "total_seconds": total_seconds,
+        }
+        self._meter: Meter | None = None
+        self._final_seconds = 0.0
+
+    @property
+    def paused_seconds(self) -> float:
+        """The time spent starting, compiling and running kernels so far, which the job's clock leaves out."""
+        return self._meter.paused_seconds if self._meter else self._final_seconds
+
+    @property
+    def device_bytes(self) -> int:
+        """The device memory that the job holds now."""
+        return self._meter.device_bytes if self._meter else 0
+
+    def __enter__(self) -> Self:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        # The job can write here, links too, so nothing is opened by name once it runs.
+        package = self._folder / "upmass_stand_in"
+        shutil.rmtree(package, ignore_errors=True)
+        for name in ("socket", "meter", "stand_in.py", package.name):
+            (self._folder / name).unlink(missing_ok=True)
+        package.mkdir()
+        for file in CLIENT.glob("*.py"):
+            shutil.copyfile(file, (self._folder if file.stem == "stand_in" else package) / file.name)
+        with ExitStack() as stack:
+            listener = stack.enter_context(socket.socket(socket.AF_UNIX))
+            try:
+                listener.bind(str(self._folder / "socket"))
+            except OSError as error:
+                raise InputError(
+                    f"The GPU's stand-in cannot make a socket in {self._folder}: {error}.",
+                    "Set TMPDIR to a local folder with a short path.",
+                ) from None
+            listener.listen()
+            private = stack.enter_context(TemporaryFile())
+            public = stack.enter_context((self._folder / "meter").open("xb"))
+            self._meter = meter = Meter(private.fileno(), public.fileno())
+            meter.reset()
+            stack.callback(self._read_meter_for_the_last_time)
+
+            # The server's input. Closing the other end, as our death does too, ends the server.
+            lifeline, held = socket.socketpair()
+            stack.enter_context(lifeline)
+            supervisor = threading.Thread(
+                target=self._supervise, args=(listener, lifeline, meter), daemon=True
+            )
+            supervisor.start()
+            stack.callback(supervisor.join)
+            stack.enter_context(held)
+            stack.callback(held.shutdown, socket.SHUT_RDWR)  # a fork of ours may hold a copy
+            self._cleanup = stack.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._cleanup.close()
+
+    def _read_meter_for_the_last_time(self) -> None:
+        self._final_seconds, self._meter = self.paused_seconds, None
+
+    def _supervise(self, listener: socket.socket, lifeline: socket.socket, meter: Meter) -> None:
+        """After a crash, the next process that calls gets a new server."""
+        while lifeline not in select.select([listener, lifeline], [], [])[0]:
+            meter.leave_last_words("")
+            with meter.paused():
+                ending = self._run_server(listener, lifeline, meter)
+            meter.set_device_bytes(0)
+            meter.leave_last_words(ending)
+            # Turn away those who were waiting, or a server that cannot start would be started for ever.
+            while select.select([listener], [], [], 0)[0]:
+                listener.accept()[0].close()
+
+    def _run_server(self, listener: socket.socket, lifeline: socket.socket, meter: Meter) -> str:
+        """Returns how it ended."""
+        options = {"listener": listener.fileno(), "files": meter.files, **self._options}
+        # The user's own numba settings (the simulator, debug info) must not change what a kernel does.
+        environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+        with TemporaryFile() as errors:
+            server = subprocess.Popen(
+                [sys.executable, "-P", "-m", f"{__package__}.server", json.dumps(options)],
+                stdin=lifeline.fileno(),
+                stdout=subprocess.DEVNULL,
+                stderr=errors,
+                pass_fds=(listener.fileno(), *meter.files),
+                env=environment
+                | {"NUMBA_DISABLE_CUDA": "1", "NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING": "1"},
+                start_new_session=True,
+            )
+            status = server.wait()
+            errors.seek(0)
+            last_line = errors.read().decode(errors="replace").strip().rpartition("\n")[2][:300]
+        return f"{signal.strsignal(-status) if status < 0 else f'exit status {status}'} {last_line}".strip()

@@ -1,1 +1,0 @@
-"""After the deploy: where a run stands, and what it sent down."""

@@ -1,1 +1,0 @@
-"""The jobs that ship with upmass. Each folder is an ordinary job."""

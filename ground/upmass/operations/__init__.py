@@ -1,0 +1,86 @@
+"""Everything that involves the service: which windows to book, what to uplink, and where each run stands.
+
+A deploy goes request > scheduling and uplink > booking, and is recorded in the ledger. tracking follows it.
+"""
+
+from upmass.operations.booking import (
+    CaptureWindow,
+    DeployedRun,
+    DeployError,
+    DeployInput,
+    Deployment,
+    SatelliteFailure,
+    Uplink,
+    book_window,
+    move_run,
+    roll_back,
+    run_deployment,
+    upload_file,
+)
+from upmass.operations.ledger import Ledger
+from upmass.operations.request import DeployOptions, DeployRequest
+from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
+from upmass.operations.scheduling import MIN_ELEVATION, Pass, Place, Target, find_passes, load_tle
+from upmass.operations.session import Announce, Confirm, Session
+from upmass.operations.tracking import (
+    Cancelled,
+    RunStatus,
+    Status,
+    Tracker,
+    cancel_run,
+    cancel_window,
+    fetch_log,
+    pull_files,
+    review_run,
+    run_folder,
+    wait_for_result,
+)
+from upmass.operations.uplink import SECONDS_PER_BYTE, FileSent, Packer, UploadPlan, refuse_long_uplink
+from upmass.operations.window_arguments import run_id_of
+
+__all__ = [
+    "MIN_ELEVATION",
+    "SECONDS_PER_BYTE",
+    "Announce",
+    "Cancelled",
+    "CaptureWindow",
+    "Confirm",
+    "DeployError",
+    "DeployInput",
+    "DeployOptions",
+    "DeployRequest",
+    "DeployedRun",
+    "Deployment",
+    "FileSent",
+    "Ledger",
+    "Packer",
+    "Pass",
+    "Place",
+    "RunStatus",
+    "SatelliteFailure",
+    "Session",
+    "Status",
+    "Target",
+    "Tracker",
+    "Uplink",
+    "UploadPlan",
+    "book_window",
+    "cancel_run",
+    "cancel_window",
+    "fetch_log",
+    "find_passes",
+    "find_satellite",
+    "find_satellites",
+    "load_tle",
+    "move_run",
+    "pull_files",
+    "refuse_long_uplink",
+    "review_run",
+    "roll_back",
+    "run_deployment",
+    "run_folder",
+    "run_id_of",
+    "satellite_names",
+    "upload_file",
+    "wait_for_result",
+]

@@ -1,0 +1,183 @@
+"""The ledger: one SQLite file. It never sees the token."""
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from types import TracebackType
+from typing import Any, Self, TypeVar
+
+from pydantic import BaseModel
+
+from upmass.builder import Release, hashes_in
+from upmass.core.errors import InputError
+from upmass.core.settings import Settings
+from upmass.operations.ledger.records import Outcome, UnfinishedDeploy, UploadEntry
+from upmass.operations.runs import Run
+from upmass_onboard.loader import digest
+
+R = TypeVar("R", bound=BaseModel)
+
+SCHEMA_VERSION = 1
+# Each record is JSON, so that a new optional field needs no migration.
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS runs (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS outcomes (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS plans (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS uploads (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS files (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
+PRAGMA user_version = {SCHEMA_VERSION};
+COMMIT;
+"""
+
+
+class UnknownRunError(InputError):
+    pass
+
+
+class Ledger:
+    """The records of one service: a twin's are kept apart from Spire's. Safe to share between threads."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.service = settings.api_url
+        self.path = settings.home / "ledger.sqlite"
+        self._lock = threading.RLock()
+        with self._explained():
+            settings.home.mkdir(parents=True, exist_ok=True)
+            self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
+            version = self._connection.execute("PRAGMA user_version").fetchone()[0]
+            if not version:
+                self._connection.executescript(_SCHEMA)
+        if version > SCHEMA_VERSION:
+            self._connection.close()
+            raise InputError(
+                f"The ledger {self.path} has format {version}, and this upmass reads {SCHEMA_VERSION}.",
+                "Upgrade upmass. The ledger was not changed.",
+            )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        with self._lock:
+            self._connection.close()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (OSError, sqlite3.Error) as error:
+            raise InputError(
+                f"Cannot use the ledger {self.path}: {error}.",
+                "Check the disk and UPMASS_HOME. If the file is damaged, move it aside:"
+                " `upmass status` finds your runs again.",
+            ) from None
+
+    def _query(self, sql: str, *values: Any) -> list[Any]:
+        with self._lock, self._explained():
+            return [row[0] for row in self._connection.execute(sql, values)]
+
+    def _write(self, statements: Iterable[tuple[str, tuple[Any, ...]]]) -> None:
+        """Run the statements as one transaction. Every change goes through here."""
+        with self._lock, self._explained(), self._connection:
+            for sql, values in statements:
+                self._connection.execute(sql, values)
+
+    def _put(self, table: str, key: str, record: BaseModel) -> tuple[str, tuple[Any, ...]]:
+        # An update in place keeps the row's order, and the service that it was made for.
+        sql = f"INSERT INTO {table} VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
+        return sql, (self.service, key, record.model_dump_json())
+
+    def _all(self, table: str, model: type[R], satellite_id: str | None) -> list[R]:
+        """Oldest first."""
+        sql = f"""SELECT record FROM {table} WHERE service = ?
+                  AND coalesce(json_extract(record, '$.satellite_id') = ?, 1) ORDER BY rowid"""
+        return [model.model_validate_json(text) for text in self._query(sql, self.service, satellite_id)]
+
+    def _one(self, table: str, model: type[R], key: str) -> R | None:
+        found = self._query(f"SELECT record FROM {table} WHERE key = ?", key)
+        return model.model_validate_json(found[0]) if found else None
+
+    def runs(self, satellite_id: str | None = None) -> list[Run]:
+        return self._all("runs", Run, satellite_id)
+
+    def run(self, run_id: str) -> Run | None:
+        return self._one("runs", Run, run_id)
+
+    def find_run(self, typed: str) -> Run:
+        """The run with this id, or whose id ends in these eight characters."""
+        typed = typed.strip().lower()
+        found = self._query("SELECT key FROM runs WHERE ? IN (key, substr(key, -8))", typed)
+        if len(found) == 1 and (run := self.run(found[0])):
+            return run
+        # What was typed is not repeated: it may be a token in the wrong place.
+        raise UnknownRunError("No such run is known.", "`upmass status` lists the runs, a teammate's too.")
+
+    def save_runs(self, *runs: Run) -> None:
+        self._write(self._put("runs", run.run_id, run) for run in runs)
+
+    def note_stage(self, run_id: str, stage: str, time: float) -> None:
+        """Record when a stage was first seen. Only that key is written: another process may be deploying."""
+        sql = "UPDATE runs SET record = json_insert(record, ?, ?) WHERE key = ?"
+        self._write([(sql, (f'$.seen."{stage}"', time, run_id))])
+
+    def outcomes(self, satellite_id: str | None = None) -> list[Outcome]:
+        return self._all("outcomes", Outcome, satellite_id)
+
+    def outcome(self, run_id: str) -> Outcome | None:
+        return self._one("outcomes", Outcome, run_id)
+
+    def save_outcome(self, outcome: Outcome) -> None:
+        self._write([self._put("outcomes", outcome.run_id, outcome)])
+
+    def uploads(self, satellite_id: str | None = None) -> list[UploadEntry]:
+        return self._all("uploads", UploadEntry, satellite_id)
+
+    def save_uploads(self, *uploads: UploadEntry) -> None:
+        self._write(
+            self._put("uploads", f"{self.service} {sent.satellite_id} {sent.payload} {sent.name}", sent)
+            for sent in uploads
+        )
+
+    def plan(self, command: str) -> UnfinishedDeploy | None:
+        return self._one("plans", UnfinishedDeploy, f"{self.service} {command}")
+
+    def open_plan(self, command: str, release: str, runs: list[Run]) -> None:
+        plan = UnfinishedDeploy(release=release, run_ids=[run.run_id for run in runs])
+        saved = [self._put("runs", run.run_id, run) for run in runs]
+        self._write([*saved, self._put("plans", f"{self.service} {command}", plan)])
+
+    def close_plan(self, command: str) -> None:
+        self._write([("DELETE FROM plans WHERE key = ?", (f"{self.service} {command}",))])
+
+    def save_release(self, release: Release) -> None:
+        """Keep a copy of a release. Its files are the bases of later deltas, and a rollback may send them."""
+        self._write(
+            ("INSERT OR REPLACE INTO files VALUES (?, ?)", (key, data))
+            for key, (_, data) in release.blobs.items()
+            if self.file(key) is None
+        )
+
+    def file(self, key: str) -> bytes | None:
+        found = self._query("SELECT data FROM files WHERE hash = ?", key)
+        return found[0] if found and digest(found[0]) == key else None
+
+    def release_hashes(self, release_id: str) -> dict[str, str]:
+        """By path; empty for a release that was built on another machine."""
+        manifest = self.file(release_id)
+        return hashes_in(manifest) if manifest else {}
+
+    def release(self, release_id: str) -> Release | None:
+        files = {key: self.file(key) for key in self.release_hashes(release_id).values()}
+        whole = {key: data for key, data in files.items() if data is not None}
+        return Release.restore(whole[release_id], whole.__getitem__) if files and whole == files else None
+
+    def rehearsed(self, release_id: str) -> bool:
+        return bool(self._query("SELECT 1 FROM rehearsed WHERE release = ?", release_id))
+
+    def save_rehearsed(self, release_id: str) -> None:
+        self._write([("INSERT OR IGNORE INTO rehearsed VALUES (?)", (release_id,))])

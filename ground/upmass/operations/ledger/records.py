@@ -1,0 +1,45 @@
+"""What the ledger holds beside runs. The field names are a stored format, and must not change."""
+
+from upmass.operations.runs import Record
+
+
+class UnfinishedDeploy(Record):
+    """The runs of a command that has begun and not finished, so that the same command can carry on."""
+
+    release: str
+    run_ids: list[str]
+
+
+class UploadEntry(Record):
+    """An upload, recorded before it is posted."""
+
+    satellite_id: str
+    payload: str
+    name: str
+    """Under /persist/upmass; or the whole path, for a plain `upmass upload`."""
+    size: int
+    gives: dict[str, str]
+    """The hash of each file in it, and the hash of the base that it needs, or ""."""
+    posted_at: float
+    accepted: bool = False
+    uploaded_at: float | None = None
+    """When the service was first seen to say UPLOADED."""
+
+
+class Outcome(Record):
+    """What a result said, as far as later deploys and `status` need it."""
+
+    run_id: str
+    satellite_id: str
+    release: str
+    verdict: str
+    ran_at: float
+    delivered_at: float | None = None
+    unpacked: bool = False
+    """The whole release was verified on board."""
+    # What the loader found: the names of uploads that were present, damaged or missing, and the hashes of
+    # the files that it was lacking as a result.
+    present: list[str] = []
+    damaged: list[str] = []
+    missing: list[str] = []
+    lacking: list[str] = []

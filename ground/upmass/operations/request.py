@@ -1,0 +1,143 @@
+"""What the user asked of a deploy, checked as far as is possible without the service.
+
+A new option needs a key in `DeployOptions`, a field in `DeployRequest`, and a flag in `cli/flying.py`.
+"""
+
+import dataclasses
+import hashlib
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypedDict
+
+from upmass.core.board import GPU_WINDOW
+from upmass.core.errors import InputError
+from upmass.core.ids import RUN_ID
+from upmass.core.spelling import did_you_mean
+from upmass.core.times import Duration, Time, When, parse_duration
+from upmass.operations.scheduling import MIN_ELEVATION, Place, Target, padding
+from upmass.operations.window_arguments import encode_parameters
+
+MAX_COUNT = 100
+MAX_PARAMETER_BYTES = 1000
+
+
+class DeployOptions(TypedDict, total=False):
+    """The options of `deploy`, `probe` and `rollback`. `help(upmass.deploy)` describes each."""
+
+    start: Time | None
+    duration: Duration | None
+    parameters: Mapping[str, object] | None
+    again: bool
+    every: Duration | None
+    count: int | None
+    over: Place | None
+    tle: Path | str | None
+    min_elevation: float
+    daylight: bool
+    aperture: str | None
+    input_from: str | None
+    replace: bool
+    accept_long_uplink: bool
+
+
+@dataclass(frozen=True)
+class DeployRequest:
+    """The options, each in one spelling."""
+
+    start: When | None = None
+    duration: int | None = None
+    parameters: dict[str, str] = field(default_factory=dict)
+    again: bool = False
+    every: int = 0
+    count: int = 1
+    over: str | None = None
+    tle: Path | None = None
+    min_elevation: float = MIN_ELEVATION
+    daylight: bool = False
+    aperture: str | None = None
+    input_from: str | None = None
+    replace: bool = False
+    accept_long_uplink: bool = False
+    moves: str | None = None
+    """For `move`: the run to cancel once the new one is booked."""
+
+    @classmethod
+    def parse(cls, options: DeployOptions) -> "DeployRequest":
+        given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
+        if bool(given.get("every")) != ("count" in given) and given.get("count") != 1:
+            raise InputError(
+                "A series needs both --every and --count.", "For example: --every 12h --count 6."
+            )
+        request = cls(
+            **given | {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given}
+        )
+        request._check()
+        return request
+
+    def _check(self) -> None:
+        shortest = padding(GPU_WINDOW).minimum
+        if self.duration and self.duration < shortest:
+            raise InputError(f"--duration is {self.duration} s.", f"The shortest window is {shortest} s.")
+        if not 1 <= self.count <= MAX_COUNT:
+            raise InputError(f"--count is {self.count}.", f"A series has 1 to {MAX_COUNT} windows.")
+        if self.over and self.start:
+            raise InputError("--over chooses the start, and so does --start.", "Give one of them.")
+        if not self.over and (self.tle or self.daylight or self.aperture):
+            raise InputError("--tle, --daylight and --aperture need a target.", "Add --over LAT,LON.")
+        if self.replace and (
+            self.start or self.duration or self.every or self.over or self.again or self.input_from
+        ):
+            raise InputError(
+                "--replace keeps the job's windows as they are booked.",
+                "Drop --start, --duration, --every, --over, --again and --input-from.",
+            )
+        if self.input_from and not RUN_ID.fullmatch(self.input_from):
+            raise InputError("--input-from is not a run id.", "`upmass status` lists them.")
+        for name, value in self.parameters.items():
+            if not (name.isascii() and name.isidentifier()) or not all(
+                c.isprintable() or c in "\t\n" for c in value
+            ):
+                raise InputError(
+                    f"--set {name!r} cannot be an environment variable.",
+                    "A name has letters, digits and underscores; a value has no control characters.",
+                )
+        if len(encode_parameters(self.parameters)) > MAX_PARAMETER_BYTES:
+            raise InputError(
+                f"The parameters take over {MAX_PARAMETER_BYTES} bytes, and they travel with every window.",
+                "Put long values in a file of the job.",
+            )
+
+    def check_parameters(self, declared: Mapping[str, str]) -> None:
+        """Refuse a misspelt parameter, which would leave its default in force. Other new names pass."""
+        for name in self.parameters.keys() - declared.keys():
+            if guess := did_you_mean(name, declared, cutoff=0.85):
+                raise InputError(
+                    f"--set {name}: the job has no such parameter.",
+                    f"{guess} If not, add {name} under [parameters].",
+                )
+
+    def resume_key(self, *context: object) -> str:
+        """A hash of the command as typed. The ledger keeps an unfinished deploy under it.
+
+        The hash is a stored format: a new field must be left out of it while it has its default.
+        """
+        typed = [*context, dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False))]
+        return hashlib.sha256(json.dumps(typed, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def _place(over: Place) -> str:
+    target = Target.parse(over)
+    # Adding 0 turns -0.0 into 0.0.
+    return f"{target.latitude + 0:.5f},{target.longitude + 0:.5f}"
+
+
+_PARSERS: dict[str, Callable[[Any], Any]] = {
+    "start": When.parse,
+    "duration": lambda value: parse_duration(value, "--duration"),
+    "parameters": lambda values: {name: str(value) for name, value in values.items()},
+    "every": lambda value: parse_duration(value, "--every") if value else 0,
+    "over": _place,
+    "tle": Path,
+}

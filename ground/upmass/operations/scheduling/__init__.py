@@ -1,0 +1,23 @@
+"""Chooses when a run's windows are: the first free slot, or a pass over a target."""
+
+from upmass.operations.scheduling.calendar import LEAD_SECONDS, Calendar, WindowShape, padding
+from upmass.operations.scheduling.passes import MIN_ELEVATION, Pass, find_passes
+from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude
+from upmass.operations.scheduling.target import Place, Target
+from upmass.operations.scheduling.tle import load_tle
+
+__all__ = [
+    "LEAD_SECONDS",
+    "MIN_ELEVATION",
+    "Calendar",
+    "Pass",
+    "PassCriteria",
+    "Place",
+    "Placer",
+    "Target",
+    "WindowShape",
+    "attitude",
+    "find_passes",
+    "load_tle",
+    "padding",
+]

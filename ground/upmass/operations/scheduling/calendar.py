@@ -1,0 +1,116 @@
+"""Find room for a window, with its padding, in one satellite's calendar."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from upmass.core.errors import InputError
+from upmass.core.times import DAY, iso, utc
+from upmass.tasking import PADDING, Padding, TaskingClient, Window, WindowRequest
+
+# Spire's guide books this far ahead, as the earliest that is likely to work.
+LEAD_SECONDS = DAY
+SEARCH_SECONDS = 14 * DAY
+# For a customer's own payload, whose padding is not documented: the largest of any payload's.
+_OTHER_PADDING = Padding(300, 265, 0)
+
+
+def padding(window_type: str) -> Padding:
+    return PADDING.get(window_type, _OTHER_PADDING)
+
+
+@dataclass(frozen=True)
+class WindowShape:
+    """What decides where a window fits: its type, its duration, and whether it points the satellite."""
+
+    type: str
+    duration: int
+    points: bool = False
+    """It commands the attitude, so it cannot overlap another that does, whatever the payload."""
+
+    @classmethod
+    def of(cls, window: WindowRequest) -> "WindowShape":
+        attitude = window.parameters.get("adcs_config")
+        points = isinstance(attitude, dict) and attitude.get("mode") != "NOOP"
+        return cls(window.type, window.duration, points or window.type == "LEASE_ADCS")
+
+    @property
+    def length(self) -> int:
+        """The duration with the padding on both sides."""
+        return padding(self.type).before + self.duration + padding(self.type).after
+
+    def padded(self, start: int) -> tuple[int, int]:
+        return start - padding(self.type).before, start + self.duration + padding(self.type).after
+
+
+class Calendar:
+    def __init__(
+        self,
+        client: TaskingClient,
+        satellite_id: str,
+        windows: Iterable[Window],
+        paired_id: str | None = None,
+    ) -> None:
+        self._paired_id = paired_id
+        self._client = client
+        self._satellite_id = satellite_id
+        self._taken = [(WindowShape.of(window), window.start) for window in windows]
+        self._spans: dict[str, tuple[int, int, list[tuple[int, int]]]] = {}
+
+    def hold(self, shape: WindowShape, start: int) -> None:
+        """Count a window that is planned, but not booked yet, as taken."""
+        self._taken.append((shape, start))
+
+    def first_fit(self, shape: WindowShape, earliest: float) -> int | None:
+        earliest = math.floor(earliest)
+        return next((max(a, earliest) for a, b in self._starts(shape, earliest) if b >= earliest), None)
+
+    def fits(self, shape: WindowShape, start: int) -> bool:
+        return self.first_fit(shape, start) == start
+
+    def require(self, shape: WindowShape, start: int, now: float) -> None:
+        """Raise unless the window fits at exactly this start. The error offers the nearest that do fit."""
+        if start <= now:
+            raise InputError(f"The start {utc(start)} has passed: it is {utc(now)}.", "Give a later --start.")
+        if self.fits(shape, start):
+            return
+        begin, end = shape.padded(start)
+        clash = next((other for other, (a, b) in self._obstacles(shape) if a < end and begin < b), None)
+        why = f"it overlaps your window at {utc(clash)}" if clash else "the satellite is not available then"
+        since = max(math.ceil(now) + 1, start - DAY)
+        earlier = [min(b, start) for a, b in self._starts(shape, since) if a <= start and b >= since]
+        nearest = [time for time in (max(earlier, default=None), self.first_fit(shape, start)) if time]
+        offers = " or ".join(f"--start {iso(time)}" for time in nearest)
+        pad = padding(shape.type)
+        raise InputError(
+            f"{shape.duration} s from {utc(start)} does not fit on {self._satellite_id}: {why},"
+            f" counting the padding of {pad.before} s before and {pad.after} s after.",
+            f"The nearest that fit: {offers}."
+            if nearest
+            else "Nothing fits near it: try a shorter --duration.",
+        )
+
+    def _obstacles(self, shape: WindowShape) -> Iterator[tuple[int, tuple[int, int]]]:
+        for other, start in self._taken:
+            if other.type == shape.type or (other.points and shape.points):
+                yield start, other.padded(start)
+
+    def _available(self, window_type: str, since: int) -> list[tuple[int, int]]:
+        first, last, spans = self._spans.get(window_type, (0, 0, []))
+        if not first <= since <= last - SEARCH_SECONDS // 2:
+            found = self._client.availability(
+                self._satellite_id, window_type, since, SEARCH_SECONDS, self._paired_id
+            )
+            spans = sorted((span.start, span.end) for span in found)
+            self._spans[window_type] = (since, since + SEARCH_SECONDS, spans)
+        return spans
+
+    def _starts(self, shape: WindowShape, since: int) -> Iterator[tuple[int, int]]:
+        """In order, each range of starts that fit, both ends included."""
+        before, after = -shape.padded(0)[0], shape.padded(0)[1]
+        obstacles = sorted(span for _, span in self._obstacles(shape))
+        for begin, end in self._available(shape.type, since - before):
+            for taken_from, taken_to in [*obstacles, (end, end)]:
+                if min(taken_from, end) - after >= begin + before:
+                    yield begin + before, min(taken_from, end) - after
+                begin = max(begin, taken_to)

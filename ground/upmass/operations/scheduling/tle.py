@@ -1,0 +1,160 @@
+"""A satellite's orbit as a TLE (two-line element set), from a file or from Spire."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from itertools import pairwise
+from pathlib import Path
+
+from upmass.core.errors import InputError, ServiceError
+from upmass.core.text import printable
+from upmass.tasking import NoReply, send_request
+
+MAX_FILE_BYTES = 20_000_000  # several times the whole public catalogue
+STALE_DAYS = 7
+
+_ANGLE = r"[ \d]{3}\.\d{4}"
+_POWER = r"[ +-][ \d]{5}[ +-]\d"
+# The checksum cannot see a field that has slipped a column, and SGP4 would read it wrongly.
+_LAYOUTS = (
+    rf"1 [ \w]{{5}}[ A-Z] .{{8}} \d\d[ \d]{{3}}\.\d{{8}} [ +0-]\.\d{{8}} {_POWER} {_POWER} . [ \d]{{4}}\d",
+    rf"2 [ \w]{{5}} {_ANGLE} {_ANGLE} \d{{7}} {_ANGLE} {_ANGLE} [ \d]\d\.\d{{8}}[ \d]{{5}}\d",
+)
+_COPY_AGAIN = "Copy the TLE again from its source, with its spaces unchanged."
+
+
+@dataclass(frozen=True)
+class Tle:
+    name: str
+    line1: str
+    line2: str
+
+    @property
+    def norad_id(self) -> str:
+        return _plain_id(self.line1[2:7])
+
+    @property
+    def epoch(self) -> float:
+        """When the orbit was measured, in Unix seconds."""
+        year = int(self.line1[18:20])
+        new_year = datetime(year + (1900 if year >= 57 else 2000), 1, 1, tzinfo=UTC)
+        return new_year.timestamp() + (float(self.line1[20:32]) - 1) * 86400
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.norad_id})" if self.name else self.norad_id
+
+    def owner_warning(self, norad_id: str | None) -> str | None:
+        if norad_id and _plain_id(norad_id) != self.norad_id:
+            return f"The TLE is of {self.label}, and the satellite's NORAD id is {_plain_id(norad_id)}."
+        return None
+
+    def stale_warning(self, at: float) -> str | None:
+        """A warning if a prediction for the time `at` is too far from the epoch to be trusted."""
+        days = abs(at - self.epoch) / 86400
+        if days <= STALE_DAYS:
+            return None
+        return (
+            f"The TLE of {self.label} is stale: it dates from "
+            f"{datetime.fromtimestamp(self.epoch, UTC):%Y-%m-%d} UTC, {days:.0f} days from the passes, "
+            "so they may be minutes off, or worse. Use a set from nearer their time."
+        )
+
+
+def load_tle(file: Path | None, base_url: str, norad_id: str | None) -> Tle:
+    """From the user's file if there is one, else from the service."""
+    return read_tle(file, norad_id) if file else fetch_tle(base_url, norad_id)
+
+
+def read_tle(path: Path, norad_id: str | None = None) -> Tle:
+    """The file's only TLE, whichever satellite it is for; or, of several, the newest with this NORAD id."""
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Name a file with a TLE.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes.", "Keep only this satellite's lines.")
+    return parse_tle(data.decode("utf-8-sig", "replace"), str(path), norad_id)
+
+
+def fetch_tle(base_url: str, norad_id: str | None) -> Tle:
+    """The TLE at `<base_url>/<norad id>`. No token is sent."""
+    hint = "Check UPMASS_TLE_URL, or give the TLE with --tle FILE."
+    if not norad_id or not re.fullmatch(r"[0-9A-Z]+", norad_id):
+        raise ServiceError(
+            "The service gives no NORAD id for this satellite.", "Give its orbit with --tle FILE."
+        )
+    url = f"{base_url.rstrip('/')}/{norad_id}"
+    reply = send_request("GET", url, timeout=15, limit=100_000, auth=lambda request: request)  # nor ~/.netrc
+    if isinstance(reply, NoReply) or reply.status != 200:
+        reason = reply.reason if isinstance(reply, NoReply) else f"HTTP {reply.status}"
+        raise ServiceError(f"Cannot fetch a TLE from {url}: {reason}.", hint)
+    try:
+        tle = parse_tle(reply.text, url, norad_id)
+    except InputError as error:
+        raise ServiceError(error.message, hint) from None
+    if tle.norad_id != _plain_id(norad_id):
+        raise ServiceError(f"{url} gave the TLE of another satellite, {tle.label}.", hint)
+    return tle
+
+
+def parse_tle(text: str, source: str, norad_id: str | None = None) -> Tle:
+    """`source` names the text in messages."""
+    sets = _find_sets(text)
+    if not sets:
+        raise InputError(
+            f"{source} holds no TLE.",
+            "It must be UTF-8 text with a line that starts `1 ` and then one that starts `2 `, "
+            "69 characters each; a name may come before them.",
+        )
+    if len({tle.norad_id for tle in sets}) > 1:
+        labels = [tle.label for tle in sets]
+        sets = {e: lines for e, lines in sets.items() if norad_id and e.norad_id == _plain_id(norad_id)}
+        if not sets:
+            lack = f", and none for NORAD id {norad_id}" if norad_id else ""
+            raise InputError(
+                f"{source} holds {len(labels)} TLEs{lack}: "
+                f"{', '.join(labels[:5])}{', ...' if labels[5:] else ''}.",
+                "Keep only the wanted satellite's lines in the file.",
+            )
+    for tle, numbers in sets.items():
+        for line, number, layout in zip((tle.line1, tle.line2), numbers, _LAYOUTS, strict=True):
+            _check_line(line, layout, f"{source}:{number}")
+        if _plain_id(tle.line2[2:7]) != tle.norad_id:
+            raise InputError(
+                f"{source}:{numbers[1]}: the two lines are of different satellites.", _COPY_AGAIN
+            )
+    return max(sets, key=lambda tle: tle.epoch)
+
+
+def _plain_id(norad_id: str) -> str:
+    return printable(norad_id).strip().lstrip("0")
+
+
+def _find_sets(text: str) -> dict[Tle, tuple[int, int]]:
+    """Each set with the numbers of its two lines."""
+    # A set copied from a web page has no-break spaces.
+    numbered = enumerate(text.replace("\N{NO-BREAK SPACE}", " ").splitlines(), 1)
+    lines = [(number, line.strip()) for number, line in numbered if line.strip()]
+    sets = {}
+    before = ""
+    for (number1, line1), (number2, line2) in pairwise(lines):
+        if line1.startswith("1 ") and line2.startswith("2 "):
+            name = "" if before.startswith("2 ") else printable(before.removeprefix("0 ")[:40]).strip()
+            sets[Tle(name, line1, line2)] = (number1, number2)
+        before = line1
+    return sets
+
+
+def _check_line(line: str, layout: str, place: str) -> None:
+    if len(line) != 69:
+        raise InputError(f"{place}: the line has {len(line)} characters, and must have 69.", _COPY_AGAIN)
+    if not re.fullmatch(layout, line, re.ASCII):
+        raise InputError(f"{place}: the line's fields are not numbers in their proper columns.", _COPY_AGAIN)
+    checksum = sum(int(digit) for digit in re.findall("[0-9]", line[:68].replace("-", "1"))) % 10
+    if checksum != int(line[68]):
+        raise InputError(
+            f"{place}: the line's checksum is {checksum}, but it ends in {line[68]}: it was altered.",
+            _COPY_AGAIN,
+        )

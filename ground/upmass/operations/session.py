@@ -1,0 +1,40 @@
+"""What one call of the library carries with it: its settings, its listeners and its client."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from upmass.core.errors import InputError
+from upmass.core.progress import SILENT, Progress
+from upmass.core.settings import Settings
+from upmass.tasking import TaskingClient
+
+if TYPE_CHECKING:
+    from upmass.operations.booking import Deployment
+
+Confirm = Callable[["Deployment"], bool]
+Announce = Callable[["Deployment"], None]
+
+
+class Session:
+    def __init__(
+        self,
+        settings: Settings | None,
+        progress: Progress = SILENT,
+        dry_run: bool = False,
+        confirm: Confirm | None = None,
+        announce: Announce | None = None,
+    ) -> None:
+        self.settings, self.progress = settings or Settings(), progress
+        self.dry_run, self.confirm, self.announce = dry_run, confirm, announce
+
+    @cached_property
+    def client(self) -> TaskingClient:
+        """Made on first use, because many calls need no token."""
+        if self.settings.token is None:
+            raise InputError(
+                "There is no Tasking API token.",
+                "Set UPMASS_TOKEN, or run `deploy TOKEN SAT_ID`. `upmass demo` needs none.",
+            )
+        token = self.settings.token.get_secret_value()
+        return TaskingClient(self.settings.api_url, token, warn=self.progress.note)

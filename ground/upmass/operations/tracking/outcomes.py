@@ -1,0 +1,79 @@
+"""Tell the ledger what came down, so that the next deploy knows what the board has."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from upmass.core import ids
+from upmass.core.board import GPU_WINDOW
+from upmass.core.ids import job_of
+from upmass.core.settings import Settings
+from upmass.operations.ledger import Ledger, Outcome
+from upmass.operations.reconcile import complete_record
+from upmass.operations.runs import Run, Slot
+from upmass.results import Result, read_result
+from upmass.tasking import CONTACT_SECONDS
+
+# How a damaged capture script can end: 125 by its own check, the rest when the damage is in that check.
+_DAMAGED_SCRIPT = (None, 0, 2, 125, 126, 127)
+
+
+def run_folder(settings: Settings, run_id: str) -> Path:
+    return settings.cache / "runs" / run_id
+
+
+def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> None:
+    for file in files:
+        run_id = ids.run_of(file.name)
+        if not run_id or ids.unstamped(file.name) != run_id + ids.RESULT:
+            continue
+        if not is_final(ledger.outcome(run_id)) and (result := read_result(file, run_id)):
+            record(ledger, satellite_id, result)
+
+
+def is_final(outcome: Outcome | None) -> bool:
+    """Whether to stop reading copies of a result. A whole copy may follow one that was cut off."""
+    return outcome is not None and outcome.verdict in ("pass", "fail")
+
+
+def record(ledger: Ledger, satellite_id: str, result: Result) -> None:
+    delivered = result.path and ids.delivery_time(result.path.name)
+    delivered_at = delivered.timestamp() if delivered else None
+    run = complete_record(ledger, result.run_id) or _rebuild(satellite_id, result, delivered_at)
+    if run.state in ("planned", "dropped"):
+        run.state = "booked"
+    store = result.store.model_dump() if result.store else {}
+    ending = (result.input or {}).get("exit_code")
+    captured = not result.input or (ending == 0 and result.input.get("bytes"))
+    if run.capture and not captured and ending in _DAMAGED_SCRIPT:
+        # The script may be damaged or missing. It is small, so it is sent again without further proof.
+        store["damaged"] = [*store.get("damaged", []), run.capture.program]
+    outcome = Outcome(
+        run_id=run.run_id,
+        satellite_id=run.satellite_id,
+        release=run.release,
+        verdict=result.verdict,
+        ran_at=run.window.start,
+        delivered_at=delivered_at,
+        unpacked=result.store is not None and not result.store.lacking,
+        **store,
+    )
+    if outcome != ledger.outcome(run.run_id):
+        ledger.save_runs(run)
+        ledger.save_outcome(outcome)
+
+
+def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> Run:
+    """A record, made from its result, of a run that this machine never saw booked."""
+    start = result.started or 0
+    # The board's clock may be wrong, and the order of results matters.
+    if delivered_at and not delivered_at - 4 * CONTACT_SECONDS < start < delivered_at:
+        start = delivered_at
+    return Run(
+        run_id=result.run_id,
+        satellite_id=satellite_id,
+        job=result.job or job_of(result.run_id),
+        release=result.release or "",
+        window=Slot(type=GPU_WINDOW, start=int(start), duration=int(result.window_seconds or 0)),
+        parameters={name: str(value) for name, value in result.parameters.items()},
+        state="booked",
+    )

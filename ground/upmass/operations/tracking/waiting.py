@@ -1,0 +1,62 @@
+"""Polls until a run's result is down."""
+
+import time
+
+from upmass.core.errors import NoResultError, OutageError, ServiceError
+from upmass.core.times import utc
+from upmass.operations.ledger import Ledger, UnknownRunError
+from upmass.operations.session import Session
+from upmass.operations.tracking.stages import RunStatus
+from upmass.operations.tracking.tracker import Tracker
+from upmass.results import Downlink
+
+_FIRST_POLL_SECONDS = 2.0
+_SLOWEST_POLL_SECONDS = 300.0
+
+
+def wait_for_result(session: Session, run_id: str, seconds: float) -> str:
+    """Returns the run's full id. Raises NoResultError if no result will come, or none comes in time."""
+    Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
+    deadline = time.monotonic() + seconds
+    pause, said = _FIRST_POLL_SECONDS, ""
+    with Ledger(session.settings) as ledger:
+        tracker = Tracker(session, ledger)
+        while True:
+            try:
+                run = _poll(tracker, run_id)
+                if run.stage == "result down":
+                    return run.run_id
+                news = (
+                    f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
+                )
+                if run.stage in ("overdue", "cancelled", "not booked"):
+                    raise NoResultError(f"No result. {news}.")
+                news = "\n".join([news, *run.warnings])
+                key = run.stage + str(len(run.warnings))
+            except OutageError as error:
+                news = key = f"{error.message} Still waiting."
+            if key != said:
+                session.progress.note(news)
+                said = key
+            if time.monotonic() >= deadline:
+                raise NoResultError(
+                    f"No result within the timeout. {news}", "Wait again, or see `upmass status`."
+                )
+            time.sleep(max(0, min(pause, deadline - time.monotonic())))
+            pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
+
+
+def _poll(tracker: Tracker, run_id: str) -> RunStatus:
+    try:
+        return tracker.look(run_id).runs[0]
+    except ServiceError:
+        # Results come through S3, so look there even while the Tasking API fails.
+        client, tracker.client = tracker.client, None
+        try:
+            if client and (run := tracker.look(run_id).runs[0]).stage == "result down":
+                return run
+        except UnknownRunError:
+            pass
+        finally:
+            tracker.client = client
+        raise

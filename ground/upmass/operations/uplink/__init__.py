@@ -1,0 +1,19 @@
+"""Sends a satellite only what it lacks, in the fewest bytes."""
+
+from upmass.operations.uplink.inventory import SECONDS_PER_BYTE, Inventory, note_arrivals
+from upmass.operations.uplink.names import FOLDER, hash_of, listed_states
+from upmass.operations.uplink.packer import FileSent, NewUpload, Packer, UploadPlan, refuse_long_uplink
+
+__all__ = [
+    "FOLDER",
+    "SECONDS_PER_BYTE",
+    "FileSent",
+    "Inventory",
+    "NewUpload",
+    "Packer",
+    "UploadPlan",
+    "hash_of",
+    "listed_states",
+    "note_arrivals",
+    "refuse_long_uplink",
+]

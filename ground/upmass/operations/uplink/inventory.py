@@ -1,0 +1,212 @@
+"""What a satellite has or is about to get, from the service's list, the ledger and the results.
+
+Being wrong here can cost bytes or a window, but never runs wrong code: the board checks every hash.
+"""
+
+import posixpath
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from upmass.builder import Release, possible_runtimes
+from upmass.operations.ledger import Ledger, Outcome
+from upmass.operations.runs import Run
+from upmass.operations.uplink import names
+from upmass.tasking import UPLINK_BYTES_PER_DAY, Upload
+
+SECONDS_PER_BYTE = 86_400 / UPLINK_BYTES_PER_DAY
+# The service lists no sizes, so an upload from elsewhere is taken to be as large as a first deploy.
+UNKNOWN_SIZE = 20_000
+# A loader that fails its own hash check reports `lacking == [""]`, and checks no other file.
+_DAMAGED_LOADER = [""]
+
+
+@dataclass
+class KnownUpload:
+    """An upload that is on board or on its way."""
+
+    payload: str
+    name: str
+    provides: dict[str, str]
+    """The hash of each file in it, and the hash of the base that it needs, or ""."""
+    arrived: bool
+    posted_at: float | None = None
+    """None for another machine's upload, of which only the label is known."""
+    uploaded_at: float | None = None
+
+
+def note_arrivals(ledger: Ledger, listing: list[Upload], now: float) -> None:
+    """Remember what the service reports, as it may stop listing finished uploads."""
+    states = {
+        satellite: names.listed_states(listing, satellite) for satellite in {u.satellite_id for u in listing}
+    }
+    changed = []
+    for sent in ledger.uploads():
+        state = states.get(sent.satellite_id, {}).get((sent.payload, sent.name))
+        if state and sent.uploaded_at is None and (state == "UPLOADED" or not sent.accepted):
+            sent.accepted, sent.uploaded_at = True, now if state == "UPLOADED" else None
+            changed.append(sent)
+    if changed:
+        ledger.save_uploads(*changed)
+
+
+class Inventory:
+    """Which files one satellite has on board, which it can expect, and which uploads cannot be trusted."""
+
+    def __init__(
+        self, ledger: Ledger, satellite_id: str, listing: list[Upload], release: Release | None
+    ) -> None:
+        self._ledger = ledger
+        self._listing = [upload for upload in listing if upload.satellite_id == satellite_id]
+        self._sent = {(sent.payload, sent.name): sent for sent in ledger.uploads(satellite_id)}
+        self._runs = {run.run_id: run for run in ledger.runs(satellite_id)}
+        self._outcomes = sorted(ledger.outcomes(satellite_id), key=lambda outcome: outcome.ran_at)
+        self.states = names.listed_states(listing, satellite_id)
+        self.damaged_or_missing = {
+            name for outcome in self._outcomes for name in outcome.damaged + outcome.missing
+        }
+        self.damaged_or_missing |= self._silent_loaders()
+        self.taken = {name for _, name in self.states} | self.damaged_or_missing
+        self.taken |= {sent.name for sent in self._sent.values() if sent.accepted}
+
+        self._known = [known for known in self._gather(release) if known.name not in self.damaged_or_missing]
+        self._confirmed: set[str] = set()
+        # The releases shown whole since a result last found files lacking. None if no result ever did.
+        self._whole_since_loss: set[str] | None = None
+        for outcome in self._outcomes:
+            if outcome.lacking == _DAMAGED_LOADER:
+                self._whole_since_loss = set()
+            elif outcome.lacking:
+                # The loader searched every upload, so this overrules what earlier results showed.
+                self._confirmed, self._whole_since_loss = set(), set()
+                for known in self._known:
+                    _correct(known, outcome)
+            elif outcome.unpacked:
+                self._confirmed |= set(self._hashes(outcome.release, release).values())
+                if self._whole_since_loss is not None:
+                    self._whole_since_loss.add(outcome.release)
+        self.on_board = _decodable(self._confirmed, [known for known in self._known if known.arrived])
+        """The files that have arrived, and so may be the base of a delta."""
+        self.expected = _decodable(self._confirmed, self._known)
+        """The files that need not be sent again: those on board, and those on their way."""
+
+    def may_lack(self, release_id: str) -> bool:
+        """Whether a result found files lacking, and no later one has shown this release to be whole."""
+        return self._whole_since_loss is not None and release_id not in self._whole_since_loss
+
+    def _hashes(self, release_id: str, current: Release | None) -> dict[str, str]:
+        if current and current.id == release_id:
+            return {path: key for key, (path, _) in current.blobs.items()}
+        return self._ledger.release_hashes(release_id)
+
+    def _gather(self, release: Release | None) -> Iterable[KnownUpload]:
+        ran = [self._runs[outcome.run_id] for outcome in self._outcomes if outcome.run_id in self._runs]
+        seen = {name for outcome in self._outcomes for name in outcome.present}
+        seen |= {run.window.program for run in ran}
+        for key, sent in self._sent.items():
+            arrived = self.states.get(key) == "UPLOADED" or sent.uploaded_at is not None or sent.name in seen
+            if arrived or key in self.states:
+                yield KnownUpload(*key, dict(sent.gives), arrived, sent.posted_at, sent.uploaded_at)
+
+        foreign = {key: state for key, state in self.states.items() if key not in self._sent}
+        runtimes = {names.runtime_label(hashes): hashes for hashes in possible_runtimes()} if foreign else {}
+        # Another machine's pack may need any other as its base, so none counts as arrived until all have.
+        arrived = all(
+            state == "UPLOADED" or name in self.damaged_or_missing for (_, name), state in foreign.items()
+        )
+        for (payload, name), state in foreign.items():
+            label = names.label_of(name)
+            if name.endswith(".pack"):
+                own = [
+                    key for path, key in self._hashes(label, release).items() if not path.startswith("lib/")
+                ]
+                yield KnownUpload(payload, name, dict.fromkeys(runtimes.get(label, own), ""), arrived)
+            else:
+                yield KnownUpload(payload, name, {}, state == "UPLOADED")
+
+    def _silent_loaders(self) -> set[str]:
+        """The loaders whose runs sent no result. A lost or damaged loader cannot report that itself."""
+        answered = {outcome.run_id for outcome in self._outcomes}
+        silences: dict[str, int] = {}
+        for run in sorted(self._runs.values(), key=lambda run: run.start):
+            if run.run_id in answered:
+                # A loader that has worked is doubted only after two silent runs: windows get skipped.
+                silences[run.window.program] = -1
+            elif "overdue" in run.seen:
+                silences[run.window.program] = silences.get(run.window.program, 0) + 1
+        return {name for name, count in silences.items() if count > 0}
+
+    def program(self, payload: str, content_hash: str) -> str | None:
+        """The name of a usable copy of the loader or the capture script."""
+        copies = [o for o in self._known if o.payload == payload and names.hash_of(o.name) == content_hash]
+        # The latest: whoever sent it again had a reason, which this machine may not know.
+        return max((known.name for known in copies), key=lambda name: (len(name), name), default=None)
+
+    def packs_for(self, release: Release) -> list[str]:
+        """The release's own pack, and those with any of its files that no result has shown on board.
+
+        The run names each that is missing, so that any machine can tell from its result what to send again.
+        """
+        return [
+            known.name
+            for known in self._known
+            if release.id in known.provides
+            or known.provides.keys()
+            & (release.blobs.keys() - (self._confirmed if known.arrived else self.on_board))
+        ]
+
+    def bases_for(self, path: str, job: str) -> Iterable[str]:
+        """Earlier versions of a file that are on board: the same job's first, the newest first."""
+        runs = sorted(self._runs.values(), key=lambda run: run.job == job)[::-1]
+        for release_id in dict.fromkeys(run.release for run in runs):
+            key = self._ledger.release_hashes(release_id).get(path)
+            if key in self.on_board:
+                yield key
+
+    def pending(self, wanted: Iterable[str]) -> list[str]:
+        """Those of these uploads that the service has not finished sending."""
+        arrived = {known.name for known in self._known if known.arrived}
+        waiting = {name for (_, name), state in self.states.items() if state != "UPLOADED"}
+        return [name for name in wanted if name in waiting - arrived]
+
+    def pending_for(self, run: Run) -> list[str]:
+        return self.pending(run.uploads)
+
+    def queue(self, now: float, through: Iterable[str] | None = None) -> tuple[int, float]:
+        """The bytes in the satellite's queue, and when the last of them (or of `through`) should be up."""
+        by_path = {posixpath.join(names.FOLDER, sent.name): sent for sent in self._sent.values()}
+        wanted = None if through is None else {names.FOLDER + name for name in through}
+        total = untouched = 0
+        finish, answer = 0.0, now
+        for upload in self._listing:
+            if upload.status in ("PENDING", "UPLOADING"):
+                sent = by_path.get(upload.destination_path)
+                size = sent.size if sent else UNKNOWN_SIZE
+                total += size
+                untouched += size * (upload.status == "PENDING")
+                finish = max(finish, sent.posted_at if sent else now) + size * SECONDS_PER_BYTE
+                if wanted is None or upload.destination_path in wanted:
+                    answer = max(finish, now + untouched * SECONDS_PER_BYTE)
+        return total, answer
+
+
+def _correct(known: KnownUpload, outcome: Outcome) -> None:
+    """Stop relying on an upload for the files that a result shows it did not provide."""
+    present = known.name in outcome.present
+    if known.posted_at is None:
+        # Another machine's upload may hold or need the lost files, so it is not used as a base.
+        known.arrived = known.arrived and not known.provides
+        # It is on board, and yet files that its label promises are lacking, so none of it is trusted.
+        if present and not known.provides.keys().isdisjoint(outcome.lacking):
+            known.provides = {}
+    elif not present and known.uploaded_at is not None and known.uploaded_at < outcome.ran_at:
+        known.provides = {}
+    elif present or known.posted_at < outcome.ran_at:
+        known.provides = {key: base for key, base in known.provides.items() if key not in outcome.lacking}
+
+
+def _decodable(confirmed: set[str], uploads: list[KnownUpload]) -> set[str]:
+    """The files that the board can make from those confirmed and these uploads, delta upon delta."""
+    found = {"", *confirmed}
+    while more := {key for known in uploads for key, base in known.provides.items() if base in found} - found:
+        found |= more
+    return found - {""}

@@ -1,0 +1,120 @@
+"""Write packs. The loader reads them; docs/formats.md describes them."""
+
+import contextlib
+import json
+import lzma
+import subprocess
+import sys
+import tempfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import bsdiff4
+
+from upmass_onboard.loader import LZMA_FILTER, PACK_HEADER, PACK_MAGIC, add_bytes, decode, digest
+
+# Above this the slower settings gain little, and so does zlib's 32 KB dictionary.
+_SMALL = 200_000
+# bsdiff needs 17 bytes of memory for each byte of the base.
+_BSDIFF_LIMIT = 40_000_000
+_BSDIFF_ALWAYS_QUICK = 30_000
+_NEGATED = bytes(-value % 256 for value in range(256))
+
+
+@dataclass(frozen=True)
+class Encoded:
+    """One file, ready for a pack."""
+
+    hash: str
+    encoding: str
+    body: bytes
+    """For `xz` the file itself, as a pack compresses those together."""
+    base: str = ""
+    cost: int = 0
+    """Its bytes when compressed alone."""
+
+
+def _compress(data: bytes) -> bytes:
+    # A dictionary larger than the data only costs time. LZMA2 records the other settings in the stream,
+    # so the loader need not know which won.
+    fitted = LZMA_FILTER | {"dict_size": min(LZMA_FILTER["dict_size"], max(4096, len(data)))}
+    trials = [{"preset": 9 | lzma.PRESET_EXTREME, "pb": 0, "lc": lc} for lc in (1, 2, 3)]
+    settings = trials if len(data) < _SMALL else [{"preset": 6}]
+    return min((lzma.compress(data, lzma.FORMAT_RAW, filters=[fitted | each]) for each in settings), key=len)
+
+
+def _zlib(base: bytes, data: bytes) -> bytes:
+    stream = zlib.compressobj(9, zlib.DEFLATED, -15, 9, zdict=base)
+    return stream.compress(data) + stream.flush()
+
+
+def _xz_diff(base: bytes, data: bytes) -> bytes:
+    return _compress(b"".join(add_bytes(base.translate(_NEGATED), data)))
+
+
+@contextlib.contextmanager
+def _bsdiff(base: bytes, data: bytes) -> Iterator[Callable[[float], bytes | None]]:
+    """Start bsdiff, and yield a function that waits up to a given number of seconds for the patch.
+
+    It takes hours on a few megabytes that repeat themselves, so it runs in a process that can be stopped.
+    """
+    size = max(len(base), len(data))
+    if not base or size > _BSDIFF_LIMIT:
+        yield lambda seconds: None
+    elif size < _BSDIFF_ALWAYS_QUICK:
+        yield lambda seconds: bsdiff4.diff(base, data)
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            old, new, patch = paths = [Path(folder, name) for name in ("old", "new", "patch")]
+            old.write_bytes(base)
+            new.write_bytes(data)
+            code = "import bsdiff4, sys; bsdiff4.file_diff(*sys.argv[1:])"
+            with subprocess.Popen([sys.executable, "-P", "-c", code, *paths]) as child:
+
+                def wait(seconds: float) -> bytes | None:
+                    with contextlib.suppress(subprocess.TimeoutExpired):
+                        return patch.read_bytes() if child.wait(seconds) == 0 else None
+                    return None
+
+                try:
+                    yield wait
+                finally:
+                    child.kill()
+
+
+def encodings(data: bytes, base: bytes) -> list[Encoded]:
+    """Every way that was found to give `data` to a board that has `base`."""
+    key, base_key = digest(data), digest(base)
+    deltas: dict[str, bytes | None] = {}
+    with _bsdiff(base, data) as bsdiff:
+        whole = Encoded(key, "xz", data, cost=len(_compress(data)))
+        if base and len(data) < _SMALL:
+            deltas["zlib"] = _zlib(base, data)
+        if base and len(base) == len(data):
+            deltas["xz-diff"] = _xz_diff(base, data)
+        # The more bytes it could save, the longer it is worth waiting for.
+        at_stake = min([whole.cost, *(len(body) for body in deltas.values() if body)])
+        deltas["bsdiff4"] = bsdiff(min(120, 2 + at_stake / 10_000))
+    # Naming the base costs bytes too.
+    naming = len(base_key) // 2
+    return [
+        whole,
+        *(Encoded(key, n, body, base_key, len(body) + naming) for n, body in deltas.items() if body),
+    ]
+
+
+def encode(data: bytes, base: bytes = b"") -> Encoded:
+    """The smallest encoding that the board's own decoder turns back into `data`."""
+    found = sorted(encodings(data, base), key=lambda each: each.cost)
+    return next(each for each in found if decode(each.encoding, each.body, base) == data)
+
+
+def make_pack(files: list[Encoded]) -> bytes:
+    whole = [file for file in files if not file.base]
+    deltas = [file for file in files if file.base]
+    entries = [[file.hash, len(file.body), file.encoding, file.base] for file in whole + deltas]
+    index = json.dumps(entries, separators=(",", ":")).encode()
+    solid = _compress(b"".join([index, *(file.body for file in whole)]))
+    return b"".join([PACK_HEADER.pack(PACK_MAGIC, len(index)), solid, *(file.body for file in deltas)])

@@ -1,0 +1,166 @@
+"""Work out the fewest bytes that give one satellite one release."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from upmass.builder import Release, capture_script, loader
+from upmass.core.board import GPU_PAYLOAD
+from upmass.core.errors import InputError
+from upmass.operations.uplink import names
+from upmass.operations.uplink.inventory import Inventory
+from upmass.operations.uplink.pack import Encoded, encode, make_pack
+from upmass.tasking import MAX_UPLOAD_BYTES, UPLINK_BYTES_PER_DAY
+from upmass_onboard.loader import digest
+
+LONG_UPLINK_DAYS = 7
+
+
+@dataclass(frozen=True)
+class FileSent:
+    """One file of a release, and what it costs to send.
+
+    Attributes:
+        path: Its path in the job's folder on board.
+        size: Its bytes on board.
+        encoding: `xz`, `zlib`, `bsdiff4`, `xz-diff`, `zip` or `plain`; or, if nothing needs sending,
+            `on board` or `queued`.
+        sent: Its share of the bytes of the upload that carries it.
+    """
+
+    path: str
+    size: int
+    encoding: str
+    sent: int
+
+
+@dataclass(frozen=True)
+class NewUpload:
+    """A file that is about to be uploaded: a pack, the loader or the capture script."""
+
+    payload: str
+    name: str
+    data: bytes
+    provides: dict[str, str]
+    """For a pack: the hash of each file in it, and the hash of the base that it needs, or ""."""
+
+
+@dataclass
+class UploadPlan:
+    """What to upload to one satellite, and the names of the uploads that its windows will use."""
+
+    new: list[NewUpload] = field(default_factory=list)
+    files: list[FileSent] = field(default_factory=list)
+    loader: str = ""
+    capture_script: str = ""
+    packs: list[str] = field(default_factory=list)
+    """The packs that a run of this release depends on and may find missing."""
+
+    @property
+    def size(self) -> int:
+        return sum(len(upload.data) for upload in self.new)
+
+    def without_uploads(self) -> "UploadPlan":
+        """This plan with nothing left to send, for a satellite that turns out to have every file."""
+        files = [replace(file, encoding="on board", sent=0) if file.sent else file for file in self.files]
+        return replace(self, new=[], files=files)
+
+
+class Packer:
+    """Plans the uploads of one release. Satellites that lack the same files share the compressing."""
+
+    def __init__(self, release: Release, read_copy: Callable[[str], bytes | None] = lambda key: None) -> None:
+        self.release = release
+        self._read_copy = read_copy
+        self._lock = threading.Lock()
+        self._encoded: dict[tuple[str, str], Encoded] = {}
+        self._packs: dict[tuple[Encoded, ...], bytes] = {}
+
+    def plan(
+        self, inventory: Inventory | None, *, capture: bool, loader_hash: str | None = None
+    ) -> UploadPlan:
+        """No inventory means a new satellite. `loader_hash` names an older loader to use if it is there."""
+        upload_plan = UploadPlan(packs=inventory.packs_for(self.release) if inventory else [])
+        older = inventory and loader_hash and inventory.program(GPU_PAYLOAD, loader_hash)
+        upload_plan.loader = older or self._program(
+            upload_plan, inventory, GPU_PAYLOAD, "loader", loader(), "pyz"
+        )
+        if capture and (sensor := self.release.plan.capture):
+            script = capture_script()
+            upload_plan.capture_script = self._program(
+                upload_plan, inventory, sensor.payload, "capture", script, "sh"
+            )
+
+        # The runtime gets a pack of its own, so that another job's deploy can recognise it by its label.
+        runtime = {key for path, key in self.release.hashes.items() if path.startswith("lib/")}
+        with self._lock:
+            self._pack(upload_plan, inventory, names.runtime_label(runtime), runtime)
+            self._pack(upload_plan, inventory, self.release.id, self.release.blobs.keys() - runtime)
+        return upload_plan
+
+    def _program(
+        self,
+        upload_plan: UploadPlan,
+        inventory: Inventory | None,
+        payload: str,
+        label: str,
+        data: bytes,
+        kind: str,
+    ) -> str:
+        if inventory and (name := inventory.program(payload, digest(data))):
+            encoding, sent = "queued" if inventory.pending([name]) else "on board", 0
+        else:
+            name = names.next_name(label, data, kind, inventory.taken if inventory else ())
+            upload_plan.new.append(NewUpload(payload, name, data, {}))
+            encoding, sent = "zip" if kind == "pyz" else "plain", len(data)
+        upload_plan.files.append(FileSent(f"({label})", len(data), encoding, sent))
+        return name
+
+    def _pack(self, upload_plan: UploadPlan, inventory: Inventory | None, label: str, keys: set[str]) -> None:
+        blobs = {key: blob for key, blob in self.release.blobs.items() if key in keys}
+        # Files of a kind side by side compress best.
+        lacking = [key for key in blobs if not inventory or key not in inventory.expected]
+        lacking.sort(key=lambda key: blobs[key][0].rpartition(".")[2])
+        files = {key: self._encode(key, inventory) for key in lacking}
+        pack = b""
+        if files:
+            contents = tuple(files.values())
+            pack = self._packs[contents] = self._packs.get(contents) or make_pack(list(contents))
+            if len(pack) > MAX_UPLOAD_BYTES:
+                largest = blobs[max(contents, key=lambda file: file.cost).hash][0].partition("/")[2]
+                raise InputError(
+                    f"The job packs to {len(pack):,} bytes ({len(pack) / UPLINK_BYTES_PER_DAY:.0f} days of"
+                    f" uplink), and the service takes {MAX_UPLOAD_BYTES:,} (10 MB) at most.",
+                    f"Make it smaller; {largest} costs the most. Spire can load large files before launch.",
+                )
+            name = names.next_name(label, pack, "pack", inventory.taken if inventory else ())
+            provides = {file.hash: file.base for file in contents}
+            upload_plan.new.append(NewUpload(GPU_PAYLOAD, name, pack, provides))
+            upload_plan.packs.append(name)
+        cost = sum(file.cost for file in files.values())
+        for key, (path, data) in blobs.items():
+            if file := files.get(key):
+                encoding, sent = file.encoding, round(len(pack) * file.cost / cost)
+            else:
+                encoding, sent = "on board" if inventory and key in inventory.on_board else "queued", 0
+            upload_plan.files.append(FileSent(path.partition("/")[2] or path, len(data), encoding, sent))
+
+    def _encode(self, key: str, inventory: Inventory | None) -> Encoded:
+        path, data = self.release.blobs[key]
+        bases = inventory.bases_for(path, self.release.job) if inventory else ()
+        base = next(filter(None, map(self._read_copy, bases)), b"")
+        pair = (key, digest(base))
+        if pair not in self._encoded:
+            self._encoded[pair] = encode(data, base)
+        return self._encoded[pair]
+
+
+def refuse_long_uplink(upload_plan: UploadPlan) -> None:
+    days = upload_plan.size / UPLINK_BYTES_PER_DAY
+    if days > LONG_UPLINK_DAYS:
+        largest = max(upload_plan.files, key=lambda file: file.sent)
+        raise InputError(
+            f"The uplink would take {days:.1f} days: {upload_plan.size:,} bytes at"
+            f" {UPLINK_BYTES_PER_DAY:,} a day, {largest.sent:,} of them for {largest.path}.",
+            f"Make the job smaller, or accept more than {LONG_UPLINK_DAYS} days with --accept-long-uplink.",
+        )

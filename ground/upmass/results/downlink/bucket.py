@@ -1,0 +1,199 @@
+"""The bucket: list it, read it, and say in plain words why either failed."""
+
+import re
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from upmass.core import ids
+from upmass.core.errors import InputError, OutageError, ServiceError, UpmassError
+from upmass.core.settings import Settings
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+    from upmass.results.downlink.links import Links
+
+CONNECTIONS = 32
+ATTEMPTS = 3
+
+_ADDRESS = re.compile(r"(?i:s3)://([\w.-]+)(?:/(.*))?")
+_DATED = re.compile(r"\d{4}/\d\d/\d\d/")
+_ADDRESS_HINT = "Set UPMASS_DOWNLINK to s3://bucket/prefix, the part before /<satellite>/downlink/."
+_CREDENTIALS_HINT = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for the bucket's owner."
+_BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
+
+
+class ObjectRefused(ServiceError):
+    """S3 refused one object; the others may still be readable."""
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One object. `path` is the part of its key after `downlink/`."""
+
+    key: str
+    path: str
+    size: int
+    modified: datetime
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def delivered(self) -> datetime:
+        return ids.delivery_time(self.name) or self.modified
+
+
+class Bucket:
+    def __init__(self, settings: Settings, timeout: float) -> None:
+        if not settings.downlink:
+            raise InputError("No downlink bucket is set.", _ADDRESS_HINT)
+        address = _ADDRESS.fullmatch(settings.downlink.strip())
+        if not address:
+            raise InputError("The downlink setting is not an s3:// address.", _ADDRESS_HINT)
+        self.name = address[1]
+        self.prefix = f"{(address[2] or '').strip('/')}/".lstrip("/")
+        self._options: dict[str, Any] = dict(settings.s3_options)
+        self._timeout = timeout
+        self._made: S3Client | None = None
+        self._links: Links | None = None
+        self._making = threading.Lock()
+
+    def __str__(self) -> str:
+        return f"s3://{self.name}/{self.prefix}"
+
+    def folders(self) -> list[str]:
+        """The names directly under the prefix."""
+        with self._explained():
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self.name, Prefix=self.prefix, Delimiter="/"
+            )
+            found = [item["Prefix"] for page in pages for item in page.get("CommonPrefixes", [])]
+        return sorted(filter(None, (prefix[len(self.prefix) : -1] for prefix in found)))
+
+    def deliveries(self, satellite: str, since: datetime | None = None) -> Iterator[Delivery]:
+        """A satellite's files in key order. `since` only lets a long listing jump over old days."""
+        prefix = f"{self.prefix}{satellite}/downlink/"
+        first_day = f"{since.astimezone(UTC):%Y/%m/%d}" if since else ""
+        position: dict[str, Any] = {}
+        while True:
+            with self._explained():
+                page = self._client.list_objects_v2(Bucket=self.name, Prefix=prefix, **position)
+            path = ""
+            for item in page.get("Contents", []):
+                path = item["Key"][len(prefix) :]
+                if path and not path.endswith("/"):
+                    yield Delivery(item["Key"], path, item["Size"], item["LastModified"])
+            if not page.get("IsTruncated"):
+                return
+            if _DATED.match(path) and path < first_day:
+                position = {"StartAfter": prefix + first_day}
+            else:
+                position = {"ContinuationToken": page["NextContinuationToken"]}
+
+    def download(self, key: str, file: BinaryIO) -> None:
+        """Write the whole object to `file`, or raise."""
+        from botocore.exceptions import BotoCoreError
+
+        with self._explained(key):
+            for attempts_left in reversed(range(ATTEMPTS)):
+                body = self.links.open(key) or self._client.get_object(Bucket=self.name, Key=key)["Body"]
+                try:
+                    file.writelines(body.iter_chunks(1 << 18))
+                    return
+                except BotoCoreError as error:  # boto3 retries a request, but not a body that breaks off
+                    if not attempts_left:
+                        raise ObjectRefused(
+                            f"The download of {key!a} was cut off {ATTEMPTS} times.",
+                            "Pull again: what came down whole is kept.",
+                        ) from error
+                    file.seek(0)
+                    file.truncate()
+                finally:
+                    body.close()
+
+    @property
+    def links(self) -> "Links":
+        from upmass.results.downlink.links import Links
+
+        client = self._client
+        with self._making:
+            if self._links is None:
+                credentials = self._session.get_credentials()
+                assert credentials  # the listing was signed with them
+                self._links = Links(client, credentials, self.name, self._timeout, CONNECTIONS)
+            return self._links
+
+    @property
+    def _client(self) -> "S3Client":
+        with self._making:
+            if self._made is None:
+                import boto3
+                from botocore.config import Config
+
+                config = Config(
+                    connect_timeout=self._timeout / 2,
+                    read_timeout=self._timeout,
+                    retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
+                    max_pool_connections=CONNECTIONS + 1,
+                    signature_version="s3v4",
+                )
+                try:
+                    keys = {name: value for name, value in self._options.items() if name.startswith("aws_")}
+                    self._session = boto3.Session(**keys)
+                    self._made = self._session.client("s3", config=config, **self._options)
+                except (ValueError, TypeError) as error:
+                    raise InputError(
+                        f"The S3 settings are wrong: {error}.", "Check AWS_ENDPOINT_URL and the region."
+                    ) from error
+            return self._made
+
+    @contextmanager
+    def _explained(self, key: str | None = None) -> Iterator[None]:
+        from botocore import exceptions as boto
+
+        try:
+            yield
+        except (boto.NoCredentialsError, boto.PartialCredentialsError) as error:
+            raise InputError(f"No AWS credentials were found for {self}.", _CREDENTIALS_HINT) from error
+        except boto.ClientError as error:
+            raise self._refusal(error.response.get("Error", {}).get("Code", ""), key) from error
+        except (boto.ConnectionError, boto.HTTPClientError) as error:
+            # Not boto3's text: it quotes the URL, and the satellite in it may be a misplaced token.
+            raise OutageError(
+                f"S3 is out of reach at {self._client.meta.endpoint_url} ({type(error).__name__}).",
+                "Check the network and AWS_ENDPOINT_URL, then try again.",
+            ) from error
+        except boto.BotoCoreError as error:
+            raise InputError(f"The AWS settings cannot be used: {error}", _CREDENTIALS_HINT) from error
+
+    def _refusal(self, code: str, key: str | None) -> UpmassError:
+        if code in _BAD_CREDENTIALS:
+            return ServiceError(f"S3 does not accept the AWS credentials ({code}).", _CREDENTIALS_HINT)
+        if code in ("NoSuchBucket", "InvalidBucketName"):
+            return ServiceError(f"The bucket {self.name} does not exist.", _ADDRESS_HINT)
+        if code in ("AccessDenied", "AllAccessDisabled", "403"):
+            if key:
+                return ObjectRefused(
+                    f"Access denied: these AWS credentials may not read {key!a}.",
+                    "Give them s3:GetObject, and check that the bucket's owner owns what Spire writes to it.",
+                )
+            return ServiceError(
+                f"Access denied: these AWS credentials may not list {self}.",
+                "Give them s3:ListBucket and s3:GetObject, or choose others with AWS_PROFILE.",
+            )
+        if key and code in ("NoSuchKey", "InvalidObjectState"):
+            return ObjectRefused(
+                f"{key!a} is listed, but has been deleted or archived.", "Restore it in S3, then pull again."
+            )
+        passing = (
+            code in ("SlowDown", "InternalError", "ServiceUnavailable", "RequestTimeout") or code[:1] == "5"
+        )
+        return (OutageError if passing else ServiceError)(
+            f"S3 answered {code[:60]!a} for {self}.", "Check the bucket's region, or try again later."
+        )

@@ -1,0 +1,150 @@
+"""Find a run's files in a folder, with or without S3's stamps, and check them against the result."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from upmass.core import ids
+from upmass.core.errors import InputError
+from upmass.results.report import File
+
+MAX_FILES = 200_000
+REFERENCES = ".references.json"
+
+_DAY = re.compile(r"\d{4}/\d\d/\d\d")
+
+
+class Listed(BaseModel):
+    """A file as the result lists it."""
+
+    name: str
+    bytes: int
+    sha256: str
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {error.filename or path}: {error.strerror}.",
+            "Name a log, a result file, or a folder that holds a run's files.",
+        ) from error
+
+
+def check_size(path: Path, limit: int, what: str) -> None:
+    found = path.stat()
+    if not stat.S_ISREG(found.st_mode):
+        raise InputError(f"{path} is not a plain file.", f"Save the {what} to a file, and name that.")
+    if found.st_size > limit:
+        raise InputError(
+            f"{path} has {found.st_size:,} bytes; the limit for a {what} is {limit:,}.",
+            "Check that it is the right file. Of a log, review the end: `tail -c 100M LOG > end.log`.",
+        )
+
+
+def files_in(path: Path) -> list[Path]:
+    """The files in a folder at any depth, or around a file, the latest delivered last."""
+    if path.is_dir():
+        found = _walk(path)
+    elif _DAY.fullmatch("/".join(path.absolute().parts[-4:-1])):
+        found = _walk(path.absolute().parents[3])  # a run's files may come down on different days
+    else:
+        found = [file for file in path.parent.glob("*") if file.is_file()] if path.exists() else []
+    wanted = (file for file in found if not file.name.startswith("."))
+    return sorted(wanted, key=lambda file: (_delivered(file), file))
+
+
+def _walk(folder: Path) -> list[Path]:
+    found: list[Path] = []
+    for parent, folders, files in os.walk(folder):
+        folders[:] = [name for name in folders if not name.startswith(".")]
+        found += (Path(parent, name) for name in files)
+        if len(found) > MAX_FILES:
+            raise InputError(f"{folder} holds over {MAX_FILES:,} files.", "Name a folder nearer to the run.")
+    return [file for file in found if file.is_file()]
+
+
+def _delivered(file: Path) -> float:
+    time = ids.delivery_time(file.name)
+    return time.timestamp() if time else 0
+
+
+class RunFiles:
+    """The files of one run. A file that was delivered twice has two copies."""
+
+    def __init__(self, files: list[Path], run_id: str) -> None:
+        self.run_id = run_id
+        self._copies: dict[str, list[Path]] = {}
+        for file in files:
+            if ids.belongs_to(file.name, run_id):
+                self._copies.setdefault(ids.unstamped(file.name), []).append(file)
+
+    def __bool__(self) -> bool:
+        return bool(self._copies)
+
+    def copies(self, suffix: str) -> list[Path]:
+        return self._copies.get(self.run_id + suffix, [])
+
+    def fullest(self, suffix: str) -> Path | None:
+        """A log only grows, so its largest copy says most."""
+        return max(reversed(self.copies(suffix)), key=lambda file: file.stat().st_size, default=None)
+
+    def check(self, listed: list[Listed]) -> list[File]:
+        """The state of each listed file, then whatever else came down for the run."""
+        others = dict(self._copies)
+        for suffix in (ids.RESULT, REFERENCES):
+            others.pop(self.run_id + suffix, None)
+        checked = []
+        for item in listed:
+            # A job may put a time in an output's own name, which reads as an appended stamp.
+            keys = {item.name, ids.unstamped(item.name)}
+            copies = [
+                file for key in keys for file in self._copies.get(key, []) if item.name in (key, file.name)
+            ]
+            for key in keys:
+                others.pop(key, None)
+            checked.append(_check(item, copies))
+        return checked + [
+            File(name=name, state="unchecked", bytes=copies[-1].stat().st_size, path=copies[-1])
+            for name, copies in others.items()
+            if not name.endswith(ids.TEMPORARY)
+        ]
+
+
+def _check(item: Listed, copies: list[Path]) -> File:
+    for copy in copies:
+        if copy.stat().st_size == item.bytes and _sha256(copy) == item.sha256:
+            return File(name=item.name, state="whole", bytes=item.bytes, path=copy)
+    if copies:
+        return File(name=item.name, state="damaged", bytes=item.bytes, path=copies[-1])
+    return File(name=item.name, state="on_its_way", bytes=item.bytes)
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def find_log(path: Path | str, run_id: str) -> Path | None:
+    """The run's log under `path`; until that is down, its capture window's log."""
+    with reading(Path(path)):
+        files = RunFiles(files_in(Path(path)), run_id)
+        return files.fullest(ids.LOG) or files.fullest(ids.CAPTURE_LOG)
+
+
+def write_text(path: Path, text: str) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8", errors="replace", newline="")
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror}.", "Name a file that you can write."
+        ) from error

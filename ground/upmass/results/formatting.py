@@ -1,0 +1,91 @@
+"""The words and number formats that the terminal and the page share."""
+
+from datetime import UTC, datetime
+
+from upmass.core.text import clipped
+from upmass.results.report import Device, Report, Step, Value
+
+FILE_STATES = {
+    "whole": "whole",
+    "on_its_way": "on its way",
+    "damaged": "damaged",
+    "unchecked": "here, with no hash to check",
+}
+_HEADINGS = {"gb_s": "GB/s"}
+
+
+def subject(report: Report) -> str:
+    """What was reviewed."""
+    name = report.run_id or (report.log.name if report.log else "")
+    if report.rehearsal:
+        return f"rehearsal of {name}, on the ground"
+    return f"{name} on {report.satellite_id}" if report.satellite_id else name
+
+
+def facts(report: Report) -> list[tuple[str, str]]:
+    found = [("Device", _device(device)) for device in report.devices]
+    if report.engine == "cpu":
+        found.append(("Kernels", "ran on the CPU stand-in, so there are no GPU times"))
+    elif report.engine == "cuda":
+        found.append(
+            ("Kernels", "ran on the rehearsing machine's GPU" if report.rehearsal else "ran on the GPU")
+        )
+    if report.nvcc_release:
+        found.append(("nvcc", f"release {report.nvcc_release}"))
+    if report.samples:
+        outcomes = dict.fromkeys(f"{sample.name} {sample.verdict}" for sample in report.samples)
+        found.append(("Samples", ", ".join(outcomes)))
+    if report.seconds is not None and report.window_seconds:
+        found.append(("Window", f"{seconds(report.seconds)} used of {report.window_seconds:g} s"))
+    for label, values in (("Parameters", report.parameters), ("Input", report.input)):
+        if values:
+            found.append((label, ", ".join(f"{name}={cell(value)}" for name, value in values.items())))
+    return found
+
+
+def _device(device: Device) -> str:
+    parts = [
+        device.name,
+        device.compute_capability and f"compute {device.compute_capability}",
+        device.memory_mib and f"{device.memory_mib:,} MiB",
+        device.multiprocessors and f"{device.multiprocessors} SM",
+        device.cuda_cores and f"{device.cuda_cores:,} cores",
+    ]
+    return ", ".join(str(part) for part in parts if part)
+
+
+def remark(step: Step) -> str:
+    if step.reason:
+        return step.reason
+    if step.exit_code:
+        return f"signal {-step.exit_code}" if step.exit_code < 0 else f"exit status {step.exit_code}"
+    return {"not_run": "the run stopped before it", "interrupted": "cut off here"}.get(step.status, "")
+
+
+def heading(column: str) -> str:
+    return _HEADINGS.get(column, column)
+
+
+def cell(value: Value) -> str:
+    if value is None:
+        return "-"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return f"{value:,}"
+    if isinstance(value, float):
+        return f"{value:,.1f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"
+    return clipped(value, 200)
+
+
+def numeric_columns(columns: list[str], rows: list[list[Value]]) -> list[bool]:
+    """Which to align to the right."""
+    return [not all(isinstance(row[at], str | bool) for row in rows) for at in range(len(columns))]
+
+
+def seconds(value: float | None) -> str:
+    return "" if value is None else f"{value:.2f} s" if value < 10 else f"{value:.1f} s"
+
+
+def utc(time: datetime) -> str:
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"

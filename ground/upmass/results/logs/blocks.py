@@ -1,0 +1,48 @@
+"""A log as blocks of clean lines, so that memory does not grow with its size or a line's length."""
+
+import re
+from collections.abc import Iterator
+from typing import BinaryIO
+
+from upmass.core.text import ESCAPE_SEQUENCE
+
+BLOCK_BYTES = 1 << 16
+# Where a line must be cut, this much is read twice, so that no message is lost in the cut.
+_OVERLAP = 512
+
+_ESCAPES = re.compile(ESCAPE_SEQUENCE.encode())
+_CONTROLS = bytes([*range(9), 11, 12, *range(14, 32), 127])
+
+
+def blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
+    """The next `size` bytes. A block ends with a line, unless that line is longer than a block."""
+    held = b""
+    while size > 0 and (data := file.read(min(BLOCK_BYTES, size))):
+        size -= len(data)
+        data = held + data
+        # A carriage return in the last place may be half of CRLF.
+        end = len(data) if size == 0 else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
+        if end:
+            held = data[end:]
+            yield clean(data[:end])
+        else:
+            held = data[-_OVERLAP:]
+            yield clean(data)
+    if held:
+        yield clean(held)
+
+
+def clean(data: bytes) -> bytes:
+    """Valid UTF-8 with plain line ends, and no colour codes, byte-order mark or stray bytes."""
+    data = data.replace(b"\0", b"")
+    # A log uses a few codes again and again, and `replace` is several times as fast as `sub`.
+    for _ in range(8):
+        if b"\x1b" not in data or not (code := _ESCAPES.search(data)):
+            break
+        data = data.replace(code[0], b"")
+    else:
+        data = _ESCAPES.sub(b"", data)
+    if not data.isascii():
+        data = data.decode(errors="ignore").replace("\ufeff", "").replace("\xa0", " ").encode()
+    data = data.translate(None, _CONTROLS)
+    return data.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in data else data

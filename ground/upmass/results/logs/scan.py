@@ -1,0 +1,191 @@
+"""One pass over a log. RE2 tries every pattern at once, in linear time, on a block and then on its lines."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import compress, count, filterfalse
+from pathlib import Path
+
+import re2
+
+from upmass.core.text import clipped
+from upmass.results.files import check_size
+from upmass.results.logs.blocks import blocks
+from upmass.results.logs.failures import FAILURES
+from upmass.results.logs.harmless import HARMLESS
+from upmass.results.logs.part import Part
+from upmass.results.logs.patterns import Failure
+from upmass.results.logs.samples import DETAILS, OPENERS, SampleReader
+from upmass.results.report import Line
+
+MAX_LOG_BYTES = 1_000_000_000
+LINE_CHARACTERS = 600
+EVIDENCE_LINES = 6
+CONTEXT_LINES = 4
+HEAD_LINES = 300
+TAIL_LINES = 300
+
+_RULES = [*OPENERS, *DETAILS]
+# Numbers in the set of patterns: the samples' rules, then the failures.
+_OPENERS = frozenset(range(len(OPENERS)))
+_DETAILS = frozenset(range(len(OPENERS), len(_RULES)))
+_FAILURES = dict(enumerate(FAILURES, len(_RULES)))
+
+Matcher = Callable[[bytes], list[int] | None]  # the numbers of the patterns that match
+
+
+def _any_of(patterns: Sequence[str]) -> str:
+    return "(?im)" + "|".join(f"(?:{pattern})" for pattern in patterns)
+
+
+def _compiled(patterns: list[str]) -> Matcher:
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1  # bytes: far fewer states than UTF-8 needs
+    options.max_mem = 32 << 20
+    options.never_nl = True
+    together = re2.Set.SearchSet(options)
+    for pattern in patterns:
+        together.Add(pattern)
+    together.Compile()
+    match: Matcher = together.Match
+    return match
+
+
+@cache
+def _matchers() -> tuple[Matcher, Matcher]:
+    """For the lines of interest, and for the harmless ones."""
+    rules = ["(?m)" + pattern.pattern for pattern, _ in _RULES]
+    failures = [_any_of(failure.patterns) for failure in FAILURES]
+    return _compiled(rules + failures), _compiled([_any_of(HARMLESS)])
+
+
+class Scan:
+    """What a log holds. `parts` are in order of their first byte, and the first starts at 0."""
+
+    def __init__(self, path: Path, parts: Sequence[Part]) -> None:
+        check_size(path, MAX_LOG_BYTES, "log")
+        self.reader = SampleReader()
+        self._kept: dict[int, str] = {}
+        self._number = 1  # of the line that the next block starts in
+        recent: deque[tuple[int, bytes]] = deque(maxlen=2)
+        ends = [*(part.start for part in parts[1:]), path.stat().st_size]
+        with path.open("rb") as file:
+            for part, end in zip(parts, ends, strict=True):
+                self._part = part
+                self._sought = set(_FAILURES) if part.searched else set()
+                first = self._number
+                for block in blocks(file, end - part.start):
+                    self._read(block)
+                    recent.append((self._number, block))
+                    self._number += block.count(b"\n")
+                self.reader.close()
+                self.tail = _last_lines(recent)
+                part.last_lines = [line for line in self.tail if line.number >= first]
+                self._kept.update((line.number, line.text) for line in part.last_lines[-CONTEXT_LINES * 2 :])
+        self._kept.update((line.number, line.text) for line in self.tail)
+
+    def excerpt(self) -> list[Line]:
+        return [Line(number=number, text=text) for number, text in sorted(self._kept.items())]
+
+    def _read(self, block: bytes) -> None:
+        if self._number <= HEAD_LINES and block:
+            self._keep(block.removesuffix(b"\n").split(b"\n", HEAD_LINES), 0, HEAD_LINES + 1 - self._number)
+        match, is_harmless = _matchers()
+        hits = set(match(block) or ())
+        in_sample = self.reader.run or hits & _OPENERS
+        wanted = hits & (self._sought | _OPENERS | (_DETAILS if in_sample else frozenset()))
+        if not wanted:
+            return
+        lines = block.removesuffix(b"\n").split(b"\n")
+        meanings = {
+            line: _meaning(line, found)
+            for line in filterfalse(is_harmless, set(lines))
+            if (found := match(line)) and not wanted.isdisjoint(found)
+        }
+        reader, by_line = self.reader, list(map(meanings.get, lines))
+        for index, (rule, groups, failure) in zip(
+            compress(count(), by_line), filter(None, by_line), strict=True
+        ):
+            if rule is not None and (reader.run or rule in _OPENERS):
+                _RULES[rule][1](reader, *groups)
+            if failure and failure in self._sought and not _ignored_by_make(lines, index):
+                self._record(failure, lines, index)
+
+    def _record(self, number: int, lines: list[bytes], index: int) -> None:
+        failure = _FAILURES[number]
+        self.reader.saw_error()
+        evidence = self._part.evidence.setdefault(failure, [])
+        shown = _traceback(lines, index) if failure.kind == "python" else [index]
+        for at in shown:
+            if not evidence or evidence[-1].number < self._number + at:
+                line = Line(number=self._number + at, text=_around(failure, lines[at]))
+                evidence.append(line)
+                self._kept[line.number] = line.text
+        self._keep(lines, index - CONTEXT_LINES, index + CONTEXT_LINES + 1)
+        self._keep(lines, shown[-1] - CONTEXT_LINES * 5, shown[-1] + 1)
+        if len(evidence) >= EVIDENCE_LINES:
+            self._sought.remove(number)
+
+    def _keep(self, lines: list[bytes], start: int, end: int) -> None:
+        for index in range(max(start, 0), min(end, len(lines))):
+            self._kept.setdefault(self._number + index, _text(lines[index]))
+
+
+def failure_in(text: str) -> Failure | None:
+    """The kind of failure that a message from outside the log names."""
+    found = _matchers()[0](text.encode()) or []
+    return _FAILURES.get(min((number for number in found if number in _FAILURES), default=-1))
+
+
+def _meaning(line: bytes, found: list[int]) -> tuple[int | None, tuple[str, ...], int | None] | None:
+    """The sample's rule that reads this line, with its groups, and the failure that the line shows."""
+    failure = min(_FAILURES.keys() & found) if max(found) in _FAILURES else None
+    rule = min(found)
+    # `re` can be slow on a long line, and no sample prints one.
+    readable = rule < len(_RULES) and len(line) <= LINE_CHARACTERS
+    if readable and (parsed := _RULES[rule][0].search(line.decode())):
+        return rule, parsed.groups(), failure
+    return (None, (), failure) if failure else None
+
+
+def _ignored_by_make(lines: list[bytes], index: int) -> bool:
+    """Whether make says next that it ignores the command that printed this line."""
+    following = [line for line in lines[index + 1 : index + 3] if b": recipe for target " not in line]
+    return bool(following) and following[0].rstrip().endswith(b"(ignored)")
+
+
+def _traceback(lines: list[bytes], index: int) -> list[int]:
+    """Of a traceback that starts at `index`: the last frame in the job's own code, and the exception."""
+    if b"Traceback" not in lines[index]:
+        located = [at for at in range(max(index - 4, 0), index) if b'File "' in lines[at]]
+        return [*located[-1:], index]
+    depth = _indent(lines[index])
+    end = next((at for at in range(index + 1, len(lines)) if _indent(lines[at]) <= depth), len(lines) - 1)
+    frames = [at for at in range(index, end) if lines[at].lstrip().startswith(b'File "')]
+    own = [at for at in frames if b"/upmass_onboard/" not in lines[at] and b"/lib/python" not in lines[at]]
+    frame = (own or frames or [index])[-1]
+    return sorted({frame, min(frame + 1, end), end})
+
+
+def _indent(line: bytes) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _around(failure: Failure, line: bytes) -> str:
+    """A long line from shortly before the words that matter."""
+    found = len(line) > LINE_CHARACTERS and re2.search(_any_of(failure.patterns).encode(), line)
+    start = max(found.start() - 80, 0) if found else 0
+    return ("…" if start else "") + _text(line[start:])
+
+
+def _text(line: bytes) -> str:
+    return clipped(line[: LINE_CHARACTERS * 4 + 4].decode(errors="ignore").rstrip(), LINE_CHARACTERS)
+
+
+def _last_lines(recent: Sequence[tuple[int, bytes]]) -> list[Line]:
+    found: dict[int, bytes] = {}
+    for first, block in recent:
+        lines = block.removesuffix(b"\n").split(b"\n") if block else []
+        skipped = max(len(lines) - TAIL_LINES, 0)
+        found.update(enumerate(lines[skipped:], first + skipped))
+    return [Line(number=number, text=_text(found[number])) for number in sorted(found)[-TAIL_LINES:]]

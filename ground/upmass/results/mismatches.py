@@ -1,0 +1,35 @@
+"""The references that a rehearsal missed. They are compared on the ground, so the result cannot hold them."""
+
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ValidationError
+
+from upmass.results.files import REFERENCES, RunFiles, check_size, write_text
+from upmass.results.report import Cause, Report
+from upmass.results.result import MAX_RESULT_BYTES
+
+
+class _Saved(BaseModel):
+    format: Literal[1]
+    causes: list[Cause]
+
+
+def save_mismatches(folder: Path, run_id: str, causes: list[Cause]) -> None:
+    """Keep them beside the run's result, so that a later review agrees with the rehearsal."""
+    write_text(folder / (run_id + REFERENCES), _Saved(format=1, causes=causes).model_dump_json(indent=1))
+
+
+def apply_mismatches(report: Report, files: RunFiles) -> None:
+    for path in files.copies(REFERENCES)[-1:]:
+        check_size(path, MAX_RESULT_BYTES, "list of mismatches")
+        try:
+            causes = _Saved.model_validate_json(path.read_bytes()).causes
+        except ValidationError:
+            message = f"{path.name}, which lists the references that failed, is damaged or of a newer format."
+            causes = [Cause(kind="bad_result", message=message, hint="Rehearse again, or upgrade upmass.")]
+            if report.verdict == "pass":
+                report.verdict = "unknown"
+        if causes and report.verdict == "pass":
+            report.verdict = "fail"
+        report.causes += causes

@@ -1,0 +1,66 @@
+"""Downlinked images for the page. Each is decoded and encoded again, so only its pixels get there."""
+
+import base64
+import io
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+from upmass.results.report import File
+
+MAX_PICTURES = 48
+MAX_PIXELS = 30_000_000
+MAX_SIDE = 1024
+MAX_TOTAL_BYTES = 6_000_000
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
+_FORMATS = ["PNG", "JPEG", "PPM", "BMP", "GIF", "TIFF", "WEBP"]
+
+
+@dataclass(frozen=True)
+class Picture:
+    caption: str
+    source: str
+    small: bool = False
+
+
+def embedded(media_type: str, data: bytes) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+
+
+def pictures(files: list[File]) -> tuple[list[Picture], list[str]]:
+    """The images that can be shown, and the names of those that cannot."""
+    shown: list[Picture] = []
+    left_out = []
+    for file in files:
+        if file.path and file.state != "damaged" and file.name.lower().endswith(_SUFFIXES):
+            room = len(shown) < MAX_PICTURES and sum(len(one.source) for one in shown) < MAX_TOTAL_BYTES
+            if room and (picture := _picture(file.name, file.path)):
+                shown.append(picture)
+            else:
+                left_out.append(file.name)
+    return shown, left_out
+
+
+def _picture(name: str, path: Path) -> Picture | None:
+    from PIL import Image
+
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
+            width, height = opened.size
+            if width * height > MAX_PIXELS:
+                return None
+            if opened.mode.startswith(("I", "F")):  # more than 8 bits: stretch, where convert would clip
+                deep = opened.convert("F")
+                scale = 255 / (max(deep.getextrema()) or 1)  # type: ignore[operator]
+                image = deep.point(lambda value: value * scale).convert("L")
+            else:
+                image = opened.convert("L" if opened.mode in ("1", "L") else "RGB")
+    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+        return None
+    image.thumbnail((MAX_SIDE, MAX_SIDE))
+    kind = "png" if width * height <= 512 * 512 else "jpeg"
+    data = io.BytesIO()
+    image.save(data, kind, quality=88)
+    caption = f"{name}, {width} x {height}"
+    return Picture(caption, embedded(f"image/{kind}", data.getvalue()), small=max(width, height) < 256)

@@ -1,0 +1,240 @@
+"""Compares a job's output with the reference that it should match."""
+
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageSequence
+
+from upmass.core.errors import InputError
+
+__all__ = ["compare"]
+
+# A number stands alone, but for a unit after a fraction: `sm_53`, `12ab` and `1.2.3` are words.
+TOKEN = re.compile(
+    r"""(?P<number>[-+]?(?:
+        (?:\d+\.\d+|\.\d+)(?:e[-+]?\d+)?(?!\.?\d)
+        | (?:\d+(?:\.?e[-+]?\d+)?|nan|inf|infinity)(?!\w|\.\d)
+    )) | \w+(?:\.\w+)* | \S""",
+    re.VERBOSE | re.IGNORECASE,
+)
+UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, RecursionError, csv.Error)
+
+Number = int | float
+
+
+def compare(output: Path, reference: Path, tolerance: float) -> str | None:
+    """None if the files match, else a sentence on where and by how much they differ.
+
+    The reference's suffix decides how both are read. A number a matches the reference's b when
+    |a - b| <= tolerance * max(1, |b|). NaN matches only NaN.
+    """
+    kind, read, difference = _format(reference.suffix.lower())
+    try:
+        wanted = read(reference)
+    except UNREADABLE as error:
+        raise InputError(
+            f"Cannot read the reference {reference} as {kind}: {_reason(error)}.",
+            "Replace it with a good output of the job.",
+        ) from None
+    try:
+        found = read(output)
+    except UNREADABLE as error:
+        return f"The output cannot be read as {kind}: {_reason(error)}."
+    return difference(found, wanted, tolerance)
+
+
+def _format(suffix: str) -> tuple[str, Callable[[Path], Any], Callable[[Any, Any, float], str | None]]:
+    match suffix:
+        case ".npy":
+            return "an array", _read_array, _array_difference
+        case (
+            ".png" | ".pgm" | ".ppm" | ".pbm" | ".pnm" | ".bmp" | ".gif" | ".jpg" | ".jpeg" | ".tif" | ".tiff"
+        ):
+            return "an image", _read_frames, _image_difference
+        case ".json":
+            return "JSON", _read_json, _json_difference
+        case ".csv":
+            return "CSV", _read_rows, _table_difference
+        case ".txt" | ".log" | ".out" | ".md" | ".tsv" | ".jsonl":
+            return "text", _read_text, _text_difference
+    return "a file", Path.read_bytes, _byte_difference
+
+
+def _reason(error: BaseException) -> str:
+    return (getattr(error, "strerror", None) or str(error)).rstrip(".")
+
+
+def _read_array(path: Path) -> NDArray[Any]:
+    # Mapped, so that a header's claim of a huge shape allocates nothing.
+    return np.asarray(np.lib.format.open_memmap(path, mode="r"))
+
+
+def _read_frames(path: Path) -> list[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            return [frame.copy() for frame in ImageSequence.Iterator(image)]
+    except Image.DecompressionBombError as error:
+        raise ValueError(error) from None
+
+
+def _read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig", errors="surrogateescape").rstrip("\n")
+
+
+def _read_json(path: Path) -> Any:
+    return json.loads(_read_text(path), parse_int=_number)
+
+
+def _read_rows(path: Path) -> list[list[str]]:
+    return [row for row in csv.reader(io.StringIO(_read_text(path))) if row]
+
+
+def _number(text: str) -> Number:
+    # Whole numbers stay exact, as far as a float can still measure their gap.
+    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 300 else float(text)
+
+
+def _shown(value: object) -> str:
+    text = "nothing" if value is None else repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _mismatch(place: str, found: object, wanted: object) -> str:
+    return f"At {place} the output has {_shown(found)} where the reference has {_shown(wanted)}."
+
+
+def _by_how_much(gap: float, wanted: complex, tolerance: float) -> str:
+    allowed = tolerance * max(1, abs(wanted))
+    return f": off by {gap:.3g}, with {allowed:.3g} allowed." if math.isfinite(gap) else "."
+
+
+def _number_difference(place: str, found: Number, wanted: Number, tolerance: float) -> str | None:
+    gap = abs(found - wanted)
+    if found == wanted or (math.isnan(found) and math.isnan(wanted)):
+        return None
+    if math.isfinite(gap) and gap <= tolerance * max(1, abs(wanted)):
+        return None
+    return _mismatch(place, found, wanted)[:-1] + _by_how_much(gap, wanted, tolerance)
+
+
+def _first(differences: Iterator[str | None]) -> str | None:
+    return next(filter(None, differences), None)
+
+
+def _array_difference(
+    found: NDArray[Any], wanted: NDArray[Any], tolerance: float, place: Callable[[list[int]], str] = str
+) -> str | None:
+    if found.shape != wanted.shape:
+        return f"The output has the shape {found.shape} where the reference has {wanted.shape}."
+    kinds = {found.dtype.kind, wanted.dtype.kind}
+    if not kinds <= set("biufc"):
+        same = found.dtype == wanted.dtype and np.array_equal(found, wanted)
+        return None if same else f"The output's {found.dtype} values are not the reference's {wanted.dtype}."
+    unequal = np.flatnonzero((found != wanted) & ~(np.isnan(found) & np.isnan(wanted)))
+    wide = np.complex128 if "c" in kinds else np.float64
+    a, b = found.flat[unequal].astype(wide), wanted.flat[unequal].astype(wide)
+    with np.errstate(all="ignore"):
+        # Whole numbers that differ are at least 1 apart, even where a float64 cannot tell them apart.
+        gaps = np.maximum(np.abs(a - b), 1 if kinds <= set("biu") else 0)
+        errors = np.where(np.isfinite(gaps), gaps / np.maximum(1, np.abs(b)), np.inf)
+        wrong = np.count_nonzero(~np.isfinite(gaps) | (gaps > tolerance * np.maximum(1, np.abs(b))))
+    if not wrong:
+        return None
+    worst = errors.argmax()
+    index = np.unravel_index(unequal[worst], found.shape)
+    return (
+        f"{wrong:,} of {found.size:,} values {'differs' if wrong == 1 else 'differ'}, most at "
+        f"{place([int(i) for i in index])}, where the output has {found[index]!s} and the reference "
+        f"{wanted[index]!s}{_by_how_much(gaps[worst], b[worst], tolerance)}"
+    )
+
+
+def _image_difference(found: list[Image.Image], wanted: list[Image.Image], tolerance: float) -> str | None:
+    if len(found) != len(wanted):
+        return f"The output has {len(found)} frames where the reference has {len(wanted)}."
+    return _first(_frame_difference(a, b, tolerance) for a, b in zip(found, wanted, strict=True))
+
+
+def _frame_difference(found: Image.Image, wanted: Image.Image, tolerance: float) -> str | None:
+    if found.size != wanted.size:
+        return "The output is {} x {} pixels where the reference is {} x {}.".format(
+            *found.size, *wanted.size
+        )
+    modes = {found.mode, wanted.mode}
+    # One picture may be saved as grey, with a palette or in colour. Converting would clip deeper ones.
+    if (len(modes) > 1 or modes & {"P", "1"}) and not any(mode[0] in "IF" for mode in modes):
+        found, wanted = found.convert("RGBA"), wanted.convert("RGBA")
+    return _array_difference(
+        np.asarray(found), np.asarray(wanted), tolerance, lambda index: f"x = {index[1]}, y = {index[0]}"
+    )
+
+
+def _json_difference(found: Any, wanted: Any, tolerance: float, path: str = "") -> str | None:
+    place = path or "the top level"
+    if isinstance(found, dict) and isinstance(wanted, dict):
+        for key in sorted(found.keys() ^ wanted.keys()):
+            has, lacks = ("output", "reference") if key in found else ("reference", "output")
+            return f"At {place} the {has} has the key {_shown(key)}, which the {lacks} lacks."
+        return _first(_json_difference(found[k], wanted[k], tolerance, f"{path}[{k!r}]") for k in wanted)
+    if isinstance(found, list) and isinstance(wanted, list):
+        if len(found) != len(wanted):
+            return f"At {place} the output has a list of {len(found)} where the reference has {len(wanted)}."
+        return _first(_json_difference(a, wanted[i], tolerance, f"{path}[{i}]") for i, a in enumerate(found))
+    if {type(found), type(wanted)} <= {int, float}:
+        return _number_difference(place, found, wanted, tolerance)
+    return None if type(found) is type(wanted) and found == wanted else _mismatch(place, found, wanted)
+
+
+def _table_difference(found: list[list[str]], wanted: list[list[str]], tolerance: float) -> str | None:
+    for row, (ours, theirs) in enumerate(zip(found, wanted, strict=False), 1):
+        if len(ours) != len(theirs):
+            return f"Row {row} of the output has {len(ours)} columns where the reference has {len(theirs)}."
+        for column, (a, b) in enumerate(zip(ours, theirs, strict=True), 1):
+            if difference := _line_difference(f"row {row}, column {column}", a, b, tolerance):
+                return difference
+    return _length_difference("rows", len(found), len(wanted))
+
+
+def _text_difference(found: str, wanted: str, tolerance: float) -> str | None:
+    ours, theirs = found.split("\n"), wanted.split("\n")
+    lines = enumerate(zip(ours, theirs, strict=False), 1)
+    difference = _first(_line_difference(f"line {n}", a, b, tolerance) for n, (a, b) in lines)
+    return difference or _length_difference("lines", len(ours), len(theirs))
+
+
+def _line_difference(place: str, found: str, wanted: str, tolerance: float) -> str | None:
+    """Blanks only separate, since aligned columns shift with their numbers."""
+    if found == wanted:
+        return None
+    for a, b in zip_longest(TOKEN.finditer(found), TOKEN.finditer(wanted)):
+        if a and b and a["number"] and b["number"]:
+            if difference := _number_difference(place, _number(a[0]), _number(b[0]), tolerance):
+                return difference
+        elif not (a and b and a[0] == b[0]):
+            return _mismatch(place, a and a[0], b and b[0])
+    return None
+
+
+def _length_difference(unit: str, found: int, wanted: int) -> str | None:
+    return None if found == wanted else f"The output has {found:,} {unit} where the reference has {wanted:,}."
+
+
+def _byte_difference(found: bytes, wanted: bytes, tolerance: float) -> str | None:
+    if len(found) != len(wanted):
+        return _length_difference("bytes", len(found), len(wanted))
+    unequal = np.frombuffer(found, np.uint8) != np.frombuffer(wanted, np.uint8)
+    if not unequal.any():
+        return None
+    return (
+        f"The files differ in {np.count_nonzero(unequal):,} of {len(found):,} bytes, "
+        f"first at offset {unequal.argmax():,}."
+    )

@@ -1,0 +1,143 @@
+"""The result that the runner writes on board (format 1), read with care: it decides the verdict."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from upmass.core import ids
+from upmass.results.files import Listed, RunFiles, check_size, files_in, reading
+from upmass.results.report import Cause, Cell, Figure, Label, Step, Table, Verdict
+
+FORMAT: Final = 1
+MAX_RESULT_BYTES = 20_000_000
+
+_DAMAGED_HINT = "Delete the local copy and pull it again. If that changes nothing, read the run's log."
+
+
+def _records(value: Any) -> list[Any]:
+    """What a job recorded badly is left out, and does not cost it the result."""
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+
+
+def _mapping(value: Any) -> dict[str, Any] | None:
+    return value if isinstance(value, dict) else None
+
+
+class ResultStep(Step):
+    log: tuple[int, int | None] | None = None  # its part of the log, in bytes
+
+
+class Store(BaseModel):
+    present: list[str] = []
+    damaged: list[str] = []
+    missing: list[str] = []
+    lacking: list[str] = []
+
+
+class Result(BaseModel):
+    """A file that cannot be trusted reads as verdict `unknown`, with the reason in `problem` and `causes`."""
+
+    model_config = ConfigDict(extra="allow", allow_inf_nan=False)
+
+    format: Literal[1]
+    run_id: str
+    verdict: Verdict
+    release: str | None = None
+    started: float | None = None
+    window_seconds: float | None = None
+    rehearsal: bool = False
+    steps: list[ResultStep] = []
+    causes: list[Cause] = []
+    job: str | None = None
+    seconds: float | None = None
+    parameters: dict[str, Cell] = {}
+    engine: Cell = None
+    device: Annotated[dict[str, Cell] | None, BeforeValidator(_mapping)] = None
+    unsupported: list[Label] = []
+    figures: Annotated[list[Figure], BeforeValidator(_records)] = []
+    tables: Annotated[list[Table], BeforeValidator(_records)] = []
+    files: list[Listed] = []
+    notes: list[Label] = []
+    store: Store | None = None
+    input: dict[str, Cell] | None = None
+
+    problem: str | None = Field(default=None, exclude=True)
+    path: Path | None = Field(default=None, exclude=True)
+
+
+def read_result(path: Path | str, run_id: str) -> Result | None:
+    """The run's result, in the file or under the folder `path`, or None until it is down."""
+    path = Path(path)
+    with reading(path):
+        named = path.is_file() and ids.unstamped(path.name) == run_id + ids.RESULT
+        return load_result(path, run_id) if named else most_final(RunFiles(files_in(path), run_id))
+
+
+def most_final(files: RunFiles) -> Result | None:
+    """Of several copies: a sound one, a finished one, the later window, the furthest on, the last down."""
+    copies = [load_result(path, files.run_id) for path in reversed(files.copies(ids.RESULT))]
+    best = max(copies, key=_finality, default=None)
+    if best and (others := sorted({copy.verdict for copy in copies} - {best.verdict, "incomplete"})):
+        best.notes.append(f"The result came down more than once. Another copy reads as {', '.join(others)}.")
+    return best
+
+
+def _finality(result: Result) -> tuple[bool, bool, float, int]:
+    progress = sum({"not_run": 0, "interrupted": 1}.get(step.status, 2) for step in result.steps)
+    return result.problem is None, result.verdict != "incomplete", result.started or 0, progress
+
+
+def load_result(path: Path, run_id: str | None = None) -> Result:
+    check_size(path, MAX_RESULT_BYTES, "result")
+    result = _parse(path.read_bytes(), run_id or ids.run_of(path.name) or "")
+    result.path = path
+    if not result.problem and (found := _contradiction(result, run_id)):
+        _distrust(result, f"The result contradicts itself: {found}.", _DAMAGED_HINT)
+    return result
+
+
+def _parse(data: bytes, run_id: str) -> Result:
+    hint = _DAMAGED_HINT
+    try:
+        document = json.loads(data, parse_int=_integer)
+        # A job's text may hold half a surrogate pair, which no output could encode.
+        document = json.loads(json.dumps(document, ensure_ascii=False).encode(errors="replace"))
+        version = document.get("format") if isinstance(document, dict) else None
+        if isinstance(version, int) and version > FORMAT:
+            problem = f"The result has format {version}, and this upmass reads format {FORMAT}."
+            hint = "Upgrade upmass, then review the run again."
+        else:
+            return Result.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        problem = f"The result is damaged: {'.'.join(map(str, first['loc'])) or 'document'}: {first['msg']}."
+    except (ValueError, RecursionError) as error:
+        problem = f"The result is damaged: it is not whole JSON ({error})."
+    return _distrust(Result(format=FORMAT, run_id=run_id, verdict="unknown"), problem, hint)
+
+
+def _integer(digits: str) -> int | str:
+    return int(digits) if len(digits) < 100 else digits  # Python refuses to convert very long ones
+
+
+def _distrust(result: Result, problem: str, hint: str) -> Result:
+    result.verdict, result.problem = "unknown", problem
+    result.causes.insert(0, Cause(kind="bad_result", message=problem, hint=hint))
+    return result
+
+
+def _contradiction(result: Result, run_id: str | None) -> str | None:
+    if run_id and result.run_id != run_id:
+        return f"its name says run {run_id}, and its content says {result.run_id}"
+    if result.verdict != "pass":
+        return None
+    for step in result.steps:
+        if step.status not in ("pass", "skipped"):
+            return f"it says pass, but step {step.name} has status {step.status}"
+        if step.status == "pass" and step.exit_code:
+            return f"it says pass, but step {step.name} exited with {step.exit_code}"
+    if not any(step.status == "pass" for step in result.steps):
+        return "it says pass, but no step passed"
+    return "it says pass, but a kernel could not be run" if result.unsupported else None

@@ -1,0 +1,191 @@
+"""Our own runs. The result decides the verdict and the steps; the log explains them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic import ValidationError
+
+from upmass.core import ids
+from upmass.results.files import RunFiles
+from upmass.results.logs.failures import BY_KIND
+from upmass.results.logs.part import Part
+from upmass.results.logs.scan import Scan, failure_in
+from upmass.results.mismatches import apply_mismatches
+from upmass.results.own_logs import causes_in_outputs
+from upmass.results.plain import RUNNER, report_of
+from upmass.results.report import Cause, Device, Event, File, Line, Report, Step
+from upmass.results.result import Result, ResultStep
+
+_WENT_WRONG = ("fail", "timeout", "interrupted")
+_STOPPED = re.compile(r"\b(?:Killed|Terminated|SIGTERM|SIGKILL)\b")
+# Linux's numbers, whatever the ground runs on, and the kind of failure that each points to.
+_SIGNALS = {
+    4: ("SIGILL", "wrong_binary"),
+    6: ("SIGABRT", "abort"),
+    7: ("SIGBUS", "segfault"),
+    8: ("SIGFPE", "abort"),
+    9: ("SIGKILL", "memory"),
+    11: ("SIGSEGV", "segfault"),
+    15: ("SIGTERM", "window_end"),
+}
+_CHECK_HINT = "Then check the fix with `upmass rehearse`."
+_CUT_HINT = (
+    "The power was cut, or the window ended early. Deploy again with `--again`; nothing is sent twice."
+)
+
+
+def review_run(result: Result, files: RunFiles) -> Report:
+    checked = files.check(result.files)
+    listed_log = next((file for file in checked if file.name == files.run_id + ids.LOG), None)
+    log = listed_log.path if listed_log and listed_log.state == "whole" else files.fullest(ids.LOG)
+    parts = _parts(result.steps)
+    report = report_of(Scan(log, parts), log) if log else Report(verdict="unknown")
+
+    for name in (
+        "verdict",
+        "job",
+        "release",
+        "rehearsal",
+        "seconds",
+        "window_seconds",
+        "parameters",
+        "input",
+    ):
+        setattr(report, name, getattr(result, name))
+    report.run_id = result.run_id or None
+    report.steps = [Step(**step.model_dump()) for step in result.steps]
+    report.engine = "cuda" if result.engine == "cuda" else "cpu" if result.engine == "cpu" else None
+    if report.engine == "cuda" and result.device and not report.devices:
+        report.devices = [_device(result.device)]
+    report.figures = result.figures + report.figures
+    report.tables = result.tables + report.tables
+    report.files = checked
+    report.causes = _causes(result, parts, report.excerpt, checked)
+    apply_mismatches(report, files)
+    report.timeline = _timeline(result)
+    report.alerts = result.notes
+    report.notes = result.notes + report.notes + _notes(report)
+    return report
+
+
+def _parts(steps: list[ResultStep]) -> list[Part]:
+    """Only a step that went wrong is searched for causes: a passing step may print what it likes."""
+    parts = [Part(searched=False)]
+    for step in steps:
+        if step.log and step.log[0] >= 0:
+            start, end = step.log
+            parts.append(Part(max(start, parts[-1].start), step.name, step.status in _WENT_WRONG))
+            if end is not None:
+                parts.append(Part(max(end, parts[-1].start), searched=False))
+    return parts
+
+
+def _causes(result: Result, parts: list[Part], excerpt: list[Line], files: list[File]) -> list[Cause]:
+    unexplained = False
+    causes = list(result.causes)
+    by_step = {part.step: part for part in parts}
+    for step in result.steps:
+        if step.status in _WENT_WRONG:
+            part = by_step.get(step.name, Part())
+            from_log = part.causes()
+            if step.status == "timeout":  # the runner's own signals, as a shell or make reports them
+                from_log = [cause for cause in from_log if not _STOPPED.search(cause.message)]
+            ending = _ending(step, part, from_log, result.causes)
+            causes += [ending, *from_log] if ending else from_log
+            unexplained |= step.status == "fail" and bool(step.exit_code) and not (from_log or step.reason)
+    if unexplained:
+        causes += causes_in_outputs(files, result.run_id)
+    causes += (
+        Cause(
+            kind="unsupported",
+            message=f"The rehearsal's stand-in cannot run this: {what}",
+            hint="Rehearse on a machine with an NVIDIA GPU, or do without the feature.",
+        )
+        for what in dict.fromkeys(result.unsupported)
+    )
+    if result.verdict == "incomplete" and all(step.status != "interrupted" for step in result.steps):
+        done = [step.name for step in result.steps if step.status != "not_run"]
+        where = f"after step {done[-1]}" if done else "before its first step"
+        message = f"The run was cut off {where}."
+        causes.append(Cause(kind="cut_off", message=message, hint=_CUT_HINT, lines=excerpt[-3:]))
+    if result.verdict == "fail" and not causes:
+        message = "The run failed, and its result does not say why."
+        causes.append(
+            Cause(kind="step", message=message, hint="Read the end of its log.", lines=excerpt[-6:])
+        )
+    return causes
+
+
+def _ending(step: ResultStep, part: Part, from_log: list[Cause], from_runner: list[Cause]) -> Cause | None:
+    """What the way a step ended says, unless another cause has said it."""
+    last = [line for line in part.last_lines if line.text and not line.text.startswith(RUNNER)][-4:]
+
+    def cause(kind: str, what: str, hint: str) -> Cause:
+        message = f"Step {step.name} {what.rstrip('.')}."
+        return Cause(kind=kind, message=message, hint=hint, step=step.name, lines=[] if from_log else last)
+
+    if step.status == "interrupted":
+        when = "" if step.started is None else f", which it began {step.started:.1f} s into the window"
+        return cause("cut_off", f"was cut off in its work{when}", _CUT_HINT)
+    if step.status == "timeout":
+        hint = "Give it longer (`--duration`, or the step's own limit), or do less in one window."
+        return cause("window_end", f"ran out of time{f': {step.reason}' if step.reason else ''}", hint)
+    code = step.exit_code or 0
+    if signal := _SIGNALS.get(-code if code < 0 else code - 128):  # a shell reports 128 + the signal
+        failure = BY_KIND[signal[1]]
+        if not any(known.kind == failure.kind or failure.symptom for known in from_log):
+            likely = failure.message[0].lower() + failure.message[1:]
+            return cause(failure.kind, f"was ended by {signal[0]}. Most likely {likely}", failure.hint)
+    if step.reason:
+        said = [line.text for known in from_log for line in known.lines]
+        said += (known.message for known in from_runner)
+        if any(step.reason in text for text in said) or (from_runner and step.exit_code is None):
+            return None
+        if named := failure_in(step.reason):
+            return cause(named.kind, f"failed: {step.reason}", named.hint)
+        return cause("step", f"failed: {step.reason}", f"Mend that. {_CHECK_HINT}")
+    if from_log or (from_runner and step.exit_code is None):
+        return None
+    how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}" if code else "failed"
+    ending = cause("step", how, f"Read what it printed, and mend it. {_CHECK_HINT}")
+    if last:
+        # What `sys.exit("why")` and its like print.
+        ending.summary, ending.message = ending.message, f"{ending.message} Its last line: {last[-1].text}"
+    return ending
+
+
+def _device(facts: dict[str, Any]) -> Device:
+    device = Device()
+    for name in Device.model_fields:
+        with suppress(ValidationError):
+            setattr(device, name, facts.get(name))
+    return device
+
+
+def _timeline(result: Result) -> list[Event]:
+    events = []
+    if result.started is not None:
+        with suppress(OverflowError, OSError, ValueError):  # the board's clock may say anything
+            events.append(Event(time=datetime.fromtimestamp(result.started, UTC), label="Run began"))
+            if result.seconds is not None and result.verdict != "incomplete":
+                ended = datetime.fromtimestamp(result.started + result.seconds, UTC)
+                events.append(Event(time=ended, label="Run ended"))
+    if delivered := result.path and ids.delivery_time(result.path.name):
+        events.append(Event(time=delivered, label="Result came down"))
+    return events
+
+
+def _notes(report: Report) -> list[str]:
+    notes = []
+    if report.verdict == "unknown" and not report.causes:
+        notes.append("No step ran to a verdict, so there is nothing to judge.")
+    if not report.log:
+        notes.append("The log has not come down yet. It will add the samples, and the causes of failures.")
+    for file in report.files:
+        if file.state == "damaged":
+            notes.append(f"{file.name} does not match its hash in the result. Delete it, and pull again.")
+    if report.verdict == "pass" and any(sample.verdict == "fail" for sample in report.samples):
+        notes.append("A sample failed in a step that exited with 0. A step's status is its exit status.")
+    return notes

@@ -1,0 +1,71 @@
+import shutil
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from support.stand_in import Steps, build_job
+from upmass.emulator import StandIn
+from upmass.kernels.library.catalog import LIBRARY
+
+SIGNATURES = {
+    "aliases": "int32[::1]",
+    "indices": "int32[:, :, :, :, ::1]",
+    "scalars": [
+        "complex64[:], bool, complex64, int8, float32",
+        "complex128[:], bool, complex128, int8, float64",
+    ],
+    "reverse": "float32[::1], int32",
+    "collective": "int64[:, ::1]",
+    "atomics": "int32[:, ::1], uint32[::1], float32[::1], float64[::1]",
+    "arithmetic": "float32[::1], int32[::1], int64[::1], uint8[::1], float64[::1]",
+    "garbage": "int32[:, ::1]",
+    "access": "int32[::1], int32[:, ::1], int32",
+    "divergent": "int32[::1], int32",
+    "hungry": "float32[::1]",
+    "bessel": "float32[::1]",
+}
+
+
+@pytest.fixture(scope="package")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
+@pytest.fixture(scope="package")
+def job(tmp_path_factory, cache):
+    folder = shutil.copytree(Path(__file__).parent / "job", tmp_path_factory.mktemp("stand-in") / "job")
+    build_job(folder, cache, SIGNATURES, LIBRARY)
+    return folder
+
+
+@pytest.fixture(scope="package")
+def window(python36, job, cache):
+    """Opens a stand-in of its own, and gives it with the means to run steps on it."""
+
+    @contextmanager
+    def open_window(job=job, cache=cache, **limits):
+        with tempfile.TemporaryDirectory() as folder, StandIn(Path(folder), cache, **limits) as stand_in:
+            yield stand_in, Steps(python36, job, Path(folder))
+
+    return open_window
+
+
+@pytest.fixture(scope="package")
+def run(window):
+    """Runs one step on a stand-in that the tests share, as the steps of a window do."""
+    with window() as (_, steps):
+        yield steps.run
+
+
+@pytest.fixture(scope="package")
+def place(job):
+    """file:line of the line that ends with this comment."""
+
+    def find(comment, file="kernels.py"):
+        lines = (job / file).read_text().splitlines()
+        (number,) = [n for n, line in enumerate(lines, 1) if line.endswith(f"# {comment}")]
+        return f"{file}:{number}"
+
+    return find

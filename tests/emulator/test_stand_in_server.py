@@ -1,0 +1,164 @@
+"""The stand-in's life: its clock, its memory, its cache and its process."""
+
+import subprocess
+import sys
+import time
+
+import psutil
+
+from support.stand_in import build_job
+
+ENDLESS = "gpu.kernel('access')[1, 1](gpu.zeros(2, 'int32'), gpu.zeros((1, 1), 'int32'), 11)"
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not (result := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+    return result
+
+
+def servers(folder):
+    """The stand-in servers that have this folder's meter open."""
+    return [
+        child
+        for child in psutil.Process().children(recursive=True)
+        if "upmass.emulator.server" in child.cmdline()
+        and any(file.path == str(folder.resolve() / "meter") for file in child.open_files())
+    ]
+
+
+def start_endless_kernel(stand_in, steps):
+    step = steps.start(ENDLESS.replace("11)", "0); print()") + "\n" + ENDLESS)
+    step.stdout.readline()
+    loaded = stand_in.paused_seconds
+    eventually(lambda: stand_in.paused_seconds > loaded + 0.3)
+    return step
+
+
+def test_it_invents_nothing(run):
+    step = run("""
+        start = gpu.event().record()
+        gpu.kernel('add')(*[gpu.zeros(4)] * 3)
+        print(json.dumps(start.elapsed_time(gpu.event().record())))
+    """)
+    assert step.value is None
+    assert step.said("engine") == ["cpu"]
+    assert step.said("device")[0]["name"] == "CPU stand-in"
+
+
+def test_no_server_starts_for_a_job_that_leaves_the_gpu_alone(window):
+    with window() as (stand_in, steps):
+        step = steps.run("""
+            import time, upmass_onboard
+            print(json.dumps(time.monotonic() <= upmass_onboard.STAND_IN['clock']() <= time.monotonic()))
+        """)
+        assert step.value is True
+        assert (servers(steps.folder), stand_in.paused_seconds, stand_in.device_bytes) == ([], 0, 0)
+
+
+def test_the_clock_stands_still_while_a_kernel_runs_and_goes_on_when_its_process_dies(window):
+    read_twice = """
+        import time, upmass_onboard
+        clock = upmass_onboard.STAND_IN['clock']
+        first = clock()
+        time.sleep(0.05)
+        print(json.dumps([first, clock()]))
+    """
+    with window() as (stand_in, steps):
+        before = steps.run(read_twice).value
+        step = start_endless_kernel(stand_in, steps)
+        during = steps.run(read_twice).value
+        step.kill()
+        steps.finish(step)
+        eventually(lambda: stand_in.device_bytes == 0)
+        after = steps.run(read_twice).value
+        assert before[1] < during[0] == during[1] < after[0] <= after[1] - 0.05
+        paused = stand_in.paused_seconds
+    assert stand_in.paused_seconds == paused > 0.3
+
+
+def test_processes_share_the_budget_but_not_their_memory(window):
+    with window() as (stand_in, steps):
+        holder = steps.start("x = gpu.zeros(1000); gpu.zeros(5000); print(x.pointer); input(); print(x[0])")
+        pointer = int(holder.stdout.readline())
+        assert stand_in.device_bytes == 4000
+        other = steps.run(f"""
+            print(gpu.memory_info())
+            gpu.DeviceArray(1, 'float32', True, {pointer}).fill(1)
+        """)
+        assert other.output.startswith(f"({2**31 - 4000}, {2**31})")
+        assert "not inside one allocation" in other.said("fault")[0]
+        print(file=holder.stdin, flush=True)
+        assert steps.finish(holder).value == 0
+        eventually(lambda: stand_in.device_bytes == 0)
+
+
+def test_threads_copy_at_once(run):
+    assert run("""
+        import os
+        from concurrent.futures import ThreadPoolExecutor
+        def round_trip(size):
+            data = os.urandom(size)
+            return gpu.to_device(data).copy_to_host().tobytes() == data
+        print(json.dumps(all(ThreadPoolExecutor(4).map(round_trip, [0, 1, 8191, 3 * 2**20 + 1] * 8))))
+    """).value
+
+
+def test_a_crash_is_named_and_the_next_step_gets_a_new_server(window):
+    with window() as (stand_in, steps):
+        step = start_endless_kernel(stand_in, steps)
+        (server,) = servers(steps.folder)
+        server.kill()
+        (crash,) = steps.finish(step).said("unsupported")
+        assert crash.startswith("the CPU stand-in crashed during a launch (Killed")
+        assert stand_in.device_bytes == 0
+        assert steps.run("print(gpu.zeros(1)[0])").value == 0
+        (server,) = servers(steps.folder)
+    assert not server.is_running()
+
+
+def test_the_server_dies_with_its_parent(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("s")
+    script = (
+        "import socket, sys; from pathlib import Path; from upmass.emulator import StandIn\n"
+        "with StandIn(Path(sys.argv[1]), Path(sys.argv[1])), socket.socket(socket.AF_UNIX) as client:\n"
+        "    client.connect(sys.argv[1] + '/socket'); client.send(b'not a request\\n')\n"
+        "    print(client.recv(999).decode(), flush=True); input()"
+    )
+    pipe = subprocess.PIPE
+    with subprocess.Popen([sys.executable, "-c", script, folder], stdin=pipe, stdout=pipe) as parent:
+        assert b"unsupported" in parent.stdout.readline()
+        (server,) = servers(folder)
+        parent.kill()
+    eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
+
+
+def test_only_a_changed_kernel_or_a_damaged_cache_compiles_again(window, tmp_path):
+    # The server has imported a module of the helper's name, which must not be taken for it.
+    kernel = "from numba import cuda\nfrom requests import N\n@cuda.jit\ndef put(x):\n    x[0] = N"
+    cache, job = tmp_path / "cache", tmp_path / "job"
+
+    def build(number):
+        build_job(
+            job, cache, {"put": "int32[::1]"}, files={"kernels.py": kernel, "requests.py": f"N = {number}"}
+        )
+
+    def put(steps):
+        return steps.run("x = array('i', [0]); gpu.kernel('put')[1, 1](x); print(x[0])").value
+
+    def compiled_anything(steps):
+        return any("numba" in mapped.path for mapped in servers(steps.folder)[0].memory_maps())
+
+    build(1)
+    with window(job, cache) as (_, steps):
+        assert (put(steps), compiled_anything(steps)) == (1, True)
+        build(2)
+        assert put(steps) == 2
+    with window(job, cache) as (_, steps):
+        assert (put(steps), compiled_anything(steps)) == (2, False)
+    for program in (cache / "stand-in").iterdir():
+        program.write_bytes(program.read_bytes()[:-9])
+    with window(job, cache) as (_, steps):
+        assert (put(steps), compiled_anything(steps)) == (2, True)

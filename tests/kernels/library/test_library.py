@@ -1,0 +1,89 @@
+import json
+import lzma
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from support.stand_in import Steps, build_job
+from upmass.emulator import StandIn
+from upmass.kernels.library.catalog import LIBRARY
+
+MANUAL = Path(__file__).parents[2] / "docs" / "kernel-library.md"
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("library")
+
+
+@pytest.fixture(scope="module")
+def kernels(folder):
+    return build_job(folder / "job", folder / "cache", library=LIBRARY)
+
+
+@pytest.fixture(scope="module")
+def stand_in(folder, kernels):
+    with StandIn(folder / "gpu", folder / "cache"):
+        yield {"UPMASS_REHEARSAL": str(folder / "gpu"), "UPMASS_JOB": str(folder / "job")}
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_kernel_matches_numpy_at_awkward_sizes(name, stand_in, tmp_path):
+    records = tmp_path / "records"
+    checks = subprocess.run(
+        [sys.executable, Path(__file__).with_name("awkward_sizes.py"), name],
+        env={**os.environ, **stand_in, "UPMASS_RECORDS": str(records)},
+        capture_output=True,
+        text=True,
+    )
+    assert checks.stdout == f"{name} is right on cpu\n", checks.stderr
+    said = {key for line in records.read_text().splitlines() for key in json.loads(line)}
+    assert not said & {"fault", "unsupported"}
+
+
+def test_kernels_suit_a_maxwell(kernels):
+    for kernel in kernels:
+        assert not re.search(rb"\.f64|\.local|\bcall\b", kernel.ptx), kernel.path
+        assert kernel.registers <= 64, kernel.path  # two blocks of 512 threads still fit
+
+
+def test_every_kernel_but_transpose_loads_vectors(kernels):
+    narrow = {kernel.name for kernel in kernels if not re.search(rb"ld\.global(\.nc)?\.v[24]", kernel.ptx)}
+    assert narrow == {"transpose"}
+
+
+def test_the_demos_kernels_are_cheap_to_uplink(kernels):
+    ptx = b"".join(kernel.ptx for kernel in kernels if kernel.name in ("add", "add2d"))
+    assert len(lzma.compress(ptx)) < 1700
+
+
+def test_the_manual_lists_every_kernel():
+    assert re.findall(r"^\| `(\w+)\(.*\| [12]-D", MANUAL.read_text(), re.M) == list(LIBRARY)
+
+
+def test_a_users_kernel_can_use_vectors_and_is_checked_in_rehearsal(tmp_path, python36):
+    (example,) = re.findall(r"```python\n(from numba .*?)```", MANUAL.read_text(), re.S)
+    source = example + "\n@cuda.jit\ndef careless(x):\n    store(x, 0, load(x, 0, 4))\n"
+    signatures = {"scale": "float32[::1], float32", "careless": "float32[::1]"}
+    compiled = build_job(tmp_path / "job", tmp_path / "cache", signatures, files={"kernels.py": source})
+    (scale,) = [kernel for kernel in compiled if kernel.name == "scale"]
+    assert b"ld.global.v4.f32" in scale.ptx
+    assert not scale.warnings
+
+    steps = Steps(python36, tmp_path / "job", tmp_path / "gpu")
+    with StandIn(tmp_path / "gpu", tmp_path / "cache"):
+        scaled = steps.run("""
+            x = gpu.to_device(array("f", range(11)))
+            gpu.kernel("scale")[1, 3](x, 2.0)
+            gpu.kernel("scale")[1, 3](x[1:], 3.0)
+            print(json.dumps(x.copy_to_host().tolist()))
+        """)
+        misaligned = steps.run("gpu.kernel('careless')[1, 1](gpu.zeros(8)[1:]); gpu.synchronize()")
+    assert scaled.value == [6 * i for i in range(11)]
+    (fault,) = misaligned.said("fault")
+    for part in ("careless", "misaligned", "thread", f"kernels.py:{len(source.splitlines())}"):
+        assert part in fault

@@ -1,0 +1,229 @@
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from support.downlinked import DEVICE_QUERY
+from upmass.results import review_path
+from upmass.results.logs.failures import FAILURES
+
+WORDINGS = {
+    "watchdog": [
+        "upmass_onboard.driver.CudaError: cuCtxSynchronize: CUDA_ERROR_LAUNCH_TIMEOUT (702)",
+        'CUDA error at scan.cu:88 code=6(cudaErrorLaunchTimeout) "cudaDeviceSynchronize()"',
+        "cudaFree() failed. Reason: the launch timed out and was terminated",
+        "nvgpu: 57000000.gpu gk20a_channel_timeout_handler:1570 [ERR] Job on channel 507 timed out",
+    ],
+    "architecture": [
+        "nvcc fatal   : Unsupported gpu architecture 'compute_86'",
+        "nvcc fatal   : Value 'sm_87' is not defined for option 'gpu-architecture'",
+        "RuntimeError: CUDA error: no kernel image is available for execution on the device",
+        "cuModuleLoadData: CUDA_ERROR_NO_BINARY_FOR_GPU (209)",
+    ],
+    "ptx": [
+        "cuModuleLoadDataEx: CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)",
+        "ptxas application ptx input, line 9; fatal   : Unsupported .version 8.4; current version is '6.3'",
+        "CudaAPIError: [218] Call to cuLinkAddData results in CUDA_ERROR_INVALID_PTX",
+    ],
+    "permissions": [
+        "/persist/bin/entry.sh: line 30: /persist/bin/job.py: Permission denied",
+        "PermissionError: [Errno 13] Permission denied: '/var/x'",
+        "chown: changing ownership of 'a': Operation not permitted",
+        "open /dev/nvmap: permission denied",
+    ],
+    "driver": [
+        "OSError: libcuda.so.1: cannot open shared object file: No such file or directory",
+        "CUDA error at a.cu:1 code=35(cudaErrorInsufficientDriver)",
+        "Failed to initialize NVML: Driver/library version mismatch",
+    ],
+    "no_device": ["cuInit: CUDA_ERROR_NO_DEVICE (100)", "There is no device supporting CUDA."],
+    "no_cuda": ["cudaGetDeviceCount returned 30", "cuInit(0) returned 999"],
+    "gpu_memory": [
+        "cuMemAlloc_v2: CUDA_ERROR_OUT_OF_MEMORY (2)",
+        "RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB",
+        "Error: CUDNN_STATUS_ALLOC_FAILED",
+    ],
+    "memory": [
+        "Killed",
+        "./job.sh: line 4:  1234 Killed                  python3 big.py",
+        "c++: fatal error: Killed signal terminated program cc1plus",
+        "nvcc error   : 'cicc' died due to signal 9 (Kill signal)",
+        "make: *** [Makefile:3: all] Error 137",
+        "[ 812.4] Out of memory: Kill process 411 (python3) score 900 or sacrifice child",
+        "virtual memory exhausted: Cannot allocate memory",
+        "MemoryError",
+        "  what():  std::bad_alloc",
+    ],
+    "kernel_fault": [
+        "cuMemcpyDtoH_v2: CUDA_ERROR_ILLEGAL_ADDRESS (700)",
+        "GPUassert: unspecified launch failure main.cu 40",
+        "========= Invalid __global__ write of size 4",
+    ],
+    "launch": ["CUDA error: too many resources requested for launch"],
+    "read_only": [
+        "mkdir: cannot create directory '/usr/local/x': Read-only file system",
+        "OSError: [Errno 30] Read-only file system: '/home/a'",
+        "a.cpp:1:1: fatal error: opening dependency file a.d: Read-only file system",
+    ],
+    "disk_full": ["OSError: [Errno 28] No space left on device", "tar: a: Cannot write: Disk quota exceeded"],
+    "nvcc_missing": [
+        "/bin/sh: 1: nvcc: not found",
+        "make: /usr/local/cuda/bin/nvcc: Command not found",
+        "./job.sh: line 2: /usr/local/cuda/bin/nvcc: No such file or directory",
+        "FileNotFoundError: [Errno 2] No such file or directory: 'nvcc': 'nvcc'",
+        "Command 'nvcc' not found, but can be installed with:",
+        "env: \u2018nvcc\u2019: No such file or directory",
+    ],
+    "segfault": [
+        "job.sh: line 9:   77 Segmentation fault      (core dumped) ./transpose",
+        "subprocess.CalledProcessError: Command '['./a']' died with <Signals.SIGSEGV: 11>.",
+        "Program received signal SIGSEGV",
+        "Bus error (core dumped)",
+        "free(): invalid pointer",
+    ],
+    "window_end": ["Terminated", "make: *** [Makefile:9: all] Terminated", "job exited with code 143"],
+    "wrong_binary": [
+        "bash: ./tool: cannot execute binary file: Exec format error",
+        "job.sh: line 2: $'\\r': command not found",
+        "./a: /lib/aarch64-linux-gnu/libc.so.6: version `GLIBC_2.34' not found (required by ./a)",
+    ],
+    "missing_library": [
+        "ModuleNotFoundError: No module named 'numpy'",
+        "./a: error while loading shared libraries: libfftw3.so.3: cannot open shared object file",
+    ],
+    "link": ["/usr/bin/ld: cannot find -lfreeimage", "a.cpp:(.text+0x10): undefined reference to `f()'"],
+    "compile": [
+        'add.cu(12): error: identifier "x" is undefined',
+        "a.c:3:9: error: unused variable 'x' [-Werror=unused-variable]",
+        "a.cpp:1:10: fatal error: helper_cuda.h: No such file or directory",
+        "g++: error: unrecognized command line option '-std=c++20'",
+    ],
+    "missing_upload": [
+        "/persist/bin/entry.sh: line 30: /persist/bin/job.py: No such file or directory",
+        "python3: can't open file '/persist/bin/job.py': [Errno 2] No such file or directory",
+        "FileNotFoundError: [Errno 2] No such file or directory: '/persist/weights.bin'",
+    ],
+    "missing_command": ["job.sh: line 3: curl: command not found", "job.sh: 3: jq: not found"],
+    "missing_file": [
+        "cat: /inbox/a: No such file or directory",
+        "FileNotFoundError: [Errno 2] No such file or directory: '/persist/upmass/work/job/a'",
+    ],
+    "shell": ["job.sh: line 7: syntax error near unexpected token `fi'", "job.sh: 2: Bad substitution"],
+    "cuda_library": ["cufftPlanMany: CUFFT_INVALID_SIZE", "cublasCreate: CUBLAS_STATUS_NOT_INITIALIZED"],
+    "cuda": ["cuLaunchKernel: CUDA_ERROR_INVALID_VALUE (1)", "CUDA error: invalid argument"],
+    "python": ["SyntaxError: invalid syntax", "json.decoder.JSONDecodeError: Expecting value"],
+    "abort": ["Aborted (core dumped)", "a: a.c:4: main: Assertion `n > 0' failed."],
+    "sample": ["Result = FAIL", "Test failed!"],
+    "make": ["make[1]: *** [all] Error 2", "Makefile:4: *** missing separator.  Stop."],
+    "error": ["ERROR: no frame", "12:00:01 [ERROR] gave up", "EXIT CODE: 1", "[TensorRT] ERROR: no output"],
+}
+HARMLESS = [
+    "Build finished: 0 errors, 0 warnings",
+    "========= ERROR SUMMARY: 0 errors",
+    "g++ -Wall -Werror -Wfatal-errors -o error.o -c error.cpp",
+    "+ echo 'Segmentation fault'",
+    "++ grep -c 'Permission denied' old.log",
+    'echo "nvcc: command not found"',
+    "user@host:~$ grep 'No space left on device' log",
+    "make: [clean] Error 1 (ignored)",
+    "rm: cannot remove 'a.o': No such file or directory\nmake: [Makefile:9: clean] Error 1 (ignored)",
+    "Makefile:9: recipe for target 'clean' failed\nmake: [clean] Error 1 (ignored)",
+    "nvcc warning : The 'compute_20' architecture is deprecated",
+    "a.c:4:2: warning: this can cause a Segmentation fault",
+    "a.py:3: UserWarning: cache not written: Read-only file system",
+    "WARNING: could not lock memory: Operation not permitted",
+    "^^^^ CUDNN_STATUS_NOT_SUPPORTED for Algo 6: -1.000000 time requiring 0 memory",
+    "CUDA error: no error",
+    "cudaGetDeviceCount returned 0",
+    "cudaError_t status = cudaSuccess",
+    "Max error: 0.000000",
+    "error: 1.2e-07",
+    "12 passed, 0 test failed",
+    "Killed 3 stale workers",
+    "Terminated normally",
+    "Installing a SIGSEGV handler",
+    "the root is a read-only file system, so building in /persist",
+    "Run time limit on kernels: Yes",
+    "exit status 0",
+]
+# Each is run for real, so that the wording is the tool's own.
+COMMANDS = [
+    ("bash", "bash -c 'nosuchtool'", "missing_command"),
+    ("dash", "PATH=/nowhere nvcc -V", "nvcc_missing"),
+    ("bash", "bash -c 'kill -SEGV $$'; true", "segfault"),
+    ("dash", "dash -c 'kill -SEGV $$'; true", "segfault"),
+    ("bash", "bash -c 'kill -KILL $$'; true", "memory"),
+    ("dash", "dash -c 'kill -TERM $$'; true", "window_end"),
+    ("bash", "echo x > /dev/full", "disk_full"),
+    ("bash", "touch a; ./a", "permissions"),
+    ("bash", "printf '#!/bin/sh\\r\\ntrue\\r\\n' > a; chmod +x a; ./a", "wrong_binary"),
+    ("bash", "echo 'if true; fi' > a; bash a", "shell"),
+    ("dash", "echo 'if true; fi' > a; dash a", "shell"),
+    ("gcc", "echo 'int main() { return x; }' > a.c; gcc a.c", "compile"),
+    ("gcc", "echo 'int f(); int main() { return f(); }' > a.c; gcc a.c", "link"),
+    ("gcc", "echo 'int main() { int error; puts(\"CUDA error: \"); }' > a.c; gcc -std=c89 -Wall a.c", None),
+    ("make", "printf 'a:\\n\\tfalse\\n' > Makefile; make", "make"),
+    ("make", "printf 'a:\\n\\t-rm nothing\\n' > Makefile; make", None),
+    ("bash", f"{sys.executable} -c 'bytearray(1 << 60)'", "memory"),
+]
+
+
+@pytest.fixture
+def review(tmp_path):
+    def reviewed(text):
+        (tmp_path / "a.log").write_text(text, encoding="utf-8")
+        return review_path(tmp_path / "a.log")
+
+    return reviewed
+
+
+def test_every_kind_has_wordings_here():
+    assert set(WORDINGS) == {failure.kind for failure in FAILURES}
+
+
+@pytest.mark.parametrize(("kind", "line"), [(kind, line) for kind in WORDINGS for line in WORDINGS[kind]])
+def test_a_failure_has_its_kind_its_line_and_a_hint(review, kind, line):
+    report = review(f"starting\n{line}\nleaving\n")
+    [cause] = report.causes
+    assert (report.verdict, cause.kind) == ("fail", kind)
+    assert [(shown.number, shown.text) for shown in cause.lines] == [(2, line)]
+    assert line.strip() in cause.message
+    assert cause.hint
+
+
+@pytest.mark.parametrize("line", HARMLESS)
+def test_a_harmless_line_spoils_no_pass(review, line):
+    report = review(f"{line}\n{DEVICE_QUERY}{line}\n")
+    assert (report.verdict, report.causes) == ("pass", [])
+
+
+@pytest.mark.parametrize(("tool", "command", "kind"), COMMANDS)
+def test_what_real_tools_print(review, tmp_path, tool, command, kind):
+    if not shutil.which(tool):
+        pytest.skip(f"needs {tool}")
+    shell = "dash" if tool == "dash" else "bash"
+    script = f"exec 2>&1; ulimit -c 0; export LC_ALL=C\n{command}"
+    output = subprocess.run([shell, "-c", script], cwd=tmp_path, capture_output=True, text=True).stdout
+    assert output
+    assert [cause.kind for cause in review(output).causes][:1] == ([kind] if kind else []), output
+
+
+def test_a_traceback_shows_the_jobs_own_line_and_the_exception(review, tmp_path):
+    (tmp_path / "job.py").write_text("import json\ndef read():\n    return json.loads('{')\nread()\n")
+    output = subprocess.run([sys.executable, tmp_path / "job.py"], capture_output=True, text=True).stderr
+    [cause] = review(output).causes
+    assert 'job.py", line 3' in cause.lines[0].text
+    assert "JSONDecodeError: Expecting" in cause.message
+
+
+def test_an_exception_of_a_known_kind_is_one_cause_with_its_place(review, tmp_path):
+    (tmp_path / "job.py").write_text("import absent_module\n")
+    output = subprocess.run([sys.executable, tmp_path / "job.py"], capture_output=True, text=True).stderr
+    [cause] = review(output).causes
+    assert (cause.kind, 'job.py", line 1' in cause.lines[0].text) == ("missing_library", True)
+
+
+def test_a_symptom_gives_way_to_its_cause(review):
+    report = review("make: *** [a] Error 1\ncp: a: No space left on device\nResult = FAIL\n")
+    assert [cause.kind for cause in report.causes] == ["disk_full"]

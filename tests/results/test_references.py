@@ -1,0 +1,126 @@
+import numpy as np
+import pytest
+from hypothesis import given, strategies as st
+from PIL import Image
+
+from upmass.core.errors import InputError
+from upmass.results.references import compare
+
+NAN, INF = float("nan"), float("inf")
+
+
+@pytest.fixture(scope="module")
+def differ(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("references")
+
+    def differ(suffix, output, reference, tolerance=1e-3):
+        paths = folder / f"output{suffix}", folder / f"reference{suffix}"
+        for path, content in zip(paths, (output, reference), strict=True):
+            if isinstance(content, Image.Image):
+                content.save(path)
+            elif isinstance(content, str | bytes):
+                path.write_bytes(content.encode() if isinstance(content, str) else content)
+            else:
+                np.save(path, content)
+        return compare(*paths, tolerance)
+
+    return differ
+
+
+@pytest.mark.parametrize(
+    ("suffix", "output", "reference"),
+    [
+        (".npy", np.float32([[1000.9, 0.0009]]), np.float64([[1000, 0]])),
+        (".npy", [NAN, INF, 1 + 0.0005j], [NAN, INF, 1]),
+        (".npy", np.zeros((0, 3)), np.zeros((0, 3))),
+        (".npy", np.asfortranarray([[1, 2], [3, 4]]), np.array([[1, 2], [3, 4]], ">i2")),
+        (".npy", np.array(["a"]), np.array(["a"])),
+        (".json", '{"b": [1.0004, NaN], "a": "é"}', '\ufeff{\r\n"a": "\\u00e9", "b": [1, NaN]}'),
+        (".csv", 'name,ms\n"a, b",1.0004\n', '\ufeff"name","ms"\r\n"a, b",1\r\n\r\n'),
+        (".txt", "took  1.0004ms, sum=-2e3.\nnan", "took 1.0000ms, sum=-2000.5.\r\nNaN\r\n"),
+        (".TXT", "a\rb\r", "a\nb\n"),
+        (".txt", b"caf\xe9 1.0", b"caf\xe9 1"),
+        (".bin", b"\x00\x01", b"\x00\x01"),
+    ],
+)
+def test_matches(differ, suffix, output, reference):
+    assert differ(suffix, output, reference) is None
+
+
+@pytest.mark.parametrize(
+    ("suffix", "output", "reference", "said"),
+    [
+        (".npy", [[1.0, 2.1], [3.5, 4]], [[1.0, 2], [3, 4]], "2 of 4 values differ, most at [1, 0]"),
+        (".npy", np.uint8([0]), np.uint8([255]), "off by 255, with 0.255 allowed."),
+        (".npy", [NAN], [1.0], "the output has nan and the reference 1.0."),
+        (".npy", [1.0], [NAN], "the reference nan."),
+        (".npy", [1.0], [INF], "the reference inf."),
+        (".npy", np.float32(1), np.float32(2), "off by 1"),
+        (".npy", [1, 2], [[1, 2]], "shape (2,) where the reference has (1, 2)"),
+        (".npy", np.array(["a"]), np.array(["b"]), "are not the reference's"),
+        (".npy", b"", [1], "cannot be read as an array"),
+        (".npy", np.array([{}]), [1], "cannot be read as an array"),
+        (".json", '{"a": [1, 2.5]}', '{"a": [1, 2]}', "At ['a'][1] the output has 2.5"),
+        (".json", '{"a": 1}', '{"a": 1, "b": 2}', "the reference has the key 'b'"),
+        (".json", "[1, 2]", "[1]", "a list of 2"),
+        (".json", "true", "1", "has True"),
+        (".json", "NaN", "1", "has nan"),
+        (".json", "1", "Infinity", "has inf"),
+        (".json", "{", "1", "cannot be read as JSON"),
+        (".csv", "a,b\n1,2.5", "a,b\n1,2", "At row 2, column 2 the output has 2.5"),
+        (".csv", "a,b\n1", "a,b\n1,2", "Row 2 of the output has 1 columns"),
+        (".csv", "a\n1", "a\n1\n2", "2 rows where the reference has 3"),
+        (".txt", "x\nship 5", "x\nboat 5", "At line 2 the output has 'ship' where the reference has 'boat'"),
+        (".txt", "sum nan", "sum 5", "has nan"),
+        (".txt", "sum -5", "sum 5", "off by 10"),
+        (".txt", "a 1", "a 1 2", "has nothing"),
+        (".txt", "", "a", "has nothing"),
+        (".txt", "a\nb", "a", "2 lines"),
+        (".txt", "hash 900001ab", "hash 900002ab", "'900001ab'"),
+        (".txt", "id_900001", "id_900002", "'id_900001'"),
+        (".txt", "10.0.9001", "10.0.9002", "'10.0.9001'"),
+        (".txt", "\x1b[2J", "a", r"'\x1b'"),
+        (".bin", b"1.0001", b"1.0002", "1 of 6 bytes, first at offset 5"),
+        (".bin", b"a\r\n", b"a\n", "3 bytes where the reference has 2"),
+        (".png", b"junk", Image.new("L", (1, 1)), "cannot be read as an image"),
+        (".png", Image.new("L", (2, 1)), Image.new("L", (1, 2)), "2 x 1 pixels"),
+    ],
+)
+def test_says_where_and_by_how_much(differ, suffix, output, reference, said):
+    assert said in differ(suffix, output, reference)
+
+
+def test_large_whole_numbers_are_exact_with_no_tolerance(differ):
+    big = 2**62
+    assert "off by 1" in differ(".npy", [big + 1], [big], 0)
+    assert "off by 1" in differ(".txt", str(big + 1), str(big), 0)
+
+
+def test_images_are_compared_by_what_they_show(differ):
+    grey = Image.fromarray(np.uint8([[0, 100, 200], [50, 150, 250]]))
+    assert differ(".png", grey, grey.convert("RGB"), 0) is None
+    assert differ(".png", grey, grey.convert("RGB").quantize(), 0) is None
+    changed = grey.copy()
+    changed.putpixel((2, 1), 248)
+    assert differ(".pgm", changed, grey, 0.01) is None
+    assert "x = 2, y = 1, where the output has 248 and the reference 250" in differ(".pgm", changed, grey)
+
+
+def test_palettes_and_deep_pixels_count(differ):
+    red, blue = (Image.new("RGB", (1, 1), colour).quantize() for colour in ("red", "blue"))
+    assert "off by 255" in differ(".png", red, blue)
+    assert "off by 100" in differ(".png", *(Image.fromarray(np.uint16([[n]])) for n in (900, 1000)))
+
+
+def test_a_bad_reference_is_bad_input_and_a_missing_output_a_difference(differ, tmp_path):
+    with pytest.raises(InputError, match="Cannot read the reference"):
+        differ(".json", "1", "{")
+    (tmp_path / "there.txt").write_text("1")
+    assert "cannot be read" in compare(tmp_path / "absent.txt", tmp_path / "there.txt", 0)
+
+
+@given(st.floats(), st.floats(), st.sampled_from([0, 1e-6, 0.5]))
+def test_arrays_and_text_agree(differ, a, b, tolerance):
+    as_array = differ(".npy", [a], [b], tolerance)
+    as_text = differ(".txt", repr(a), repr(b), tolerance)
+    assert (as_array is None) == (as_text is None)
