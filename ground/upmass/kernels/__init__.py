@@ -1,7 +1,22 @@
-"""numba kernels, compiled on the ground to PTX that the board's CUDA 10.0 can load."""
+"""Compiles numba kernels on the ground to PTX that the board's CUDA 10.0 can load."""
 
+from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels
+from upmass.kernels.compiler.ptxas import count_registers
 from upmass.kernels.model import CompiledKernel, KernelSource
+from upmass.kernels.signatures import ITEM_BYTES, Argument
 from upmass.kernels.sources import find_source
+from upmass.kernels.store import write_whole
 
-__all__ = ["CompiledKernel", "KernelSource", "compile_kernels", "find_source"]
+__all__ = [
+    "ITEM_BYTES",
+    "Argument",
+    "CompiledKernel",
+    "KernelSource",
+    "compile_kernels",
+    "compiler",
+    "count_registers",
+    "find_source",
+    "signatures",
+    "write_whole",
+]

@@ -11,7 +11,7 @@ from typing import Any
 
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.kernels import signatures
-from upmass.kernels.compiler import float64, module_file, path_on_board, ptx, registers, toolchain
+from upmass.kernels.compiler import float64, module_file, path_on_board, ptx, ptxas, toolchain
 from upmass.kernels.compiler.findings import Reporter
 from upmass.kernels.compiler.user_module import UserModule
 from upmass.kernels.model import Build, CompiledKernel, Request, Wanted
@@ -116,24 +116,20 @@ def _compile(kernel: Any, wanted: Wanted, text: str, number: int, reporter: Repo
     if wanted.launch:
         header["launch"] = wanted.launch
     statements.insert(0, ptx.Statement("//" + json.dumps(header, separators=(",", ":")), ()))
-    flying = ptx.write(statements)
-    machine_code, said = toolchain.assemble(flying)
-    shared_bytes = sum(map(int, re.findall(r"(\d+) bytes smem", said)))
-    if shared_bytes > MAX_SHARED_BYTES:
+    code = ptx.write(statements).encode()
+    assembly = ptxas.assemble(code)
+    if (shared_bytes := assembly.shared_bytes) > MAX_SHARED_BYTES:
         message = f"it has {shared_bytes:,} bytes of shared memory, and the board allows {MAX_SHARED_BYTES:,}"
         raise InputError(message, "Use smaller shared arrays.")
-    if machine_code is None:
-        raise JobError(reporter.refusals(said, statements))
-    smaller = ptx.write(registers.reuse(statements))
-    if toolchain.assemble(smaller)[0] == machine_code:
-        flying = smaller
+    if not assembly.accepted:
+        raise JobError(reporter.refusals(assembly.log, statements))
     asks_for_float64 = any(argument.dtype in ("float64", "complex128") for argument in arguments)
     return CompiledKernel(
         name=wanted.name,
         signature=signatures.normalize(text),
         path=path_on_board(wanted.name, number),
-        ptx=flying.encode(),
-        registers=sum(map(int, re.findall(r"Used (\d+) registers", said))),
+        ptx=code,
+        registers=assembly.registers,
         shared_bytes=shared_bytes,
         warnings=[] if asks_for_float64 else float64.warnings(statements, reporter),
     )

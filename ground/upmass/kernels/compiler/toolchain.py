@@ -4,18 +4,14 @@ Only the compiler's child process imports it.
 """
 
 import os
-import subprocess
 from collections import defaultdict
-from importlib import metadata
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from typing import Any
 
-from upmass.kernels.compiler import NVCC_WHEEL
+from upmass.kernels.compiler import ptxas
 
 CAPABILITY = (5, 3)
-NVCC = Path(str(metadata.distribution(NVCC_WHEEL).locate_file("nvidia/cuda_nvcc")))
+NVCC = ptxas.toolkit_folder()
 
 # 1. Without this, numba asks libcudart which architectures exist. A GPU in this machine must not count.
 os.environ.update(
@@ -68,16 +64,3 @@ compiler.Flags.options["dbg_directives_only"]._default = True
 
 def to_ptx(function: Any, argument_types: tuple[Any, ...], fastmath: Any) -> str:
     return str(cuda.compile_ptx(function, argument_types, cc=CAPABILITY, fastmath=fastmath, lineinfo=True)[0])
-
-
-def assemble(ptx: str) -> tuple[bytes | None, str]:
-    """The machine code for sm_53, or None if ptxas refuses it; and what ptxas said."""
-    with TemporaryDirectory() as scratch:
-        Path(scratch, "kernel.ptx").write_bytes(ptx.encode())
-        ptxas = subprocess.run(
-            [next(NVCC.glob("bin/ptxas*")), "--verbose", "-arch=sm_53", "kernel.ptx", "-o", "kernel.cubin"],
-            cwd=scratch,
-            capture_output=True,
-            text=True,
-        )
-        return None if ptxas.returncode else Path(scratch, "kernel.cubin").read_bytes(), ptxas.stderr
