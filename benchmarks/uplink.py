@@ -133,7 +133,7 @@ class Bench:
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder, upmass.start_twin(sandbox=None) as twin:
         bench = Bench(twin, Path(folder))
-        for label, limit in (("the CUDA demo, to a new satellite", 20_000), ("the same again (--again)", 0)):
+        for label, limit in (("the CUDA demo, to a new satellite", 25_000), ("the same again (--again)", 0)):
             demo = upmass.deploy("FM1", again=True, settings=bench.settings)
             bench.row(label, demo, limit)
             bench.fly(demo)

@@ -40,7 +40,7 @@ class Input:
         if "input" in self.runner.options and not said:
             why, hint = "It is no longer kept.", "Deploy without --input-from, for a new capture."
         elif said:
-            why, hint = "Its log ends:\n" + said[-500:], "Mend the command or duration under [capture]."
+            why, hint = "Its log ends:\n" + said[-500:], "Fix the command or duration under [capture]."
         else:
             why, hint = "Its window left no log.", "The capture window was skipped or cut. Deploy again."
         self.runner.blame(f"The capture {self.path} {state}. {why}", hint)

@@ -44,7 +44,7 @@ def test_our_own_runtime_updates_by_delta(desk, twin, monkeypatch):
 
     desk.heard(desk.run())
     source = runtime._source
-    monkeypatch.setattr(runtime, "_source", lambda name: source(name) + b"newer=1\n" * (name == "runner"))
+    monkeypatch.setattr(runtime, "_source", lambda name: source(name) + b"newer=1\n" * (name == "runner.py"))
     update = desk.deploy()
     assert encodings(update)["upmass_onboard/runner.py"] == "zlib" and update.uplink_bytes < 500
     assert desk.heard(update.runs[0]) == "one"

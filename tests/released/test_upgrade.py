@@ -1,0 +1,94 @@
+"""An upgrade costs nothing: what upmass 0.1 booked or planned is the same job to this version."""
+
+import pytest
+
+import upmass
+from support.first_release import first_release_fixture  # noqa: F401
+from support.jobs import write_job
+from support.service import twin_fixture  # noqa: F401
+from upmass.builder import runtime
+from upmass.core.times import DAY
+from upmass.twin.faults import LostOnBoard
+
+pytestmark = pytest.mark.usefixtures("bubblewrap")
+
+SCRIPT = "from upmass_onboard import files, gpu\nprint('said one')\n"
+KERNELS = '[kernels]\nlibrary = ["add:int32", "tonemap"]'
+# The process dies once the second of three windows is booked, before it can record that.
+KILLED = """
+from upmass.tasking import TaskingClient
+book, booked = TaskingClient.book, []
+def book_and_die(client, request):
+    booked.append(book(client, request))
+    if len(booked) == 2:
+        print("null", flush=True)
+        os._exit(9)
+    return booked[-1]
+TaskingClient.book = book_and_die
+"""
+
+
+@pytest.fixture
+def job(tmp_path):
+    return write_job(tmp_path / "job", {"main.py": SCRIPT}, top=KERNELS)
+
+
+def deploying(job, **options):
+    return f"print(upmass.deploy('FM1', {job and str(job)!r}, **{options!r}).model_dump_json())"
+
+
+def standing(twin):
+    return [window for window in twin.history.windows if window.cancelled_at is None]
+
+
+@pytest.mark.parametrize("which", ["the user's job", "the demo"])
+def test_the_same_deploy_books_no_second_window(first_release, twin, tmp_path, job, which):
+    job = job if which == "the user's job" else None
+    old = first_release(deploying(job), twin, tmp_path / "home")
+    sent = len(twin.history.uploads)
+    for home in ("home", "a machine with no ledger"):
+        new = upmass.deploy("FM1", job, settings=twin.settings(tmp_path / home))
+        assert new.release != old["release"]
+        assert [(run.run_id, run.state) for run in new.runs] == [(old["runs"][0]["run_id"], "already booked")]
+    assert (len(twin.history.windows), len(twin.history.uploads)) == (1, sent)
+
+
+def test_an_edited_job_is_another_job(first_release, twin, tmp_path, job):
+    first_release(deploying(job), twin, tmp_path / "home")
+    (job / "main.py").write_text(SCRIPT.replace("one", "two"))
+    settings = twin.settings(tmp_path / "home")
+    assert upmass.deploy("FM1", job, settings=settings).runs[0].state == "booked"
+    assert upmass.rollback("FM1", settings=settings).runs[0].state == "already booked"
+
+
+def test_an_unfinished_plan_is_finished_and_flies(first_release, twin, tmp_path, job):
+    options = {"every": "3h", "count": 3, "again": True, "start": "+40h", "parameters": {"a": 1}}
+    first_release(KILLED + deploying(job, **options), twin, tmp_path / "home")
+    assert len(standing(twin)) == 2
+    settings = twin.settings(tmp_path / "home")
+    new = upmass.deploy("FM1", job, settings=settings, **options)
+    assert (len(standing(twin)), new.uplink_bytes) == (3, 0)
+    twin.advance_until_idle()
+    assert [upmass.review(run.run_id, settings=settings).verdict for run in new.runs] == ["pass"] * 3
+
+
+def test_a_lost_upload_of_the_earlier_release_is_sent_again(first_release, twin, tmp_path, job):
+    twin.faults.add(LostOnBoard(), match=".pack")
+    options = {"every": "3d", "count": 2}
+    first, second = first_release(deploying(job, **options), twin, tmp_path / "home")["runs"]
+    twin.advance(2 * DAY)
+    settings = twin.settings(tmp_path / "home")
+    assert upmass.review(first["run_id"], settings=settings).verdict == "fail"
+    assert upmass.deploy("FM1", job, settings=settings).runs[0].state == "already booked"
+    twin.advance_until_idle()
+    assert upmass.review(second["run_id"], settings=settings).verdict == "pass"
+
+
+def test_a_later_upgrade_is_recognised_from_the_window_alone(twin, tmp_path, job, monkeypatch):
+    before = upmass.deploy("FM1", job, settings=twin.settings(tmp_path / "home"))
+    source = runtime._source
+    monkeypatch.setattr(runtime, "_source", lambda name: source(name) + b"newer = 1\n")
+    for options in ({}, {"replace": True}):
+        after = upmass.deploy("FM1", job, settings=twin.settings(tmp_path / "elsewhere"), **options)
+        assert after.release != before.release
+        assert [(run.run_id, run.state) for run in after.runs] == [(before.runs[0].run_id, "already booked")]
