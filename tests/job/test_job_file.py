@@ -33,7 +33,7 @@ TRACKING = 'mode = "TRACKING", aperture = "IPI", target_latitude_north = 91, tar
         (job_file("downlink_budget = -1"), 3, "greater than or equal to 0"),
         (job_file("format = 2\nnew_key = 1"), 3, "Upgrade upmass"),
         (job_file('outputs = ["../x"]'), 3, "outside the job"),
-        (job_file('outputs = ["/outbox/x"]'), 3, "comes down by itself"),
+        (job_file('outputs = ["/outbox/x"]'), 3, "is downlinked anyway"),
         (job_file(rest='needs = ["cudnn"]'), 7, "absolute path"),
         (job_file(rest='tool = "nsys"'), 7, "nvprof"),
         (job_file(rest='[parameters]\nfine = 1\n"not-fine" = 2'), 9, "environment variable"),

@@ -8,18 +8,13 @@ from typing import Any
 
 import platformdirs
 from pydantic import Field, SecretStr, ValidationError, field_validator
-from pydantic_settings import (
-    BaseSettings,
-    InitSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-    SettingsError,
-)
+from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 
 from upmass.core.errors import InputError
 
 
 def config_file() -> Path:
+    """Return the path of the user's config file, which need not exist."""
     return platformdirs.user_config_path("upmass") / "config.toml"
 
 
@@ -30,11 +25,27 @@ def _read_config() -> dict[str, Any]:
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}.", "Mend it; it must be TOML in UTF-8.") from None
+        raise InputError(f"Cannot read {path}: {error}.", "Fix it: it must be TOML in UTF-8.") from None
 
 
 class Settings(BaseSettings):
-    """Where the service, the bucket and the ledger are. Each field is also `UPMASS_<FIELD>`."""
+    """Where the service, the bucket and the ledger are.
+
+    Each setting comes from its argument, else from the environment variable `UPMASS_<NAME>`, else from the
+    user's `config.toml`. An argument of None counts as not given.
+
+    Attributes:
+        token: The Tasking API's bearer token. A pasted `Bearer ` prefix and whitespace are removed.
+        api_url: The Tasking API's address. Default: Spire's service.
+        downlink: Where downlinked files arrive, as `s3://bucket/prefix`.
+        home: The folder for the ledger and the cache. Default: the user's data folder.
+        python36: A Python 3.6 interpreter for rehearsals.
+        tle_url: The address that serves the satellites' TLEs.
+        s3_options: Arguments for boto3's S3 client, for a caller that must not depend on `AWS_*`.
+
+    Raises:
+        InputError: A setting is unknown or invalid, or the config file cannot be read.
+    """
 
     model_config = SettingsConfigDict(env_prefix="UPMASS_", env_ignore_empty=True, frozen=True)
 
@@ -44,16 +55,30 @@ class Settings(BaseSettings):
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("upmass"))
     python36: Path | None = None
     tle_url: str = "https://sea-public.spire.sh"
-    # Arguments for boto3's S3 client, for a caller that must not depend on AWS_* (a private twin).
     s3_options: dict[str, str] = Field(default_factory=dict, repr=False)
 
-    def __init__(self, **values: Any) -> None:
+    def __init__(
+        self,
+        *,
+        token: str | SecretStr | None = None,
+        api_url: str | None = None,
+        downlink: str | None = None,
+        home: Path | str | None = None,
+        python36: Path | str | None = None,
+        tle_url: str | None = None,
+        s3_options: dict[str, str] | None = None,
+        **values: Any,
+    ) -> None:
+        values |= {"token": token, "api_url": api_url, "downlink": downlink, "home": home}
+        values |= {"python36": python36, "tle_url": tle_url, "s3_options": s3_options}
         try:
             super().__init__(**{name: value for name, value in values.items() if value is not None})
         except SettingsError:
-            raise InputError("UPMASS_S3_OPTIONS is not a JSON object.", "Unset it: AWS_* serves.") from None
+            raise InputError(
+                "UPMASS_S3_OPTIONS is not a JSON object.", "Unset it, and use the AWS_* variables."
+            ) from None
         except ValidationError as error:
-            # Never the values: one of them may be the token.
+            # The message leaves out the values, because one of them may be the token.
             found = "; ".join(f"{item['loc'][0]}: {item['msg']}" for item in error.errors())
             known = ", ".join(type(self).model_fields)
             raise InputError(
@@ -62,19 +87,13 @@ class Settings(BaseSettings):
             ) from None
 
     @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_config())
+    def settings_customise_sources(cls, *args: Any, **sources: Any) -> tuple[Any, ...]:
+        """Tell pydantic-settings the order: arguments, then the environment, then the config file."""
+        return sources["init_settings"], sources["env_settings"], InitSettingsSource(cls, _read_config())
 
     @field_validator("token")
     @classmethod
-    def _as_pasted(cls, token: SecretStr | None) -> SecretStr | None:
+    def _without_header_text(cls, token: SecretStr | None) -> SecretStr | None:
         text = token.get_secret_value() if token else ""
         text = "".join(re.sub(r"(?i)^\s*(authorization:\s*)?bearer\s+", "", text).split())
         return SecretStr(text) if text else None
@@ -91,5 +110,5 @@ class Settings(BaseSettings):
 
     @property
     def cache(self) -> Path:
-        """Whatever is here can be deleted: it is made again when needed."""
+        """The cache folder. It is safe to delete, because its contents are rebuilt when needed."""
         return self.home / "cache"

@@ -15,3 +15,9 @@ def did_you_mean(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """`Did you mean X?`, or empty text if no choice is close."""
     meant = nearest(word, choices, cutoff)
     return f"Did you mean {meant}?" if meant else ""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """Return a hint that names the nearest choice, if one is close, and then lists them all."""
+    names = sorted(choices)
+    return f"{did_you_mean(word, names)} It has: {', '.join(names) or 'none'}.".strip()

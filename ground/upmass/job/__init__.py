@@ -1,7 +1,13 @@
-"""A job on disk: its `upmass.toml` and its files."""
+"""Reads a job from disk: its `upmass.toml` and its files.
 
+`spec` defines the keys, `values` their rules, and `load` is where reading starts.
+"""
+
+from upmass.job import scripts
 from upmass.job.bundled import BUNDLED_JOBS, bundled_job, init_job
+from upmass.job.files import find_file, ground_file_problem, missing_file_fix
 from upmass.job.load import load_job, read_job
+from upmass.job.locator import KeyPath
 from upmass.job.model import Job, JobFile
 from upmass.job.spec import JOB_FILE, Capture, JobSpec, job_schema
 
@@ -12,9 +18,14 @@ __all__ = [
     "Job",
     "JobFile",
     "JobSpec",
+    "KeyPath",
     "bundled_job",
+    "find_file",
+    "ground_file_problem",
     "init_job",
     "job_schema",
     "load_job",
+    "missing_file_fix",
     "read_job",
+    "scripts",
 ]

@@ -7,6 +7,7 @@ from typing import Literal
 
 import upmass_onboard
 from upmass.core.errors import InputError
+from upmass.core.text import printable
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, job_schema
 
 # The wheel holds the bundled jobs in upmass/jobs. A checkout holds them in payload/.
@@ -15,19 +16,29 @@ BUNDLED_JOBS = (_IN_WHEEL if _IN_WHEEL.is_dir() else Path(upmass_onboard.__file_
 
 
 def bundled_job(name: Literal["cuda_demo", "probe", "starter"]) -> Path:
-    """The folder of a job that ships with upmass."""
+    """Return the folder of the job `name` that ships with upmass."""
     return BUNDLED_JOBS / name
 
 
 def init_job(folder: Path) -> list[Path]:
-    """Write a small working job, named after `folder`, and return its files. Nothing is overwritten."""
+    """Write a small working job, named after its folder.
+
+    Args:
+        folder: Where to write it. The folder is created if needed.
+
+    Returns:
+        The files that were written.
+
+    Raises:
+        InputError: One of the files exists already, or the folder cannot be written.
+    """
     folder = Path(os.path.expanduser(folder))
     starter = bundled_job("starter")
-    # With its compiled kernels, so that it flies from a machine that has no compiler.
+    # The compiled kernels are copied too, so that a machine with no compiler can deploy the job.
     compiled = [f"compiled/{path.name}" for path in sorted((starter / "compiled").iterdir())]
     names = [JOB_FILE, "main.py", "kernels.py", *compiled]
     texts = {name: (starter / name).read_text(encoding="utf-8") for name in names}
-    name = "".join(filter(str.isprintable, Path(os.path.abspath(folder)).name)).strip() or "scale"
+    name = " ".join(printable(Path(os.path.abspath(folder)).name).split()) or "scale"
     texts[JOB_FILE] = texts[JOB_FILE].replace('"starter"', json.dumps(name, ensure_ascii=False))
     texts[SCHEMA_FILE] = json.dumps(job_schema(), indent=2) + "\n"
     if taken := [name for name in texts if os.path.lexists(folder / name)]:

@@ -1,4 +1,4 @@
-"""Turns `files` into what flies. Names are matched here, not by the file system, so every machine agrees."""
+"""Expands a job's `files` list. Names are matched here, not by the file system, so all machines agree."""
 
 import os
 import re
@@ -9,15 +9,15 @@ from pathlib import Path
 
 from upmass.core.errors import Problem
 from upmass.core.spelling import nearest
-from upmass.job.model import JobFile
-from upmass.job.origin import Origin
+from upmass.job.locator import KeyLocator, KeyPath
+from upmass.job.model import Job, JobFile
 from upmass.job.scripts import as_on_board
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, JobSpec
 
 MAX_JOB_BYTES = 100_000_000
 COMPILED_FOLDER = "compiled"
 
-_LITTER = re.compile(
+_IGNORED = re.compile(
     r"__pycache__|__MACOSX|\.git|\.DS_Store|Thumbs\.db|desktop\.ini|.*~|#.*#|\.#.*|\._.*|.*\.(sw[op]|bak|orig)"
 )
 _RESERVED = re.compile(r"kernels|kernels/[^/]*\.ptx|upmass_onboard(\.py|/.*)?")
@@ -38,14 +38,14 @@ def find_file(folder: Path, name: str) -> Path | None:
 
 
 def _matches(root: Path, path: Path, name: str, parts: Sequence[str]) -> Iterator[tuple[str, Path]]:
-    """What the rest of a pattern matches from `path` on. A folder stands for everything in it."""
+    """Yield the files under `path` that match the rest of a pattern. A folder matches all its files."""
     if not os.path.isdir(path):
         if not parts:
             yield name, path
         return
     if path.is_symlink():
         if not path.resolve().is_relative_to(root):
-            yield name, path  # for the caller to refuse
+            yield name, path  # The caller reports a link that leads outside.
             return
         if any(above.resolve() == path.resolve() for above in path.parents):
             return
@@ -61,21 +61,35 @@ def _matches(root: Path, path: Path, name: str, parts: Sequence[str]) -> Iterato
         if fnmatchcase(child, part) and child.startswith(".") == part.startswith(".")
     ]
     for child, child_path in found:
-        if not _LITTER.fullmatch(child) and child_path != root / COMPILED_FOLDER:
+        if not _IGNORED.fullmatch(child) and child_path != root / COMPILED_FOLDER:
             yield from _matches(root, child_path, f"{name}/{child}".lstrip("/"), rest)
 
 
-def _objection(root: Path, name: str, path: Path) -> tuple[str, str] | None:
+def _outside_link(root: Path, name: str, path: Path) -> tuple[str, str] | None:
+    if Path(os.path.realpath(path)).is_relative_to(root):
+        return None
+    return f"{name} is a link that leads outside the job.", "Copy what it points to into the job's folder."
+
+
+def ground_file_problem(job: Job, key: KeyPath, name: str) -> Problem | None:
+    """Check that a file which `key` names, and which is not uploaded, exists inside the job's folder."""
+    path = find_file(job.folder, name)
+    found = _outside_link(job.folder, name, path) if path else _missing(job.folder, name)
+    return job.locator.problem(key, *found) if found else None
+
+
+def _missing(root: Path, name: str) -> tuple[str, str]:
+    return f"{name} does not exist.", missing_file_fix(root, name)
+
+
+def _file_problem(root: Path, name: str, path: Path) -> tuple[str, str] | None:
     if re.search(r"[\x00-\x1f\x7f\\\ud800-\udfff]", name):
         return (
             f"The name {name!a} has a control character, a backslash or bytes that are not UTF-8.",
             "Rename it.",
         )
-    if not Path(os.path.realpath(path)).is_relative_to(root):
-        return (
-            f"{name} is a link that leads outside the job.",
-            "Copy what it points to into the job's folder.",
-        )
+    if outside := _outside_link(root, name, path):
+        return outside
     if not os.path.isfile(path):
         return f"{name} is not a plain file, or is a broken link.", "Replace it with a file, or remove it."
     if _RESERVED.fullmatch(name):
@@ -86,19 +100,20 @@ def _objection(root: Path, name: str, path: Path) -> tuple[str, str] | None:
     return None
 
 
-def _why_nothing(root: Path, pattern: str) -> tuple[str, str]:
+def _no_match_problem(root: Path, pattern: str) -> tuple[str, str]:
     parts = pattern.split("/")
-    if parts[0] == COMPILED_FOLDER or any(map(_LITTER.fullmatch, parts)):
+    if parts[0] == COMPILED_FOLDER or any(map(_IGNORED.fullmatch, parts)):
         return (
             f"{pattern} never flies: it is a cache or an editor's file.",
             "Take it out of `files`, or rename it.",
         )
     if re.search(r"[*?]", pattern) or os.path.isdir(root / pattern):
         return f"{pattern} matches no file that can fly.", "Correct it, or take it out of `files`."
-    return f"{pattern} does not exist.", missing_file_fix(root, pattern)
+    return _missing(root, pattern)
 
 
 def missing_file_fix(root: Path, name: str) -> str:
+    """Return advice for a file that does not exist, with a similar name if there is one."""
     parent, _, last = name.rpartition("/")
     try:
         meant = nearest(last, (child for child, _ in _entries(root / parent) if child.isprintable()))
@@ -109,36 +124,34 @@ def missing_file_fix(root: Path, name: str) -> str:
     return "Create it, or correct the path, which starts at the job's folder."
 
 
-def select_files(root: Path, spec: JobSpec, origin: Origin) -> tuple[dict[str, Path], list[Problem]]:
-    """The files that `files` names, by their names on board."""
-    stays_down = {JOB_FILE, origin.file, SCHEMA_FILE, spec.kernels and spec.kernels.module}
+def select_files(root: Path, spec: JobSpec, locator: KeyLocator) -> tuple[dict[str, Path], list[Problem]]:
+    """Return the paths that `files` selects, by their names on board, and any problems with them."""
+    ground_only = {JOB_FILE, locator.file, SCHEMA_FILE, spec.kernels and spec.kernels.module}
     selected: dict[str, Path] = {}
     problems = []
     for pattern in spec.files:
         try:
             matched = _matches(root, root, "", [part for part in pattern.split("/") if part != "."])
-            found = [(name, path) for name, path in matched if name == pattern or name not in stays_down]
-            objections = [] if found else [_why_nothing(root, pattern)]
+            found = [(name, path) for name, path in matched if name == pattern or name not in ground_only]
+            objections = [] if found else [_no_match_problem(root, pattern)]
         except OSError as error:
-            found, objections = (
-                [],
-                [(f"{pattern} cannot be read: {error.strerror}.", "Check its permissions.")],
-            )
+            found = []
+            objections = [(f"{pattern} cannot be read: {error.strerror}.", "Check its permissions.")]
         for name, path in found:
-            if objection := _objection(root, name, path):
+            if objection := _file_problem(root, name, path):
                 objections.append(objection)
             elif selected.setdefault(name, path) != path:
                 objections.append(
                     (f"Two files are named {name}, with accents typed differently.", "Rename one.")
                 )
-        problems += [origin.problem(("files",), *objection, holding=pattern) for objection in objections]
+        problems += [locator.problem(("files",), *objection, holding=pattern) for objection in objections]
     return dict(sorted(selected.items())), problems
 
 
 def read_files(
-    paths: dict[str, Path], spec: JobSpec, origin: Origin
+    paths: dict[str, Path], spec: JobSpec, locator: KeyLocator
 ) -> tuple[dict[str, JobFile], list[Problem]]:
-    """The files' contents. One that cannot be had is a problem, and is listed as empty."""
+    """Read the selected files. One that cannot be read is reported, and returned as empty."""
     problems = []
     sizes = {name: path.stat().st_size for name, path in paths.items()}
     too_large = sum(sizes.values()) > MAX_JOB_BYTES
@@ -146,9 +159,9 @@ def read_files(
         largest = max(sizes, key=sizes.__getitem__)
         message = f"The job's files come to {sum(sizes.values()):,} bytes, and the limit is 100 MB."
         fix = f"The uplink carries 125 KB a day. Leave out {largest} ({sizes[largest]:,} bytes), for a start."
-        problems.append(origin.problem(("files",), message, fix))
+        problems.append(locator.problem(("files",), message, fix))
     files = {}
-    # Of a job that is refused anyway, read only enough for the other checks to say something.
+    # An oversized job is refused anyway, so read only its small files, for the other checks.
     allowance = 1_000_000 if too_large else MAX_JOB_BYTES
     for name in sorted(paths, key=sizes.__getitem__):
         allowance -= sizes[name]

@@ -3,50 +3,58 @@
 import os
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.job.bundled import bundled_job
-from upmass.job.files import find_file, missing_file_fix, read_files, select_files
+from upmass.job.files import ground_file_problem, read_files, select_files
+from upmass.job.locator import KeyLocator
 from upmass.job.model import Job
-from upmass.job.origin import Key, Origin
 from upmass.job.parse import parse_job_file
 from upmass.job.scripts import ELF_MAGIC, shebang
-from upmass.job.spec import JOB_FILE, JobSpec, Step
+from upmass.job.spec import JOB_FILE, JobSpec, StepSpec
 
 
-@dataclass(frozen=True)
-class Reading:
-    """A job as far as it could be read. With any problem, it is good only for finding more of them."""
+class JobWithProblems(NamedTuple):
+    """A job as far as it could be read. If it has problems, use it only to look for more."""
 
     job: Job
-    origin: Origin
     problems: list[Problem]
 
 
 def load_job(path: Path | None = None) -> Job:
-    """Read a job folder, a job file or one script. With no path: ./upmass.toml, else the CUDA demo."""
-    reading = read_job(path)
-    if reading.problems:
-        raise JobError(reading.problems)
-    return reading.job
+    """Read a job, without running the pre-flight checks.
+
+    Args:
+        path: A job's folder, its `upmass.toml`, or one script. Default: `./upmass.toml`, else the CUDA demo.
+
+    Returns:
+        The job, with the contents of its files.
+
+    Raises:
+        InputError: There is no job at `path`.
+        JobError: The job file or the files that it names have problems.
+    """
+    job, problems = read_job(path)
+    if problems:
+        raise JobError(problems)
+    return job
 
 
-def read_job(path: Path | None) -> Reading:
+def read_job(path: Path | None) -> JobWithProblems:
+    """Read a job as `load_job` does, but return its problems unless nothing at all can be read."""
     source = _source(path)
-    if source.suffix.lower() != ".toml":
-        return _read_script(source.resolve())
-    spec, origin, problems = parse_job_file(source)
-    paths, unselected = select_files(source.parent, spec, origin)
-    files, unread = read_files(paths, spec, origin)
-    problems += [
-        *unselected,
-        *unread,
-        *_repeated_names(spec, origin),
-        *_ground_files(source.parent, spec, origin),
-    ]
-    return Reading(Job(spec, source.parent, source, files), origin, problems)
+    if source.suffix.lower() == ".toml":
+        spec, locator, problems = parse_job_file(source)
+    else:
+        source = source.resolve()
+        name = unicodedata.normalize("NFC", source.name)
+        spec, locator, problems = _script_spec(source, name), KeyLocator(name), []
+    paths, unselected = select_files(source.parent, spec, locator)
+    files, unread = read_files(paths, spec, locator)
+    job = Job(spec, source.parent, source, files, locator)
+    return JobWithProblems(job, [*problems, *unselected, *unread, *_repeated_names(job), *_ground_files(job)])
 
 
 def _source(path: Path | None) -> Path:
@@ -63,8 +71,7 @@ def _source(path: Path | None) -> Path:
     return path.parent.resolve() / path.name
 
 
-def _read_script(source: Path) -> Reading:
-    name = unicodedata.normalize("NFC", source.name)
+def _script_spec(source: Path, name: str) -> JobSpec:
     try:
         with source.open("rb") as file:
             head = file.read(256)
@@ -85,33 +92,25 @@ def _read_script(source: Path) -> Reading:
         )
     stem = Path(name).stem
     try:
-        spec = JobSpec(name=stem, files=[name], steps=[Step(name=stem, run=run)])
+        return JobSpec(name=stem, files=[name], steps=[StepSpec(name=stem, run=run)])
     except ValueError:
         raise InputError(f"The name {name!a} cannot be used on board.", "Rename the script.") from None
-    origin = Origin(name)
-    paths, unselected = select_files(source.parent, spec, origin)
-    files, unread = read_files(paths, spec, origin)
-    return Reading(Job(spec, source.parent, source, files), origin, unselected + unread)
 
 
-def _repeated_names(spec: JobSpec, origin: Origin) -> Iterator[Problem]:
-    names = [step.name for step in spec.steps]
+def _repeated_names(job: Job) -> Iterator[Problem]:
+    names = [step.name for step in job.spec.steps]
     for index, name in enumerate(names):
         if name in names[:index]:
-            yield origin.problem(("steps", index, "name"), f"Two steps are named {name!r}.", "Rename one.")
+            yield job.locator.problem(
+                ("steps", index, "name"), f"Two steps are named {name!r}.", "Rename one."
+            )
 
 
-def _ground_files(folder: Path, spec: JobSpec, origin: Origin) -> Iterator[Problem]:
-    """The files that a job names but does not fly."""
-    named: list[tuple[Key, str]] = [
-        (("references", index, "file"), reference.file) for index, reference in enumerate(spec.references)
-    ]
-    if spec.kernels and spec.kernels.module:
-        named.append((("kernels", "module"), spec.kernels.module))
-    for key, name in named:
-        path = find_file(folder, name)
-        if not path:
-            yield origin.problem(key, f"{name} does not exist.", missing_file_fix(folder, name))
-        elif not path.resolve().is_relative_to(folder):
-            fix = "Copy what it points to into the job's folder."
-            yield origin.problem(key, f"{name} is a link that leads outside the job.", fix)
+def _ground_files(job: Job) -> Iterator[Problem]:
+    """Check the files that a job names but does not upload: references and the kernels module."""
+    for index, reference in enumerate(job.spec.references):
+        if problem := ground_file_problem(job, ("references", index, "file"), reference.file):
+            yield problem
+    module = job.spec.kernels and job.spec.kernels.module
+    if module and (problem := ground_file_problem(job, ("kernels", "module"), module)):
+        yield problem

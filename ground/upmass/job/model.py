@@ -1,14 +1,20 @@
 """A job as read from disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from upmass.job.locator import KeyLocator
 from upmass.job.spec import JobSpec
 
 
 @dataclass(frozen=True)
 class JobFile:
-    """A file as it will be on board."""
+    """A file as it will be on board.
+
+    Attributes:
+        data: Its contents. Scripts have Unix line endings and no byte-order mark.
+        executable: Whether it can be run as a program.
+    """
 
     data: bytes
     executable: bool
@@ -16,9 +22,18 @@ class JobFile:
 
 @dataclass(frozen=True)
 class Job:
+    """A job as read from disk.
+
+    Attributes:
+        spec: Its settings, from `upmass.toml`.
+        folder: The folder that holds it.
+        source: Its `upmass.toml`, or its one script.
+        files: The files to upload, by POSIX path relative to the folder.
+        locator: Makes a `Problem` that points at a key's line in `source`.
+    """
+
     spec: JobSpec
     folder: Path
     source: Path
-    """The job's `upmass.toml`, or its one script."""
     files: dict[str, JobFile]
-    """By POSIX path relative to the folder."""
+    locator: KeyLocator = field(compare=False, repr=False)

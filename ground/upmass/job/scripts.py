@@ -1,4 +1,4 @@
-"""Tells scripts from data by name and content, never by the mode on disk, which differs between machines."""
+"""Recognizes scripts by name and content. The mode on disk is ignored, as it differs between machines."""
 
 import re
 from codecs import BOM_UTF8
@@ -25,7 +25,7 @@ def shebang(data: bytes) -> list[str]:
 
 
 def without_env(command: Sequence[str]) -> Sequence[str]:
-    """`env A=b program ...` as `program ...`."""
+    """Return the command without a leading `env A=b`."""
     if command and basename(command[0]) == "env":
         rest = command[1:]
         while rest and re.match(r"\w+=", rest[0]):
@@ -36,6 +36,7 @@ def without_env(command: Sequence[str]) -> Sequence[str]:
 
 
 def interpreter_language(program: str) -> Language | None:
+    """Return the language that `program` interprets, or None if it is no known interpreter."""
     name = basename(program)
     if re.fullmatch(r"python3[.\d]*m?", name):
         return "python"
@@ -45,7 +46,10 @@ def interpreter_language(program: str) -> Language | None:
 
 
 def interpreted(command: Sequence[str]) -> tuple[str, str] | None:
-    """What an interpreter is given: ("file", path), ("code", text) for -c or ("module", name) for -m."""
+    """Return what a command asks an interpreter to run, or None if it runs no interpreter.
+
+    The result is ("file", path), ("code", text) for -c, or ("module", name) for -m.
+    """
     program, *arguments = without_env(command)
     language = interpreter_language(program)
     if not language:
@@ -77,19 +81,21 @@ def language_of(name: str, data: bytes, spec: JobSpec) -> Language | None:
             return interpreter_language(without_env(step.run)[0])
     if words := shebang(data):
         language = interpreter_language(without_env(words)[0]) or "other"
-        # A module's `#!/usr/bin/env python` is a habit that counts only when it is run as a program.
+        # Many modules have a `#!/usr/bin/env python` line. It matters only if a step runs the file directly.
         if path.suffix != ".py" or is_step_program(name, spec):
             return language
     return "make" if path.name in _MAKEFILES else _BY_SUFFIX.get(path.suffix.lower())
 
 
 def is_step_program(name: str, spec: JobSpec) -> bool:
+    """Return whether a step runs this file directly, as `./name`."""
     programs = (without_env(step.run)[0] for step in spec.steps)
     return any("/" in program and normpath(program) == name for program in programs)
 
 
 def as_on_board(name: str, data: bytes, spec: JobSpec) -> JobFile:
-    # A script with a NUL in it carries an archive, as a zipapp does, and that is data.
+    """Return the file as it is uploaded: a script loses its byte-order mark and carriage returns."""
+    # A script with a NUL byte has an archive attached, as a zipapp does, and must not be altered.
     if language_of(name, data, spec) and b"\0" not in data:
         data = re.sub(rb"\r+\n" if b"\n" in data else rb"\r", b"\n", data.removeprefix(BOM_UTF8))
     return JobFile(data, bool(shebang(data)) or data.startswith(ELF_MAGIC) or is_step_program(name, spec))

@@ -2,55 +2,39 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator
 
-from upmass.job.attitude import AdcsConfig
-from upmass.job.values import (
-    BoardPath,
-    Bytes,
-    Command,
-    Identifier,
-    Invalid,
-    JobPath,
-    Name,
-    Need,
-    OutputPath,
-    Seconds,
-    Text,
-    WindowSeconds,
-)
+from upmass.core.window_parameters import CopyFrom, InvalidValue, Name, Table
+from upmass.job import values
 
 JOB_FILE = "upmass.toml"
 SCHEMA_FILE = "upmass.schema.json"
 
 
-class _Table(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
-
-
-class Step(_Table):
+class StepSpec(Table):
     """One program to run on board."""
 
     name: Name
     """Shown in the report. No two steps share a name."""
-    run: Command
+    run: values.Command
     """The program and its arguments. There is no shell."""
-    needs: list[Need] = []
-    """Absolute paths on board, or "gpu" for a real GPU. A lack fails the step; a rehearsal skips it."""
-    timeout: Seconds | None = None
+    needs: list[values.Need] = []
+    """Absolute paths on board, or "gpu" for a real GPU. If one is missing, the step fails in orbit and is
+    skipped in a rehearsal."""
+    timeout: values.Seconds | None = None
     """The step's time limit, as 90 or "3m". Without it, the step has the rest of the window."""
-    env: dict[Identifier, Text] = {}
+    env: dict[values.Identifier, values.Text] = {}
     """Environment variables for this step."""
     continue_on_failure: bool = False
     """Run the later steps even if this one fails. The verdict is still fail."""
     tool: Literal["nvprof", "cuda-memcheck"] | None = None
-    """Run under one of the board's CUDA tools, and bring its output down."""
+    """Run under one of the board's CUDA tools, and downlink its output."""
 
 
-class Kernels(_Table):
+class KernelsSpec(Table):
     """Kernels to compile on the ground. Only their PTX flies."""
 
-    module: JobPath | None = None
+    module: values.JobPath | None = None
     """A Python file of plain @cuda.jit kernels."""
     signatures: dict[str, str | list[str]] = {}
     """Each kernel's argument types, as "float32[::1], float32", or a list of those."""
@@ -58,14 +42,14 @@ class Kernels(_Table):
     """Kernels that ship with upmass, as "add", or one signature as "add:float32"."""
 
 
-class Capture(_Table):
+class Capture(Table):
     """A window on a sensor payload, before the GPU's. The steps find its file at $CAPTURE."""
 
     payload: Literal["SDR", "IPI"]
     """The radio or the camera."""
-    run: Command
+    run: values.Command
     """The capture command. "{output}" stands for the file that it must write, "{name}" for a parameter."""
-    duration: WindowSeconds = 60
+    duration: values.WindowSeconds = 60
     """The capture window's length, as 60 or "1m"."""
     aperture: Name | None = None
     """What to point at the target of --over, such as SBAND_SDR or IPI."""
@@ -74,36 +58,25 @@ class Capture(_Table):
     @classmethod
     def _writes_output(cls, run: list[str]) -> list[str]:
         if not any("{output}" in word for word in run):
-            raise Invalid(
+            raise InvalidValue(
                 'does not hold "{output}", so the capture would not reach the GPU',
                 'Put it where the command takes its file: ["rfcollect", "-w", "{output}"].',
             )
         return run
 
 
-class CopyFrom(_Table):
-    """A file that the satellite copies from another payload before the window starts."""
-
-    src_payload: Name
-    """The payload that has the file, such as SDR."""
-    src_path: BoardPath
-    """The file's absolute path on that payload."""
-    dst_path: BoardPath
-    """Its absolute path on the GPU payload."""
-
-
-class Reference(_Table):
+class ReferenceSpec(Table):
     """An output that a rehearsal must match."""
 
     output: Name
     """The downlinked file's name, without the run id."""
-    file: JobPath
+    file: values.JobPath
     """The file on the ground to compare it with."""
-    tolerance: Annotated[float, Field(ge=0, allow_inf_nan=False, strict=True)] = 0
+    tolerance: Annotated[float, Field(ge=0, strict=True)] = 0
     """How far a number may differ: absolutely up to 1, relatively beyond."""
 
 
-class Installed(_Table):
+class InstalledSpec(Table):
     """What you put on board yourself, which the pre-flight check then accepts."""
 
     modules: list[Name] = []
@@ -112,7 +85,7 @@ class Installed(_Table):
     """Commands, such as those in /persist/bin."""
 
 
-class JobSpec(_Table):
+class JobSpec(Table):
     """A job for the GPU payload."""
 
     model_config = ConfigDict(title=JOB_FILE)
@@ -120,35 +93,39 @@ class JobSpec(_Table):
     format: Literal[1] = 1
     """The version of this file's format."""
     name: Name
-    """Any text. Run ids begin with it."""
-    duration: WindowSeconds = 180
+    """The job's name, which can be any text. Run ids begin with it."""
+    duration: values.WindowSeconds = 180
     """The window's length, as 180 or "3m"; 30 s at least."""
-    files: list[JobPath] = []
-    """What flies: paths, globs and folders inside the job's folder."""
-    kernels: Kernels | None = None
+    files: list[values.JobPath] = []
+    """The files to upload: paths, globs and folders inside the job's folder."""
+    kernels: KernelsSpec | None = None
     """Kernels to compile on the ground."""
-    steps: Annotated[list[Step], Field(min_length=1)]
+    steps: Annotated[list[StepSpec], Field(min_length=1)]
     """What to run, in order, in a writable copy of the job's files."""
-    parameters: dict[Identifier, Text] = {}
+    parameters: dict[values.Identifier, values.Text] = {}
     """Defaults for --set. A step reads each as $PARAM_<name>."""
-    outputs: list[OutputPath] = []
-    """Globs in the job's folder on board, brought down when the run ends; a large folder as a tar.gz."""
-    downlink_cap: Bytes = 20_000_000
-    """The most that a run brings down, in bytes or as "5 MB"."""
+    outputs: list[values.OutputPath] = []
+    """Globs in the job's folder on board, downlinked when the run ends. A large folder becomes a tar.gz."""
+    downlink_cap: values.Bytes = 20_000_000
+    """The most data that a run downlinks, in bytes or as "5 MB"."""
     downlink_budget: Annotated[int, Field(ge=0, strict=True)] = 1
     """Passed to the Tasking API, whose documents give it no unit."""
     copy_from: list[CopyFrom] = []
     """Files to copy from other payloads before the window."""
-    adcs_config: AdcsConfig | None = None
+    adcs_config: values.AdcsTable | None = None
     """How the satellite points during the window."""
-    installed: Installed = Installed()
+    installed: InstalledSpec = InstalledSpec()
     """What you put on board yourself."""
     capture: Capture | None = None
     """A window on the radio or the camera, before the GPU's."""
-    references: list[Reference] = []
+    references: list[ReferenceSpec] = []
     """Outputs that a rehearsal must match."""
 
 
 def job_schema() -> dict[str, Any]:
-    """The JSON Schema of `upmass.toml`, for editors."""
+    """Return the JSON Schema of `upmass.toml`, which editors use to complete and check the file.
+
+    Returns:
+        A draft 2020-12 schema, ready for `json.dump`.
+    """
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **JobSpec.model_json_schema()}

@@ -3,34 +3,28 @@
 import re
 from pathlib import PureWindowsPath
 from posixpath import normpath
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapter, WithJsonSchema
 
 from upmass.core.times import to_seconds
+from upmass.core.window_parameters import AdcsConfig, InvalidValue, one_line
 
 MINIMUM_WINDOW_SECONDS = 30
-
-
-class Invalid(ValueError):
-    """Raised by a validator. `message` follows the key's name."""
-
-    def __init__(self, message: str, fix: str) -> None:
-        super().__init__(f"{message}. {fix}")
-        self.message = message
-        self.fix = fix
 
 
 def _seconds(value: object) -> int:
     seconds = to_seconds(value)
     if seconds is None:
-        raise Invalid(f"is {value!r}, not a whole number of seconds from 1 up", 'Write it as 180 or "3m".')
+        raise InvalidValue(
+            f"is {value!r}, not a whole number of seconds from 1 up", 'Write it as 180 or "3m".'
+        )
     return seconds
 
 
 def _window(seconds: int) -> int:
     if seconds < MINIMUM_WINDOW_SECONDS:
-        raise Invalid(
+        raise InvalidValue(
             f"is {seconds} s, and the shortest window is {MINIMUM_WINDOW_SECONDS} s",
             f"Write {MINIMUM_WINDOW_SECONDS} or more.",
         )
@@ -43,7 +37,7 @@ def _bytes(value: object) -> int:
             return int(TypeAdapter(ByteSize).validate_python(text))
         except ValueError:
             pass
-    raise Invalid(f"is {value!r}, not a size", 'Write it in bytes, as 5000000, or as "5 MB".')
+    raise InvalidValue(f"is {value!r}, not a size", 'Write it in bytes, as 5000000, or as "5 MB".')
 
 
 def _as_text(value: object) -> object:
@@ -54,28 +48,22 @@ def _as_text(value: object) -> object:
 
 def _no_nul(text: str) -> str:
     if "\0" in text:
-        raise Invalid("holds a NUL character, which no program can be given", "Remove it.")
+        raise InvalidValue("holds a NUL character, which no program can be given", "Remove it.")
     return text
-
-
-def _name(text: str) -> str:
-    if not text.strip() or re.search(r"[\x00-\x1f\x7f-\x9f]", text):
-        raise Invalid("is blank or holds a control character", "Write one line of text.")
-    return text.strip()
 
 
 def _identifier(text: str) -> str:
     if not (text.isascii() and text.isidentifier()):
-        raise Invalid(
+        raise InvalidValue(
             "cannot name an environment variable", "Use letters, digits and underscores, and no digit first."
         )
     return text
 
 
 def _inside_job(text: str) -> str:
-    path = normpath(_name(text).replace("\\", "/"))
+    path = normpath(one_line(text).replace("\\", "/"))
     if PureWindowsPath(path).anchor or path.split("/")[0] in ("..", "~"):
-        raise Invalid(
+        raise InvalidValue(
             f"has {text!r}, which is outside the job",
             "Keep the file in the job's folder, and give its path from there.",
         )
@@ -84,31 +72,34 @@ def _inside_job(text: str) -> str:
 
 def _output(text: str) -> str:
     if text.startswith(("/outbox", "$OUTBOX")):
-        raise Invalid(
+        raise InvalidValue(
             f"has {text!r}, but outputs are paths in the job's folder",
-            "Remove it: whatever a step puts in $OUTBOX comes down by itself.",
+            "Remove it: whatever a step puts in $OUTBOX is downlinked anyway.",
         )
     return _inside_job(text)
 
 
-def _on_board(text: str) -> str:
-    if not _name(text).startswith("/"):
-        raise Invalid(
-            f"has {text!r}, not an absolute path on board", 'Write it from the root, as "/persist/a.bin".'
-        )
-    return text
-
-
 def _need(text: str) -> str:
-    if text != "gpu" and not _name(text).startswith("/"):
-        raise Invalid(f"has {text!r}", 'Write an absolute path on board, or the word "gpu".')
+    if text != "gpu" and not one_line(text).startswith("/"):
+        raise InvalidValue(f"has {text!r}", 'Write an absolute path on board, or the word "gpu".')
     return text
 
 
 def _command(words: list[str]) -> list[str]:
     if not words or not words[0].strip():
-        raise Invalid("names no program", 'Write the program, then its arguments: ["python3", "main.py"].')
+        raise InvalidValue(
+            "names no program", 'Write the program, then its arguments: ["python3", "main.py"].'
+        )
     return words
+
+
+def _adcs_config(config: dict[str, Any]) -> dict[str, Any]:
+    """Validate an `adcs_config`, and return it unchanged so that it is sent as it was written."""
+    # Spire does not publish the angle keys of these two modes, so they accept any key.
+    any_key = config.get("mode") in ("LINESCAN", "FIXED_PITCH")
+    checked = {key: value for key, value in config.items() if key in AdcsConfig.model_fields or not any_key}
+    AdcsConfig.model_validate(checked, strict=True)
+    return config
 
 
 def _number_or_text(minimum: int) -> WithJsonSchema:
@@ -124,10 +115,10 @@ Text = Annotated[
     AfterValidator(_no_nul),
     WithJsonSchema({"type": ["string", "number", "boolean"]}),
 ]
-Name = Annotated[str, AfterValidator(_name)]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 JobPath = Annotated[str, AfterValidator(_inside_job)]
 OutputPath = Annotated[str, AfterValidator(_output)]
-BoardPath = Annotated[str, AfterValidator(_on_board)]
 Need = Annotated[str, AfterValidator(_need)]
 Command = Annotated[list[Text], AfterValidator(_command)]
+_ADCS_SCHEMA = AdcsConfig.model_json_schema() | {"additionalProperties": True}
+AdcsTable = Annotated[dict[str, Any], AfterValidator(_adcs_config), WithJsonSchema(_ADCS_SCHEMA)]

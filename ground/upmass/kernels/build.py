@@ -1,4 +1,4 @@
-"""A job's kernels as PTX: from `compiled/` where that is fresh, else from the compiler."""
+"""Gets a job's kernels as PTX: from `compiled/` if that is up to date, else from the compiler."""
 
 from dataclasses import replace
 from hashlib import sha256
@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from upmass.core.errors import JobError, Problem
 from upmass.kernels import compiler, requests, sources, store
-from upmass.kernels.model import Build, CompiledKernel, Request
+from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult
 
 if TYPE_CHECKING:
     from upmass.job import Job
@@ -16,7 +16,18 @@ JOB_RECORD = "compiled/kernels.json"
 
 
 def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
-    """Every kernel that the job names. Raises one JobError with all their problems."""
+    """Return the PTX of every kernel that a job names, compiling only what is out of date.
+
+    Args:
+        job: The job. New PTX is saved in its `compiled/` folder.
+        cache: Keeps copies of the sources for `find_source`, and the PTX of a read-only job.
+
+    Returns:
+        One item for each kernel and signature.
+
+    Raises:
+        JobError: A kernel does not compile, or is out of date on a machine with no compiler.
+    """
     if not job.spec.kernels:
         return []
     problems: list[Problem] = []
@@ -31,7 +42,8 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
     for name, chosen in (requests.library_choices(job, library, problems) if library else {}).items():
         if name in own:
             message = f"{name} is both a library kernel and one of the job's own"
-            problems.append(requests.at_key(job, "library", message, "Rename yours, or drop the library's."))
+            fix = "Rename yours, or drop the library's."
+            problems.append(job.locator.problem(("kernels", "library"), message, fix))
         build = _obtain(job, requests.library_request(name), sources.LIBRARY_COMPILED / f"{name}.json", cache)
         problems += build.problems
         named = [kernel for kernel in build.kernels if kernel.signature in chosen]
@@ -42,35 +54,38 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
     return kernels
 
 
-def _obtain(job: "Job", request: Request, record: Path, cache: Path) -> Build:
+def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> CompileResult:
     # A job's folder may be read-only, and the installed library is never rewritten.
-    spare = cache / "kernels" / "compiled" / sha256(bytes(record.resolve())).hexdigest()[:16] / record.name
-    build = store.load_fresh(record, request, job.folder) or store.load_fresh(spare, request, job.folder)
+    cached_record = (
+        cache / "kernels" / "compiled" / sha256(bytes(record.resolve())).hexdigest()[:16] / record.name
+    )
+    build = store.load_fresh(record, request, job.folder) or store.load_fresh(
+        cached_record, request, job.folder
+    )
     if not build:
-        if lack := compiler.missing():
-            return Build(request, problems=[_cannot_compile(job, record, lack)])
+        if reason := compiler.missing():
+            return CompileResult(request, problems=[_cannot_compile(job, record, reason)])
         build = compiler.run(request, job.folder)
         if build.problems:
             return build
         try:
-            store.save(build, spare if request.root is None else record)
+            store.save(build, cached_record if request.root is None else record)
         except OSError:
-            store.save(build, spare)
+            store.save(build, cached_record)
     sources.remember(build, job.folder, cache)
     return build
 
 
-def _cannot_compile(job: "Job", record: Path, lack: str) -> Problem:
+def _cannot_compile(job: "Job", record: Path, reason: str) -> Problem:
     earlier = store.read(record)
     if earlier:
         changed = ", ".join(store.changed_files(earlier, job.folder)) or "the [kernels] table"
         state = f"the compiled kernels are stale ({changed} changed)"
     else:
         state = "the kernels have not been compiled by this version of upmass"
-    return requests.at_key(
-        job,
-        "module",
-        f"{state}, and this machine has no compiler: {lack}",
-        "Run `upmass check` on this job on Linux or Windows, with upmass installed as it comes, "
+    return job.locator.problem(
+        ("kernels", "module"),
+        f"{state}, and this machine has no compiler: {reason}",
+        "Run `upmass check` on this job on Linux or Windows, with a standard install of upmass, "
         "and bring its compiled/ folder here. Commit that folder with the job.",
     )

@@ -1,4 +1,4 @@
-"""What is asked of the compiler, and what it gives."""
+"""The compiler's requests and results. Their field names are the keys of the stored `compiled/*.json`."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -9,12 +9,21 @@ from upmass.core.errors import Problem
 
 @dataclass(frozen=True)
 class CompiledKernel:
-    """One kernel for one signature."""
+    """One kernel, compiled for one signature.
+
+    Attributes:
+        name: The name that `gpu.kernel` takes on board.
+        signature: Its argument types, in normalized form.
+        path: Its PTX file, relative to the job's folder on board.
+        ptx: That file's contents.
+        registers: The number of registers that one thread uses.
+        shared_bytes: The static shared memory that one block uses.
+        warnings: Problems that do not stop it from running, such as accidental float64.
+    """
 
     name: str
     signature: str
     path: str
-    """Where it lies in the job's folder on board."""
     ptx: bytes
     registers: int
     shared_bytes: int
@@ -23,43 +32,68 @@ class CompiledKernel:
 
 @dataclass(frozen=True)
 class KernelSource:
-    """The Python that a PTX file came from."""
+    """The Python function that a PTX file was compiled from.
+
+    Attributes:
+        folder: The folder to put on sys.path, which has a copy of the sources. None for a library kernel.
+        module: The module's import name.
+        function: The function's name in the module.
+        signature: The argument types that it was compiled for.
+        key: A hash of all its source files.
+    """
 
     folder: Path | None
-    """To put on sys.path: a snapshot of the module and what it reads. None for the library."""
     module: str
     function: str
     signature: str
     key: str
-    """A hash of all its source."""
 
 
 @dataclass(frozen=True)
-class Wanted:
+class KernelRequest:
+    """One kernel to compile.
+
+    Attributes:
+        name: Its name on board.
+        function: Its name in the module.
+        signatures: The signatures to compile. If empty, those of its decorator are used.
+        launch: A library kernel's default launch shape.
+    """
+
     name: str
     function: str
     signatures: list[str]
-    """Empty: those of its decorator."""
     launch: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
-class Request:
-    """Kernels of one module."""
+class CompileRequest:
+    """The kernels to compile from one module.
+
+    Attributes:
+        module: The module's import name.
+        root: The folder that it is imported from, relative to the job's. None for the library.
+        kernels: The kernels. If empty, every kernel whose decorator has a signature is compiled.
+    """
 
     module: str
-    """Its import name."""
     root: str | None
-    """The folder that it is imported from, relative to the job's. None for the library."""
-    kernels: list[Wanted]
-    """Empty: every kernel whose decorator has a signature."""
+    kernels: list[KernelRequest]
 
 
 @dataclass(frozen=True)
-class Build:
-    """The answer to a request, with the hash of every file that went into it."""
+class CompileResult:
+    """The compiler's answer to a request.
 
-    request: Request
+    Attributes:
+        request: What was asked for.
+        kernels: The kernels that compiled.
+        job_files: The hash of each of the job's files that the module imported or read.
+        upmass_files: The hash of each file of this package that it imported.
+        problems: The errors. A result that has any is never stored.
+    """
+
+    request: CompileRequest
     kernels: list[CompiledKernel] = field(default_factory=list)
     job_files: dict[str, str] = field(default_factory=dict)
     upmass_files: dict[str, str] = field(default_factory=dict)

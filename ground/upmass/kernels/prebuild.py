@@ -8,23 +8,27 @@ from pathlib import Path
 from typing import NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem, UpmassError
+from upmass.core.spelling import suggest
 from upmass.job import BUNDLED_JOBS, load_job
 from upmass.kernels import compiler, requests, store
 from upmass.kernels.build import JOB_RECORD
 from upmass.kernels.library.catalog import LIBRARY
-from upmass.kernels.model import Request
+from upmass.kernels.model import CompileRequest
 from upmass.kernels.sources import LIBRARY_COMPILED
 
 
-class Shipped(NamedTuple):
-    request: Request
+class PrebuildTarget(NamedTuple):
+    """A library kernel or a bundled job: its request, its source folder and its JSON record."""
+
+    request: CompileRequest
     folder: Path
     record: Path
 
 
-def shipped() -> dict[str, Shipped]:
+def shipped() -> dict[str, PrebuildTarget]:
+    """Return everything whose PTX ships in the package, by name."""
     found = {
-        name: Shipped(
+        name: PrebuildTarget(
             requests.library_request(name), LIBRARY_COMPILED.parent, LIBRARY_COMPILED / f"{name}.json"
         )
         for name in LIBRARY
@@ -33,7 +37,7 @@ def shipped() -> dict[str, Shipped]:
         job = load_job(file)
         problems: list[Problem] = []
         if request := requests.module_request(job, problems):
-            found[file.parent.name] = Shipped(request, job.folder, job.folder / JOB_RECORD)
+            found[file.parent.name] = PrebuildTarget(request, job.folder, job.folder / JOB_RECORD)
         if problems:
             raise JobError(problems)
     return found
@@ -43,12 +47,12 @@ def prebuild(names: list[str]) -> None:
     known = shipped()
     for name in names or known:
         if name not in known:
-            raise InputError(f"The package ships no {name!r}.", requests.suggest(name, known))
+            raise InputError(f"The package ships no {name!r}.", suggest(name, known))
         request, folder, record = known[name]
         build = compiler.run(request, folder)
-        findings = build.problems + [warning for kernel in build.kernels for warning in kernel.warnings]
-        if findings:
-            raise JobError(findings)
+        problems = build.problems + [warning for kernel in build.kernels for warning in kernel.warnings]
+        if problems:
+            raise JobError(problems)
         store.save(build, record)
 
 

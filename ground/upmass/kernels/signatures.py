@@ -1,10 +1,10 @@
 """Kernel signatures in numba's notation, such as `float32[:, ::1], int32`. The text is never evaluated."""
 
 import ast
-from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from upmass.core.errors import InputError
+from upmass.core.spelling import did_you_mean
 
 __all__ = ["Argument", "normalize", "parse", "read"]
 
@@ -37,9 +37,16 @@ _EXAMPLE = 'Write it like "float32[::1], uint8[:, ::1], int32": a 1-D array, a 2
 
 
 class Argument(NamedTuple):
+    """The type of one kernel argument.
+
+    Attributes:
+        dtype: The element type, which is a key of `ITEM_BYTES`.
+        ndim: The number of dimensions, or 0 for a scalar.
+        contiguous: Whether the array is declared C-contiguous, with `::1` on its last axis.
+    """
+
     dtype: str
     ndim: int
-    """0 for a scalar."""
     contiguous: bool = False
 
     def __str__(self) -> str:
@@ -50,7 +57,11 @@ class Argument(NamedTuple):
 
 
 def read(text: str) -> tuple[Argument, ...]:
-    """The arguments, without importing numba. `void(...)` around them is allowed."""
+    """Parse a signature without importing numba. It may be wrapped in `void(...)`.
+
+    Raises:
+        InputError: The text is not a signature, or has a type that is not supported.
+    """
     try:
         tree = ast.parse(text.strip() or "()", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
@@ -63,12 +74,12 @@ def read(text: str) -> tuple[Argument, ...]:
 
 
 def normalize(text: str) -> str:
-    """One spelling for all the ways to write a signature."""
+    """Return a signature in its standard spelling, so that equal signatures compare equal."""
     return ", ".join(map(str, read(text)))
 
 
 def parse(text: str) -> tuple[Any, ...]:
-    """The arguments as numba types."""
+    """Parse a signature into numba types."""
     from numba import types
 
     def numba_type(argument: Argument) -> Any:
@@ -98,10 +109,6 @@ def _dtype(node: ast.expr) -> str:
     name = ast.unparse(node)
     dtype = _ALIASES.get(name, name)
     if dtype not in ITEM_BYTES:
-        nearest = get_close_matches(name, ITEM_BYTES, n=1)
-        guess = f"Did you mean {nearest[0]}? " if nearest else ""
-        raise InputError(
-            f"the type {name} is not supported",
-            f"{guess}Kernels take arrays and numbers of: {', '.join(ITEM_BYTES)}.",
-        )
+        fix = f"{did_you_mean(name, ITEM_BYTES)} Kernels take arrays and numbers of: {', '.join(ITEM_BYTES)}."
+        raise InputError(f"the type {name} is not supported", fix.strip())
     return dtype

@@ -1,17 +1,17 @@
-"""From a PTX file back to its Python, which a rehearsal with no GPU runs in its place."""
+"""Finds the Python source of a PTX file, which the emulator runs instead of the PTX."""
 
 import json
 from hashlib import sha256
 from pathlib import Path
 
 from upmass.kernels import store
-from upmass.kernels.model import Build, CompiledKernel, KernelSource
+from upmass.kernels.model import CompiledKernel, CompileResult, KernelSource
 
 LIBRARY_COMPILED = store.PACKAGE / "library" / "compiled"
 
 
-def remember(build: Build, folder: Path, cache: Path) -> None:
-    """Keep a copy of the sources: the job's own may have changed by the time its window runs."""
+def remember(build: CompileResult, folder: Path, cache: Path) -> None:
+    """Copy a build's sources into the cache, since the job's files may change before its window runs."""
     for name in build.job_files:
         copy = _snapshot(cache, _key(build)) / name
         if not copy.exists():
@@ -22,7 +22,15 @@ def remember(build: Build, folder: Path, cache: Path) -> None:
 
 
 def find_source(ptx: bytes, cache: Path) -> KernelSource | None:
-    """Knows the library's kernels, and all that compile_kernels has returned with this cache."""
+    """Find the Python function that a PTX file was compiled from.
+
+    Args:
+        ptx: The file's contents.
+        cache: The cache that `compile_kernels` was given.
+
+    Returns:
+        The source, or None if this is neither a library kernel nor one that was built with this cache.
+    """
     ptx = ptx.rstrip(b"\0")
     if _entry(cache, ptx).exists():
         fields = json.loads(_entry(cache, ptx).read_bytes())
@@ -35,7 +43,7 @@ def find_source(ptx: bytes, cache: Path) -> KernelSource | None:
     return None
 
 
-def _describe(build: Build, kernel: CompiledKernel) -> dict[str, str]:
+def _describe(build: CompileResult, kernel: CompiledKernel) -> dict[str, str]:
     functions = {wanted.name: wanted.function for wanted in build.request.kernels}
     return {
         "module": build.request.module,
@@ -45,7 +53,7 @@ def _describe(build: Build, kernel: CompiledKernel) -> dict[str, str]:
     }
 
 
-def _key(build: Build) -> str:
+def _key(build: CompileResult) -> str:
     return sha256(json.dumps([build.job_files, build.upmass_files], sort_keys=True).encode()).hexdigest()[:32]
 
 

@@ -7,14 +7,14 @@ from pathlib import Path
 from uuid import uuid4
 
 from upmass.kernels.compiler import VERSION
-from upmass.kernels.model import Build, Request
+from upmass.kernels.model import CompileRequest, CompileResult
 
 FORMAT = 1
 PACKAGE = Path(__file__).parent
 
 
 def source_hash(file: Path) -> str:
-    """Line ends and a byte-order mark depend on the editor and on git, so they do not count in text."""
+    """Hash a source file. In text, line endings and a byte-order mark are ignored, as git changes them."""
     data = file.read_bytes()
     if file.suffix in (".py", ".txt", ".csv", ".json", ".toml"):
         data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
@@ -22,14 +22,15 @@ def source_hash(file: Path) -> str:
 
 
 def write_whole(file: Path, data: bytes) -> None:
-    """By rename, so that a build beside this one never reads half a file."""
+    """Write a file atomically, creating its folder, so that no other process reads half of it."""
     file.parent.mkdir(parents=True, exist_ok=True)
     temporary = file.with_name(f"{uuid4().hex}.tmp")
     temporary.write_bytes(data)
     temporary.replace(file)
 
 
-def save(build: Build, record: Path) -> None:
+def save(build: CompileResult, record: Path) -> None:
+    """Write a build's PTX files and its record, and delete the PTX of kernels that it no longer has."""
     earlier = read(record)
     fields = asdict(build)
     for kernel in fields["kernels"]:
@@ -43,8 +44,8 @@ def save(build: Build, record: Path) -> None:
             record.with_name(Path(path).name).unlink(missing_ok=True)
 
 
-def read(record: Path) -> Build | None:
-    """None unless the record and its PTX are whole, and of this format and compiler."""
+def read(record: Path) -> CompileResult | None:
+    """Return a stored build, or None if it is missing, damaged, or from another format or compiler."""
     from pydantic import TypeAdapter
 
     try:
@@ -55,21 +56,20 @@ def read(record: Path) -> Build | None:
             kernel["ptx"] = record.with_name(Path(kernel["path"]).name).read_bytes().replace(b"\r\n", b"\n")
             if sha256(kernel["ptx"]).hexdigest() != kernel["sha256"]:
                 return None
-        return TypeAdapter(Build).validate_python(fields)
+        return TypeAdapter(CompileResult).validate_python(fields)
     except (OSError, ValueError, KeyError, TypeError):
         return None
 
 
-def changed_files(build: Build, folder: Path) -> list[str]:
-    """Those of the build's sources that are no longer as they were."""
-    return [
-        name
-        for base, files in ((folder, build.job_files), (PACKAGE, build.upmass_files))
-        for name, digest in files.items()
-        if not (base / name).is_file() or source_hash(base / name) != digest
-    ]
+def changed_files(build: CompileResult, folder: Path) -> list[str]:
+    """Return the names of the source files that have changed since the build was made."""
+    # upmass's own files guard only the library. An upgrade must not make a job's build stale, because
+    # the machine may have no compiler, and the PTX is complete without the code that generated it.
+    base, files = (PACKAGE, build.upmass_files) if build.request.root is None else (folder, build.job_files)
+    return [name for name in files if not (base / name).is_file() or source_hash(base / name) != files[name]]
 
 
-def load_fresh(record: Path, request: Request, folder: Path) -> Build | None:
+def load_fresh(record: Path, request: CompileRequest, folder: Path) -> CompileResult | None:
+    """Return the stored build if it answers `request` and its sources are unchanged, else None."""
     build = read(record)
     return build if build and build.request == request and not changed_files(build, folder) else None

@@ -3,6 +3,8 @@
 `start` counts elements from the beginning of a C-contiguous array, whatever its dimensions. An access
 must lie inside the array, and its address must be a multiple of its size: ask `is_aligned` first.
 A GPU checks neither; on numba's CPU target, and so in rehearsal, both are checked.
+
+Call these functions inside a kernel, and leave out their first parameter, `typing`, which numba supplies.
 """
 
 from typing import Any, TypeAlias
@@ -24,7 +26,16 @@ _INDEX = ir.IntType(64)
 
 @intrinsic(prefer_literal=True)
 def is_aligned(typing: Any, array: Any, start: Any, count: Any) -> Any:
-    """Whether `count` elements from `start` have an address that one load or store can use."""
+    """Test whether an address suits a vector access.
+
+    Args:
+        array: A C-contiguous array of integers or floats.
+        start: The index of the first element.
+        count: The number of elements, as a constant. They must total 1, 2, 4, 8 or 16 bytes.
+
+    Returns:
+        True if the address of element `start` is a multiple of the access's size.
+    """
     size = _access_bytes(_element(array, start), _constant(count))
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -35,7 +46,14 @@ def is_aligned(typing: Any, array: Any, start: Any, count: Any) -> Any:
 
 @intrinsic
 def first_aligned(typing: Any, array: Any) -> Any:
-    """The first element whose address suits every access; the array's size if there is none."""
+    """Find where an array's aligned part begins.
+
+    Args:
+        array: A C-contiguous array of integers or floats.
+
+    Returns:
+        The index of the first element at a multiple of 16 bytes, or the array's size if there is none.
+    """
     item_bytes = _element(array, types.int64).bitwidth // 8
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -49,36 +67,78 @@ def first_aligned(typing: Any, array: Any) -> Any:
 
 @intrinsic(prefer_literal=True)
 def load(typing: Any, array: Any, start: Any, count: Any) -> Any:
-    """`count` elements from `start`, as a tuple."""
+    """Read several elements with one instruction.
+
+    Args:
+        array: A C-contiguous array of integers or floats.
+        start: The index of the first element.
+        count: The number of elements, as a constant. They must total 1, 2, 4, 8 or 16 bytes.
+
+    Returns:
+        A tuple of `count` elements.
+
+    Raises:
+        IndexError: The access is misaligned or out of bounds. A GPU does not check this.
+    """
     return _loader(array, count, _element(array, start))
 
 
 @intrinsic(prefer_literal=True)
 def load_words(typing: Any, array: Any, start: Any, count: Any) -> Any:
-    """`count` uint32 words from element `start`, as a tuple. The first element is in the lowest bits."""
+    """Read an array's bytes as uint32 words with one instruction, under the same rules as `load`.
+
+    Args:
+        array: A C-contiguous array of integers or floats.
+        start: The index of the first element, counted in elements and not in words.
+        count: The number of words, as a constant: 1, 2 or 4.
+
+    Returns:
+        A tuple of `count` words. The first element is in the lowest bits of the first word.
+    """
     _element(array, start)
     return _loader(array, count, types.uint32)
 
 
 @intrinsic
 def store(typing: Any, array: Any, start: Any, values: Any) -> Any:
-    """Write a tuple from `start`, each value cast to the array's type."""
+    """Write several elements with one instruction.
+
+    Args:
+        array: A writable C-contiguous array of integers or floats.
+        start: The index of the first element.
+        values: A tuple of numbers, which are cast to the array's type and must total 1, 2, 4, 8 or 16 bytes.
+
+    Raises:
+        IndexError: The access is misaligned or out of bounds. A GPU does not check this.
+    """
     return _storer(array, values, _element(array, start))
 
 
 @intrinsic
 def store_words(typing: Any, array: Any, start: Any, words: Any) -> Any:
-    """Write a tuple of uint32 words from element `start`: the reverse of `load_words`."""
+    """Write uint32 words with one instruction, under the same rules as `store`.
+
+    Args:
+        array: A writable C-contiguous array of integers or floats.
+        start: The index of the first element, counted in elements and not in words.
+        words: A tuple of 1, 2 or 4 words, laid out as `load_words` returns them.
+    """
     _element(array, start)
     return _storer(array, words, types.uint32)
 
 
 @intrinsic
 def read_only(typing: Any, array: Any) -> Any:
-    """The same array, with a promise that nothing writes to it while the kernel runs.
+    """Promise that nothing writes to an array while the kernel runs.
 
-    `load` and `load_words` then go through the texture cache. A Maxwell keeps other loads in its L2 only,
-    so this pays wherever neighbouring threads read the same bytes: tables and the borders of stencils.
+    `load` and `load_words` then use the texture cache. Maxwell caches other loads only in L2, so this helps
+    wherever neighbouring threads read the same bytes, as in tables and the borders of stencils.
+
+    Args:
+        array: A C-contiguous array of integers or floats.
+
+    Returns:
+        The same array, marked as read-only.
     """
     _element(array, types.int64)
 
@@ -137,7 +197,7 @@ def _storer(array: Any, values: Any, item: Any) -> Any:
 
 
 def _lane(item_type: Any, bits: int, size: int) -> tuple[Any, int]:
-    """The type that moves, and the items in each. PTX vectors have four lanes, so small items share one."""
+    """Return a vector lane's type and its number of items. PTX has four lanes, so small items share one."""
     if bits >= 32:
         return item_type, 1
     lane_bits = min(32, 8 * size)

@@ -1,11 +1,12 @@
 """A typed client for Spire's Tasking API. It knows nothing of jobs."""
 
+from upmass.core.window_parameters import AdcsConfig, CopyFrom
 from upmass.tasking.client import TaskingClient
 from upmass.tasking.errors import Refused, Unauthorized, Unconfirmed, Unreachable
 from upmass.tasking.exchange import NoReply, exchange as send_request
 from upmass.tasking.limits import CONTACT_SECONDS, MAX_UPLOAD_BYTES, PADDING, UPLINK_BYTES_PER_DAY, Padding
 from upmass.tasking.models import Booked, Satellite, Span, Upload, Window, WindowRequest
-from upmass.tasking.parameters import AdcsConfig, CopyFrom, UserCommand, WindowParameters
+from upmass.tasking.parameters import UserCommand, WindowParameters
 
 __all__ = [
     "CONTACT_SECONDS",

@@ -1,4 +1,4 @@
-"""The token goes into one header and nowhere else."""
+"""Sends the token in the Authorization header, and removes it from any text that comes back."""
 
 import re
 
@@ -6,6 +6,7 @@ from requests import PreparedRequest
 from requests.auth import AuthBase
 
 from upmass.core.errors import InputError
+from upmass.core.text import clipped, escaped
 
 HIDDEN = "[token]"
 # A shorter "token" is a test value, and may well be part of an ordinary word or id.
@@ -21,7 +22,7 @@ def _any_spelling(character: str) -> str:
 
 
 class BearerToken(AuthBase):
-    """Given as `auth`, which also keeps requests from putting a ~/.netrc entry in its place."""
+    """The token as a requests `auth` object, which stops requests from using ~/.netrc instead."""
 
     def __init__(self, token: str) -> None:
         token = token.strip()
@@ -33,26 +34,21 @@ class BearerToken(AuthBase):
                 "Copy it again as Spire issued it, without curly quotes.",
             )
         self._token = token
+        self._is_secret = len(token) >= SHORTEST_SECRET
         spellings = "".join(map(_any_spelling, token))
         self._spellings = re.compile(spellings if self._is_secret else rf"\b{spellings}\b")
-
-    @property
-    def _is_secret(self) -> bool:
-        return len(self._token) >= SHORTEST_SECRET
 
     def __call__(self, request: PreparedRequest) -> PreparedRequest:
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
     def scrub_data(self, text: str) -> str:
-        """A reply that is about to be parsed, without any echo of the token."""
+        """Remove any echo of the token from a reply that is about to be parsed."""
         return self._spellings.sub(HIDDEN, text) if self._is_secret else text
 
     def excerpt(self, text: str, limit: int = 300) -> str:
-        """Foreign text made fit for a message: one short line, with no token and no control characters."""
+        """Shorten the service's text to one line, with no token and no control characters."""
         # Scrub before cutting, or the cut could leave half a token. A server may have cut it too.
         text = self._spellings.sub(HIDDEN, text)
         text = re.sub(r"\bBearer [\w/+=%\\.~-]{6,}", f"Bearer {HIDDEN}", text)
-        text = " ".join(text.split())
-        shown = "".join(character if character.isprintable() else "?" for character in text[:limit])
-        return shown + ("..." if len(text) > limit else "")
+        return clipped(escaped(" ".join(text.split())), limit)

@@ -1,4 +1,4 @@
-"""One method for each documented endpoint."""
+"""The Tasking API client, with one method for each documented endpoint."""
 
 import json
 import posixpath
@@ -15,19 +15,24 @@ from upmass.tasking.transport import Transport
 
 T = TypeVar("T")
 
-_SATELLITES = TypeAdapter(list[Satellite])
-_AVAILABILITY = TypeAdapter(Availability)
-_UPLOADS = TypeAdapter(list[Upload])
-_WINDOWS = TypeAdapter(list[Window])
-_BOOKED = TypeAdapter(Booked)
-
 
 class TaskingClient:
-    """Safe to share between threads.
+    """A client for Spire's Tasking API. It is safe to share between threads.
 
-    Reads are retried. A POST is repeated only when it surely had no effect (a 429, or no connection);
-    in any doubt it raises `Unconfirmed`. `warn` hears of a reply with keys beside `data`, once for each
-    endpoint: they may mean paging, and so a list that is not whole.
+    Reads are retried. A POST is repeated only if it certainly had no effect (HTTP 429, or no connection).
+    Besides the errors that each method lists, any request can raise `Unauthorized` if the token is rejected,
+    `Refused` for another 4xx reply, and `Unreachable` if the service stays down.
+
+    Args:
+        url: The service's address. It must use https, unless it is on this machine.
+        token: The bearer token.
+        timeout: How many seconds to wait for each reply.
+        sleep: The function that waits between retries. Pass a twin's to use its simulated clock.
+        warn: Called once for each endpoint whose reply has keys besides `data`. Such keys may mean that the
+            reply is paged, and so that a list is incomplete.
+
+    Raises:
+        InputError: The address or the token is malformed.
     """
 
     def __init__(
@@ -48,21 +53,24 @@ class TaskingClient:
 
     @property
     def url(self) -> str:
+        """The service's address, with no trailing slash."""
         return self._transport.url
 
     def now(self) -> float:
-        """The time by the latest reply's Date header, else by the local clock.
+        """Return the service's time in Unix seconds, from the Date header of its latest reply.
 
-        Before any call and after `sleep`, it asks the service, once. It never raises.
+        Before the first request and after `sleep`, this sends one request to read the time. It never raises:
+        if the service has never answered, it returns the local time.
         """
         return self._transport.now()
 
     def sleep(self, seconds: float) -> None:
+        """Wait for `seconds` with the client's sleep function, so that `now` follows a simulated clock."""
         self._transport.sleep(seconds)
 
     def satellites(self) -> list[Satellite]:
-        """What the token may task."""
-        return self._call("GET", "/tasking/satellites", _SATELLITES)
+        """Return the satellites that the token may task."""
+        return self._call("GET", "/tasking/satellites", list[Satellite])
 
     def availability(
         self,
@@ -72,7 +80,18 @@ class TaskingClient:
         duration: float,
         paired_satellite_id: str | None = None,
     ) -> list[Span]:
-        """Where such a window may be placed. `duration` is the period searched, not the window's."""
+        """Find the periods in which a window can be booked.
+
+        Args:
+            satellite_id: The satellite, such as `FM1`.
+            window_type: The kind of window, such as `PAYLOAD_SABERTOOTH`.
+            start: The start of the period to search, in Unix seconds.
+            duration: The length of the period to search, in seconds. It is not the window's length.
+            paired_satellite_id: For a `LEASE_ISL`, the receiving satellite.
+
+        Returns:
+            The free periods.
+        """
         query = {
             "satellite_id": satellite_id,
             "window_type": window_type,
@@ -80,11 +99,11 @@ class TaskingClient:
             "duration": int(duration),
             "paired_satellite_id": paired_satellite_id,
         }
-        return self._call("GET", "/tasking/availability", _AVAILABILITY, params=query).available
+        return self._call("GET", "/tasking/availability", Availability, params=query).available
 
     def uploads(self) -> list[Upload]:
-        """The uploads of every satellite."""
-        return self._call("GET", "/tasking/uploads", _UPLOADS)
+        """Return the uploads of every satellite, both pending and finished."""
+        return self._call("GET", "/tasking/uploads", list[Upload])
 
     def upload(
         self,
@@ -95,7 +114,23 @@ class TaskingClient:
         executable: bool,
         itar: bool = False,
     ) -> str:
-        """Queue a file for a payload (such as SABERTOOTH, with no PAYLOAD_ prefix), and return its id."""
+        """Queue a file for upload to a payload.
+
+        Args:
+            satellite_id: The satellite, such as `FM1`.
+            payload: The payload, such as `SABERTOOTH`, with no `PAYLOAD_` prefix.
+            destination_path: The file's absolute path on the payload.
+            data: The file's contents.
+            executable: Whether to make the file executable.
+            itar: Whether the file is subject to ITAR.
+
+        Returns:
+            The upload's id.
+
+        Raises:
+            InputError: `data` is longer than `MAX_UPLOAD_BYTES`.
+            Unconfirmed: The upload may or may not be queued. Check `uploads` before sending it again.
+        """
         if len(data) > MAX_UPLOAD_BYTES:
             raise InputError(
                 f"{destination_path} has {len(data):,} bytes; an upload may have {MAX_UPLOAD_BYTES:,}.",
@@ -109,30 +144,56 @@ class TaskingClient:
             "itar": "true" if itar else None,
         }
         files = {"file": (posixpath.basename(destination_path) or "file", data)}
-        return self._call("POST", "/tasking/upload", _BOOKED, params=query, files=files).id
+        return self._call("POST", "/tasking/upload", Booked, params=query, files=files).id
 
     def windows(self, satellite_id: str) -> list[Window]:
-        """The satellite's upcoming windows. Absence proves neither that one ran nor that it was cancelled."""
-        return self._call("GET", "/tasking/windows", _WINDOWS, params={"satellite_id": satellite_id})
+        """List a satellite's upcoming windows.
+
+        Args:
+            satellite_id: The satellite, such as `FM1`.
+
+        Returns:
+            The windows. One that is no longer listed may either have run or have been cancelled.
+        """
+        return self._call("GET", "/tasking/windows", list[Window], params={"satellite_id": satellite_id})
 
     def book(self, request: WindowRequest) -> Booked:
-        return self._call("POST", "/tasking/window", _BOOKED, json=request.model_dump(mode="json"))
+        """Book a window.
+
+        Args:
+            request: The window's satellite, type, time and parameters.
+
+        Returns:
+            The new window's id.
+
+        Raises:
+            Refused: The service rejected the window, for example because the time is taken.
+            Unconfirmed: The window may or may not be booked. Check `windows` before booking it again.
+        """
+        return self._call("POST", "/tasking/window", Booked, json=request.model_dump(mode="json"))
 
     def cancel(self, window_id: str) -> None:
-        """Ask for a window's removal. Confirm it by listing; a synced window may still run.
+        """Ask the service to remove a window.
 
-        It is retried like a read, so `Refused` can also mean that an earlier try worked.
+        Confirm the removal with `windows`. A window that the satellite already has may still run.
+
+        Args:
+            window_id: The id that `book` or `windows` returned.
+
+        Raises:
+            InputError: `window_id` is empty.
+            Refused: The service rejected the request. As it is retried, an earlier try may have succeeded.
         """
         if not window_id:
             raise InputError("No window id was given.", "`upmass windows SAT_ID` lists them.")
-        # A GUESS, never checked against the service: Spire documents that this endpoint exists,
-        # but neither how the id is passed nor the reply. This line is the only place to mend.
+        # This call is a guess, never checked against the service. Spire documents that this endpoint exists,
+        # but neither how the id is passed nor the reply. This line is the only place to fix.
         self._transport.call("DELETE", "/tasking/window", lambda text: None, params={"id": window_id})
 
-    def _call(self, method: str, path: str, shape: TypeAdapter[T], **arguments: Any) -> T:
+    def _call(self, method: str, path: str, shape: type[T], **arguments: Any) -> T:
         def read(text: str) -> T:
             try:
-                return shape.validate_python(self._unwrap(path, json.loads(text)))
+                return TypeAdapter(shape).validate_python(self._unwrap(path, json.loads(text)))
             except json.JSONDecodeError:
                 raise ValueError("the reply is not JSON") from None
             except ValidationError as error:
@@ -140,8 +201,7 @@ class TaskingClient:
                 place = ".".join(map(str, ("data", *first["loc"])))
                 raise ValueError(f"the reply is not as documented at {place}: {first['msg']}") from None
 
-        result: T = self._transport.call(method, path, read, **arguments)
-        return result
+        return self._transport.call(method, path, read, **arguments)
 
     def _unwrap(self, path: str, document: Any) -> Any:
         # One of Spire's examples shows a single bare object where the others show a list of uploads.

@@ -1,4 +1,4 @@
-"""One HTTP request and what came of it. Nothing here raises: requests' errors carry the token."""
+"""Sends one HTTP request. A failure is returned, not raised, because requests' errors contain the token."""
 
 import ipaddress
 import ssl
@@ -16,11 +16,13 @@ from upmass.core.errors import InputError
 
 CONNECT_SECONDS = 3.0
 MAX_REPLY_BYTES = 50_000_000
-SECONDS_PER_100_KB = 5  # a large upload gets time to leave over a poor line
+SECONDS_PER_100_KB = 5  # extra time for a large upload on a slow connection
 
 
 @dataclass(frozen=True, repr=False)
 class Reply:
+    """An HTTP reply of any status, with its body as text."""
+
     status: int
     headers: Mapping[str, str]
     text: str
@@ -41,6 +43,13 @@ class Reply:
 
 @dataclass(frozen=True)
 class NoReply:
+    """A request that got no usable reply.
+
+    Attributes:
+        reason: What went wrong, as a phrase for a message.
+        sent: False only if the request certainly never reached the service.
+    """
+
     reason: str
     sent: bool  # False only when the request surely never left
 
@@ -62,7 +71,10 @@ def is_loopback(url: str) -> bool:
 
 
 def checked_url(url: str) -> str:
-    """The base address, if the token may be sent there. A bad one is not echoed: it may be the token."""
+    """Return the base address, or raise InputError if it is not safe to send the token there.
+
+    The error does not quote a malformed address, because the user may have pasted the token by mistake.
+    """
     url = url.strip().rstrip("/")
     try:
         parts = urlsplit(url)
@@ -86,7 +98,21 @@ def checked_url(url: str) -> str:
 def exchange(
     method: str, url: str, timeout: float, limit: int = MAX_REPLY_BYTES, **arguments: Any
 ) -> Reply | NoReply:
-    """Each request has its own connection: a stale, reused one would leave a POST in doubt for nothing."""
+    """Send one request, with no retries and no redirects.
+
+    Each request has its own connection. If a reused one had gone stale, nobody could tell whether a POST had
+    arrived.
+
+    Args:
+        method: The HTTP method.
+        url: The full address.
+        timeout: How many seconds to wait for the reply.
+        limit: The largest reply to accept, in bytes.
+        **arguments: Passed to `requests.Session.request`.
+
+    Returns:
+        The reply, or the reason why there is none.
+    """
     size = sum(len(content) for _, content in arguments.get("files", {}).values())
     sending = size // 100_000 * SECONDS_PER_100_KB
     try:

@@ -1,4 +1,4 @@
-"""The figures that Spire documents for its service. Where a unit is unclear, the smaller reading."""
+"""The limits that Spire documents for its service. Where a unit is ambiguous, the smaller value is used."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,13 @@ CONTACT_SECONDS = 6 * 3600  # the longest wait for a two-way contact
 
 
 class Padding(NamedTuple):
-    """Seconds of start-up and shut-down around a window, and its shortest duration."""
+    """The time that the service reserves around a type of window.
+
+    Attributes:
+        before: Seconds for start-up.
+        after: Seconds for shut-down.
+        minimum: The window's shortest duration, in seconds.
+    """
 
     before: int
     after: int

@@ -1,4 +1,4 @@
-"""What goes over the wire. Times are Unix seconds, ids are opaque, and states are plain text."""
+"""The Tasking API's requests and replies. Times are Unix seconds, ids are opaque, and states are text."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 
 class WireModel(BaseModel):
-    """Keeps unknown fields (in `model_extra`), so that the service can grow without breaking us."""
+    """A model that keeps unknown fields in `model_extra`, so that new ones do not break the client."""
 
     model_config = ConfigDict(extra="allow", frozen=True, coerce_numbers_to_str=True)
 
@@ -19,23 +19,51 @@ class WireModel(BaseModel):
 
 
 class Satellite(WireModel):
+    """A satellite that the token may task.
+
+    Attributes:
+        id: Spire's name for it, such as `FM1`.
+        norad_id: Its NORAD catalogue number, if the service gives one.
+        supported_windows: The window types that it accepts, such as `PAYLOAD_SABERTOOTH`.
+        supported_payloads: The payloads that accept uploads, such as `SABERTOOTH`.
+    """
+
     id: str
     norad_id: str | None = None
-    supported_windows: list[str] = Field(default_factory=list)
-    supported_payloads: list[str] = Field(default_factory=list)
+    supported_windows: list[str] = []
+    supported_payloads: list[str] = []
 
 
 class Span(WireModel):
+    """A period of time.
+
+    Attributes:
+        start: When it begins, in Unix seconds.
+        end: When it ends, in Unix seconds.
+    """
+
     start: int
     end: int
 
 
 class Availability(WireModel):
-    available: list[Span] = Field(default_factory=list)
+    """The reply of the availability endpoint."""
+
+    available: list[Span] = []
 
 
 class Upload(WireModel):
-    """`status` is PENDING, UPLOADING, UPLOADED (on the bus), or something undocumented."""
+    """A file that was queued for a satellite.
+
+    Attributes:
+        id: The service's id for the upload.
+        satellite_id: The satellite that it goes to.
+        payload: The payload that it goes to, such as `SABERTOOTH`.
+        destination_path: Its absolute path on that payload.
+        executable: Whether it is made executable.
+        status: `PENDING`, `UPLOADING`, `UPLOADED` (it has reached the satellite's bus), or an undocumented
+            value.
+    """
 
     id: str
     satellite_id: str
@@ -46,26 +74,47 @@ class Upload(WireModel):
 
 
 class WindowRequest(WireModel):
+    """A window to book: a period in which a payload is powered and runs a command.
+
+    Attributes:
+        type: The kind of window, such as `PAYLOAD_SABERTOOTH`.
+        satellite_id: The satellite, such as `FM1`.
+        start: When it begins, in Unix seconds.
+        duration: Its length in seconds, without the padding around it.
+        parameters: What it does. `WindowParameters(...).to_wire()` builds and checks this.
+    """
+
     type: str
     satellite_id: str
     start: int
     duration: int
-    parameters: dict[str, Any] = Field(default_factory=dict)
+    parameters: dict[str, Any] = {}
 
     @property
     def end(self) -> int:
+        """When the window ends, in Unix seconds."""
         return self.start + self.duration
 
 
 class Window(WindowRequest):
-    """`state` is PENDING_SYNC, SYNCED (the satellite has it), or something undocumented."""
+    """A booked window. It has the fields of `WindowRequest` too.
+
+    Attributes:
+        id: The service's id for the window.
+        state: `PENDING_SYNC`, `SYNCED` (the satellite has it), or an undocumented value.
+    """
 
     id: str
     state: str
 
 
 class Booked(WireModel):
-    """What a POST made. `paired_id` is the receiver's window of a LEASE_ISL."""
+    """The service's reply to a booking or an upload.
+
+    Attributes:
+        id: The id of the new window or upload.
+        paired_id: For a `LEASE_ISL`, the id of the receiving satellite's window.
+    """
 
     id: str = Field(min_length=1)
     paired_id: str | None = None

@@ -1,53 +1,36 @@
-"""The documented keys of a window's `parameters`, for building them with typos caught."""
+"""The documented keys of a window's `parameters`, as models that refuse a misspelt key."""
 
-from typing import Any, Literal, Self
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field
 
-
-class _Documented(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True)
-
-    def to_wire(self) -> dict[str, Any]:
-        return self.model_dump(exclude_none=True)
+from upmass.core.window_parameters import AdcsConfig, CopyFrom, Table
 
 
-class UserCommand(_Documented):
-    """Runs without a shell, from `/`. The arguments are required, even when there are none."""
+class UserCommand(Table):
+    """The program that a window runs. It starts in `/`, with no shell.
+
+    Attributes:
+        executable: The program's path on the payload.
+        executable_arguments: Its arguments. The service requires the list even when it is empty.
+    """
 
     executable: str = Field(min_length=1)
     executable_arguments: list[str]
 
 
-class CopyFrom(_Documented):
-    """A file that the bus copies from another payload before the window starts."""
+class WindowParameters(Table):
+    """The `parameters` of a window. `to_wire` converts them for a `WindowRequest`.
 
-    src_payload: str
-    src_path: str
-    dst_path: str
+    Attributes:
+        user_command: The program to run.
+        downlink_budget: Passed to the service, whose documents give it no unit.
+        copy_from: Files to copy from other payloads before the window starts.
+        adcs_config: How the satellite points during the window.
+        capture_config: A sensor's capture settings, which are passed on unchecked.
+        isl_receive_satellite_id: For a `LEASE_ISL`, the receiving satellite.
+    """
 
-
-class AdcsConfig(_Documented):
-    """Where the satellite points during the window, in degrees."""
-
-    mode: Literal["AUTONOMOUS", "NADIR", "TRACKING", "LINESCAN", "FIXED_PITCH", "NOOP"]
-    aperture: str | None = None
-    target_latitude_north: float | None = Field(default=None, ge=-90, le=90)
-    target_longitude_east: float | None = Field(default=None, ge=-180, le=180)
-    yaw_deg: float | None = None
-    pitch_deg: float | None = None
-    roll_deg: float | None = None
-
-    @model_validator(mode="after")
-    def _has_what_the_mode_needs(self) -> Self:
-        if self.mode not in ("NOOP", "AUTONOMOUS") and not self.aperture:
-            raise ValueError(f"mode {self.mode} needs an aperture")
-        if self.mode == "TRACKING" and None in (self.target_latitude_north, self.target_longitude_east):
-            raise ValueError("mode TRACKING needs target_latitude_north and target_longitude_east")
-        return self
-
-
-class WindowParameters(_Documented):
     user_command: UserCommand | None = None
     downlink_budget: int | None = Field(default=None, ge=0)
     copy_from: list[CopyFrom] | None = None

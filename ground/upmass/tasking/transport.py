@@ -1,20 +1,24 @@
-"""When a request is repeated, what its failure is called, and what time the service says it is."""
+"""Retries requests, turns their failures into errors, and tracks the service's clock."""
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from upmass.core.errors import ServiceError
 from upmass.tasking.bearer import BearerToken
 from upmass.tasking.errors import Refused, Unauthorized, Unconfirmed, Unreachable
 from upmass.tasking.exchange import NoReply, Reply, checked_url, exchange
 
+T = TypeVar("T")
+
 FIRST_PAUSE_SECONDS = 0.2  # doubles with each try
 MAX_FAILURES = 5
 FAILING_SECONDS = 5.0  # slow failures get fewer tries, so that an outage is reported soon
 MAX_WAIT_SECONDS = 120.0  # all the pauses of one call together, whatever Retry-After asks
 
-LOOK_FIRST = "It may have taken effect. Look at `upmass windows` or `upmass uploads` before sending it again."
+CHECK_FIRST = (
+    "It may have taken effect. Look at `upmass windows` or `upmass uploads` before sending it again."
+)
 
 
 class Transport:
@@ -48,8 +52,11 @@ class Transport:
             self._clock = (date, time.monotonic())
         return outcome
 
-    def call(self, method: str, path: str, read: Callable[[str], Any], **arguments: Any) -> Any:
-        """What `read` makes of a 2xx reply's text; it raises ValueError for one that it cannot use."""
+    def call(self, method: str, path: str, read: Callable[[str], T], **arguments: Any) -> T:
+        """Send a request, retrying where that is safe, and return `read` of the 2xx reply's text.
+
+        `read` raises ValueError for a reply that it cannot use, which then counts as a failed try.
+        """
         call = f"{method} {path}"
         tries, failures, failing, waited = 0, 0, 0.0, 0.0
         while True:
@@ -58,21 +65,17 @@ class Transport:
             if isinstance(outcome, NoReply):
                 trouble, in_doubt, throttled, asked = outcome.reason, outcome.sent, False, 0.0
             else:
-                trouble, throttled, asked = (
-                    self._describe(outcome),
-                    outcome.status == 429,
-                    outcome.retry_after,
-                )
-                in_doubt = not throttled
+                throttled, asked = outcome.status == 429, outcome.retry_after
+                trouble, in_doubt = self._describe(outcome), not throttled
                 if 200 <= outcome.status < 300:
                     try:
                         return read(self.token.scrub_data(outcome.text))
                     except (ValueError, RecursionError) as error:
                         trouble = f"{self.token.excerpt(str(error))}; {trouble}"
-                elif error_of_ours := self._final_error(method, call, outcome):
-                    raise error_of_ours
+                elif final_error := self._final_error(method, call, outcome):
+                    raise final_error
             if method == "POST" and in_doubt:
-                raise Unconfirmed(f"The Tasking API did not confirm {call}: {trouble}.", LOOK_FIRST)
+                raise Unconfirmed(f"The Tasking API did not confirm {call}: {trouble}.", CHECK_FIRST)
 
             pause = max(asked, FIRST_PAUSE_SECONDS * 2**tries)
             tries += 1

@@ -69,7 +69,7 @@ def test_a_kernel_that_the_job_does_not_compile(tmp_path, launch):
     write_job(tmp_path, job_file(rest='[kernels]\nlibrary = ["add:float32"]'), {"main.py": launch})
     [problem] = refusal(check_job, tmp_path, tmp_path)
     assert problem.place == "main.py:2"
-    assert "Did you mean 'add'?" in problem.fix
+    assert "Did you mean add?" in problem.fix
 
 
 @pytest.mark.parametrize(

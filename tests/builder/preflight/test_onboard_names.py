@@ -14,7 +14,7 @@ GPU = "from upmass_onboard import gpu\n"
     [
         (GPU + "gpu.device_array_like(1)", "Did you mean device_array?"),
         (GPU + "def f(): return gpu.syncronize().x", "Did you mean synchronize?"),
-        (GPU + "gpu.Dict", "has no Dict"),
+        ("from upmass_onboard import gpuu", "Did you mean gpu?"),
         ("from upmass_onboard.gpu import zeros, nope", "to_device"),
         ("import upmass_onboard.record\nupmass_onboard.record.figures()", "Did you mean figure?"),
         ("import upmass_onboard.gpu as cuda\ncuda.todevice(1)", "Did you mean to_device?"),
@@ -30,7 +30,7 @@ def test_a_name_that_is_not_there_is_refused(tmp_path, code, said):
 @pytest.mark.parametrize(
     "code",
     [
-        GPU + "gpu.zeros(1).anything, gpu.ENGINE, gpu.event(), gpu.call, gpu.__file__",
+        GPU + "gpu.zeros(1).anything, gpu.ENGINE, gpu.event(), gpu.call, gpu.Dict, gpu.__file__",
         GPU + "gpu = gpu.device()\ngpu.get('name')",
         GPU + "def f(gpu): return gpu.name",
         GPU + "for gpu in []: gpu.name",

@@ -1,5 +1,18 @@
-"""Finds on the ground, all at once, whatever would make a job fail in orbit."""
+"""The pre-flight checks, which find on the ground whatever would make a job fail in orbit.
 
-from upmass.builder.preflight.check import Checked, check_job
+A check is a function that takes a `Job` and yields `Problem`s. Add a rule to the module for its subject:
 
-__all__ = ["Checked", "check_job"]
+    window.py    timeouts, pointing, copies and the capture
+    steps.py     each step's command and environment
+    scripts.py   every script, which it passes on to python.py or shell.py
+    native.py    compiled programs and libraries
+    secrets.py   keys and passwords
+
+For a new subject, write a module with such a function and add it to `CHECKS` in check.py. To point at a key
+of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/job-file.md. The rule for a single
+key's value belongs in `upmass.job.values` instead.
+"""
+
+from upmass.builder.preflight.check import CheckedJob, check_job
+
+__all__ = ["CheckedJob", "check_job"]

@@ -1,16 +1,15 @@
-"""What can be said of one command, whether a step, a shebang or a shell script gives it."""
+"""Checks a single command, whether it comes from a step, a `#!` line or a shell script."""
 
 import re
 from collections.abc import Sequence
 from posixpath import basename, dirname
 
 from upmass.core.board import COMMANDS
-from upmass.core.spelling import nearest
-from upmass.job import Job
-from upmass.job.files import find_file
+from upmass.core.spelling import did_you_mean
+from upmass.job import Job, find_file
 
-Finding = tuple[str, str]
-"""A message and its fix."""
+MessageAndFix = tuple[str, str]
+"""What is wrong and how to fix it. The caller adds the file and line to make a `Problem`."""
 
 SHELL_FIX = 'Give each word its own string, or ask for a shell: ["bash", "-c", "..."].'
 _BUILTIN_WORDS = """
@@ -22,12 +21,12 @@ _BUILTIN_WORDS = """
 BUILTINS = frozenset(_BUILTIN_WORDS.split())
 
 _NO_NETWORK = "The board has no network: put what the job needs in `files`."
-# Commands that people reach for and that the board's packages surely do not provide.
+# Common commands that the board certainly lacks, with what to use instead.
 _INSTEAD = {
     r"curl": "Use wget, which reaches other payloads only. " + _NO_NETWORK,
     r"jq|yq": "Use python3 with its json or yaml module.",
     r"pip[\d.]*|pipx|conda|mamba|uv|poetry|npm|brew|yum|dnf": _NO_NETWORK,
-    r"nvidia-smi": "A Tegra has none. Use upmass_onboard.gpu.device().",
+    r"nvidia-smi": "A Tegra has no nvidia-smi. Use upmass_onboard.gpu.device().",
     r"python3\.\d+|ipython3?|py": "Use python3, which is 3.6.",
     r"zsh|fish|pwsh|powershell": "Use bash.",
     r"node|ruby|java|go|cargo|rustc|julia|Rscript|aws|pytest|upmass": "Do this part on the ground.",
@@ -43,12 +42,15 @@ _HAVE_OWN_SYNTAX = ("find", "expr", "test", "[", "grep", "tr", "sed", "awk", "sh
 
 
 def advice_for(program: str) -> str | None:
-    """What to do without `program`, if it is one that the board is known to lack."""
+    """Return what to use instead of `program`, if the board is known to lack it."""
     return next((fix for names, fix in _INSTEAD.items() if re.fullmatch(names, basename(program))), None)
 
 
-def lacking_command(program: str, job: Job) -> Finding | None:
-    """For a bare name or an absolute path. Paths outside the system's folders cannot be known."""
+def missing_command(program: str, job: Job) -> MessageAndFix | None:
+    """Report a bare name or an absolute path that is not a command on the board.
+
+    A path outside the system's folders is accepted, because the user may have put a program there.
+    """
     name = basename(program)
     if {program, name} & set(job.spec.installed.commands):
         return None
@@ -59,16 +61,15 @@ def lacking_command(program: str, job: Job) -> Finding | None:
     fix = advice_for(name)
     if not fix and program in job.files:
         return f"{program} is not on the board's PATH.", f"Write ./{program}, or put its interpreter first."
-    meant = None if fix else nearest(name, COMMANDS, cutoff=0.8)
-    fix = fix or (f"Did you mean {meant}?" if meant else "Use another command.")
+    fix = fix or did_you_mean(name, COMMANDS, cutoff=0.8) or "Use another command."
     return (
         f"The board has no {program} command.",
         f"{fix} If you put it on board yourself, list it under [installed] commands.",
     )
 
 
-def left_out(name: str, job: Job) -> Finding | None:
-    """For a file that is in the job's folder and does not fly."""
+def left_out(name: str, job: Job) -> MessageAndFix | None:
+    """Report a file that is in the job's folder but is not uploaded."""
     if name in job.files or not find_file(job.folder, name):
         return None
     if job.spec.kernels and name == job.spec.kernels.module:
@@ -85,7 +86,7 @@ def left_out(name: str, job: Job) -> Finding | None:
 
 
 def shell_syntax(words: Sequence[str]) -> str | None:
-    """Why a command that gets no shell looks as if it expected one."""
+    """Return a message if a command uses shell syntax, although no shell will run it."""
     program, *arguments = words
     if re.fullmatch(r"\w+=.*", program) or (program in BUILTINS and program not in COMMANDS):
         return f"`run` has no shell, so it cannot begin with {program.partition('=')[0]}."

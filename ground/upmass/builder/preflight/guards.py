@@ -1,4 +1,7 @@
-"""Removes from a syntax tree the code that the board never runs, or whose failure the script expects."""
+"""Removes guarded code from a syntax tree, so that the checks do not report it.
+
+Code is guarded if it is under a condition that is false on board, or if the script handles its failure.
+"""
 
 import ast
 import operator
@@ -40,7 +43,7 @@ def _value(node: ast.expr) -> object:
 
 
 def _truth(test: ast.expr) -> bool | None:
-    """What a condition comes to on board, where that is known."""
+    """Return a condition's value on board, or None if that is not known."""
     try:
         match test:
             case ast.UnaryOp(ast.Not(), operand):
@@ -59,13 +62,13 @@ def _names(node: ast.AST) -> set[str]:
     return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
 
 
-def _gives_up(handler: ast.ExceptHandler) -> bool:
+def _aborts(handler: ast.ExceptHandler) -> bool:
     last = handler.body[-1]
     return isinstance(last, ast.Raise) or ast.unparse(last).startswith(("sys.exit(", "exit(", "quit("))
 
 
-class Unguarded(ast.NodeTransformer):
-    """`works` says whether an import statement succeeds on board."""
+class GuardedCodeRemover(ast.NodeTransformer):
+    """Removes guarded code. `works` tells it whether an import statement succeeds on board."""
 
     def __init__(self, works: Callable[[Import], bool]) -> None:
         self._works = works
@@ -90,7 +93,7 @@ class Unguarded(ast.NodeTransformer):
     def visit_Try(self, node: ast.Try) -> ast.AST:
         caught: set[str] = set()
         for handler in node.handlers:
-            if not _gives_up(handler):
+            if not _aborts(handler):
                 caught |= _names(handler.type) if handler.type else _ANY_ERROR
         imports = [
             part for statement in node.body for part in ast.walk(statement) if isinstance(part, Import)

@@ -1,15 +1,14 @@
 """Tells whether an import will work on board."""
 
 import io
-import pkgutil
 import zipfile
 from contextlib import suppress
 from posixpath import dirname, join, normpath
 
-import upmass_onboard
-from upmass.builder.preflight.commands import Finding, left_out
+from upmass.builder.preflight.commands import MessageAndFix, left_out
+from upmass.builder.preflight.onboard import missing_name
 from upmass.core.board import PYTHON3_MODULES
-from upmass.core.spelling import nearest
+from upmass.core.spelling import did_you_mean
 from upmass.job import Job
 
 _INSTEAD = {
@@ -24,7 +23,7 @@ _OTHERWISE = "Do this part on the ground, add the module to `files`, or list it 
 
 
 def _own_modules(job: Job) -> set[str]:
-    """Every name that the job's files could provide. Any of their folders may be put on sys.path."""
+    """Return every module name that the job's files could provide, with any folder on sys.path."""
     paths = list(job.files)
     for name, file in job.files.items():
         if name.endswith((".zip", ".whl", ".egg")):
@@ -34,17 +33,20 @@ def _own_modules(job: Job) -> set[str]:
     return {part.partition(".")[0] for path in code for part in path.split("/")}
 
 
-def left_out_module(module: str, folder: str, job: Job) -> Finding | None:
-    """For a dotted name under one of the job's folders, whose file is there and does not fly."""
+def left_out_module(module: str, folder: str, job: Job) -> MessageAndFix | None:
+    """Report a module whose file is under `folder` in the job, but is not uploaded."""
     path = normpath(join(folder, *module.split(".")))
     return left_out(f"{path}.py", job) or left_out(f"{path}/__init__.py", job)
 
 
-def lacking_module(module: str, importer: str, job: Job) -> Finding | None:
-    """`module` is absolute. It may end in a name from `from ... import`, which need not be a module."""
+def missing_module(module: str, importer: str, job: Job) -> MessageAndFix | None:
+    """Report an absolute import that would fail on board.
+
+    `module` may end in a name from `from ... import`, which need not be a module itself.
+    """
     top, _, rest = module.partition(".")
     if top == "upmass_onboard":
-        return _lacking_onboard(rest.partition(".")[0])
+        return missing_name(top, rest.partition(".")[0]) if rest else None
     if top in PYTHON3_MODULES or top in (name.partition(".")[0] for name in job.spec.installed.modules):
         return None
     own = _own_modules(job)
@@ -56,17 +58,6 @@ def lacking_module(module: str, importer: str, job: Job) -> Finding | None:
                 return finding
     if top in own:
         return None
-    meant = nearest(top, own | PYTHON3_MODULES | {"upmass_onboard"}, cutoff=0.85)
-    fix = _INSTEAD.get(top) or (f"Did you mean {meant}?" if meant else _OTHERWISE)
+    known = own | PYTHON3_MODULES | {"upmass_onboard"}
+    fix = _INSTEAD.get(top) or did_you_mean(top, known, cutoff=0.85) or _OTHERWISE
     return f"It imports {top}, which the board does not have.", fix
-
-
-def _lacking_onboard(name: str) -> Finding | None:
-    modules = [module.name for module in pkgutil.iter_modules(upmass_onboard.__path__)]
-    if not name or name in modules or hasattr(upmass_onboard, name):
-        return None
-    meant = nearest(name, modules)
-    return (
-        f"upmass_onboard has no {name}.",
-        f"Did you mean {meant}?" if meant else "Kernels and arrays are in upmass_onboard.gpu.",
-    )

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator
 
 from upmass.core.errors import Problem
-from upmass.job import Job
-from upmass.job.scripts import ELF_MAGIC
+from upmass.job import Job, scripts
 
 _AARCH64, _CUDA = 183, 190
 _MACHINES = {3: "32-bit x86", 40: "32-bit ARM", 62: "x86-64", 243: "RISC-V"}
@@ -14,8 +13,8 @@ _BOARD_GLIBC_MINOR = 27
 
 
 def _built_for(data: bytes) -> str | None:
-    """The platform that a native file needs, unless that is the board."""
-    if data.startswith(ELF_MAGIC):
+    """Return the platform that a native file needs, or None if it suits the board or is not native."""
+    if data.startswith(scripts.ELF_MAGIC):
         machine = int.from_bytes(data[18:20], "little")
         if machine not in (_AARCH64, _CUDA):
             return _MACHINES.get(machine, "another processor")

@@ -1,24 +1,24 @@
-"""Checks the names that a script takes from upmass_onboard. Its source is read: importing it needs a GPU."""
+"""Checks the names that a script uses from upmass_onboard, by reading it: importing it needs a GPU."""
 
 import ast
 from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 
-from upmass.builder.preflight.commands import Finding
-from upmass.core.spelling import nearest
+from upmass.builder.preflight.commands import MessageAndFix
+from upmass.core.spelling import did_you_mean
 
 _PACKAGE = "upmass_onboard"
 
 
 class OnboardNames:
-    """Built from a whole script, before its guarded parts are removed."""
+    """Tracks a script's names for upmass_onboard's modules. Give it the tree with guarded code intact."""
 
     def __init__(self, tree: ast.Module) -> None:
         meanings: dict[str, set[str]] = {}
-        self._excused: set[str] = set()  # what the script tests for, or sets itself
+        self._excused: set[str] = set()  # names that the script tests for or sets itself
         for node in ast.walk(tree):
-            for name, meaning in _bindings(node):
+            for name, meaning in bindings(node):
                 meanings.setdefault(name, set()).add(meaning)
             match node:
                 case ast.Call(ast.Name("hasattr" | "getattr" | "setattr"), [_, ast.Constant(str(name)), *_]):
@@ -28,7 +28,7 @@ class OnboardNames:
         # A name that is bound to two things, in whatever scope, could be either.
         self._imported = {name: found.pop() for name, found in meanings.items() if len(found) == 1}
 
-    def findings(self, node: ast.AST) -> Iterator[Finding]:
+    def missing_names(self, node: ast.AST) -> Iterator[MessageAndFix]:
         match node:
             case ast.ImportFrom(str(module), aliases, 0) if module != _PACKAGE:
                 used = [alias.name for alias in aliases if alias.name != "*"]
@@ -36,14 +36,10 @@ class OnboardNames:
                 module, used = self._dotted(owner), [name]
             case _:
                 return
-        if module not in _modules():
-            return
-        defined, offered = _names_in(module)
-        for name in used:
-            if name not in defined and name not in self._excused and not name.startswith("__"):
-                meant = nearest(name, offered)
-                fix = f"Did you mean {meant}?" if meant else f"It has {', '.join(sorted(offered))}."
-                yield f"{module} has no {name}.", fix
+        if module in _modules():
+            yield from filter(
+                None, (missing_name(module, name) for name in used if name not in self._excused)
+            )
 
     def _dotted(self, node: ast.expr) -> str:
         if isinstance(node, ast.Attribute):
@@ -51,8 +47,16 @@ class OnboardNames:
         return self._imported.get(node.id, "") if isinstance(node, ast.Name) else ""
 
 
-def _bindings(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """The names that this node binds, each with the dotted name that it imports, or else with ""."""
+def missing_name(module: str, name: str) -> MessageAndFix | None:
+    """Report `name` if this module of upmass_onboard does not define it."""
+    defined, public = _names_in(module)
+    if name in defined or name.startswith("__"):
+        return None
+    return f"{module} has no {name}.", did_you_mean(name, public) or f"It has {', '.join(sorted(public))}."
+
+
+def bindings(node: ast.AST) -> Iterator[tuple[str, str]]:
+    """Yield each name that a node binds, with the dotted name that it imports ("" if it is no import)."""
     match node:
         case ast.Import(aliases):
             for alias in aliases:
@@ -78,7 +82,7 @@ def _modules() -> dict[str, bytes]:
 
 @cache
 def _names_in(module: str) -> tuple[set[str], set[str]]:
-    """All that a module holds on board, and those of them to suggest."""
+    """Return all the names that a module defines on board, and the public ones among them."""
     tree = ast.parse(_modules()[module])
     bound = dict(_top_level(tree))
     bound |= {name.rpartition(".")[2]: "" for name in _modules() if name.startswith(f"{module}.")}
@@ -90,10 +94,10 @@ def _names_in(module: str) -> tuple[set[str], set[str]]:
 
 
 def _top_level(node: ast.AST) -> Iterator[tuple[str, str]]:
-    """Without what is only for the type checker, which does not fly."""
+    """Yield a module's global bindings, except those under `if TYPE_CHECKING`, which never runs."""
     for child in ast.iter_child_nodes(node):
         if isinstance(child, ast.If) and ast.unparse(child.test) == "TYPE_CHECKING":
             child.body = []
-        yield from (bound for bound in _bindings(child) if not bound[1].startswith("typing."))
+        yield from bindings(child)
         if not isinstance(child, ast.FunctionDef | ast.ClassDef | ast.Lambda | ast.comprehension):
             yield from _top_level(child)

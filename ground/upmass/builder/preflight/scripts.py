@@ -1,4 +1,4 @@
-"""Sends each script that flies to the checks of its language."""
+"""Finds the language of each uploaded script, and runs that language's checks on it."""
 
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
@@ -6,48 +6,47 @@ from collections.abc import Iterator
 from pathlib import PurePosixPath
 from posixpath import basename
 
-from upmass.builder.preflight.commands import lacking_command
+from upmass.builder.preflight.commands import missing_command
 from upmass.builder.preflight.python import python2_problems, python_problems
 from upmass.builder.preflight.shell import shell_commands, shell_problems
 from upmass.core.errors import Problem
-from upmass.job import Job
-from upmass.job.scripts import interpreted, interpreter_language, language_of, shebang, without_env
+from upmass.job import Job, scripts
 
 MAX_SCRIPT_BYTES = 1_000_000
 
 
 def script_problems(job: Job) -> Iterator[Problem]:
-    languages = {name: language_of(name, file.data, job.spec) for name, file in job.files.items()}
-    scripts = {name: job.files[name].data for name, language in languages.items() if language}
-    commands = [without_env(step.run) for step in job.spec.steps]
-    for name, data in scripts.items():
+    languages = {name: scripts.language_of(name, file.data, job.spec) for name, file in job.files.items()}
+    sources = {name: job.files[name].data for name, language in languages.items() if language}
+    commands = [scripts.without_env(step.run) for step in job.spec.steps]
+    for name, data in sources.items():
         if languages[name] == "shell" and len(data) <= MAX_SCRIPT_BYTES:
-            commands += [without_env(command.words) for command in shell_commands(data)]
+            commands += [scripts.without_env(command.words) for command in shell_commands(data)]
     interpreters = {
         basename(target[1]): words[0]
         for words in commands
-        if (target := interpreted(words)) and target[0] == "file"
+        if (target := scripts.interpreted(words)) and target[0] == "file"
     }
     python2 = _with_their_imports(
         {
             name
-            for name in scripts
-            if interpreter_language(interpreters.get(basename(name), "")) == "python2"
+            for name in sources
+            if scripts.interpreter_language(interpreters.get(basename(name), "")) == "python2"
             or languages[name] == "python2"
         },
-        {name: data for name, data in scripts.items() if languages[name] in ("python", "python2")},
+        {name: data for name, data in sources.items() if languages[name] in ("python", "python2")},
     )
 
-    for name, data in scripts.items():
+    for name, data in sources.items():
         if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             yield Problem(name, 1, "It is saved as UTF-16, which the board cannot run.", "Save it as UTF-8.")
             continue
         # A shebang counts unless the file is only ever given to an interpreter or imported.
         interpreter = interpreters.get(basename(name))
         started = any(basename(words[0]) == basename(name) for words in commands)
-        if (words := shebang(data)) and (started or not (interpreter or name.endswith(".py"))):
+        if (words := scripts.shebang(data)) and (started or not (interpreter or name.endswith(".py"))):
             yield from _shebang_problems(name, words, job)
-            interpreter = without_env(words)[0]
+            interpreter = scripts.without_env(words)[0]
         if len(data) > MAX_SCRIPT_BYTES:
             message = "It is over 1 MB, so its code was not checked."
             yield Problem(name, None, message, "Keep data in a file of its own.", "warning")
@@ -62,7 +61,7 @@ def script_problems(job: Job) -> Iterator[Problem]:
 
 
 def _with_their_imports(python2: set[str], modules: dict[str, bytes]) -> set[str]:
-    """Python 2 scripts and the job's modules that they name. Their syntax may be beyond our parser."""
+    """Add the job's modules that Python 2 scripts import. This uses a regex, as ast reads only 3."""
     pending = list(python2 & modules.keys())
     while pending:
         lines = re.findall(r"(?m)^[ \t]*(?:import|from)\b.*", modules[pending.pop()].decode(errors="replace"))
@@ -83,6 +82,6 @@ def _shebang_problems(name: str, words: list[str], job: Job) -> Iterator[Problem
         )
     elif words[0] in ("/usr/bin/bash", "/usr/bin/sh", "/bin/python3", "/bin/python", "/bin/env"):
         message = f"The board has no {words[0]}: it keeps /bin and /usr/bin apart."
-        yield Problem(name, 1, message, f"Write #!/usr/bin/env {basename(without_env(words)[0])}.")
-    elif finding := lacking_command(without_env(words)[0], job):
+        yield Problem(name, 1, message, f"Write #!/usr/bin/env {basename(scripts.without_env(words)[0])}.")
+    elif finding := missing_command(scripts.without_env(words)[0], job):
         yield Problem(name, 1, finding[0], "Write #!/usr/bin/env python3, or #!/bin/bash.")

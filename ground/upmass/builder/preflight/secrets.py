@@ -4,11 +4,10 @@ import re
 from collections.abc import Iterator
 
 from upmass.core.errors import Problem
-from upmass.job import Job
-from upmass.job.origin import Key, Origin
+from upmass.job import Job, KeyPath
 
 _SCANNED_BYTES = 1_000_000
-_FIX = "Keep it out of the job: uploads stay on board for good, and the board has no network to use it on."
+_FIX = "Keep it out of the job: uploads are never deleted on board, and the board has no network."
 _KINDS = {
     "a private key": re.compile(r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY"),
     "an AWS access key": re.compile(r"\b(?:AKIA|ASIA)[0-9A-Z]{16}\b"),
@@ -26,7 +25,7 @@ _KINDS = {
 
 
 def _secrets(text: str) -> dict[int, str]:
-    """The first line with each kind of secret, and the kind. Never the secret, as messages end up in logs."""
+    """Return the first line and the name of each kind of secret found. The secret itself is never quoted."""
     found: dict[int, str] = {}
     for kind, pattern in _KINDS.items():
         if match := pattern.search(text):
@@ -34,14 +33,14 @@ def _secrets(text: str) -> dict[int, str]:
     return found
 
 
-def secret_problems(job: Job, origin: Origin) -> Iterator[Problem]:
+def secret_problems(job: Job) -> Iterator[Problem]:
     for name, file in job.files.items():
         head = file.data[:_SCANNED_BYTES]
         if b"\0" not in head:
             for line, kind in _secrets(head.decode(errors="replace")).items():
                 yield Problem(name, line, f"This looks like {kind}.", _FIX, "warning")
 
-    texts: dict[Key, str] = {
+    texts: dict[KeyPath, str] = {
         ("parameters", key): f"{key}={value}" for key, value in job.spec.parameters.items()
     }
     for index, step in enumerate(job.spec.steps):
@@ -49,4 +48,4 @@ def secret_problems(job: Job, origin: Origin) -> Iterator[Problem]:
         texts |= {("steps", index, "env", key): f"{key}={value}" for key, value in step.env.items()}
     for key, text in texts.items():
         for kind in _secrets(text).values():
-            yield origin.problem(key, f"This looks like {kind}.", _FIX, "warning")
+            yield job.locator.problem(key, f"This looks like {kind}.", _FIX, "warning")

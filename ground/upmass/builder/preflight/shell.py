@@ -12,12 +12,11 @@ from posixpath import basename, normpath
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from upmass.builder.preflight.commands import BUILTINS, Finding, advice_for, lacking_command, left_out
-from upmass.builder.preflight.imports import lacking_module
+from upmass.builder.preflight.commands import BUILTINS, MessageAndFix, advice_for, left_out, missing_command
+from upmass.builder.preflight.imports import missing_module
 from upmass.builder.preflight.python import python_problems
 from upmass.core.errors import Problem
-from upmass.job import Job
-from upmass.job.scripts import interpreted, interpreter_language, without_env
+from upmass.job import Job, scripts
 
 _PREFIXES = ("exec", "time", "nohup", "nice", "sudo", "timeout")
 # The grammar takes these for commands after a construct that it does not know, such as `for i do`.
@@ -38,11 +37,11 @@ class ShellCommand:
 
 
 def _nodes(script: bytes) -> Iterator[tuple[Node, bool]]:
-    """Each node, and whether the script carries on when it fails."""
+    """Yield each node of the parse tree, and whether the script carries on if it fails."""
     pending = [(Parser(Language(tree_sitter_bash.language())).parse(script).root_node, False)]
     while pending:
         node, may_fail = pending.pop()
-        # What the grammar could not follow proves nothing, and it takes the glob !(a) for a subshell.
+        # Skip what the grammar could not parse, and the glob !(a), which it mistakes for a subshell.
         glob = node.type == "subshell" and node.start_byte and script[node.start_byte - 1] in b"!?*+@"
         if not node.is_error and not glob:
             yield node, may_fail
@@ -56,8 +55,8 @@ def _text(node: Node | None) -> str:
 
 def _tested(node: Node) -> list[Node]:
     if node.type == "list" and node.children[1].type == "||":
-        gives_up = re.search(r"\b(exit|return|die|fail)\b", _text(node.children[-1]))
-        return [] if gives_up else node.children[:1]
+        aborts = re.search(r"\b(exit|return|die|fail)\b", _text(node.children[-1]))
+        return [] if aborts else node.children[:1]
     return node.children_by_field_name("condition")
 
 
@@ -89,21 +88,21 @@ def shell_commands(script: bytes) -> Iterator[ShellCommand]:
 
 
 def shell_problems(name: str, script: bytes, shell: str, job: Job) -> Iterator[Problem]:
-    """`shell` is the program that will run the script."""
+    """Check a shell script's syntax and commands. `shell` is the program that will run it."""
     syntax = list(_syntax_errors(name, script))
     yield from syntax
     if not syntax and basename(shell) != "bash":
         yield from _bash_only(name, script)
-    program_finding = cache(lambda program: _program_finding(program, script, job))
+    missing_program = cache(lambda program: _missing_program(program, script, job))
     for command in shell_commands(script):
-        words = list(without_env(command.words))
+        words = list(scripts.without_env(command.words))
         body = command.here_document
-        if body and interpreter_language(words[0]) == "python" and not interpreted(words):
+        if body and scripts.interpreter_language(words[0]) == "python" and not scripts.interpreted(words):
             for problem in python_problems(name, _text(body).encode(), job):
                 yield replace(problem, line=body.start_point[0] + (problem.line or 1))
-        finding = _file_finding(words, script, job)
+        finding = _missing_file(words, script, job)
         sure = True
-        if not finding and (finding := program_finding(words[0])):
+        if not finding and (finding := missing_program(words[0])):
             sure = bool(advice_for(words[0]))
         if finding:
             yield Problem(
@@ -120,7 +119,7 @@ def _syntax_errors(name: str, script: bytes) -> Iterator[Problem]:
         )
         if found := re.search(r"line (\d+): (?!warning)(.*)", said.stderr.decode(errors="replace")):
             line = min(int(found[1]), script.rstrip().count(b"\n") + 1)
-            fix = "Mend it: look for a quote, a bracket, an `if` or a `do` that is not closed."
+            fix = "Look for a quote, a bracket, an `if` or a `do` that is not closed."
             yield Problem(name, line, f"bash cannot parse this: {found[2].strip()}.", fix)
 
 
@@ -136,11 +135,15 @@ def _bash_only(name: str, script: bytes) -> Iterator[Problem]:
             )
 
 
-def _file_finding(words: list[str], script: bytes, job: Job) -> Finding | None:
-    """Of the job's file, or the module, that a command runs."""
-    kind, target = interpreted(words) or ("", "")
-    if kind == "module" and interpreter_language(words[0]) == "python" and re.fullmatch(r"[\w.]+", target):
-        return lacking_module(target, "", job)
+def _missing_file(words: list[str], script: bytes, job: Job) -> MessageAndFix | None:
+    """Report a job file or a Python module that a command runs, if it will not work on board."""
+    kind, target = scripts.interpreted(words) or ("", "")
+    if (
+        kind == "module"
+        and scripts.interpreter_language(words[0]) == "python"
+        and re.fullmatch(r"[\w.]+", target)
+    ):
+        return missing_module(target, "", job)
     if words[0] in ("source", ".") and words[1:]:
         kind, target = "file", normpath(words[1])
     elif words[0].startswith("./"):
@@ -153,14 +156,14 @@ def _file_finding(words: list[str], script: bytes, job: Job) -> Finding | None:
     return None
 
 
-def _program_finding(program: str, script: bytes, job: Job) -> Finding | None:
+def _missing_program(program: str, script: bytes, job: Job) -> MessageAndFix | None:
     if (
         program in BUILTINS
         or program in _KEYWORDS
         or not re.fullmatch(r"(/[\w./-]*/)?[A-Za-z][\w.+-]*", program)
     ):
         return None
-    finding = lacking_command(program, job)
+    finding = missing_command(program, job)
     if not finding or basename(program) in map(basename, job.files):
         return None
     name = re.escape(basename(program))

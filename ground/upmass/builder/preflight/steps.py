@@ -4,18 +4,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from posixpath import basename, normpath
 
-from upmass.builder.preflight.commands import SHELL_FIX, Finding, lacking_command, left_out, shell_syntax
-from upmass.builder.preflight.imports import lacking_module
+from upmass.builder.preflight.commands import (
+    SHELL_FIX,
+    MessageAndFix,
+    left_out,
+    missing_command,
+    shell_syntax,
+)
+from upmass.builder.preflight.imports import missing_module
 from upmass.builder.preflight.python import python_problems
 from upmass.builder.preflight.shell import shell_problems
 from upmass.core.errors import Problem
-from upmass.job import Job
-from upmass.job.files import find_file, missing_file_fix
-from upmass.job.origin import Origin
-from upmass.job.scripts import interpreted, interpreter_language, shebang, without_env
+from upmass.job import Job, find_file, missing_file_fix, scripts
 
-# After one of these, files may exist whose names the job never spells out.
-_MAKE_FILES = {
+# These commands can create files whose names appear nowhere in the job.
+_FILE_CREATORS = {
     "make",
     "cmake",
     "gcc",
@@ -33,23 +36,23 @@ _MAKE_FILES = {
 _ARCHIVES = (".tar", ".tgz", ".gz", ".xz", ".bz2", ".zip")
 
 
-def step_problems(job: Job, origin: Origin) -> Iterator[Problem]:
+def step_problems(job: Job) -> Iterator[Problem]:
     for index, step in enumerate(job.spec.steps):
         key = ("steps", index, "run")
-        run = without_env(step.run)
+        run = scripts.without_env(step.run)
         if run[0] not in job.files and (cause := shell_syntax(run)):
-            yield origin.problem(key, cause, SHELL_FIX)
+            yield job.locator.problem(key, cause, SHELL_FIX)
         elif finding := _program(job, index):
-            yield origin.problem(key, *finding)
+            yield job.locator.problem(key, *finding)
 
-        kind, target = interpreted(run) or ("", "")
-        language = interpreter_language(run[0])
+        kind, target = scripts.interpreted(run) or ("", "")
+        language = scripts.interpreter_language(run[0])
         if kind == "file":
             if finding := _absent(target, job, index):
-                yield origin.problem(key, *finding)
+                yield job.locator.problem(key, *finding)
         elif kind == "module" and language == "python":
-            if finding := lacking_module(target, "", job):
-                yield origin.problem(key, *finding)
+            if finding := missing_module(target, "", job):
+                yield job.locator.problem(key, *finding)
         elif kind == "code" and language != "python2":
             code = target.encode()
             inline = (
@@ -57,7 +60,9 @@ def step_problems(job: Job, origin: Origin) -> Iterator[Problem]:
                 if language == "python"
                 else shell_problems("", code, run[0], job)
             )
-            yield from (replace(problem, file=origin.file, line=origin.line(key)) for problem in inline)
+            yield from (
+                replace(problem, file=job.locator.file, line=job.locator.line(key)) for problem in inline
+            )
 
         for name, value in step.env.items():
             if (
@@ -67,23 +72,23 @@ def step_problems(job: Job, origin: Origin) -> Iterator[Problem]:
             ):
                 message = f"`env` values are plain text, so the $ in {name} is not expanded."
                 fix = "Write the value in full, or set it in a shell script."
-                yield origin.problem(("steps", index, "env", name), message, fix, "warning")
+                yield job.locator.problem(("steps", index, "env", name), message, fix, "warning")
 
 
-def _program(job: Job, index: int) -> Finding | None:
+def _program(job: Job, index: int) -> MessageAndFix | None:
     step = job.spec.steps[index]
-    program = without_env(step.run)[0]
+    program = scripts.without_env(step.run)[0]
     if program in step.needs:
         return None
     if "/" not in program and "PATH" in step.env and program in map(basename, job.files):
         return None
     if "/" not in program or program.startswith("/") or program[1:2] == ":":
-        return lacking_command(program, job)
+        return missing_command(program, job)
     name = normpath(program)
     if name not in job.files:
         return _absent(name, job, index)
     data = job.files[name].data
-    if data and not shebang(data) and b"\0" not in data:  # a binary is for the check of native programs
+    if data and not scripts.shebang(data) and b"\0" not in data:  # native.py checks binaries.
         interpreter = "python3" if name.endswith(".py") else "bash"
         return (
             f"{name} cannot be run as a program: it has no #! line.",
@@ -92,8 +97,8 @@ def _program(job: Job, index: int) -> Finding | None:
     return None
 
 
-def _absent(name: str, job: Job, index: int) -> Finding | None:
-    """For a file that a step runs: it must fly, or come from an earlier step."""
+def _absent(name: str, job: Job, index: int) -> MessageAndFix | None:
+    """Report a file that a step runs, unless it is uploaded or an earlier step may create it."""
     if name.startswith("/"):
         if name.startswith((f"{job.folder.as_posix()}/", "/Users/", "/home/")):
             return (
@@ -116,14 +121,15 @@ def _absent(name: str, job: Job, index: int) -> Finding | None:
 
 
 def _may_be_made(name: str, job: Job, index: int) -> bool:
+    """Return whether a step before the one at `index` may create the file `name`."""
     if index == 0:
         return False
     words = {word for step in job.spec.steps[:index] for part in step.run for word in part.split()}
     scripts = [
         file.data for path, file in job.files.items() if file.executable or path.endswith((".py", ".sh"))
     ]
-    said = b"\n".join([" ".join(words).encode(), *scripts])
-    if basename(name).encode() in said or any(path.endswith(_ARCHIVES) for path in job.files):
+    mentions = b"\n".join([" ".join(words).encode(), *scripts])
+    if basename(name).encode() in mentions or any(path.endswith(_ARCHIVES) for path in job.files):
         return True
-    builders = _MAKE_FILES & {*map(basename, words), *said.decode(errors="replace").split()}
+    builders = _FILE_CREATORS & {*map(basename, words), *mentions.decode(errors="replace").split()}
     return bool(builders & {"cp", "tar", "rsync"} if name.endswith((".py", ".sh")) else builders)

@@ -1,4 +1,4 @@
-"""Finds what is newer than Python 3.6: vermin's findings, and the few that it cannot see."""
+"""Finds features that are newer than Python 3.6, using vermin and a few rules for what it misses."""
 
 import ast
 import re
@@ -9,8 +9,8 @@ import vermin
 
 from upmass.core.board import PYTHON3_MODULES
 
-Newer = tuple[int, str, str]
-"""A line, what is on it, and the version of Python that brought it."""
+NewerFeature = tuple[int, str, str]
+"""A line number, the feature used on it, and the version of Python that introduced the feature."""
 
 _MOST_LINES_PER_NAME = 10
 # vermin knows these only where it can tell the object's type.
@@ -28,7 +28,7 @@ _INSTEAD = {
     "(text)": "Pass universal_newlines=True.",
     "named expressions": "Assign on a line of its own.",
     "__future__.annotations": "Remove it, and put quotes round the annotations that need it.",
-    "generic type": "Use typing.List and its kin, or put the annotation in quotes.",
+    "generic type": "Use typing.List, typing.Dict and so on, or put the annotation in quotes.",
     "union types": "Use typing.Optional or typing.Union, or put the annotation in quotes.",
     "self-documenting": 'Spell it out: f"x={x!r}".',
     "pattern matching": "Use if and elif.",
@@ -53,7 +53,7 @@ def _vermin_lines(
     config.set_format(vermin.formats.from_name("parsable"))
     config.set_eval_annotations(True)
     config.enable_feature("fstring-self-doc")
-    config.add_exclusion("int.as_integer_ratio")  # a float's, in a variable that began as 0
+    config.add_exclusion("int.as_integer_ratio")  # vermin mistakes a float that began as 0 for an int.
     visitor = vermin.SourceVisitor(config=config, source=source)
     visitor.set_no_lines(skip | (vermin.Parser(source).comments() if "novermin" in source else set()))
     visitor.tour(tree)
@@ -64,8 +64,8 @@ def _vermin_lines(
         yield int(line or 1), two, three, what
 
 
-def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[Newer]:
-    """vermin gives one line for each name, so it is asked again without the lines that it gave."""
+def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[NewerFeature]:
+    """Yield vermin's findings. It gives one line for each name, so it is rerun without those lines."""
     seen: set[int] = set()
     for _ in range(_MOST_LINES_PER_NAME):
         fresh = [found for found in _newer_once(tree, source, seen) if found[0] not in seen]
@@ -75,7 +75,7 @@ def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[Newer]:
         yield from fresh
 
 
-def _newer_once(tree: ast.AST, source: str, skip: Set[int]) -> Iterator[Newer]:
+def _newer_once(tree: ast.AST, source: str, skip: Set[int]) -> Iterator[NewerFeature]:
     imported = {
         name.partition(".")[0]
         for node in ast.walk(tree)
@@ -84,16 +84,16 @@ def _newer_once(tree: ast.AST, source: str, skip: Set[int]) -> Iterator[Newer]:
     }
     for line, _, three, what in _vermin_lines(tree, source, skip):
         top = re.match(r"'(\w+)|", what)
-        # A module that the board lacks is the import check's to report. One not imported is some variable.
+        # imports.py reports modules that the board lacks. A name that is not imported is only a variable.
         if top and top[1] in sys.stdlib_module_names and top[1] not in imported & PYTHON3_MODULES:
             continue
-        # Its rule for `with` also takes `with (a) as b, (c):`, so newer_syntax has our own.
+        # vermin wrongly flags `with (a) as b, (c):`, so newer_syntax checks `with` instead.
         if three.startswith("3.") and int(three[2:]) > 6 and "`with`" not in what:
             yield line, re.sub(r"^'(.*)'( member| module)?$", r"\1", what), three
 
 
-def type_unions(tree: ast.AST) -> Iterator[Newer]:
-    """vermin's own rule for `X | Y` also takes bit flags for types."""
+def type_unions(tree: ast.AST) -> Iterator[NewerFeature]:
+    """Find `X | Y` used as a type. vermin's own rule for this also flags bit flags."""
     for node in ast.walk(tree):
         annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
         if annotation:
@@ -112,8 +112,8 @@ def not_python2(tree: ast.AST, source: str) -> Iterator[tuple[int, str]]:
     return ((line, what) for line, two, _, what in _vermin_lines(tree, source) if two == "!2")
 
 
-def newer_methods(tree: ast.AST, defined_in: bytes) -> Iterator[Newer]:
-    """`defined_in` is the job's source, which may have methods of the same names."""
+def newer_methods(tree: ast.AST, defined_in: bytes) -> Iterator[NewerFeature]:
+    """Find calls to newer methods, unless the job's source, `defined_in`, has one of that name."""
     for node in ast.walk(tree):
         match node:
             case ast.Call(ast.Attribute(attr=name)) if name in _METHODS:
@@ -121,8 +121,8 @@ def newer_methods(tree: ast.AST, defined_in: bytes) -> Iterator[Newer]:
                     yield node.lineno, f"the method {name}", _METHODS[name]
 
 
-def newer_syntax(tree: ast.AST, source: str) -> Iterator[Newer]:
-    """What the parser accepts even when it is told to be Python 3.6."""
+def newer_syntax(tree: ast.AST, source: str) -> Iterator[NewerFeature]:
+    """Find newer syntax that `ast.parse` accepts even with `feature_version=(3, 6)`."""
     lines = source.encode().split(b"\n")
     for node in ast.walk(tree):
         match node:

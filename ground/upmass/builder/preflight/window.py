@@ -1,4 +1,4 @@
-"""Checks of what a job asks of its windows: time, pointing, copies and the capture."""
+"""Checks what a job asks of its windows: time, pointing, copies and the capture."""
 
 from collections.abc import Iterator
 from posixpath import basename
@@ -6,38 +6,42 @@ from posixpath import basename
 from upmass.builder.preflight.commands import SHELL_FIX, shell_syntax
 from upmass.core.board import SENSOR_COMMANDS
 from upmass.core.errors import Problem
-from upmass.job.attitude import KNOWN_APERTURES
-from upmass.job.origin import Key, Origin
-from upmass.job.spec import JobSpec
+from upmass.core.window_parameters import KNOWN_APERTURES
+from upmass.job import Job, KeyPath
 
 _READ_ONLY = ("/bin/", "/etc/", "/home/", "/lib/", "/lib64/", "/proc/", "/usr/", "/var/")
 
 
-def window_problems(spec: JobSpec, origin: Origin) -> Iterator[Problem]:
+def window_problems(job: Job) -> Iterator[Problem]:
+    spec = job.spec
     for index, step in enumerate(spec.steps):
         if step.timeout and step.timeout > spec.duration:
             message = f"The step may take {step.timeout} s, but the window ends after {spec.duration} s."
             fix = "Lengthen `duration`, or shorten `timeout`."
-            yield origin.problem(("steps", index, "timeout"), message, fix, "warning")
+            yield job.locator.problem(("steps", index, "timeout"), message, fix, "warning")
 
     for index, copy in enumerate(spec.copy_from):
         if copy.dst_path.startswith(_READ_ONLY):
             message = f"{copy.dst_path} is in a folder that is read-only on board."
-            yield origin.problem(("copy_from", index, "dst_path"), message, "Copy to a path under /persist.")
+            yield job.locator.problem(
+                ("copy_from", index, "dst_path"), message, "Copy to a path under /persist."
+            )
 
-    apertures: dict[Key, str | None] = {
+    apertures: dict[KeyPath, str | None] = {
         ("adcs_config", "aperture"): (spec.adcs_config or {}).get("aperture"),
         ("capture", "aperture"): spec.capture.aperture if spec.capture else None,
     }
     for key, aperture in apertures.items():
         if aperture and aperture not in KNOWN_APERTURES:
             fix = f"Check it with Spire. The documented ones are {', '.join(KNOWN_APERTURES)}."
-            yield origin.problem(key, f"The aperture {aperture!r} is not a documented one.", fix, "warning")
+            yield job.locator.problem(
+                key, f"The aperture {aperture!r} is not a documented one.", fix, "warning"
+            )
 
     if capture := spec.capture:
         if cause := shell_syntax(capture.run):
-            yield origin.problem(("capture", "run"), cause, SHELL_FIX)
+            yield job.locator.problem(("capture", "run"), cause, SHELL_FIX)
         elif basename(capture.run[0]) not in SENSOR_COMMANDS[capture.payload]:
             message = f"{capture.run[0]} is not among the {capture.payload} payload's public commands."
-            fix = "Check the name with Spire: a rehearsal stands in for the sensor, and cannot tell."
-            yield origin.problem(("capture", "run"), message, fix, "warning")
+            fix = "Check the name with Spire: a rehearsal does not run the capture command."
+            yield job.locator.problem(("capture", "run"), message, fix, "warning")

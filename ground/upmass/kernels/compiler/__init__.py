@@ -9,17 +9,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from upmass.core.errors import Problem
-from upmass.kernels.model import Build, Request
+from upmass.kernels.model import CompileRequest, CompileResult
 
 NVCC_WHEEL = "nvidia-cuda-nvcc-cu12"
 PINNED = {"numba": "0.65.1", "llvmlite": "0.47.0", NVCC_WHEEL: "12.4.131"}
-# Raise the last number when a change in this folder alters the PTX or the warnings.
+# Changing this makes every job's compiled/ folder stale, even on machines that cannot compile.
+# Raise the last number only if PTX that was compiled earlier must no longer fly.
 VERSION = ", ".join(f"{name} {version}" for name, version in PINNED.items()) + ", recipe 1"
 TIMEOUT_SECONDS = 600
 
 
 def missing() -> str | None:
-    """Why this machine cannot compile, if it cannot."""
+    """Return the reason why this machine cannot compile, or None if it can."""
     for name, version in PINNED.items():
         if _installed(name) != version:
             return f"{name} {version} is not installed"
@@ -34,14 +35,16 @@ def _installed(name: str) -> str | None:
 
 
 def path_on_board(name: str, number: int) -> str:
+    """Return the path of the PTX for a kernel's signature, which is numbered from 0."""
     return f"kernels/{name}.{number}.ptx" if number else f"kernels/{name}.ptx"
 
 
-def module_file(request: Request) -> str:
+def module_file(request: CompileRequest) -> str:
     return (Path(request.root or ".") / (request.module.replace(".", "/") + ".py")).as_posix()
 
 
-def run(request: Request, folder: Path) -> Build:
+def run(request: CompileRequest, folder: Path) -> CompileResult:
+    """Compile a request in a child process that starts in `folder`. Errors are returned as problems."""
     # The user's own numba settings (the simulator, debug info) must not reach the PTX.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
     with TemporaryDirectory() as scratch:
@@ -60,11 +63,11 @@ def run(request: Request, folder: Path) -> Build:
                 timeout=TIMEOUT_SECONDS,
             )
             answer = pickle.loads(exchange.read_bytes())
-            if isinstance(answer, Build):
+            if isinstance(answer, CompileResult):
                 return answer
-            last_words = " ".join(child.stderr.strip().splitlines()[-1:])
-            message = f"the compiler stopped with status {child.returncode}: {last_words}"
+            last_line = " ".join(child.stderr.strip().splitlines()[-1:])
+            message = f"the compiler stopped with status {child.returncode}: {last_line}"
         except subprocess.TimeoutExpired:
             message = f"compiling took more than {TIMEOUT_SECONDS} s"
     fix = 'Put host code under `if __name__ == "__main__":`, or name fewer kernels to find the cause.'
-    return Build(request, problems=[Problem(module_file(request), None, message, fix)])
+    return CompileResult(request, problems=[Problem(module_file(request), None, message, fix)])

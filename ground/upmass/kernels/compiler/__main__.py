@@ -1,4 +1,4 @@
-"""The child process: reads a Request from the file that it is given, and leaves a Build there."""
+"""The compiler's child process. It reads a request from a file, and replaces it with the result."""
 
 import inspect
 import json
@@ -10,39 +10,39 @@ from types import ModuleType
 from typing import Any
 
 from upmass.core.errors import InputError, JobError, Problem
+from upmass.core.spelling import suggest
 from upmass.kernels import signatures
 from upmass.kernels.compiler import float64, module_file, path_on_board, ptx, ptxas, toolchain
-from upmass.kernels.compiler.findings import Reporter
+from upmass.kernels.compiler.diagnostics import Diagnostics
 from upmass.kernels.compiler.user_module import UserModule
-from upmass.kernels.model import Build, CompiledKernel, Request, Wanted
-from upmass.kernels.requests import suggest
+from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
 
 HEADER_FORMAT = 1
-# For a block on sm_53. ptxas lets more through, and the launch then fails.
+# The limit for one block on sm_53. ptxas accepts more, but the launch then fails.
 MAX_SHARED_BYTES = 48 * 1024
 KNOWN_OPTIONS = {"cache", "debug", "device", "fastmath", "inline", "lineinfo", "max_registers", "opt"}
 
 
-def build(request: Request, folder: Path) -> Build:
-    reporter = Reporter(folder, "the module cannot be used", Problem(module_file(request), None, "", ""))
+def build(request: CompileRequest, folder: Path) -> CompileResult:
+    diagnostics = Diagnostics(
+        folder, "the module cannot be used", Problem(module_file(request), None, "", "")
+    )
     source = UserModule(request, folder)
     try:
         module = source.load()
-        for stray in source.strays():
-            raise InputError(
-                f"it imports {stray.name} from outside the job's folder", "Move it into the job."
-            )
+        for file in source.outside_imports():
+            raise InputError(f"it imports {file.name} from outside the job's folder", "Move it into the job.")
         wanted_kernels = request.kernels or _declared_kernels(module)
-    except InputError as error:
-        return Build(request, problems=[reporter.at((), error.message, error.hint)])
     except (Exception, SystemExit) as error:
-        return Build(request, problems=[reporter.exception(error)])
+        return CompileResult(request, problems=[diagnostics.exception(error)])
     kernels: list[CompiledKernel] = []
     problems: list[Problem] = []
     for wanted in wanted_kernels:
-        reporter = Reporter(folder, f"kernel {wanted.name}", reporter.fallback)
-        kernels += _compile_all_signatures(module, wanted, reporter, problems)
-    return Build(request, kernels, source.job_files(), source.upmass_files(), list(dict.fromkeys(problems)))
+        diagnostics = Diagnostics(folder, f"kernel {wanted.name}", diagnostics.fallback)
+        kernels += _compile_all_signatures(module, wanted, diagnostics, problems)
+    return CompileResult(
+        request, kernels, source.job_files(), source.upmass_files(), list(dict.fromkeys(problems))
+    )
 
 
 def _kernels_in(module: ModuleType) -> dict[str, Any]:
@@ -53,48 +53,46 @@ def _kernels_in(module: ModuleType) -> dict[str, Any]:
     }
 
 
-def _declared_kernels(module: ModuleType) -> list[Wanted]:
+def _declared_kernels(module: ModuleType) -> list[KernelRequest]:
     kernels = _kernels_in(module)
     names = sorted(name for name, kernel in kernels.items() if kernel in toolchain.declared_signatures)
     if not names:
         example = f'signatures = {{ {next(iter(kernels), "name")} = "float32[::1], int32" }}'
         raise InputError("no kernel in it has a signature", f"Give each one under [kernels], like {example}.")
-    return [Wanted(name, name, []) for name in names]
+    return [KernelRequest(name, name, []) for name in names]
 
 
 def _compile_all_signatures(
-    module: ModuleType, wanted: Wanted, reporter: Reporter, problems: list[Problem]
+    module: ModuleType, wanted: KernelRequest, diagnostics: Diagnostics, problems: list[Problem]
 ) -> list[CompiledKernel]:
     kernel = _kernels_in(module).get(wanted.function)
     if kernel is None:
         message = "the module has no @cuda.jit kernel of this name"
-        problems.append(reporter.at((), message, suggest(wanted.function, _kernels_in(module))))
+        problems.append(diagnostics.at((), message, suggest(wanted.function, _kernels_in(module))))
         return []
     code = kernel.py_func.__code__
-    definition = reporter.at([ptx.Place(Path(code.co_filename), code.co_firstlineno)], "", "")
-    reporter = Reporter(reporter.folder, reporter.subject, definition)
+    definition = diagnostics.at([ptx.SourceLine(Path(code.co_filename), code.co_firstlineno)], "", "")
+    diagnostics = Diagnostics(diagnostics.folder, diagnostics.subject, definition)
     compiled: list[CompiledKernel] = []
     declared = toolchain.declared_signatures.get(kernel, [])
-    texts = wanted.signatures or [", ".join(map(_spell, types)) for types in declared]
+    texts = wanted.signatures or [", ".join(map(_signature_text, types)) for types in declared]
     if not texts and code.co_argcount:
         problems.append(
-            reporter.at((), "it has no signature", "Give one under [kernels], or in its decorator.")
+            diagnostics.at((), "it has no signature", "Give one under [kernels], or in its decorator.")
         )
         return []
     for text in texts or [""]:
         try:
-            compiled.append(_compile(kernel, wanted, text, len(compiled), reporter))
+            compiled.append(_compile(kernel, wanted, text, len(compiled), diagnostics))
         except JobError as error:
             problems += error.problems
-        except InputError as error:
-            problems.append(reporter.at((), error.message, error.hint))
         except Exception as error:
-            problems.append(reporter.exception(error))
+            problems.append(diagnostics.exception(error))
     return compiled
 
 
-def _spell(numba_type: Any) -> str:
-    """A decorator's type in the notation of signatures, which refuses what cannot fly."""
+def _signature_text(numba_type: Any) -> str:
+    """Write a decorator's numba type as signature text, so that the same checks apply to both."""
     scalar = getattr(numba_type, "dtype", numba_type) if hasattr(numba_type, "ndim") else numba_type
     name = re.split(r"\W", str(scalar))[0] or "tuple"
     if scalar is numba_type:
@@ -105,12 +103,14 @@ def _spell(numba_type: Any) -> str:
     return f"{name}[{', '.join(axes) or '()'}]"
 
 
-def _compile(kernel: Any, wanted: Wanted, text: str, number: int, reporter: Reporter) -> CompiledKernel:
+def _compile(
+    kernel: Any, wanted: KernelRequest, text: str, number: int, diagnostics: Diagnostics
+) -> CompiledKernel:
     arguments = signatures.read(text)
     _check_interface(kernel, wanted.name, arguments)
     options = kernel.targetoptions
     statements = ptx.read(toolchain.to_ptx(kernel.py_func, signatures.parse(text), options["fastmath"]))
-    _check_linking(statements, reporter)
+    _check_linking(statements, diagnostics)
     statements = ptx.finish(statements, wanted.name, arguments, options.get("max_registers"))
     header = {"format": HEADER_FORMAT, "args": [argument[:2] for argument in arguments]}
     if wanted.launch:
@@ -122,7 +122,7 @@ def _compile(kernel: Any, wanted: Wanted, text: str, number: int, reporter: Repo
         message = f"it has {shared_bytes:,} bytes of shared memory, and the board allows {MAX_SHARED_BYTES:,}"
         raise InputError(message, "Use smaller shared arrays.")
     if not assembly.accepted:
-        raise JobError(reporter.refusals(assembly.log, statements))
+        raise JobError(diagnostics.ptxas_errors(assembly.log, statements))
     asks_for_float64 = any(argument.dtype in ("float64", "complex128") for argument in arguments)
     return CompiledKernel(
         name=wanted.name,
@@ -131,7 +131,7 @@ def _compile(kernel: Any, wanted: Wanted, text: str, number: int, reporter: Repo
         ptx=code,
         registers=assembly.registers,
         shared_bytes=shared_bytes,
-        warnings=[] if asks_for_float64 else float64.warnings(statements, reporter),
+        warnings=[] if asks_for_float64 else float64.warnings(statements, diagnostics),
     )
 
 
@@ -143,7 +143,7 @@ def _check_interface(kernel: Any, name: str, arguments: tuple[signatures.Argumen
             raise InputError(f"the decorator's option {option} is not supported", "Remove it.")
     code = kernel.py_func.__code__
     if code.co_flags & (inspect.CO_VARARGS | inspect.CO_VARKEYWORDS) or code.co_kwonlyargcount:
-        raise InputError("*args and keyword arguments are not supported", "Name each argument in turn.")
+        raise InputError("*args and keyword arguments are not supported", "Use plain positional arguments.")
     if code.co_argcount != len(arguments):
         parameters = ", ".join(code.co_varnames[: code.co_argcount])
         raise InputError(
@@ -152,8 +152,8 @@ def _check_interface(kernel: Any, name: str, arguments: tuple[signatures.Argumen
         )
 
 
-def _check_linking(statements: list[ptx.Statement], reporter: Reporter) -> None:
-    """On board nothing is linked; the driver itself supplies only what print() calls."""
+def _check_linking(statements: list[ptx.Statement], diagnostics: Diagnostics) -> None:
+    """Refuse calls to external functions. Nothing is linked on board but the driver's vprintf."""
     for function in ptx.external_functions(statements):
         if function == "vprintf":
             continue
@@ -164,7 +164,7 @@ def _check_linking(statements: list[ptx.Statement], reporter: Reporter) -> None:
         else:
             message, fix = f"the external function {function} is not supported", "Write it in numba."
         calls = [place for text, places in statements if text.startswith(f"{function},") for place in places]
-        raise JobError([reporter.at(calls, message, fix)])
+        raise JobError([diagnostics.at(calls, message, fix)])
 
 
 if __name__ == "__main__":

@@ -1,15 +1,14 @@
-"""Finds float64 that nobody asked for. The PTX shows where it is computed, and the source shows why."""
+"""Warns of accidental float64. The PTX shows where it is computed, and the source shows what caused it."""
 
 import ast
 import linecache
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from upmass.core.errors import Problem
-from upmass.kernels.compiler.findings import Reporter
-from upmass.kernels.compiler.ptx import Place, Statement
+from upmass.kernels.compiler.diagnostics import Diagnostics
+from upmass.kernels.compiler.ptx import SourceLine, Statement
 
 _ARITHMETIC = re.compile(r"\b(add|sub|mul|fma|mad|div|rcp|sqrt|rsqrt|min|max|setp)\.[\w.]*f64 ")
 # sinf and cosf scale very large arguments by this float64; no change to a kernel avoids it.
@@ -22,38 +21,36 @@ _INHERITED_FIX = (
 )
 
 
-class _Assignment(NamedTuple):
-    name: str
-    statement: ast.Assign | ast.AugAssign
-
-
-def warnings(statements: list[Statement], reporter: Reporter) -> list[Problem]:
+def warnings(statements: list[Statement], diagnostics: Diagnostics) -> list[Problem]:
     chains = {
-        tuple(place for place in places if reporter.is_users(place.file))
+        tuple(place for place in places if diagnostics.is_job_file(place.file))
         for text, places in statements
         if _ARITHMETIC.search(text) and _ANGLE_REDUCTION not in text
     }
     causes = dict(sorted(cause for chain in chains if chain for cause in _origins(chain)))
-    return [replace(reporter.at([place], _MESSAGE, fix), severity="warning") for place, fix in causes.items()]
+    return [
+        replace(diagnostics.at([place], _MESSAGE, fix), severity="warning") for place, fix in causes.items()
+    ]
 
 
-def _origins(chain: tuple[Place, ...]) -> list[tuple[Place, str]]:
-    """A helper with no number of its own got its float64 from a caller, so look outwards."""
+def _origins(chain: tuple[SourceLine, ...]) -> list[tuple[SourceLine, str]]:
+    """Search a call chain outwards for the cause, since a helper may get its float64 from a caller."""
     for place in chain:
         if (causes := _causes(place)) is not None:
             return causes
     return [(chain[0], _INHERITED_FIX)]
 
 
-def _causes(place: Place) -> list[tuple[Place, str]] | None:
-    """Blame `s = 0.0`, not the `s += x` where it shows. None if nothing here is to blame."""
+def _causes(place: SourceLine) -> list[tuple[SourceLine, str]] | None:
+    """Return the lines that make this one compute in float64, each with its fix.
+
+    For `s += x`, that is the earlier `s = 0.0`. The result is empty if the float64 is intended, and None if
+    the cause is not in this function.
+    """
     feeding = _feeding(place)
-    texts = [
-        linecache.getline(str(place.file), place.line),
-        *(ast.unparse(each.statement) for each in feeding),
-    ]
+    texts = [linecache.getline(str(place.file), place.line), *(ast.unparse(each) for _, each in feeding)]
     if any(re.search(r"\b(float64|complex128)\b", text.partition("#")[0]) for text in texts):
-        return []  # spelled out, so no accident
+        return []  # The code names float64, so it is intended.
     # `s = 0` is an int64, and int64 + float32 is float64 too.
     accumulators = {name for name, statement in feeding if statement.lineno == place.line}
     causes = []
@@ -63,13 +60,13 @@ def _causes(place: Place) -> list[tuple[Place, str]] | None:
         is_literal = isinstance(statement, ast.Assign) and isinstance(number, ast.Constant)
         if is_literal and (isinstance(ast.literal_eval(number), float) or name in accumulators):
             fix = f"Write {name} = float32({ast.unparse(value)}), with float32 from numba."
-            causes.append((Place(place.file, statement.lineno), fix))
+            causes.append((SourceLine(place.file, statement.lineno), fix))
     has_number = re.search(r"/|(?<!float32\()(?<![\w.\[])\.?\d", texts[0].partition("#")[0])
     return causes or ([(place, _GENERAL_FIX)] if has_number else None)
 
 
-def _feeding(place: Place) -> list[_Assignment]:
-    """The function's assignments to the names on this line, and to all that flow into those."""
+def _feeding(place: SourceLine) -> list[tuple[str, ast.Assign | ast.AugAssign]]:
+    """Return the function's assignments that affect the names on this line, directly or indirectly."""
     tree = ast.parse("".join(linecache.getlines(str(place.file))))
     around = [
         node
@@ -77,24 +74,20 @@ def _feeding(place: Place) -> list[_Assignment]:
         if isinstance(node, ast.FunctionDef) and node.lineno <= place.line <= (node.end_lineno or 0)
     ]
     function = around[-1] if around else tree
-    assignments = list(_assignments(function))
+    assignments = [
+        (target.id, node)
+        for node in ast.walk(function)
+        if isinstance(node, ast.Assign | ast.AugAssign)
+        for target in (node.targets if isinstance(node, ast.Assign) else [node.target])
+        if isinstance(target, ast.Name)
+    ]
     names: set[str] = set()
     found = {node.id for node in _names(function) if node.lineno == place.line}
     while found - names:
         names |= found
-        found = {
-            node.id for each in assignments if each.name in names for node in _names(each.statement.value)
-        }
-    return [each for each in assignments if each.name in names]
+        found = {node.id for name, each in assignments if name in names for node in _names(each.value)}
+    return [(name, each) for name, each in assignments if name in names]
 
 
 def _names(tree: ast.AST) -> Iterator[ast.Name]:
     return (node for node in ast.walk(tree) if isinstance(node, ast.Name))
-
-
-def _assignments(function: ast.AST) -> Iterator[_Assignment]:
-    for node in ast.walk(function):
-        if isinstance(node, ast.Assign | ast.AugAssign):
-            for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
-                if isinstance(target, ast.Name):
-                    yield _Assignment(target.id, node)

@@ -1,4 +1,4 @@
-"""From numba's PTX to the PTX that flies: ISA 6.3, one parameter, and no byte that the driver ignores."""
+"""Rewrites numba's PTX for the board: ISA 6.3, a single parameter, and no comments or debug data."""
 
 import ast
 import os
@@ -14,29 +14,31 @@ _VARIABLE = re.compile(r"(?:\.\w+ )?\.(?:global|shared|const|local) \.align \d+ 
 _FUNCTION = re.compile(r"(?:\.\w+ )?\.func (?:\(.*?\) )?([\w$]+)")
 
 
-class Place(NamedTuple):
+class SourceLine(NamedTuple):
     file: Path
     line: int
 
 
 class Statement(NamedTuple):
     text: str
-    places: tuple[Place, ...]
-    """Where it comes from: the innermost function first, then the calls that led there."""
+    places: tuple[SourceLine, ...]
+    """The source lines that it comes from: the innermost function first, then the calls that led there."""
 
 
 def read(ptx: str) -> list[Statement]:
-    """The lines that mean something, each with its source."""
+    """Split PTX into statements, each with its source lines. Comments and debug data are dropped."""
     # Paths are quoted as in C, with octal escapes.
     quoted = re.findall(r'\.file\s+(\d+)\s+(".*")', ptx)
     files = {number: Path(os.fsdecode(ast.literal_eval("b" + path))) for number, path in quoted}
     code = re.split(r"^\s*\.(?:file|section)\s", re.sub(r"//.*", "", ptx), maxsplit=1, flags=re.M)[0]
     statements = []
-    places: tuple[Place, ...] = ()
-    callers: dict[Place, tuple[Place, ...]] = {}
+    places: tuple[SourceLine, ...] = ()
+    callers: dict[SourceLine, tuple[SourceLine, ...]] = {}
     for line in filter(None, (" ".join(line.split()) for line in code.splitlines())):
         if line.startswith(".loc "):
-            here, *call = (Place(files[f], int(n)) for f, n in re.findall(r"(?:loc|_at) (\d+) (\d+)", line))
+            here, *call = (
+                SourceLine(files[f], int(n)) for f, n in re.findall(r"(?:loc|_at) (\d+) (\d+)", line)
+            )
             if here.line:
                 places = callers[here] = (here, *(callers.get(call[0], call) if call else ()))
         elif line != ".reg .b32 temp_param_reg;":
@@ -58,7 +60,7 @@ def external_functions(statements: list[Statement]) -> list[str]:
 def finish(
     statements: list[Statement], name: str, arguments: Sequence[Argument], max_registers: int | None
 ) -> list[Statement]:
-    """One statement is one line of the result, so that ptxas's line numbers lead back to the source."""
+    """Rewrite the statements for the board. Each stays one line, so ptxas's errors map to the source."""
     statements = _without_unused_variables(statements)
     statements = list(_with_one_parameter(statements, arguments, max_registers))
     text = "\n".join(statement.text for statement in statements)
@@ -69,7 +71,7 @@ def finish(
 
 
 def _without_unused_variables(statements: list[Statement]) -> list[Statement]:
-    """numba declares an environment for every function, and error codes that nothing sets."""
+    """Drop the unused environment and error variables that numba declares for each function."""
     used = {symbol for text, _ in statements if not _VARIABLE.match(text) for symbol in _SYMBOL.findall(text)}
     # An initializer may hold another variable's address.
     used.update(symbol for text, _ in statements for symbol in _SYMBOL.findall(text.partition("=")[2]))
@@ -77,7 +79,7 @@ def _without_unused_variables(statements: list[Statement]) -> list[Statement]:
 
 
 def _offsets(arguments: Sequence[Argument]) -> tuple[list[int], int]:
-    """Where each of numba's parameters lies in the buffer that upmass_onboard.gpu packs, and its size."""
+    """Return the offsets of numba's parameters in the buffer that upmass_onboard.gpu packs, and its size."""
     offsets: list[int] = []
     start = 0
     for dtype, ndim, _ in arguments:
@@ -107,7 +109,7 @@ def _with_one_parameter(
 
 
 def _rename_symbols(text: str, name: str) -> str:
-    """Mangled names are long, and hold counters that depend on what else was compiled."""
+    """Number the symbols, because numba's names are long and depend on what else was compiled."""
     declared = {"$arguments", *re.findall(r"^([\w$]+):$", text, re.M)}
     for line in text.split("\n"):
         if found := _VARIABLE.match(line) or (not line.startswith(".extern ") and _FUNCTION.match(line)):

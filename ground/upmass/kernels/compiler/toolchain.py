@@ -1,6 +1,6 @@
-"""numba's CUDA target made to work with no GPU. Every change to numba's internals is in this file.
+"""Patches numba's CUDA target to compile with no GPU. Only the compiler's child process imports this.
 
-Only the compiler's child process imports it.
+The patches use numba's internals, which is why numba is pinned to one version.
 """
 
 import os
@@ -56,7 +56,7 @@ def _note_signature(self: Any, signature: Any) -> None:
 Dispatcher.compile = _note_signature
 Dispatcher.disable_compile = lambda self: self.overloads and _disable_compile(self)
 
-# 5. Line marks in every function let a finding in the PTX point at the user's source. numba's own
+# 5. Line numbers in every function let a problem in the PTX point at the user's source. numba's own
 # subroutines (x ** 2 has one) would turn them into full debug information, which slows the code.
 Dispatcher.__init__ = _initialize_with_lines
 compiler.Flags.options["dbg_directives_only"]._default = True

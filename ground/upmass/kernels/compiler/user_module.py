@@ -1,4 +1,4 @@
-"""Imports the module of kernels, and notes every file that goes into it."""
+"""Imports the module of kernels, and records every file that it imports or reads."""
 
 import importlib
 import os
@@ -10,17 +10,17 @@ from typing import Any
 
 from upmass.core.errors import InputError
 from upmass.kernels import store
-from upmass.kernels.model import Request
+from upmass.kernels.model import CompileRequest
 
 
 class _SourceOnly(SourceFileLoader):
     def path_stats(self, path: str) -> dict[str, Any]:
-        # No __pycache__ is then written or read: it misses an edit made within the same second.
+        # Raising here turns off __pycache__, which would miss an edit made within the same second.
         raise OSError
 
 
 class UserModule:
-    def __init__(self, request: Request, folder: Path) -> None:
+    def __init__(self, request: CompileRequest, folder: Path) -> None:
         self.request = request
         self.folder = folder
         self.root = folder / (request.root or ".")
@@ -48,8 +48,8 @@ class UserModule:
         files = sorted(file for file in self._imported() if file.is_relative_to(store.PACKAGE))
         return {file.relative_to(store.PACKAGE).as_posix(): store.source_hash(file) for file in files}
 
-    def strays(self) -> list[Path]:
-        """Modules found by adding to sys.path a folder outside the job: a teammate would lack them."""
+    def outside_imports(self) -> list[Path]:
+        """Return modules imported from a sys.path folder outside the job, which a teammate lacks."""
         added = {Path(entry).resolve() for entry in sys.path}
         known = [self.folder, *self._installed]
         return [
@@ -74,7 +74,7 @@ class UserModule:
         return FileFinder(entry, (_SourceOnly, SOURCE_SUFFIXES))
 
     def _note_opened(self, event: str, args: tuple[Any, ...]) -> None:
-        """Sees data files too, such as the weights of a constant array."""
+        """Hash each job file that is opened for reading, including data such as a constant array."""
         if (
             event == "open"
             and isinstance(args[0], str | os.PathLike)

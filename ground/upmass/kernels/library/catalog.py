@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-__all__ = ["LIBRARY", "Entry"]
+__all__ = ["LIBRARY", "LibraryKernel"]
 
 
 @dataclass(frozen=True)
-class Entry:
-    """One kernel.
+class LibraryKernel:
+    """A library kernel's source function, signatures and default launch shape.
 
     In `launch`, a `block` of threads covers a `tile` of elements (columns, then rows) of the argument
     numbered `over`. `blocks_per_sm` caps the grid of a kernel that strides over its input.
@@ -20,50 +20,50 @@ class Entry:
     launch: dict[str, Any]
 
 
-LIBRARY: dict[str, Entry] = {
-    "add": Entry(
+LIBRARY: dict[str, LibraryKernel] = {
+    "add": LibraryKernel(
         "upmass.kernels.library.add",
         "add",
         ("float32[::1], float32[::1], float32[::1]", "int32[::1], int32[::1], int32[::1]"),
         {"block": [256], "tile": [1024], "over": 2},
     ),
-    "add2d": Entry(
+    "add2d": LibraryKernel(
         "upmass.kernels.library.add",
         "add2d",
         ("float32[:, ::1], float32[:, ::1], float32[:, ::1]",),
         {"block": [16, 16], "tile": [64, 16], "over": 2},
     ),
-    "transpose": Entry(
+    "transpose": LibraryKernel(
         "upmass.kernels.library.transpose",
         "transpose",
         ("float32[:, ::1], float32[:, ::1]",),
         {"block": [64, 8], "tile": [64, 64], "over": 1},
     ),
-    "sum": Entry(
+    "sum": LibraryKernel(
         "upmass.kernels.library.reduce",
         "sum_into",
         ("float32[::1], float32[::1]",),
         {"block": [256], "tile": [4096], "over": 0, "blocks_per_sm": 32},
     ),
-    "histogram": Entry(
+    "histogram": LibraryKernel(
         "upmass.kernels.library.reduce",
         "histogram",
         ("uint8[::1], uint32[::1]",),
         {"block": [512], "tile": [32768], "over": 0, "blocks_per_sm": 4},
     ),
-    "sobel": Entry(
+    "sobel": LibraryKernel(
         "upmass.kernels.library.filters",
         "sobel",
         ("uint8[:, ::1], uint8[:, ::1]",),
         {"block": [32, 4], "tile": [256, 64], "over": 0},
     ),
-    "blur": Entry(
+    "blur": LibraryKernel(
         "upmass.kernels.library.filters",
         "blur",
         ("uint8[:, ::1], uint8[:, ::1]",),
         {"block": [32, 4], "tile": [256, 64], "over": 0},
     ),
-    "tonemap": Entry(
+    "tonemap": LibraryKernel(
         "upmass.kernels.library.tonemap",
         "tonemap",
         ("uint8[::1], uint8[::1], uint8[::1]", "uint16[::1], uint8[::1], uint8[::1]"),

@@ -16,7 +16,7 @@ Pairs: TypeAlias = tuple[int, int, int, int]
 
 STRIP_WIDTH = 8
 STRIP_HEIGHT = 16
-BOTH = 0x00010001  # times a value, puts it in both halves
+BOTH = 0x00010001  # Multiplying a value by this puts it in both halves of a word.
 LOW_BYTES = 0xFF * BOTH
 
 
@@ -88,7 +88,7 @@ def minus(a: Pairs, b: Pairs) -> Pairs:
 
 @cuda.jit(device=True)
 def absolute(difference: int) -> int:
-    # The offset repays what a negative low half borrowed, and leaves two 12-bit two's complements.
+    # The offset undoes a negative low half's borrow, which leaves a 12-bit signed number in each half.
     halves = uint32(difference + 0x1000 * BOTH)
     negative = uint32(halves >> 11 & BOTH)
     return uint32(((halves ^ negative * 0xFFF) & 0xFFF * BOTH) + negative)

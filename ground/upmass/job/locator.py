@@ -1,4 +1,7 @@
-"""Where a key of `upmass.toml` was written. tomllib keeps no positions, so ask it about prefixes."""
+"""Finds the line on which a key of `upmass.toml` is written.
+
+tomllib keeps no positions, so this searches for the shortest prefix of the file that defines the key.
+"""
 
 import re
 import tomllib
@@ -7,13 +10,13 @@ from typing import Any, Literal
 
 from upmass.core.errors import Problem
 
-Key = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 
 _MAY_START_STATEMENT = re.compile(r"""\s*(\[|[\w"'.\- ]+=)""")
 
 
-def lookup(data: Any, key: Key) -> Any:
-    """The value at `key`, or None (which TOML cannot hold)."""
+def lookup(data: Any, key: KeyPath) -> Any:
+    """Return the value at `key`, or None if there is none. TOML has no null, so None is unambiguous."""
     for part in key:
         try:
             data = None if isinstance(data, str) else data[part]
@@ -22,8 +25,8 @@ def lookup(data: Any, key: Key) -> Any:
     return data
 
 
-class Origin:
-    """Makes problems that point into the job file. A job of one script has no text, and so no lines."""
+class KeyLocator:
+    """Makes problems that point at lines of the job file. A one-script job has no such lines."""
 
     def __init__(self, file: str, text: str = "") -> None:
         self.file = file
@@ -31,25 +34,29 @@ class Origin:
         self._data = tomllib.loads(text)
         starts = [number for number, line in enumerate(self._lines) if _MAY_START_STATEMENT.match(line)]
         self._cuts = [0, *starts, len(self._lines)]
-        self._written_as: list[tuple[Key, Key]] = []
+        self._written_as: list[tuple[KeyPath, KeyPath]] = []
         self._prefixes: dict[int, dict[str, Any] | None] = {}
 
     def problem(
         self,
-        key: Key,
+        key: KeyPath,
         message: str,
         fix: str,
         severity: Literal["error", "warning"] = "error",
         holding: str | None = None,
     ) -> Problem:
+        """Return a problem at the line that `line` finds for `key` and `holding`."""
         return Problem(self.file, self.line(key, holding), message, fix, severity)
 
-    def taken_for(self, meant: Key, written: Key) -> None:
-        """Notes that a misspelt or misplaced key is being read as another."""
+    def note_alias(self, meant: KeyPath, written: KeyPath) -> None:
+        """Record that the misspelt or misplaced key `written` is being read as `meant`."""
         self._written_as.insert(0, (meant, written))
 
-    def line(self, key: Key, holding: str | None = None) -> int | None:
-        """The line of `key`, or of the nearest table around it. `holding` picks a line of a long value."""
+    def line(self, key: KeyPath, holding: str | None = None) -> int | None:
+        """Return the line of `key`, or of the nearest table around it.
+
+        If the value spans several lines, `holding` selects the one that contains that text.
+        """
         for meant, written in self._written_as:
             if key[: len(meant)] == meant:
                 key = written + key[len(meant) :]
@@ -57,7 +64,10 @@ class Origin:
             key = key[:-1]
         if not key:
             return None
-        after = bisect_left(range(len(self._cuts)), True, key=lambda cut: self._defined(key, cut))
+        cuts = range(len(self._cuts))
+        after = bisect_left(
+            cuts, True, key=lambda cut: lookup(self._prefix(self._next_whole(cut)), key) is not None
+        )
         statement = range(self._cuts[after - 1], self._cuts[self._next_whole(after)])
         value = lookup(self._data, key)
         for text in (holding, value, key[-1]):
@@ -67,14 +77,12 @@ class Origin:
                     return found[0] + 1
         return statement.start + 1
 
-    def _defined(self, key: Key, cut: int) -> bool:
-        return lookup(self._prefix(self._next_whole(cut)), key) is not None
-
     def _next_whole(self, cut: int) -> int:
-        """The first cut from `cut` on that is not inside a multi-line value."""
+        """Return the first cut, from `cut` on, that is not inside a multi-line value."""
         return next(later for later in range(cut, len(self._cuts)) if self._prefix(later) is not None)
 
     def _prefix(self, cut: int) -> dict[str, Any] | None:
+        """Parse the file up to a cut, which is a line that may start a statement. None if that fails."""
         if cut not in self._prefixes:
             try:
                 self._prefixes[cut] = tomllib.loads("\n".join(self._lines[: self._cuts[cut]]))

@@ -1,0 +1,58 @@
+"""A `compiled/` folder from an earlier release stays usable on a machine that has no compiler."""
+
+import shutil
+from pathlib import Path
+
+import pytest
+
+import upmass
+from upmass.builder.preflight import check_job
+from upmass.kernels import compiler, count_registers, prebuild, store
+
+RELEASED = sorted((Path(__file__).parents[1] / "released").glob("compiled-*"))
+
+
+@pytest.fixture
+def no_compiler(monkeypatch):
+    monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
+    monkeypatch.delattr(compiler, "run")
+
+
+@pytest.fixture
+def vector_changed(tmp_path, monkeypatch):
+    package = shutil.copytree(store.PACKAGE, tmp_path / "kernels")
+    with (package / "vector.py").open("a") as file:
+        file.write("# changed by a later release\n")
+    monkeypatch.setattr(store, "PACKAGE", package)
+
+
+@pytest.fixture(params=RELEASED, ids=lambda path: path.name)
+def job(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "job")
+
+
+@pytest.mark.usefixtures("no_compiler", "vector_changed")
+def test_released_ptx_is_used_as_it_is(job, tmp_path):
+    assert "vector.py" in store.read(job / "compiled/kernels.json").upmass_files
+    (kernel,) = check_job(job, tmp_path / "cache").kernels
+    assert kernel.ptx == (job / "compiled/double.ptx").read_bytes()
+
+
+@pytest.mark.usefixtures("no_compiler")
+def test_released_ptx_flies(job, tmp_path):
+    report = upmass.rehearse(job, settings=upmass.Settings(home=tmp_path / "home"), out=tmp_path / "out")
+    assert report.verdict == "pass"
+
+
+@pytest.mark.usefixtures("vector_changed")
+def test_a_change_to_upmass_makes_the_library_stale():
+    request, folder, record = prebuild.shipped()["add"]
+    assert store.changed_files(store.read(record), folder) == ["vector.py"]
+    assert store.load_fresh(record, request, folder) is None
+
+
+def test_registers_are_counted_only_with_a_compiler(job, request):
+    (kernel,) = store.read(job / "compiled/kernels.json").kernels
+    assert count_registers(kernel.ptx) == kernel.registers > 0
+    request.getfixturevalue("no_compiler")
+    assert count_registers(kernel.ptx) == 0
