@@ -4,10 +4,15 @@ from pathlib import Path
 import pytest
 import typer.main
 
+from cli.reference import reference
 from upmass.cli import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("examples/**/README.md"))]
+PAGES = [
+    *sorted(ROOT.glob("*.md")),
+    *sorted(ROOT.glob("docs/*.md")),
+    *sorted(ROOT.glob("examples/**/README.md")),
+]
 COMMANDS = typer.main.get_command(app).commands
 
 
@@ -25,3 +30,7 @@ def test_links_lead_somewhere_and_commands_exist(page):
         for name, rest in re.findall(r"(?m)^(?:upmass (?=\w)|(?=deploy ))([\w-]+)([^#\n]*)", block):
             flags = {flag for parameter in COMMANDS[name].params for flag in parameter.opts}
             assert set(re.findall(r"--[\w-]+", rest.partition(" -- ")[0])) <= flags, name + rest
+
+
+def test_the_command_reference_is_current():
+    assert (ROOT / "docs/commands.md").read_text() == reference(), "Run `make docs`."

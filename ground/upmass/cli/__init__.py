@@ -3,16 +3,53 @@
 Each command imports what it needs when it runs, so that `--help` loads only typer and rich.
 """
 
+import contextlib
 import sys
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from upmass.cli import flying, jobs, machine, results, service
-from upmass.cli.output import guarded
+from upmass.cli import flying, jobs, machine, options, results, service
+from upmass.cli.output import guarded, redacted
 
-_COMMANDS: dict[str, list[Callable[..., None]]] = {
+
+class _Parsing:
+    """Keeps the token out of typer's errors, and `<bool>` out of its help."""
+
+    def get_params(self, ctx: Any) -> Any:
+        parameters = super().get_params(ctx)  # type: ignore[misc]
+        for parameter in parameters:
+            if getattr(parameter, "is_flag", False):
+                parameter.metavar = ""
+        return parameters
+
+    def make_context(self, *arguments: Any, **keywords: Any) -> Any:
+        with _errors_redacted():
+            return super().make_context(*arguments, **keywords)  # type: ignore[misc]
+
+
+class _Command(_Parsing, TyperCommand):
+    pass
+
+
+class _Group(_Parsing, TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        with _errors_redacted():
+            return super().invoke(ctx)
+
+
+@contextlib.contextmanager
+def _errors_redacted() -> Iterator[None]:
+    try:
+        yield
+    except typer.TyperException as error:
+        error.message = redacted(error.message)
+        raise
+
+
+_COMMANDS: dict[str, list[options.Command]] = {
     "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse],
     "Fly it": [flying.deploy, flying.probe, flying.rollback, flying.move, flying.cancel],
     "See what happened": [results.status, results.wait, results.review, results.logs, results.pull],
@@ -32,15 +69,20 @@ _STYLE: dict[str, Any] = {
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 
-app = typer.Typer(
-    help="Fly GPU jobs on Spire's satellites, and get the answer back.", no_args_is_help=True, **_STYLE
-)
+app = typer.Typer(cls=_Group, no_args_is_help=True, **_STYLE)
+
+
+@app.callback()
+def _upmass(version: options.Version = False) -> None:
+    """Fly GPU jobs on Spire's satellites, and get the answer back."""
+
+
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command(rich_help_panel=panel)(command)
+        app.command(cls=_Command, rich_help_panel=panel)(command)
 
 deploy_app = typer.Typer(**_STYLE)
-deploy_app.command()(flying.deploy)
+deploy_app.command(cls=_Command)(flying.deploy)
 
 
 def main() -> None:

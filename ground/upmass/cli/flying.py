@@ -1,7 +1,6 @@
 """The commands that book and cancel a job's windows."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,7 +8,8 @@ from typer import Argument, Option
 
 import upmass
 from upmass.cli import options
-from upmass.cli.output import TERMINAL, note, print_json, say, table
+from upmass.cli.options import Flags, keywords, takes
+from upmass.cli.output import TERMINAL, note, print_json, say, show, table
 
 if TYPE_CHECKING:
     from upmass import Deployment, FileSent
@@ -23,148 +23,53 @@ Words = Annotated[
 ]
 
 
-def deploy(
-    words: Words,
-    job: Annotated[
-        Path | None,
-        Option(metavar="PATH", help="A job folder or one script. Default: ./upmass.toml, else the demo."),
-    ] = None,
-    start: options.Start = None,
-    duration: options.Duration = None,
-    parameters: options.Parameters = None,
-    again: options.Again = False,
-    replace: options.Replace = False,
-    every: Annotated[
-        str | None, Option(metavar="TIME", help="A series: the time between windows, as 12h.")
-    ] = None,
-    count: Annotated[int | None, Option(metavar="N", help="A series: how many windows.")] = None,
-    over: Annotated[
-        str | None, Option(metavar="LAT,LON", help="Centre the window on a pass. East is positive.")
-    ] = None,
-    aperture: Annotated[
-        str | None, Option(metavar="NAME", help="Point this at the target, as SBAND_SDR.")
-    ] = None,
-    min_elevation: options.MinElevation = 10,
-    daylight: options.Daylight = False,
-    tle: options.Tle = None,
-    input_from: Annotated[
-        str | None, Option(metavar="RUN", help="Work on that run's capture; take no new one.")
-    ] = None,
-    accept_long_uplink: options.LongUplink = False,
-    dry_run: options.DryRun = False,
-    yes: options.Yes = False,
-    json: options.Json = False,
-    api_url: options.ApiUrl = None,
-    home: options.Home = None,
-) -> None:
+@takes(*options.DEPLOY, *options.BOOKING, options.VERSION)
+def deploy(words: Words, **flags: Any) -> None:
     """Check, build and upload a job, and book its window."""
-    token, satellites = _token_and_satellites(words)
-    upmass.deploy(
-        satellites,
-        job,
-        start=start,
-        duration=duration,
-        parameters=options.parameters(parameters),
-        again=again,
-        replace=replace,
-        every=every,
-        count=count,
-        over=over,
-        aperture=aperture,
-        min_elevation=min_elevation,
-        daylight=daylight,
-        tle=tle,
-        input_from=input_from,
-        accept_long_uplink=accept_long_uplink,
-        settings=options.settings(token=token, api_url=api_url, home=home),
-        **_dialogue(dry_run, yes, json),
-    )
+    flags["token"], satellites = _token_and_satellites(words)
+    upmass.deploy(satellites, **_booking_keywords(flags))
 
 
-def probe(
-    words: Words,
-    start: options.Start = None,
-    again: options.Again = False,
-    dry_run: options.DryRun = False,
-    yes: options.Yes = False,
-    json: options.Json = False,
-    api_url: options.ApiUrl = None,
-    home: options.Home = None,
-) -> None:
+@takes(options.START, options.AGAIN, *options.BOOKING)
+def probe(words: Words, **flags: Any) -> None:
     """Book a first window that reports what the board really has."""
-    token, satellites = _token_and_satellites(words)
-    settings = options.settings(token=token, api_url=api_url, home=home)
-    upmass.probe(satellites, start=start, again=again, settings=settings, **_dialogue(dry_run, yes, json))
+    flags["token"], satellites = _token_and_satellites(words)
+    upmass.probe(satellites, **_booking_keywords(flags))
 
 
-def rollback(
-    satellite: options.SatelliteId,
-    to: Annotated[
-        str | None, Option(metavar="RUN", help="That run's release. Default: the one before the last.")
-    ] = None,
-    start: options.Start = None,
-    duration: options.Duration = None,
-    parameters: options.Parameters = None,
-    again: options.Again = False,
-    replace: options.Replace = False,
-    dry_run: options.DryRun = False,
-    yes: options.Yes = False,
-    json: options.Json = False,
-    api_url: options.ApiUrl = None,
-    home: options.Home = None,
-) -> None:
+@takes(
+    options.flag("--to", str, "RUN", "Book that run's release. Default: the release before the last."),
+    *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE, *options.BOOKING],
+)
+def rollback(satellite: options.SatelliteId, **flags: Any) -> None:
     """Book an earlier release of a job, with nothing uplinked."""
-    upmass.rollback(
-        satellite,
-        to,
-        start=start,
-        duration=duration,
-        parameters=options.parameters(parameters),
-        again=again,
-        replace=replace,
-        settings=options.settings(api_url=api_url, home=home),
-        **_dialogue(dry_run, yes, json),
-    )
+    upmass.rollback(satellite, **_booking_keywords(flags))
 
 
-def move(
-    run: options.RunId,
-    start: options.Start = None,
-    dry_run: options.DryRun = False,
-    yes: options.Yes = False,
-    json: options.Json = False,
-    api_url: options.ApiUrl = None,
-    home: options.Home = None,
-) -> None:
+@takes(options.START, *options.BOOKING)
+def move(run: options.RunId, **flags: Any) -> None:
     """Book a run in another slot, then cancel its old one."""
-    upmass.move(
-        run, start, settings=options.settings(api_url=api_url, home=home), **_dialogue(dry_run, yes, json)
-    )
+    upmass.move(run, **_booking_keywords(flags))
 
 
+@takes(options.API_URL, options.HOME)
 def cancel(
     run: Annotated[
-        str, Argument(metavar="RUN", help="A run id, or its last 8 digits. With --window, a satellite.")
+        str, Argument(metavar="RUN", help="A run id, or its last 8 characters. With --window, a satellite.")
     ],
     window: Annotated[
         str | None, Option(metavar="ID", help="A window from `upmass book`, by its id.")
     ] = None,
-    json: options.Json = False,
-    api_url: options.ApiUrl = None,
-    home: options.Home = None,
+    **flags: Any,
 ) -> None:
     """Take a run's windows off the schedule."""
-    settings = options.settings(api_url=api_url, home=home)
     if window:
-        done = upmass.cancel_window(run, window, settings=settings, progress=TERMINAL)
+        done = upmass.cancel_window(run, window, progress=TERMINAL, **keywords(flags))
     else:
-        done = upmass.cancel(run, settings=settings, progress=TERMINAL)
+        done = upmass.cancel(run, progress=TERMINAL, **keywords(flags))
     for warning in done.warnings:
         note(warning)
-    if json:
-        print_json(done)
-    else:
-        say(f"{done.run_id or f'Window {window}'} is cancelled: the service lists it no more.")
+    show(flags, done, f"{done.run_id or f'Window {window}'} is cancelled: the service no longer lists it.")
 
 
 def _token_and_satellites(words: list[str]) -> tuple[str | None, str]:
@@ -180,8 +85,9 @@ def _token_and_satellites(words: list[str]) -> tuple[str | None, str]:
     return words[0] if len(words) == 2 else None, words[-1]
 
 
-def _dialogue(dry_run: bool, yes: bool, json: bool) -> dict[str, Any]:
-    asks = not (yes or dry_run) and sys.stdin.isatty() and sys.stderr.isatty()
+def _booking_keywords(flags: Flags) -> dict[str, Any]:
+    """The arguments of a call that books: it asks first on a terminal, and prints the outcome."""
+    asks = not (flags["yes"] or flags["dry_run"]) and sys.stdin.isatty() and sys.stderr.isatty()
 
     def confirm(plan: "Deployment") -> bool:
         _show_uplinks(plan, stderr=True)
@@ -194,13 +100,13 @@ def _dialogue(dry_run: bool, yes: bool, json: bool) -> dict[str, Any]:
         TERMINAL.stop()
         for text in deployment.notes:
             TERMINAL.note(text)
-        if json:
+        if flags["json"]:
             print_json(deployment)
             return
         if not asks:
             _show_uplinks(deployment)
         _show_runs(deployment)
-        if dry_run:
+        if flags["dry_run"]:
             say("\nA dry run: nothing was sent or booked.")
         elif deployment.runs:
             if all(run.state == "already booked" for run in deployment.runs):
@@ -209,8 +115,7 @@ def _dialogue(dry_run: bool, yes: bool, json: bool) -> dict[str, Any]:
             say(f"\nNext: `upmass status`, or `upmass wait {run_id}` for the report.")
         sys.stdout.flush()
 
-    return {
-        "dry_run": dry_run,
+    return keywords(flags) | {
         "confirm": confirm if asks else None,
         "announce": announce,
         "progress": TERMINAL,

@@ -1,79 +1,132 @@
-"""Arguments and options that several commands share."""
+"""The flags that commands share or pass on to the library, and how they become a call's arguments.
 
+A command lists its flags in `@takes`, receives them as `**flags`, and calls with `**keywords(flags)`. So a
+new flag is declared here alone, under the name of the argument that it sets.
+"""
+
+from collections.abc import Callable
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
-if TYPE_CHECKING:
-    from upmass.core.settings import Settings
+import upmass
 
-_SETTINGS = "Settings (else UPMASS_* variables, else the config file)"
-_BOARD = "The twin's payload"
+Flags = dict[str, Any]
+Command = Callable[..., None]
 
-Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
-ApiUrl = Annotated[str | None, Option(metavar="URL", help="The Tasking API.", rich_help_panel=_SETTINGS)]
-Bucket = Annotated[
-    str | None, Option("--downlink", metavar="S3_URL", help="s3://bucket/prefix", rich_help_panel=_SETTINGS)
-]
-Home = Annotated[Path | None, Option(metavar="DIR", help="The ledger and caches.", rich_help_panel=_SETTINGS)]
 
+def flag(name: str, kind: Any, metavar: str, text: str, default: Any = None, **extra: Any) -> Parameter:
+    """An option with a value. `name` is its spelling, or several with spaces between."""
+    spellings = name.split()
+    annotation = Annotated[kind, Option(*spellings, metavar=metavar, help=text, **extra)]
+    argument = spellings[0].removeprefix("--").replace("-", "_")
+    return Parameter(argument, Parameter.KEYWORD_ONLY, default=default, annotation=annotation)
+
+
+def switch(name: str, text: str, **extra: Any) -> Parameter:
+    """An option with no value."""
+    return flag(name, bool, "", text, False, **extra)
+
+
+def takes(*flags: Parameter) -> Callable[[Command], Command]:
+    """Show typer these flags, and `--json`, in place of a command's `**flags`."""
+
+    def decorate(command: Command) -> Command:
+        written = signature(command)
+        *named, _ = written.parameters.values()
+        command.__signature__ = written.replace(parameters=[*named, *flags, JSON])  # type: ignore[attr-defined]
+        return command
+
+    return decorate
+
+
+def keywords(flags: Flags) -> dict[str, Any]:
+    """The library's keyword arguments for these flags. Those that only affect the output are left out."""
+    settings = {name: flags[name] for name in ("token", "api_url", "downlink", "home") if name in flags}
+    call: dict[str, Any] = {"settings": upmass.Settings(**settings)}
+    for name, value in flags.items():
+        if name == "set":
+            call["parameters"] = _parameters(value or [])
+        elif name.startswith("no_"):
+            call |= {name.removeprefix("no_"): False} if value else {}
+        elif name not in (*settings, "json", "html", "csv", "yes", "version"):
+            call[name] = value
+    return call
+
+
+def _parameters(pairs: list[str]) -> dict[str, str]:
+    if not all("=" in pair for pair in pairs):
+        raise upmass.InputError("--set takes KEY=VALUE.", "For example: --set threshold=0.5")
+    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"upmass {upmass.__version__}")
+        raise Exit
+
+
+JOB_HELP = "A job folder or one script. Default: ./upmass.toml, else the demo."
 SatelliteId = Annotated[str, Argument(metavar="SAT_ID", help="As `upmass satellites` lists it.")]
-RunId = Annotated[str, Argument(metavar="RUN", help="A run id, or its last 8 digits.")]
-JobPath = Annotated[
-    Path | None,
-    Argument(metavar="[JOB]", help="A job folder or one script. Default: ./upmass.toml, else the demo."),
+RunId = Annotated[str, Argument(metavar="RUN", help="A run id, or its last 8 characters.")]
+JobPath = Annotated[Path | None, Argument(metavar="[JOB]", help=JOB_HELP)]
+Version = Annotated[
+    bool, Option("--version", help="Print upmass's version.", callback=_print_version, is_eager=True)
 ]
 
-Start = Annotated[
-    str | None, Option(metavar="TIME", help="ISO 8601 with a zone, epoch seconds, or +36h. Never moved.")
-]
-Duration = Annotated[str | None, Option(metavar="TIME", help="The window's length: 180 or 3m.")]
-Parameters = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A parameter for this run.")
-]
-Again = Annotated[bool, Option("--again", help="Book another window, even if a like one is ahead.")]
-Replace = Annotated[bool, Option("--replace", help="Move the job's booked windows to this release.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Show the plan; send and book nothing.")]
-Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask first.")]
-LongUplink = Annotated[bool, Option("--accept-long-uplink", help="Accept more than 7 days of uplink.")]
+JSON = switch("--json", "Print one JSON document.")
+VERSION = Parameter("version", Parameter.KEYWORD_ONLY, default=False, annotation=Version)
 
-Tle = Annotated[Path | None, Option(metavar="FILE", help="An element set to use instead of Spire's.")]
-MinElevation = Annotated[float, Option(metavar="DEGREES", help="The lowest pass that counts.")]
-Daylight = Annotated[bool, Option("--daylight", help="Only passes with the sun up at the target.")]
+_SETTINGS = {"rich_help_panel": "Settings (else UPMASS_* variables, else the config file)"}
+API_URL = flag("--api-url", str, "URL", "The Tasking API's address.", **_SETTINGS)
+DOWNLINK = flag("--downlink", str, "S3_URL", "Where results arrive: s3://bucket/prefix.", **_SETTINGS)
+HOME = flag("--home", Path, "DIR", "The folder for the ledger and caches.", **_SETTINGS)
 
-Html = Annotated[
-    Path | None, Option(metavar="FILE", help="Also write the report as one self-contained page.")
+START = flag("--start", str, "TIME", "Start exactly then: ISO 8601 with a zone, epoch seconds, or +36h.")
+DURATION = flag("--duration", str, "TIME", "The window's length: 180 or 3m.")
+SET = flag("--set", list[str], "KEY=VALUE", "A parameter for this run.")
+AGAIN = switch("--again", "Book another window, even if an identical run is already booked.")
+REPLACE = switch("--replace", "Move the job's booked windows to this release.")
+LONG_UPLINK = switch("--accept-long-uplink", "Accept more than 7 days of uplink.")
+PASS_SEARCH = [
+    flag("--min-elevation", float, "DEGREES", "The lowest pass that counts.", 10),
+    switch("--daylight", "Only passes with the sun up at the target."),
+    flag("--tle", Path, "FILE", "A TLE file to use instead of Spire's."),
 ]
-Csv = Annotated[Path | None, Option(metavar="FILE", help="Also write the figures as CSV.")]
-Out = Annotated[Path | None, Option(metavar="DIR", help="Keep the downlinked files here.")]
-
-NoSandbox = Annotated[
-    bool, Option("--no-sandbox", help="Let the job reach your files and the network.", rich_help_panel=_BOARD)
+DEPLOY = [
+    flag("--job", Path, "PATH", JOB_HELP),
+    *[START, DURATION, SET, AGAIN, REPLACE],
+    flag("--every", str, "TIME", "A series: the time between windows, such as 12h."),
+    flag("--count", int, "N", "A series: how many windows."),
+    flag("--over", str, "LAT,LON", "Centre the window on a pass over this place. East is positive."),
+    flag("--aperture", str, "NAME", "Point this antenna or camera at the target, such as SBAND_SDR."),
+    *PASS_SEARCH,
+    flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
+    LONG_UPLINK,
 ]
-NoGpu = Annotated[
-    bool, Option("--no-gpu", help="Use the CPU stand-in even beside a GPU.", rich_help_panel=_BOARD)
-]
-Python36 = Annotated[Path | None, Option(metavar="PATH", help="A Python 3.6.", rich_help_panel=_BOARD)]
-Cuda = Annotated[Path | None, Option(metavar="DIR", help="A CUDA toolkit.", rich_help_panel=_BOARD)]
-Samples = Annotated[Path | None, Option(metavar="DIR", help="NVIDIA's CUDA samples.", rich_help_panel=_BOARD)]
-Inbox = Annotated[
-    Path | None, Option(metavar="PATH", help="A file or folder for /inbox.", rich_help_panel=_BOARD)
-]
-Capture = Annotated[
-    Path | None, Option(metavar="FILE", help="Stands in for the sensor.", rich_help_panel=_BOARD)
+BOOKING = [
+    switch("--dry-run", "Show the plan; send and book nothing."),
+    switch("--yes -y", "Do not ask first."),
+    *[API_URL, HOME],
 ]
 
+OUT = flag("--out", Path, "DIR", "Keep the downlinked files here.")
+REPORT = [
+    flag("--html", Path, "FILE", "Also write the report as one self-contained page."),
+    flag("--csv", Path, "FILE", "Also write the figures as CSV."),
+]
 
-def settings(**values: object) -> "Settings":
-    from upmass.core.settings import Settings
-
-    return Settings(**values)
-
-
-def parameters(pairs: list[str] | None) -> dict[str, str]:
-    from upmass.core.errors import InputError
-
-    if not all("=" in pair for pair in pairs or ()):
-        raise InputError("--set takes KEY=VALUE.", "For example: --set threshold=0.5")
-    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs or ())}
+_BOARD = {"rich_help_panel": "The twin's payload"}
+BOARD_INPUTS = [
+    flag("--inbox", Path, "PATH", "A file or folder for /inbox.", **_BOARD),
+    flag("--capture", Path, "FILE", "A file that stands in for what the sensor records.", **_BOARD),
+]
+BOARD = [
+    switch("--no-sandbox", "Let the job reach your files and the network.", **_BOARD),
+    switch("--no-gpu", "Run kernels on the CPU even if this machine has a GPU.", **_BOARD),
+    flag("--python36", Path, "PATH", "The Python 3.6 that runs the job.", **_BOARD),
+    flag("--cuda", Path, "DIR", "A CUDA toolkit.", **_BOARD),
+    flag("--samples", Path, "DIR", "NVIDIA's CUDA samples.", **_BOARD),
+]

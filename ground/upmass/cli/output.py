@@ -1,12 +1,11 @@
 """Results go to standard output; progress, notes and errors to standard error. All of it as plain text."""
 
-import contextlib
 import json
 import os
 import re
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import typer
@@ -18,6 +17,8 @@ from upmass.core.text import escaped
 if TYPE_CHECKING:
     import rich.console
     import rich.progress
+
+Rows = Iterable[Sequence[object]]
 
 
 def console(stderr: bool = False) -> "rich.console.Console":
@@ -36,16 +37,14 @@ def note(text: str, style: str = "yellow") -> None:
     console(stderr=True).print(escaped(text), style=style, soft_wrap=True)
 
 
-def table(
-    columns: Sequence[str], rows: Iterable[Sequence[object]], empty: str = "", stderr: bool = False
-) -> None:
-    """A column whose heading starts with `>` is set to the right."""
+def table(columns: Sequence[str], rows: Rows, empty: str = "", stderr: bool = False) -> None:
+    """Print a table, or `empty` if it has no rows. A heading that starts with `>` aligns its column right."""
     from rich.table import Table
 
     shown = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:
         justify: rich.console.JustifyMethod = "right" if column[:1] == ">" else "left"
-        # These are there to be copied, so they are never folded.
+        # People copy run ids and window types, so those are never folded.
         shown.add_column(
             column.lstrip(">"), justify=justify, overflow="fold", no_wrap=column in ("run", "type")
         )
@@ -60,7 +59,27 @@ def print_json(document: Any) -> None:
     print(json.dumps(to_jsonable_python(document), indent=2), flush=True)
 
 
+def show(flags: Mapping[str, Any], document: Any, text: str) -> None:
+    """Print a command's result: the document with `--json`, else the text."""
+    if flags["json"]:
+        print_json(document)
+    else:
+        say(text)
+
+
+def show_list(
+    flags: Mapping[str, Any], document: Any, columns: Sequence[str], rows: Rows, empty: str = ""
+) -> None:
+    """Print a command's result: the document with `--json`, else a table."""
+    if flags["json"]:
+        print_json(document)
+    else:
+        table(columns, rows, empty)
+
+
 class _Terminal(Progress):
+    """Shows each note once, and progress bars if standard error is a terminal."""
+
     def __init__(self) -> None:
         self.bars: rich.progress.Progress | None = None
         self._tasks: dict[str, rich.progress.TaskID] = {}
@@ -98,10 +117,10 @@ class _Terminal(Progress):
 TERMINAL = _Terminal()
 
 
-def _redacted(text: str) -> str:
-    """Errors quote arguments, and one may be a token in the wrong place."""
+def redacted(text: str) -> str:
+    """Hide whatever may be the token. Errors quote arguments, and it may be in the wrong place."""
     typed = [word.removeprefix("--").strip() for word in sys.argv[1:]]
-    # A token is long and mixes letters with digits. Paths and run ids can too, but have their own marks.
+    # A token is long and mixes letters with digits. Paths and run ids can too, so they are ruled out.
     likely = [
         word
         for word in typed
@@ -114,33 +133,15 @@ def _redacted(text: str) -> str:
     return text
 
 
-@contextlib.contextmanager
-def _parser_errors_redacted() -> Iterator[None]:
-    from typer import rich_utils
-
-    original = rich_utils.rich_format_error
-
-    def redacted(error: Any) -> None:
-        error.message = _redacted(error.message)
-        original(error)
-
-    rich_utils.rich_format_error = redacted  # type: ignore[assignment]
-    try:
-        yield
-    finally:
-        rich_utils.rich_format_error = original
-
-
 def guarded(app: typer.Typer) -> int:
     """The one place where the library's errors become a message and an exit status."""
     from upmass.core.errors import JobError, UpmassError
 
     try:
-        with _parser_errors_redacted():
-            app()
+        app()
     except UpmassError as error:
         TERMINAL.stop()
-        message, hint = _redacted(error.message), _redacted(error.hint)
+        message, hint = redacted(error.message), redacted(error.hint)
         note(message, "red")
         if hint:
             note(hint, "")

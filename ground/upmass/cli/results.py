@@ -1,52 +1,48 @@
 """The commands that follow a run and read what it sent down."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Argument, Option
 
 import upmass
 from upmass.cli import options
-from upmass.cli.output import TERMINAL, console, note, print_json, say
+from upmass.cli.options import Flags, flag, keywords, takes
+from upmass.cli.output import TERMINAL, console, note, print_json, say, show
 from upmass.core.text import escaped
 
 if TYPE_CHECKING:
     from upmass import Report
 
 
-def finish_with(report: "Report", json: bool, html: Path | None, csv: Path | None) -> NoReturn:
+def finish_with(report: "Report", flags: Flags) -> NoReturn:
+    """Write and print a report as the flags ask, and exit with its verdict."""
     from upmass.cli.report import show_report
 
     TERMINAL.stop()
-    if html:
-        upmass.write_html(report, html)
-    if csv:
-        upmass.write_csv(report, csv)
-    if json:
+    if flags["html"]:
+        upmass.write_html(report, flags["html"])
+    if flags["csv"]:
+        upmass.write_csv(report, flags["csv"])
+    if flags["json"]:
         print_json(report)
     else:
         show_report(report, console())
     raise typer.Exit(0 if report.verdict == "pass" else 1)
 
 
+@takes(options.API_URL, options.DOWNLINK, options.HOME)
 def status(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help="Default: every run.")] = None,
-    json: options.Json = False,
-    api_url: options.ApiUrl = None,
-    downlink: options.Bucket = None,
-    home: options.Home = None,
+    run: Annotated[str | None, Argument(metavar="[RUN]", help="Default: every run.")] = None, **flags: Any
 ) -> None:
-    """Where each run stands, and what is expected next."""
+    """Show where each run stands, and what is expected next."""
     from upmass.core.times import utc
 
-    found = upmass.status(
-        run, settings=options.settings(api_url=api_url, downlink=downlink, home=home), progress=TERMINAL
-    )
-    if json:
-        print_json(found)
-    elif not found.runs:
-        say("No runs yet. `deploy SAT_ID` books one.")
+    found = upmass.status(run, progress=TERMINAL, **keywords(flags))
+    json = flags["json"]
+    if json or not found.runs:
+        show(flags, found, "No runs yet. `deploy SAT_ID` books one.")
     for each in found.runs:
         if not json:
             verdict = f", {each.verdict}" if each.verdict else ""
@@ -60,64 +56,50 @@ def status(
             note(f"  {warning}")
 
 
-def wait(
-    run: options.RunId,
-    timeout: Annotated[str | None, Option(metavar="TIME", help="Give up after this, as 600 or 30h.")] = None,
-    json: options.Json = False,
-    html: options.Html = None,
-    csv: options.Csv = None,
-    api_url: options.ApiUrl = None,
-    downlink: options.Bucket = None,
-    home: options.Home = None,
-) -> None:
+@takes(
+    flag("--timeout", str, "TIME", "Give up after this long: 600 or 30h."),
+    *[*options.REPORT, options.API_URL, options.DOWNLINK, options.HOME],
+)
+def wait(run: options.RunId, **flags: Any) -> None:
     """Wait for a run's result, print its report, and exit with its verdict."""
-    settings = options.settings(api_url=api_url, downlink=downlink, home=home)
-    finish_with(upmass.wait(run, timeout, settings=settings, progress=TERMINAL), json, html, csv)
+    finish_with(upmass.wait(run, progress=TERMINAL, **keywords(flags)), flags)
 
 
+@takes(
+    flag("--run", str, "RUN", "Which run, in a folder with several."),
+    *[*options.REPORT, options.DOWNLINK, options.HOME],
+)
 def review(
-    run_or_path: Annotated[str, Argument(help="A run id, a folder with a run's files, or any log file.")],
-    run: Annotated[str | None, Option(metavar="RUN", help="Which run, in a folder with several.")] = None,
-    json: options.Json = False,
-    html: options.Html = None,
-    csv: options.Csv = None,
-    downlink: options.Bucket = None,
-    home: options.Home = None,
+    run_or_path: Annotated[
+        str, Argument(metavar="RUN_OR_PATH", help="A run id, a folder with a run's files, or any log file.")
+    ],
+    **flags: Any,
 ) -> None:
-    """The verdict, the figures and the causes."""
-    settings = options.settings(downlink=downlink, home=home)
-    finish_with(upmass.review(run_or_path, run, settings=settings, progress=TERMINAL), json, html, csv)
+    """Show a run's verdict, its figures, and why it failed if it did."""
+    finish_with(upmass.review(run_or_path, flags.pop("run"), progress=TERMINAL, **keywords(flags)), flags)
 
 
-def logs(
-    run: options.RunId, json: options.Json = False, downlink: options.Bucket = None, home: options.Home = None
-) -> None:
+@takes(options.DOWNLINK, options.HOME)
+def logs(run: options.RunId, **flags: Any) -> None:
     """Print one run's log."""
-    text = upmass.logs(run, settings=options.settings(downlink=downlink, home=home), progress=TERMINAL)
-    if json:
+    text = upmass.logs(run, progress=TERMINAL, **keywords(flags))
+    if flags["json"]:
         print_json({"log": text})
     else:
         print(escaped(text), end="")
 
 
+@takes(options.DOWNLINK, options.HOME)
 def pull(
     satellite: options.SatelliteId,
     out: Annotated[Path, Option(metavar="DIR", help="The folder to bring up to date.")] = Path("downlink"),
     since: Annotated[
         str | None, Option(metavar="TIME", help="Only files delivered since a time, a UTC date, or 2d ago.")
     ] = None,
-    run: Annotated[str | None, Option(metavar="RUN", help="Only this run's files.")] = None,
-    json: options.Json = False,
-    downlink: options.Bucket = None,
-    home: options.Home = None,
+    run: Annotated[str | None, Option("--run", metavar="RUN", help="Only this run's files.")] = None,
+    **flags: Any,
 ) -> None:
     """Mirror a satellite's downlink folder from S3."""
-    settings = options.settings(downlink=downlink, home=home)
-    pulled = upmass.pull(satellite, out, since, run, settings=settings, progress=TERMINAL)
-    if json:
-        print_json(pulled)
-    else:
-        say(
-            f"Downloaded {len(pulled.downloaded):,} files ({pulled.downloaded_bytes:,} bytes) to {out};"
-            f" {len(pulled.already_had):,} were there already."
-        )
+    pulled = upmass.pull(satellite, out, since, run, progress=TERMINAL, **keywords(flags))
+    new = f"{len(pulled.downloaded):,} files ({pulled.downloaded_bytes:,} bytes)"
+    show(flags, pulled, f"Downloaded {new} to {out}; {len(pulled.already_had):,} were there already.")
