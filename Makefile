@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmarks campaign
+.PHONY: demo test lint docs benchmarks campaign
 
 demo: .venv/installed
 	$(BIN)/upmass demo
@@ -13,11 +13,16 @@ test: .venv/dev-installed
 lint: .venv/dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
+	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 	@# One by one, as jobs are not packages and reuse file names.
 	for program in benchmarks payload/cuda_demo payload/probe payload/starter examples/*.py \
 		$$(dirname $$(ls examples/*/*.py) | uniq); do $(BIN)/mypy $$program || exit; done
 	$(BIN)/vermin -t=3.6- --eval-annotations --violations --no-tips payload
+
+docs: .venv/dev-installed
+	$(BIN)/python tests/cli/reference.py > docs/commands.md
+	$(BIN)/python -m upmass.job > docs/upmass.schema.json
 
 benchmarks: .venv/dev-installed
 	$(BIN)/python benchmarks/ground.py

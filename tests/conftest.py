@@ -1,4 +1,7 @@
-"""Every test gets a private home, dummy AWS keys, and a network that ends at loopback."""
+"""Every test gets a private home, dummy AWS keys, and a network that ends at loopback.
+
+With CI set, a test that would be skipped fails instead.
+"""
 
 import os
 import shutil
@@ -14,6 +17,28 @@ settings.load_profile("seeded")
 
 NOWHERE = "http://127.0.0.1:9"
 PYTHON36 = os.environ.get("UPMASS_PYTHON36")
+# Real logs and networks that are not ours to publish: each variable, and the folder that CI sets it to.
+SHARED = Path(__file__).parents[2] / "shared"
+SHARED_DATA = {"UPMASS_LOG_CORPUS": SHARED / "logs", "UPMASS_NETWORKS": SHARED / "networks"}
+TEST_VARIABLES = {"UPMASS_PYTHON36", "UPMASS_PTX_JIT", *SHARED_DATA}
+
+
+def _refuse_skip_in_ci(report, needs_gpu=False):
+    if report.skipped and os.environ.get("CI") and not needs_gpu and not hasattr(report, "wasxfail"):
+        reason = report.longrepr[2]
+        if not any(name in reason and not folder.is_dir() for name, folder in SHARED_DATA.items()):
+            report.outcome, report.longrepr = "failed", f"CI allows no skip. {reason}"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    return _refuse_skip_in_ci((yield), needs_gpu=item.get_closest_marker("needs_gpu") is not None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _refuse_skip_in_ci((yield))
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -21,7 +46,7 @@ def _loopback_only(tmp_path_factory):
     private = tmp_path_factory.mktemp("user")
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
-            ours = name.startswith("UPMASS_") and name not in ("UPMASS_PYTHON36", "UPMASS_LOG_CORPUS")
+            ours = name.startswith("UPMASS_") and name not in TEST_VARIABLES
             if ours or name.startswith("AWS_") or name.lower().endswith("_proxy"):
                 patch.delenv(name)
         for name, value in {
@@ -50,7 +75,7 @@ def _private_home(tmp_path_factory, monkeypatch):
 
 def _required(found, what):
     if not found:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+        pytest.skip(f"needs {what}")
     return found
 
 

@@ -112,6 +112,7 @@ def test_the_demo_notices_a_kernel_that_leaves_elements_out(run, job):
     assert (process.returncode, process.stderr) == (1, "add is wrong for 128 int32, block 128\n")
 
 
+@pytest.mark.needs_gpu
 @pytest.mark.skipif(not HAS_GPU, reason="needs NVIDIA's driver")
 def test_the_drivers_errors(run):
     process, records = run(HERE / "driver_errors.py")
