@@ -26,8 +26,8 @@ import psutil
 
 import upmass
 from upmass.emulator import StandIn
-from upmass.twin.payload.processes import Family, Namespace
-from upmass.twin.payload.window import Window
+from upmass.twin.payload.monitor import WindowMonitor
+from upmass.twin.payload.processes import PidNamespace, ProcessTree
 
 JOB = Path(__file__).parents[1] / "examples" / "radio"
 MAX_MEMORY_MB = 500
@@ -51,9 +51,9 @@ def measure(capture: Path, planted: list[float], settings: upmass.Settings) -> t
     """The GPU window's cost, and the bytes that came down."""
     costs = []
 
-    class Weighed(Window):
+    class MeasuringMonitor(WindowMonitor):
         def __init__(
-            self, tree: Namespace | Family, stand_in: StandIn | None, report: Callable[[str], None]
+            self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, report: Callable[[str], None]
         ) -> None:
             super().__init__(tree, stand_in, report)
             self.tree, self.stand_in = tree, stand_in
@@ -70,7 +70,10 @@ def measure(capture: Path, planted: list[float], settings: upmass.Settings) -> t
             watching.result()
             costs.append(Cost(time.perf_counter() - started, peak / 1e6))
 
-    with mock.patch("upmass.twin.payload.board.Window", Weighed), tempfile.TemporaryDirectory() as out:
+    with (
+        mock.patch("upmass.twin.payload.board.WindowMonitor", MeasuringMonitor),
+        tempfile.TemporaryDirectory() as out,
+    ):
         report = upmass.rehearse(JOB, capture=capture, out=out, gpu=False, sandbox=None, settings=settings)
         down = sum(file.stat().st_size for file in Path(out).iterdir())
     found = [float(str(row[0])) for table in report.tables for row in table.rows]

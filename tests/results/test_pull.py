@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 
 import boto3
 import pytest
-from botocore.config import Config
 from moto.moto_server.werkzeug_app import create_backend_app
 from moto.s3.models import s3_backends
 from werkzeug import Request, Response
@@ -15,7 +14,6 @@ from upmass.core.errors import InputError, ServiceError
 from upmass.core.progress import Progress
 from upmass.core.settings import Settings
 from upmass.results import Downlink
-from upmass.results.downlink.bucket import Bucket
 from upmass.twin.loopback import LoopbackServer
 
 RUN = "demo-7f3a9c2e"
@@ -34,12 +32,12 @@ class Heard(Progress):
 
 
 class S3:
-    """moto's server, with a hook through which a test can spoil a reply."""
+    """moto's server, with a hook through which a test can intercept a reply."""
 
     def __init__(self, moto):
         self.moto = moto
         self.requests = []
-        self.spoil = lambda request: None
+        self.intercept = lambda request: None
         self.bucket = uuid.uuid4().hex
         self.server = LoopbackServer(self.app)
         boto3.client("s3", endpoint_url=self.server.url).create_bucket(Bucket=self.bucket)
@@ -47,7 +45,7 @@ class S3:
     def app(self, environ, start_response):
         request = Request(environ)
         self.requests.append(request)
-        return (self.spoil(request) or self.moto)(environ, start_response)
+        return (self.intercept(request) or self.moto)(environ, start_response)
 
     def put(self, path, data=b"data", satellite="FM1"):
         s3_backends["123456789012"]["aws"].put_object(self.bucket, f"ops/{satellite}/downlink/{path}", data)
@@ -123,8 +121,7 @@ def test_since_and_run_choose_by_the_name(s3, tmp_path):
     assert sorted(tree(tmp_path / "run")) == sorted(ours)
     s3.downlink().pull("FM1", tmp_path / "since", since=datetime.fromisoformat("2030-03-18T00:30+02:00"))
     assert list(tree(tmp_path / "since")) == [ours[2]]
-    assert s3.downlink().results("FM1") == {RUN: datetime(2030, 3, 17, 22, 15, 1, tzinfo=UTC)}
-    assert s3.downlink().results("FM1", datetime(2031, 1, 1, tzinfo=UTC)) == {}
+    assert s3.downlink().results("FM1") == {RUN}
     with pytest.raises(InputError, match="no zone"):
         s3.downlink().pull("FM1", tmp_path, since=datetime(2030, 1, 1))
 
@@ -161,7 +158,9 @@ def test_a_cut_download_is_tried_again_and_never_kept(s3, tmp_path, cuts, whole)
         return [b"01234"]
 
     s3.put("big.bin", b"0123456789")
-    s3.spoil = lambda request: cut_short if "big" in request.path and len(s3.downloads()) <= cuts else None
+    s3.intercept = lambda request: (
+        cut_short if "big" in request.path and len(s3.downloads()) <= cuts else None
+    )
     if whole:
         s3.downlink().pull("FM1", tmp_path)
     else:
@@ -170,38 +169,10 @@ def test_a_cut_download_is_tried_again_and_never_kept(s3, tmp_path, cuts, whole)
     assert tree(tmp_path) == ({"big.bin": b"0123456789"} if whole else {})
 
 
-@pytest.mark.parametrize("key", ["ops/a.log", "ops/é +%20&=?#~*'.png"])
-def test_a_link_is_signed_as_boto3_would_sign_it(key):
-    """moto checks no signature. Nothing is sent here."""
-    options = {"region_name": "eu-west-1", "aws_access_key_id": "id", "aws_secret_access_key": "secret"}
-    options |= {"aws_session_token": "to/ken+", "endpoint_url": "http://127.0.0.1:9"}
-    links = Bucket(Settings(downlink="s3://bucket", s3_options=options), timeout=1).links
-    client = boto3.client("s3", config=Config(signature_version="s3v4"), **options)
-    # A signature holds the second in which it was made.
-    theirs, ours = zip(
-        *(
-            (
-                client.generate_presigned_url("get_object", {"Bucket": "bucket", "Key": key}, 900),
-                links.signed(key).url,
-            )
-            for _ in range(5)
-        ),
-        strict=True,
-    )
-    assert set(theirs) & set(ours)
-
-
-def test_a_refused_link_falls_back_on_get_object(s3, tmp_path):
-    s3.put("a.log")
-    s3.spoil = lambda request: refusal("AccessDenied") if "X-Amz-Signature" in request.args else None
-    s3.downlink().pull("FM1", tmp_path)
-    assert (tree(tmp_path), len(s3.downloads())) == ({"a.log": b"data"}, 2)
-
-
 def test_a_denied_object_is_named_and_does_not_stop_the_rest(s3, tmp_path):
     s3.put("closed.log")
     s3.put("open.log")
-    s3.spoil = lambda request: refusal("AccessDenied") if "closed" in request.path else None
+    s3.intercept = lambda request: refusal("AccessDenied") if "closed" in request.path else None
     with pytest.raises(ServiceError, match=r"may not read .*closed.log") as raised:
         s3.downlink().pull("FM1", tmp_path)
     assert "s3:GetObject" in raised.value.hint
@@ -212,7 +183,7 @@ def test_a_denied_object_is_named_and_does_not_stop_the_rest(s3, tmp_path):
     ("code", "words"), [("AccessDenied", "may not list"), ("InvalidAccessKeyId", "does not accept")]
 )
 def test_a_refused_listing_says_why(s3, tmp_path, code, words):
-    s3.spoil = lambda request: refusal(code)
+    s3.intercept = lambda request: refusal(code)
     with pytest.raises(ServiceError, match=words):
         s3.downlink().pull("FM1", tmp_path)
 

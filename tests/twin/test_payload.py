@@ -20,8 +20,8 @@ from upmass.twin.payload import (
     board as board_module,
     gpu,
     has_gpu,
+    monitor,
     sandbox_problem,
-    window,
 )
 
 PYTHON = (
@@ -246,7 +246,7 @@ def test_no_process_outlives_a_killed_twin(payload, sandbox, tmp_path):
 
 @pytest.fixture
 def small_memory(monkeypatch):
-    monkeypatch.setattr(window, "MEMORY_BYTES", 150 * 2**20)
+    monkeypatch.setattr(monitor, "MEMORY_BYTES", 150 * 2**20)
 
 
 STEPS = """
@@ -377,9 +377,11 @@ def test_a_wrong_option_is_refused(tmp_path, option, value, said):
         Payload(tmp_path, **{option: Path(value)})
 
 
-def test_a_gpu_that_is_not_there_is_refused(tmp_path):
-    if has_gpu():
-        pytest.skip("needs a machine with no GPU")
+def test_a_gpu_that_is_not_there_is_refused(tmp_path, monkeypatch, request):
+    monkeypatch.setattr(gpu, "DEVICE_PATTERNS", ())
+    gpu.driver_folder.cache_clear()
+    request.addfinalizer(gpu.driver_folder.cache_clear)
+    assert not has_gpu()
     with pytest.raises(InputError, match="No working NVIDIA GPU"):
         Payload(tmp_path, gpu=True)
 

@@ -4,6 +4,6 @@ client/ runs in the job's Python 3.6 and looks like the CUDA libraries. It talks
 a child process with the ground's Python, where engine/ runs each kernel's source on the CPU.
 """
 
-from .supervisor import StandIn
+from upmass.emulator.supervisor import StandIn
 
 __all__ = ["StandIn"]

@@ -1,30 +1,28 @@
-"""The device that all the job's processes share. It does one thing at a time, off the job's clock."""
+"""The emulated GPU that the job's processes share. It does one thing at a time, with their clock paused."""
 
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from upmass.emulator.engine.kernel import Kernel
+from upmass.emulator.errors import Unsupported
+from upmass.emulator.memory import Budget
+from upmass.emulator.meter import Meter
 from upmass.kernels import find_source
-
-from . import launch
-from .engine.kernel import Kernel
-from .memory import Budget, Memory
-from .meter import Meter
-from .problems import Unsupported
 
 COMPILE_SECONDS = 300
 
 
-def _give_up(name: str) -> None:
-    """LLVM cannot be interrupted. The supervisor passes these last words on to the job."""
+def _abort_compile(name: str) -> None:
+    """Exit, since LLVM cannot be interrupted. The supervisor passes this message on to the job."""
     os.write(2, f"\nafter compiling kernel {name} for {COMPILE_SECONDS} s".encode())
     os._exit(1)
 
 
-class Device:
+class EmulatedDevice:
     def __init__(self, cache: Path, meter: Meter, launch_seconds: float, total_seconds: float) -> None:
         self.budget = Budget(meter)
         self._cache = cache
@@ -38,6 +36,7 @@ class Device:
 
     @contextmanager
     def working(self) -> Iterator[None]:
+        """Hold the device and pause the job's clock. Raises Unsupported once the time allowed is used up."""
         with self._lock:
             if self._meter.paused_seconds > self._total_seconds:
                 raise Unsupported(
@@ -52,26 +51,15 @@ class Device:
                 self._loaded[ptx] = self._compile(ptx)
             return self._loaded[ptx]
 
-    def launch(
-        self,
-        kernel: Kernel,
-        grid: Sequence[int],
-        block: Sequence[int],
-        shared_bytes: int,
-        packed: bytes,
-        memory: Memory,
-        abandoned: Callable[[], bool],
-        show: Callable[[str], None],
-    ) -> None:
-        launch.check_shape(kernel, grid, block, shared_bytes)
-        launch.check_arrays(kernel, packed, memory)
+    @contextmanager
+    def running(self, kernel: Kernel, abandoned: Callable[[], bool]) -> Iterator[None]:
+        """Hold the device for one launch, and stop the kernel at the time limit or once `abandoned()`."""
         with self.working():
             self._running = kernel, time.monotonic() + self._launch_seconds, abandoned
             try:
-                kernel.run(grid, block, shared_bytes, packed)
+                yield
             finally:
                 self._running = None
-                show(kernel.printed)
 
     def _compile(self, ptx: bytes) -> Kernel:
         source = find_source(ptx, self._cache)
@@ -80,7 +68,7 @@ class Device:
                 "PTX that upmass did not compile from a numba kernel: the stand-in runs Python source"
             )
         name = ptx.partition(b".entry")[2].partition(b"(")[0].strip().decode()
-        limit = threading.Timer(COMPILE_SECONDS, _give_up, [name])
+        limit = threading.Timer(COMPILE_SECONDS, _abort_compile, [name])
         limit.start()
         try:
             return Kernel(name, source, ptx, self._cache)

@@ -1,16 +1,15 @@
-"""What a launch must satisfy: the Tegra X1's limits, and arrays that lie in the process's own memory."""
+"""Checks a launch against the Tegra X1's limits, and its arrays against the process's allocations."""
 
 import struct
 from collections.abc import Sequence
 from math import prod
 
-from upmass.kernels.signatures import ITEM_BYTES
-
-from .engine.arguments import DATA, ITEM_SIZE, ITEMS, SHAPE
-from .engine.kernel import Kernel
-from .engine.state import MAX_SHARED_BYTES, MAX_THREADS, WARP
-from .memory import Memory
-from .problems import LAUNCH_OUT_OF_RESOURCES, Fault
+from upmass.emulator.engine.arguments import DATA, ITEM_SIZE, ITEMS, SHAPE
+from upmass.emulator.engine.kernel import Kernel
+from upmass.emulator.engine.state import MAX_SHARED_BYTES, MAX_THREADS, WARP
+from upmass.emulator.errors import LAUNCH_OUT_OF_RESOURCES, JobFault
+from upmass.emulator.memory import Memory
+from upmass.kernels import ITEM_BYTES
 
 MAX_BLOCK = (1024, 1024, 64)
 MAX_GRID = (2**31 - 1, 65535, 65535)
@@ -35,20 +34,22 @@ def check_shape(kernel: Kernel, grid: Sequence[int], block: Sequence[int], dynam
     refused = f"kernel {kernel.name}: the Tegra X1 would refuse this launch"
     threads = prod(block)
     if threads > MAX_THREADS:
-        raise Fault(f"{refused}: {threads:,} threads per block, and its limit is {MAX_THREADS:,}")
+        raise JobFault(f"{refused}: {threads:,} threads per block, and its limit is {MAX_THREADS:,}")
     for name, lengths, limits in (("block", block, MAX_BLOCK), ("grid", grid, MAX_GRID)):
         for axis, length, limit in zip("xyz", lengths, limits, strict=True):
             if not 1 <= length <= limit:
-                raise Fault(f"{refused}: the {name}'s {axis} is {length:,}, and must be from 1 to {limit:,}")
+                raise JobFault(
+                    f"{refused}: the {name}'s {axis} is {length:,}, and must be from 1 to {limit:,}"
+                )
     if not 0 <= dynamic <= MAX_SHARED_BYTES - kernel.shared_bytes:
-        raise Fault(
+        raise JobFault(
             f"{refused}: {kernel.shared_bytes:,} bytes of static and {dynamic:,} of dynamic shared memory, "
             f"and its limit is {MAX_SHARED_BYTES:,} in all"
         )
     each, step = _round_up(kernel.registers, REGISTER_STEP), WARP * WARP_STEP
     if each * _round_up(threads, step) > MAX_REGISTERS:
         most = MAX_REGISTERS // each // step * step
-        raise Fault(
+        raise JobFault(
             f"{refused}: {threads:,} threads of {kernel.registers} registers each do not fit the "
             f"{MAX_REGISTERS:,} registers of a block. Use at most {most} threads per block",
             LAUNCH_OUT_OF_RESOURCES,
@@ -56,9 +57,11 @@ def check_shape(kernel: Kernel, grid: Sequence[int], block: Sequence[int], dynam
 
 
 def check_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> None:
-    """The kernel checks each index against the shape, so a sound array keeps it inside the allocation."""
+    """Check that each array lies inside an allocation. The kernel itself checks indices against shapes."""
     if len(packed) != kernel.offsets[-1]:
-        raise Fault(f"kernel {kernel.name} takes {kernel.offsets[-1]} bytes of arguments, not {len(packed)}")
+        raise JobFault(
+            f"kernel {kernel.name} takes {kernel.offsets[-1]} bytes of arguments, not {len(packed)}"
+        )
     for number, ((dtype, ndim, _), offset) in enumerate(
         zip(kernel.arguments, kernel.offsets, strict=False), 1
     ):
@@ -73,9 +76,9 @@ def check_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> None:
             or (fields[ITEMS], fields[ITEM_SIZE]) != (prod(shape), size)
             or strides != tuple(size * prod(shape[axis + 1 :]) for axis in range(ndim))
         ):
-            raise Fault(f"{what} is not a contiguous array of {dtype}")
+            raise JobFault(f"{what} is not a contiguous array of {dtype}")
         if fields[DATA] % (size // 2 if dtype.startswith("complex") else size):
-            raise Fault(f"{what} is misaligned for {dtype}")
+            raise JobFault(f"{what} is misaligned for {dtype}")
         memory.view(fields[DATA], prod(shape) * size, what)
 
 

@@ -1,4 +1,4 @@
-"""Device memory: the server's own, handed out by address and counted against the board's."""
+"""Emulated device memory, allocated in the server's process and counted against the board's limit."""
 
 import threading
 from bisect import bisect_right, insort
@@ -7,10 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upmass.core.board import MEMORY_BYTES
-
-from .engine.state import GARBAGE
-from .meter import Meter
-from .problems import OUT_OF_MEMORY, Fault
+from upmass.emulator.engine.state import GARBAGE
+from upmass.emulator.errors import OUT_OF_MEMORY, JobFault
+from upmass.emulator.meter import Meter
 
 ALIGNMENT = 256  # as the driver's
 
@@ -24,10 +23,10 @@ class Budget:
         self._lock = threading.Lock()
 
     def take(self, size: int) -> None:
-        """A negative size gives memory back."""
+        """Reserve `size` bytes, or release them if `size` is negative."""
         with self._lock:
             if self.used + size > MEMORY_BYTES:
-                raise Fault(
+                raise JobFault(
                     f"out of memory: {size:,} bytes asked for with {self.used:,} in use on the GPU, "
                     f"and the board has {MEMORY_BYTES:,} for its GPU and CPU together",
                     OUT_OF_MEMORY,
@@ -46,7 +45,7 @@ class Memory:
 
     def allocate(self, size: int) -> int:
         if size <= 0:
-            raise Fault(f"an allocation of {size} bytes")
+            raise JobFault(f"an allocation of {size} bytes")
         self._budget.take(size)
         try:
             padded = np.full(size + ALIGNMENT, GARBAGE, np.uint8)
@@ -61,7 +60,7 @@ class Memory:
 
     def free(self, address: int) -> None:
         if address not in self._blocks:
-            raise Fault(f"a free of {address:#x}, which is not the start of an allocation")
+            raise JobFault(f"a free of {address:#x}, which is not the start of an allocation")
         self._starts.remove(address)
         self._budget.take(-self._blocks.pop(address).size)
 
@@ -72,7 +71,7 @@ class Memory:
         self._budget.take(-size)
 
     def view(self, address: int, size: int, what: str) -> NDArray[np.uint8]:
-        """These bytes, which must lie inside one allocation."""
+        """Return a view of `size` bytes at `address`, which must lie inside one allocation."""
         if size == 0:
             return np.empty(0, np.uint8)
         position = bisect_right(self._starts, address)
@@ -81,4 +80,6 @@ class Memory:
             view = self._blocks[start][address - start : address - start + size]
             if view.size == size:
                 return view
-        raise Fault(f"{what} is out of bounds: {size:,} bytes at {address:#x} are not inside one allocation")
+        raise JobFault(
+            f"{what} is out of bounds: {size:,} bytes at {address:#x} are not inside one allocation"
+        )

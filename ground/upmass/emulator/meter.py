@@ -1,7 +1,8 @@
-"""The job's clock and the device memory in use, kept in files so that other processes read them live.
+"""The job's clock and the device memory in use, kept in files so that other processes can read them live.
 
-The clock is one float64, so that it changes all at once. From 0 up, it is how far the job's clock is
-behind time.monotonic(). Below 0, the clock stands still at minus that. client/stand_in.py reads it too.
+The clock is one float64, so that it changes atomically. A value of 0 or more is how far the job's clock is
+behind time.monotonic(). A negative value means that the clock is paused, at minus that value.
+client/stand_in.py reads it too.
 """
 
 import os
@@ -10,17 +11,17 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-CLOCK_AT, DEVICE_BYTES_AT, LAST_WORDS_AT = 0, 8, 16
+CLOCK_AT, DEVICE_BYTES_AT, EXIT_REASON_AT = 0, 8, 16
 
 
 class Meter:
-    """Writes both open files, and reads only `private`: the job can write to `public`."""
+    """Writes to both file descriptors, but reads only `private`, because the job can alter `public`."""
 
     def __init__(self, private: int, public: int) -> None:
         self.files = private, public
 
     def reset(self) -> None:
-        self._write(CLOCK_AT, bytes(LAST_WORDS_AT))
+        self._write(CLOCK_AT, bytes(EXIT_REASON_AT))
 
     @property
     def paused_seconds(self) -> float:
@@ -34,24 +35,21 @@ class Meter:
     def set_device_bytes(self, count: int) -> None:
         self._write(DEVICE_BYTES_AT, count.to_bytes(8, "little"))
 
-    def pause(self) -> None:
-        if (behind := self._clock()) >= 0:
-            self._write(CLOCK_AT, struct.pack("d", behind - time.monotonic()))
-
     def resume(self) -> None:
         self._write(CLOCK_AT, struct.pack("d", self.paused_seconds))
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        self.pause()
+        if (behind := self._clock()) >= 0:
+            self._write(CLOCK_AT, struct.pack("d", behind - time.monotonic()))
         try:
             yield
         finally:
             self.resume()
 
-    def leave_last_words(self, text: str) -> None:
-        """Tell the clients of a server that has died how it died."""
-        self._write(LAST_WORDS_AT, text.encode() + b"\n")
+    def set_exit_reason(self, text: str) -> None:
+        """Record how the server ended, for its clients to report."""
+        self._write(EXIT_REASON_AT, text.encode() + b"\n")
 
     def _clock(self) -> float:
         return float(struct.unpack("d", os.pread(self.files[0], 8, CLOCK_AT))[0])

@@ -7,7 +7,7 @@ import sys
 import threading
 from pathlib import Path
 
-from .meter import Meter
+from upmass.emulator.meter import Meter
 
 STACK_BYTES = 64 * 2**20  # a kernel's local arrays are on the stack
 
@@ -19,16 +19,16 @@ def _end_with_parent() -> None:
 
 def serve(listener: int, files: list[int], cache: str, launch_seconds: float, total_seconds: float) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    from .device import Device
-    from .session import Session
+    from upmass.emulator.device import EmulatedDevice
+    from upmass.emulator.session import ClientSession
 
     meter = Meter(*files)
-    device = Device(Path(cache), meter, launch_seconds, total_seconds)
+    device = EmulatedDevice(Path(cache), meter, launch_seconds, total_seconds)
     meter.resume()
     threading.stack_size(STACK_BYTES)
     with socket.socket(fileno=listener) as server:
         while True:
-            threading.Thread(target=Session(server.accept()[0], device).serve, daemon=True).start()
+            threading.Thread(target=ClientSession(server.accept()[0], device).serve, daemon=True).start()
 
 
 if __name__ == "__main__":

@@ -1,8 +1,9 @@
-"""One process of the job, as the server sees it.
+"""Serves the requests of one process of the job.
 
-A request is a line of JSON, `[name, argument, ...]`, and so is its reply: `value`, or `code` with `fault` or
-`unsupported`; and what a kernel `printed`. The bytes of a copy follow the reply. Arguments are only numbers,
-PTX and a launch's packed arguments, and every address is looked up in the process's own memory.
+A request is a line of JSON, `[name, argument, ...]`. Its reply is a line of JSON with `value`, or with `code`
+and either `fault` or `unsupported`. A launch's reply also has what the kernel `printed`. The bytes of a copy
+follow the reply. Arguments are only numbers, PTX and a launch's packed arguments, and every address is looked
+up in that process's own allocations.
 """
 
 import json
@@ -13,19 +14,18 @@ from contextlib import suppress
 from typing import Any
 
 from upmass.core.board import MEMORY_BYTES
-
-from . import toolkit
-from .device import Device
-from .engine.kernel import Kernel
-from .launch import ATTRIBUTES
-from .memory import Memory
-from .problems import NOT_SUPPORTED, Fault, Unsupported
+from upmass.emulator import toolkit
+from upmass.emulator.device import EmulatedDevice
+from upmass.emulator.engine.kernel import Kernel
+from upmass.emulator.errors import NOT_SUPPORTED, JobFault, Unsupported
+from upmass.emulator.launch import ATTRIBUTES, check_arrays, check_shape
+from upmass.emulator.memory import Memory
 
 MAX_REQUEST_BYTES = 64 * 2**20
 
 
-class Session:
-    def __init__(self, connection: socket.socket, device: Device) -> None:
+class ClientSession:
+    def __init__(self, connection: socket.socket, device: EmulatedDevice) -> None:
         self._connection = connection
         self._reader = connection.makefile("rb")
         self._device = device
@@ -47,7 +47,7 @@ class Session:
         try:
             name, *arguments = json.loads(line)
             self._reply["value"] = getattr(self, f"on_{name}")(*arguments)
-        except Fault as fault:
+        except JobFault as fault:
             self._reply |= {"code": fault.code, "fault": str(fault)}
         except Unsupported as feature:
             self._reply |= {"code": NOT_SUPPORTED, "unsupported": str(feature)}
@@ -59,7 +59,7 @@ class Session:
             transfer()
 
     def _abandoned(self) -> bool:
-        """A client sends nothing while it waits, so anything to read is the end of the connection."""
+        """Whether the client has gone. It sends nothing while it waits, so a readable socket means EOF."""
         with suppress(ValueError, OSError):
             return bool(select.select([self._connection], [], [], 0)[0])
         return False
@@ -97,7 +97,7 @@ class Session:
             self._memory.view(address, count * width, "a memset").view(f"u{width}")[:] = value % 256**width
 
     def on_load(self, ptx: str) -> tuple[int, str, int]:
-        """The kernel's handle, its name, and the size of its arguments."""
+        """Return the kernel's handle, its name, and the size of its arguments."""
         kernel = self._device.load(ptx.encode("latin-1"))
         self._kernels.append(kernel)
         return len(self._kernels), kernel.name, kernel.offsets[-1]
@@ -105,19 +105,14 @@ class Session:
     def on_launch(
         self, handle: int, grid: list[int], block: list[int], shared_bytes: int, packed: str
     ) -> None:
-        def show(text: str) -> None:
-            self._reply["printed"] = text
-
-        self._device.launch(
-            self._kernels[handle - 1],
-            grid,
-            block,
-            shared_bytes,
-            bytes.fromhex(packed),
-            self._memory,
-            self._abandoned,
-            show,
-        )
+        kernel, arguments = self._kernels[handle - 1], bytes.fromhex(packed)
+        check_shape(kernel, grid, block, shared_bytes)
+        check_arrays(kernel, arguments, self._memory)
+        with self._device.running(kernel, self._abandoned):
+            try:
+                kernel.run(grid, block, shared_bytes, arguments)
+            finally:
+                self._reply["printed"] = kernel.printed
 
     def on_fft(self, *arguments: Any) -> None:
         with self._device.working():

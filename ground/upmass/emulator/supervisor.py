@@ -15,8 +15,7 @@ from tempfile import TemporaryFile
 from typing import Self
 
 from upmass.core.errors import InputError
-
-from .meter import Meter
+from upmass.emulator.meter import Meter
 
 CLIENT = Path(__file__).parent / "client"
 LAUNCH_SECONDS = 120
@@ -24,9 +23,13 @@ TOTAL_SECONDS = 1800
 
 
 class StandIn:
-    """Writes `folder/stand_in.py`, and serves it while the context is open.
+    """The CPU stand-in for the GPU, as a context manager that serves one window.
 
-    A launch is stopped after `launch_seconds`, and no work is taken after `total_seconds` of it.
+    Args:
+        folder: Where to put the client and its socket. The job finds it through UPMASS_REHEARSAL.
+        cache: The cache that holds the kernels' sources and their compiled code.
+        launch_seconds: A launch that takes longer is stopped.
+        total_seconds: After this much work in all, further work is refused.
     """
 
     def __init__(
@@ -57,7 +60,7 @@ class StandIn:
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
-        # The job can write here, links too, so nothing is opened by name once it runs.
+        # The job can write to this folder and create symbolic links, so open nothing by name once it runs.
         package = self._folder / "upmass_stand_in"
         shutil.rmtree(package, ignore_errors=True)
         for name in ("socket", "meter", "stand_in.py", package.name):
@@ -79,9 +82,9 @@ class StandIn:
             public = stack.enter_context((self._folder / "meter").open("xb"))
             self._meter = meter = Meter(private.fileno(), public.fileno())
             meter.reset()
-            stack.callback(self._read_meter_for_the_last_time)
+            stack.callback(self._close_meter)
 
-            # The server's input. Closing the other end, as our death does too, ends the server.
+            # The server's stdin. It exits when the other end closes, which also happens if this process dies.
             lifeline, held = socket.socketpair()
             stack.enter_context(lifeline)
             supervisor = threading.Thread(
@@ -97,23 +100,23 @@ class StandIn:
     def __exit__(self, *exception: object) -> None:
         self._cleanup.close()
 
-    def _read_meter_for_the_last_time(self) -> None:
+    def _close_meter(self) -> None:
         self._final_seconds, self._meter = self.paused_seconds, None
 
     def _supervise(self, listener: socket.socket, lifeline: socket.socket, meter: Meter) -> None:
-        """After a crash, the next process that calls gets a new server."""
+        """Start a server when a process connects, and again after a crash, until the context closes."""
         while lifeline not in select.select([listener, lifeline], [], [])[0]:
-            meter.leave_last_words("")
+            meter.set_exit_reason("")
             with meter.paused():
                 ending = self._run_server(listener, lifeline, meter)
             meter.set_device_bytes(0)
-            meter.leave_last_words(ending)
-            # Turn away those who were waiting, or a server that cannot start would be started for ever.
+            meter.set_exit_reason(ending)
+            # Drop the waiting connections, or a server that cannot start would be restarted for ever.
             while select.select([listener], [], [], 0)[0]:
                 listener.accept()[0].close()
 
     def _run_server(self, listener: socket.socket, lifeline: socket.socket, meter: Meter) -> str:
-        """Returns how it ended."""
+        """Run the server until it exits, and describe how it ended."""
         options = {"listener": listener.fileno(), "files": meter.files, **self._options}
         # The user's own numba settings (the simulator, debug info) must not change what a kernel does.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}

@@ -1,32 +1,24 @@
-"""What came down from orbit: S3 to a folder, and a run's files or any log to a report, a page or CSV."""
+"""Downloads a run's files from S3, and turns them, or any log, into a report, an HTML page or CSV."""
 
 from pathlib import Path
 
+from upmass.core.conditions import Condition
 from upmass.results import formatting
+from upmass.results.csv_export import write_csv
 from upmass.results.downlink import Downlink, Pulled, RefusedKey
 from upmass.results.files import find_log
-from upmass.results.judge import review_path
 from upmass.results.mismatches import save_mismatches
 from upmass.results.page import write_html
-from upmass.results.report import (
-    Cause,
-    Condition,
-    Device,
-    Event,
-    Figure,
-    File,
-    Line,
-    Report,
-    Sample,
-    Step,
-    Table,
-)
+from upmass.results.report import Cause, Device, Event, Figure, File, Line, Report, Sample, Step, Table
 from upmass.results.result import Result, read_result
-from upmass.results.spreadsheet import write_csv
+from upmass.results.review import review_path
 
 
 def compare_with_reference(output: Path, reference: Path, tolerance: float) -> str | None:
-    """None if the files match, else a sentence on how they differ. numpy and Pillow load only now."""
+    """Return None if the files match, else a sentence on how they differ.
+
+    This wraps `references.compare`, so that numpy and Pillow are imported only when they are needed.
+    """
     from upmass.results.references import compare
 
     return compare(output, reference, tolerance)

@@ -1,4 +1,4 @@
-"""Find a run's files in a folder, with or without S3's stamps, and check them against the result."""
+"""Finds a run's files in a folder, with or without delivery stamps, and checks them against its result."""
 
 import hashlib
 import os
@@ -20,8 +20,8 @@ REFERENCES = ".references.json"
 _DAY = re.compile(r"\d{4}/\d\d/\d\d")
 
 
-class Listed(BaseModel):
-    """A file as the result lists it."""
+class ListedFile(BaseModel):
+    """A file's name, size and hash, as the run's result lists them."""
 
     name: str
     bytes: int
@@ -30,6 +30,7 @@ class Listed(BaseModel):
 
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
+    """Turn an OSError raised while reading `path` into an InputError."""
     try:
         yield
     except OSError as error:
@@ -51,7 +52,7 @@ def check_size(path: Path, limit: int, what: str) -> None:
 
 
 def files_in(path: Path) -> list[Path]:
-    """The files in a folder at any depth, or around a file, the latest delivered last."""
+    """List the files under a folder, or those delivered alongside a file, in order of delivery."""
     if path.is_dir():
         found = _walk(path)
     elif _DAY.fullmatch("/".join(path.absolute().parts[-4:-1])):
@@ -93,18 +94,18 @@ class RunFiles:
     def copies(self, suffix: str) -> list[Path]:
         return self._copies.get(self.run_id + suffix, [])
 
-    def fullest(self, suffix: str) -> Path | None:
-        """A log only grows, so its largest copy says most."""
+    def largest(self, suffix: str) -> Path | None:
+        """Return the largest copy of a file. A log only grows, so that is its most complete copy."""
         return max(reversed(self.copies(suffix)), key=lambda file: file.stat().st_size, default=None)
 
-    def check(self, listed: list[Listed]) -> list[File]:
-        """The state of each listed file, then whatever else came down for the run."""
+    def check(self, listed: list[ListedFile]) -> list[File]:
+        """Return the state of each listed file, followed by the run's other files as `unchecked`."""
         others = dict(self._copies)
         for suffix in (ids.RESULT, REFERENCES):
             others.pop(self.run_id + suffix, None)
         checked = []
         for item in listed:
-            # A job may put a time in an output's own name, which reads as an appended stamp.
+            # A job may put a time in an output's own name, which looks like a delivery stamp.
             keys = {item.name, ids.unstamped(item.name)}
             copies = [
                 file for key in keys for file in self._copies.get(key, []) if item.name in (key, file.name)
@@ -119,7 +120,7 @@ class RunFiles:
         ]
 
 
-def _check(item: Listed, copies: list[Path]) -> File:
+def _check(item: ListedFile, copies: list[Path]) -> File:
     for copy in copies:
         if copy.stat().st_size == item.bytes and _sha256(copy) == item.sha256:
             return File(name=item.name, state="whole", bytes=item.bytes, path=copy)
@@ -134,10 +135,10 @@ def _sha256(path: Path) -> str:
 
 
 def find_log(path: Path | str, run_id: str) -> Path | None:
-    """The run's log under `path`; until that is down, its capture window's log."""
+    """Find the run's log under `path`, else its capture window's log. Return None if neither is there."""
     with reading(Path(path)):
         files = RunFiles(files_in(Path(path)), run_id)
-        return files.fullest(ids.LOG) or files.fullest(ids.CAPTURE_LOG)
+        return files.largest(ids.LOG) or files.largest(ids.CAPTURE_LOG)
 
 
 def write_text(path: Path, text: str) -> None:

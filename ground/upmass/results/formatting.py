@@ -1,7 +1,8 @@
-"""The words and number formats that the terminal and the page share."""
+"""Formats the parts of a report as text, for both the terminal and the HTML page."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
+from upmass.core import times
 from upmass.core.text import clipped
 from upmass.results.report import Device, Report, Step, Value
 
@@ -15,7 +16,7 @@ _HEADINGS = {"gb_s": "GB/s"}
 
 
 def subject(report: Report) -> str:
-    """What was reviewed."""
+    """Name the run, rehearsal or log that was reviewed, for the report's title."""
     name = report.run_id or (report.log.name if report.log else "")
     if report.rehearsal:
         return f"rehearsal of {name}, on the ground"
@@ -23,6 +24,7 @@ def subject(report: Report) -> str:
 
 
 def facts(report: Report) -> list[tuple[str, str]]:
+    """Return the label and text of each line in the report's summary."""
     found = [("Device", _device(device)) for device in report.devices]
     if report.engine == "cpu":
         found.append(("Kernels", "ran on the CPU stand-in, so there are no GPU times"))
@@ -55,6 +57,7 @@ def _device(device: Device) -> str:
 
 
 def remark(step: Step) -> str:
+    """Return a short note on how a step ended, or an empty string if there is nothing to add."""
     if step.reason:
         return step.reason
     if step.exit_code:
@@ -79,7 +82,7 @@ def cell(value: Value) -> str:
 
 
 def numeric_columns(columns: list[str], rows: list[list[Value]]) -> list[bool]:
-    """Which to align to the right."""
+    """Say for each column whether it holds numbers, and so is aligned to the right."""
     return [not all(isinstance(row[at], str | bool) for row in rows) for at in range(len(columns))]
 
 
@@ -88,4 +91,4 @@ def seconds(value: float | None) -> str:
 
 
 def utc(time: datetime) -> str:
-    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return times.utc(time.timestamp())

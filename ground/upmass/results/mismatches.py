@@ -1,4 +1,7 @@
-"""The references that a rehearsal missed. They are compared on the ground, so the result cannot hold them."""
+"""Stores which outputs of a rehearsal differed from their reference files.
+
+The comparison happens on the ground after the run, so it cannot be part of the run's result file.
+"""
 
 from pathlib import Path
 from typing import Literal
@@ -16,11 +19,12 @@ class _Saved(BaseModel):
 
 
 def save_mismatches(folder: Path, run_id: str, causes: list[Cause]) -> None:
-    """Keep them beside the run's result, so that a later review agrees with the rehearsal."""
+    """Save the mismatches beside the run's result, so that a later review gives the same verdict."""
     write_text(folder / (run_id + REFERENCES), _Saved(format=1, causes=causes).model_dump_json(indent=1))
 
 
 def apply_mismatches(report: Report, files: RunFiles) -> None:
+    """Add the saved mismatches to the report's causes, and turn a pass into a fail if there are any."""
     for path in files.copies(REFERENCES)[-1:]:
         check_size(path, MAX_RESULT_BYTES, "list of mismatches")
         try:

@@ -15,10 +15,9 @@ from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
 from upmass.core.errors import InputError
+from upmass.core.text import clipped
 
-__all__ = ["compare"]
-
-# A number stands alone, but for a unit after a fraction: `sm_53`, `12ab` and `1.2.3` are words.
+# `sm_53`, `12ab` and `1.2.3` are words, not numbers. Only a decimal fraction may have a unit attached.
 TOKEN = re.compile(
     r"""(?P<number>[-+]?(?:
         (?:\d+\.\d+|\.\d+)(?:e[-+]?\d+)?(?!\.?\d)
@@ -32,10 +31,13 @@ Number = int | float
 
 
 def compare(output: Path, reference: Path, tolerance: float) -> str | None:
-    """None if the files match, else a sentence on where and by how much they differ.
+    """Return None if the files match, else a sentence on where and by how much they differ.
 
-    The reference's suffix decides how both are read. A number a matches the reference's b when
-    |a - b| <= tolerance * max(1, |b|). NaN matches only NaN.
+    The reference's suffix decides how both are read. A number a matches the reference's b when `|a - b| <=
+    tolerance * max(1, |b|)`. NaN matches only NaN.
+
+    Raises:
+        InputError: The reference cannot be read.
     """
     kind, read, difference = _format(reference.suffix.lower())
     try:
@@ -74,7 +76,7 @@ def _reason(error: BaseException) -> str:
 
 
 def _read_array(path: Path) -> NDArray[Any]:
-    # Mapped, so that a header's claim of a huge shape allocates nothing.
+    # Memory-mapped, so that a damaged header with a huge shape allocates nothing.
     return np.asarray(np.lib.format.open_memmap(path, mode="r"))
 
 
@@ -99,13 +101,12 @@ def _read_rows(path: Path) -> list[list[str]]:
 
 
 def _number(text: str) -> Number:
-    # Whole numbers stay exact, as far as a float can still measure their gap.
+    # Integers are kept exact, unless they are so long that their difference would overflow a float.
     return int(text) if text.lstrip("+-").isdecimal() and len(text) < 300 else float(text)
 
 
 def _shown(value: object) -> str:
-    text = "nothing" if value is None else repr(value)
-    return text if len(text) <= 60 else text[:57] + "..."
+    return "nothing" if value is None else clipped(repr(value), 60)
 
 
 def _mismatch(place: str, found: object, wanted: object) -> str:
@@ -170,7 +171,7 @@ def _frame_difference(found: Image.Image, wanted: Image.Image, tolerance: float)
             *found.size, *wanted.size
         )
     modes = {found.mode, wanted.mode}
-    # One picture may be saved as grey, with a palette or in colour. Converting would clip deeper ones.
+    # One picture may be saved as grey, with a palette or in colour. Converting would clip 16-bit ones.
     if (len(modes) > 1 or modes & {"P", "1"}) and not any(mode[0] in "IF" for mode in modes):
         found, wanted = found.convert("RGBA"), wanted.convert("RGBA")
     return _array_difference(
@@ -212,7 +213,7 @@ def _text_difference(found: str, wanted: str, tolerance: float) -> str | None:
 
 
 def _line_difference(place: str, found: str, wanted: str, tolerance: float) -> str | None:
-    """Blanks only separate, since aligned columns shift with their numbers."""
+    """Compare word by word. Spacing is ignored, since aligned columns shift with their numbers."""
     if found == wanted:
         return None
     for a, b in zip_longest(TOKEN.finditer(found), TOKEN.finditer(wanted)):

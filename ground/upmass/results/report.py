@@ -1,4 +1,4 @@
-"""The report. `Report.model_dump(mode="json")` is the `--json` document."""
+"""The report and its parts. `Report.model_dump(mode="json")` is the document that `--json` prints."""
 
 import json
 import math
@@ -8,16 +8,17 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+from upmass.core.conditions import Condition
 from upmass.core.text import clipped
 
 MAX_CELL_CHARACTERS = 2000
 
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
-Status = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
+StepStatus = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
 
 
 def _cell(value: Any) -> Any:
-    """A job may record anything. What is not a plain value in strict JSON becomes text."""
+    """Convert a value that a job recorded to a scalar of strict JSON. Anything else becomes text."""
     if isinstance(value, float):
         return value if math.isfinite(value) else json.dumps(value)
     if value is None or (isinstance(value, int) and abs(value) < 2**64):
@@ -44,20 +45,49 @@ class _Model(BaseModel):
 
 
 class Step(_Model):
+    """How one step of a job ended.
+
+    Attributes:
+        name: The step's name in the job.
+        status: `pass`, `fail`, `timeout`, `skipped`, `not_run` (the run stopped before it) or `interrupted`
+            (the run was cut off during it).
+        exit_code: Its exit status, or minus the number of the signal that ended it. None if it has none.
+        started: When it began, in seconds into the window.
+        seconds: How long it ran.
+        reason: The runner's explanation of a skip or a failure.
+    """
+
     name: str
-    status: Status
+    status: StepStatus
     exit_code: int | None = None
-    started: float | None = Field(default=None, allow_inf_nan=False)  # seconds into the window
+    started: float | None = Field(default=None, allow_inf_nan=False)
     seconds: float | None = Field(default=None, allow_inf_nan=False)
     reason: str | None = None
 
 
 class Sample(_Model):
+    """One run of an NVIDIA CUDA sample, as found in the log.
+
+    Attributes:
+        name: The sample, such as `deviceQuery`.
+        verdict: `pass`, `fail`, or `incomplete` if it printed no result.
+    """
+
     name: str
     verdict: Verdict
 
 
 class Device(_Model):
+    """A GPU, as the log or the result describes it. What neither gives is None.
+
+    Attributes:
+        name: The name that the driver reports.
+        compute_capability: For example `5.3`.
+        memory_mib: Its global memory, in MiB.
+        multiprocessors: The number of streaming multiprocessors.
+        cuda_cores: The total number of CUDA cores.
+    """
+
     name: str | None = None
     compute_capability: str | None = None
     memory_mib: int | None = None
@@ -66,23 +96,49 @@ class Device(_Model):
 
 
 class Line(_Model):
+    """One line of a log.
+
+    Attributes:
+        number: Its line number, from 1.
+        text: Its text, without control characters, and shortened if it is long.
+    """
+
     number: int
     text: str
 
 
 class Cause(_Model):
-    """`message` stands alone. `summary` is the same without its quote, to be shown above `lines`."""
+    """One reason why a run did not pass.
+
+    Attributes:
+        message: What went wrong, quoting the log where that helps.
+        hint: What to do about it.
+        kind: The class of failure, such as `segfault`. docs/review.md lists them.
+        step: The step in which it happened, if that is known.
+        lines: The lines that show it.
+        file: The output file that `lines` come from, or None if they come from the run's log.
+        summary: `message` without the quotation, for display above `lines`. It is not in the JSON.
+    """
 
     message: str
     hint: str = ""
     kind: str = "runner"
     step: str | None = None
     lines: list[Line] = []
-    file: str | None = None  # the output that `lines` are from, when they are not the log's
+    file: str | None = None
     summary: str | None = Field(default=None, exclude=True)
 
 
 class Figure(_Model):
+    """One named value that the job recorded or a sample printed.
+
+    Attributes:
+        name: What was measured.
+        value: The value. One that strict JSON cannot hold as a scalar, such as NaN, is text.
+        unit: Its unit, or an empty string.
+        step: The step that recorded it, or an empty string.
+    """
+
     name: Label = ""
     value: Cell = None
     unit: Label = ""
@@ -90,6 +146,15 @@ class Figure(_Model):
 
 
 class Table(_Model):
+    """A table that the job recorded or a sample printed.
+
+    Attributes:
+        name: The table's title.
+        columns: The column headings.
+        rows: The rows as recorded, which may differ in length. `grid` makes them rectangular.
+        step: The step that recorded it, or an empty string.
+    """
+
     name: Label = ""
     columns: Annotated[list[Label], BeforeValidator(_as_list)] = []
     rows: Annotated[list[Annotated[list[Cell], BeforeValidator(_as_list)]], BeforeValidator(_as_list)] = []
@@ -97,17 +162,34 @@ class Table(_Model):
 
     @property
     def width(self) -> int:
+        """The number of columns, counting those that have no heading."""
         return max([len(self.columns), *map(len, self.rows)])
 
     def grid(self, max_rows: int, max_columns: int) -> tuple[list[str], list[list[Value]]]:
-        """The first columns and rows, made equal in length whatever the job recorded."""
+        """Return the table as a rectangle, padding short rows with None.
+
+        Args:
+            max_rows: The most rows to return.
+            max_columns: The most columns to return.
+
+        Returns:
+            The headings and the rows.
+        """
         width = min(self.width, max_columns)
         columns = self.columns[:width] + [f"column {n + 1}" for n in range(len(self.columns), width)]
         return columns, [[*row[:width], *[None] * (width - len(row))] for row in self.rows[:max_rows]]
 
 
 class File(_Model):
-    """`unchecked` is a file that came down, for which the result has no hash."""
+    """One of the files that a run sent down.
+
+    Attributes:
+        name: The name that it had in /outbox.
+        state: `whole` (it matches the hash in the result), `damaged` (it does not), `on_its_way` (it is
+            listed but has not arrived) or `unchecked` (it has arrived, and the result has no hash for it).
+        bytes: Its size as the result lists it, or the local copy's size if it is not listed.
+        path: The local copy, or None if it has not arrived.
+    """
 
     name: str
     state: Literal["whole", "on_its_way", "damaged", "unchecked"]
@@ -116,17 +198,52 @@ class File(_Model):
 
 
 class Event(_Model):
+    """One entry in a run's timeline.
+
+    Attributes:
+        time: When it happened.
+        label: What happened, such as `Run began`.
+    """
+
     time: datetime
     label: str
 
 
-class Condition(_Model):
-    name: str
-    held: bool
-    detail: str = ""
-
-
 class Report(_Model):
+    """The review of a run, a rehearsal or a log. `model_dump(mode="json")` gives the `--json` document.
+
+    Attributes:
+        format: The version of the JSON document.
+        verdict: `pass`, `fail`, `incomplete` (cut off, or the result is missing) or `unknown` (there is
+            nothing trustworthy to judge).
+        steps: How each step of the job ended.
+        engine: Where kernels ran: `cuda` for a GPU, `cpu` for the stand-in, or None if that is not known.
+        samples: The CUDA samples found in the log.
+        devices: The GPUs that the log or the result describes.
+        nvcc_release: The CUDA release that `nvcc -V` printed, such as `10.0`.
+        bandwidth_gb_s: bandwidthTest's results in GB/s, under the keys `h2d`, `d2h` and `d2d`.
+        causes: Why the run did not pass. Every `fail` has at least one.
+        figures: The values that the job recorded, then those that samples printed.
+        tables: The tables that the job recorded, then those that samples printed.
+        files: The run's files, and whether each has arrived intact.
+        notes: Remarks that do not change the verdict.
+        alerts: Those of `notes` that come from the result itself, such as a missing output. They are not a
+            separate key in the JSON.
+        run_id: The run's id, or None for a plain log.
+        satellite_id: The satellite that it ran on, if that is known.
+        job: The job's name.
+        release: The id of the release that ran.
+        rehearsal: Whether it ran on the ground.
+        seconds: How long the run took.
+        window_seconds: The length of its window.
+        parameters: The values of the job's parameters in this run.
+        input: What the result says of the run's input, if it had one.
+        timeline: What happened to the run, and when.
+        conditions: For a rehearsal, which properties of the board it reproduced.
+        log: The local path of the log.
+        excerpt: The log's head, its tail and the lines around each cause. It is not in the JSON.
+    """
+
     format: int = 1
     verdict: Verdict
     steps: list[Step] = []
@@ -140,7 +257,6 @@ class Report(_Model):
     tables: list[Table] = []
     files: list[File] = []
     notes: list[str] = []
-    # Those of `notes` that the result itself holds, such as an output that did not come down.
     alerts: list[str] = Field(default=[], exclude=True)
 
     run_id: str | None = None
@@ -156,5 +272,4 @@ class Report(_Model):
     conditions: list[Condition] = []
 
     log: Path | None = None
-    # The log's head, its tail and the lines around each cause, for the page.
     excerpt: list[Line] = Field(default=[], exclude=True, repr=False)

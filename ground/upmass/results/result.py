@@ -1,4 +1,4 @@
-"""The result that the runner writes on board (format 1), read with care: it decides the verdict."""
+"""Reads and validates the result file (format 1) that the on-board runner writes. It decides the verdict."""
 
 import json
 from pathlib import Path
@@ -7,7 +7,7 @@ from typing import Annotated, Any, Final, Literal
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from upmass.core import ids
-from upmass.results.files import Listed, RunFiles, check_size, files_in, reading
+from upmass.results.files import ListedFile, RunFiles, check_size, files_in, reading
 from upmass.results.report import Cause, Cell, Figure, Label, Step, Table, Verdict
 
 FORMAT: Final = 1
@@ -17,7 +17,7 @@ _DAMAGED_HINT = "Delete the local copy and pull it again. If that changes nothin
 
 
 def _records(value: Any) -> list[Any]:
-    """What a job recorded badly is left out, and does not cost it the result."""
+    """Drop malformed figures or tables, so that they do not invalidate the whole result."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -30,6 +30,8 @@ class ResultStep(Step):
 
 
 class Store(BaseModel):
+    """The state of the uploaded files on board, as the loader found it."""
+
     present: list[str] = []
     damaged: list[str] = []
     missing: list[str] = []
@@ -37,7 +39,11 @@ class Store(BaseModel):
 
 
 class Result(BaseModel):
-    """A file that cannot be trusted reads as verdict `unknown`, with the reason in `problem` and `causes`."""
+    """A run's result file.
+
+    A file that is damaged or contradicts itself gets the verdict `unknown`, with the reason in `problem` and
+    in `causes`.
+    """
 
     model_config = ConfigDict(extra="allow", allow_inf_nan=False)
 
@@ -58,7 +64,7 @@ class Result(BaseModel):
     unsupported: list[Label] = []
     figures: Annotated[list[Figure], BeforeValidator(_records)] = []
     tables: Annotated[list[Table], BeforeValidator(_records)] = []
-    files: list[Listed] = []
+    files: list[ListedFile] = []
     notes: list[Label] = []
     store: Store | None = None
     input: dict[str, Cell] | None = None
@@ -68,23 +74,27 @@ class Result(BaseModel):
 
 
 def read_result(path: Path | str, run_id: str) -> Result | None:
-    """The run's result, in the file or under the folder `path`, or None until it is down."""
+    """Read the run's result from the file or folder `path`. Return None if it has not arrived."""
     path = Path(path)
     with reading(path):
         named = path.is_file() and ids.unstamped(path.name) == run_id + ids.RESULT
-        return load_result(path, run_id) if named else most_final(RunFiles(files_in(path), run_id))
+        return load_result(path, run_id) if named else best_result(RunFiles(files_in(path), run_id))
 
 
-def most_final(files: RunFiles) -> Result | None:
-    """Of several copies: a sound one, a finished one, the later window, the furthest on, the last down."""
+def best_result(files: RunFiles) -> Result | None:
+    """Choose among the copies of a result that was delivered more than once.
+
+    In order of preference: a valid copy, a finished one, one from the later window, the one with the most
+    steps done, and the one delivered last.
+    """
     copies = [load_result(path, files.run_id) for path in reversed(files.copies(ids.RESULT))]
-    best = max(copies, key=_finality, default=None)
+    best = max(copies, key=_rank, default=None)
     if best and (others := sorted({copy.verdict for copy in copies} - {best.verdict, "incomplete"})):
         best.notes.append(f"The result came down more than once. Another copy reads as {', '.join(others)}.")
     return best
 
 
-def _finality(result: Result) -> tuple[bool, bool, float, int]:
+def _rank(result: Result) -> tuple[bool, bool, float, int]:
     progress = sum({"not_run": 0, "interrupted": 1}.get(step.status, 2) for step in result.steps)
     return result.problem is None, result.verdict != "incomplete", result.started or 0, progress
 
@@ -94,7 +104,7 @@ def load_result(path: Path, run_id: str | None = None) -> Result:
     result = _parse(path.read_bytes(), run_id or ids.run_of(path.name) or "")
     result.path = path
     if not result.problem and (found := _contradiction(result, run_id)):
-        _distrust(result, f"The result contradicts itself: {found}.", _DAMAGED_HINT)
+        _mark_untrusted(result, f"The result contradicts itself: {found}.", _DAMAGED_HINT)
     return result
 
 
@@ -115,14 +125,14 @@ def _parse(data: bytes, run_id: str) -> Result:
         problem = f"The result is damaged: {'.'.join(map(str, first['loc'])) or 'document'}: {first['msg']}."
     except (ValueError, RecursionError) as error:
         problem = f"The result is damaged: it is not whole JSON ({error})."
-    return _distrust(Result(format=FORMAT, run_id=run_id, verdict="unknown"), problem, hint)
+    return _mark_untrusted(Result(format=FORMAT, run_id=run_id, verdict="unknown"), problem, hint)
 
 
 def _integer(digits: str) -> int | str:
     return int(digits) if len(digits) < 100 else digits  # Python refuses to convert very long ones
 
 
-def _distrust(result: Result, problem: str, hint: str) -> Result:
+def _mark_untrusted(result: Result, problem: str, hint: str) -> Result:
     result.verdict, result.problem = "unknown", problem
     result.causes.insert(0, Cause(kind="bad_result", message=problem, hint=hint))
     return result

@@ -1,4 +1,4 @@
-"""Spire's service and its satellites on loopback: the Tasking API, S3, a clock, and payloads that run."""
+"""A simulation of Spire's service on loopback: the Tasking API, S3, a clock, and payloads that run jobs."""
 
 from upmass.twin.payload import Board, BoardOptions, has_gpu, sandbox_problem
 from upmass.twin.payload.install import fetch_python36, find_python36

@@ -1,4 +1,4 @@
-"""The Tasking API's endpoints. Whatever the documents do not promise is refused, to find faults early."""
+"""The Tasking API's endpoints. They refuse whatever Spire does not document, to expose a client's bugs."""
 
 import re
 import uuid
@@ -9,12 +9,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from werkzeug import Request
 from werkzeug.exceptions import BadRequest, Conflict, NotFound, RequestEntityTooLarge, UnsupportedMediaType
 
-from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Upload, WindowParameters, WindowRequest
+from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Upload, Window, WindowParameters, WindowRequest
 from upmass.twin.history import UploadRecord, WindowRecord
-from upmass.twin.satellite import PAYLOADS, WINDOW_TYPES, Satellite
+from upmass.twin.satellite import PAYLOADS, WINDOW_TYPES, SimulatedSatellite
 from upmass.twin.simulation import Simulation
 
 FIRST_WINDOW_ID = 4100200
+# Spire's example listing does not give the budget back, so no client may count on it.
+_UNLISTED = {"parameters": {"downlink_budget"}}
 
 
 class _WindowBody(BaseModel):
@@ -70,7 +72,7 @@ class TaskingApi:
             ("DELETE", "/tasking/window"): self._cancel,
         }
 
-    def _satellite(self, id: str) -> Satellite:
+    def _satellite(self, id: str) -> SimulatedSatellite:
         if id not in self._simulation.satellites:
             raise NotFound("there is no such satellite")
         return self._simulation.satellites[id]
@@ -133,16 +135,7 @@ class TaskingApi:
     def _windows(self, request: Request) -> Any:
         satellite = self._satellite(_query(request, "satellite_id")["satellite_id"])
         return [
-            {
-                **{
-                    key: getattr(window, key)
-                    for key in ("id", "type", "satellite_id", "state", "start", "duration")
-                },
-                # Spire's example listing does not give the budget back, so no client may count on it.
-                "parameters": {
-                    key: value for key, value in window.parameters.items() if key != "downlink_budget"
-                },
-            }
+            Window.model_validate(window, from_attributes=True).model_dump(exclude=_UNLISTED)
             for window in satellite.calendar.upcoming(self._simulation.now)
         ]
 
@@ -193,17 +186,10 @@ class TaskingApi:
             _check_path("dst_path", copy.dst_path)
         return WindowRequest(**request.get_json())
 
-    def _add_window(self, satellite: Satellite, wanted: WindowRequest) -> WindowRecord:
+    def _add_window(self, satellite: SimulatedSatellite, wanted: WindowRequest) -> WindowRecord:
         id = str(FIRST_WINDOW_ID + len(self._history.windows))
-        window = WindowRecord(
-            id,
-            wanted.type,
-            satellite.id,
-            wanted.start,
-            wanted.duration,
-            wanted.parameters,
-            self._simulation.now,
-        )
+        fields: dict[str, Any] = wanted.model_dump() | {"satellite_id": satellite.id}
+        window = WindowRecord(id, booked_at=self._simulation.now, **fields)
         satellite.calendar.windows.append(window)
         self._history.windows.append(window)
         return window

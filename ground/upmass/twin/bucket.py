@@ -11,7 +11,6 @@ from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from werkzeug.test import Client
 
 from upmass.core.errors import ServiceError
-from upmass.twin.loopback import LoopbackServer
 
 PREFIX = "ops"
 
@@ -20,21 +19,20 @@ _starting = threading.Lock()
 
 @functools.cache
 def _moto() -> WSGIApplication:
-    """One for the process, on first use: importing moto takes longer than all the rest of a twin."""
+    """Return the process's one S3 application. It is made on first use, as moto is slow to import."""
     from moto.moto_server.werkzeug_app import create_backend_app
 
     return create_backend_app("s3")
 
 
-class Bucket:
+class SimulatedBucket:
+    """A bucket in moto's memory, created on first use. `serve` is its WSGI application."""
+
     def __init__(self) -> None:
         self.name = f"twin-{secrets.token_hex(6)}"
         self.url = f"s3://{self.name}/{PREFIX}"
         self._exists = False
         self._keys: set[str] = set()
-
-    def start(self) -> LoopbackServer:
-        return LoopbackServer(self._serve)
 
     def deliver(self, satellite_id: str, name: str, data: bytes, time: float) -> str:
         """Put a downlinked file where Spire would, and return its key."""
@@ -50,13 +48,13 @@ class Bucket:
         return stamped
 
     def discard(self) -> None:
-        """Give the memory back: moto keeps objects for the life of the process."""
+        """Delete the bucket, since moto would keep its objects for the life of the process."""
         for key in self._keys:
             self._request("DELETE", key)
         if self._exists:
             self._request("DELETE", "")
 
-    def _serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+    def serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         self._create()
         return _moto()(environ, start_response)
 

@@ -1,4 +1,4 @@
-"""The ground's master copy of one satellite's schedule, and the rules for adding to it."""
+"""The service's record of one satellite's windows, and the rules for booking another."""
 
 from collections.abc import Iterator
 
@@ -11,7 +11,7 @@ def commands_attitude(window: WindowRequest | WindowRecord) -> bool:
     return window.type == "LEASE_ADCS" or pointing.get("mode", "NOOP") != "NOOP"
 
 
-class Calendar:
+class SimulatedCalendar:
     def __init__(self) -> None:
         self.windows: list[WindowRecord] = []
         self.reserved: list[Span] = []  # time that others hold: gaps in the availability
@@ -21,7 +21,7 @@ class Calendar:
         return sorted(listed, key=lambda window: window.start)
 
     def available(self, window_type: str, start: int, end: int) -> list[Span]:
-        """A window that fits one of these spans with its padding is accepted, pointing aside."""
+        """Return the free spans. A window that fits one with its padding can conflict only in pointing."""
         spans = []
         for first, last, _ in sorted(self._taken(window_type, window_type == "LEASE_ADCS")):
             if start < min(first, end):
@@ -30,7 +30,7 @@ class Calendar:
         return [*spans, Span(start=start, end=end)] if start < end else spans
 
     def conflict(self, request: WindowRequest) -> str | None:
-        """What stands in the window's way, if anything."""
+        """Describe what the requested window overlaps, or return None if it can be booked."""
         padding = PADDING[request.type]
         for first, last, holder in self._taken(request.type, commands_attitude(request)):
             if request.start - padding.before < last and first < request.end + padding.after:

@@ -1,11 +1,14 @@
-"""A payload's disk, as the bus handles it between windows.
+"""A payload's disk, as the satellite's bus reads and writes it between windows.
 
-A job can leave links anywhere on it. The bus works outside the sandbox, so it follows none off the disk.
+A job can leave symbolic links anywhere. This code runs outside the sandbox, so it follows none that leads off
+the disk.
 """
 
 import os
 import shutil
 from pathlib import Path
+
+from upmass.twin.payload.layout import WRITABLE
 
 SYSTEM_FOLDERS = frozenset(["bin", "dev", "etc", "home", "lib", "lib64", "proc", "sbin", "sys", "usr", "var"])
 
@@ -13,11 +16,11 @@ SYSTEM_FOLDERS = frozenset(["bin", "dev", "etc", "home", "lib", "lib64", "proc",
 class Disk:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
-        for name in ("persist", "inbox", "outbox"):
+        for name in WRITABLE:
             (self.root / name).mkdir(parents=True, exist_ok=True)
 
     def read(self, path: str) -> tuple[bytes, bool]:
-        """A regular file's content, and whether it is executable."""
+        """Return a regular file's content, and whether it is executable."""
         file = self._locate(path)
         if not file.is_file():
             raise FileNotFoundError(2, "no such file")
@@ -39,7 +42,7 @@ class Disk:
             shutil.copyfile(source, self.root / "inbox" / source.name)
 
     def read_outbox(self) -> tuple[dict[str, bytes], list[str]]:
-        """The outbox's regular files, and the names of whatever else is there."""
+        """Return the outbox's regular files, and the names of its other entries."""
         outbox = self.root / "outbox"
         files: dict[str, bytes] = {}
         others: list[str] = []

@@ -1,7 +1,8 @@
-"""What can go wrong between a client and orbit, on demand.
+"""Faults that a test can inject between a client and orbit.
 
-twin.faults.add(LostReply(), match="POST /tasking/window")
-twin.faults.on_upload = lambda upload: Damaged() if rng.random() < 0.1 else None
+Examples:
+    twin.faults.add(LostReply(), match="POST /tasking/window")
+    twin.faults.on_upload = lambda upload: Damaged() if rng.random() < 0.1 else None
 """
 
 import threading
@@ -14,12 +15,12 @@ from upmass.twin.history import FileRecord, UploadRecord, WindowRecord
 
 
 class RequestFault:
-    """Strikes one request to the Tasking API. Matched against `METHOD /path?query`."""
+    """A fault in one request to the Tasking API. `match` is looked for in `METHOD /path?query`."""
 
 
 @dataclass(frozen=True)
 class LostRequest(RequestFault):
-    """The connection drops, and nothing happens."""
+    """The connection drops before the request takes effect."""
 
 
 @dataclass(frozen=True)
@@ -29,20 +30,36 @@ class LostReply(RequestFault):
 
 @dataclass(frozen=True)
 class Throttled(RequestFault):
-    """429. `retry_after` is the header: seconds, a date, or None for none."""
+    """The API answers 429, and the request has no effect.
+
+    Attributes:
+        retry_after: The Retry-After header, as seconds or an HTTP date. None leaves it out.
+    """
 
     retry_after: int | str | None = 1
 
 
 @dataclass(frozen=True)
 class ServerError(RequestFault):
+    """The API answers with an error in JSON.
+
+    Attributes:
+        status: The HTTP status.
+        after_effect: Whether the request takes effect all the same.
+    """
+
     status: int = 500
     after_effect: bool = False
 
 
 @dataclass(frozen=True)
 class HtmlPage(RequestFault):
-    """A gateway's error page. Like some real ones, it shows the request's headers, token and all."""
+    """A gateway answers with an HTML error page that, like some real ones, echoes the token.
+
+    Attributes:
+        status: The HTTP status.
+        after_effect: Whether the request takes effect all the same.
+    """
 
     status: int = 502
     after_effect: bool = False
@@ -50,50 +67,64 @@ class HtmlPage(RequestFault):
 
 @dataclass(frozen=True)
 class Slow(RequestFault):
-    """The request takes effect after this many real seconds, even if the client has stopped waiting."""
+    """The request is delayed, and takes effect even if the client has stopped waiting.
+
+    Attributes:
+        seconds: The delay, in real seconds.
+    """
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class RefusedSlot:
-    """409 for a window that would have fitted. Matched against `SATELLITE TYPE`."""
+    """The API answers 409 for a window that would have fitted. `match` is looked for in `SATELLITE TYPE`."""
 
 
 class UploadFault:
-    """Strikes an upload as it is accepted. Matched against `SATELLITE PAYLOAD PATH`."""
+    """A fault in an accepted upload. `match` is looked for in `SATELLITE PAYLOAD PATH`."""
 
 
 @dataclass(frozen=True)
 class HeldBack(UploadFault):
-    """Stays PENDING for this many simulated seconds, while others go ahead."""
+    """The upload stays PENDING for a time, while later ones go ahead.
+
+    Attributes:
+        seconds: How long it is held, in simulated seconds.
+    """
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Reordered(UploadFault):
-    """Goes up after every other upload in the queue."""
+    """The upload is sent after every other upload in the queue."""
 
 
 @dataclass(frozen=True)
 class NeverDelivered(UploadFault):
-    """Stays PENDING for ever."""
+    """The upload stays PENDING for ever."""
 
 
 @dataclass(frozen=True)
 class LostOnBoard(UploadFault):
-    """Is listed as UPLOADED, but never reaches the payload's disk."""
+    """The upload is listed as UPLOADED, but never reaches the payload's disk."""
 
 
 @dataclass(frozen=True)
 class Damaged(UploadFault):
-    """Arrives with one byte inverted, or cut off there. `at` is the place, as a share of the length."""
+    """The upload arrives with one byte inverted, or truncated.
+
+    Attributes:
+        at: Where the damage is, as a fraction of the file's length.
+        truncated: Cut the file off there, instead of inverting a byte.
+    """
 
     at: float = 0.5
     truncated: bool = False
 
     def apply(self, data: bytes) -> bytes:
+        """Return `data` with the damage done."""
         index = min(int(len(data) * self.at), len(data) - 1)
         if self.truncated or not data:
             return data[:index]
@@ -101,35 +132,43 @@ class Damaged(UploadFault):
 
 
 class WindowFault:
-    """Strikes a synced payload window as it comes due. Matched against `SATELLITE TYPE ID`."""
+    """A fault in a synced payload window as it comes due. `match` is looked for in `SATELLITE TYPE ID`."""
 
 
 @dataclass(frozen=True)
 class Skipped(WindowFault):
-    """The payload is never powered, so its uploads stay in the holding area."""
+    """The payload is never powered on, so nothing runs and its uploads stay on the bus."""
 
 
 @dataclass(frozen=True)
 class PowerCut(WindowFault):
-    """The payload dies this many seconds after the command starts."""
+    """The payload loses power during the window.
+
+    Attributes:
+        seconds: When, in real seconds after the command starts.
+    """
 
     seconds: float
 
 
 class FileFault:
-    """Strikes a file as it leaves the outbox. Matched against `SATELLITE NAME`."""
+    """A fault in a file's downlink. `match` is looked for in `SATELLITE NAME`."""
 
 
 @dataclass(frozen=True)
 class Late(FileFault):
-    """Comes down at the first contact this many simulated seconds after its window."""
+    """The file comes down at a later contact.
+
+    Attributes:
+        seconds: The least delay after its window's end, in simulated seconds.
+    """
 
     seconds: float
 
 
 @dataclass(frozen=True)
 class Repeated(FileFault):
-    """Comes down again at the following contact, under a new stamp."""
+    """The file comes down again at the following contact, under a new time stamp."""
 
 
 Fault = RequestFault | RefusedSlot | UploadFault | WindowFault | FileFault
@@ -137,9 +176,20 @@ F = TypeVar("F", bound=Fault)
 
 
 class Faults:
-    """Each chance goes to the first queued fault that matches it, else to the callback of its kind.
+    """The faults to inject into a twin, as `Twin.faults`.
 
-    Callbacks are called one at a time, so they may share a seeded generator.
+    Each request, booking, upload, window and file gets the first queued fault that matches it. If none does,
+    the callback for its kind is asked, and returns a fault or None. Callbacks are called one at a time, so
+    they may share a seeded random generator.
+
+    Attributes:
+        queued: The faults that have not struck yet, each with its `match` text.
+        latency: Real seconds added to each request to the Tasking API.
+        on_request: Called with the method and path of each request.
+        on_booking: Called with each request for a window that would fit.
+        on_upload: Called with each accepted upload.
+        on_window: Called with each synced payload window as it comes due.
+        on_file: Called with each file that leaves an outbox.
     """
 
     def __init__(self) -> None:
@@ -147,9 +197,9 @@ class Faults:
         self.clear()
 
     def clear(self) -> None:
-        """No more faults. Those that have already struck stay."""
+        """Remove the queued faults, callbacks and latency. Faults that have struck keep their effect."""
         self.queued: list[tuple[Fault, str]] = []
-        self.latency = 0.0  # real seconds added to each request to the Tasking API
+        self.latency = 0.0
         self.on_request: Callable[[str, str], RequestFault | None] = lambda method, path: None
         self.on_booking: Callable[[WindowRequest], RefusedSlot | None] = lambda request: None
         self.on_upload: Callable[[UploadRecord], UploadFault | None] = lambda upload: None
@@ -157,37 +207,40 @@ class Faults:
         self.on_file: Callable[[FileRecord], FileFault | None] = lambda file: None
 
     def add(self, fault: Fault, match: str = "", times: int = 1) -> None:
-        """Queue a fault for the next `times` chances whose description holds the text `match`."""
+        """Queue a fault.
+
+        Args:
+            fault: The fault. Its class decides whether it strikes a request, booking, upload, window or file.
+            match: Strike only what has this text in its description, such as `POST /tasking/window`.
+            times: How many times it strikes.
+        """
         with self._lock:
             self.queued += [(fault, match)] * times
 
     def for_request(self, method: str, path: str, query: str) -> RequestFault | None:
-        with self._lock:
-            return self._take(RequestFault, f"{method} {path}?{query}") or self.on_request(method, path)
+        return self._pick(RequestFault, f"{method} {path}?{query}", self.on_request, method, path)
 
     def for_booking(self, request: WindowRequest) -> RefusedSlot | None:
-        with self._lock:
-            return self._take(RefusedSlot, f"{request.satellite_id} {request.type}") or self.on_booking(
-                request
-            )
+        return self._pick(RefusedSlot, f"{request.satellite_id} {request.type}", self.on_booking, request)
 
     def for_upload(self, upload: UploadRecord) -> UploadFault | None:
         description = f"{upload.satellite_id} {upload.payload} {upload.destination_path}"
-        with self._lock:
-            return self._take(UploadFault, description) or self.on_upload(upload)
+        return self._pick(UploadFault, description, self.on_upload, upload)
 
     def for_window(self, window: WindowRecord) -> WindowFault | None:
         description = f"{window.satellite_id} {window.type} {window.id}"
-        with self._lock:
-            return self._take(WindowFault, description) or self.on_window(window)
+        return self._pick(WindowFault, description, self.on_window, window)
 
     def for_file(self, file: FileRecord) -> FileFault | None:
-        with self._lock:
-            return self._take(FileFault, f"{file.window.satellite_id} {file.name}") or self.on_file(file)
+        return self._pick(FileFault, f"{file.window.satellite_id} {file.name}", self.on_file, file)
 
-    def _take(self, kind: type[F], description: str) -> F | None:
-        for index, (fault, match) in enumerate(self.queued):
-            if isinstance(fault, kind) and match in description:
-                del self.queued[index]
-                return fault
-        return None
+    def _pick(
+        self, kind: type[F], description: str, ask: Callable[..., F | None], *about: object
+    ) -> F | None:
+        """Take the first queued fault of this kind that matches `description`, else ask the callback."""
+        with self._lock:
+            for index, (fault, match) in enumerate(self.queued):
+                if isinstance(fault, kind) and match in description:
+                    del self.queued[index]
+                    return fault
+            return ask(*about)

@@ -1,4 +1,4 @@
-"""The twin's front door: the token, the faults of the network, and the routes that only a twin has."""
+"""The twin's HTTP layer: it checks the token, injects network faults, and serves /twin and /tle."""
 
 import contextlib
 import html
@@ -7,13 +7,13 @@ import secrets
 import socket
 import threading
 from collections.abc import Callable, Iterable
-from datetime import UTC, datetime
 from typing import Any
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from werkzeug import Request, Response
 from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, NotFound, Unauthorized
 
+from upmass.core import times
 from upmass.core.errors import InputError
 from upmass.tasking import MAX_UPLOAD_BYTES
 from upmass.twin.api import TaskingApi
@@ -38,12 +38,12 @@ def _respond(work: Callable[[], Response]) -> Response:
         return _error(error.code or 500, error.description or error.name)
     except InputError as error:
         return _error(400, str(error))
-    except Exception as error:  # the server logs nothing, so the reply must tell
+    except Exception as error:  # the server logs nothing, so the reply carries the error
         return _error(500, f"{type(error).__name__}: {error}")
 
 
 class Gateway:
-    """A WSGI application."""
+    """The WSGI application in front of `TaskingApi`."""
 
     def __init__(self, simulation: Simulation, token: str) -> None:
         self._simulation = simulation
@@ -54,6 +54,7 @@ class Gateway:
         self._in_flight = 0
 
     def settle(self) -> None:
+        """Wait until no request to the Tasking API is in flight."""
         with self._quiet:
             self._quiet.wait_for(lambda: not self._in_flight)
 
@@ -64,7 +65,7 @@ class Gateway:
         with Request(environ) as request:
             request.max_content_length = 2 * MAX_UPLOAD_BYTES
             if request.path.startswith("/tle/"):
-                response = _respond(lambda: self._elements(request))
+                response = _respond(lambda: self._tle(request))
             elif request.path.startswith("/twin/"):
                 response = _respond(lambda: self._clock(request))
             else:
@@ -88,7 +89,7 @@ class Gateway:
 
     def _through_faults(self, request: Request) -> Response:
         faults = self._simulation.faults
-        request.get_data()  # now, while the client is still there
+        request.get_data()  # read the body before any delay, as the client may hang up during it
         fault = faults.for_request(
             request.method, request.path, request.query_string.decode(errors="replace")
         )
@@ -145,9 +146,9 @@ class Gateway:
             case _:
                 raise BadRequest("use GET /twin/clock, or POST /twin/advance with seconds=N or until=idle")
         now = int(simulation.now)
-        return _json({"data": {"now": now, "utc": f"{datetime.fromtimestamp(now, UTC):%Y-%m-%dT%H:%M:%SZ}"}})
+        return _json({"data": {"now": now, "utc": times.iso(now)}})
 
-    def _elements(self, request: Request) -> Response:
+    def _tle(self, request: Request) -> Response:
         for satellite in self._simulation.satellites.values():
             if request.path == f"/tle/{satellite.norad_id}":
                 return Response(element_set(satellite.id, satellite.norad_id, self._simulation.start))

@@ -1,4 +1,7 @@
-"""Everything that the twin was asked and did. The records change as the simulation goes on."""
+"""Records of everything that the twin was asked and did. They are updated as the simulation goes on.
+
+Times are simulated Unix seconds. A record's `fault` is the fault that was injected into it, or None.
+"""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -8,6 +11,8 @@ from upmass.tasking import PADDING
 
 @dataclass
 class RequestRecord:
+    """One request to the Tasking API."""
+
     time: float
     method: str
     path: str
@@ -18,6 +23,8 @@ class RequestRecord:
 
 @dataclass
 class UploadRecord:
+    """One accepted upload, with its content and its progress towards the payload's disk."""
+
     id: str
     satellite_id: str
     payload: str
@@ -39,6 +46,8 @@ class UploadRecord:
 
 @dataclass
 class WindowRecord:
+    """One booked window. `outcome` says what became of it."""
+
     id: str
     type: str
     satellite_id: str
@@ -66,10 +75,12 @@ class WindowRecord:
 
     @property
     def power_on(self) -> int:
+        """When the padding before the window begins."""
         return self.start - PADDING[self.type].before
 
     @property
     def power_off(self) -> int:
+        """When the padding after the window ends."""
         return self.end + PADDING[self.type].after
 
 
@@ -87,7 +98,15 @@ class FileRecord:
 
 @dataclass
 class History:
-    """Each list is in order of arrival. `notes` tells of what the bus silently could not do."""
+    """What a twin has seen, as `Twin.history`. Each list is in order of arrival.
+
+    Attributes:
+        requests: Every request to the Tasking API.
+        uploads: Every accepted upload.
+        windows: Every booked window, including cancelled ones.
+        files: Every file taken from an outbox.
+        notes: What the satellite's bus failed to do. The real service would not report these.
+    """
 
     requests: list[RequestRecord] = field(default_factory=list)
     uploads: list[UploadRecord] = field(default_factory=list)

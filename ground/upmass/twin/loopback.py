@@ -1,4 +1,4 @@
-"""A silent, threaded web server that only this machine can reach."""
+"""A threaded web server that logs nothing and listens on 127.0.0.1 only."""
 
 import socket
 import threading
@@ -20,7 +20,7 @@ class _SilentServer(ThreadedWSGIServer):
 
 
 class LoopbackServer:
-    """Serves from construction to `close`. Each reply's one Date header is read from `clock`."""
+    """Serves `app` from construction until `close`. `clock` gives each reply's Date header."""
 
     def __init__(self, app: WSGIApplication, port: int = 0, clock: Callable[[], float] = time.time) -> None:
         class Handler(WSGIRequestHandler):
@@ -49,7 +49,7 @@ class LoopbackServer:
         self._thread.start()
 
     def close(self) -> None:
-        # serve_forever would poll for this, and a campaign closes thousands of twins.
+        # Wake the server with a connection. `serve_forever` polls instead, which makes every close slow.
         self._closed = True
         socket.create_connection(self._address).close()
         self._thread.join()

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 
 def element_set(name: str, norad_id: str, epoch: float) -> str:
-    """Three lines, as Spire serves them."""
+    """Return a satellite's TLE in the three-line form that Spire serves."""
     time = datetime.fromtimestamp(epoch, UTC)
     day = time.timetuple().tm_yday + epoch % 86400 / 86400
     node, anomaly = int(norad_id) * 47 % 360, int(norad_id) * 101 % 360

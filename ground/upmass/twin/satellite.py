@@ -1,11 +1,12 @@
-"""One satellite's bus: contacts, the holding area for uploads, and the work around each window."""
+"""One satellite's bus: its contacts, the uploads that it holds, and its work before and after a window."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from upmass.core.board import GPU_PAYLOAD
 from upmass.tasking import UPLINK_BYTES_PER_DAY
-from upmass.twin.calendar import Calendar
+from upmass.twin.calendar import SimulatedCalendar
 from upmass.twin.disk import Disk
 from upmass.twin.faults import (
     Damaged,
@@ -20,21 +21,21 @@ from upmass.twin.faults import (
 )
 from upmass.twin.history import FileRecord, History, UploadRecord, WindowRecord
 
-PAYLOADS = ("SABERTOOTH", "SDR", "IPI")
+PAYLOADS = (GPU_PAYLOAD, "SDR", "IPI")
 WINDOW_TYPES = (*(f"PAYLOAD_{name}" for name in PAYLOADS), "LEASE_ADCS", "LEASE_ISL")
 # Inside both documented bounds: 6 h between contacts, and 5 h from a window's end to the next.
 CONTACT_INTERVAL = 4 * 3600
 BYTES_PER_CONTACT = UPLINK_BYTES_PER_DAY * CONTACT_INTERVAL // 86400
 
 
-class Satellite:
+class SimulatedSatellite:
     def __init__(
         self, id: str, norad_id: str, first_contact: float, folder: Path, history: History, faults: Faults
     ) -> None:
         self.id = id
         self.norad_id = norad_id
         self.next_contact = first_contact
-        self.calendar = Calendar()
+        self.calendar = SimulatedCalendar()
         self.uploads: list[UploadRecord] = []
         self._folder = folder
         self._history = history
@@ -77,7 +78,7 @@ class Satellite:
         return due
 
     def power_on(self, window: WindowRecord, inbox: Path | None) -> None:
-        """What happens in the padding before a window. Whatever arrives after this is too late for it."""
+        """Prepare a payload in the padding before its window. Later uploads miss that window."""
         if window.synced_at is None:
             window.outcome = "unsynced"
             return
@@ -149,7 +150,7 @@ class Satellite:
 
     @contextmanager
     def _noting(self, window: WindowRecord, work: str) -> Iterator[None]:
-        """The real bus reports no failure, and starts the window anyway."""
+        """Record an OSError in the history and carry on, as the real bus starts the window regardless."""
         try:
             yield
         except OSError as error:

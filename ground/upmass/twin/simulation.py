@@ -1,4 +1,4 @@
-"""The clock. It moves only when told, and then plays every contact and window on the way, in order."""
+"""The simulated clock. Advancing it plays every contact and window on the way, in order."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -6,16 +6,14 @@ from functools import partial
 from pathlib import Path
 
 from upmass.core.errors import InputError
-from upmass.twin.bucket import Bucket
+from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.faults import Faults, PowerCut
 from upmass.twin.history import History, WindowRecord
 from upmass.twin.payload import Board
-from upmass.twin.satellite import Satellite
+from upmass.twin.satellite import SimulatedSatellite
 
 MAX_SECONDS = 10 * 365 * 86400
 FIRST_NORAD_ID = 99901
-
-Event = tuple[float, Callable[[], None]]
 
 
 class Simulation:
@@ -25,7 +23,7 @@ class Simulation:
         start: float,
         folder: Path,
         board: Board,
-        bucket: Bucket,
+        bucket: SimulatedBucket,
         inbox: Path | None,
     ) -> None:
         self.start = self.now = start
@@ -35,7 +33,7 @@ class Simulation:
         # Guards the calendars and queues. It is never held while a payload runs, so the API keeps answering.
         self.lock = threading.RLock()
         self.satellites = {
-            name: Satellite(
+            name: SimulatedSatellite(
                 name,
                 str(FIRST_NORAD_ID + index),
                 start + 3600 + index % 12 * 600,
@@ -54,15 +52,15 @@ class Simulation:
             raise InputError(
                 f"The twin's clock cannot move by {seconds:g} s.", "It moves forward, by ten years at most."
             )
-        with self._advancing:
-            until = self.now + seconds
-            while self._play_next(until):
-                pass
+        self._play(seconds, lambda: False)
 
     def advance_until_idle(self) -> None:
+        self._play(MAX_SECONDS, self._is_idle)
+
+    def _play(self, seconds: float, done: Callable[[], bool]) -> None:
         with self._advancing:
-            until = self.now + MAX_SECONDS
-            while not self._is_idle() and self._play_next(until):
+            until = self.now + seconds
+            while not done() and self._play_next(until):
                 pass
 
     def _is_idle(self) -> bool:
@@ -77,7 +75,7 @@ class Simulation:
             play()
         return time <= until
 
-    def _events(self) -> Iterator[Event]:
+    def _events(self) -> Iterator[tuple[float, Callable[[], None]]]:
         for satellite in self.satellites.values():
             yield satellite.next_contact, partial(self._contact, satellite)
             for window in satellite.calendar.windows:
@@ -86,18 +84,18 @@ class Simulation:
                 elif window.outcome == "starting":
                     yield window.start, partial(self._run, satellite, window)
 
-    def _contact(self, satellite: Satellite) -> None:
+    def _contact(self, satellite: SimulatedSatellite) -> None:
         with self.lock:
             files = satellite.contact()
         for file, data in files:
             file.keys.append(self._bucket.deliver(satellite.id, file.name, data, self.now))
 
-    def _power_on(self, satellite: Satellite, window: WindowRecord) -> None:
+    def _power_on(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:
         with self.lock:
             if window.outcome == "ahead":  # unless it was cancelled this very moment
                 satellite.power_on(window, self._inbox)
 
-    def _run(self, satellite: Satellite, window: WindowRecord) -> None:
+    def _run(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:
         window.outcome = "ran"
         if not window.payload:
             return

@@ -1,4 +1,4 @@
-"""The twin as its users see it: the parts put together, and the settings that point a client at them."""
+"""`Twin`, which assembles the simulated service and gives the settings that point a client at it."""
 
 import os
 import re
@@ -12,22 +12,43 @@ from typing import Self
 
 from pydantic import SecretStr
 
+from upmass.core.board import GPU_PAYLOAD
 from upmass.core.errors import InputError
 from upmass.core.settings import Settings
 from upmass.tasking import Span
-from upmass.twin.bucket import Bucket
+from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.gateway import Gateway
 from upmass.twin.loopback import LoopbackServer
 from upmass.twin.payload import Board, BoardOptions
-from upmass.twin.satellite import PAYLOADS, Satellite
+from upmass.twin.satellite import PAYLOADS, SimulatedSatellite
 from upmass.twin.simulation import Simulation
 
 
 class Twin:
-    """A Tasking API and an S3 bucket on loopback, with satellites behind them. Use it in a `with`.
+    """A simulation of Spire's service on loopback: the Tasking API, an S3 bucket and satellites.
 
-    The payloads' disks are in `folder`, else in a temporary one. `inbox`, a file or a folder, fills /inbox
-    for each window. The clock begins at `start` (Unix seconds; by default, now) and moves only when told.
+    It serves from construction, so use it in a `with` statement. Its payloads really execute what is
+    uploaded. Its clock moves only when it is advanced.
+
+    Args:
+        board: How windows are run on this machine.
+        folder: Where to keep the payloads' disks. Default: a temporary folder.
+        satellites: The satellites' ids.
+        port: The API's port. Default: any free one.
+        inbox: A file or folder that is copied into /inbox before each window.
+        start: The clock's first time, in Unix seconds. Default: now.
+
+    Attributes:
+        url: The Tasking API's address.
+        token: The bearer token that the API requires.
+        tle_url: The address that serves the satellites' TLEs.
+        downlink: The bucket's address, as `s3://bucket/prefix`.
+        s3_options: Keyword arguments that point `boto3.client("s3", ...)` at the bucket.
+        faults: The faults to inject. See `upmass.twin.faults`.
+        history: Every request, upload, window and downlinked file so far.
+
+    Raises:
+        InputError: An argument is unusable, or the port is taken.
     """
 
     def __init__(
@@ -54,7 +75,7 @@ class Twin:
             if folder is None:
                 scratch = tempfile.TemporaryDirectory(prefix="upmass-twin-", ignore_cleanup_errors=True)
                 folder = Path(stack.enter_context(scratch))
-            bucket = Bucket()
+            bucket = SimulatedBucket()
             stack.callback(bucket.discard)
             began = int(time.time() if start is None else start)
             self._simulation = Simulation(
@@ -64,7 +85,7 @@ class Twin:
             stack.callback(self._gateway.close)
             api = LoopbackServer(self._gateway, port, lambda: self.now)
             stack.callback(api.close)
-            s3 = bucket.start()
+            s3 = LoopbackServer(bucket.serve)
             stack.callback(s3.close)
             self._stack = stack.pop_all()
         self.url = api.url
@@ -87,6 +108,7 @@ class Twin:
 
     @property
     def board(self) -> Board:
+        """What runs the windows. Its `events` list their kills and failures."""
         return self._simulation.board
 
     @board.setter
@@ -95,10 +117,11 @@ class Twin:
 
     @property
     def now(self) -> float:
+        """The simulated time, in Unix seconds."""
         return self._simulation.now
 
     def environment(self) -> dict[str, str]:
-        """The variables that point any client at this twin."""
+        """Return the environment variables that point upmass or boto3 in another process at this twin."""
         return {
             "UPMASS_API_URL": self.url,
             "UPMASS_TOKEN": self.token,
@@ -112,7 +135,11 @@ class Twin:
         }
 
     def settings(self, home: Path | str) -> Settings:
-        """Settings for this twin, whatever the environment says, with the ledger in `home`."""
+        """Return settings that point the library at this twin, overriding the environment's.
+
+        Args:
+            home: The folder for the ledger and the caches.
+        """
         return Settings(
             token=SecretStr(self.token),
             api_url=self.url,
@@ -123,7 +150,14 @@ class Twin:
         )
 
     def advance(self, seconds: float) -> None:
-        """Move the clock, playing every contact and window on the way."""
+        """Move the clock forward, playing every contact and window on the way.
+
+        Args:
+            seconds: How far to move it, up to ten years.
+
+        Raises:
+            InputError: `seconds` is negative or too large.
+        """
         self._simulation.advance(seconds)
 
     def advance_until_idle(self) -> None:
@@ -135,17 +169,34 @@ class Twin:
         self._gateway.settle()
 
     def reserve(self, satellite: str, start: float, end: float) -> None:
-        """Make a gap in the availability, as another customer's booking would."""
+        """Make a gap in a satellite's availability, as another customer's booking would.
+
+        Args:
+            satellite: The satellite's id.
+            start: The gap's start, in Unix seconds.
+            end: The gap's end, in Unix seconds.
+
+        Raises:
+            InputError: The twin has no such satellite.
+        """
         with self._simulation.lock:
             self._satellite(satellite).calendar.reserved.append(Span(start=int(start), end=int(end)))
 
-    def root(self, satellite: str, payload: str = "SABERTOOTH") -> Path:
-        """The folder that holds a payload's persist, inbox and outbox."""
+    def root(self, satellite: str, payload: str = GPU_PAYLOAD) -> Path:
+        """Return the folder that holds a payload's persist, inbox and outbox.
+
+        Args:
+            satellite: The satellite's id.
+            payload: `SABERTOOTH`, `SDR` or `IPI`.
+
+        Raises:
+            InputError: The twin has no such satellite or payload.
+        """
         if payload not in PAYLOADS:
             raise InputError(f"The twin has no payload {payload}.", f"It has {', '.join(PAYLOADS)}.")
         return self._satellite(satellite).disk(payload).root
 
-    def _satellite(self, name: str) -> Satellite:
+    def _satellite(self, name: str) -> SimulatedSatellite:
         known = self._simulation.satellites
         if name not in known:
             raise InputError("The twin has no such satellite.", f"It has {', '.join(known)}.")

@@ -1,6 +1,6 @@
-"""The CUDA libraries as ctypes shows them, answered by the server. Python 3.6, standard library only."""
+"""Imitates the CUDA libraries' ctypes interface by calling the server. Python 3.6, standard library only."""
 
-from .connection import Failure
+from .connection import CallError
 from .driver import Driver
 from .library import Library
 from .toolkit import CUBLAS_EXECUTION_FAILED, CUFFT_EXEC_FAILED, Blas, Fft
@@ -15,5 +15,5 @@ LIBRARIES = {
 def load(soname: str) -> Library:
     name = soname.rpartition("/")[2].partition(".")[0]
     if name not in LIBRARIES:
-        raise OSError(Failure(unsupported="the library " + soname).text)
+        raise OSError(CallError(unsupported="the library " + soname).text)
     return LIBRARIES[name]

@@ -1,4 +1,4 @@
-"""The link to the server. session.py describes what is said over it."""
+"""The job's connection to the server. session.py describes the protocol."""
 
 import json
 import os
@@ -11,11 +11,11 @@ from typing import Any, List, Optional, Tuple
 from upmass_onboard import REHEARSAL
 from upmass_onboard.record import emit
 
-LAST_WORDS_AT = 16
+EXIT_REASON_AT = 16
 
 
-class Failure(Exception):
-    """A call failed. Making one tells the result, so a job that catches the error hides nothing."""
+class CallError(Exception):
+    """A CUDA call failed. Creating one records it in the run's result, even if the job catches it."""
 
     def __init__(self, code: int = 801, **record: str) -> None:
         emit(**record)
@@ -24,7 +24,7 @@ class Failure(Exception):
 
 
 class Connection:
-    """This process's link to the server, made at the first request. Its memory goes when the link does."""
+    """This process's connection, opened at the first request. Closing it frees its device memory."""
 
     def __init__(self) -> None:
         self.process = os.getpid()
@@ -34,16 +34,16 @@ class Connection:
         self.to_free: List[int] = []
 
     def ask(self, *request: Any, host: Any = None) -> Any:
-        """`host` is the buffer of a read or a write."""
+        """Send a request and return its value. `host` is the host buffer of a read or a write."""
         if os.getpid() != self.process:
-            raise Failure(3, fault="the GPU was opened before a fork, so the child process cannot use it")
+            raise CallError(3, fault="the GPU was opened before a fork, so the child process cannot use it")
         with self.lock:
             while self.to_free:
                 self._exchange(("free", self.to_free.pop()))
             return self._exchange(request, host)
 
     def free(self, address: int) -> None:
-        """The garbage collector calls this at any moment, even in the middle of a request."""
+        """Free device memory, or defer that: the garbage collector may call this during a request."""
         if self.lost or sys.is_finalizing() or os.getpid() != self.process:
             return
         if self.lock.locked():
@@ -53,17 +53,17 @@ class Connection:
 
     def _exchange(self, request: Tuple[Any, ...], host: Any = None) -> Any:
         if self.lost:
-            raise Failure(unsupported=self.lost)
+            raise CallError(unsupported=self.lost)
         self.lost = "a call to the GPU after one that was interrupted"
         try:
             reply = self._talk(request, host)
         except (ConnectionError, EOFError):
-            self.lost = "the CPU stand-in crashed during a %s (%s)" % (request[0], _last_words())
-            raise Failure(unsupported=self.lost) from None
+            self.lost = "the CPU stand-in crashed during a %s (%s)" % (request[0], _exit_reason())
+            raise CallError(unsupported=self.lost) from None
         self.lost = ""
         sys.stdout.write(reply.pop("printed", ""))
         if "code" in reply:
-            raise Failure(**reply)
+            raise CallError(**reply)
         return reply["value"]
 
     def _talk(self, request: Tuple[Any, ...], host: Any) -> Any:
@@ -85,10 +85,10 @@ class Connection:
         return reply
 
 
-def _last_words() -> str:
+def _exit_reason() -> str:
     for _ in range(100):
         with open(REHEARSAL + "/meter", "rb") as meter:
-            words = meter.read()[LAST_WORDS_AT:].partition(b"\n")[0]
+            words = meter.read()[EXIT_REASON_AT:].partition(b"\n")[0]
         if words:
             return words.decode(errors="replace")
         time.sleep(0.05)

@@ -3,7 +3,7 @@
 from ctypes import c_char, c_int, c_size_t, string_at
 from typing import Dict, Tuple
 
-from .connection import Failure, server
+from .connection import CallError, server
 from .library import latest, put, word
 
 ERROR_NAMES = {
@@ -81,7 +81,7 @@ class Driver:
 
     def cuModuleGetFunction(self, function: int, module: int, name: int) -> None:
         if string_at(name).decode() != self.kernels[module][0]:
-            raise Failure(500, fault="the PTX has no kernel named " + string_at(name).decode())
+            raise CallError(500, fault="the PTX has no kernel named " + string_at(name).decode())
         put(function, module)
 
     def cuLaunchKernel(self, function: int, *words: int) -> None:

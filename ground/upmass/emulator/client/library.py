@@ -6,11 +6,11 @@ import threading
 from ctypes import c_char_p, c_size_t, c_void_p
 from typing import Any, Callable
 
-from .connection import Failure
+from .connection import CallError
 
 
 def word(argument: Any) -> Any:
-    """An argument as C would get it: a number, or an address."""
+    """Convert a ctypes argument to what C would receive: a number or an address."""
     if isinstance(argument, int):
         return argument
     if isinstance(argument, ctypes._SimpleCData) and not isinstance(argument, c_char_p):
@@ -26,10 +26,10 @@ latest = threading.local()
 
 
 class Library:
-    """Looks a function up among the methods of `calls`, which take words and raise Failure."""
+    """Exposes the methods of `calls`, which take integers and raise CallError, as C functions."""
 
     def __init__(self, calls: object, failed: int = 0) -> None:
-        """`failed` is the status of any failure, for a library that cannot be asked for its text."""
+        """`failed` is the status to return for any failure, if the library cannot return an error's text."""
         self._calls = calls
         self._failed = failed
 
@@ -41,9 +41,9 @@ class Library:
         def function(*arguments: Any) -> int:
             try:
                 if not method:
-                    raise Failure(unsupported="the call " + name)
+                    raise CallError(unsupported="the call " + name)
                 method(*map(word, arguments))
-            except Failure as failure:
+            except CallError as failure:
                 latest.text = failure.text
                 if self._failed:
                     print(failure.text, file=sys.stderr)

@@ -4,7 +4,7 @@ from ctypes import c_float, c_int
 from itertools import count
 from typing import Dict, List, Tuple
 
-from .connection import Failure, server
+from .connection import CallError, server
 from .library import put
 
 CUFFT_C2C = 0x29
@@ -20,14 +20,14 @@ class Fft:
     def cufftPlanMany(self, plan: int, rank: int, lengths: int, *words: int) -> None:
         input_layout, _, _, output_layout, _, _, kind, batch = words
         if input_layout or output_layout or kind != CUFFT_C2C:
-            raise Failure(unsupported="a cuFFT plan that is not contiguous and complex to complex")
+            raise CallError(unsupported="a cuFFT plan that is not contiguous and complex to complex")
         handle = next(self.handles)
         self.plans[handle] = list((c_int * rank).from_address(lengths)), batch
         put(plan, handle, c_int)
 
     def cufftExecC2C(self, plan: int, source: int, target: int, direction: int) -> None:
         if plan not in self.plans:
-            raise Failure(fault="cufftExecC2C with a plan that does not exist")
+            raise CallError(fault="cufftExecC2C with a plan that does not exist")
         server.ask("fft", *self.plans[plan], source, target, direction)
 
     def cufftDestroy(self, plan: int) -> None:
@@ -44,6 +44,6 @@ class Blas:
     def cublasSgemm_v2(self, handle: int, *words: int) -> None:
         transpose_a, transpose_b, m, n, k, alpha, a, a_step, b, b_step, beta, c, c_step = words
         if transpose_a or transpose_b:
-            raise Failure(unsupported="cublasSgemm with a transposed matrix")
+            raise CallError(unsupported="cublasSgemm with a transposed matrix")
         scales = [c_float.from_address(scale).value for scale in (alpha, beta)]
         server.ask("gemm", (a, m, k, a_step), (b, k, n, b_step), (c, m, n, c_step), *scales)

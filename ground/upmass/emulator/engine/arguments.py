@@ -1,6 +1,6 @@
 """Where each argument lies in the one buffer that upmass_onboard.gpu passes to a kernel."""
 
-from upmass.kernels.signatures import ITEM_BYTES, Argument
+from upmass.kernels import ITEM_BYTES, Argument
 
 # An array is these 64-bit fields, then its shape and its strides.
 MEMINFO, PARENT, ITEMS, ITEM_SIZE, DATA, SHAPE = range(6)

@@ -5,16 +5,15 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
+from upmass.emulator.engine import frontend, runtime, threads
+from upmass.emulator.engine.machine import target_machine
+from upmass.emulator.engine.program import Program
+from upmass.emulator.engine.retarget import retarget
+from upmass.emulator.errors import Unsupported
 from upmass.kernels import KernelSource
 
-from ..problems import Unsupported
-from . import frontend, runtime, threads
-from .machine import target_machine
-from .program import Program
-from .retarget import retarget
-
 KEPT = ("launch", "thread", "state", "dynamic_shared", "frames")
-LINKED_LATER = ("llvm.", "start_thread", "resume_thread", "spoil_shared_memory")
+LINKED_LATER = ("llvm.", "start_thread", "resume_thread", "poison_shared_memory")
 
 
 def build(source: KernelSource, registers: int) -> Program:

@@ -11,7 +11,7 @@ from numba.cuda import cudaimpl, stubs
 from numba.cuda.cudadrv import nvvm
 from numba.cuda.target import CUDACallConv
 
-from . import state
+from upmass.emulator.engine import state
 
 WORD = llvm.IntType(64)
 ATOMICS = [member for _, member in inspect.getmembers(stubs.atomic, inspect.isclass)]
@@ -36,7 +36,7 @@ def install() -> None:
             _check_statement(lower, statement)
         lower_statement(lower, statement)
 
-    def make_spoiled_array(context: Any, builder: Any, **options: Any) -> Any:
+    def make_poisoned_array(context: Any, builder: Any, **options: Any) -> Any:
         value = make_array(context, builder, **options)
         if options["addrspace"] == nvvm.ADDRSPACE_LOCAL:
             array = context.make_array(types.Array(options["dtype"], len(options["shape"]), "C"))
@@ -45,7 +45,7 @@ def install() -> None:
         return value
 
     lowering.Lower.lower_inst = lower_checked
-    cudaimpl._generic_array = make_spoiled_array
+    cudaimpl._generic_array = make_poisoned_array
     CUDACallConv.return_user_exc = _raise
 
 

@@ -15,9 +15,8 @@ from numba.cuda import codegen, dispatcher
 from numba.cuda.cudadrv import nvvm
 
 import upmass
+from upmass.emulator.engine import arguments, checks
 from upmass.kernels import KernelSource, signatures
-
-from . import arguments, checks
 
 CAPABILITY = (5, 3)
 Dispatcher = dispatcher.CUDADispatcher
@@ -56,7 +55,7 @@ def lower_kernel(source: KernelSource) -> list[str]:
 
 def lower_scheduler(cooperating: bool) -> tuple[str, list[str]]:
     """The scheduler's name in the IR, and its modules."""
-    from . import scheduler
+    from upmass.emulator.engine import scheduler
 
     function: Any = scheduler.run_cooperating_threads if cooperating else scheduler.run_independent_threads
     result = function.compile_device((types.CPointer(types.int64),))

@@ -8,10 +8,9 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
+from upmass.emulator.engine import arguments, machine, program, state as s
+from upmass.emulator.errors import ILLEGAL_ADDRESS, JobFault, Unsupported
 from upmass.kernels import KernelSource, signatures
-
-from ..problems import ILLEGAL_ADDRESS, Fault, Unsupported
-from . import arguments, machine, program, state as s
 
 MAX_PRINTED = 2**20  # as a GPU's buffer for printf
 SCHEDULER_FAULTS = {
@@ -76,7 +75,7 @@ class Kernel:
         if fault == s.STOPPED:
             return Unsupported(f"{self._why_stopped}: stopped {where}")
         message = SCHEDULER_FAULTS.get(fault) or self._program.messages[fault]
-        return Fault(f"{where}: {message.format(*state[s.DETAILS : s.SLOTS])}", ILLEGAL_ADDRESS)
+        return JobFault(f"{where}: {message.format(*state[s.DETAILS : s.SLOTS])}", ILLEGAL_ADDRESS)
 
     def _print(self, template: bytes, values: int) -> int:
         """numba passes each value of a print() in 8 bytes."""

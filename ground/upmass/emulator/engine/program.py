@@ -1,18 +1,13 @@
 """A kernel compiled for this machine, and the cache of them."""
 
 import json
-import os
-import re
-import subprocess
 from dataclasses import asdict, dataclass
 from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 
-from upmass.kernels import KernelSource, compiler
-from upmass.kernels.store import write_whole
-
-from . import machine
+from upmass.emulator.engine import machine
+from upmass.kernels import KernelSource, count_registers, write_whole
 
 
 @dataclass(frozen=True)
@@ -35,23 +30,14 @@ def obtain(source: KernelSource, ptx: bytes, cache: Path) -> Program:
         fields, _, code = content.partition(b"\n")
         return Program(code, **json.loads(fields))
 
-    from .backend import build
+    from upmass.emulator.engine.backend import build
 
-    program = build(source, _count_registers(ptx))
+    program = build(source, count_registers(ptx))
     described = asdict(program)
     content = described.pop("code")
     content = json.dumps(described).encode() + b"\n" + content
     write_whole(file, _hash(content) + b"\n" + content)
     return program
-
-
-def _count_registers(ptx: bytes) -> int:
-    if compiler.missing():
-        return 0
-    tools = Path(str(metadata.distribution(compiler.NVCC_WHEEL).locate_file("nvidia/cuda_nvcc/bin")))
-    command = [str(tools / "ptxas"), "--verbose", "-arch=sm_53", "-o", os.devnull, "/dev/stdin"]
-    said = subprocess.run(command, input=ptx, capture_output=True).stderr
-    return sum(map(int, re.findall(rb"Used (\d+) registers", said)))
 
 
 def _hash(data: bytes) -> bytes:

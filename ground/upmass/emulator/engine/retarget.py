@@ -2,7 +2,7 @@
 
 import re
 
-from ..problems import Unsupported
+from upmass.emulator.errors import Unsupported
 
 ASSEMBLY = {
     "mov.u32 $0, %dynamic_smem_size;": "nvvm.dynamic_smem_size",

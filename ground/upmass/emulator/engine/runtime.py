@@ -2,9 +2,9 @@
 
 import re
 
-from ..problems import Unsupported
-from . import state as s
-from .threads import field, word
+from upmass.emulator.engine import state as s
+from upmass.emulator.engine.threads import field, word
+from upmass.emulator.errors import Unsupported
 
 LIBM = (
     "acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 expm1 fabs fdim "

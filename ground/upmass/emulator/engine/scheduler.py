@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 
 from numba import cuda, types
 
-from . import state as s
+from upmass.emulator.engine import state as s
 
 Words = Any  # a pointer to the launch's state
 F = TypeVar("F", bound=Callable[..., Any])
@@ -19,7 +19,7 @@ GARBAGE_WORD = int.from_bytes(bytes([s.GARBAGE] * 4), "little", signed=True)
 # threads.py defines these.
 start_thread = cuda.declare_device("start_thread", types.int32())
 resume_thread = cuda.declare_device("resume_thread", types.int32())
-spoil_shared_memory = cuda.declare_device("spoil_shared_memory", types.int32())
+poison_shared_memory = cuda.declare_device("poison_shared_memory", types.int32())
 
 
 def compiled(function: F) -> F:
@@ -47,7 +47,7 @@ def next_block(state: Words) -> bool:
     for axis in range(3):
         state[s.BLOCK + axis] += 1
         if state[s.BLOCK + axis] < state[s.GRID_DIM + axis]:
-            spoil_shared_memory()
+            poison_shared_memory()
             return True
         state[s.BLOCK + axis] = 0
     return False

@@ -1,6 +1,6 @@
 """LLVM IR that starts, suspends and resumes a kernel's threads, for the scheduler."""
 
-from . import state as s
+from upmass.emulator.engine import state as s
 
 LEAVE = "call void @leave()\n  unreachable"
 
@@ -17,7 +17,7 @@ def field(number: int) -> str:
 def common(scheduler: str, shared_arrays: dict[str, int]) -> str:
     """The state, the way in, and garbage for each block's shared memory (sizes in bytes, by name)."""
     declarations = "\n".join(f'@"{name}" = external global i8' for name in shared_arrays)
-    spoil = "\n".join(
+    poison = "\n".join(
         f'call void @llvm.memset.p0.i64(ptr @"{name}", i8 {s.GARBAGE - 256}, i64 {size}, i1 false)'
         for name, size in shared_arrays.items()
     )
@@ -34,8 +34,8 @@ def common(scheduler: str, shared_arrays: dict[str, int]) -> str:
       ret void
     }}
 
-    define i32 @spoil_shared_memory(ptr %nothing) {{
-      {spoil}
+    define i32 @poison_shared_memory(ptr %nothing) {{
+      {poison}
       %size = load i64, ptr {word(s.DYNAMIC_SHARED_BYTES)}
       call void @llvm.memset.p0.i64(ptr @dynamic_shared, i8 {s.GARBAGE - 256}, i64 %size, i1 false)
       ret i32 0

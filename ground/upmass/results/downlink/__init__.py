@@ -1,4 +1,4 @@
-"""From the customer's S3 bucket to a local folder."""
+"""Mirrors the S3 bucket that Spire delivers to into a local folder."""
 
 from upmass.results.downlink.mirror import Downlink, Pulled, RefusedKey
 

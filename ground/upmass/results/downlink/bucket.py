@@ -1,11 +1,11 @@
-"""The bucket: list it, read it, and say in plain words why either failed."""
+"""Lists and reads the downlink bucket through boto3, and translates its errors into upmass's."""
 
 import re
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from upmass.core import ids
@@ -15,9 +15,7 @@ from upmass.core.settings import Settings
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
 
-    from upmass.results.downlink.links import Links
-
-CONNECTIONS = 32
+CONNECTIONS = 32  # enough to hide the latency of small objects; boto3's CPU time is then the limit
 ATTEMPTS = 3
 
 _ADDRESS = re.compile(r"(?i:s3)://([\w.-]+)(?:/(.*))?")
@@ -27,13 +25,13 @@ _CREDENTIALS_HINT = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PRO
 _BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
 
 
-class ObjectRefused(ServiceError):
+class ObjectError(ServiceError):
     """S3 refused one object; the others may still be readable."""
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """One object. `path` is the part of its key after `downlink/`."""
+    """One object in the bucket. `path` is the part of its key after `downlink/`."""
 
     key: str
     path: str
@@ -50,6 +48,8 @@ class Delivery:
 
 
 class Bucket:
+    """The S3 bucket and prefix that the `downlink` setting names."""
+
     def __init__(self, settings: Settings, timeout: float) -> None:
         if not settings.downlink:
             raise InputError("No downlink bucket is set.", _ADDRESS_HINT)
@@ -60,16 +60,13 @@ class Bucket:
         self.prefix = f"{(address[2] or '').strip('/')}/".lstrip("/")
         self._options: dict[str, Any] = dict(settings.s3_options)
         self._timeout = timeout
-        self._made: S3Client | None = None
-        self._links: Links | None = None
-        self._making = threading.Lock()
 
     def __str__(self) -> str:
         return f"s3://{self.name}/{self.prefix}"
 
     def folders(self) -> list[str]:
-        """The names directly under the prefix."""
-        with self._explained():
+        """Return the names of the folders directly under the prefix."""
+        with self._translated_errors():
             pages = self._client.get_paginator("list_objects_v2").paginate(
                 Bucket=self.name, Prefix=self.prefix, Delimiter="/"
             )
@@ -77,12 +74,15 @@ class Bucket:
         return sorted(filter(None, (prefix[len(self.prefix) : -1] for prefix in found)))
 
     def deliveries(self, satellite: str, since: datetime | None = None) -> Iterator[Delivery]:
-        """A satellite's files in key order. `since` only lets a long listing jump over old days."""
+        """Yield a satellite's files in key order.
+
+        `since` is not a filter. It only lets a listing of several pages skip the folders of earlier days.
+        """
         prefix = f"{self.prefix}{satellite}/downlink/"
         first_day = f"{since.astimezone(UTC):%Y/%m/%d}" if since else ""
         position: dict[str, Any] = {}
         while True:
-            with self._explained():
+            with self._translated_errors():
                 page = self._client.list_objects_v2(Bucket=self.name, Prefix=prefix, **position)
             path = ""
             for item in page.get("Contents", []):
@@ -100,15 +100,15 @@ class Bucket:
         """Write the whole object to `file`, or raise."""
         from botocore.exceptions import BotoCoreError
 
-        with self._explained(key):
+        with self._translated_errors(key):
             for attempts_left in reversed(range(ATTEMPTS)):
-                body = self.links.open(key) or self._client.get_object(Bucket=self.name, Key=key)["Body"]
+                body = self._client.get_object(Bucket=self.name, Key=key)["Body"]
                 try:
                     file.writelines(body.iter_chunks(1 << 18))
                     return
                 except BotoCoreError as error:  # boto3 retries a request, but not a body that breaks off
                     if not attempts_left:
-                        raise ObjectRefused(
+                        raise ObjectError(
                             f"The download of {key!a} was cut off {ATTEMPTS} times.",
                             "Pull again: what came down whole is kept.",
                         ) from error
@@ -117,44 +117,28 @@ class Bucket:
                 finally:
                     body.close()
 
-    @property
-    def links(self) -> "Links":
-        from upmass.results.downlink.links import Links
-
-        client = self._client
-        with self._making:
-            if self._links is None:
-                credentials = self._session.get_credentials()
-                assert credentials  # the listing was signed with them
-                self._links = Links(client, credentials, self.name, self._timeout, CONNECTIONS)
-            return self._links
-
-    @property
+    @cached_property
     def _client(self) -> "S3Client":
-        with self._making:
-            if self._made is None:
-                import boto3
-                from botocore.config import Config
+        import boto3
+        from botocore.config import Config
 
-                config = Config(
-                    connect_timeout=self._timeout / 2,
-                    read_timeout=self._timeout,
-                    retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
-                    max_pool_connections=CONNECTIONS + 1,
-                    signature_version="s3v4",
-                )
-                try:
-                    keys = {name: value for name, value in self._options.items() if name.startswith("aws_")}
-                    self._session = boto3.Session(**keys)
-                    self._made = self._session.client("s3", config=config, **self._options)
-                except (ValueError, TypeError) as error:
-                    raise InputError(
-                        f"The S3 settings are wrong: {error}.", "Check AWS_ENDPOINT_URL and the region."
-                    ) from error
-            return self._made
+        config = Config(
+            connect_timeout=self._timeout / 2,
+            read_timeout=self._timeout,
+            retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
+            max_pool_connections=CONNECTIONS + 1,
+            signature_version="s3v4",
+        )
+        try:
+            client: S3Client = boto3.Session().client("s3", config=config, **self._options)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"The S3 settings are wrong: {error}.", "Check AWS_ENDPOINT_URL and the region."
+            ) from error
+        return client
 
     @contextmanager
-    def _explained(self, key: str | None = None) -> Iterator[None]:
+    def _translated_errors(self, key: str | None = None) -> Iterator[None]:
         from botocore import exceptions as boto
 
         try:
@@ -179,7 +163,7 @@ class Bucket:
             return ServiceError(f"The bucket {self.name} does not exist.", _ADDRESS_HINT)
         if code in ("AccessDenied", "AllAccessDisabled", "403"):
             if key:
-                return ObjectRefused(
+                return ObjectError(
                     f"Access denied: these AWS credentials may not read {key!a}.",
                     "Give them s3:GetObject, and check that the bucket's owner owns what Spire writes to it.",
                 )
@@ -188,12 +172,12 @@ class Bucket:
                 "Give them s3:ListBucket and s3:GetObject, or choose others with AWS_PROFILE.",
             )
         if key and code in ("NoSuchKey", "InvalidObjectState"):
-            return ObjectRefused(
+            return ObjectError(
                 f"{key!a} is listed, but has been deleted or archived.", "Restore it in S3, then pull again."
             )
-        passing = (
+        transient = (
             code in ("SlowDown", "InternalError", "ServiceUnavailable", "RequestTimeout") or code[:1] == "5"
         )
-        return (OutageError if passing else ServiceError)(
+        return (OutageError if transient else ServiceError)(
             f"S3 answered {code[:60]!a} for {self}.", "Check the bucket's region, or try again later."
         )

@@ -1,4 +1,4 @@
-"""Mirror a satellite's downlink folder: only what is new, in parallel, and never half a file."""
+"""Mirrors a satellite's downlink folder. New files are fetched in parallel and written atomically."""
 
 import errno
 import hashlib
@@ -16,14 +16,21 @@ from upmass.core import ids
 from upmass.core.errors import InputError, ServiceError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectRefused
+from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectError
 
-# Faults of one key's name, where any other OSError is a fault of the folder.
+# These errors mean that one key's name is unusable. Any other OSError concerns the whole output folder.
 _UNUSABLE_NAME = {errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
 
 
 @dataclass(frozen=True)
 class RefusedKey:
+    """An S3 object that a pull skipped, because its key cannot be a file inside the output folder.
+
+    Attributes:
+        key: The object's full key.
+        reason: Why it was skipped, as the rest of a sentence that starts with the key.
+    """
+
     key: str
     reason: str
 
@@ -33,6 +40,15 @@ class RefusedKey:
 
 @dataclass
 class Pulled:
+    """The outcome of a pull.
+
+    Attributes:
+        downloaded: The files that this pull wrote.
+        already_had: The files that were up to date, and so were not downloaded.
+        refused: The objects that were skipped because of their keys.
+        downloaded_bytes: The total size of `downloaded`.
+    """
+
     downloaded: list[Path] = field(default_factory=list)
     already_had: list[Path] = field(default_factory=list)
     refused: list[RefusedKey] = field(default_factory=list)
@@ -44,23 +60,27 @@ class _UnusableKey(Exception):
 
 
 class Downlink:
-    """The bucket that Spire delivers to. Keep one for repeated calls: it holds its connections."""
+    """A client for the bucket that Spire delivers to. Reuse one, as it keeps its connections open.
+
+    Args:
+        settings: Gives the bucket's address (`downlink`) and boto3's options (`s3_options`).
+        timeout: The seconds to wait for S3 to answer.
+
+    Raises:
+        InputError: The bucket's address is missing or is not an `s3://` address.
+    """
 
     def __init__(self, settings: Settings, *, timeout: float = 8) -> None:
         self._bucket = Bucket(settings, timeout)
 
     def satellites(self) -> list[str]:
-        """The satellites that have a folder in the bucket."""
+        """Return the ids of the satellites that have a folder in the bucket."""
         return self._bucket.folders()
 
-    def results(self, satellite: str, since: datetime | None = None) -> dict[str, datetime]:
-        """When each run's result was last delivered."""
-        found: dict[str, datetime] = {}
-        for delivery in self._deliveries(satellite, since, SILENT):
-            run_id = ids.run_of(delivery.name)
-            if run_id and ids.unstamped(delivery.name) == run_id + ids.RESULT:
-                found[run_id] = max(delivery.delivered, found.get(run_id, delivery.delivered))
-        return {run_id: time for run_id, time in found.items() if not since or time >= since}
+    def results(self, satellite: str) -> set[str]:
+        """Return the ids of the runs whose result file is in the satellite's folder."""
+        names = (ids.unstamped(delivery.name) for delivery in self._deliveries(satellite, None, SILENT))
+        return {run_id for name in names if (run_id := ids.run_of(name)) and name == run_id + ids.RESULT}
 
     def pull(
         self,
@@ -72,7 +92,23 @@ class Downlink:
         *,
         results_only: bool = False,
     ) -> Pulled:
-        """Bring `out` up to date with the satellite's files, or with those of one run."""
+        """Download the satellite's files that `out` lacks.
+
+        Args:
+            satellite: The satellite's id.
+            out: The folder to mirror into. It is created if needed.
+            since: Take only the files delivered at or after this time, which must have a zone.
+            run_id: Take only this run's files.
+            progress: Hears notes and progress.
+            results_only: Take only result files.
+
+        Returns:
+            The files that were downloaded, up to date, or skipped.
+
+        Raises:
+            InputError: The AWS settings are unusable, or `out` cannot be written.
+            ServiceError: S3 is unreachable, or refused the listing or an object.
+        """
         out = Path(out)
         pulled = Pulled()
         fetches: dict[Future[None], tuple[Delivery, Path]] = {}
@@ -156,14 +192,14 @@ def _make_folder(out: Path, folder: Path) -> None:
 
 def _collect(fetches: dict[Future[None], tuple[Delivery, Path]], pulled: Pulled, progress: Progress) -> None:
     """Wait for every download. One object that S3 refuses is raised only after the rest are in."""
-    unread: list[ObjectRefused] = []
+    unread: list[ObjectError] = []
     for done, fetch in enumerate(as_completed(fetches), 1):
         delivery, target = fetches[fetch]
         try:
             fetch.result()
         except _UnusableKey as error:
             pulled.refused.append(RefusedKey(delivery.key, str(error)))
-        except ObjectRefused as error:
+        except ObjectError as error:
             unread.append(error)
         else:
             pulled.downloaded.append(target)
@@ -176,7 +212,7 @@ def _collect(fetches: dict[Future[None], tuple[Delivery, Path]], pulled: Pulled,
 
 
 def _distinct(path: str, taken: set[str]) -> str:
-    """macOS and Windows take two names that differ in case for one, so the second gets its own folder."""
+    """Return a path that is unique even where case is ignored, as on macOS and Windows."""
     if path.casefold() in taken:
         folder, slash, name = path.rpartition("/")
         path = f"{folder}{slash}also-{hashlib.sha256(path.encode()).hexdigest()[:8]}/{name}"
@@ -185,7 +221,7 @@ def _distinct(path: str, taken: set[str]) -> str:
 
 
 def _leaves_folder(path: str) -> bool:
-    """Judged alike on every system, since a mirror may be copied to another."""
+    """Whether the path could escape the folder on any system, since a mirror may be copied to another."""
     parts = path.replace("\\", "/").split("/")
     return "\0" in path or any(not part.strip(". ") or part[1:2] == ":" for part in parts)
 

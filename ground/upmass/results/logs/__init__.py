@@ -1,1 +1,1 @@
-"""Read a log of any size in one pass: its samples, its devices and its failures."""
+"""Reads a log of any size in one pass, and finds the CUDA samples, devices and failures in it."""

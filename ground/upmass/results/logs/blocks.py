@@ -1,4 +1,4 @@
-"""A log as blocks of clean lines, so that memory does not grow with its size or a line's length."""
+"""Reads a log in blocks of cleaned lines, so that memory use does not grow with the log or its lines."""
 
 import re
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ _CONTROLS = bytes([*range(9), 11, 12, *range(14, 32), 127])
 
 
 def blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
-    """The next `size` bytes. A block ends with a line, unless that line is longer than a block."""
+    """Yield the next `size` bytes in blocks that end at a line break, unless a line exceeds a block."""
     held = b""
     while size > 0 and (data := file.read(min(BLOCK_BYTES, size))):
         size -= len(data)
@@ -33,7 +33,7 @@ def blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
 
 
 def clean(data: bytes) -> bytes:
-    """Valid UTF-8 with plain line ends, and no colour codes, byte-order mark or stray bytes."""
+    """Return valid UTF-8 with LF line ends, and without colour codes, byte-order marks or control bytes."""
     data = data.replace(b"\0", b"")
     # A log uses a few codes again and again, and `replace` is several times as fast as `sub`.
     for _ in range(8):

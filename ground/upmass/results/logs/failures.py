@@ -1,310 +1,265 @@
-"""The kinds of failure that a log can show. To add one, add a row, and its real wordings to the tests.
+"""The failures that a log can show.
 
-Patterns are RE2 (no look-around), matched anywhere in one line's bytes, in any case. The first row
-that matches has the line, so specific kinds come first.
+To add one, add a `FailurePattern` here, and real examples of its messages to tests/results/test_failures.py.
+
+Patterns are RE2 (no look-around). They match anywhere in one line's bytes and ignore case. A line belongs to
+the first entry that matches it, so specific kinds come first.
 """
 
-from upmass.results.logs.patterns import Failure, cuda, errno, shell_says, signal
+from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_signal, signal
 
 _NO_SUCH_FILE = errno("No such file or directory", "ENOENT")
-_UPLOAD = r"/persist/(?:[^u]|u[^p])"  # but for /persist/upmass, where our own runs work
+_UPLOAD = r"/persist/(?:[^u]|u[^p])"  # but not /persist/upmass, which is the runner's own folder
 
 FAILURES = (
-    Failure(
+    FailurePattern(
         "watchdog",
         "A kernel ran too long, and the GPU's watchdog stopped it",
         "Split the work into launches of well under a second each.",
-        (
-            cuda("launch timeout"),
-            r"launch (?:has )?timed out|GPU is probably locked|(?:gk20a|nvgpu).*(?:timed out|timeout_hand)",
-        ),
+        cuda("launch timeout"),
+        r"launch (?:has )?timed out|GPU is probably locked|(?:gk20a|nvgpu).*(?:timed out|timeout_hand)",
     ),
-    Failure(
+    FailurePattern(
         "architecture",
-        "The code was built for a GPU architecture that does not fit",
+        "The code was built for another GPU architecture",
         "Build for the board: `-arch=sm_53`, or `make SMS=53`. CUDA 10.0 knows sm_30 to sm_75.",
-        (
-            cuda("no binary for gpu", "no kernel image for device", "invalid device function"),
-            r"unsupported gpu architecture|no kernel image is available|invalid device function",
-            r"is not defined for option '(?:gpu-|arch)|_STATUS_ARCH_MISMATCH|requires \.target sm_",
-            r"SM version specified by \.target is higher|unsupported \.target",
-        ),
+        cuda("no binary for gpu", "no kernel image for device", "invalid device function"),
+        r"unsupported gpu architecture|no kernel image is available|invalid device function",
+        r"is not defined for option '(?:gpu-|arch)|_STATUS_ARCH_MISMATCH|requires \.target sm_",
+        r"SM version specified by \.target is higher|unsupported \.target",
     ),
-    Failure(
+    FailurePattern(
         "ptx",
         "The driver could not compile the PTX",
         "The board takes PTX 6.3 for sm_53 at most. Let upmass compile the kernels, or use CUDA 10.0's nvcc.",
-        (
-            cuda("invalid ptx", "unsupported ptx version", "jit compiler not found"),
-            cuda("invalid image", "invalid kernel image"),
-            r"PTX JIT compil\w+ (?:failed|library not found)|compiled with an unsupported toolchain",
-            r"unsupported \.version|unsupported PTX (?:ISA )?version|requires PTX ISA",
-            r"kernel image is invalid|ptxas application ptx input.*(?:error|fatal) *:",
-        ),
+        cuda("invalid ptx", "unsupported ptx version", "jit compiler not found"),
+        cuda("invalid image", "invalid kernel image"),
+        r"PTX JIT compil\w+ (?:failed|library not found)|compiled with an unsupported toolchain",
+        r"unsupported \.version|unsupported PTX (?:ISA )?version|requires PTX ISA",
+        r"kernel image is invalid|ptxas application ptx input.*(?:error|fatal) *:",
     ),
-    Failure(
+    FailurePattern(
         "permissions",
         "Permission was denied",
         "Write only under /outbox and /persist, and make scripts executable. "
         "If it is the GPU (nvmap, nvhost), ask Spire to give the sandbox access.",
-        (
-            errno("Permission denied", "EACCES"),
-            errno("Operation not permitted", "EPERM"),
-            r"\bPermissionError: |ERR_NVGPUCTRPERM",
-        ),
+        errno("Permission denied", "EACCES"),
+        errno("Operation not permitted", "EPERM"),
+        r"\bPermissionError: |ERR_NVGPUCTRPERM",
     ),
-    Failure(
+    FailurePattern(
         "driver",
         "The CUDA driver is missing, or does not match the runtime",
         "Build with the board's own CUDA 10.0. `upmass probe` shows what the payload has.",
-        (
-            cuda("insufficient driver", "system driver mismatch", "stub library", r"compat not supported\w*"),
-            r"driver version is insufficient|driver and runtime version may be mismatched",
-            r"driver/library version mismatch|unsupported display driver|found no NVIDIA driver",
-            r"libcuda\.so[.\d]*: cannot open|CUDA driver library cannot be found|driver is a stub library",
-            r"couldn't communicate with the NVIDIA driver|forward compatibility was attempted",
-        ),
+        cuda("insufficient driver", "system driver mismatch", "stub library", r"compat not supported\w*"),
+        r"driver version is insufficient|driver and runtime version may be mismatched",
+        r"driver/library version mismatch|unsupported display driver|found no NVIDIA driver",
+        r"libcuda\.so[.\d]*: cannot open|CUDA driver library cannot be found|driver is a stub library",
+        r"couldn't communicate with the NVIDIA driver|forward compatibility was attempted",
     ),
-    Failure(
+    FailurePattern(
         "no_device",
         "CUDA found no usable GPU",
         "Check that the window was on SABERTOOTH, and run `upmass probe`. If that finds no GPU, tell Spire.",
-        (
-            cuda("no device", "invalid device", "devices? unavailable"),
-            r"no CUDA[- ]capable device|no CUDA GPUs are available|no devices? supporting CUDA",
-            r"no available device\(s\) that support CUDA|invalid device ordinal|are busy or unavailable",
-            r"\bNvRm\w+ failed|^\s*No devices were found",
-        ),
+        cuda("no device", "invalid device", "devices? unavailable"),
+        r"no CUDA[- ]capable device|no CUDA GPUs are available|no devices? supporting CUDA",
+        r"no available device\(s\) that support CUDA|invalid device ordinal|are busy or unavailable",
+        r"\bNvRm\w+ failed|^\s*No devices were found",
     ),
-    Failure(
+    FailurePattern(
         "gpu_memory",
         "The GPU ran out of memory",
         "The board's 2 GB are shared by CPU and GPU. Work in pieces, and free arrays when done with them.",
-        (
-            cuda("out of memory", "memory allocation"),
-            r"(?:\bcu(?:da|mem)|gpuassert|error code).*out of memory",
-            r"\bCU\w+_ALLOC_FAILED|NvMapMemAlloc\w*.*error 12",
-        ),
+        cuda("out of memory", "memory allocation"),
+        r"(?:\bcu(?:da|mem)|gpuassert|error code).*out of memory",
+        r"\bCU\w+_ALLOC_FAILED|NvMapMemAlloc\w*.*error 12",
     ),
-    Failure(
+    FailurePattern(
         "memory",
         "A process ran out of memory, or was killed for it",
         "The board has about 2 GB for CPU and GPU together. Work in pieces, and build with `make -j1`.",
-        (
-            shell_says("Killed"),
-            signal(9, "KILL"),
-            errno("Cannot allocate memory", "ENOMEM"),
-            r"Killed \(program|Killed signal terminated|error: Killed|Killed process \d|signal: killed",
-            r"invoked oom-killer|\boom-?kill(?:ed)?\b|(?:^|[:\]] )out of memory",
-            r"MemoryError(?::|\s*$)|std::bad_alloc|memory exhausted",
-        ),
+        shell_signal("Killed"),
+        signal(9, "KILL"),
+        errno("Cannot allocate memory", "ENOMEM"),
+        r"Killed \(program|Killed signal terminated|error: Killed|Killed process \d|signal: killed",
+        r"invoked oom-killer|\boom-?kill(?:ed)?\b|(?:^|[:\]] )out of memory",
+        r"MemoryError(?::|\s*$)|std::bad_alloc|memory exhausted",
     ),
-    Failure(
+    FailurePattern(
         "kernel_fault",
-        "A kernel touched memory that is not its own",
+        "A kernel accessed memory out of bounds",
         "Guard each index (`if i < out.size`). The CPU stand-in names the kernel, the thread and the line.",
-        (
-            cuda("illegal (?:address|instruction)", "misaligned address", "launch fail(?:ed|ure)", "assert"),
-            r"illegal memory access|unspecified launch failure|misaligned address|device-side assert trig",
-            r"Invalid __(?:global|shared|local)__ (?:read|write)|\bkernel\b.*\bthread\b.*out of bounds",
-        ),
+        cuda("illegal (?:address|instruction)", "misaligned address", "launch fail(?:ed|ure)", "assert"),
+        r"illegal memory access|unspecified launch failure|misaligned address|device-side assert trig",
+        r"Invalid __(?:global|shared|local)__ (?:read|write)|\bkernel\b.*\bthread\b.*out of bounds",
     ),
-    Failure(
+    FailurePattern(
         "launch",
         "The GPU refused a kernel's launch shape",
         "A block holds at most 1024 threads, 48 KB of shared memory and, on the Tegra, 32768 registers.",
-        (
-            cuda("launch out of resources", "invalid configuration"),
-            r"too many resources requested for launch|invalid configuration argument",
-        ),
+        cuda("launch out of resources", "invalid configuration"),
+        r"too many resources requested for launch|invalid configuration argument",
     ),
-    Failure(
+    FailurePattern(
         "read_only",
         "Something wrote to a read-only folder",
         "Only /persist and /outbox are writable. Copy sources there before building, and set TMPDIR.",
-        (errno("Read-only file ?system", "EROFS"),),
+        errno("Read-only file ?system", "EROFS"),
     ),
-    Failure(
+    FailurePattern(
         "disk_full",
         "The disk is full",
         "Delete old files under /persist, /persist/tmp among them, and write less.",
-        (errno("No space left on device", "ENOSPC"), errno("Disk quota exceeded", "EDQUOT"), "disk is full"),
+        errno("No space left on device", "ENOSPC"),
+        errno("Disk quota exceeded", "EDQUOT"),
+        "disk is full",
     ),
-    Failure(
+    FailurePattern(
         "nvcc_missing",
         "nvcc was not found",
         "On board it is /usr/local/cuda/bin/nvcc. Put that folder on PATH.",
-        (
-            r"\bnvcc\W{0,4} (?:command )?not found|\bnvcc\W{1,4} no such file|\bno nvcc in \(",
-            r"(?:not found|no such file or directory): \W{0,3}(?:\S*/)?nvcc\b",
-            r"program 'nvcc' is currently not installed|No CMAKE_CUDA_COMPILER could be found",
-        ),
+        r"\bnvcc\W{0,4} (?:command )?not found|\bnvcc\W{1,4} no such file|\bno nvcc in \(",
+        r"(?:not found|no such file or directory): \W{0,3}(?:\S*/)?nvcc\b",
+        r"program 'nvcc' is currently not installed|No CMAKE_CUDA_COMPILER could be found",
     ),
-    Failure(
+    FailurePattern(
         "segfault",
         "A program crashed on a bad memory access",
         "Check sizes and pointers in native code and ctypes calls, and run the step under cuda-memcheck.",
-        (
-            signal(11, "SEGV"),
-            signal(7, "BUS"),
-            shell_says("Bus error"),
-            r"(?-i:Segmentation [Ff]ault)|(?::|\d) +segmentation fault|\bsegfault at\b|stack smashing detec",
-            r"double free or corruption|\b(?:free|malloc|munmap_chunk)\(\): (?:invalid|double|.*corrupt)",
-        ),
+        signal(11, "SEGV"),
+        signal(7, "BUS"),
+        shell_signal("Bus error"),
+        r"(?-i:Segmentation [Ff]ault)|(?::|\d) +segmentation fault|\bsegfault at\b|stack smashing detec",
+        r"double free or corruption|\b(?:free|malloc|munmap_chunk)\(\): (?:invalid|double|.*corrupt)",
     ),
-    Failure(
+    FailurePattern(
         "window_end",
         "The job was stopped from outside, as happens at the end of the window",
         "Book a longer window with `--duration`, or do less in one.",
-        (shell_says("Terminated"), signal(15, "TERM"), r"^timeout: sending signal"),
+        shell_signal("Terminated"),
+        signal(15, "TERM"),
+        r"^timeout: sending signal",
     ),
-    Failure(
+    FailurePattern(
         "wrong_binary",
         "A program cannot be executed on the board",
         "Native programs must be built for aarch64 and glibc 2.27. Scripts need a #! line and LF line ends.",
-        (
-            shell_says("Illegal instruction"),
-            r"exec format error|cannot execute(?: binary file|: required file)|bad interpreter",
-            r"\\r\W+ (?:command not found|no such file)|version .GLIBC\w*_[\d.]+' not found|wrong ELF class",
-        ),
+        shell_signal("Illegal instruction"),
+        r"exec format error|cannot execute(?: binary file|: required file)|bad interpreter",
+        r"\\r\W+ (?:command not found|no such file)|version .GLIBC\w*_[\d.]+' not found|wrong ELF class",
     ),
-    Failure(
+    FailurePattern(
         "missing_library",
         "A library or Python module is not on board",
         "The board's Python 3 has no numpy and no pip. `upmass check` finds such imports on the ground.",
-        (
-            r"error while loading shared libraries|cannot open shared object file",
-            r"\b(?:ModuleNotFound|Import)Error: |: No module named ",
-        ),
+        r"error while loading shared libraries|cannot open shared object file",
+        r"\b(?:ModuleNotFound|Import)Error: |: No module named ",
     ),
-    Failure(
+    FailurePattern(
         "link",
         "The build failed while linking",
         "Name every library and object that the program needs, and check that the board has them.",
-        (
-            r"undefined reference to|\bld(?:\.\w+)?: (?:cannot find|error)|ld returned [1-9]\d* exit status",
-            r"multiple definition of|\bnvlink (?:error|fatal)",
-        ),
+        r"undefined reference to|\bld(?:\.\w+)?: (?:cannot find|error)|ld returned [1-9]\d* exit status",
+        r"multiple definition of|\bnvlink (?:error|fatal)",
     ),
-    Failure(
+    FailurePattern(
         "compile",
         "The code did not compile",
-        "Mend the line that is named. The board has gcc 7.4 and CUDA 10.0.",
-        (
-            r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|s)(?::\d+(?::\d+)?|\(\d+\)) ?: (?:\w+ )?error\b",
-            r"(?:^|[\s/-])(?:gcc|[gc]\+\+|cc|cc1|cc1plus|clang)(?:-\d+)?: (?:fatal )?error",
-            r"\b(?:nvcc|ptxas) (?:fatal|error) *:|[1-9]\d* (?:\w+ )?errors? detected in the compilation",
-            r"internal compiler error|^<(?:command-line|stdin)>.*: (?:fatal )?error|^\s*CMake Error",
-        ),
+        "Fix the line that is named. The board has gcc 7.4 and CUDA 10.0.",
+        r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|s)(?::\d+(?::\d+)?|\(\d+\)) ?: (?:\w+ )?error\b",
+        r"(?:^|[\s/-])(?:gcc|[gc]\+\+|cc|cc1|cc1plus|clang)(?:-\d+)?: (?:fatal )?error",
+        r"\b(?:nvcc|ptxas) (?:fatal|error) *:|[1-9]\d* (?:\w+ )?errors? detected in the compilation",
+        r"internal compiler error|^<(?:command-line|stdin)>.*: (?:fatal )?error|^\s*CMake Error",
     ),
-    Failure(
+    FailurePattern(
         "missing_upload",
         "A file that should be under /persist is not there",
         "Its upload may have come after the window. Check `upmass uploads`, then book again.",
-        (
-            rf"{_UPLOAD}[^\s:]*: (?:no such file or directory|not found)",
-            rf"(?:no such file or directory:|can't open file|\d: (?:can't|cannot) open) '?{_UPLOAD}",
-        ),
+        rf"{_UPLOAD}[^\s:]*: (?:no such file or directory|not found)",
+        rf"(?:no such file or directory:|can't open file|\d: (?:can't|cannot) open) '?{_UPLOAD}",
     ),
-    Failure(
+    FailurePattern(
         "missing_command",
         "A command was not found",
         "The board lacks it, or PATH does. `upmass check` finds this on the ground.",
-        (r": command not found|: \d+: \S+: not found|\bsh: \S+: not found|^command '\S+' not found",),
+        r": command not found|: \d+: \S+: not found|\bsh: \S+: not found|^command '\S+' not found",
     ),
-    Failure(
+    FailurePattern(
         "missing_file",
         "A file or folder was not found",
         "Check the path. A file flies only if the job's `files` names it; /inbox is emptied between windows.",
-        (_NO_SUCH_FILE, r"\bFileNotFoundError: |\*\*\* No rule to make target|: \d+: can't cd to"),
+        _NO_SUCH_FILE,
+        r"\bFileNotFoundError: |\*\*\* No rule to make target|: \d+: can't cd to",
     ),
-    Failure(
+    FailurePattern(
         "shell",
         "A shell script has a mistake",
         "The board has bash 4.4, and `sh` is dash. `upmass check` finds syntax errors on the ground.",
-        (
-            r": (?:line )?\d+: .*(?:syntax error|unexpected EOF|bad substitution|illegal option)",
-            r": (?:line )?\d+: \S+: (?:unbound variable|parameter not set)",
-        ),
+        r": (?:line )?\d+: .*(?:syntax error|unexpected EOF|bad substitution|illegal option)",
+        r": (?:line )?\d+: \S+: (?:unbound variable|parameter not set)",
     ),
-    Failure(
+    FailurePattern(
         "cuda_library",
         "A CUDA library reported an error",
         "Look the status up for cuDNN 7.5 or CUDA 10.0. On a Tegra an internal error can be lack of memory.",
-        (
-            r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE)_STATUS_(?:NOT_|BAD_|IN|EXEC|MAPPING|RUNTIME|VERSION))",
-            r"(?-i:\bCUFFT_(?:INVALID|INTERNAL|EXEC|SETUP|NOT)_)",
-        ),
+        r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE)_STATUS_(?:NOT_|BAD_|IN|EXEC|MAPPING|RUNTIME|VERSION))",
+        r"(?-i:\bCUFFT_(?:INVALID|INTERNAL|EXEC|SETUP|NOT)_)",
     ),
-    Failure(
+    FailurePattern(
         "cuda",
         "A CUDA call failed",
         "Look the error up in CUDA 10.0's reference, and run the step under cuda-memcheck.",
-        (
-            r"(?-i:\bCUDA_ERROR_[A-Z]|\bcudaError[A-Z])|\bGPUassert: |ERROR SUMMARY: [1-9]",
-            r"\bCUDA (?:runtime |driver |status )?(?:API )?(?:error|failure) ?(?::|at |in |\(|\d)",
-            r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",
-        ),
+        r"(?-i:\bCUDA_ERROR_[A-Z]|\bcudaError[A-Z])|\bGPUassert: |ERROR SUMMARY: [1-9]",
+        r"\bCUDA (?:runtime |driver |status )?(?:API )?(?:error|failure) ?(?::|at |in |\(|\d)",
+        r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",
     ),
-    Failure(
+    FailurePattern(
         "python",
         "A Python script raised an exception",
-        "Mend the line that the traceback ends in. Then check the fix with `upmass rehearse`.",
-        (
-            r"Traceback \(most recent call last\)|^Fatal Python error",
-            r"(?-i:^\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception): )",
-        ),
+        "Fix the line that the traceback ends in. Then check the fix with `upmass rehearse`.",
+        r"Traceback \(most recent call last\)|^Fatal Python error",
+        r"(?-i:^\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception): )",
     ),
-    Failure(
+    FailurePattern(
         "no_cuda",
         "CUDA could not start",
         "The driver is not loaded, or the GPU is not open to this user. `upmass probe` shows what is there.",
-        (
-            r"\b(?:cudaGetDevice(?:Count|Properties)|cuInit)\b.{0,12}\b(?:failed|returned [1-9])",
-            r"^\s*-> (?:unknown|initialization) error",
-        ),
+        r"\b(?:cudaGetDevice(?:Count|Properties)|cuInit)\b.{0,12}\b(?:failed|returned [1-9])",
+        r"^\s*-> (?:unknown|initialization) error",
         symptom=True,
     ),
-    Failure(
+    FailurePattern(
         "abort",
         "A program aborted",
         "The lines before it say which check failed.",
-        (
-            shell_says("Aborted|Floating point exception"),
-            signal(6, "ABRT"),
-            r"Assertion .*failed\.|terminate called (?:after|without)|\(core dumped\)|\] Check failed: ",
-        ),
+        shell_signal("Aborted|Floating point exception"),
+        signal(6, "ABRT"),
+        r"Assertion .*failed\.|terminate called (?:after|without)|\(core dumped\)|\] Check failed: ",
         symptom=True,
     ),
-    Failure(
+    FailurePattern(
         "sample",
         "A test reported a failure",
         "Read the lines before it. A result that changes between runs points to a race, or to the hardware.",
-        (
-            r"Result = FAIL|(?:^|\W )\s*Test failed\b|(?-i:^\s*(?:&&&& )?FAILED\s*$|kernel FAILED)",
-            r"Result verification failed|^\s*(?:CUDNN|CUBLAS|CUDA) failure",
-        ),
+        r"Result = FAIL|(?:^|\W )\s*Test failed\b|(?-i:^\s*(?:&&&& )?FAILED\s*$|kernel FAILED)",
+        r"Result verification failed|^\s*(?:CUDNN|CUBLAS|CUDA) failure",
         symptom=True,
     ),
-    Failure(
+    FailurePattern(
         "make",
         "make stopped",
         "The lines before it show the command that failed.",
-        (
-            r"\bg?make(?:\[\d+\])?: \*\*\* |^\S*Makefile:\d+: \*\*\* |^ninja: build stopped",
-            r"recipe for target .* failed",
-        ),
+        r"\bg?make(?:\[\d+\])?: \*\*\* |^\S*Makefile:\d+: \*\*\* |^ninja: build stopped",
+        r"recipe for target .* failed",
         symptom=True,
     ),
-    Failure(
+    FailurePattern(
         "error",
         "The log reports an error",
         "Read the lines around it.",
-        (
-            r"^\s*(?:[\w./-]+: )?(?:fatal error|error|fatal): *[^\s\d.+-]",
-            r"(?-i:\[(?:ERROR|FATAL)\]|^(?:ERROR|FATAL) |(?:\] |\d |^[A-Z]+_)(?:ERROR|FATAL): +[^\s\d.+-])",
-            r"^\s*exit (?:code|status):? [1-9]\d*\s*$",
-        ),
+        r"^\s*(?:[\w./-]+: )?(?:fatal error|error|fatal): *[^\s\d.+-]",
+        r"(?-i:\[(?:ERROR|FATAL)\]|^(?:ERROR|FATAL) |(?:\] |\d |^[A-Z]+_)(?:ERROR|FATAL): +[^\s\d.+-])",
+        r"^\s*exit (?:code|status):? [1-9]\d*\s*$",
         symptom=True,
     ),
 )

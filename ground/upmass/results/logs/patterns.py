@@ -1,37 +1,43 @@
-"""The kind of failure, and patterns for the wordings that many kinds share."""
-
-from dataclasses import dataclass
+"""`FailurePattern`, and helpers that build the regular expressions that many failures share."""
 
 
-@dataclass(frozen=True, eq=False)
-class Failure:
-    """A `symptom` is shown only where no other kind explains it."""
+class FailurePattern:
+    """One kind of failure, and the regular expressions that recognise it in a log.
 
-    kind: str
-    message: str
-    hint: str
-    patterns: tuple[str, ...]
-    symptom: bool = False
+    Args:
+        kind: The name that reports give it, as `Cause.kind`.
+        message: What went wrong, as a sentence without its full stop.
+        hint: What the user should do about it.
+        patterns: RE2 patterns. A line that matches any of them shows this failure.
+        symptom: Report it only if no other kind of failure explains it.
+    """
+
+    def __init__(self, kind: str, message: str, hint: str, *patterns: str, symptom: bool = False) -> None:
+        self.kind = kind
+        self.message = message
+        self.hint = hint
+        self.patterns = patterns
+        self.symptom = symptom
 
 
 def cuda(*names: str) -> str:
-    """Both spellings of CUDA's error names: CUDA_ERROR_LAUNCH_TIMEOUT and cudaErrorLaunchTimeout."""
+    """Match both spellings of a CUDA error: CUDA_ERROR_LAUNCH_TIMEOUT and cudaErrorLaunchTimeout."""
     return rf"\bcuda_?error_?(?:{'|'.join(name.replace(' ', '_?') for name in names)})\b"
 
 
 def errno(words: str, name: str) -> str:
-    """The system's own words or name for an error. In lower case they count only as a message's end."""
+    """Match a system error's text or name. In another case, the text must adjoin a colon or a bracket."""
     return rf"(?-i:{words}|\b{name}\b)|(?:: |\(){words}|{words}: "
 
 
-def shell_says(words: str) -> str:
-    """How shells and make report a signal, which differs from the same word in a sentence."""
+def shell_signal(words: str) -> str:
+    """Match a signal as a shell or make reports it ("Killed"), but not the same word in a sentence."""
     before = r"^|: line \d+: +\d+ |^\[\d+\][-+ ]* (?:\d+ )? *|\*\*\* \[.*\] "
     return rf"(?:{before})(?-i:{words})(?:\s*$|\s\s| \(core| \S*/)"
 
 
 def signal(number: int, name: str) -> str:
-    """A process that a signal ended, as make, nvcc, a shell or Python reports its status."""
+    """Match the exit status of a process killed by a signal, as make, nvcc, a shell or Python prints it."""
     status = r"\] error|exit(?:ed)?(?: with)? (?:status|code)|return ?code"
     return (
         rf"(?:{status})[ :=]+(?:{128 + number}|-{number})\b"

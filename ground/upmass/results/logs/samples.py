@@ -1,4 +1,4 @@
-"""What NVIDIA's samples and nvcc print, from CUDA 2 to 13."""
+"""Parses the output of NVIDIA's samples and of `nvcc -V`, from CUDA 2 to 13."""
 
 import re
 from collections.abc import Callable
@@ -15,7 +15,7 @@ _NUMBER = r"(\d{1,15}(?:\.\d{1,15})?)"
 
 @dataclass(slots=True)
 class _Run:
-    """One run of one sample, for as long as the log is about it."""
+    """The state of the sample whose output is being read."""
 
     name: str
     banners: set[str] = field(default_factory=set)
@@ -24,7 +24,7 @@ class _Run:
     saw_error: bool = False
     device: dict[str, Any] = field(default_factory=dict)
     heading: str | None = None  # the direction of the next bandwidth table
-    direction: str | None = None  # and of the present one
+    direction: str | None = None  # the direction of the current bandwidth table
     per_gb: int = 1
 
     @property
@@ -35,7 +35,8 @@ class _Run:
 
 
 Handler = Callable[..., None]
-# Each is a pattern that both RE2 and `re` can read, and the method that takes its groups.
+# Each entry is a pattern that both RE2 and `re` can read, and the method to call with its groups.
+# OPENERS apply to any line. DETAILS apply only to the lines within a sample's output.
 OPENERS: list[tuple[re.Pattern[str], Handler]] = []
 DETAILS: list[tuple[re.Pattern[str], Handler]] = []
 
@@ -48,8 +49,23 @@ def _on(table: list[tuple[re.Pattern[str], Handler]], *patterns: str) -> Callabl
     return register
 
 
+def _banners(name: str, *patterns: str) -> None:
+    """Register the lines that start a sample. Each pattern's one group tells its banners apart."""
+    _on(OPENERS, *patterns)(lambda reader, banner: reader.enter(name, banner))
+
+
+_banners("deviceQuery", r"deviceQuery(?:Drv)?(?:\.exe)?\]? (S|s)tarting\.\.\.", r"(CUDA Device Query) \(")
+_banners("bandwidthTest", r"\[(CUDA Bandwidth Test)\]", r"bandwidthTest(?:\.exe)?\]? (S|s)tarting\.\.\.")
+_banners("transpose", r"(T|t)ranspose(?:\.exe)?\]? [Ss]tarting\.\.\.")
+_banners("vectorAdd", r"\[(Vector addition) of \d+ elements\]")
+_banners("mnistCUDNN", r"(Executing): mnistCUDNN", r"(cudnnGetVersion)\(\) : \d")
+
+
 class SampleReader:
-    """Takes the lines that OPENERS match and, while `run` is set, those that DETAILS match."""
+    """Collects what the samples print.
+
+    `Scan` feeds it the lines that match OPENERS and, while `run` is set, those that match DETAILS.
+    """
 
     def __init__(self) -> None:
         self.run: _Run | None = None
@@ -101,8 +117,11 @@ class SampleReader:
         if text not in self.notes:
             self.notes.append(text)
 
-    def _enter(self, name: str, banner: str | None = None) -> _Run:
-        """A banner seen twice is a second run. An error may come first: stderr is not buffered."""
+    def enter(self, name: str, banner: str | None = None) -> _Run:
+        """Continue the current run of this sample, or start a new one.
+
+        A repeated banner starts a new run. An error can precede the banner, as stderr is not buffered.
+        """
         run = self.run
         if not run or run.name != name or banner in run.banners or (banner and run.passed):
             self.close()
@@ -120,37 +139,17 @@ class SampleReader:
     def _nvcc(self, release: str) -> None:
         self.nvcc_release = release
 
-    @_on(OPENERS, r"deviceQuery(?:Drv)?(?:\.exe)?\]? (S|s)tarting\.\.\.", r"(CUDA Device Query) \(")
-    def _device_query(self, banner: str) -> None:
-        self._enter("deviceQuery", banner)
-
-    @_on(OPENERS, r"\[(CUDA Bandwidth Test)\]", r"bandwidthTest(?:\.exe)?\]? (S|s)tarting\.\.\.")
-    def _bandwidth_test(self, banner: str) -> None:
-        self._enter("bandwidthTest", banner)
-
-    @_on(OPENERS, r"(T|t)ranspose(?:\.exe)?\]? [Ss]tarting\.\.\.")
-    def _transpose(self, banner: str) -> None:
-        self._enter("transpose", banner)
-
-    @_on(OPENERS, r"\[(Vector addition) of \d+ elements\]")
-    def _vector_add(self, banner: str) -> None:
-        self._enter("vectorAdd", banner)
-
     @_on(OPENERS, r"Failed to (?:\w+ (?:device |host )?vector(?:s!| [ABC] )|launch vectorAdd kernel)")
     def _vector_add_failed(self) -> None:
-        self._enter("vectorAdd").failed = True
-
-    @_on(OPENERS, r"(Executing): mnistCUDNN", r"(cudnnGetVersion)\(\) : \d")
-    def _mnist(self, banner: str) -> None:
-        self._enter("mnistCUDNN", banner)
+        self.enter("vectorAdd").failed = True
 
     @_on(OPENERS, r"^\s*mnistCUDNN\.cpp:\d+\s*$")
     def _mnist_failed(self) -> None:
-        self._enter("mnistCUDNN").failed = True
+        self.enter("mnistCUDNN").failed = True
 
     @_on(OPENERS, rf"({'|'.join(_DIRECTIONS)}) Bandwidth(?:,| for )")
     def _direction(self, words: str) -> None:
-        self._enter("bandwidthTest").heading = _DIRECTIONS[words]
+        self.enter("bandwidthTest").heading = _DIRECTIONS[words]
 
     @_on(
         OPENERS,
@@ -158,14 +157,14 @@ class SampleReader:
         rf"Size = {_COUNT} .*Workgroup = {_COUNT}",
     )
     def _throughput(self, kernel: str, gb_s: str, time: str, milli: str, elements: str, block: str) -> None:
-        self._enter("transpose")
+        self.enter("transpose")
         if len(self._transposes) < MAX_LISTED:
             ms = float(time) * (1 if milli else 1000)
             self._transposes[kernel] = [kernel, int(elements), int(block), ms, float(gb_s)]
 
     @_on(DETAILS, r"\] - Starting\.\.\.|^\S+ Starting\.\.\.")
     def _another_sample(self) -> None:
-        """One that is not known here. Its result must not be taken for the last one's."""
+        """End the current run when an unknown sample starts, so that their results are not confused."""
         self.close()
 
     @_on(DETAILS, r"Result = PASS|\b(?:Test|TEST) (?:PASSED|passed)|^\s*(?:&&&& )?PASSED\s*$")
@@ -174,12 +173,12 @@ class SampleReader:
 
     @_on(DETAILS, r"Result = FAIL|\b(?:Test|TEST) (?:FAILED|failed)|^\s*(?:&&&& )?FAILED\s*$|kernel FAILED")
     def _failed(self) -> None:
-        # After a pass, the words are about some later program.
+        # If the sample has already passed, this line comes from a later program.
         self._open.failed |= not self._open.passed
 
     @_on(DETAILS, r"There (?:is|are) no (?:available )?device")
     def _nothing_to_query(self) -> None:
-        """deviceQuery then goes on to say that it passed."""
+        """Count this as a failure, although deviceQuery goes on to print that it passed."""
         self._open.failed = True
 
     @_on(DETAILS, r"Testing half precision")

@@ -1,4 +1,8 @@
-"""One pass over a log. RE2 tries every pattern at once, in linear time, on a block and then on its lines."""
+"""Scans a log in one pass.
+
+RE2 tries all the patterns at once, in linear time: first on a whole block, then, only if something matched,
+on its lines.
+"""
 
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -13,9 +17,9 @@ from upmass.results.files import check_size
 from upmass.results.logs.blocks import blocks
 from upmass.results.logs.failures import FAILURES
 from upmass.results.logs.harmless import HARMLESS
-from upmass.results.logs.part import Part
-from upmass.results.logs.patterns import Failure
+from upmass.results.logs.patterns import FailurePattern
 from upmass.results.logs.samples import DETAILS, OPENERS, SampleReader
+from upmass.results.logs.section import Section
 from upmass.results.report import Line
 
 MAX_LOG_BYTES = 1_000_000_000
@@ -26,7 +30,7 @@ HEAD_LINES = 300
 TAIL_LINES = 300
 
 _RULES = [*OPENERS, *DETAILS]
-# Numbers in the set of patterns: the samples' rules, then the failures.
+# RE2 reports matches by index in the pattern set. The samples' rules come first, then the failures.
 _OPENERS = frozenset(range(len(OPENERS)))
 _DETAILS = frozenset(range(len(OPENERS), len(_RULES)))
 _FAILURES = dict(enumerate(FAILURES, len(_RULES)))
@@ -53,35 +57,42 @@ def _compiled(patterns: list[str]) -> Matcher:
 
 @cache
 def _matchers() -> tuple[Matcher, Matcher]:
-    """For the lines of interest, and for the harmless ones."""
+    """Return the matcher for samples and failures, and the matcher for harmless lines."""
     rules = ["(?m)" + pattern.pattern for pattern, _ in _RULES]
     failures = [_any_of(failure.patterns) for failure in FAILURES]
     return _compiled(rules + failures), _compiled([_any_of(HARMLESS)])
 
 
 class Scan:
-    """What a log holds. `parts` are in order of their first byte, and the first starts at 0."""
+    """Scans a log on construction, and fills in `sections`, which are in order and start at byte 0.
 
-    def __init__(self, path: Path, parts: Sequence[Part]) -> None:
+    Attributes:
+        reader: What the CUDA samples printed.
+        tail: The log's last lines.
+    """
+
+    def __init__(self, path: Path, sections: Sequence[Section]) -> None:
         check_size(path, MAX_LOG_BYTES, "log")
         self.reader = SampleReader()
         self._kept: dict[int, str] = {}
         self._number = 1  # of the line that the next block starts in
         recent: deque[tuple[int, bytes]] = deque(maxlen=2)
-        ends = [*(part.start for part in parts[1:]), path.stat().st_size]
+        ends = [*(section.start for section in sections[1:]), path.stat().st_size]
         with path.open("rb") as file:
-            for part, end in zip(parts, ends, strict=True):
-                self._part = part
-                self._sought = set(_FAILURES) if part.searched else set()
+            for section, end in zip(sections, ends, strict=True):
+                self._section = section
+                self._wanted_failures = set(_FAILURES) if section.searched else set()
                 first = self._number
-                for block in blocks(file, end - part.start):
+                for block in blocks(file, end - section.start):
                     self._read(block)
                     recent.append((self._number, block))
                     self._number += block.count(b"\n")
                 self.reader.close()
                 self.tail = _last_lines(recent)
-                part.last_lines = [line for line in self.tail if line.number >= first]
-                self._kept.update((line.number, line.text) for line in part.last_lines[-CONTEXT_LINES * 2 :])
+                section.last_lines = [line for line in self.tail if line.number >= first]
+                self._kept.update(
+                    (line.number, line.text) for line in section.last_lines[-CONTEXT_LINES * 2 :]
+                )
         self._kept.update((line.number, line.text) for line in self.tail)
 
     def excerpt(self) -> list[Line]:
@@ -93,12 +104,12 @@ class Scan:
         match, is_harmless = _matchers()
         hits = set(match(block) or ())
         in_sample = self.reader.run or hits & _OPENERS
-        wanted = hits & (self._sought | _OPENERS | (_DETAILS if in_sample else frozenset()))
+        wanted = hits & (self._wanted_failures | _OPENERS | (_DETAILS if in_sample else frozenset()))
         if not wanted:
             return
         lines = block.removesuffix(b"\n").split(b"\n")
         meanings = {
-            line: _meaning(line, found)
+            line: _classify(line, found)
             for line in filterfalse(is_harmless, set(lines))
             if (found := match(line)) and not wanted.isdisjoint(found)
         }
@@ -108,13 +119,13 @@ class Scan:
         ):
             if rule is not None and (reader.run or rule in _OPENERS):
                 _RULES[rule][1](reader, *groups)
-            if failure and failure in self._sought and not _ignored_by_make(lines, index):
+            if failure and failure in self._wanted_failures and not _ignored_by_make(lines, index):
                 self._record(failure, lines, index)
 
     def _record(self, number: int, lines: list[bytes], index: int) -> None:
         failure = _FAILURES[number]
         self.reader.saw_error()
-        evidence = self._part.evidence.setdefault(failure, [])
+        evidence = self._section.evidence.setdefault(failure, [])
         shown = _traceback(lines, index) if failure.kind == "python" else [index]
         for at in shown:
             if not evidence or evidence[-1].number < self._number + at:
@@ -124,21 +135,21 @@ class Scan:
         self._keep(lines, index - CONTEXT_LINES, index + CONTEXT_LINES + 1)
         self._keep(lines, shown[-1] - CONTEXT_LINES * 5, shown[-1] + 1)
         if len(evidence) >= EVIDENCE_LINES:
-            self._sought.remove(number)
+            self._wanted_failures.remove(number)
 
     def _keep(self, lines: list[bytes], start: int, end: int) -> None:
         for index in range(max(start, 0), min(end, len(lines))):
             self._kept.setdefault(self._number + index, _text(lines[index]))
 
 
-def failure_in(text: str) -> Failure | None:
-    """The kind of failure that a message from outside the log names."""
+def failure_in(text: str) -> FailurePattern | None:
+    """Return the failure that a message from outside the log shows, if any."""
     found = _matchers()[0](text.encode()) or []
     return _FAILURES.get(min((number for number in found if number in _FAILURES), default=-1))
 
 
-def _meaning(line: bytes, found: list[int]) -> tuple[int | None, tuple[str, ...], int | None] | None:
-    """The sample's rule that reads this line, with its groups, and the failure that the line shows."""
+def _classify(line: bytes, found: list[int]) -> tuple[int | None, tuple[str, ...], int | None] | None:
+    """Return the sample rule that matches this line, the rule's groups, and the failure that it shows."""
     failure = min(_FAILURES.keys() & found) if max(found) in _FAILURES else None
     rule = min(found)
     # `re` can be slow on a long line, and no sample prints one.
@@ -155,7 +166,7 @@ def _ignored_by_make(lines: list[bytes], index: int) -> bool:
 
 
 def _traceback(lines: list[bytes], index: int) -> list[int]:
-    """Of a traceback that starts at `index`: the last frame in the job's own code, and the exception."""
+    """Return the lines to quote of a traceback: the last frame in the job's code, and the exception."""
     if b"Traceback" not in lines[index]:
         located = [at for at in range(max(index - 4, 0), index) if b'File "' in lines[at]]
         return [*located[-1:], index]
@@ -171,8 +182,8 @@ def _indent(line: bytes) -> int:
     return len(line) - len(line.lstrip())
 
 
-def _around(failure: Failure, line: bytes) -> str:
-    """A long line from shortly before the words that matter."""
+def _around(failure: FailurePattern, line: bytes) -> str:
+    """Shorten a long line so that it starts just before the text that matched."""
     found = len(line) > LINE_CHARACTERS and re2.search(_any_of(failure.patterns).encode(), line)
     start = max(found.start() - 80, 0) if found else 0
     return ("…" if start else "") + _text(line[start:])

@@ -1,4 +1,4 @@
-"""The report as one HTML page that needs no network and runs no script."""
+"""Renders a report as one HTML page that needs no network and runs no script."""
 
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,17 @@ MAX_TABLES = 30
 
 
 def write_html(report: Report, file: Path | str) -> None:
-    """Call it while the run's files are still in place: the pictures are read from them."""
+    """Write a report as one self-contained HTML page, with its plots and images.
+
+    Images are read from the run's files, so call this while those are still in place.
+
+    Args:
+        report: The report, as `review`, `rehearse` or `wait` returns it.
+        file: The file to write. Its folder is created if needed.
+
+    Raises:
+        InputError: The file cannot be written.
+    """
     import jinja2
 
     from upmass.results.page.pictures import pictures
@@ -47,12 +57,12 @@ def write_html(report: Report, file: Path | str) -> None:
 
 
 def _shown(value: Any) -> Any:
-    """Whatever is not the template's own markup is cleaned and bounded before it is escaped."""
+    """Clean and shorten any text that is not the template's own markup. Jinja then escapes it."""
     return clipped(printable(value), 2000) if type(value) is str else value
 
 
 def _timeline(events: list[Event]) -> list[tuple[Event, str]]:
-    """Each event in order, with the time since the one before."""
+    """Sort the events, and pair each with the time since the previous one."""
     ordered = sorted(events, key=lambda event: event.time.timestamp())
     times = [event.time.timestamp() for event in ordered]
     return [(event, _gap(times[at] - times[at - 1]) if at else "") for at, event in enumerate(ordered)]

@@ -1,4 +1,4 @@
-"""Downlinked images for the page. Each is decoded and encoded again, so only its pixels get there."""
+"""Embeds downlinked images in the page. Each is re-encoded, so that only its pixels reach the browser."""
 
 import base64
 import io
@@ -29,7 +29,7 @@ def embedded(media_type: str, data: bytes) -> str:
 
 
 def pictures(files: list[File]) -> tuple[list[Picture], list[str]]:
-    """The images that can be shown, and the names of those that cannot."""
+    """Return the images that can be shown, and the names of those that cannot."""
     shown: list[Picture] = []
     left_out = []
     for file in files:

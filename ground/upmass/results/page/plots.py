@@ -34,7 +34,7 @@ class _Timing:
 
 
 def plots(tables: list[Table]) -> list[Picture]:
-    """Nothing for a table with no times, such as one from the CPU stand-in."""
+    """Plot each table of kernel timings. A table without times, as from the CPU stand-in, gives no plot."""
     found: list[Picture] = []
     for table in tables:
         if len(found) < MAX_PLOTS:
@@ -71,12 +71,12 @@ def _timings(table: Table, measure: str) -> list[_Timing]:
 
 
 def _positive(value: Value) -> float | None:
-    """What a logarithmic axis can show."""
+    """Return the value if a logarithmic axis can show it, else None."""
     return value if isinstance(value, int | float) and 1e-15 < value < 1e18 else None
 
 
 def _threads(block: Value) -> float | None:
-    """A block is a number, or its sides: "16x16", "[16, 16]"."""
+    """Return a block's number of threads, given as a number or as dimensions: "16x16", "[16, 16]"."""
     if not isinstance(block, str):
         return _positive(block)
     sides = block.strip("[]()").replace(",", " ").replace("x", " ").split()
@@ -92,7 +92,7 @@ def _by_size(timings: list[_Timing], best: Callable[[float, float], float]) -> S
 
 
 def _by_block(timings: list[_Timing], best: Callable[[float, float], float]) -> Series:
-    """For each kernel, the largest size at which it was tried with several blocks."""
+    """Return each kernel's timings by block size, at the largest input that was timed with several."""
     groups: dict[tuple[str, float], dict[float, float]] = {}
     for timing in sorted(timings, key=lambda timing: timing.elements):
         if timing.threads:

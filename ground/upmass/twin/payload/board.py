@@ -1,4 +1,4 @@
-"""Runs one window at a time, and says which of the board's conditions it could keep."""
+"""Runs one window at a time, and reports which of the board's conditions it could reproduce."""
 
 import os
 import sys
@@ -9,23 +9,35 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMANDS
+from upmass.core.conditions import Condition
 from upmass.core.errors import InputError
 from upmass.emulator import StandIn
 from upmass.twin.payload import sensor
-from upmass.twin.payload.equipment import Equipment
 from upmass.twin.payload.gpu import driver_folder
 from upmass.twin.payload.interpreter import ground_python, python36
 from upmass.twin.payload.layout import WRITABLE
+from upmass.twin.payload.monitor import WindowMonitor
+from upmass.twin.payload.resources import HostResources
 from upmass.twin.payload.sandbox import Sandbox, python_problem, sandbox_problem
-from upmass.twin.payload.scratch import Scratch, under
-from upmass.twin.payload.window import Window
+from upmass.twin.payload.scratch import ScratchRoot, under
 
 HOST_TOOLKIT = Path("/usr/local/cuda")
 
 
 @dataclass(frozen=True)
 class BoardOptions:
-    """`sandbox` and `gpu` are used where they work, when None. `capture` stands in for the sensor."""
+    """How a twin runs the commands of its windows on this machine. Paths may be given as text.
+
+    Attributes:
+        cache: A folder for compiled kernels and the sandbox's layout.
+        sandbox: True requires the bubblewrap sandbox, False turns it off, and None uses it if it works.
+            Without it, a job can read and change your files and reach the network.
+        python36: A Python 3.6, or the folder it is installed in. Default: the running Python's installation.
+        cuda: A CUDA toolkit to show as /usr/local/cuda. Default: this machine's, if its GPU is used.
+        samples: A folder to show as /usr/local/cuda/samples. Default: the toolkit's, if it has one.
+        gpu: True requires an NVIDIA GPU, False uses the CPU stand-in, and None uses a GPU if there is one.
+        capture: A file that takes the place of the radio's or camera's recording.
+    """
 
     cache: Path | str
     sandbox: bool | None = None
@@ -36,68 +48,82 @@ class BoardOptions:
     capture: Path | str | None = None
 
 
-@dataclass(frozen=True)
-class Condition:
-    """One way in which the board differs from a desk, and whether rehearsal was like the board in it."""
-
-    name: str
-    held: bool
-    detail: str
-
-
 class Board:
-    """A satellite's payloads. `events` says what had to be done to their windows, in order."""
+    """Runs the windows of a twin's payloads on this machine.
+
+    Attributes:
+        options: The options that it was made with.
+        events: A sentence for each thing that went wrong in a window, such as a kill at its end, in order.
+
+    Raises:
+        InputError: A path in `options` is unusable, or a required sandbox or GPU is not available.
+    """
 
     def __init__(self, options: BoardOptions) -> None:
         self.options = options
         self.events: list[str] = []
         self._cache = Path(options.cache).absolute()
-        self._equipment = _equipment(options)
+        self._resources = _resources(options)
         self._capture = _existing(options.capture, Path.is_file, "capture file")
         self._no_sandbox = (
             "It was turned off."
             if options.sandbox is False
-            else sandbox_problem() or python_problem(self._equipment.python)
+            else sandbox_problem() or python_problem(self._resources.python)
         )
         if options.sandbox and self._no_sandbox:
             raise InputError(
                 f"The job cannot run in a sandbox. {self._no_sandbox}",
                 "Or pass --no-sandbox, which lets the job read and change your files and reach the network.",
             )
-        self._places: dict[str, Sandbox | Scratch] = {}
+        self._launchers: dict[str, Sandbox | ScratchRoot] = {}
 
     def run(
         self, root: Path, payload: str, command: list[str], seconds: int, power_cut: float | None = None
     ) -> None:
-        """Runs one window over root/persist, root/inbox and root/outbox. No process outlives the call."""
+        """Run one window's command. No process outlives the call, and failures are added to `events`.
+
+        Args:
+            root: The folder that holds the payload's persist, inbox and outbox.
+            payload: The payload's name, such as `SDR`.
+            command: The executable and its arguments, with paths as they are on board.
+            seconds: The window's length, after which the command is killed.
+            power_cut: Kill everything this many seconds after the start.
+
+        Raises:
+            InputError: This machine runs Windows.
+        """
         if sys.platform == "win32":
             raise InputError("A payload's programs cannot run on Windows.", "Rehearse under WSL 2.")
         root = root.resolve()
         for name in WRITABLE:
             (root / name).mkdir(parents=True, exist_ok=True)
-        if fault := _executable_fault(root, command[0]):
-            self.events.append(f"The window's executable {command[0]} {fault}, so nothing ran.")
+        if reason := _why_not_executable(root, command[0]):
+            self.events.append(f"The window's executable {command[0]} {reason}, so nothing ran.")
             return
-        place = self._place(payload)
+        launcher = self._launcher(payload)
         with ExitStack() as stack:
-            rehearsal = Path(stack.enter_context(_short_lived_folder()))
+            rehearsal = Path(stack.enter_context(_rehearsal_folder()))
             stand_in = None
             if payload in SENSOR_COMMANDS:
-                command = sensor.with_stand_in(command, rehearsal, self._capture and place.capture)
-            elif payload == GPU_PAYLOAD and not self._equipment.driver:
+                command = sensor.with_stand_in(command, rehearsal, self._capture and launcher.capture)
+            elif payload == GPU_PAYLOAD and not self._resources.driver:
                 stand_in = stack.enter_context(StandIn(rehearsal, self._cache))
             try:
-                tree = place.start(root, rehearsal, command)
+                tree = launcher.start(root, rehearsal, command)
             except (OSError, ValueError) as error:
                 self.events.append(f"The window's command could not start: {error}.")
                 return
-            Window(tree, stand_in, self.events.append).watch(seconds, power_cut)
+            WindowMonitor(tree, stand_in, self.events.append).watch(seconds, power_cut)
 
     def conditions(self) -> list[Condition]:
-        def sandboxed(name: str, held: str, otherwise: str) -> Condition:
-            return Condition(name, not self._no_sandbox, otherwise if self._no_sandbox else held)
+        """Return each property of the real board, and whether windows on this machine reproduce it."""
 
-        python, real_gpu = self._equipment.python, bool(self._equipment.driver)
+        def sandboxed(name: str, held: str, otherwise: str) -> Condition:
+            return Condition(
+                name=name, held=not self._no_sandbox, detail=otherwise if self._no_sandbox else held
+            )
+
+        python, real_gpu = self._resources.python, bool(self._resources.driver)
         version = ".".join(map(str, python.version))
         return [
             sandboxed(
@@ -110,42 +136,49 @@ class Board:
                 "Only the board's commands were there: those that this machine has, in its versions.",
                 "With no sandbox, this machine's commands were there.",
             ),
-            sandboxed("no network", "There was only a private loopback.", "With no sandbox, it was open."),
+            sandboxed(
+                "no network",
+                "There was only a private loopback.",
+                "With no sandbox, the network was reachable.",
+            ),
             Condition(
-                "memory",
-                True,
-                f"{MEMORY_BYTES >> 30} GB for all processes, "
+                name="memory",
+                held=True,
+                detail=f"{MEMORY_BYTES >> 30} GB for all processes, "
                 + ("not counting the GPU's own memory." if real_gpu else "device arrays included."),
             ),
             Condition(
-                "window's length",
-                True,
-                "At this machine's speed" + ("." if real_gpu else ", not counting the stand-in's time."),
+                name="window's length",
+                held=True,
+                detail="At this machine's speed"
+                + ("." if real_gpu else ", not counting the stand-in's time."),
             ),
             Condition(
-                "Python 3.6",
-                python.is_the_boards,
-                f"Python {version}, with its standard library only."
-                + ("" if python.is_the_boards else " Set UPMASS_PYTHON36 to rehearse on 3.6."),
+                name="Python 3.6",
+                held=python.is_3_6,
+                detail=f"Python {version}, with its standard library only."
+                + ("" if python.is_3_6 else " Set UPMASS_PYTHON36 to rehearse on 3.6."),
             ),
             Condition(
-                "real GPU",
-                real_gpu,
-                "Kernels had this machine's GPU." if real_gpu else "Kernels had a stand-in on the CPU.",
+                name="real GPU",
+                held=real_gpu,
+                detail="Kernels ran on this machine's GPU."
+                if real_gpu
+                else "Kernels ran on the CPU stand-in.",
             ),
         ]
 
-    def _place(self, payload: str) -> Sandbox | Scratch:
-        if payload not in self._places:
-            equipment = self._equipment
+    def _launcher(self, payload: str) -> Sandbox | ScratchRoot:
+        if payload not in self._launchers:
+            resources = self._resources
             if payload != GPU_PAYLOAD:
                 commands = SENSOR_COMMANDS.get(payload, frozenset.intersection(*SENSOR_COMMANDS.values()))
-                equipment = Equipment(equipment.python, commands, capture=self._capture)
-            self._places[payload] = (Scratch if self._no_sandbox else Sandbox)(equipment, self._cache)
-        return self._places[payload]
+                resources = HostResources(resources.python, commands, capture=self._capture)
+            self._launchers[payload] = (ScratchRoot if self._no_sandbox else Sandbox)(resources, self._cache)
+        return self._launchers[payload]
 
 
-def _equipment(options: BoardOptions) -> Equipment:
+def _resources(options: BoardOptions) -> HostResources:
     python = python36(Path(options.python36).expanduser().absolute()) if options.python36 else ground_python()
     driver = None if options.gpu is False else driver_folder()
     if options.gpu and not driver:
@@ -159,7 +192,7 @@ def _equipment(options: BoardOptions) -> Equipment:
     samples = _existing(options.samples, Path.is_dir, "folder of CUDA samples")
     if not samples and cuda and (cuda / "samples").is_dir():
         samples = (cuda / "samples").resolve()
-    return Equipment(python, COMMANDS, cuda, samples, driver)
+    return HostResources(python, COMMANDS, cuda, samples, driver)
 
 
 def _is_toolkit(folder: Path) -> bool:
@@ -175,16 +208,16 @@ def _existing(path: Path | str | None, is_right: Callable[[Path], bool], what: s
     return found
 
 
-def _short_lived_folder() -> tempfile.TemporaryDirectory[str]:
+def _rehearsal_folder() -> tempfile.TemporaryDirectory[str]:
     # The stand-in's socket goes here, and a socket's path has room for about 100 bytes.
     parent = None if len(tempfile.gettempdir()) < 60 else "/tmp"
     return tempfile.TemporaryDirectory(prefix="upmass-", dir=parent, ignore_cleanup_errors=True)
 
 
-def _executable_fault(root: Path, executable: str) -> str | None:
-    """What keeps an uploaded file from starting."""
+def _why_not_executable(root: Path, executable: str) -> str | None:
+    """Say why an uploaded file cannot be started, or return None if it can."""
     path = under(root, executable)
-    # A link means what it does on board, which only starting it can tell.
+    # A symbolic link resolves differently inside the sandbox, so only starting it can tell.
     if path == executable or os.path.islink(path):
         return None
     if not os.path.isfile(path):

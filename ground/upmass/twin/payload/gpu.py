@@ -24,7 +24,7 @@ def device_nodes() -> list[Path]:
 
 @functools.cache
 def driver_folder() -> Path | None:
-    """Where libcuda is, if it starts and has a device."""
+    """Return the folder that holds libcuda, or None unless it initialises and finds a device."""
     if not device_nodes():
         return None
     try:
@@ -41,6 +41,6 @@ def has_gpu() -> bool:
 
 
 def driver_variables() -> dict[str, str]:
-    """The user's variables that decide which driver and which device a program gets."""
+    """Return the user's environment variables that select the driver and the device."""
     names = ("LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
     return {name: os.environ[name] for name in names if name in os.environ}

@@ -1,4 +1,4 @@
-"""The Python that plays the board's /usr/bin/python3."""
+"""Finds the Python that a window gets as /usr/bin/python3."""
 
 import functools
 import json
@@ -25,14 +25,14 @@ class Interpreter:
     version: tuple[int, ...]
 
     @property
-    def is_the_boards(self) -> bool:
+    def is_3_6(self) -> bool:
         return self.version[:2] == (3, 6)
 
     def commands(self) -> dict[str, Path]:
-        """The board's commands that this installation provides."""
+        """Return the board's commands that this installation provides, by name."""
         found = dict.fromkeys(("python3", "python3m", "python3.6", "python3.6m"), self.executable)
         bash = self.executable.with_name("bash")
-        if self.is_the_boards and bash.is_file():
+        if self.is_3_6 and bash.is_file():
             found["bash"] = bash.resolve()
         return found
 
@@ -50,7 +50,7 @@ def ground_python() -> Interpreter:
 
 @functools.cache
 def python36(path: Path) -> Interpreter:
-    """`path` is absolute, and names the program or the folder that it is installed in."""
+    """Check that `path`, an absolute path of a program or of its installation, is Python 3.6."""
     program = path / "bin" / "python3" if path.is_dir() else path
     try:
         answer = subprocess.run(
@@ -61,7 +61,7 @@ def python36(path: Path) -> Interpreter:
         raise InputError(f"Cannot run {program} as Python 3.6: {error.strerror}.", HOW_TO_GET_3_6) from None
     except (ValueError, subprocess.TimeoutExpired):
         raise InputError(f"{program} does not answer as Python 3.6 would.", HOW_TO_GET_3_6) from None
-    if not found.is_the_boards:
+    if not found.is_3_6:
         major, minor, _ = found.version
         raise InputError(f"{program} is Python {major}.{minor}, not 3.6.", HOW_TO_GET_3_6)
     return found

@@ -1,4 +1,4 @@
-"""Folders of links and small files, which lay this machine's programs out as the board has them."""
+"""Builds folders of links and small files that put this machine's programs at the board's paths."""
 
 import hashlib
 import os
@@ -24,7 +24,7 @@ class CachedFolder:
         self._path = cache / "board" / digest[:16]
 
     def path(self) -> Path:
-        """Makes the folder if it is missing, as it may be at any time in a cache."""
+        """Return the folder, creating it if it is missing. The cache may be cleared at any time."""
         if not self._path.exists():
             self._path.parent.mkdir(parents=True, exist_ok=True)
             draft = Path(tempfile.mkdtemp(dir=self._path.parent))
@@ -51,7 +51,7 @@ def write(folder: Path, layout: Layout) -> None:
 
 
 def toolkit_layout(toolkit: Path, seen_at: Path) -> Layout:
-    """/usr/local/cuda without its samples, for a toolkit that the job will find at `seen_at`."""
+    """Lay out /usr/local/cuda, without samples, for a toolkit that the job sees at `seen_at`."""
     layout: Layout = {
         entry.name: seen_at / entry.name
         for entry in toolkit.iterdir()

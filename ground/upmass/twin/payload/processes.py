@@ -1,6 +1,6 @@
-"""All the processes of one window: which they are, and how to end them at once.
+"""Tracks the processes of one window, and kills them all at once.
 
-Run as a script, it ends those of the window whose rehearsal folder is its argument.
+Run as a script, it kills the processes of the window whose rehearsal folder is its argument.
 """
 
 import subprocess
@@ -12,8 +12,8 @@ from pathlib import Path
 
 import psutil
 
-# Waits for a line from the twin. If the pipe closes without one the twin was killed: run the arguments.
-WARDEN = 'read -r line || exec "$@"'
+# Waits for a line from the twin. If the pipe closes without one, the twin was killed, so clean up.
+WATCHDOG = 'read -r line || exec "$@"'
 
 
 def spawn(
@@ -32,7 +32,7 @@ def spawn(
 
 
 def kill(processes: list[psutil.Process]) -> None:
-    """Returns when they are dead, or after five seconds if the kernel holds one up."""
+    """Kill the processes, and wait up to five seconds for them to end."""
     for process in processes:
         with suppress(psutil.Error):
             process.kill()
@@ -57,7 +57,7 @@ def _by_pid(pid: int | None) -> list[psutil.Process]:
 
 
 def _with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Process]:
-    """The living ones, oldest first."""
+    """Return the processes and their descendants that are still alive, oldest first."""
     found: dict[psutil.Process, float] = {}
     for process in processes:
         if process not in found and _alive(process):
@@ -67,8 +67,8 @@ def _with_descendants(processes: Iterable[psutil.Process]) -> list[psutil.Proces
     return sorted(filter(_alive, found), key=lambda process: (found[process], process.pid))
 
 
-class Namespace:
-    """A window under bubblewrap. The kernel ends a PID namespace together with its first process."""
+class PidNamespace:
+    """The processes of a sandboxed window. Killing a PID namespace's first process kills them all."""
 
     def __init__(self, process: subprocess.Popen[bytes], first_pid: int | None) -> None:
         self.process = process
@@ -82,13 +82,16 @@ class Namespace:
         self.process.kill()
 
 
-class Family:
-    """A window with no sandbox: the command's descendants, and orphans that carry its rehearsal folder."""
+class ProcessTree:
+    """The processes of a window with no sandbox.
+
+    They are the command's descendants, and any orphans whose UPMASS_REHEARSAL names this window's folder.
+    """
 
     def __init__(self, command: list[str], folder: Path, variables: dict[str, str]) -> None:
         self._rehearsal = variables["UPMASS_REHEARSAL"]
-        self._warden = subprocess.Popen(
-            ["/bin/sh", "-c", WARDEN, "warden", sys.executable, "-P", __file__, self._rehearsal],
+        self._watchdog = subprocess.Popen(
+            ["/bin/sh", "-c", WATCHDOG, "watchdog", sys.executable, "-P", __file__, self._rehearsal],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -97,7 +100,7 @@ class Family:
         try:
             self.process = spawn(command, folder, variables)
         except BaseException:
-            self._warden.communicate(b"\n")
+            self._watchdog.communicate(b"\n")
             raise
         self._members = _by_pid(self.process.pid)
 
@@ -106,11 +109,11 @@ class Family:
         return self._members
 
     def end(self) -> None:
-        _end_family(self._rehearsal, self._members)
-        self._warden.communicate(b"\n")
+        _end_tree(self._rehearsal, self._members)
+        self._watchdog.communicate(b"\n")
 
 
-def _carrying(rehearsal: str) -> list[psutil.Process]:
+def _started_for(rehearsal: str) -> list[psutil.Process]:
     found = []
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
@@ -120,7 +123,7 @@ def _carrying(rehearsal: str) -> list[psutil.Process]:
     return found
 
 
-def _end_family(rehearsal: str, known: list[psutil.Process]) -> None:
+def _end_tree(rehearsal: str, known: list[psutil.Process]) -> None:
     # Stop them all first, so that none can fork, or report the death of another.
     stopped: list[psutil.Process] = []
     while True:
@@ -128,11 +131,11 @@ def _end_family(rehearsal: str, known: list[psutil.Process]) -> None:
             with suppress(psutil.Error):
                 process.suspend()
         stopped += known
-        known = [one for one in _with_descendants(stopped + _carrying(rehearsal)) if one not in stopped]
+        known = [one for one in _with_descendants(stopped + _started_for(rehearsal)) if one not in stopped]
         if not known:
             break
     kill(stopped)
 
 
 if __name__ == "__main__":
-    _end_family(sys.argv[1], [])
+    _end_tree(sys.argv[1], [])

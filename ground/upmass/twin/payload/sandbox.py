@@ -1,4 +1,4 @@
-"""The board's view of the world, made with bubblewrap."""
+"""Runs commands in a bubblewrap sandbox whose file system looks like the board's."""
 
 import functools
 import json
@@ -10,11 +10,11 @@ import tempfile
 from pathlib import Path
 
 from upmass.core.board import CUDA_COMMANDS
-from upmass.twin.payload.equipment import Equipment
 from upmass.twin.payload.gpu import device_nodes, driver_variables
 from upmass.twin.payload.interpreter import Interpreter
 from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, toolkit_layout
-from upmass.twin.payload.processes import Namespace, spawn
+from upmass.twin.payload.processes import PidNamespace, spawn
+from upmass.twin.payload.resources import HostResources
 
 ISOLATION = (
     *("--unshare-all", "--die-with-parent", "--new-session"),
@@ -33,33 +33,35 @@ CAPTURE = HOST / "capture"
 
 
 def sandbox_problem() -> str | None:
-    """Why the sandbox cannot work here and what to do about it, or None if it can."""
+    """Say why the sandbox cannot work here and how to fix that, or return None if it can."""
     if sys.platform != "linux":
         return "The sandbox needs Linux. Use a Linux machine, a virtual one or WSL 2."
     bwrap = shutil.which("bwrap")
     if not bwrap:
         return "bubblewrap is not installed. Install it, for example with `sudo apt install bubblewrap`."
-    refusal = _refusal((bwrap, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true"))
-    return refusal and (
-        f"bubblewrap cannot make a sandbox here ({refusal}). Allow it unprivileged user namespaces: "
+    error_text = _trial_error(
+        (bwrap, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
+    )
+    return error_text and (
+        f"bubblewrap cannot make a sandbox here ({error_text}). Allow it unprivileged user namespaces: "
         "on Ubuntu 24.04 AppArmor withholds them, and in a container its security options do."
     )
 
 
 @functools.cache
 def python_problem(python: Interpreter) -> str | None:
-    """Why `python` does not start in the sandbox, or None if it does."""
+    """Say why `python` does not start in the sandbox, or return None if it does."""
     with tempfile.TemporaryDirectory() as cache:
-        sandbox = Sandbox(Equipment(python, frozenset()), Path(cache))
-        refusal = _refusal((*sandbox.view(), "--remount-ro", "/", "/usr/bin/python3", "-c", ""))
-    return refusal and (
-        f"{python.executable} does not start in the sandbox ({refusal}). "
+        sandbox = Sandbox(HostResources(python, frozenset()), Path(cache))
+        error_text = _trial_error((*sandbox.view(), "--remount-ro", "/", "/usr/bin/python3", "-c", ""))
+    return error_text and (
+        f"{python.executable} does not start in the sandbox ({error_text}). "
         "Set UPMASS_PYTHON36 to a Python 3.6 from conda-forge, which holds all that it needs."
     )
 
 
 @functools.cache
-def _refusal(arguments: tuple[str, ...]) -> str | None:
+def _trial_error(arguments: tuple[str, ...]) -> str | None:
     try:
         trial = subprocess.run(arguments, env={}, capture_output=True, text=True, errors="replace")
     except OSError as error:
@@ -72,23 +74,23 @@ class Sandbox:
 
     capture = CAPTURE
 
-    def __init__(self, equipment: Equipment, cache: Path) -> None:
-        self._equipment = equipment
-        self._mounts = _system_mounts() + _python_mounts(equipment.python) + _equipment_mounts(equipment)
-        self._folder = CachedFolder(cache, _layout(equipment))
+    def __init__(self, resources: HostResources, cache: Path) -> None:
+        self._resources = resources
+        self._mounts = _system_mounts() + _python_mounts(resources.python) + _resource_mounts(resources)
+        self._folder = CachedFolder(cache, _layout(resources))
         self._bwrap = shutil.which("bwrap") or "bwrap"
 
     def view(self) -> list[str]:
-        """The start of a bubblewrap command line: all that does not change from window to window."""
+        """Return the start of the bubblewrap command line, which is the same for every window."""
         folder = self._folder.path()
         arguments = [self._bwrap, *ISOLATION, "--hostname", "payload", "--chdir", "/", *self._mounts]
         for name in ("usr/bin", "usr/local/cuda", "etc/passwd", "etc/group", "etc/hosts"):
             arguments += ["--ro-bind-try", f"{folder}/{name}", f"/{name}"]
-        if self._equipment.samples:
-            arguments += ["--ro-bind", str(self._equipment.samples), "/usr/local/cuda/samples"]
+        if self._resources.samples:
+            arguments += ["--ro-bind", str(self._resources.samples), "/usr/local/cuda/samples"]
         return arguments
 
-    def start(self, root: Path, rehearsal: Path, command: list[str]) -> Namespace:
+    def start(self, root: Path, rehearsal: Path, command: list[str]) -> PidNamespace:
         arguments = self.view()
         for name in WRITABLE:
             arguments += ["--bind", str(root / name), f"/{name}"]
@@ -101,7 +103,7 @@ class Sandbox:
             with open(writer, "wb"):
                 arguments += ["--info-fd", str(writer), "--", *command]
                 process = spawn(arguments, Path("/"), {"UPMASS_REHEARSAL": str(rehearsal)}, keep=(writer,))
-            return Namespace(process, json.loads(info.read() or "{}").get("child-pid"))
+            return PidNamespace(process, json.loads(info.read() or "{}").get("child-pid"))
 
 
 def _within(path: Path, folders: tuple[Path, ...]) -> bool:
@@ -109,7 +111,7 @@ def _within(path: Path, folders: tuple[Path, ...]) -> bool:
 
 
 def _inside(program: Path) -> Path:
-    """Where a program of this machine is in the sandbox."""
+    """Return the path at which a program of this machine appears in the sandbox."""
     return HOST / program.relative_to("/") if _within(program, COMMAND_FOLDERS) else program
 
 
@@ -130,16 +132,16 @@ def _host_commands(names: frozenset[str]) -> dict[str, Path]:
     return found
 
 
-def _layout(equipment: Equipment) -> Layout:
-    commands = _host_commands(equipment.commands - CUDA_COMMANDS) | equipment.python.commands()
+def _layout(resources: HostResources) -> Layout:
+    commands = _host_commands(resources.commands - CUDA_COMMANDS) | resources.python.commands()
     layout: Layout = {f"usr/bin/{name}": _inside(program) for name, program in commands.items()}
     layout["etc/passwd"] = f"user:x:{os.getuid()}:{os.getgid()}::/home:/bin/bash\n"
     layout["etc/group"] = f"user:x:{os.getgid()}:\n"
     layout["etc/hosts"] = "127.0.0.1 localhost payload\n"
-    if equipment.cuda:
-        for name, entry in toolkit_layout(equipment.cuda, TOOLKIT).items():
+    if resources.cuda:
+        for name, entry in toolkit_layout(resources.cuda, TOOLKIT).items():
             layout[f"usr/local/cuda/{name}"] = entry
-    if equipment.samples:
+    if resources.samples:
         layout["usr/local/cuda/samples"] = None
     return layout
 
@@ -165,7 +167,7 @@ def _system_mounts() -> list[str]:
 
 
 def _python_mounts(python: Interpreter) -> list[str]:
-    """Its programs and libraries keep their own paths, which may be compiled into them."""
+    """Mount Python at its own paths, which may be compiled into it, and hide its site-packages."""
     libraries = [folder for folder in (python.prefix / "lib", python.prefix / "lib64") if folder.is_dir()]
     arguments = []
     for path in sorted({*libraries, *python.commands().values()}):
@@ -178,19 +180,19 @@ def _python_mounts(python: Interpreter) -> list[str]:
     return arguments
 
 
-def _equipment_mounts(equipment: Equipment) -> list[str]:
+def _resource_mounts(resources: HostResources) -> list[str]:
     arguments = []
-    if equipment.cuda:
-        arguments += ["--ro-bind", str(equipment.cuda), str(TOOLKIT)]
-    if equipment.cuda or equipment.samples:
+    if resources.cuda:
+        arguments += ["--ro-bind", str(resources.cuda), str(TOOLKIT)]
+    if resources.cuda or resources.samples:
         arguments += ["--symlink", "cuda", "/usr/local/cuda-10.0"]
-    if equipment.capture:
-        arguments += ["--ro-bind", str(equipment.capture), str(CAPTURE)]
-    if equipment.driver:
+    if resources.capture:
+        arguments += ["--ro-bind", str(resources.capture), str(CAPTURE)]
+    if resources.driver:
         for node in device_nodes():
             arguments += ["--dev-bind", str(node), str(node)]
-        arguments += ["--ro-bind-try", "/sys", "/sys", "--ro-bind", str(equipment.driver), str(DRIVER)]
-        # The user's own library folders are out of sight; the toolkit's hold cuFFT and cuBLAS.
+        arguments += ["--ro-bind-try", "/sys", "/sys", "--ro-bind", str(resources.driver), str(DRIVER)]
+        # The user's library folders are not mounted. cuFFT and cuBLAS come from the toolkit's lib64.
         variables = driver_variables() | {"LD_LIBRARY_PATH": f"{DRIVER}:/usr/local/cuda/lib64"}
         for name, value in variables.items():
             arguments += ["--setenv", name, value]

@@ -1,13 +1,13 @@
-"""The way without a sandbox: the payload's root is a plain folder of this machine."""
+"""Runs commands without a sandbox, with a plain folder of this machine as the payload's root."""
 
 import os
 import re
 from pathlib import Path
 
-from upmass.twin.payload.equipment import Equipment
 from upmass.twin.payload.gpu import driver_variables
 from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, toolkit_layout, write
-from upmass.twin.payload.processes import Family
+from upmass.twin.payload.processes import ProcessTree
+from upmass.twin.payload.resources import HostResources
 
 PYTHON_SHEBANG = re.compile(rb"#! ?(?:/usr/bin/|/usr/bin/env +)python3(?:\.6)?(?:[ \t]+(.*?))?[ \t]*\n")
 
@@ -17,34 +17,34 @@ def under(root: Path, argument: str) -> str:
     return f"{root}{argument}" if f"{argument}/".startswith(tuple(f"/{n}/" for n in WRITABLE)) else argument
 
 
-class Scratch:
+class ScratchRoot:
     """Starts commands that can see and change whatever the user can."""
 
-    def __init__(self, equipment: Equipment, cache: Path) -> None:
-        self._equipment = equipment
-        self.capture = equipment.capture
-        cuda = toolkit_layout(equipment.cuda, equipment.cuda) if equipment.cuda else {}
-        if equipment.samples:
-            cuda["samples"] = equipment.samples
+    def __init__(self, resources: HostResources, cache: Path) -> None:
+        self._resources = resources
+        self.capture = resources.capture
+        cuda = toolkit_layout(resources.cuda, resources.cuda) if resources.cuda else {}
+        if resources.samples:
+            cuda["samples"] = resources.samples
         self._cuda = CachedFolder(cache, cuda) if cuda else None
 
-    def start(self, root: Path, rehearsal: Path, command: list[str]) -> Family:
-        self._furnish(root)
+    def start(self, root: Path, rehearsal: Path, command: list[str]) -> ProcessTree:
+        self._lay_out(root)
         variables = {"UPMASS_REHEARSAL": str(rehearsal)}
-        if self._equipment.driver:
+        if self._resources.driver:
             variables |= driver_variables()
             folders = (variables.get("LD_LIBRARY_PATH"), f"{root}/usr/local/cuda/lib64")
             variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-        return Family(self._mapped(root, command), root, variables)
+        return ProcessTree(self._mapped(root, command), root, variables)
 
-    def _furnish(self, root: Path) -> None:
-        python = self._equipment.python
+    def _lay_out(self, root: Path) -> None:
+        python = self._resources.python
         layout: Layout = {f"bin/{name}": program for name, program in python.commands().items()}
         # This makes <root>/usr a virtual environment, which hides the installation's site-packages.
         layout["pyvenv.cfg"] = f"home = {python.executable.parent}\ninclude-system-site-packages = false\n"
         if self._cuda:
             layout["local/cuda"] = self._cuda.path()
-        # The last window over this root may have had other equipment.
+        # The last window over this root may have had other resources.
         for name in (*layout, "bin/bash", "local/cuda"):
             (root / "usr" / name).unlink(missing_ok=True)
         write(root / "usr", layout)

@@ -18,7 +18,10 @@ exit 1
 
 
 def with_stand_in(command: list[str], folder: Path, capture: Path | None) -> list[str]:
-    """`command`, with a script in `folder` for its sensor. `capture` is the path that the window sees."""
+    """Return `command` with its sensor program replaced by a script, which is written to `folder`.
+
+    The script copies `capture`, a path as the window sees it, or fails if there is none.
+    """
     if len(command) <= SENSOR_AT or not command[SENSOR_AT - 1].isdigit():
         return command
     # The argument is replaced, not the program: the sensor's command may be one that the script needs too.

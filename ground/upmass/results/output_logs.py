@@ -1,7 +1,7 @@
-"""Causes in the logs that a job keeps for itself, as with `exec > $OUTBOX/my.log 2>&1`."""
+"""Looks for the cause of a failure in logs that a job wrote itself, as with `exec > $OUTBOX/my.log`."""
 
-from upmass.results.logs.part import Part
 from upmass.results.logs.scan import Scan
+from upmass.results.logs.section import Section
 from upmass.results.report import Cause, File
 
 MAX_FILES = 10
@@ -9,7 +9,7 @@ MAX_FILE_BYTES = 50_000_000
 
 
 def causes_in_outputs(outputs: list[File], run_id: str) -> list[Cause]:
-    """Each names its file and no step, since nothing says which step wrote a file."""
+    """Search the run's text outputs. A cause names its file but no step, as the writer is unknown."""
     texts = [
         (file.name, file.path)
         for suffix in (".log", ".txt")
@@ -19,7 +19,7 @@ def causes_in_outputs(outputs: list[File], run_id: str) -> list[Cause]:
     ]
     causes, endings = [], []
     for name, path in texts[:MAX_FILES]:
-        whole = Part()
+        whole = Section()
         last = [line for line in Scan(path, [whole]).tail if line.text][-4:]
         for cause in whole.causes():
             cause.file = name
@@ -29,5 +29,5 @@ def causes_in_outputs(outputs: list[File], run_id: str) -> list[Cause]:
             summary = f"{name} shows no known error, and ends:"
             message = f"{summary} {last[-1].text}"
             endings.append(Cause(kind="step", summary=summary, message=message, file=name, lines=last))
-    # Of several logs, any may be the one that matters.
+    # With several logs there is no telling which one matters, so none is quoted.
     return causes or (endings if len(endings) == 1 else [])

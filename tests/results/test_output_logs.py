@@ -2,7 +2,7 @@ import pytest
 
 from support.downlinked import RUN, step, write_run
 from upmass.results import review_path, write_html
-from upmass.results.own_logs import MAX_FILES
+from upmass.results.output_logs import MAX_FILES
 
 FULL = b"fine\ncp: a: No space left on device\n"
 

@@ -1,4 +1,4 @@
-"""Decide what a path holds, and review it."""
+"""The entry to reviewing: works out whether a path holds a run or a plain log, and reviews it as such."""
 
 import re
 from pathlib import Path
@@ -6,18 +6,30 @@ from pathlib import Path
 from upmass.core import ids
 from upmass.core.errors import InputError, NoResultError
 from upmass.results.files import REFERENCES, RunFiles, files_in, reading
-from upmass.results.logs.part import Part
+from upmass.results.log_review import is_runner_log, review_log
 from upmass.results.logs.scan import Scan
-from upmass.results.plain import is_runner_log, review_log
+from upmass.results.logs.section import Section
 from upmass.results.report import Report
-from upmass.results.result import load_result, most_final
-from upmass.results.run import review_run
+from upmass.results.result import best_result, load_result
+from upmass.results.run_review import review_run
 
 _WAIT_HINT = "Files come down at the contacts after the window, up to 5 hours later. Pull again then."
 
 
 def review_path(path: Path | str, run_id: str | None = None) -> Report:
-    """Review a folder with a run's files at any depth, a result file, or any log."""
+    """Review a folder that holds a run's files at any depth, a result file, or any log.
+
+    Args:
+        path: The folder or file.
+        run_id: The run to review, if the folder holds several.
+
+    Returns:
+        The report, whatever its verdict.
+
+    Raises:
+        InputError: The path cannot be read, or it holds several runs or logs.
+        NoResultError: Neither the run's result nor its log is there yet.
+    """
     path = Path(path)
     with reading(path):
         path.stat()
@@ -42,10 +54,10 @@ def _review_folder(folder: Path, run_id: str | None) -> Report:
     files = files_in(folder)
     if run_id:
         return _review_files(RunFiles(files, run_id))
-    if runs := sorted({run for file in files if (run := _run_shown_by(file))}):
+    if runs := sorted({run for file in files if (run := _run_id_of(file))}):
         if len(runs) > 1:
             raise InputError(
-                f"{folder} holds {len(runs)} runs: {_some(runs)}.",
+                f"{folder} holds {len(runs)} runs: {_listing(runs)}.",
                 "Choose one with `--run`, or name its result file.",
             )
         return _review_files(RunFiles(files, runs[0]))
@@ -53,15 +65,18 @@ def _review_folder(folder: Path, run_id: str | None) -> Report:
     logs = [file for file in plain if ids.unstamped(file.name).endswith(".log")]
     logs = logs or [file for file in plain if file.suffix in (".txt", ".out")]
     if len(logs) > 1:
-        listed = _some([str(log.relative_to(folder)) for log in logs])
+        listed = _listing([str(log.relative_to(folder)) for log in logs])
         raise InputError(f"{folder} holds {len(logs)} logs: {listed}.", "Name one of them.")
     if not logs:
         raise NoResultError(f"{folder} holds no result and no log.", _WAIT_HINT)
     return review_log(logs[0])
 
 
-def _run_shown_by(file: Path) -> str | None:
-    """Names alone will not do for a log: `build-20300317.log` looks like a run's."""
+def _run_id_of(file: Path) -> str | None:
+    """Return the id of the run whose result or log this file is, if any.
+
+    A log's content is checked too, because a name such as `build-20300317.log` looks like a run's.
+    """
     run_id = ids.run_of(file.name)
     suffix = ids.unstamped(file.name).removeprefix(run_id) if run_id else None
     ours = suffix in (ids.RESULT, ids.CAPTURE_LOG) or (suffix == ids.LOG and is_runner_log(file))
@@ -69,14 +84,14 @@ def _run_shown_by(file: Path) -> str | None:
 
 
 def _review_files(files: RunFiles) -> Report:
-    if result := most_final(files):
+    if result := best_result(files):
         return review_run(result, files)
-    if log := files.fullest(ids.LOG):
+    if log := files.largest(ids.LOG):
         report = review_log(log, from_runner=True)
         report.run_id, report.files = files.run_id, files.check([])
         return report
-    if capture := files.fullest(ids.CAPTURE_LOG):
-        ending = "".join(line.text for line in Scan(capture, [Part(searched=False)]).tail[-1:])
+    if capture := files.largest(ids.CAPTURE_LOG):
+        ending = "".join(line.text for line in Scan(capture, [Section(searched=False)]).tail[-1:])
         status = re.search(r"exit status (-?\d+)$", ending)
         how = f"ended with exit status {status[1]}" if status else "was cut off"
         raise NoResultError(
@@ -87,5 +102,5 @@ def _review_files(files: RunFiles) -> Report:
     raise NoResultError(f"Nothing has come down for {files.run_id} yet.", _WAIT_HINT)
 
 
-def _some(items: list[str], limit: int = 20) -> str:
+def _listing(items: list[str], limit: int = 20) -> str:
     return ", ".join(items[:limit]) + (f" and {len(items) - limit} more" if len(items) > limit else "")

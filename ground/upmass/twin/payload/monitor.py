@@ -1,4 +1,4 @@
-"""Holds a running window to the board's memory and to its length."""
+"""Enforces the board's memory limit and the window's length on a running window."""
 
 import math
 import os
@@ -12,19 +12,19 @@ import psutil
 
 from upmass.core.board import MEMORY_BYTES
 from upmass.emulator import StandIn
-from upmass.twin.payload.processes import Family, Namespace, kill
+from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
 
 SAMPLE_SECONDS = 0.025
-# Listing processes costs far more than weighing them, and none can fill the memory this fast.
-CENSUS_SECONDS = 0.2
+# Listing processes costs far more than reading their sizes, and a new one cannot fill the memory this fast.
+LISTING_SECONDS = 0.2
 TAIL_BYTES = 1000
 
 
-class Window:
-    """`report` gets a sentence for each thing that had to be done, or that went wrong."""
+class WindowMonitor:
+    """Watches a window's processes. `report` is called with a sentence for each kill or failure."""
 
     def __init__(
-        self, tree: Namespace | Family, stand_in: StandIn | None, report: Callable[[str], None]
+        self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, report: Callable[[str], None]
     ) -> None:
         self._tree = tree
         self._stand_in = stand_in
@@ -33,7 +33,7 @@ class Window:
         self._freed_device_bytes = 0
 
     def watch(self, seconds: float, power_cut: float | None) -> None:
-        """Returns when the command has ended or been cut, and no process of the window is left."""
+        """Wait until the command has ended or been killed, and no process of the window is left."""
         limit = min(seconds, math.inf if power_cut is None else power_cut)
         reader = threading.Thread(target=self._keep_tail, daemon=True)
         try:
@@ -73,7 +73,7 @@ class Window:
             left = limit - (now - started) + (self._stand_in.paused_seconds if self._stand_in else 0)
             if left <= 0:
                 return False
-            if now - counted > CENSUS_SECONDS:
+            if now - counted > LISTING_SECONDS:
                 members, counted = self._tree.members(), now
             self._limit_memory(members)
             waiter.join(min(left, SAMPLE_SECONDS))
@@ -81,7 +81,7 @@ class Window:
 
     def _device_bytes(self) -> int:
         held = self._stand_in.device_bytes if self._stand_in else 0
-        # The stand-in needs a moment to free what a killed process held. Nobody else must die for it.
+        # The stand-in needs a moment to free what a killed process held. Do not kill another meanwhile.
         if held == self._freed_device_bytes:
             return 0
         self._freed_device_bytes = 0
@@ -95,7 +95,7 @@ class Window:
         total = device + sum(sizes.values())
         if total <= MEMORY_BYTES or not sizes:
             return
-        # Device memory is a step's, not the runner's, which is the oldest process.
+        # Charge device memory to the steps' processes, never to the runner, which is the oldest.
         victim = max(sizes, key=lambda member: sizes[member] + (device if member != members[0] else 0))
         with suppress(psutil.Error):
             name = victim.name()
@@ -122,5 +122,5 @@ def _resident(process: psutil.Process) -> int:
 
 
 def _proportional(process: psutil.Process) -> int:
-    """Slow, but counts once the pages that forked workers share. Only Linux knows it."""
+    """Measure memory so that shared pages count once. This is slow, and only Linux supports it."""
     return process.memory_full_info().pss if sys.platform == "linux" else _resident(process)

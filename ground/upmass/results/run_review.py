@@ -1,4 +1,4 @@
-"""Our own runs. The result decides the verdict and the steps; the log explains them."""
+"""Reviews an upmass run. Its result file decides the verdict and the steps, and its log explains them."""
 
 import re
 from contextlib import suppress
@@ -9,18 +9,29 @@ from pydantic import ValidationError
 
 from upmass.core import ids
 from upmass.results.files import RunFiles
+from upmass.results.log_review import RUNNER, report_from_scan
 from upmass.results.logs.failures import BY_KIND
-from upmass.results.logs.part import Part
 from upmass.results.logs.scan import Scan, failure_in
+from upmass.results.logs.section import Section
 from upmass.results.mismatches import apply_mismatches
-from upmass.results.own_logs import causes_in_outputs
-from upmass.results.plain import RUNNER, report_of
+from upmass.results.output_logs import causes_in_outputs
 from upmass.results.report import Cause, Device, Event, File, Line, Report, Step
 from upmass.results.result import Result, ResultStep
 
-_WENT_WRONG = ("fail", "timeout", "interrupted")
+_FAILED = ("fail", "timeout", "interrupted")
+# The fields that a report takes from the result unchanged.
+_COPIED = (
+    "verdict",
+    "job",
+    "release",
+    "rehearsal",
+    "seconds",
+    "window_seconds",
+    "parameters",
+    "input",
+)
 _STOPPED = re.compile(r"\b(?:Killed|Terminated|SIGTERM|SIGKILL)\b")
-# Linux's numbers, whatever the ground runs on, and the kind of failure that each points to.
+# Signals by their Linux numbers (the ground may run another system), with the failure that each suggests.
 _SIGNALS = {
     4: ("SIGILL", "wrong_binary"),
     6: ("SIGABRT", "abort"),
@@ -37,22 +48,14 @@ _CUT_HINT = (
 
 
 def review_run(result: Result, files: RunFiles) -> Report:
+    """Build a run's report from its result and whichever of its files have arrived."""
     checked = files.check(result.files)
     listed_log = next((file for file in checked if file.name == files.run_id + ids.LOG), None)
-    log = listed_log.path if listed_log and listed_log.state == "whole" else files.fullest(ids.LOG)
-    parts = _parts(result.steps)
-    report = report_of(Scan(log, parts), log) if log else Report(verdict="unknown")
+    log = listed_log.path if listed_log and listed_log.state == "whole" else files.largest(ids.LOG)
+    sections = _sections(result.steps)
+    report = report_from_scan(Scan(log, sections), log) if log else Report(verdict="unknown")
 
-    for name in (
-        "verdict",
-        "job",
-        "release",
-        "rehearsal",
-        "seconds",
-        "window_seconds",
-        "parameters",
-        "input",
-    ):
+    for name in _COPIED:
         setattr(report, name, getattr(result, name))
     report.run_id = result.run_id or None
     report.steps = [Step(**step.model_dump()) for step in result.steps]
@@ -62,7 +65,7 @@ def review_run(result: Result, files: RunFiles) -> Report:
     report.figures = result.figures + report.figures
     report.tables = result.tables + report.tables
     report.files = checked
-    report.causes = _causes(result, parts, report.excerpt, checked)
+    report.causes = _causes(result, sections, report.excerpt, checked)
     apply_mismatches(report, files)
     report.timeline = _timeline(result)
     report.alerts = result.notes
@@ -70,29 +73,29 @@ def review_run(result: Result, files: RunFiles) -> Report:
     return report
 
 
-def _parts(steps: list[ResultStep]) -> list[Part]:
-    """Only a step that went wrong is searched for causes: a passing step may print what it likes."""
-    parts = [Part(searched=False)]
+def _sections(steps: list[ResultStep]) -> list[Section]:
+    """Split the log by step. Only failed steps are searched for causes, as others may print anything."""
+    sections = [Section(searched=False)]
     for step in steps:
         if step.log and step.log[0] >= 0:
             start, end = step.log
-            parts.append(Part(max(start, parts[-1].start), step.name, step.status in _WENT_WRONG))
+            sections.append(Section(max(start, sections[-1].start), step.name, step.status in _FAILED))
             if end is not None:
-                parts.append(Part(max(end, parts[-1].start), searched=False))
-    return parts
+                sections.append(Section(max(end, sections[-1].start), searched=False))
+    return sections
 
 
-def _causes(result: Result, parts: list[Part], excerpt: list[Line], files: list[File]) -> list[Cause]:
+def _causes(result: Result, sections: list[Section], excerpt: list[Line], files: list[File]) -> list[Cause]:
     unexplained = False
     causes = list(result.causes)
-    by_step = {part.step: part for part in parts}
+    by_step = {section.step: section for section in sections}
     for step in result.steps:
-        if step.status in _WENT_WRONG:
-            part = by_step.get(step.name, Part())
-            from_log = part.causes()
-            if step.status == "timeout":  # the runner's own signals, as a shell or make reports them
+        if step.status in _FAILED:
+            section = by_step.get(step.name, Section())
+            from_log = section.causes()
+            if step.status == "timeout":  # the runner killed the step, so a logged kill is no second cause
                 from_log = [cause for cause in from_log if not _STOPPED.search(cause.message)]
-            ending = _ending(step, part, from_log, result.causes)
+            ending = _exit_cause(step, section, from_log, result.causes)
             causes += [ending, *from_log] if ending else from_log
             unexplained |= step.status == "fail" and bool(step.exit_code) and not (from_log or step.reason)
     if unexplained:
@@ -118,17 +121,19 @@ def _causes(result: Result, parts: list[Part], excerpt: list[Line], files: list[
     return causes
 
 
-def _ending(step: ResultStep, part: Part, from_log: list[Cause], from_runner: list[Cause]) -> Cause | None:
-    """What the way a step ended says, unless another cause has said it."""
-    last = [line for line in part.last_lines if line.text and not line.text.startswith(RUNNER)][-4:]
+def _exit_cause(
+    step: ResultStep, section: Section, from_log: list[Cause], from_runner: list[Cause]
+) -> Cause | None:
+    """Explain a failed step by its status, signal or exit code, unless another cause already does."""
+    last = [line for line in section.last_lines if line.text and not line.text.startswith(RUNNER)][-4:]
 
     def cause(kind: str, what: str, hint: str) -> Cause:
         message = f"Step {step.name} {what.rstrip('.')}."
         return Cause(kind=kind, message=message, hint=hint, step=step.name, lines=[] if from_log else last)
 
     if step.status == "interrupted":
-        when = "" if step.started is None else f", which it began {step.started:.1f} s into the window"
-        return cause("cut_off", f"was cut off in its work{when}", _CUT_HINT)
+        when = "" if step.started is None else f"; it began {step.started:.1f} s into the window"
+        return cause("cut_off", f"was interrupted{when}", _CUT_HINT)
     if step.status == "timeout":
         hint = "Give it longer (`--duration`, or the step's own limit), or do less in one window."
         return cause("window_end", f"ran out of time{f': {step.reason}' if step.reason else ''}", hint)
@@ -145,13 +150,13 @@ def _ending(step: ResultStep, part: Part, from_log: list[Cause], from_runner: li
             return None
         if named := failure_in(step.reason):
             return cause(named.kind, f"failed: {step.reason}", named.hint)
-        return cause("step", f"failed: {step.reason}", f"Mend that. {_CHECK_HINT}")
+        return cause("step", f"failed: {step.reason}", f"Fix that. {_CHECK_HINT}")
     if from_log or (from_runner and step.exit_code is None):
         return None
     how = f"was ended by signal {-code}" if code < 0 else f"exited with status {code}" if code else "failed"
-    ending = cause("step", how, f"Read what it printed, and mend it. {_CHECK_HINT}")
+    ending = cause("step", how, f"Read what it printed, and fix it. {_CHECK_HINT}")
     if last:
-        # What `sys.exit("why")` and its like print.
+        # The last line is often the reason, as after `sys.exit("why")`.
         ending.summary, ending.message = ending.message, f"{ending.message} Its last line: {last[-1].text}"
     return ending
 
@@ -167,7 +172,7 @@ def _device(facts: dict[str, Any]) -> Device:
 def _timeline(result: Result) -> list[Event]:
     events = []
     if result.started is not None:
-        with suppress(OverflowError, OSError, ValueError):  # the board's clock may say anything
+        with suppress(OverflowError, OSError, ValueError):  # the board's clock may be far off
             events.append(Event(time=datetime.fromtimestamp(result.started, UTC), label="Run began"))
             if result.seconds is not None and result.verdict != "incomplete":
                 ended = datetime.fromtimestamp(result.started + result.seconds, UTC)

@@ -1,4 +1,4 @@
-"""The verdict of a log that comes with no result: any program's, or one from Spire's entry.sh."""
+"""Reviews a log that has no result file: any program's output, or a log from Spire's entry.sh."""
 
 import re
 from pathlib import Path
@@ -6,8 +6,8 @@ from pathlib import Path
 from upmass.core import ids
 from upmass.core.errors import InputError
 from upmass.results.logs.blocks import BLOCK_BYTES, clean
-from upmass.results.logs.part import Part
 from upmass.results.logs.scan import Scan
+from upmass.results.logs.section import Section
 from upmass.results.report import Cause, Line, Report
 
 RUNNER = "[upmass] "
@@ -16,7 +16,8 @@ _OPENING = re.compile(r"\s*\++ date -u *$", re.MULTILINE)
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"BZh9")
 
 
-def head_of(path: Path) -> str:
+def read_head(path: Path) -> str:
+    """Return the start of a log as clean text. Raises InputError if the file is compressed."""
     with path.open("rb") as file:
         head = file.read(BLOCK_BYTES)
     if head.startswith(_ARCHIVES):
@@ -25,11 +26,12 @@ def head_of(path: Path) -> str:
 
 
 def is_runner_log(path: Path) -> bool:
-    return f"\n{RUNNER}" in "\n" + head_of(path)
+    """Whether upmass's on-board runner wrote this log."""
+    return f"\n{RUNNER}" in "\n" + read_head(path)
 
 
-def report_of(scan: Scan, path: Path) -> Report:
-    """All that the log says, short of the verdict and its causes."""
+def report_from_scan(scan: Scan, path: Path) -> Report:
+    """Build a report of everything that the scan found, except the verdict and its causes."""
     reader = scan.reader
     return Report(
         verdict="unknown",
@@ -46,13 +48,14 @@ def report_of(scan: Scan, path: Path) -> Report:
 
 
 def review_log(path: Path, from_runner: bool = False) -> Report:
-    whole = Part()
+    """Judge a log by the samples and errors in it. `from_runner` says that it is an upmass run's log."""
+    whole = Section()
     scan = Scan(path, [whole])
-    report = report_of(scan, path)
+    report = report_from_scan(scan, path)
     tail = [line for line in scan.tail if line.text]
-    wrapped = bool(_OPENING.match(head_of(path)))
+    wrapped = bool(_OPENING.match(read_head(path)))
     closed_at = _closing_line(tail) if wrapped else None
-    if closed_at:  # what follows is the wrapper's own tar, which may complain
+    if closed_at:  # later lines come from entry.sh's own tar, whose errors are not the job's
         for lines in whole.evidence.values():
             lines[:] = [line for line in lines if line.number < closed_at]
 
@@ -69,11 +72,13 @@ def review_log(path: Path, from_runner: bool = False) -> Report:
         report.verdict = "pass"
 
     if from_runner or is_runner_log(path):
-        _judge_without_result(report, tail, path)
+        _explain_missing_result(report, tail, path)
     elif wrapped and not closed_at:
-        _judge_stopped(report, tail)
+        _explain_missing_exit_code(report, tail)
     elif report.verdict == "incomplete":
-        report.causes = [_cut_off(f"{outcomes['incomplete']} began, and printed no result.", tail)]
+        message = f"{outcomes['incomplete']} began, and printed no result."
+        hint = "The window may have ended, or the power been cut. Book a longer window, or deploy again."
+        report.causes = [Cause(kind="cut_off", message=message, hint=hint, lines=tail[-3:])]
     elif closed_at and report.verdict == "fail":
         report.notes.append("The command exited with 0, but its output shows a failure.")
     elif report.verdict == "unknown":
@@ -82,7 +87,10 @@ def review_log(path: Path, from_runner: bool = False) -> Report:
 
 
 def _closing_line(tail: list[Line]) -> int | None:
-    """Where entry.sh reports success. The command could print the same words, so their place counts too."""
+    """Return the number of the line in which entry.sh reports success, if there is one.
+
+    The job's command could print the same text, so the neighbouring lines must be entry.sh's too.
+    """
     texts = ["", *(line.text.strip() for line in tail), ""]
     for at in reversed(range(1, len(texts) - 1)):
         traced, following = texts[at - 1].endswith("+ echo 'EXIT CODE: 0'"), texts[at + 1]
@@ -91,12 +99,8 @@ def _closing_line(tail: list[Line]) -> int | None:
     return None
 
 
-def _cut_off(message: str, tail: list[Line]) -> Cause:
-    hint = "The window may have ended, or the power gone. Book a longer window, or deploy again."
-    return Cause(kind="cut_off", message=message, hint=hint, lines=tail[-3:])
-
-
-def _judge_stopped(report: Report, tail: list[Line]) -> None:
+def _explain_missing_exit_code(report: Report, tail: list[Line]) -> None:
+    """Complete the report of an entry.sh log that stops before `EXIT CODE: 0`."""
     traced = [line.text[2:] for line in report.excerpt if line.text.startswith("+ ")][1:]
     stopped = "The log has no closing `EXIT CODE: 0`"
     last = f" The last command traced was `{traced[-1]}`." if traced else ""
@@ -109,8 +113,12 @@ def _judge_stopped(report: Report, tail: list[Line]) -> None:
     report.causes = [Cause(kind="cut_off", message=message, hint=hint, lines=tail[-3:])]
 
 
-def _judge_without_result(report: Report, tail: list[Line], path: Path) -> None:
-    """Only the result can say that a run passed, and what a step prints does not fail it."""
+def _explain_missing_result(report: Report, tail: list[Line], path: Path) -> None:
+    """Complete the report of a run whose log has arrived without its result.
+
+    Only the result can confirm a pass, and errors that a step prints do not fail it. So the verdict is `fail`
+    if the runner logged that verdict, and `incomplete` otherwise.
+    """
     report.run_id = ids.run_of(path.name)
     ending = tail[-1].text if tail else ""
     said = ending.removeprefix(f"{RUNNER}verdict: ") if ending.startswith(f"{RUNNER}verdict: ") else None

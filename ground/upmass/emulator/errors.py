@@ -7,8 +7,8 @@ LAUNCH_OUT_OF_RESOURCES = 701
 NOT_SUPPORTED = 801
 
 
-class Fault(Exception):
-    """The job is wrong, and would be in orbit too. `code` is the driver's error for it."""
+class JobFault(Exception):
+    """A bug in the job that would also be one in orbit. `code` is the CUDA driver's error for it."""
 
     def __init__(self, message: str, code: int = INVALID_VALUE) -> None:
         super().__init__(message)
@@ -16,4 +16,4 @@ class Fault(Exception):
 
 
 class Unsupported(Exception):
-    """The stand-in cannot tell whether the job is right."""
+    """The job needs something that the stand-in cannot run, so the verdict is unknown."""

@@ -1,4 +1,4 @@
-"""The figures as CSV: a row for each figure and for each row of each table."""
+"""Writes a report's figures and tables as CSV."""
 
 import csv
 import io
@@ -15,6 +15,18 @@ _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
 def write_csv(report: Report, file: Path | str) -> None:
+    """Write a report's figures and tables as one CSV file.
+
+    There is a row for each figure and for each row of each table, and the `table` column says which. Text
+    that a spreadsheet would take for a formula gets a leading `'`.
+
+    Args:
+        report: The report, as `review`, `rehearse` or `wait` returns it.
+        file: The file to write. Its folder is created if needed.
+
+    Raises:
+        InputError: The file cannot be written, or it would have over 10 million cells.
+    """
     widths = sum(table.width for table in report.tables)
     if widths * max((len(table.rows) for table in report.tables), default=0) > MAX_CELLS:
         raise InputError(f"The tables would take over {MAX_CELLS:,} cells.", "Use --json for this run.")
@@ -30,12 +42,12 @@ def write_csv(report: Report, file: Path | str) -> None:
 
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_inert, header))
-    writer.writerows([_inert(record.get(key)) for key in header] for record in records)
+    writer.writerow(map(_safe_cell, header))
+    writer.writerows([_safe_cell(record.get(key)) for key in header] for record in records)
     write_text(Path(file), text.getvalue())
 
 
-def _inert(value: Value) -> Value:
+def _safe_cell(value: Value) -> Value:
     if not isinstance(value, str):
         return value
     text = " ".join(printable(value).split())

@@ -1,0 +1,27 @@
+"""The parts of this machine that a payload may use."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from upmass.twin.payload.interpreter import Interpreter
+
+
+@dataclass(frozen=True)
+class HostResources:
+    """What a window gets from this machine. The paths exist and contain no symbolic links.
+
+    Attributes:
+        python: The interpreter to offer as python3.
+        commands: The names of the commands that the payload has.
+        cuda: A CUDA toolkit.
+        samples: A folder of CUDA samples.
+        driver: The folder of a real GPU's driver.
+        capture: The file that replaces a sensor's recording.
+    """
+
+    python: Interpreter
+    commands: frozenset[str]
+    cuda: Path | None = None
+    samples: Path | None = None
+    driver: Path | None = None
+    capture: Path | None = None
