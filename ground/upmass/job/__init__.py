@@ -5,7 +5,7 @@
 
 from upmass.job import scripts
 from upmass.job.bundled import BUNDLED_JOBS, bundled_job, init_job
-from upmass.job.files import find_file, ground_file_problem, missing_file_fix
+from upmass.job.files import find_file, ground_file_problem, missing_file
 from upmass.job.load import load_job, read_job
 from upmass.job.locator import KeyPath
 from upmass.job.model import Job, JobFile
@@ -25,7 +25,7 @@ __all__ = [
     "init_job",
     "job_schema",
     "load_job",
-    "missing_file_fix",
+    "missing_file",
     "read_job",
     "scripts",
 ]

@@ -4,6 +4,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -74,12 +75,23 @@ def _outside_link(root: Path, name: str, path: Path) -> tuple[str, str] | None:
 def ground_file_problem(job: Job, key: KeyPath, name: str) -> Problem | None:
     """Check that a file which `key` names, and which is not uploaded, exists inside the job's folder."""
     path = find_file(job.folder, name)
-    found = _outside_link(job.folder, name, path) if path else _missing(job.folder, name)
+    found = _outside_link(job.folder, name, path) if path else missing_file(job.folder, name)
     return job.locator.problem(key, *found) if found else None
 
 
-def _missing(root: Path, name: str) -> tuple[str, str]:
-    return f"{name} does not exist.", missing_file_fix(root, name)
+def unreadable(subject: str, error: OSError) -> tuple[str, str]:
+    return f"{subject} cannot be read: {error.strerror}.", "Check its permissions."
+
+
+def missing_file(root: Path, name: str) -> tuple[str, str]:
+    """Return the message and the fix for a file that does not exist, with a similar name if there is one."""
+    parent, _, last = name.rpartition("/")
+    fix = "Create it, or correct the path, which starts at the job's folder."
+    with suppress(OSError):
+        meant = nearest(last, (child for child, _ in _entries(root / parent) if child.isprintable()))
+        if meant and meant != last:
+            fix = f"Did you mean {name.removesuffix(last)}{meant}?"
+    return f"{name} does not exist.", fix
 
 
 def _file_problem(root: Path, name: str, path: Path) -> tuple[str, str] | None:
@@ -109,26 +121,13 @@ def _no_match_problem(root: Path, pattern: str) -> tuple[str, str]:
         )
     if re.search(r"[*?]", pattern) or os.path.isdir(root / pattern):
         return f"{pattern} matches no file that can fly.", "Correct it, or take it out of `files`."
-    return _missing(root, pattern)
+    return missing_file(root, pattern)
 
 
-def missing_file_fix(root: Path, name: str) -> str:
-    """Return advice for a file that does not exist, with a similar name if there is one."""
-    parent, _, last = name.rpartition("/")
-    try:
-        meant = nearest(last, (child for child, _ in _entries(root / parent) if child.isprintable()))
-    except OSError:
-        meant = None
-    if meant and meant != last:
-        return f"Did you mean {name.removesuffix(last)}{meant}?"
-    return "Create it, or correct the path, which starts at the job's folder."
-
-
-def select_files(root: Path, spec: JobSpec, locator: KeyLocator) -> tuple[dict[str, Path], list[Problem]]:
-    """Return the paths that `files` selects, by their names on board, and any problems with them."""
+def read_files(root: Path, spec: JobSpec, locator: KeyLocator, problems: list[Problem]) -> dict[str, JobFile]:
+    """Return the files that `files` selects, by their names on board, and add what is wrong to `problems`."""
     ground_only = {JOB_FILE, locator.file, SCHEMA_FILE, spec.kernels and spec.kernels.module}
-    selected: dict[str, Path] = {}
-    problems = []
+    paths: dict[str, Path] = {}
     for pattern in spec.files:
         try:
             matched = _matches(root, root, "", [part for part in pattern.split("/") if part != "."])
@@ -136,24 +135,17 @@ def select_files(root: Path, spec: JobSpec, locator: KeyLocator) -> tuple[dict[s
             objections = [] if found else [_no_match_problem(root, pattern)]
         except OSError as error:
             found = []
-            objections = [(f"{pattern} cannot be read: {error.strerror}.", "Check its permissions.")]
+            objections = [unreadable(pattern, error)]
         for name, path in found:
             if objection := _file_problem(root, name, path):
                 objections.append(objection)
-            elif selected.setdefault(name, path) != path:
+            elif paths.setdefault(name, path) != path:
                 objections.append(
                     (f"Two files are named {name}, with accents typed differently.", "Rename one.")
                 )
         problems += [locator.problem(("files",), *objection, holding=pattern) for objection in objections]
-    return dict(sorted(selected.items())), problems
 
-
-def read_files(
-    paths: dict[str, Path], spec: JobSpec, locator: KeyLocator
-) -> tuple[dict[str, JobFile], list[Problem]]:
-    """Read the selected files. One that cannot be read is reported, and returned as empty."""
-    problems = []
-    sizes = {name: path.stat().st_size for name, path in paths.items()}
+    sizes = {name: path.stat().st_size for name, path in sorted(paths.items())}
     too_large = sum(sizes.values()) > MAX_JOB_BYTES
     if too_large:
         largest = max(sizes, key=sizes.__getitem__)
@@ -169,7 +161,5 @@ def read_files(
             files[name] = as_on_board(name, paths[name].read_bytes() if allowance >= 0 else b"", spec)
         except OSError as error:
             files[name] = JobFile(b"", executable=False)
-            problems.append(
-                Problem(name, None, f"It cannot be read: {error.strerror}.", "Check its permissions.")
-            )
-    return dict(sorted(files.items())), problems
+            problems.append(Problem(name, None, *unreadable("It", error)))
+    return dict(sorted(files.items()))

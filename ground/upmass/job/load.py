@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.job.bundled import bundled_job
-from upmass.job.files import ground_file_problem, read_files, select_files
+from upmass.job.files import ground_file_problem, read_files
 from upmass.job.locator import KeyLocator
 from upmass.job.model import Job
 from upmass.job.parse import parse_job_file
@@ -51,10 +51,8 @@ def read_job(path: Path | None) -> JobWithProblems:
         source = source.resolve()
         name = unicodedata.normalize("NFC", source.name)
         spec, locator, problems = _script_spec(source, name), KeyLocator(name), []
-    paths, unselected = select_files(source.parent, spec, locator)
-    files, unread = read_files(paths, spec, locator)
-    job = Job(spec, source.parent, source, files, locator)
-    return JobWithProblems(job, [*problems, *unselected, *unread, *_repeated_names(job), *_ground_files(job)])
+    job = Job(spec, source.parent, source, read_files(source.parent, spec, locator, problems), locator)
+    return JobWithProblems(job, [*problems, *_repeated_names(job), *_ground_files(job)])
 
 
 def _source(path: Path | None) -> Path:

@@ -13,6 +13,7 @@ from pydantic_core import ErrorDetails
 from upmass.core.errors import JobError, Problem
 from upmass.core.spelling import nearest
 from upmass.core.window_parameters import AdcsConfig, CopyFrom, InvalidValue
+from upmass.job.files import unreadable
 from upmass.job.locator import KeyLocator, KeyPath, lookup
 from upmass.job.spec import Capture, InstalledSpec, JobSpec, KernelsSpec, ReferenceSpec, StepSpec
 
@@ -83,7 +84,7 @@ def _read_toml(path: Path) -> tuple[dict[str, Any], KeyLocator]:
             return tomllib.loads(text), KeyLocator(path.name, text)
         message, fix = "The job file is over 100 KB.", "Name folders or globs, and keep data in files."
     except OSError as error:
-        message, fix = f"It cannot be read: {error.strerror}.", "Check its permissions."
+        message, fix = unreadable("It", error)
     except UnicodeDecodeError as error:
         line = error.object[: error.start].count(b"\n") + 1
         message, fix = "It is not UTF-8 text.", "Save it as UTF-8."

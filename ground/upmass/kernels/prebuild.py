@@ -10,10 +10,11 @@ from typing import NamedTuple
 from upmass.core.errors import InputError, JobError, Problem, UpmassError
 from upmass.core.spelling import suggest
 from upmass.job import BUNDLED_JOBS, load_job
-from upmass.kernels import compiler, requests, store
+from upmass.kernels import compiler, store
 from upmass.kernels.build import JOB_RECORD
 from upmass.kernels.library.catalog import LIBRARY
 from upmass.kernels.model import CompileRequest
+from upmass.kernels.requests import library_request, module_request
 from upmass.kernels.sources import LIBRARY_COMPILED
 
 
@@ -27,16 +28,12 @@ class PrebuildTarget(NamedTuple):
 
 def shipped() -> dict[str, PrebuildTarget]:
     """Return everything whose PTX ships in the package, by name."""
-    found = {
-        name: PrebuildTarget(
-            requests.library_request(name), LIBRARY_COMPILED.parent, LIBRARY_COMPILED / f"{name}.json"
-        )
-        for name in LIBRARY
-    }
+    folder = LIBRARY_COMPILED
+    found = {name: PrebuildTarget(library_request(name), folder, folder / f"{name}.json") for name in LIBRARY}
     for file in sorted(BUNDLED_JOBS.glob("*/upmass.toml")):
         job = load_job(file)
         problems: list[Problem] = []
-        if request := requests.module_request(job, problems):
+        if request := module_request(job, problems):
             found[file.parent.name] = PrebuildTarget(request, job.folder, job.folder / JOB_RECORD)
         if problems:
             raise JobError(problems)

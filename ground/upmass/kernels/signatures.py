@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 from upmass.core.errors import InputError
 from upmass.core.spelling import did_you_mean
 
-__all__ = ["Argument", "normalize", "parse", "read"]
-
 MAX_DIMENSIONS = 5
 ITEM_BYTES = {
     "bool": 1,

@@ -117,23 +117,19 @@ class GuardedCodeRemover(ast.NodeTransformer):
                 node.body = []
         return self.generic_visit(node)
 
-    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
-        return self._scope(node, in_function=True)
+    def visit_FunctionDef(self, node: ast.FunctionDef | ast.ClassDef) -> ast.AST:
+        outer, self._in_function = self._in_function, isinstance(node, ast.FunctionDef)
+        self.generic_visit(node)
+        self._in_function = outer
+        return node
 
-    def visit_ClassDef(self, node: ast.ClassDef) -> ast.AST:
-        return self._scope(node, in_function=False)
+    visit_ClassDef = visit_FunctionDef
 
     def visit_AnnAssign(self, node: ast.AnnAssign) -> ast.AST:
         # Python never evaluates a local variable's annotation.
         if self._in_function:
             node.annotation = ast.Constant(None)
         return self.generic_visit(node)
-
-    def _scope(self, node: ast.AST, in_function: bool) -> ast.AST:
-        outer, self._in_function = self._in_function, in_function
-        self.generic_visit(node)
-        self._in_function = outer
-        return node
 
 
 def _imports(body: list[ast.stmt]) -> list[ast.stmt]:

@@ -16,6 +16,8 @@ from upmass.core.errors import Problem
 from upmass.core.spelling import did_you_mean
 from upmass.job import Job
 
+_SAVE_AS_UTF8 = "Save it as UTF-8."
+
 
 def python_problems(name: str, data: bytes, job: Job) -> list[Problem]:
     """Check one Python 3 script or module against the board's Python 3.6 and its packages."""
@@ -27,23 +29,14 @@ def python_problems(name: str, data: bytes, job: Job) -> list[Problem]:
             compile(tree, name, "exec", dont_inherit=True)
             return list(_problems(name, source, tree, job))
     except UnicodeDecodeError as error:
-        return [
-            Problem(name, data.count(b"\n", 0, error.start) + 1, "It is not UTF-8 text.", "Save it as UTF-8.")
-        ]
+        line, message, fix = data.count(b"\n", 0, error.start) + 1, "It is not UTF-8 text.", _SAVE_AS_UTF8
     except (SyntaxError, ValueError) as error:
-        cause = getattr(error, "msg", str(error))
-        fix = (
-            "Save it as UTF-8."
-            if re.search("encoding|null bytes", cause)
-            else "Fix it so that it is valid Python 3.6."
-        )
-        return [Problem(name, getattr(error, "lineno", None) or 1, f"Syntax error: {cause}.", fix)]
+        line, message = getattr(error, "lineno", None) or 1, f"Syntax error: {getattr(error, 'msg', error)}."
+        fix = _SAVE_AS_UTF8 if re.search("encoding|null bytes", message) else "Fix it for Python 3.6."
     except (RecursionError, MemoryError):
-        return [
-            Problem(
-                name, None, "It nests too deeply to be checked.", "Split its longest expression.", "warning"
-            )
-        ]
+        message, fix = "It nests too deeply to be checked.", "Split its longest expression."
+        return [Problem(name, None, message, fix, "warning")]
+    return [Problem(name, line, message, fix)]
 
 
 def _problems(name: str, source: str, tree: ast.Module, job: Job) -> Iterator[Problem]:

@@ -1,5 +1,6 @@
 """Checks that each step's command can start on board."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from posixpath import basename, normpath
@@ -15,7 +16,7 @@ from upmass.builder.preflight.imports import missing_module
 from upmass.builder.preflight.python import python_problems
 from upmass.builder.preflight.shell import shell_problems
 from upmass.core.errors import Problem
-from upmass.job import Job, find_file, missing_file_fix, scripts
+from upmass.job import Job, find_file, missing_file, scripts
 
 # These commands can create files whose names appear nowhere in the job.
 _FILE_CREATORS = {
@@ -65,11 +66,7 @@ def step_problems(job: Job) -> Iterator[Problem]:
             )
 
         for name, value in step.env.items():
-            if (
-                f"${name}" in value
-                or f"${{{name}}}" in value
-                or value.startswith(("$OUTBOX", "$INBOX", "$PERSIST"))
-            ):
+            if re.search(rf"\$({name}|\{{{name}\}})|^\$(OUTBOX|INBOX|PERSIST)", value):
                 message = f"`env` values are plain text, so the $ in {name} is not expanded."
                 fix = "Write the value in full, or set it in a shell script."
                 yield job.locator.problem(("steps", index, "env", name), message, fix, "warning")
@@ -117,7 +114,7 @@ def _absent(name: str, job: Job, index: int) -> MessageAndFix | None:
         return None
     if finding or name in job.spec.files:  # a missing entry of `files` has its own message
         return finding
-    return f"The step runs {name}, which does not exist.", missing_file_fix(job.folder, name)
+    return f"The step runs {name}, which does not exist.", missing_file(job.folder, name)[1]
 
 
 def _may_be_made(name: str, job: Job, index: int) -> bool:

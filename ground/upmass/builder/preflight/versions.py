@@ -66,30 +66,27 @@ def _vermin_lines(
 
 def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[NewerFeature]:
     """Yield vermin's findings. It gives one line for each name, so it is rerun without those lines."""
-    seen: set[int] = set()
-    for _ in range(_MOST_LINES_PER_NAME):
-        fresh = [found for found in _newer_once(tree, source, seen) if found[0] not in seen]
-        if not fresh:
-            break
-        seen.update(line for line, _, _ in fresh)
-        yield from fresh
-
-
-def _newer_once(tree: ast.AST, source: str, skip: Set[int]) -> Iterator[NewerFeature]:
     imported = {
         name.partition(".")[0]
         for node in ast.walk(tree)
         if isinstance(node, ast.Import | ast.ImportFrom)
         for name in (getattr(node, "module", None) or "", *(alias.name for alias in node.names))
     }
-    for line, _, three, what in _vermin_lines(tree, source, skip):
-        top = re.match(r"'(\w+)|", what)
-        # imports.py reports modules that the board lacks. A name that is not imported is only a variable.
-        if top and top[1] in sys.stdlib_module_names and top[1] not in imported & PYTHON3_MODULES:
-            continue
+    # imports.py reports modules that the board lacks. A name that is not imported is only a variable.
+    ignored = sys.stdlib_module_names - (imported & PYTHON3_MODULES)
+    seen: set[int] = set()
+    for _ in range(_MOST_LINES_PER_NAME):
         # vermin wrongly flags `with (a) as b, (c):`, so newer_syntax checks `with` instead.
-        if three.startswith("3.") and int(three[2:]) > 6 and "`with`" not in what:
-            yield line, re.sub(r"^'(.*)'( member| module)?$", r"\1", what), three
+        fresh = [
+            (line, re.sub(r"^'(.*)'( member| module)?$", r"\1", what), three)
+            for line, _, three, what in _vermin_lines(tree, source, seen)
+            if line not in seen and three.startswith("3.") and int(three[2:]) > 6 and "`with`" not in what
+            if ignored.isdisjoint(re.findall(r"^'(\w+)", what))
+        ]
+        if not fresh:
+            break
+        seen.update(line for line, _, _ in fresh)
+        yield from fresh
 
 
 def type_unions(tree: ast.AST) -> Iterator[NewerFeature]:

@@ -13,19 +13,17 @@ _READ_ONLY = ("/bin/", "/etc/", "/home/", "/lib/", "/lib64/", "/proc/", "/usr/",
 
 
 def window_problems(job: Job) -> Iterator[Problem]:
-    spec = job.spec
+    spec, problem = job.spec, job.locator.problem
     for index, step in enumerate(spec.steps):
         if step.timeout and step.timeout > spec.duration:
             message = f"The step may take {step.timeout} s, but the window ends after {spec.duration} s."
             fix = "Lengthen `duration`, or shorten `timeout`."
-            yield job.locator.problem(("steps", index, "timeout"), message, fix, "warning")
+            yield problem(("steps", index, "timeout"), message, fix, "warning")
 
     for index, copy in enumerate(spec.copy_from):
         if copy.dst_path.startswith(_READ_ONLY):
             message = f"{copy.dst_path} is in a folder that is read-only on board."
-            yield job.locator.problem(
-                ("copy_from", index, "dst_path"), message, "Copy to a path under /persist."
-            )
+            yield problem(("copy_from", index, "dst_path"), message, "Copy to a path under /persist.")
 
     apertures: dict[KeyPath, str | None] = {
         ("adcs_config", "aperture"): (spec.adcs_config or {}).get("aperture"),
@@ -34,14 +32,12 @@ def window_problems(job: Job) -> Iterator[Problem]:
     for key, aperture in apertures.items():
         if aperture and aperture not in KNOWN_APERTURES:
             fix = f"Check it with Spire. The documented ones are {', '.join(KNOWN_APERTURES)}."
-            yield job.locator.problem(
-                key, f"The aperture {aperture!r} is not a documented one.", fix, "warning"
-            )
+            yield problem(key, f"The aperture {aperture!r} is not a documented one.", fix, "warning")
 
     if capture := spec.capture:
         if cause := shell_syntax(capture.run):
-            yield job.locator.problem(("capture", "run"), cause, SHELL_FIX)
+            yield problem(("capture", "run"), cause, SHELL_FIX)
         elif basename(capture.run[0]) not in SENSOR_COMMANDS[capture.payload]:
             message = f"{capture.run[0]} is not among the {capture.payload} payload's public commands."
             fix = "Check the name with Spire: a rehearsal does not run the capture command."
-            yield job.locator.problem(("capture", "run"), message, fix, "warning")
+            yield problem(("capture", "run"), message, fix, "warning")

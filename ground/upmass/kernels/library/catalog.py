@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-__all__ = ["LIBRARY", "LibraryKernel"]
-
 
 @dataclass(frozen=True)
 class LibraryKernel:
