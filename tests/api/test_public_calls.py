@@ -15,7 +15,7 @@ import upmass
 from support.jobs import write_job
 from support.service import twin_fixture  # noqa: F401
 from upmass import tasking
-from upmass.twin.orbit import element_set
+from upmass.twin.orbit import make_tle
 
 PUBLIC = {name: getattr(upmass, name) for name in upmass.__all__}
 FUNCTIONS = {name: value for name, value in PUBLIC.items() if inspect.isfunction(value)}
@@ -63,7 +63,7 @@ def test_a_misspelt_keyword_names_the_call():
 def test_arguments_take_text_pairs_and_timedeltas(twin, tmp_path):
     job = str(write_job(tmp_path / "job", steps=["cat $INBOX/note"]))
     (tmp_path / "note").write_text("from the inbox")
-    (tmp_path / "orbit.tle").write_text(element_set("FM1", "99901", twin.now))
+    (tmp_path / "orbit.tle").write_text(make_tle("FM1", "99901", twin.now))
     settings, tle = twin.settings(str(tmp_path / "home")), str(tmp_path / "orbit.tle")
     found = upmass.passes("FM1", (51.5, -0.00001), tle=tle, settings=settings)
     as_text = upmass.passes("FM1", "51.5,-0.00001", settings=settings)

@@ -18,7 +18,7 @@ from upmass.operations import (
     run_deployment,
     run_folder,
 )
-from upmass.results import Cause, Condition, Report, compare_with_reference, review_path, save_mismatches
+from upmass.results import Cause, Report, compare_with_reference, review_path, save_mismatches
 from upmass.twin import Twin
 from upmass_onboard.outbox import plain_name
 
@@ -51,7 +51,7 @@ def fly_on_twin(
                 shutil.copyfile(file, folder / ids.unstamped(file.name))
     report = review_path(folder, run.run_id)
     report.satellite_id, report.timeline = flown.satellite_id, flown.timeline
-    report.conditions = [Condition.model_validate(held) for held in twin.board.conditions()]
+    report.conditions = twin.board.conditions()
     report.notes += twin.board.events + twin.history.notes
     if report.verdict == "pass" and references:
         _match_references(built.job, report, folder, run.run_id)

@@ -36,7 +36,7 @@ Name = Annotated[str, AfterValidator(one_line)]
 BoardPath = Annotated[str, AfterValidator(_on_board)]
 
 
-class Table(BaseModel):
+class StrictTable(BaseModel):
     """An immutable model that refuses unknown keys. Its fields' docstrings go into the JSON Schema."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True)
@@ -46,7 +46,7 @@ class Table(BaseModel):
         return self.model_dump(exclude_none=True)
 
 
-class CopyFrom(Table):
+class CopyFrom(StrictTable):
     """A file that the satellite copies from another payload before the window starts."""
 
     src_payload: Name
@@ -57,7 +57,7 @@ class CopyFrom(Table):
     """Its absolute path on the window's own payload."""
 
 
-class AdcsConfig(Table):
+class AdcsConfig(StrictTable):
     """How the satellite points during the window."""
 
     mode: Literal["AUTONOMOUS", "NADIR", "TRACKING", "LINESCAN", "FIXED_PITCH", "NOOP"]

@@ -4,14 +4,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
-from upmass.core.window_parameters import CopyFrom, InvalidValue, Name, Table
+from upmass.core.window_parameters import CopyFrom, InvalidValue, Name, StrictTable
 from upmass.job import values
 
 JOB_FILE = "upmass.toml"
 SCHEMA_FILE = "upmass.schema.json"
 
 
-class StepSpec(Table):
+class StepSpec(StrictTable):
     """One program to run on board."""
 
     name: Name
@@ -31,7 +31,7 @@ class StepSpec(Table):
     """Run under one of the board's CUDA tools, and downlink its output."""
 
 
-class KernelsSpec(Table):
+class KernelsSpec(StrictTable):
     """Kernels to compile on the ground. Only their PTX flies."""
 
     module: values.JobPath | None = None
@@ -42,7 +42,7 @@ class KernelsSpec(Table):
     """Kernels that ship with upmass, as "add", or one signature as "add:float32"."""
 
 
-class Capture(Table):
+class Capture(StrictTable):
     """A window on a sensor payload, before the GPU's. The steps find its file at $CAPTURE."""
 
     payload: Literal["SDR", "IPI"]
@@ -65,7 +65,7 @@ class Capture(Table):
         return run
 
 
-class ReferenceSpec(Table):
+class ReferenceSpec(StrictTable):
     """An output that a rehearsal must match."""
 
     output: Name
@@ -76,7 +76,7 @@ class ReferenceSpec(Table):
     """How far a number may differ: absolutely up to 1, relatively beyond."""
 
 
-class InstalledSpec(Table):
+class InstalledSpec(StrictTable):
     """What you put on board yourself, which the pre-flight check then accepts."""
 
     modules: list[Name] = []
@@ -85,7 +85,7 @@ class InstalledSpec(Table):
     """Commands, such as those in /persist/bin."""
 
 
-class JobSpec(Table):
+class JobSpec(StrictTable):
     """A job for the GPU payload."""
 
     model_config = ConfigDict(title=JOB_FILE)

@@ -4,10 +4,10 @@ from typing import Any
 
 from pydantic import Field
 
-from upmass.core.window_parameters import AdcsConfig, CopyFrom, Table
+from upmass.core.window_parameters import AdcsConfig, CopyFrom, StrictTable
 
 
-class UserCommand(Table):
+class UserCommand(StrictTable):
     """The program that a window runs. It starts in `/`, with no shell.
 
     Attributes:
@@ -19,7 +19,7 @@ class UserCommand(Table):
     executable_arguments: list[str]
 
 
-class WindowParameters(Table):
+class WindowParameters(StrictTable):
     """The `parameters` of a window. `to_wire` converts them for a `WindowRequest`.
 
     Attributes:

@@ -19,7 +19,7 @@ from upmass.tasking import MAX_UPLOAD_BYTES
 from upmass.twin.api import TaskingApi
 from upmass.twin.faults import HtmlPage, LostReply, LostRequest, ServerError, Slow, Throttled
 from upmass.twin.history import RequestRecord
-from upmass.twin.orbit import element_set
+from upmass.twin.orbit import make_tle
 from upmass.twin.simulation import Simulation
 
 
@@ -151,5 +151,5 @@ class Gateway:
     def _tle(self, request: Request) -> Response:
         for satellite in self._simulation.satellites.values():
             if request.path == f"/tle/{satellite.norad_id}":
-                return Response(element_set(satellite.id, satellite.norad_id, self._simulation.start))
+                return Response(make_tle(satellite.id, satellite.norad_id, self._simulation.start))
         raise NotFound("there is no such satellite")

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 
 
-def element_set(name: str, norad_id: str, epoch: float) -> str:
+def make_tle(name: str, norad_id: str, epoch: float) -> str:
     """Return a satellite's TLE in the three-line form that Spire serves."""
     time = datetime.fromtimestamp(epoch, UTC)
     day = time.timetuple().tm_yday + epoch % 86400 / 86400

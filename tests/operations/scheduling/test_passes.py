@@ -14,7 +14,7 @@ from upmass.core.errors import InputError
 from upmass.operations.scheduling import Target
 from upmass.operations.scheduling.passes import find_passes, sun_elevation
 from upmass.operations.scheduling.tle import Tle, parse_tle
-from upmass.twin.orbit import element_set
+from upmass.twin.orbit import make_tle
 
 DAY = 86400
 ISS = Tle(
@@ -30,7 +30,7 @@ def utc(text):
 
 
 JUNE = utc("2030-06-21")
-POLAR = parse_tle(element_set("FM1", "99901", JUNE), "the twin")
+POLAR = parse_tle(make_tle("FM1", "99901", JUNE), "the twin")
 
 
 def test_the_published_passes():

@@ -10,7 +10,7 @@ from support.scripted_server import reply, scripted_server
 from support.service import START, client_fixture, twin_fixture  # noqa: F401
 from upmass.core.errors import InputError, ServiceError
 from upmass.operations.scheduling.tle import MAX_FILE_BYTES, fetch_tle, parse_tle, read_tle
-from upmass.twin.orbit import element_set
+from upmass.twin.orbit import make_tle
 
 ONE = "1 25544U 98067A   14020.93268519  .00009878  00000-0  18200-3 0  5082"
 TWO = "2 25544  51.6498 109.4756 0003572  55.9686 274.8005 15.49815350868473"
@@ -18,7 +18,7 @@ ISS = f"ISS (ZARYA)\n{ONE}\n{TWO}\n"
 NEWER = """1 25544U 98067A   24127.82853009  .00015698  00000+0  27310-3 0  9995
 2 25544  51.6393 160.4574 0003580 140.6673 205.7250 15.50957674452123
 """
-FM1 = element_set("FM1", "99901", START)
+FM1 = make_tle("FM1", "99901", START)
 
 
 @pytest.fixture

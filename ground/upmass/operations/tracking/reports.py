@@ -13,8 +13,7 @@ from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
-from upmass.results import Event, Report, find_log, read_result, review_path
-from upmass.results.downlink import Downlink, Pulled
+from upmass.results import Downlink, Event, Pulled, Report, find_log, read_result, review_path
 
 
 def pull_files(session: Session, satellite: str, out: Path, since: Time | None, run_id: str | None) -> Pulled:

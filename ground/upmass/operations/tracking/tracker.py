@@ -13,7 +13,7 @@ from upmass.operations.tracking import outcomes
 from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
 from upmass.operations.uplink import Inventory, note_arrivals
 from upmass.operations.window_arguments import runs_in
-from upmass.results.downlink import Downlink
+from upmass.results import Downlink
 from upmass.tasking import Upload
 
 
