@@ -79,6 +79,12 @@ def test_arguments_take_text_pairs_and_timedeltas(twin, tmp_path):
     assert report.run_id in (tmp_path / "report.html").read_text()
 
 
+def test_one_name_is_not_taken_for_a_list_of_letters(tmp_path):
+    with upmass.start_twin("FM7", sandbox=None) as twin:
+        window = upmass.book("FM7", 60, "/persist/a.sh", settings=twin.settings(tmp_path))
+    assert window.parameters["user_command"] == {"executable": "/persist/a.sh", "executable_arguments": []}
+
+
 @pytest.mark.parametrize("place", [(51.5,), (1, 2, 3), ("north", 2), (91, 0), (float("nan"), 0), 5])
 def test_a_wrong_pair_is_an_input_error(place):
     with pytest.raises(upmass.InputError, match="latitude"):

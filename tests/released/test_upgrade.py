@@ -1,13 +1,18 @@
 """An upgrade costs nothing: what upmass 0.1 booked or planned is the same job to this version."""
 
+import dataclasses
+import shutil
+
 import pytest
 
 import upmass
 from support.first_release import first_release_fixture  # noqa: F401
 from support.jobs import write_job
 from support.service import twin_fixture  # noqa: F401
-from upmass.builder import runtime
+from upmass.builder import assemble_release, build_job, identify, runtime
+from upmass.builder.identity import SHIPPED_JOBS
 from upmass.core.times import DAY
+from upmass.job import bundled_job
 from upmass.twin.faults import LostOnBoard
 
 pytestmark = pytest.mark.usefixtures("bubblewrap")
@@ -82,6 +87,26 @@ def test_a_lost_upload_of_the_earlier_release_is_sent_again(first_release, twin,
     assert upmass.deploy("FM1", job, settings=settings).runs[0].state == "already booked"
     twin.advance_until_idle()
     assert upmass.review(second["run_id"], settings=settings).verdict == "pass"
+
+
+@pytest.mark.parametrize("name", SHIPPED_JOBS)
+def test_a_bundled_job_is_known_as_shipped_until_it_is_edited(name, tmp_path):
+    copy = shutil.copytree(bundled_job(name), tmp_path / name)
+    identity = identify(build_job(copy, tmp_path).release)
+    assert identity.is_bundled, f"add {identity.job_hash} to SHIPPED_JOBS"
+    with next(copy.glob("*.py")).open("a") as script:
+        script.write("print('mine')\n")
+    assert identify(build_job(copy, tmp_path).release).job_hash != identity.job_hash
+
+
+def test_a_jobs_own_kernel_counts_by_its_source_and_not_its_ptx(tmp_path):
+    built = build_job(bundled_job("starter"), tmp_path)
+
+    def job_hash(**changes):
+        kernels = [dataclasses.replace(kernel, **changes) for kernel in built.kernels]
+        return identify(assemble_release(built.job, kernels), kernels).job_hash
+
+    assert job_hash() == job_hash(ptx=built.kernels[0].ptx + b"\n") != job_hash(source_hash="edited")
 
 
 def test_a_later_upgrade_is_recognised_from_the_window_alone(twin, tmp_path, job, monkeypatch):

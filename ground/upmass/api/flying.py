@@ -13,7 +13,7 @@ from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.core.times import Time
-from upmass.job import BUNDLED_JOBS, JOB_FILE, bundled_job
+from upmass.job import JOB_FILE, bundled_job
 from upmass.operations import (
     Announce,
     Cancelled,
@@ -62,11 +62,12 @@ def deploy(
             Default: the first free slot that leaves time for the uplink.
         duration: The window's length: a timedelta, seconds, or text such as `3m`. Default: the job's.
         parameters: Values for the job's parameters, as `--set` gives them.
-        again: Book another window, even if an identical run is already booked.
+        again: Book another window, even if an identical run is already booked: one with the same files,
+            parameters, length and target.
         every: For a series, the time between its windows.
         count: For a series, how many windows it has.
         over: Centre the window on a pass over this place: `(latitude, longitude)` or `"LAT,LON"`.
-        tle: A TLE file to use instead of the service's orbit.
+        tle: A file with the satellite's orbit as a TLE (two-line element set). Default: the service's.
         min_elevation: The lowest pass that counts, in degrees.
         daylight: Take only passes with the sun up at the place.
         aperture: What to point at the place, such as `IPI`.
@@ -89,10 +90,9 @@ def deploy(
     for warning in built.warnings:
         progress.note(str(warning))
     _check_request_suits_job(request, built)
-    folder, job_file = built.job.folder.resolve(), built.job.source
-    bundled_as = folder.name if folder.parent == BUNDLED_JOBS and folder.name != "starter" else None
+    identity, job_file = identify(built.release, built.kernels), built.job.source
     with Ledger(session.settings) as ledger:
-        if not (bundled_as or ledger.rehearsed(built.release.id)):
+        if not (identity.is_bundled or any(map(ledger.rehearsed, identity.release_ids))):
             path = shlex.quote(str(job_file.parent if job_file.name == JOB_FILE else job_file))
             progress.note(
                 f"This release has never passed a rehearsal here. Try `upmass rehearse {path}` first."
@@ -107,7 +107,6 @@ def deploy(
                 f"The capture of {captured_by.run_id} is on {captured_by.satellite_id}.", "Deploy there."
             )
         request = dataclasses.replace(request, input_from=captured_by.input_from or captured_by.run_id)
-    identity = identify(built.release, bundled_as)
     source = DeployInput(built.release, identity, built.job.spec.duration, str(job_file.resolve()))
     return run_deployment(session, satellites, source, request)
 

@@ -139,7 +139,7 @@ def book(
     Args:
         satellite: The satellite's id.
         duration: The window's length: a timedelta, seconds, or text such as `3m`.
-        command: The program that the payload runs, and its arguments.
+        command: The program that the payload runs, and its arguments; or just the program's path.
         window_type: Such as `PAYLOAD_SDR` or `LEASE_ADCS`.
         start: The exact start, as for `deploy`. Default: the first free slot a day from now.
         parameters: Further keys of the window's `parameters` in the Tasking API.
@@ -155,7 +155,8 @@ def book(
         ServiceError: The service refused, had no room, or was out of reach.
     """
     session = Session(settings, progress)
-    return book_window(session, satellite, window_type, duration, start, command, parameters, again)
+    words = [command] if command and isinstance(command, str) else command
+    return book_window(session, satellite, window_type, duration, start, words, parameters, again)
 
 
 def passes(
@@ -175,7 +176,7 @@ def passes(
     Args:
         satellite: The satellite's id.
         over: The place: `(latitude, longitude)` or `"LAT,LON"`, in degrees, north and east positive.
-        tle: A TLE file to use instead of the service's orbit. With it, no token is needed.
+        tle: A file with the satellite's orbit as a TLE (two-line element set). With it, no token is needed.
         start: When to search from. Default: now.
         days: How far to search.
         min_elevation: The lowest pass that counts, in degrees.

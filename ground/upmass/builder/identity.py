@@ -1,17 +1,22 @@
 """Whether two releases are the same job: equal but for upmass's own files, which an upgrade changes.
 
-upmass's own files are its runtime, the library's kernels, and the whole of a bundled job.
+upmass's own files are its runtime, the library's kernels, and a bundled job as it was shipped.
 """
 
 import functools
 import json
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Any
 
 from upmass.builder import runtime
 from upmass.builder.release import Release, modules_used
+from upmass.kernels import CompiledKernel
 from upmass_onboard.loader import digest
+
+# The job hash of every version of a bundled job that has shipped. Add to the end after editing one.
+SHIPPED_JOBS = {"cuda_demo": ["6784594f701b"], "probe": ["855a73ea9c26"]}
 
 
 @dataclass(frozen=True)
@@ -20,25 +25,26 @@ class JobIdentity:
     """A hash of the job alone. Runs record it, and their windows carry it."""
     release_ids: frozenset[str]
     """The job's release today and in upmass 0.1, whose runs have no job hash."""
+    is_bundled: bool = False
 
     def matches(self, release_id: str, job_hash: str | None) -> bool:
         return job_hash == self.job_hash or release_id in self.release_ids
 
 
-def identify(release: Release, bundled_as: str | None = None) -> JobIdentity:
-    """`bundled_as` names the bundled job that the release was made from, if it was made from one."""
+def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIdentity:
+    """The job's own `kernels` count by their sources, since another compiler may write other PTX."""
     old = _version_0_1()
-    if bundled_as:
-        return JobIdentity(digest(bundled_as.encode())[:12], frozenset([release.id, old["jobs"][bundled_as]]))
     own = {path: key for path, key in release.hashes.items() if path.startswith("job/")}
     library = {path: name for path in own if (name := _library_kernel(path, release.files[path].data))}
+    sources = {f"job/{kernel.path}": kernel.source_hash for kernel in kernels if kernel.source_hash}
+    job_hash = digest(release.manifest_with(own | library | sources))[:12]
+    for name, shipped in SHIPPED_JOBS.items():
+        if job_hash in shipped:
+            return JobIdentity(shipped[0], frozenset([release.id, old["jobs"][name]]), is_bundled=True)
     old_files = own | {path: old["kernels"].get(name, "") for path, name in library.items()}
     for used in {"runner", *modules_used(release.plan, release.files)}:
         old_files |= {runtime.path_of(name): old["modules"][name] for name in old["imports"].get(used, ())}
-    return JobIdentity(
-        digest(release.manifest_with(own | library))[:12],
-        frozenset([release.id, digest(release.manifest_with(old_files))]),
-    )
+    return JobIdentity(job_hash, frozenset([release.id, digest(release.manifest_with(old_files))]))
 
 
 def _library_kernel(path: str, data: bytes) -> str | None:

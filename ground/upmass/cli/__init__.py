@@ -16,13 +16,15 @@ from upmass.cli.output import guarded, redacted
 
 
 class _Parsing:
-    """Keeps the token out of typer's errors, and `<bool>` out of its help."""
+    """Keeps the token out of typer's errors, and Python's types out of its help."""
 
     def get_params(self, ctx: Any) -> Any:
         parameters = super().get_params(ctx)  # type: ignore[misc]
         for parameter in parameters:
             if getattr(parameter, "is_flag", False):
                 parameter.metavar = ""
+            elif parameter.param_type_name == "argument":
+                parameter.display_type_rich = lambda ctx: None
         return parameters
 
     def make_context(self, *arguments: Any, **keywords: Any) -> Any:

@@ -87,13 +87,13 @@ HOME = flag("--home", Path, "DIR", "The folder for the ledger and caches.", **_S
 START = flag("--start", str, "TIME", "Start exactly then: ISO 8601 with a zone, epoch seconds, or +36h.")
 DURATION = flag("--duration", str, "TIME", "The window's length: 180 or 3m.")
 SET = flag("--set", list[str], "KEY=VALUE", "A parameter for this run.")
-AGAIN = switch("--again", "Book another window, even if an identical run is already booked.")
+AGAIN = switch("--again", "Book another window, even if a run with the same files and options is booked.")
 REPLACE = switch("--replace", "Move the job's booked windows to this release.")
 LONG_UPLINK = switch("--accept-long-uplink", "Accept more than 7 days of uplink.")
 PASS_SEARCH = [
     flag("--min-elevation", float, "DEGREES", "The lowest pass that counts.", 10),
     switch("--daylight", "Only passes with the sun up at the target."),
-    flag("--tle", Path, "FILE", "A TLE file to use instead of Spire's."),
+    flag("--tle", Path, "FILE", "The orbit as a TLE (two-line element set), instead of Spire's."),
 ]
 DEPLOY = [
     flag("--job", Path, "PATH", JOB_HELP),

@@ -54,6 +54,10 @@ class Capture(StrictTable):
     aperture: Name | None = None
     """What to point at the target of --over, such as SBAND_SDR or IPI."""
 
+    @property
+    def window_type(self) -> str:
+        return f"PAYLOAD_{self.payload}"
+
     @field_validator("run")
     @classmethod
     def _writes_output(cls, run: list[str]) -> list[str]:

@@ -36,7 +36,9 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
     if request:
         build = _obtain(job, request, job.folder / JOB_RECORD, cache)
         problems += build.problems
-        kernels += build.kernels
+        for kernel in build.kernels:
+            made_from = repr([sorted(build.job_files.items()), kernel.name, kernel.signature])
+            kernels.append(replace(kernel, source_hash=sha256(made_from.encode()).hexdigest()))
     own = {kernel.name for kernel in kernels}
     library = job.spec.kernels.library
     for name, chosen in (requests.library_choices(job, library, problems) if library else {}).items():

@@ -19,6 +19,7 @@ class CompiledKernel:
         registers: The number of registers that one thread uses.
         shared_bytes: The static shared memory that one block uses.
         warnings: Problems that do not stop it from running, such as accidental float64.
+        source_hash: For a job's own kernel, a hash of its sources and signature. It is not stored.
     """
 
     name: str
@@ -28,6 +29,7 @@ class CompiledKernel:
     registers: int
     shared_bytes: int
     warnings: list[Problem]
+    source_hash: str = field(default="", compare=False)
 
 
 @dataclass(frozen=True)

@@ -35,6 +35,7 @@ def save(build: CompileResult, record: Path) -> None:
     fields = asdict(build)
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
+        del kernel["source_hash"]
         kernel["sha256"] = sha256(ptx).hexdigest()
         write_whole(record.with_name(Path(kernel["path"]).name), ptx)
     text = json.dumps({"format": FORMAT, "compiler": VERSION, **fields}, indent=1)

@@ -1,6 +1,7 @@
 """What the user asked of a deploy, checked as far as is possible without the service.
 
-A new option needs a key in `DeployOptions`, a field in `DeployRequest`, and a flag in `cli/flying.py`.
+A new option needs a key in `DeployOptions`, a field in `DeployRequest`, and a flag
+under `DEPLOY` in `cli/options.py`.
 """
 
 import dataclasses
@@ -21,6 +22,10 @@ from upmass.operations.window_arguments import encode_parameters
 
 MAX_COUNT = 100
 MAX_PARAMETER_BYTES = 1000
+_FIRST_FIELDS = (
+    *("start", "duration", "parameters", "again", "every", "count", "over", "tle", "min_elevation"),
+    *("daylight", "aperture", "input_from", "replace", "accept_long_uplink", "moves"),
+)
 
 
 class DeployOptions(TypedDict, total=False):
@@ -119,11 +124,14 @@ class DeployRequest:
                 )
 
     def resume_key(self, *context: object) -> str:
-        """A hash of the command as typed. The ledger keeps an unfinished deploy under it.
-
-        The hash is a stored format: a new field must be left out of it while it has its default.
-        """
-        typed = [*context, dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False))]
+        """A hash of the command as typed. The ledger keeps an unfinished deploy under it."""
+        given = dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False))
+        # The hash is a stored format, so a field that upmass 0.1 lacked counts only when it is used.
+        unused = dataclasses.asdict(DeployRequest())
+        typed = [
+            *context,
+            {k: value for k, value in given.items() if k in _FIRST_FIELDS or value != unused[k]},
+        ]
         return hashlib.sha256(json.dumps(typed, sort_keys=True, default=str).encode()).hexdigest()
 
 

@@ -11,6 +11,7 @@ from urllib.parse import parse_qsl, quote, urlencode
 from upmass.builder import Release
 from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import RUN_ID, job_of
+from upmass.operations.capture_copies import capture_copies
 from upmass.operations.runs import Run, Slot
 from upmass.operations.uplink import FOLDER
 from upmass.tasking import Window, WindowRequest
@@ -43,17 +44,7 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
         arguments = [run.release, run.run_id, str(slot.duration)]
         arguments += [f"{tag}:{value}" for tag, value in options.items() if value]
         arguments += [f"await:{name}" for name in run.awaits]
-        copies = list(settings.copy_from)
-        if run.capture:
-            copies += [
-                {
-                    "src_payload": run.capture.type.removeprefix("PAYLOAD_"),
-                    "src_path": f"{FOLDER}captures/{run.run_id}.{kind}",
-                    "dst_path": f"{FOLDER}inputs/{run.run_id}.{kind}",
-                }
-                for kind in ("log", "bin")
-            ]
-        if copies:
+        if copies := [*settings.copy_from, *capture_copies(run, release)]:
             parameters["copy_from"] = copies
     parameters["user_command"] = {"executable": FOLDER + slot.program, "executable_arguments": arguments}
     return WindowRequest(

@@ -97,9 +97,10 @@ class WindowRequest(WireModel):
 
 
 class Window(WindowRequest):
-    """A booked window. It has the fields of `WindowRequest` too.
+    """A booked window.
 
     Attributes:
+        type, satellite_id, start, duration, parameters: As in the `WindowRequest` that booked it.
         id: The service's id for the window.
         state: `PENDING_SYNC`, `SYNCED` (the satellite has it), or an undocumented value.
     """

@@ -61,6 +61,8 @@ class Twin:
         inbox: Path | str | None = None,
         start: float | None = None,
     ) -> None:
+        if isinstance(satellites, str):
+            satellites = satellites.replace(",", " ").split()
         if not satellites or not all(re.fullmatch(r"\w[\w-]*", name, re.ASCII) for name in satellites):
             raise InputError(
                 "The twin needs satellites named with letters, digits, - and _.", "For example FM1 and FM2."

@@ -88,7 +88,7 @@ class _Deployer:
         self.errors: dict[str, UpmassError] = {}
         self.notes: list[str] = []
         capture = None if request.input_from else source.release.plan.capture
-        types = [GPU_WINDOW, *([f"PAYLOAD_{capture.payload}"] if capture else [])]
+        types = [GPU_WINDOW, *([capture.window_type] if capture else [])]
         self.satellites = find_satellites(session.client, satellites, types)
         self.command = request.resume_key(satellite_names(satellites), source.origin)
         uploads = session.client.uploads()

@@ -74,7 +74,7 @@ class Uplink(BaseModel):
 
 
 class SatelliteFailure(BaseModel):
-    """Why a deploy failed for one satellite: the `message`, `hint` and `exit_status` of the error."""
+    """Why a deploy failed for the satellite `satellite_id`: the error's `message`, `hint` and `exit_status`."""
 
     satellite_id: str
     message: str

@@ -106,7 +106,8 @@ class _Planner:
         elif run and run.release != self.release.id:
             plan.notes.append(f"The board may lack files of {run.run_id}. Rebook it with --replace.")
         elif not self.inventory.may_lack(self.release.id) or (plan.existing and not run):
-            plan.upload_plan = plan.upload_plan.without_uploads()
+            upgraded = plan.existing and all(run.release != self.release.id for run in plan.existing)
+            plan.upload_plan = plan.upload_plan.without_uploads("not needed" if upgraded else "on board")
         self._estimate_uplink()
 
     def _is_same_job(self, run: Run) -> bool:
@@ -115,7 +116,7 @@ class _Planner:
     def _new_run(self) -> Run:
         request = self.request
         capture = self.capture and Slot(
-            type=f"PAYLOAD_{self.capture.payload}", start=0, duration=self.capture.duration
+            type=self.capture.window_type, start=0, duration=self.capture.duration
         )
         return Run(
             run_id=new_run_id(self.release.job),
@@ -264,7 +265,7 @@ class _Planner:
     def _why_not_replaceable(self, old: Run) -> str | None:
         if old.start < self.plan.safe_start:
             return f"the new one may not be on board before {utc(self.plan.safe_start)}"
-        sensor = self.capture and not old.input_from and f"PAYLOAD_{self.capture.payload}"
+        sensor = self.capture and not old.input_from and self.capture.window_type
         if (sensor or None) != (old.capture and old.capture.type):
             return "its windows do not match the job's [capture]; cancel it and deploy again"
         return None

@@ -43,12 +43,13 @@ def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
 
 
 def _run_of_previous_release(ledger: Ledger, satellite_id: str, runs: list[Run]) -> Run:
+    # The service tells the time in whole seconds. Runs of the same second keep the ledger's order.
     runs = sorted(
-        (r for r in runs if r.state in ("booked", "cancelled")), key=lambda r: r.deployed_at or r.start
+        (r for r in runs if r.state in ("booked", "cancelled")), key=lambda r: int(r.deployed_at or r.start)
     )
     of_job = [run for run in runs if job_of(run.run_id) == job_of(runs[-1].run_id)]
     # Versions are ordered by their first deploy, so that a second rollback goes further back.
-    hashes = [_job_hash(ledger, run) for run in of_job]
+    hashes = [_version(ledger, run) for run in of_job]
     versions = list(dict.fromkeys(hashes))
     position = versions.index(hashes[-1]) if of_job else 0
     if not position:
@@ -59,9 +60,10 @@ def _run_of_previous_release(ledger: Ledger, satellite_id: str, runs: list[Run])
     return dict(zip(hashes, of_job, strict=True))[versions[position - 1]]
 
 
-def _job_hash(ledger: Ledger, run: Run) -> str:
-    release = None if run.job_hash else ledger.release(run.release)
-    return identify(release).job_hash if release else run.job_hash or run.release
+def _version(ledger: Ledger, run: Run) -> str:
+    """The same for runs whose releases differ only in upmass's own files."""
+    release = ledger.release(run.release)
+    return identify(release).job_hash if release else run.release
 
 
 def _input_from_run(ledger: Ledger, run: Run, origin: str) -> DeployInput:
@@ -71,6 +73,7 @@ def _input_from_run(ledger: Ledger, run: Run, origin: str) -> DeployInput:
             f"The release of {run.run_id} was built elsewhere, and this machine has no copy of it.",
             "Deploy that version of the job's folder: what is on board is not sent again.",
         )
-    identity = dataclasses.replace(identify(release), job_hash=_job_hash(ledger, run))
+    identity = identify(release)
+    identity = dataclasses.replace(identity, job_hash=run.job_hash or identity.job_hash)
     loader_hash = hash_of(run.window.program) if run.window.program else None
     return DeployInput(release, identity, run.window.duration, origin, loader_hash, run.parameters)

@@ -24,7 +24,7 @@ class FileSent:
         path: Its path in the job's folder on board.
         size: Its bytes on board.
         encoding: `xz`, `zlib`, `bsdiff4`, `xz-diff`, `zip` or `plain`; or, if nothing needs sending,
-            `on board` or `queued`.
+            `on board`, `queued` or `not needed`.
         sent: Its share of the bytes of the upload that carries it.
     """
 
@@ -60,9 +60,9 @@ class UploadPlan:
     def size(self) -> int:
         return sum(len(upload.data) for upload in self.new)
 
-    def without_uploads(self) -> "UploadPlan":
-        """This plan with nothing left to send, for a satellite that turns out to have every file."""
-        files = [replace(file, encoding="on board", sent=0) if file.sent else file for file in self.files]
+    def without_uploads(self, why: str) -> "UploadPlan":
+        """This plan with nothing left to send, and `why` shown as its files' encoding."""
+        files = [replace(file, encoding=why, sent=0) if file.sent else file for file in self.files]
         return replace(self, new=[], files=files)
 
 
