@@ -9,6 +9,7 @@ from .api.flying import (
 from .api.jobs import (
     Built as Built,
     KernelFacts as KernelFacts,
+    ModelFacts as ModelFacts,
     build as build,
     check as check,
     demo as demo,
@@ -64,6 +65,7 @@ from .results import (
     Figure as Figure,
     File as File,
     Line as Line,
+    ModelRun as ModelRun,
     Pulled as Pulled,
     RefusedKey as RefusedKey,
     Report as Report,
@@ -79,6 +81,6 @@ from .tasking import (
     Upload as Upload,
     Window as Window,
 )
-from .twin import Twin as Twin
+from .twin import Quirks as Quirks, Twin as Twin
 
 __version__: str

@@ -16,7 +16,16 @@ from upmass.core.settings import Settings
 from upmass.job import init_job
 from upmass.operations import Ledger, Session, find_satellites
 from upmass.results import Downlink
-from upmass.twin import Board, BoardOptions, Twin, fetch_python36, find_python36, has_gpu, sandbox_problem
+from upmass.twin import (
+    Board,
+    BoardOptions,
+    Quirks,
+    Twin,
+    fetch_python36,
+    find_python36,
+    has_gpu,
+    sandbox_problem,
+)
 
 
 class BoardKeywords(TypedDict, total=False):
@@ -55,6 +64,7 @@ def start_twin(
     folder: Path | str | None = None,
     inbox: Path | str | None = None,
     sandbox: bool | None = True,
+    quirks: Quirks | None = None,
     settings: Settings | None = None,
     **board: Unpack[BoardKeywords],
 ) -> Twin:
@@ -66,6 +76,7 @@ def start_twin(
         folder: Where to keep the payloads' disks. Default: a temporary folder.
         inbox: A file or a folder to put in /inbox before each window.
         sandbox: Whether to confine jobs with bubblewrap. None confines them where that is possible.
+        quirks: How the service behaves where Spire's documents are silent.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         python36: A Python 3.6 for the payload. Default: the settings', else `install_python36`'s.
         cuda: A CUDA toolkit's folder, for jobs that build with nvcc.
@@ -82,7 +93,7 @@ def start_twin(
     settings = settings or Settings()
     board["python36"] = board.get("python36") or find_python36(settings)
     options = BoardOptions(settings.cache, sandbox, **board)
-    return Twin(options, satellites=satellites, port=port, folder=folder, inbox=inbox)
+    return Twin(options, satellites=satellites, port=port, folder=folder, inbox=inbox, quirks=quirks)
 
 
 def install_python36(*, settings: Settings | None = None) -> Path:

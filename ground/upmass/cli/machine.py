@@ -12,11 +12,46 @@ from typer import Option
 
 import upmass
 from upmass.cli import options
-from upmass.cli.options import keywords, takes
+from upmass.cli.options import Flags, flag, keywords, switch, takes
 from upmass.cli.output import note, print_json, show, show_list
+from upmass.core.times import parse_duration
+
+_SERVICE = {"rich_help_panel": "How the real service may differ"}
+# Each is named after the field of `Quirks` that it sets.
+_QUIRKS = [
+    flag("--list-lag", str, "TIME", "Changes show in the lists this much later, such as 5s.", **_SERVICE),
+    flag("--list-limit", int, "N", "The lists stop after this many entries.", min=1, **_SERVICE),
+    switch("--omit-parameters", "Windows are listed without their parameters.", **_SERVICE),
+    switch("--null-when-empty", "An empty list is null.", **_SERVICE),
+    switch("--list-cancelled", "A cancelled window stays listed until the next contact.", **_SERVICE),
+    flag("--cancelled-state", str, "STATE", "It stays listed in this state, such as DELETING.", **_SERVICE),
+    switch("--cancelled-blocks", "A cancelled window keeps its slot until the next contact.", **_SERVICE),
+    flag("--fail-every", int, "N", "Every Nth upload ends as FAILED.", min=1, **_SERVICE),
+    flag(
+        "--pending-status", str, "STATE", "What a waiting upload is called, instead of PENDING.", **_SERVICE
+    ),
+    flag("--availability-cap", str, "TIME", "Refuse to search a longer period, such as 1d.", **_SERVICE),
+    switch("--clip-availability", "Cut such a search short, instead of refusing it.", **_SERVICE),
+    switch("--no-upload-list", "Uploads cannot be listed.", **_SERVICE),
+    switch("--no-upload", "Nothing can be uploaded.", **_SERVICE),
+    flag(
+        "--keys",
+        str,
+        "PATTERN",
+        "Deliver files to keys made of {satellite}, {date}, {stamp} and {name}.",
+        **_SERVICE,
+    ),
+]
 
 
-@takes(*options.BOARD_INPUTS, *options.BOARD, options.HOME)
+def _take_quirks(flags: Flags) -> "upmass.Quirks":
+    given = {each.name: value for each in _QUIRKS if (value := flags.pop(each.name))}
+    for name in given.keys() & {"list_lag", "availability_cap"}:
+        given[name] = parse_duration(given[name], f"--{name.replace('_', '-')}")
+    return upmass.Quirks(**given)
+
+
+@takes(*options.BOARD_INPUTS, *options.BOARD, *_QUIRKS, options.HOME)
 def twin(
     port: Annotated[
         int, Option(min=0, max=65535, metavar="N", help="The Tasking API's port; 0 picks one.")
@@ -30,7 +65,8 @@ def twin(
     """Serve the twin on loopback, and print the variables that point any client at it."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     ids = satellites.replace(",", " ").split()
-    with upmass.start_twin(ids, port=port, folder=folder, **keywords(flags)) as served:
+    quirks = _take_quirks(flags)
+    with upmass.start_twin(ids, port=port, folder=folder, quirks=quirks, **keywords(flags)) as served:
         if flags["json"]:
             print_json(served.environment())
         else:

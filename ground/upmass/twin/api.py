@@ -9,14 +9,14 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from werkzeug import Request
 from werkzeug.exceptions import BadRequest, Conflict, NotFound, RequestEntityTooLarge, UnsupportedMediaType
 
-from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Upload, Window, WindowParameters, WindowRequest
+from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, WindowParameters, WindowRequest
+from upmass.twin.faults import Failed
 from upmass.twin.history import UploadRecord, WindowRecord
+from upmass.twin.listing import Listing
 from upmass.twin.satellite import PAYLOADS, WINDOW_TYPES, SimulatedSatellite
 from upmass.twin.simulation import Simulation
 
 FIRST_WINDOW_ID = 4100200
-# Spire's example listing does not give the budget back, so no client may count on it.
-_UNLISTED = {"parameters": {"downlink_budget"}}
 
 
 class _WindowBody(BaseModel):
@@ -62,6 +62,8 @@ class TaskingApi:
     def __init__(self, simulation: Simulation) -> None:
         self._simulation = simulation
         self._history = simulation.history
+        self._quirks = simulation.quirks
+        self._listing = Listing(simulation)
         self.endpoints: dict[tuple[str, str], Callable[[Request], Any]] = {
             ("GET", "/tasking/satellites"): self._satellites,
             ("GET", "/tasking/availability"): self._availability,
@@ -95,22 +97,28 @@ class TaskingApi:
         )
         window_type = _one_of("window_type", query["window_type"], WINDOW_TYPES)
         start = _seconds(query, "start")
-        end = start + _seconds(query, "duration")
+        duration = _seconds(query, "duration")
+        cap = self._quirks.availability_cap or duration
+        if duration > cap and not self._quirks.clip_availability:
+            raise BadRequest("the period is too long")
+        end = start + min(duration, cap)
         calendar = self._satellite(query["satellite_id"]).calendar
         spans = calendar.available(window_type, max(start, int(self._simulation.now)), end)
         if "paired_satellite_id" in query:
             _one_of("window_type, with a paired satellite,", window_type, ["LEASE_ISL"])
             paired = self._satellite(query["paired_satellite_id"]).calendar
             spans = [part for span in spans for part in paired.available(window_type, span.start, span.end)]
-        return {"available": [span.model_dump() for span in spans]}
+        return {"available": self._listing.or_null([span.model_dump() for span in spans])}
 
     def _uploads(self, request: Request) -> Any:
+        if self._quirks.no_upload_list:
+            raise NotFound("there is no such path")
         _query(request)
-        return [
-            {key: getattr(upload, key) for key in Upload.model_fields} for upload in self._history.uploads
-        ]
+        return self._listing.uploads()
 
     def _upload(self, request: Request) -> Any:
+        if self._quirks.no_upload:
+            raise NotFound("there is no such path")
         query = _query(
             request, "satellite_id", "payload", "destination_path", "executable", optional=["itar"]
         )
@@ -128,16 +136,16 @@ class TaskingApi:
         now = self._simulation.now
         upload = UploadRecord(str(uuid.uuid4()), satellite.id, payload, path, executable, data, now)
         upload.fault = self._simulation.faults.for_upload(upload)
+        if self._quirks.fail_every and (len(self._history.uploads) + 1) % self._quirks.fail_every == 0:
+            upload.fault = upload.fault or Failed()
+        self._listing.changed("added", upload.id)
         satellite.uploads.append(upload)
         self._history.uploads.append(upload)
         return {"id": upload.id}
 
     def _windows(self, request: Request) -> Any:
         satellite = self._satellite(_query(request, "satellite_id")["satellite_id"])
-        return [
-            Window.model_validate(window, from_attributes=True).model_dump(exclude=_UNLISTED)
-            for window in satellite.calendar.upcoming(self._simulation.now)
-        ]
+        return self._listing.windows(satellite)
 
     def _book(self, request: Request) -> Any:
         _query(request)
@@ -190,6 +198,7 @@ class TaskingApi:
         id = str(FIRST_WINDOW_ID + len(self._history.windows))
         fields: dict[str, Any] = wanted.model_dump() | {"satellite_id": satellite.id}
         window = WindowRecord(id, booked_at=self._simulation.now, **fields)
+        self._listing.changed("added", id)
         satellite.calendar.windows.append(window)
         self._history.windows.append(window)
         return window
@@ -198,11 +207,14 @@ class TaskingApi:
         # The real form is undocumented: this only mirrors the guess in TaskingClient.cancel.
         id = _query(request, "id")["id"]
         now = self._simulation.now
-        pair = [w for w in self._history.windows if id in (w.id, w.paired_id) and w.cancelled_at is None]
-        if not pair or pair[0].end <= now:
+        pair = [w for w in self._history.windows if id in (w.id, w.paired_id) and w.end > now]
+        if pair and pair[0].is_being_cancelled and self._quirks.keeps_cancelled:
+            return {"id": id}  # it is still listed, so the service cannot say that there is none
+        if not pair or pair[0].cancelled_at is not None:
             raise NotFound("there is no such upcoming window")
         for window in pair:
             window.cancelled_at = now
+            self._listing.changed("cancelled", window.id)
             if window.synced_at is None:
                 window.outcome = "cancelled"
         return {"id": id}

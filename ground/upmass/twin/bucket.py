@@ -34,18 +34,26 @@ class SimulatedBucket:
         self._exists = False
         self._keys: set[str] = set()
 
-    def deliver(self, satellite_id: str, name: str, data: bytes, time: float) -> str:
-        """Put a downlinked file where Spire would, and return its key."""
-        key = f"{PREFIX}/{satellite_id}/downlink/"
-        for part in datetime.fromtimestamp(time, UTC).strftime("%Y/ %m/ %d/").split():
-            key += part
-            if key not in self._keys:
-                self._put(key, b"")
-        # Two windows' files of one name, at one contact, are delivered a second apart.
-        while (stamped := f"{key}{datetime.fromtimestamp(time, UTC):%Y%m%dT%H%M%SZ}_{name}") in self._keys:
+    def deliver(self, pattern: str, satellite_id: str, name: str, data: bytes, time: float) -> str:
+        """Put a downlinked file at the key that `pattern` gives, and return that key."""
+        day = datetime.fromtimestamp(time, UTC)
+
+        def fill(text: str, date: str = f"{day:%Y/%m/%d}") -> str:
+            stamp = f"{datetime.fromtimestamp(time, UTC):%Y%m%dT%H%M%SZ}"
+            return text.format(satellite=satellite_id, date=date, stamp=stamp, name=name)
+
+        # Spire's listings show an empty key for each folder of the date.
+        if "{date}/" in pattern:
+            above = fill(pattern.partition("{date}/")[0])
+            for folder in (f"{above}{day:%Y/}", f"{above}{day:%Y/%m/}", f"{above}{day:%Y/%m/%d/}"):
+                if folder not in self._keys:
+                    self._put(folder, b"")
+        # Two windows' files of one name, at one contact, are delivered a second apart. With no stamp in the
+        # key, the later one overwrites the earlier.
+        while (key := fill(pattern)) in self._keys and "{stamp}" in pattern:
             time += 1
-        self._put(stamped, data)
-        return stamped
+        self._put(key, data)
+        return key
 
     def discard(self) -> None:
         """Delete the bucket, since moto would keep its objects for the life of the process."""

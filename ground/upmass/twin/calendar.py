@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from upmass.tasking import PADDING, Span, WindowRequest
 from upmass.twin.history import WindowRecord
+from upmass.twin.quirks import Quirks
 
 
 def commands_attitude(window: WindowRequest | WindowRecord) -> bool:
@@ -12,13 +13,19 @@ def commands_attitude(window: WindowRequest | WindowRecord) -> bool:
 
 
 class SimulatedCalendar:
-    def __init__(self) -> None:
+    def __init__(self, quirks: Quirks) -> None:
+        self._quirks = quirks
         self.windows: list[WindowRecord] = []
         self.reserved: list[Span] = []  # time that others hold: gaps in the availability
 
     def upcoming(self, now: float) -> list[WindowRecord]:
         listed = (window for window in self.windows if window.cancelled_at is None and window.end > now)
         return sorted(listed, key=lambda window: window.start)
+
+    def awaits_contact(self, now: float) -> bool:
+        """Say whether a cancelled window is still listed, or still holds its slot."""
+        lingers = self._quirks.keeps_cancelled or self._quirks.cancelled_blocks
+        return lingers and any(window.is_being_cancelled and window.end > now for window in self.windows)
 
     def available(self, window_type: str, start: int, end: int) -> list[Span]:
         """Return the free spans. A window that fits one with its padding can conflict only in pointing."""
@@ -41,7 +48,8 @@ class SimulatedCalendar:
         for span in self.reserved:
             yield span.start, span.end, "time that is not available"
         for window in self.windows:
-            if window.cancelled_at is not None:
+            held = self._quirks.cancelled_blocks and window.is_being_cancelled
+            if window.cancelled_at is not None and not held:
                 continue
             if window.type == window_type:
                 yield window.power_on, window.power_off, f"window {window.id}"

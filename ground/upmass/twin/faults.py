@@ -107,6 +107,17 @@ class NeverDelivered(UploadFault):
 
 
 @dataclass(frozen=True)
+class Failed(UploadFault):
+    """The upload never arrives, and from the next contact is listed in a state that Spire does not document.
+
+    Attributes:
+        status: That state.
+    """
+
+    status: str = "FAILED"
+
+
+@dataclass(frozen=True)
 class LostOnBoard(UploadFault):
     """The upload is listed as UPLOADED, but never reaches the payload's disk."""
 
@@ -171,7 +182,54 @@ class Repeated(FileFault):
     """The file comes down again at the following contact, under a new time stamp."""
 
 
-Fault = RequestFault | RefusedSlot | UploadFault | WindowFault | FileFault
+@dataclass(frozen=True)
+class Denied(FileFault):
+    """The file is delivered and listed, but S3 answers 403 to every attempt to read it.
+
+    Attributes:
+        code: S3's error code. An archived object gives `InvalidObjectState`.
+    """
+
+    code: str = "AccessDenied"
+
+
+class S3Fault:
+    """A fault in one request to the bucket. `match` is looked for in `LIST PREFIX` or `METHOD KEY`."""
+
+
+@dataclass(frozen=True)
+class S3Error(S3Fault):
+    """S3 answers with an error.
+
+    Attributes:
+        status: The HTTP status.
+        code: S3's error code.
+    """
+
+    status: int = 500
+    code: str = "InternalError"
+
+
+@dataclass(frozen=True)
+class SlowDown(S3Error):
+    """S3 asks for fewer requests."""
+
+    status: int = 503
+    code: str = "SlowDown"
+
+
+@dataclass(frozen=True)
+class S3Dropped(S3Fault):
+    """The connection to S3 drops.
+
+    Attributes:
+        midway: It drops after half of the reply's body, instead of before the reply.
+    """
+
+    midway: bool = False
+
+
+Fault = RequestFault | RefusedSlot | UploadFault | WindowFault | FileFault | S3Fault
 F = TypeVar("F", bound=Fault)
 
 
@@ -190,6 +248,7 @@ class Faults:
         on_upload: Called with each accepted upload.
         on_window: Called with each synced payload window as it comes due.
         on_file: Called with each file that leaves an outbox.
+        on_s3: Called with the method and key of each request to the bucket, or with `LIST` and the prefix.
     """
 
     def __init__(self) -> None:
@@ -205,6 +264,7 @@ class Faults:
         self.on_upload: Callable[[UploadRecord], UploadFault | None] = lambda upload: None
         self.on_window: Callable[[WindowRecord], WindowFault | None] = lambda window: None
         self.on_file: Callable[[FileRecord], FileFault | None] = lambda file: None
+        self.on_s3: Callable[[str, str], S3Fault | None] = lambda method, key: None
 
     def add(self, fault: Fault, match: str = "", times: int = 1) -> None:
         """Queue a fault.
@@ -233,6 +293,9 @@ class Faults:
 
     def for_file(self, file: FileRecord) -> FileFault | None:
         return self._pick(FileFault, f"{file.window.satellite_id} {file.name}", self.on_file, file)
+
+    def for_s3(self, method: str, key: str) -> S3Fault | None:
+        return self._pick(S3Fault, f"{method} {key}", self.on_s3, method, key)
 
     def _pick(
         self, kind: type[F], description: str, ask: Callable[..., F | None], *about: object

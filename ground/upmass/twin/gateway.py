@@ -1,10 +1,8 @@
 """The twin's HTTP layer: it checks the token, injects network faults, and serves /twin and /tle."""
 
-import contextlib
 import html
 import json
 import secrets
-import socket
 import threading
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -19,6 +17,7 @@ from upmass.tasking import MAX_UPLOAD_BYTES
 from upmass.twin.api import TaskingApi
 from upmass.twin.faults import HtmlPage, LostReply, LostRequest, ServerError, Slow, Throttled
 from upmass.twin.history import RequestRecord
+from upmass.twin.loopback import hang_up
 from upmass.twin.orbit import make_tle
 from upmass.twin.simulation import Simulation
 
@@ -108,8 +107,7 @@ class Gateway:
             serve()
         match fault:
             case LostRequest() | LostReply():
-                with contextlib.suppress(OSError):
-                    request.environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
+                hang_up(request.environ)
                 return Response()
             case Throttled(retry_after):
                 response = _error(429, "too many requests")

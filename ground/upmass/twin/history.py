@@ -36,9 +36,12 @@ class UploadRecord:
     sent_bytes: int = 0
     uploaded_at: float | None = None
     placed_at: float | None = None  # when it left the bus's holding area for the payload's disk
+    failed_as: str | None = None  # its status, once the service has given up on it
 
     @property
     def status(self) -> str:
+        if self.failed_as is not None:
+            return self.failed_as
         if self.uploaded_at is not None:
             return "UPLOADED"
         return "UPLOADING" if self.sent_bytes else "PENDING"
@@ -60,6 +63,12 @@ class WindowRecord:
     synced_at: float | None = None
     cancelled_at: float | None = None  # on the ground; the satellite learns of it at the next contact
     outcome: Literal["ahead", "starting", "ran", "unsynced", "skipped", "cancelled"] = "ahead"
+    cancel_synced_at: float | None = None  # the first contact after its cancellation
+
+    @property
+    def is_being_cancelled(self) -> bool:
+        """Whether it is cancelled on the ground, and no contact has come since."""
+        return self.cancelled_at is not None and self.cancel_synced_at is None
 
     @property
     def state(self) -> str:

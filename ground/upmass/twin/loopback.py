@@ -1,17 +1,24 @@
 """A threaded web server that logs nothing and listens on 127.0.0.1 only."""
 
+import contextlib
 import socket
 import threading
 import time
 from collections.abc import Callable
 from typing import Any
-from wsgiref.types import WSGIApplication
+from wsgiref.types import WSGIApplication, WSGIEnvironment
 
 from werkzeug.serving import ThreadedWSGIServer, WSGIRequestHandler
 
 from upmass.core.errors import InputError
 
 HOST = "127.0.0.1"
+
+
+def hang_up(environ: WSGIEnvironment) -> None:
+    """Drop a request's connection, so that no reply reaches its client."""
+    with contextlib.suppress(OSError):
+        environ["werkzeug.socket"].shutdown(socket.SHUT_RDWR)
 
 
 class _SilentServer(ThreadedWSGIServer):

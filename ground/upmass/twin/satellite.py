@@ -10,6 +10,7 @@ from upmass.twin.calendar import SimulatedCalendar
 from upmass.twin.disk import Disk
 from upmass.twin.faults import (
     Damaged,
+    Failed,
     Faults,
     HeldBack,
     Late,
@@ -20,6 +21,7 @@ from upmass.twin.faults import (
     Skipped,
 )
 from upmass.twin.history import FileRecord, History, UploadRecord, WindowRecord
+from upmass.twin.quirks import Quirks
 
 PAYLOADS = (GPU_PAYLOAD, "SDR", "IPI")
 WINDOW_TYPES = (*(f"PAYLOAD_{name}" for name in PAYLOADS), "LEASE_ADCS", "LEASE_ISL")
@@ -30,12 +32,19 @@ BYTES_PER_CONTACT = UPLINK_BYTES_PER_DAY * CONTACT_INTERVAL // 86400
 
 class SimulatedSatellite:
     def __init__(
-        self, id: str, norad_id: str, first_contact: float, folder: Path, history: History, faults: Faults
+        self,
+        id: str,
+        norad_id: str,
+        first_contact: float,
+        folder: Path,
+        history: History,
+        faults: Faults,
+        quirks: Quirks,
     ) -> None:
         self.id = id
         self.norad_id = norad_id
         self.next_contact = first_contact
-        self.calendar = SimulatedCalendar()
+        self.calendar = SimulatedCalendar(quirks)
         self.uploads: list[UploadRecord] = []
         self._folder = folder
         self._history = history
@@ -54,6 +63,7 @@ class SimulatedSatellite:
             self._downlink
             or self._uplink_queue()
             or any(window.outcome in ("ahead", "starting") for window in windows)
+            or self.calendar.awaits_contact(now)
             or self.calendar.upcoming(now)
         )
 
@@ -62,6 +72,8 @@ class SimulatedSatellite:
         now = self.next_contact
         self.next_contact += CONTACT_INTERVAL
         for window in self.calendar.windows:
+            if window.is_being_cancelled:
+                window.cancel_synced_at = now
             if window.outcome == "ahead" and window.cancelled_at is not None:
                 window.outcome = "cancelled"
             elif window.outcome == "ahead" and window.synced_at is None:
@@ -117,11 +129,16 @@ class SimulatedSatellite:
 
     def _uplink_queue(self) -> list[UploadRecord]:
         waiting = (
-            u for u in self.uploads if u.uploaded_at is None and not isinstance(u.fault, NeverDelivered)
+            u
+            for u in self.uploads
+            if u.uploaded_at is None and u.failed_as is None and not isinstance(u.fault, NeverDelivered)
         )
         return sorted(waiting, key=lambda upload: isinstance(upload.fault, Reordered))
 
     def _uplink(self, now: float) -> None:
+        for upload in self._uplink_queue():
+            if isinstance(upload.fault, Failed):
+                upload.failed_as = upload.fault.status
         budget = BYTES_PER_CONTACT
         for upload in self._uplink_queue():
             if isinstance(upload.fault, HeldBack) and now < upload.posted_at + upload.fault.seconds:

@@ -10,6 +10,7 @@ from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.faults import Faults, PowerCut
 from upmass.twin.history import History, WindowRecord
 from upmass.twin.payload import Board
+from upmass.twin.quirks import Quirks
 from upmass.twin.satellite import SimulatedSatellite
 
 MAX_SECONDS = 10 * 365 * 86400
@@ -30,6 +31,7 @@ class Simulation:
         self.board = board
         self.history = History()
         self.faults = Faults()
+        self.quirks = Quirks()
         # Guards the calendars and queues. It is never held while a payload runs, so the API keeps answering.
         self.lock = threading.RLock()
         self.satellites = {
@@ -40,6 +42,7 @@ class Simulation:
                 folder / name,
                 self.history,
                 self.faults,
+                self.quirks,
             )
             for index, name in enumerate(names)
         }
@@ -88,7 +91,7 @@ class Simulation:
         with self.lock:
             files = satellite.contact()
         for file, data in files:
-            file.keys.append(self._bucket.deliver(satellite.id, file.name, data, self.now))
+            file.keys.append(self._bucket.deliver(self.quirks.keys, satellite.id, file.name, data, self.now))
 
     def _power_on(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:
         with self.lock:

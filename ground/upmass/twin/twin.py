@@ -7,6 +7,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 from typing import Self
 
@@ -20,6 +21,8 @@ from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.gateway import Gateway
 from upmass.twin.loopback import LoopbackServer
 from upmass.twin.payload import Board, BoardOptions
+from upmass.twin.quirks import Quirks
+from upmass.twin.s3_gateway import S3Gateway
 from upmass.twin.satellite import PAYLOADS, SimulatedSatellite
 from upmass.twin.simulation import Simulation
 
@@ -37,6 +40,7 @@ class Twin:
         port: The API's port. Default: any free one.
         inbox: A file or folder that is copied into /inbox before each window.
         start: The clock's first time, in Unix seconds. Default: now.
+        quirks: How the service behaves where Spire's documents are silent.
 
     Attributes:
         url: The Tasking API's address.
@@ -60,6 +64,7 @@ class Twin:
         port: int = 0,
         inbox: Path | str | None = None,
         start: float | None = None,
+        quirks: Quirks | None = None,
     ) -> None:
         if isinstance(satellites, str):
             satellites = satellites.replace(",", " ").split()
@@ -83,11 +88,12 @@ class Twin:
             self._simulation = Simulation(
                 satellites, began, Path(folder), Board(board), bucket, Path(inbox) if inbox else None
             )
+            self.quirks = quirks or Quirks()
             self._gateway = Gateway(self._simulation, self.token)
             stack.callback(self._gateway.close)
             api = LoopbackServer(self._gateway, port, lambda: self.now)
             stack.callback(api.close)
-            s3 = LoopbackServer(bucket.serve)
+            s3 = LoopbackServer(S3Gateway(self._simulation, bucket))
             stack.callback(s3.close)
             self._stack = stack.pop_all()
         self.url = api.url
@@ -116,6 +122,17 @@ class Twin:
     @board.setter
     def board(self, board: Board) -> None:
         self._simulation.board = board
+
+    @property
+    def quirks(self) -> Quirks:
+        """How the service behaves now. Change one of its fields, or assign another, which is copied."""
+        return self._simulation.quirks
+
+    @quirks.setter
+    def quirks(self, quirks: Quirks) -> None:
+        with self._simulation.lock:
+            for field in fields(quirks):
+                setattr(self._simulation.quirks, field.name, getattr(quirks, field.name))
 
     @property
     def now(self) -> float:
