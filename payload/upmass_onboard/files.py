@@ -1,13 +1,14 @@
-"""Device arrays from and to files: raw data in, .npy and PNG out."""
+"""Device arrays from and to files: raw data and images in; .npy, PNG and JPEG out."""
 
 import os
 import zlib
 from struct import calcsize, pack
-from typing import Any, Iterator, Optional
+from typing import Any, Iterator, Optional, Tuple
 
-from upmass_onboard.arrays import CODES, DeviceArray
+from upmass_onboard import images
+from upmass_onboard.arrays import CODES, DeviceArray, to_device
 
-__all__ = ["load", "save_npy", "save_png"]
+__all__ = ["load", "load_image", "save_jpeg", "save_npy", "save_png"]
 
 # Host and GPU share their memory, so large arrays pass through a small buffer.
 _CHUNK_BYTES = 1 << 22
@@ -46,28 +47,49 @@ def save_npy(path: Any, array: DeviceArray) -> None:
             file.write(piece.copy_to_host())
 
 
-def save_png(path: Any, image: Any, shape: Any = None) -> None:
-    """uint8 pixels, (height, width) for grey or (height, width, 3) for RGB. A host buffer needs `shape`."""
+def _pixels(image: Any, shape: Any) -> Tuple[memoryview, int, int, int]:
+    """An image's bytes, height, width and channels."""
     on_device = isinstance(image, DeviceArray)
     pixels = memoryview(image.copy_to_host() if on_device else image)
     shape = tuple(shape or (image if on_device else pixels).shape or ())
-    if pixels.format != "B" or len(shape) < 2 or shape[2:] not in ((), (3,)) or 0 in shape:
+    if pixels.format != "B" or len(shape) < 2 or shape[2:] not in ((), (1,), (3,)) or 0 in shape:
         raise ValueError(
-            "a PNG takes uint8 of shape (height, width) or (height, width, 3), not %r" % (shape,)
+            "an image takes uint8 of shape (height, width) or (height, width, 3), not %r" % (shape,)
         )
-    height, width = shape[:2]
-    row = width * (3 if shape[2:] else 1)
-    if pixels.nbytes != height * row:
+    height, width, channels = (*shape, 1)[:3]
+    if pixels.nbytes != height * width * channels:
         raise ValueError("%d bytes do not fit shape %r" % (pixels.nbytes, shape))
-    pixels = pixels.cast("B")
+    return pixels.cast("B"), height, width, channels
+
+
+def save_png(path: Any, image: Any, shape: Any = None) -> None:
+    """uint8 pixels, (height, width) for grey or (height, width, 3) for RGB. A host buffer needs `shape`."""
+    pixels, height, width, channels = _pixels(image, shape)
+    row = width * channels
     compressor = zlib.compressobj()
     # Each row begins with its filter: none.
     parts = [compressor.compress(b"\0" + pixels[start : start + row]) for start in range(0, len(pixels), row)]
     with open(path, "wb") as file:
         file.write(b"\x89PNG\r\n\x1a\n")
         for chunk in (
-            b"IHDR" + pack(">IIBB3x", width, height, 8, 2 if shape[2:] else 0),
+            b"IHDR" + pack(">IIBB3x", width, height, 8, 2 if channels == 3 else 0),
             b"IDAT" + b"".join(parts) + compressor.flush(),
             b"IEND",
         ):
             file.write(pack(">I", len(chunk) - 4) + chunk + pack(">I", zlib.crc32(chunk)))
+
+
+def save_jpeg(path: Any, image: Any, shape: Any = None, quality: int = 85) -> None:
+    """As save_png, but lossy, and often a tenth of the bytes. `quality` is from 1 to 100."""
+    data = images.encode_jpeg(*_pixels(image, shape), quality)
+    with open(path, "wb") as file:
+        file.write(data)
+
+
+def load_image(path: Any) -> DeviceArray:
+    """A PNG, JPEG, TIFF or PNM file as uint8 or uint16, of shape (height, width) or (height, width, 3 or 4)."""
+    with open(path, "rb") as file:
+        try:
+            return to_device(*images.decode(file.read()))
+        except ValueError as error:
+            raise ValueError("cannot read the image %s: %s" % (path, error)) from None

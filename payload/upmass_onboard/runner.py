@@ -192,7 +192,7 @@ class Runner:
                             state.update(status="skipped", reason=value)
                     elif key in ("engine", "device"):
                         self.result[key] = value
-                    elif key in ("figures", "tables") and self.record_room > 0:
+                    elif key in ("figures", "tables", "models") and self.record_room > 0:
                         self.record_room -= len(line)
                         if self.record_room > 0:
                             self.add(key, dict(value, step=state["name"]))

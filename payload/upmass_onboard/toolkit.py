@@ -1,6 +1,6 @@
-"""What cuFFT and cuBLAS have in common."""
+"""What cuFFT, cuBLAS and cuDNN have in common."""
 
-from typing import Any, Dict, Optional, Tuple
+from typing import Any, Dict, Optional, Sequence, Tuple
 
 from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.driver import CudaError, announce, cuda, load_library
@@ -9,14 +9,18 @@ from upmass_onboard.driver import CudaError, announce, cuda, load_library
 class Library:
     """One of the CUDA toolkit's libraries, loaded on first use."""
 
-    def __init__(self, name: str, status_prefix: str, statuses: Dict[int, str]) -> None:
+    def __init__(
+        self,
+        name: str,
+        status_prefix: str,
+        statuses: Dict[int, str],
+        suffixes: Sequence[str] = (".so.10.0", ".so"),
+    ) -> None:
         self.status_prefix = status_prefix
         self.statuses = statuses
         # The board's, then whatever toolkit a rehearsal's machine has, on the search path or off it.
         self.sonames = [
-            folder + "lib" + name + suffix
-            for suffix in (".so.10.0", ".so")
-            for folder in ("", "/usr/local/cuda/lib64/")
+            folder + "lib" + name + suffix for suffix in suffixes for folder in ("", "/usr/local/cuda/lib64/")
         ]
         self.library: Any = None
 

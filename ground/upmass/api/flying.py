@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import Unpack
 
 from upmass import operations
+from upmass.api.building import build_in
 from upmass.api.keywords import spell_out_keywords
-from upmass.builder import BuiltJob, build_job, identify
+from upmass.builder import BuiltJob, identify
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -86,7 +87,7 @@ def deploy(
     """
     session = Session(settings, progress, dry_run, confirm, announce)
     request = DeployRequest.parse(options)
-    built = build_job(job, session.settings.cache)
+    built = build_in(session, job)
     for warning in built.warnings:
         progress.note(str(warning))
     _check_request_suits_job(request, built)

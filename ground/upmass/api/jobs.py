@@ -6,16 +6,25 @@ from typing import Unpack
 
 from pydantic import BaseModel
 
+from upmass.api.building import build_in
 from upmass.api.keywords import spell_out_keywords
 from upmass.api.machine import BoardKeywords, start_twin
 from upmass.api.rehearsal import fly_on_twin
-from upmass.builder import BuiltJob, assemble_release, build_job
+from upmass.builder import BuiltJob, assemble_release
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.core.times import Duration
+from upmass.core.times import DAY, Duration
 from upmass.job import bundled_job, init_job, read_job
-from upmass.operations import DeployRequest, FileSent, Packer, Session, UploadPlan, refuse_long_uplink
+from upmass.operations import (
+    SECONDS_PER_BYTE,
+    DeployRequest,
+    FileSent,
+    Packer,
+    Session,
+    UploadPlan,
+    refuse_long_uplink,
+)
 from upmass.results import Report
 from upmass.twin import BoardOptions
 
@@ -38,6 +47,36 @@ class KernelFacts(BaseModel):
     bytes: int
 
 
+class ModelFacts(BaseModel):
+    """One network, as it flies.
+
+    Attributes:
+        name: The name that `nn.load` takes.
+        bytes: What it costs to uplink to a new satellite: its layers, its base and all its updates.
+        days: The same, in days of uplink.
+        update_bytes: The bytes of each update, oldest first. A satellite needs only those that it lacks.
+        input_shapes: The input that the next two figures are for.
+        multiply_adds: The work of its convolutions and matrix products.
+        memory_bytes: Its weights and tensors on board, without cuDNN's own memory.
+        exact: Whether its weights are float32, unchanged.
+        snr_db: The ratio of float32's output to the error, in decibels. None if it was not measured.
+        agreement: The share of top classes that match float32's, if it has classes and was measured.
+        samples: How many samples those two were measured on. The rounding did not use them.
+    """
+
+    name: str
+    bytes: int
+    days: float
+    update_bytes: list[int]
+    input_shapes: list[list[int]]
+    multiply_adds: int
+    memory_bytes: int
+    exact: bool
+    snr_db: float | None
+    agreement: float | None
+    samples: int
+
+
 class Built(BaseModel):
     """A job that is fit to fly.
 
@@ -48,6 +87,7 @@ class Built(BaseModel):
         files: Each file that flies, with its share of those bytes.
         kernels: Its compiled kernels.
         warnings: What may go wrong, but does not stop it from flying.
+        models: Its networks.
     """
 
     job: str
@@ -56,6 +96,7 @@ class Built(BaseModel):
     files: list[FileSent]
     kernels: list[KernelFacts]
     warnings: list[Problem]
+    models: list[ModelFacts] = []
 
 
 def init(folder: Path | str) -> list[Path]:
@@ -74,14 +115,19 @@ def init(folder: Path | str) -> list[Path]:
 
 
 def check(
-    job: Path | str | None = None, *, accept_long_uplink: bool = False, settings: Settings | None = None
+    job: Path | str | None = None,
+    *,
+    accept_long_uplink: bool = False,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
 ) -> Built:
-    """Find everything in a job that would fail in orbit, and compile its kernels.
+    """Find everything in a job that would fail in orbit, compile its kernels, and round its models.
 
     Args:
         job: A job's folder, its `upmass.toml`, or one script. Default: `./upmass.toml`, else the CUDA demo.
         accept_long_uplink: Accept more than 7 days of uplink.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes, and the progress of rounding a model.
 
     Returns:
         What would fly, and its cost.
@@ -90,16 +136,19 @@ def check(
         JobError: The job would fail in orbit. Its `problems` lists every one.
         InputError: There is no job at that path.
     """
-    return _describe(*_build_and_pack(Session(settings), job, accept_long_uplink))
+    return _describe(*_build_and_pack(Session(settings, progress), job, accept_long_uplink))
 
 
-def build(job: Path | str | None, out: Path | str, *, settings: Settings | None = None) -> Built:
+def build(
+    job: Path | str | None, out: Path | str, *, settings: Settings | None = None, progress: Progress = SILENT
+) -> Built:
     """Check a job, and write its files as its steps will see them on board.
 
     Args:
         job: As for `check`.
         out: The folder to write them to.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes, and the progress of rounding a model.
 
     Returns:
         What would fly, and its cost.
@@ -108,7 +157,7 @@ def build(job: Path | str | None, out: Path | str, *, settings: Settings | None 
         JobError: The job would fail in orbit.
         InputError: `out` is the job's own folder, or cannot be written.
     """
-    built, uploads = _build_and_pack(Session(settings), job, accept_long_uplink=True)
+    built, uploads = _build_and_pack(Session(settings, progress), job, accept_long_uplink=True)
     if Path(out).resolve() == built.job.folder.resolve():
         raise InputError("--out is the job's own folder, whose files would be overwritten.", "Name another.")
     built.release.write(Path(out))
@@ -212,7 +261,7 @@ def _build_and_pack(
     """Build a job, and plan its uploads to a new satellite. Too large a job is one more of its problems."""
     problems: list[Problem] = []
     try:
-        built = build_job(job, session.settings.cache)
+        built = build_in(session, job)
     except JobError as error:
         # The files that could be read are still packed, so that every problem is reported at once.
         problems, partial = error.problems, read_job(None if job is None else Path(job)).job
@@ -239,4 +288,13 @@ def _describe(built: BuiltJob, uploads: UploadPlan) -> Built:
         files=uploads.files,
         kernels=[KernelFacts(**vars(kernel), bytes=len(kernel.ptx)) for kernel in built.kernels],
         warnings=built.warnings,
+        models=[
+            ModelFacts(
+                **vars(model),
+                **vars(model.match),
+                bytes=model.total_bytes,
+                days=round(model.total_bytes * SECONDS_PER_BYTE / DAY, 2),
+            )
+            for model in built.models
+        ],
     )

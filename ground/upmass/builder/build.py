@@ -1,13 +1,15 @@
 """The one way from a job's folder to a release, which `check`, `build`, `rehearse` and `deploy` all take."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from upmass.builder.preflight import check_job
-from upmass.builder.release import Release, assemble_release
+from upmass.builder.release import Release, assemble_release, modules_used
 from upmass.core.errors import Problem
+from upmass.core.progress import SILENT, Progress
 from upmass.job import Job
-from upmass.kernels import CompiledKernel
+from upmass.kernels import CompiledKernel, network_kernels
+from upmass.networks import CompiledModel, WasDeployed, compile_models
 
 
 @dataclass(frozen=True)
@@ -18,9 +20,24 @@ class BuiltJob:
     kernels: list[CompiledKernel]
     warnings: list[Problem]
     release: Release
+    models: list[CompiledModel] = field(default_factory=list)
 
 
-def build_job(path: Path | str | None, cache: Path) -> BuiltJob:
+def build_job(
+    path: Path | str | None,
+    cache: Path,
+    was_deployed: WasDeployed = lambda key: False,
+    progress: Progress = SILENT,
+) -> BuiltJob:
     """Read, check and compile a job. One JobError lists every problem, warnings included."""
-    job, kernels, warnings = check_job(None if path is None else Path(path), cache)
-    return BuiltJob(job, kernels, warnings, assemble_release(job, kernels))
+    job, kernels, warnings, models = check_job(
+        None if path is None else Path(path), cache, lambda job: compile_models(job, was_deployed, progress)
+    )
+    release = assemble_release(job, kernels, models)
+    needed = {name for model in models for name in model.kernels}
+    if models and "frames" in modules_used(release.plan, release.files):
+        # Only a network whose first output is a map can be stitched.
+        needed |= {"nn_cut", *(["nn_paste"] if any(model.gives_maps for model in models) else [])}
+    if needed:
+        release = assemble_release(job, [*kernels, *network_kernels(job, needed, cache)], models)
+    return BuiltJob(job, kernels, warnings, release, models)

@@ -13,6 +13,7 @@ from upmass.builder import runtime
 from upmass.core.errors import InputError
 from upmass.job import Capture, Job, JobFile
 from upmass.kernels import CompiledKernel
+from upmass.networks import CompiledModel
 from upmass_onboard.loader import digest
 
 MANIFEST = "(file list)"
@@ -119,7 +120,9 @@ def hashes_in(manifest: bytes) -> dict[str, str]:
     return {**listed, MANIFEST: digest(manifest)}
 
 
-def assemble_release(job: Job, kernels: Iterable[CompiledKernel]) -> Release:
+def assemble_release(
+    job: Job, kernels: Iterable[CompiledKernel], models: Iterable[CompiledModel] = ()
+) -> Release:
     spec = job.spec
     steps = [step.model_dump(exclude_defaults=True) for step in spec.steps]
     for step in steps:
@@ -128,6 +131,7 @@ def assemble_release(job: Job, kernels: Iterable[CompiledKernel]) -> Release:
     given = spec.model_dump(mode="json", include=set(RunPlan.model_fields), exclude_defaults=True)
     plan = RunPlan.model_validate({**given, "cap": spec.downlink_cap, "steps": steps})
     own = {**job.files, **{kernel.path: JobFile(kernel.ptx, False) for kernel in kernels}}
+    own |= {path: JobFile(data, False) for model in models for path, data in model.files.items()}
     files = {f"job/{path}": file for path, file in own.items()}
     return Release(plan, files | runtime.runtime_files(modules_used(plan, files)))
 

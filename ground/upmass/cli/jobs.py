@@ -13,7 +13,7 @@ from upmass.cli.output import TERMINAL, note, print_json, say, show, table
 from upmass.cli.results import finish_with
 
 if TYPE_CHECKING:
-    from upmass import Built
+    from upmass import Built, ModelFacts
 
 
 @takes(options.OUT, *options.REPORT, *options.BOARD, options.HOME)
@@ -43,7 +43,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where to write it
 @takes(options.LONG_UPLINK, options.HOME)
 def check(job: options.JobPath = None, **flags: Any) -> None:
     """List everything in a job that would fail in orbit."""
-    _summarise(upmass.check(job, **keywords(flags)), flags["json"])
+    _summarise(upmass.check(job, progress=TERMINAL, **keywords(flags)), flags["json"])
 
 
 @takes(options.HOME)
@@ -53,7 +53,7 @@ def build(
     **flags: Any,
 ) -> None:
     """Write the files as the job will see them on board."""
-    built = upmass.build(job, out, **keywords(flags))
+    built = upmass.build(job, out, progress=TERMINAL, **keywords(flags))
     if not flags["json"]:
         table(["file", ">bytes", ">uplinked"], [(f.path, f"{f.size:,}", f"{f.sent:,}") for f in built.files])
         say()
@@ -65,6 +65,21 @@ def build(
     _summarise(built, flags["json"])
 
 
+def _show_model(model: "ModelFacts") -> None:
+    from upmass.results import formatting
+
+    uplink = f"{model.bytes:,} bytes, or {model.days:.2f} days"
+    if model.update_bytes:
+        latest = f"{model.update_bytes[-1]:,} bytes for the latest of {len(model.update_bytes)} update(s)"
+        uplink = f"{latest}; to a new satellite {uplink}"
+    shapes = " and ".join(" x ".join(map(str, shape)) for shape in model.input_shapes)
+    say(f"Model {model.name}", "bold")
+    say(f"  uplink   {uplink}")
+    say(f"  match    {formatting.match(model)}")
+    say(f"  work     {model.multiply_adds:,} multiply-adds for an input of {shapes}")
+    say(f"  memory   {model.memory_bytes / 1e6:,.1f} MB on board for that input, besides cuDNN's own\n")
+
+
 def _summarise(built: "Built", json: bool) -> None:
     from upmass.core.times import span
     from upmass.operations import SECONDS_PER_BYTE
@@ -74,6 +89,8 @@ def _summarise(built: "Built", json: bool) -> None:
     if json:
         print_json(built)
     else:
+        for model in built.models:
+            _show_model(model)
         say(f"{built.job} is fit to fly, as release {built.release}.", "green")
         wait = span(built.uplink_bytes * SECONDS_PER_BYTE)
         say(f"To a new satellite it uplinks {built.uplink_bytes:,} bytes, about {wait}.")

@@ -14,7 +14,7 @@ from contextlib import suppress
 from typing import Any
 
 from upmass.core.board import MEMORY_BYTES
-from upmass.emulator import toolkit
+from upmass.emulator import convolution, toolkit
 from upmass.emulator.device import EmulatedDevice
 from upmass.emulator.engine.kernel import Kernel
 from upmass.emulator.errors import NOT_SUPPORTED, JobFault, Unsupported
@@ -117,6 +117,14 @@ class ClientSession:
     def on_fft(self, *arguments: Any) -> None:
         with self._device.working():
             toolkit.fft(self._memory, *arguments)
+
+    def on_convolve(self, *arguments: Any) -> None:
+        with self._device.working():
+            convolution.convolve(self._memory, *arguments)
+
+    def on_convolve_transposed(self, *arguments: Any) -> None:
+        with self._device.working():
+            convolution.convolve_transposed(self._memory, *arguments)
 
     def on_gemm(self, *arguments: Any) -> None:
         with self._device.working():

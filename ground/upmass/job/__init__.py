@@ -9,7 +9,7 @@ from upmass.job.files import find_file, ground_file_problem, missing_file
 from upmass.job.load import load_job, read_job
 from upmass.job.locator import KeyPath
 from upmass.job.model import Job, JobFile
-from upmass.job.spec import JOB_FILE, Capture, JobSpec, job_schema
+from upmass.job.spec import JOB_FILE, Capture, JobSpec, ModelSpec, job_schema
 
 __all__ = [
     "BUNDLED_JOBS",
@@ -19,6 +19,7 @@ __all__ = [
     "JobFile",
     "JobSpec",
     "KeyPath",
+    "ModelSpec",
     "bundled_job",
     "find_file",
     "ground_file_problem",

@@ -3,10 +3,10 @@
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from fnmatch import fnmatchcase
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from upmass.core.errors import Problem
 from upmass.core.spelling import nearest
@@ -124,14 +124,23 @@ def _no_match_problem(root: Path, pattern: str) -> tuple[str, str]:
     return missing_file(root, pattern)
 
 
+def _is_among(name: str, paths: Set[str | None]) -> bool:
+    return name in paths or any(str(folder) in paths for folder in PurePosixPath(name).parents[:-1])
+
+
 def read_files(root: Path, spec: JobSpec, locator: KeyLocator, problems: list[Problem]) -> dict[str, JobFile]:
     """Return the files that `files` selects, by their names on board, and add what is wrong to `problems`."""
-    ground_only = {JOB_FILE, locator.file, SCHEMA_FILE, spec.kernels and spec.kernels.module}
+    ground_only = {JOB_FILE, locator.file, SCHEMA_FILE, spec.kernels.module if spec.kernels else None}
+    ground_only |= {
+        name for model in spec.models.values() for name in (model.file, f"{model.file}.data", model.samples)
+    }
     paths: dict[str, Path] = {}
     for pattern in spec.files:
         try:
             matched = _matches(root, root, "", [part for part in pattern.split("/") if part != "."])
-            found = [(name, path) for name, path in matched if name == pattern or name not in ground_only]
+            found = [
+                (name, path) for name, path in matched if name == pattern or not _is_among(name, ground_only)
+            ]
             objections = [] if found else [_no_match_problem(root, pattern)]
         except OSError as error:
             found = []

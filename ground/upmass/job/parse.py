@@ -15,13 +15,14 @@ from upmass.core.spelling import nearest
 from upmass.core.window_parameters import AdcsConfig, CopyFrom, InvalidValue
 from upmass.job.files import unreadable
 from upmass.job.locator import KeyLocator, KeyPath, lookup
-from upmass.job.spec import Capture, InstalledSpec, JobSpec, KernelsSpec, ReferenceSpec, StepSpec
+from upmass.job.spec import Capture, InstalledSpec, JobSpec, KernelsSpec, ModelSpec, ReferenceSpec, StepSpec
 
 MAX_JOB_FILE_BYTES = 100_000
 
 _TABLES: dict[str | int, type[BaseModel]] = {
     "steps": StepSpec,
     "kernels": KernelsSpec,
+    "models": ModelSpec,
     "capture": Capture,
     "copy_from": CopyFrom,
     "references": ReferenceSpec,
@@ -29,7 +30,15 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "adcs_config": AdcsConfig,
 }
 # Other tools' names for our keys, which are too different for the spelling check to match.
-_SYNONYMS = {"command": "run", "cmd": "run", "script": "run", "environment": "env", "params": "parameters"}
+_SYNONYMS = {
+    "command": "run",
+    "cmd": "run",
+    "script": "run",
+    "environment": "env",
+    "params": "parameters",
+    "path": "file",
+    "onnx": "file",
+}
 _EXPECTED = {
     "string_type": "text in quotes",
     "int_type": "a whole number",

@@ -1,8 +1,8 @@
 """The keys of `upmass.toml`. Their docstrings are what an editor shows, through the JSON Schema."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import ConfigDict, Field, field_validator
+from pydantic import ConfigDict, Field, field_validator, model_validator
 
 from upmass.core.window_parameters import CopyFrom, InvalidValue, Name, StrictTable
 from upmass.job import values
@@ -80,6 +80,40 @@ class ReferenceSpec(StrictTable):
     """How far a number may differ: absolutely up to 1, relatively beyond."""
 
 
+class ModelSpec(StrictTable):
+    """A trained network. Only its rounded weights and a list of its layers fly."""
+
+    file: values.GroundPath
+    """The ONNX file."""
+    samples: values.GroundPath | None = None
+    """Typical inputs, as the network takes them: a .npy file, an .npz for several inputs, or a folder of
+    images. Without them each weight gets 8 bits, and the match is not measured."""
+    budget: values.Bytes | None = None
+    """The most that the model may cost to uplink, in bytes or as "75 KB"."""
+    update_budget: values.Bytes | None = None
+    """The same, for new weights of a model that has been deployed."""
+    agreement: Annotated[float, Field(gt=0, le=1, strict=True)] | None = None
+    """The least share of top classes that must match float32's, such as 0.99."""
+    snr_db: Annotated[float, Field(ge=0, le=120, strict=True)] | None = None
+    """The least ratio of output to error, in decibels. With no budget and no floor, it is 40."""
+    exact: bool = False
+    """Send the float32 weights unchanged."""
+
+    @model_validator(mode="after")
+    def _floors_can_be_measured(self) -> Self:
+        if (self.agreement or self.snr_db is not None) and not (self.samples or self.exact):
+            raise InvalidValue(
+                "has a floor, but no samples to measure it on",
+                'Add samples = "samples.npy", or a folder of images.',
+            )
+        return self
+
+    def rounding_settings(self, update: bool) -> dict[str, Any]:
+        """The settings whose change calls for a new rounding of a base, or of an update."""
+        ignored = {"file", "budget" if update and self.update_budget else "" if update else "update_budget"}
+        return self.model_dump(exclude=ignored, exclude_defaults=True)
+
+
 class InstalledSpec(StrictTable):
     """What you put on board yourself, which the pre-flight check then accepts."""
 
@@ -104,6 +138,8 @@ class JobSpec(StrictTable):
     """The files to upload: paths, globs and folders inside the job's folder."""
     kernels: KernelsSpec | None = None
     """Kernels to compile on the ground."""
+    models: dict[values.ModelName, ModelSpec] = {}
+    """Trained networks, by the names that `nn.load` takes."""
     steps: Annotated[list[StepSpec], Field(min_length=1)]
     """What to run, in order, in a writable copy of the job's files."""
     parameters: dict[values.Identifier, values.Text] = {}

@@ -70,6 +70,18 @@ def _inside_job(text: str) -> str:
     return path
 
 
+def _on_ground(text: str) -> str:
+    return normpath(one_line(text).replace("\\", "/"))
+
+
+def _model_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9_][\w.-]{0,63}", text, re.ASCII):
+        raise InvalidValue(
+            "cannot name a model's folder", "Use up to 64 letters, digits, hyphens and underscores."
+        )
+    return text
+
+
 def _output(text: str) -> str:
     if text.startswith(("/outbox", "$OUTBOX")):
         raise InvalidValue(
@@ -117,6 +129,8 @@ Text = Annotated[
 ]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 JobPath = Annotated[str, AfterValidator(_inside_job)]
+GroundPath = Annotated[str, AfterValidator(_on_ground)]
+ModelName = Annotated[str, AfterValidator(_model_name)]
 OutputPath = Annotated[str, AfterValidator(_output)]
 Need = Annotated[str, AfterValidator(_need)]
 Command = Annotated[list[Text], AfterValidator(_command)]

@@ -1,7 +1,7 @@
 """Compiles numba kernels on the ground to PTX that the board's CUDA 10.0 can load."""
 
 from upmass.kernels import compiler, signatures
-from upmass.kernels.build import compile_kernels
+from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptxas import count_registers
 from upmass.kernels.model import CompiledKernel, KernelSource
 from upmass.kernels.signatures import ITEM_BYTES, Argument
@@ -17,6 +17,7 @@ __all__ = [
     "compiler",
     "count_registers",
     "find_source",
+    "network_kernels",
     "signatures",
     "write_whole",
 ]

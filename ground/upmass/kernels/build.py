@@ -1,5 +1,6 @@
 """Gets a job's kernels as PTX: from `compiled/` if that is up to date, else from the compiler."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
@@ -46,7 +47,7 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
             message = f"{name} is both a library kernel and one of the job's own"
             fix = "Rename yours, or drop the library's."
             problems.append(job.locator.problem(("kernels", "library"), message, fix))
-        build = _obtain(job, requests.library_request(name), sources.LIBRARY_COMPILED / f"{name}.json", cache)
+        build = _library_build(job, name, cache)
         problems += build.problems
         named = [kernel for kernel in build.kernels if kernel.signature in chosen]
         kernels += [replace(kernel, path=compiler.path_on_board(name, n)) for n, kernel in enumerate(named)]
@@ -54,6 +55,18 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
         warnings = [warning for kernel in kernels for warning in kernel.warnings]
         raise JobError(dict.fromkeys(problems + warnings))
     return kernels
+
+
+def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[CompiledKernel]:
+    """Return the PTX of the library's kernels that a job's models launch, for every signature."""
+    builds = [_library_build(job, name, cache) for name in sorted(names)]
+    if problems := [problem for build in builds for problem in build.problems]:
+        raise JobError(problems)
+    return [kernel for build in builds for kernel in build.kernels]
+
+
+def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:
+    return _obtain(job, requests.library_request(name), sources.LIBRARY_COMPILED / f"{name}.json", cache)
 
 
 def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> CompileResult:

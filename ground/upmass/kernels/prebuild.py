@@ -12,7 +12,7 @@ from upmass.core.spelling import suggest
 from upmass.job import BUNDLED_JOBS, load_job
 from upmass.kernels import compiler, store
 from upmass.kernels.build import JOB_RECORD
-from upmass.kernels.library.catalog import LIBRARY
+from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 from upmass.kernels.model import CompileRequest
 from upmass.kernels.requests import library_request, module_request
 from upmass.kernels.sources import LIBRARY_COMPILED
@@ -29,7 +29,10 @@ class PrebuildTarget(NamedTuple):
 def shipped() -> dict[str, PrebuildTarget]:
     """Return everything whose PTX ships in the package, by name."""
     folder = LIBRARY_COMPILED
-    found = {name: PrebuildTarget(library_request(name), folder, folder / f"{name}.json") for name in LIBRARY}
+    found = {
+        name: PrebuildTarget(library_request(name), folder, folder / f"{name}.json")
+        for name in LIBRARY | NETWORK_KERNELS
+    }
     for file in sorted(BUNDLED_JOBS.glob("*/upmass.toml")):
         job = load_job(file)
         problems: list[Problem] = []

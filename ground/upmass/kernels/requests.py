@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from upmass.core.errors import InputError, Problem
 from upmass.core.spelling import suggest
 from upmass.kernels import signatures
-from upmass.kernels.library.catalog import LIBRARY
+from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 from upmass.kernels.model import CompileRequest, KernelRequest
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 def library_request(name: str) -> CompileRequest:
     """Return the request that compiles every signature of a library kernel."""
-    entry = LIBRARY[name]
+    entry = (LIBRARY | NETWORK_KERNELS)[name]
     texts = [signatures.normalize(text) for text in entry.signatures]
     return CompileRequest(
         entry.module, None, [KernelRequest(name, entry.function, texts, dict(entry.launch))]

@@ -9,7 +9,19 @@ from upmass.results.downlink import Downlink, Pulled, RefusedKey
 from upmass.results.files import find_log
 from upmass.results.mismatches import save_mismatches
 from upmass.results.page import write_html
-from upmass.results.report import Cause, Device, Event, Figure, File, Line, Report, Sample, Step, Table
+from upmass.results.report import (
+    Cause,
+    Device,
+    Event,
+    Figure,
+    File,
+    Line,
+    ModelRun,
+    Report,
+    Sample,
+    Step,
+    Table,
+)
 from upmass.results.result import Result, read_result
 from upmass.results.review import review_path
 
@@ -33,6 +45,7 @@ __all__ = [
     "Figure",
     "File",
     "Line",
+    "ModelRun",
     "Pulled",
     "RefusedKey",
     "Report",

@@ -1,6 +1,7 @@
 """Formats the parts of a report as text, for both the terminal and the HTML page."""
 
 from datetime import datetime
+from typing import Protocol
 
 from upmass.core import times
 from upmass.core.text import clipped
@@ -32,6 +33,9 @@ def facts(report: Report) -> list[tuple[str, str]]:
         found.append(
             ("Kernels", "ran on the rehearsing machine's GPU" if report.rehearsal else "ran on the GPU")
         )
+    for model in report.models:
+        updates = f", with {model.updates} update(s)" if model.updates else ""
+        found.append((f"Model {model.name}", f"{match(model)}{updates}. Its self-check {model.self_check}"))
     if report.nvcc_release:
         found.append(("nvcc", f"release {report.nvcc_release}"))
     if report.samples:
@@ -43,6 +47,23 @@ def facts(report: Report) -> list[tuple[str, str]]:
         if values:
             found.append((label, ", ".join(f"{name}={cell(value)}" for name, value in values.items())))
     return found
+
+
+class _Measured(Protocol):
+    exact: bool
+    snr_db: float | None
+    agreement: float | None
+    samples: int
+
+
+def match(model: _Measured) -> str:
+    """Say how closely a network follows its float32 original."""
+    if model.exact:
+        return "float32 weights, unchanged"
+    if model.snr_db is None:
+        return "8 bits a weight; the match with float32 was not measured, as there were no samples"
+    classes = "" if model.agreement is None else f"{model.agreement:.1%} of top classes and "
+    return f"{classes}{model.snr_db:.1f} dB against float32, on {model.samples} held-out samples"
 
 
 def _device(device: Device) -> str:

@@ -209,6 +209,28 @@ class Event(_Model):
     label: str
 
 
+class ModelRun(_Model):
+    """A network that a step loaded.
+
+    Attributes:
+        name: Its name in the job file.
+        updates: How many updates its weights have had since their base.
+        self_check: `passed`, `passed with plain calls` if cuDNN's fused call did not serve, or `failed`.
+        exact: Whether its weights are float32, unchanged.
+        snr_db: The ratio of float32's output to the error, as measured on the ground. None if it was not.
+        agreement: The share of top classes that matched float32's there, if it has classes.
+        samples: How many samples those two were measured on.
+    """
+
+    name: Label = ""
+    updates: int = 0
+    self_check: Label = ""
+    exact: bool = False
+    snr_db: float | None = Field(default=None, allow_inf_nan=False)
+    agreement: float | None = Field(default=None, allow_inf_nan=False)
+    samples: int = 0
+
+
 class Report(_Model):
     """The review of a run, a rehearsal or a log. `model_dump(mode="json")` gives the `--json` document.
 
@@ -223,6 +245,7 @@ class Report(_Model):
         nvcc_release: The CUDA release that `nvcc -V` printed, such as `10.0`.
         bandwidth_gb_s: bandwidthTest's results in GB/s, under the keys `h2d`, `d2h` and `d2d`.
         causes: Why the run did not pass. Every `fail` has at least one.
+        models: The networks that the job loaded.
         figures: The values that the job recorded, then those that samples printed.
         tables: The tables that the job recorded, then those that samples printed.
         files: The run's files, and whether each has arrived intact.
@@ -253,6 +276,7 @@ class Report(_Model):
     nvcc_release: str | None = None
     bandwidth_gb_s: dict[str, float] | None = None
     causes: list[Cause] = []
+    models: list[ModelRun] = []
     figures: list[Figure] = []
     tables: list[Table] = []
     files: list[File] = []

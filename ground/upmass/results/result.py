@@ -8,7 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from upmass.core import ids
 from upmass.results.files import ListedFile, RunFiles, check_size, files_in, reading
-from upmass.results.report import Cause, Cell, Figure, Label, Step, Table, Verdict
+from upmass.results.report import Cause, Cell, Figure, Label, ModelRun, Step, Table, Verdict
 
 FORMAT: Final = 1
 MAX_RESULT_BYTES = 20_000_000
@@ -62,6 +62,7 @@ class Result(BaseModel):
     engine: Cell = None
     device: Annotated[dict[str, Cell] | None, BeforeValidator(_mapping)] = None
     unsupported: list[Label] = []
+    models: Annotated[list[ModelRun], BeforeValidator(_records)] = []
     figures: Annotated[list[Figure], BeforeValidator(_records)] = []
     tables: Annotated[list[Table], BeforeValidator(_records)] = []
     files: list[ListedFile] = []

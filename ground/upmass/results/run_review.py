@@ -62,6 +62,7 @@ def review_run(result: Result, files: RunFiles) -> Report:
     report.engine = "cuda" if result.engine == "cuda" else "cpu" if result.engine == "cpu" else None
     if report.engine == "cuda" and result.device and not report.devices:
         report.devices = [_device(result.device)]
+    report.models = list({model.name: model for model in result.models}.values())
     report.figures = result.figures + report.figures
     report.tables = result.tables + report.tables
     report.files = checked

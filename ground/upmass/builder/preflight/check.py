@@ -1,8 +1,9 @@
 """Runs every check over a job."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from upmass.builder.preflight.native import native_problems
 from upmass.builder.preflight.scripts import script_problems
@@ -13,6 +14,10 @@ from upmass.core.errors import JobError, Problem
 from upmass.core.text import escaped
 from upmass.job import Job, read_job
 from upmass.kernels import CompiledKernel, compile_kernels
+from upmass.networks import CompiledModel
+
+Compiled = TypeVar("Compiled", CompiledKernel, CompiledModel)
+PrepareModels = Callable[[Job], list[CompiledModel]]
 
 CHECKS = (window_problems, step_problems, script_problems, native_problems, secret_problems)
 
@@ -23,14 +28,16 @@ class CheckedJob(NamedTuple):
     job: Job
     kernels: list[CompiledKernel]
     warnings: list[Problem]
+    models: list[CompiledModel]
 
 
-def check_job(path: Path | None, cache: Path) -> CheckedJob:
+def check_job(path: Path | None, cache: Path, prepare_models: PrepareModels = lambda job: []) -> CheckedJob:
     """Load a job, run every check on it and compile its kernels.
 
     Args:
         path: A job's folder, its `upmass.toml`, or one script. None: `./upmass.toml`, else the CUDA demo.
         cache: The cache folder for compiled kernels.
+        prepare_models: Gets the job's models, whose problems are then reported with the others.
 
     Returns:
         The job, its kernels and the warnings.
@@ -41,19 +48,26 @@ def check_job(path: Path | None, cache: Path) -> CheckedJob:
     """
     job, found = read_job(path)
     found += [problem for check in CHECKS for problem in check(job)]
-    kernels: list[CompiledKernel] = []
-    try:
-        kernels = compile_kernels(job, cache)
-    except JobError as error:
-        found += error.problems
-    found += [warning for kernel in kernels for warning in kernel.warnings]
+    kernels = _collecting(found, lambda: compile_kernels(job, cache))
+    models = _collecting(found, lambda: prepare_models(job))
     problems = sorted(
         dict.fromkeys(map(_printable, found)),
         key=lambda problem: (problem.file != job.source.name, problem.file, problem.line or 0),
     )
     if any(problem.severity == "error" for problem in problems):
         raise JobError(problems)
-    return CheckedJob(job, kernels, problems)
+    return CheckedJob(job, kernels, problems, models)
+
+
+def _collecting(found: list[Problem], work: Callable[[], list[Compiled]]) -> list[Compiled]:
+    """Do the work, and add its warnings to `found`, or its errors."""
+    try:
+        results = work()
+    except JobError as error:
+        found += error.problems
+        return []
+    found += [warning for each in results for warning in each.warnings]
+    return results
 
 
 def _printable(problem: Problem) -> Problem:

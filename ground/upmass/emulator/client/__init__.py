@@ -1,6 +1,7 @@
 """Imitates the CUDA libraries' ctypes interface by calling the server. Python 3.6, standard library only."""
 
 from .connection import CallError
+from .cudnn import EXECUTION_FAILED, Cudnn
 from .driver import Driver
 from .library import Library
 from .toolkit import CUBLAS_EXECUTION_FAILED, CUFFT_EXEC_FAILED, Blas, Fft
@@ -9,6 +10,7 @@ LIBRARIES = {
     "libcuda": Library(Driver()),
     "libcufft": Library(Fft(), CUFFT_EXEC_FAILED),
     "libcublas": Library(Blas(), CUBLAS_EXECUTION_FAILED),
+    "libcudnn": Library(Cudnn(), EXECUTION_FAILED),
 }
 
 

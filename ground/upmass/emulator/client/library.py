@@ -42,13 +42,12 @@ class Library:
             try:
                 if not method:
                     raise CallError(unsupported="the call " + name)
-                method(*map(word, arguments))
+                return method(*map(word, arguments)) or 0
             except CallError as failure:
                 latest.text = failure.text
                 if self._failed:
                     print(failure.text, file=sys.stderr)
                 return self._failed or failure.code
-            return 0
 
         setattr(self, name, function)
         return function

@@ -68,3 +68,43 @@ LIBRARY: dict[str, LibraryKernel] = {
         {"block": [256], "tile": [2048], "over": 0},
     ),
 }
+
+
+def _for_networks(
+    module: str, function: str, arrays: list[str], integers: int, floats: int = 0
+) -> LibraryKernel:
+    """Such a kernel takes flat arrays of these types, its rows and columns, further integers, then floats."""
+    numbers = ["uint32"] * 2 + ["int32"] * integers + ["float32"] * floats
+    signatures = (", ".join([*(f"{kind}[::1]" for kind in each.split()), *numbers]) for each in arrays)
+    return LibraryKernel(f"upmass.kernels.library.{module}", function, tuple(signatures), {"by": "rows"})
+
+
+# A job gets those that its models need, without naming them. `upmass_onboard.nn_plan` launches them.
+NETWORK_KERNELS: dict[str, LibraryKernel] = {
+    kernel.function: kernel
+    for kernel in [
+        _for_networks("nn_elements", "nn_map", ["float32 float32 int32 float32"], 5, 5),
+        _for_networks("nn_elements", "nn_copy", ["float32 int32 float32"], 4),
+        _for_networks("nn_elements", "nn_decode", ["uint16 float32 float32"], 0),
+        _for_networks("nn_elements", "nn_integers", ["float32 float32"], 0),
+        _for_networks("nn_windows", "nn_pool", ["float32 float32"], 14),
+        _for_networks("nn_windows", "nn_take", ["float32 float32 float32 float32"], 3),
+        _for_networks("nn_windows", "nn_bilinear", ["float32 float32 float32 float32"], 3),
+        _for_networks("nn_windows", "nn_sum", ["float32 float32"], 1, 1),
+        _for_networks("nn_windows", "nn_softmax", ["float32 float32"], 1),
+        _for_networks("nn_windows", "nn_argmax", ["float32 float32"], 2),
+        _for_networks(
+            "nn_frames",
+            "nn_cut",
+            [f"{pixel} int32 float32 float32" for pixel in ("uint8", "uint16", "float32")],
+            8,
+        ),
+        _for_networks(
+            "nn_frames",
+            "nn_paste",
+            [f"{a} {b}" for a in ("float32", "int64") for b in ("float32", "uint8")],
+            5,
+            1,
+        ),
+    ]
+}

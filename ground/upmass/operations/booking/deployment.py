@@ -74,7 +74,7 @@ class Uplink(BaseModel):
 
 
 class SatelliteFailure(BaseModel):
-    """Why a deploy failed for the satellite `satellite_id`: the error's `message`, `hint` and `exit_status`."""
+    """Why a deploy failed for `satellite_id`: the error's `message`, `hint` and `exit_status`."""
 
     satellite_id: str
     message: str

@@ -20,6 +20,7 @@ _SMALL = 200_000
 # bsdiff needs 17 bytes of memory for each byte of the base.
 _BSDIFF_LIMIT = 40_000_000
 _BSDIFF_ALWAYS_QUICK = 30_000
+_WORTH_STORING = 1000
 _NEGATED = bytes(-value % 256 for value in range(256))
 
 
@@ -90,6 +91,9 @@ def encodings(data: bytes, base: bytes) -> list[Encoded]:
     deltas: dict[str, bytes | None] = {}
     with _bsdiff(base, data) as bsdiff:
         whole = Encoded(key, "xz", data, cost=len(_compress(data)))
+        if whole.cost >= len(data) > _WORTH_STORING:
+            # In one stream with files that do compress, it would grow by more than 1%.
+            whole = Encoded(key, "plain", data, cost=len(data))
         if base and len(data) < _SMALL:
             deltas["zlib"] = _zlib(base, data)
         if base and len(base) == len(data):
@@ -112,8 +116,8 @@ def encode(data: bytes, base: bytes = b"") -> Encoded:
 
 
 def make_pack(files: list[Encoded]) -> bytes:
-    whole = [file for file in files if not file.base]
-    deltas = [file for file in files if file.base]
+    whole = [file for file in files if file.encoding == "xz"]
+    deltas = [file for file in files if file.encoding != "xz"]
     entries = [[file.hash, len(file.body), file.encoding, file.base] for file in whole + deltas]
     index = json.dumps(entries, separators=(",", ":")).encode()
     solid = _compress(b"".join([index, *(file.body for file in whole)]))

@@ -14,6 +14,7 @@ from upmass.core.errors import InputError
 from upmass.emulator import StandIn
 from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
+from upmass.twin.payload.imagemagick import imagemagick_stand_in
 from upmass.twin.payload.interpreter import ground_python, python36
 from upmass.twin.payload.layout import WRITABLE
 from upmass.twin.payload.monitor import WindowMonitor
@@ -108,6 +109,8 @@ class Board:
                 command = sensor.with_stand_in(command, rehearsal, self._capture and launcher.capture)
             elif payload == GPU_PAYLOAD and not self._resources.driver:
                 stand_in = stack.enter_context(StandIn(rehearsal, self._cache))
+            if payload == GPU_PAYLOAD:
+                stack.enter_context(imagemagick_stand_in(rehearsal))
             try:
                 tree = launcher.start(root, rehearsal, command)
             except (OSError, ValueError) as error:

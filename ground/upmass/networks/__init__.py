@@ -1,0 +1,9 @@
+"""From an ONNX file to what the board runs, in few enough bytes to uplink.
+
+`build` finds a model in `compiled/`, or has `versions` make it. That goes reading > simplify > lowering (with
+`operators/`) for the graph, and samples > calibration > rounding, steered by `shrinking`, for the weights.
+"""
+
+from upmass.networks.build import CompiledModel, WasDeployed, compile_models
+
+__all__ = ["CompiledModel", "WasDeployed", "compile_models"]

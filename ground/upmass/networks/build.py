@@ -1,0 +1,124 @@
+"""Gets a job's models as they fly: from `compiled/` if that is up to date, else by rounding them."""
+
+import json
+import lzma
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from upmass.core.errors import JobError, Problem
+from upmass.core.progress import Progress
+from upmass.job import Job, ModelSpec, missing_file
+from upmass.networks import store
+from upmass.networks.errors import ModelError
+from upmass.networks.store import Chain, Match
+from upmass_onboard.nn_graph import Sizes, aligned
+
+# Below either of these, a budget has made another network of it, and the user is warned.
+POOR_DB, POOR_AGREEMENT = 15, 0.9
+
+WasDeployed = Callable[[str], bool]
+"""Says whether the file with this hash has been part of a deploy."""
+
+
+@dataclass(frozen=True)
+class CompiledModel:
+    """A model as it flies. Its figures are for inputs of `input_shapes`."""
+
+    name: str
+    files: dict[str, bytes]
+    """By path in the job's folder on board."""
+    kernels: list[str]
+    """The library's kernels that it launches."""
+    gives_maps: bool
+    total_bytes: int
+    """What a new satellite needs: the graph, the base and every update."""
+    update_bytes: list[int]
+    input_shapes: list[list[int]]
+    multiply_adds: int
+    memory_bytes: int
+    match: Match
+    warnings: list[Problem]
+
+
+def compile_models(job: Job, was_deployed: WasDeployed, progress: Progress) -> list[CompiledModel]:
+    """Every model that the job names. Raises one JobError with the problems of them all."""
+    models, problems = [], []
+    for name, spec in job.spec.models.items():
+        try:
+            models.append(_describe(job, name, _obtain(job, name, spec, was_deployed, progress)))
+        except ModelError as error:
+            findings = [(error.message, error.hint), *error.more]
+            problems += [
+                job.locator.problem(("models", name, error.key), f"Model {name}: {text}", fix)
+                for text, fix in findings
+            ]
+        except OSError as error:
+            message = f"Model {name}: {error.filename} cannot be read: {error.strerror}."
+            problems.append(job.locator.problem(("models", name), message, "Check its permissions."))
+    if problems:
+        raise JobError(problems)
+    return models
+
+
+def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, progress: Progress) -> Chain:
+    folder, source = job.folder / store.FOLDER / name, job.folder / spec.file
+    chain = store.read(folder)
+    for number, version in reversed(list(enumerate(chain.versions))) if chain else ():
+        same_settings = version.settings == spec.rounding_settings(update=number > 0)
+        # An earlier version matches when the user has gone back to its ONNX file.
+        if (
+            chain
+            and same_settings
+            and source.is_file()
+            and version.sources == store.source_hashes(source, list(version.sources))
+        ):
+            return chain.first(number + 1)
+    if not source.is_file():
+        raise ModelError(*missing_file(job.folder, spec.file))
+    if spec.samples and not (job.folder / spec.samples).exists():
+        raise ModelError(*missing_file(job.folder, spec.samples), "samples")
+    kept = (
+        max((number + 1 for number, each in enumerate(chain.versions) if was_deployed(each.hash)), default=0)
+        if chain
+        else 0
+    )
+    # onnx and onnxruntime take a second to load, so only a job that needs rounding pays for them.
+    from upmass.networks.versions import next_version
+
+    made = next_version(name, spec, job.folder, chain.first(kept) if chain and kept else None, progress)
+    store.save(made, folder)
+    if chain and len(chain.versions) > kept:
+        what = "update" if kept else "base"
+        progress.note(f"Model {name}: the earlier {what} is replaced, as this machine never deployed it.")
+    return made
+
+
+def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
+    graph, latest, spec = json.loads(chain.graph), chain.versions[-1], job.spec.models[name]
+    sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
+    poor = match.snr_db is not None and (
+        match.snr_db < POOR_DB if match.agreement is None else match.agreement < POOR_AGREEMENT
+    )
+    if poor and spec.snr_db is None and spec.agreement is None:
+        message = f"Model {name}: in this budget it follows float32 poorly."
+        fix = "Raise the budget; or set snr_db or agreement to the least that you accept."
+        warnings.append(job.locator.problem(("models", name), message, fix, "warning"))
+    return CompiledModel(
+        name=name,
+        files={f"{store.FOLDER}/{name}/{file}": data for file, data in chain.files().items()},
+        kernels=sorted({"nn_decode", *_kernels_in(graph["steps"])}),
+        gives_maps=len(graph["outputs"][0]["shape"]) > 2,
+        total_bytes=len(lzma.compress(chain.graph)) + sum(map(len, chain.weights)),
+        update_bytes=list(map(len, chain.weights[1:])),
+        input_shapes=latest.shapes,
+        multiply_adds=sum(sizes(graph["multiply_adds"])),
+        memory_bytes=4 * (sizes.place_tensors()[1] + sum(map(aligned, graph["weights"]))),
+        match=match,
+        warnings=warnings,
+    )
+
+
+def _kernels_in(steps: list[dict[str, Any]]) -> set[str]:
+    calls = {each["call"] for step in steps for each in (step, *step.get("finish", ()))}
+    return {call for call in calls if call.startswith("nn_")}

@@ -1,0 +1,84 @@
+"""Pools, means, Softmax and ArgMax."""
+
+from math import prod
+
+from upmass.networks.context import Context
+from upmass.networks.graph import Node
+from upmass.networks.operators.windows import sliding_axes
+from upmass.networks.program import Program, Tensor
+from upmass.networks.sizes import ceiling, evaluate
+
+# The modes of the kernel nn_pool.
+_MAX, _AVERAGE, _AVERAGE_WITH_PADDING = range(3)
+_WARP = 32
+
+
+def pool(context: Context, node: Node) -> dict[str, Tensor]:
+    program, x = context.program, context.input(node)
+    axes = down, across = sliding_axes(node, x.shape[2:], node.get("kernel_shape", x.shape[2:]))
+    counts = [axis.positions for axis in axes]
+    if node.get("ceil_mode") and not node.get("auto_pad", "").startswith("SAME"):
+        # A last window may hang over the edge, but not begin in the padding.
+        reach = [ceiling(a.length + a.before + a.after - a.span, a.stride) + 1 for a in axes]
+        counts = [
+            evaluate("min({},{})", n, ceiling(a.length + a.before, a.stride))
+            for n, a in zip(reach, axes, strict=True)
+        ]
+    for count in counts:
+        program.require_positive(count)
+    out = program.new((*x.shape[:2], *counts[4 - len(x.shape) :]))
+    mode = _MAX if "Max" in node.op else _AVERAGE_WITH_PADDING if node.get("count_include_pad") else _AVERAGE
+    pairs = [(a.length, a.span, a.stride, a.gap, a.before, a.length + a.after) for a in (down, across)]
+    geometry = [number for pair in zip(*pairs, strict=True) for number in pair]
+    program.add("nn_pool", [x, out], prod(x.shape[:2]) * counts[0], counts[1], counts[0], *geometry, mode)
+    return {node.outputs[0]: out}
+
+
+def _mean_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
+    """The mean over a run of neighbouring axes, which stay with a length of 1."""
+    rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
+    out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]))
+    length = count * columns
+    if columns == 1 and not (isinstance(count, int) and count <= 2 * _WARP):
+        # A warp first sums each long row, so that neighbouring threads read neighbouring values.
+        sums = program.new((rows, _WARP))
+        program.add("nn_sum", [x, sums], rows, _WARP, length, 1.0)
+        x, length = sums, _WARP
+    program.add("nn_sum", [x, out], rows, columns, length, evaluate("1/max({},1)", count))
+    return out
+
+
+def mean(context: Context, node: Node) -> dict[str, Tensor]:
+    x = context.input(node)
+    every = range(2 if node.op == "GlobalAveragePool" else 0, len(x.shape))
+    axes = {
+        axis % len(x.shape)
+        for axis in context.setting(node, 1, "axes") or (() if node.get("noop_with_empty_axes") else every)
+    }
+    firsts, lasts = (sorted(axis for axis in axes if axis + side not in axes) for side in (-1, 1))
+    for first, last in zip(firsts, lasts, strict=True):
+        x = _mean_over(context.program, x, first, last)
+    shape = [size for axis, size in enumerate(x.shape) if node.get("keepdims", 1) or axis not in axes]
+    return {node.outputs[0]: x.reshaped(*shape)}
+
+
+def softmax(context: Context, node: Node) -> dict[str, Tensor]:
+    x, old = context.input(node), context.graph.opset < 13
+    rows, count, columns = x.around(node.get("axis", 1 if old else -1))
+    out = context.program.new(x.shape)
+    # Before opset 13, it runs over the axis and all those after it together.
+    context.program.add("nn_softmax", [x, out], rows, 1 if old else columns, count * columns)
+    return {node.outputs[0]: out}
+
+
+def argmax(context: Context, node: Node) -> dict[str, Tensor]:
+    x = context.input(node)
+    axis = node.get("axis", 0) % len(x.shape)
+    rows, count, columns = x.around(axis)
+    out = context.program.new(
+        (*x.shape[:axis], *[1] * node.get("keepdims", 1), *x.shape[axis + 1 :]), integers=True
+    )
+    context.program.add(
+        "nn_argmax", [x, out], rows, columns, count * columns, node.get("select_last_index", 0)
+    )
+    return {node.outputs[0]: out}

@@ -1,0 +1,90 @@
+"""Rounds weights to whole multiples of a step, so that they compress. An update rounds their change.
+
+Weights are rounded input by input, and each makes up for the error so far (Frantar et al., GPTQ, 2022).
+"""
+
+import numpy as np
+
+from upmass.networks.calibration import Layer, corrected_bias
+from upmass.networks.graph import Array
+from upmass.networks.weights import MAX_CODE, Changes, Rounded, Weights
+
+# Rounding leans this far towards 0. The extra zeros save more bytes than the extra error costs.
+PULL_TO_ZERO = 0.1
+_BLOCK = 64
+
+
+def _short(step: float) -> float:
+    """Three digits, since the steps are uplinked as text."""
+    return float(f"{step:.3g}")
+
+
+def _to_nearest(values: Array, step: float) -> Rounded:
+    step = _short(max(step, float(np.abs(values).max(initial=0)) / MAX_CODE * 1.01, 1e-30))
+    return Rounded(np.rint(values / step).astype(np.int16), [step])
+
+
+def _exactly(weights: Weights, sent: Weights) -> Changes:
+    return {name: None if np.array_equal(values, sent[name]) else values for name, values in weights.items()}
+
+
+def round_calibrated(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
+    """`sent` is what the board has. `coarseness` scales every layer's step. Other constants stay exact."""
+    changes = _exactly(weights, sent)
+    for layer in layers:
+        wanted = weights[layer.name] - sent[layer.name]
+        # Beyond this step all would be 0 anyway, and below the other, codes could pass 16 bits.
+        largest = float(np.abs(wanted).max())
+        step = _short(min(max(coarseness * layer.step, largest / (MAX_CODE / 2), 1e-30), 1e30))
+        codes = layer.from_matrices(_with_feedback(layer, layer.as_matrices(wanted) / np.float32(step)))
+        changes[layer.name] = Rounded(codes.astype(np.int16), [step])
+        if layer.bias:
+            bias = corrected_bias(layer, weights[layer.bias], codes * np.float32(step) - wanted)
+            # This adds about 4% to the error that the weights' rounding leaves.
+            bias_step = 0.2 * min(step, largest or step) * float(np.sqrt(layer.variance * layer.residual))
+            changes[layer.bias] = _to_nearest(bias - sent[layer.bias], bias_step)
+    return changes
+
+
+def _whole(values: Array) -> Array:
+    return np.clip(np.trunc(values + np.copysign(0.5 - PULL_TO_ZERO, values)), -MAX_CODE, MAX_CODE)  # type: ignore[no-any-return]
+
+
+def _with_feedback(layer: Layer, wanted: Array) -> Array:
+    if layer.order is None or layer.feedback is None:
+        return _whole(wanted)
+    groups = np.arange(len(wanted))[:, None]
+    wanted, feedback = wanted[groups, layer.order], layer.feedback.transpose(0, 2, 1)
+    codes, errors = np.empty_like(wanted), np.empty_like(wanted)
+    # The errors of earlier blocks come in by one matrix product, which is far quicker than row by row.
+    for start in range(0, wanted.shape[1], _BLOCK):
+        block = slice(start, start + _BLOCK)
+        targets = wanted[:, block] + feedback[:, block, :start] @ errors[:, :start]
+        for at in range(start, start + targets.shape[1]):
+            codes[:, at] = _whole(
+                targets[:, at - start] + (feedback[:, at : at + 1, start:at] @ errors[:, start:at])[:, 0]
+            )
+            errors[:, at] = wanted[:, at] - codes[:, at]
+    result = np.empty_like(codes)
+    result[groups, layer.order] = codes
+    return result
+
+
+def round_blindly(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
+    """With no samples: to nearest, with a step for each slice of the first axis. Coarseness 1 is 8 bits."""
+    changes = _exactly(weights, sent)
+    for layer in layers:
+        rows = weights[layer.name].reshape(layer.shape[0], -1)
+        change = rows - sent[layer.name].reshape(rows.shape)
+        least = np.abs(change).max(1) / MAX_CODE * 1.01 + 1e-30
+        steps = [_short(step) for step in np.maximum(np.abs(rows).max(1) / 127 * coarseness, least)]
+        codes = np.rint(change / np.array(steps)[:, None]).astype(np.int16)
+        changes[layer.name] = Rounded(codes.reshape(layer.shape), steps)
+        if layer.bias:
+            finest = float(np.abs(weights[layer.bias]).max()) / 4096
+            changes[layer.bias] = _to_nearest(weights[layer.bias] - sent[layer.bias], finest)
+    return changes
+
+
+def keep_exact(weights: Weights) -> Changes:
+    return dict(weights)

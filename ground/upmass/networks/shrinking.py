@@ -1,0 +1,181 @@
+"""Finds the rounding that meets a model's budget or floor."""
+
+import itertools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from upmass.core.progress import Progress
+from upmass.networks import calibration, rounding
+from upmass.networks.conversion import small_shapes
+from upmass.networks.errors import ModelError
+from upmass.networks.lowering import Lowered
+from upmass.networks.match import Comparison, SelfCheck
+from upmass.networks.reference import Inputs
+from upmass.networks.store import Match
+from upmass.networks.weights import Changes, Weights, apply, encode
+from upmass_onboard.nn_graph import Sizes
+
+# One sample in this many is kept from the rounding, to measure the match.
+HELD_OUT = 3
+# A search halves the range of the coarseness's logarithm this often.
+BUDGET_STEPS, FLOOR_STEPS = 12, 8
+# The multiply-adds of one run of onnxruntime, and of all the samples together. They bound time and memory.
+BATCH_WORK, TOTAL_WORK = 1_500_000_000, 400_000_000_000
+MAX_BATCH = 32
+
+
+@dataclass(frozen=True)
+class Floor:
+    """The least match that will do. None sets no limit."""
+
+    snr_db: float | None = None
+    agreement: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.snr_db is not None or self.agreement is not None
+
+    def is_met_by(self, match: Match) -> bool:
+        pairs = (match.snr_db, self.snr_db), (match.agreement, self.agreement)
+        return all(least is None or (found is not None and found >= least) for found, least in pairs)
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A weights file, and how well the network then matches float32."""
+
+    data: bytes
+    match: Match
+
+
+class Shrinker:
+    """Rounds one network's weights against those that were `sent`, which are zeros for a base."""
+
+    def __init__(
+        self,
+        lowered: Lowered,
+        sent: Weights,
+        samples: Inputs | None,
+        wants_agreement: bool,
+        progress: Progress,
+        task: str,
+    ) -> None:
+        self._lowered, self._sent = lowered, sent
+        self._layers = calibration.find_layers(lowered)
+        self.shapes = small_shapes(lowered)
+        self._check = SelfCheck(lowered, self.shapes, samples)
+        self._used, held = self._split(samples) if samples else ([], [])
+        self._total = len(self._used) + len(self._layers) * bool(samples) + BUDGET_STEPS + 1
+        self._report: Callable[[int], None] = lambda done: progress.advance(task, done, self._total)
+        self._done = itertools.count(1)
+        self._held_out = Comparison(lowered, held, wants_agreement) if samples else None
+        if wants_agreement and self._held_out and not self._held_out.has_classes:
+            raise ModelError(
+                "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
+            )
+        self._wants_agreement, self._calibrated = wants_agreement, False
+        self._changes = lru_cache(2)(self._round)
+
+    def _split(self, samples: Inputs) -> tuple[list[Inputs], list[Inputs]]:
+        """Batches for the rounding, and batches that are held out. `shapes` becomes that of one sample."""
+        document, first = self._lowered.document, next(iter(self._lowered.graph.inputs.values()))
+        fixed = first[0] if document["batched"] and isinstance(first[0], int) else 0
+        self.shapes = [[fixed or 1] * document["batched"] + list(x.shape[1:]) for x in samples.values()]
+        work = max(1, sum(Sizes(document, self.shapes)(document["multiply_adds"])))
+        count = min(len(next(iter(samples.values()))), max(2 * HELD_OUT, TOTAL_WORK // work) * (fixed or 1))
+        size = fixed or max(1, min(MAX_BATCH, BATCH_WORK // work) * document["batched"])
+        held = count // HELD_OUT
+
+        def batches(start: int, end: int) -> list[Inputs]:
+            starts = range(start, end - fixed + bool(fixed), size)
+            return [
+                {
+                    name: x[at : min(at + size, end)] if document["batched"] else x[at]
+                    for name, x in samples.items()
+                }
+                for at in starts
+            ]
+
+        return batches(held, count), batches(0, held)
+
+    def _advance(self) -> None:
+        self._report(min(next(self._done), self._total - 1))
+
+    def finish(self) -> None:
+        self._report(self._total)
+
+    def _round(self, level: float) -> Changes:
+        """`level` is the logarithm of the coarseness. At 0, the weights have about 8 bits each."""
+        weights = self._lowered.weights
+        if not self._used or not self._layers:
+            return rounding.round_blindly(weights, self._sent, self._layers, math.exp(level))
+        if not self._calibrated:
+            calibration.measure_inputs(self._lowered, self._layers, self._used, self._advance)
+            calibration.measure_steps(self._lowered, self._layers, self._used, self._advance)
+            self._calibrated = True
+        ratios = [
+            math.log(float(np.abs(weights[each.name]).max()) / 127 / each.step + 1e-30)
+            for each in self._layers
+        ]
+        typical = float(np.average(ratios, weights=[weights[each.name].size for each in self._layers]))
+        return rounding.round_calibrated(weights, self._sent, self._layers, math.exp(typical + level))
+
+    def _candidate(self, changes: Changes, exact: bool = False) -> Candidate:
+        weights = apply(changes, self._sent)
+        match = self._held_out.measure(weights) if self._held_out else Match()
+        match.exact = exact
+        header = {"match": match.model_dump(exclude_defaults=True), "check": self._check.figures(weights)}
+        return Candidate(encode(changes, header), match)
+
+    def exact(self) -> Candidate:
+        return self._candidate(rounding.keep_exact(self._lowered.weights), exact=True)
+
+    def eight_bits(self) -> Candidate:
+        return self._candidate(self._changes(0.0))
+
+    def within(self, budget: int) -> Candidate:
+        """The closest match in that many bytes. If nothing is so small, the smallest that there is."""
+        if (
+            sum(each.size for each in self._lowered.weights.values()) < budget
+            and len((exact := self.exact()).data) <= budget
+        ):
+            return exact
+        header = {
+            "match": Match(snr_db=12.3, agreement=0.1234, samples=123).model_dump(exclude_defaults=True),
+            "check": self._check.figures(self._lowered.weights),
+        }
+        level = self._search(
+            lambda level: len(encode(self._changes(level), header)) <= budget,
+            BUDGET_STEPS,
+            coarser_passes=True,
+        )
+        # The true header differs from the one above by a few bytes.
+        for extra in (0, 0.002, 0.01, 0.05, 0.3):
+            if len((found := self._candidate(self._changes(level + extra))).data) <= budget:
+                break
+        return found
+
+    def meeting(self, floor: Floor) -> Candidate:
+        """The fewest bytes that meet the floor: float32 itself, if no rounding does."""
+        assert self._held_out
+        # A share of few samples is a rough figure, so agreement must also hold on all the other samples.
+        judges = [self._held_out, *([Comparison(self._lowered, self._used, True)] if floor.agreement else [])]
+
+        def passes(level: float) -> bool:
+            weights = apply(self._changes(level), self._sent)
+            return all(floor.is_met_by(judge.measure(weights)) for judge in judges)
+
+        found = self._candidate(self._changes(self._search(passes, FLOOR_STEPS, coarser_passes=False)))
+        return found if floor.is_met_by(found.match) else self.exact()
+
+    def _search(self, passes: Callable[[float], bool], steps: int, coarser_passes: bool) -> float:
+        """The level that passes and is nearest to one that does not, from 14 bits a weight to nearly none."""
+        good, bad = (8.0, -4.0) if coarser_passes else (-4.0, 8.0)
+        for _ in range(steps):
+            middle = (good + bad) / 2
+            good, bad = (middle, bad) if passes(middle) else (good, middle)
+            self._advance()
+        return good

@@ -1,0 +1,123 @@
+"""A model in `compiled/models/NAME/`: its graph, a base, a chain of updates, and a record of their sources.
+
+It imports neither onnx nor numpy, so a job whose models are up to date builds quickly.
+"""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from upmass.kernels import write_whole
+from upmass.networks.errors import ModelError
+from upmass_onboard.loader import digest
+
+FORMAT = 1
+FOLDER = "compiled/models"
+RECORD, GRAPH = "model.json", "graph.json"
+MAX_MODEL_BYTES = 200_000_000
+
+
+class Match(BaseModel):
+    """How closely a model follows float32, on `samples` that its rounding did not use. None is not measured."""
+
+    snr_db: float | None = None
+    agreement: float | None = None
+    samples: int = 0
+    exact: bool = False
+
+
+class Version(BaseModel):
+    """The base, or one update."""
+
+    hash: str
+    """Of its weights file."""
+    sources: dict[str, str]
+    """The SHA-256 of the ONNX file and of its external data, by name."""
+    settings: dict[str, Any]
+    """The settings of the job file that went into it."""
+    match: Match
+    shapes: list[list[int]]
+    """The input for which multiply-adds and memory are reported."""
+
+
+class _Record(BaseModel):
+    format: int
+    graph: str
+    versions: list[Version]
+
+
+@dataclass
+class Chain:
+    graph: bytes
+    versions: list[Version]
+    weights: list[bytes]
+
+    def first(self, count: int) -> "Chain":
+        return Chain(self.graph, self.versions[:count], self.weights[:count])
+
+    def files(self) -> dict[str, bytes]:
+        """What flies, by name in the model's folder."""
+        return {GRAPH: self.graph} | {f"{number}.weights": data for number, data in enumerate(self.weights)}
+
+
+def check_size(files: Sequence[Path]) -> None:
+    size = sum(file.stat().st_size for file in files)
+    if size > MAX_MODEL_BYTES:
+        raise ModelError(
+            f"{files[0].name} has {size:,} bytes, and the limit is {MAX_MODEL_BYTES // 1_000_000} MB.",
+            "Train or distil a smaller network: a day of uplink carries about half a million weights.",
+        )
+
+
+def source_hashes(model: Path, external: Sequence[str]) -> dict[str, str]:
+    """The key "" stands for the ONNX file itself, so that renaming it changes nothing."""
+    files = {"": model} | {name: model.parent / name for name in external if name}
+    files = {name: file for name, file in files.items() if file.is_file()}
+    check_size(list(files.values()))
+    return {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in files.items()}
+
+
+def read(folder: Path) -> Chain | None:
+    """None if there is no model yet. One that is damaged is an error, as its versions may be on board."""
+    if not (folder / RECORD).exists():
+        return None
+    hint = f"Restore {FOLDER}/{folder.name} from version control; or delete it, for a new base that is sent whole."
+    try:
+        fields = json.loads((folder / RECORD).read_bytes())
+        if fields["format"] > FORMAT:
+            raise ModelError(
+                f"{FOLDER}/{folder.name} has format {fields['format']}, and this upmass reads {FORMAT}.",
+                "Upgrade upmass.",
+            )
+        record = _Record.model_validate(fields)
+        weights = [(folder / f"{number}.weights").read_bytes() for number in range(len(record.versions))]
+        chain = Chain((folder / GRAPH).read_bytes(), record.versions, weights)
+        if weights and list(map(digest, chain.files().values())) == [
+            record.graph,
+            *(each.hash for each in record.versions),
+        ]:
+            return chain
+    except (OSError, ValueError, KeyError, TypeError):
+        pass
+    raise ModelError(f"A file in {FOLDER}/{folder.name} is missing or damaged.", hint)
+
+
+def save(chain: Chain, folder: Path) -> None:
+    files, record = chain.files(), _Record(format=FORMAT, graph=digest(chain.graph), versions=chain.versions)
+    try:
+        for name, data in files.items():
+            write_whole(folder / name, data)
+        write_whole(folder / RECORD, record.model_dump_json(indent=1).encode() + b"\n")
+        for file in folder.glob("*.weights"):
+            if file.name not in files:
+                file.unlink()
+    except OSError as error:
+        raise ModelError(
+            f"The rounded model cannot be saved in {FOLDER}/{folder.name}: {error.strerror}.",
+            "Make the job's folder writable: later updates are rounded against what is kept there.",
+        ) from None

@@ -1,0 +1,165 @@
+"""Run the networks that a job lists under [models].
+
+net = nn.load("landcover")
+scores = net(x)
+"""
+
+import json
+import os
+from array import array
+from functools import lru_cache
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+from upmass_onboard import gpu, nn_graph
+from upmass_onboard.arrays import DeviceArray
+from upmass_onboard.nn_graph import Sizes
+from upmass_onboard.nn_plan import Plan, launcher
+from upmass_onboard.record import emit
+
+__all__ = ["Network", "load"]
+
+
+class Network:
+    """Call it with one float32 device array for each input, in the ONNX model's layout and of any batch size.
+
+    It returns a new device array, or a tuple for several outputs. `input_shapes` has None for a free size.
+    """
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        folder = "%s/compiled/models/%s/" % (os.environ.get("UPMASS_JOB", "."), name)
+        if not os.path.exists(folder + "graph.json"):
+            raise LookupError("no model %r: name it under [models] in upmass.toml" % name)
+        with open(folder + "graph.json") as file:
+            self.graph: Dict[str, Any] = json.load(file)
+        self.input_shapes: List[Tuple[Any, ...]] = [
+            tuple(None if isinstance(axis, str) else axis for axis in each["shape"])
+            for each in self.graph["inputs"]
+        ]
+        self._plan: Optional[Plan] = None
+        self._planned_for: List[Tuple[int, ...]] = []
+        memory, self._weights = gpu.zeros(sum(map(nn_graph.aligned, self.graph["weights"]))), []
+        for size in self.graph["weights"]:
+            self._weights.append(memory[:size])
+            memory = memory[nn_graph.aligned(size) :]
+        version = 0
+        while os.path.exists("%s%d.weights" % (folder, version)):
+            with open("%s%d.weights" % (folder, version), "rb") as weights:
+                header = self._apply(weights.read())
+            version += 1
+        self._fused = True
+        fault = self._check(header["check"])
+        if fault:
+            print("model %s: %s. Trying cuDNN's plain calls." % (name, fault))
+            self._fused = False
+            fault = self._check(header["check"])
+        outcome = "failed" if fault else "passed" if self._fused else "passed with plain calls"
+        emit(models=dict(header["match"], name=name, updates=version - 1, self_check=outcome))
+        if fault:
+            raise gpu.CudaError("model %s failed its self-check: %s" % (name, fault))
+
+    def _apply(self, data: bytes) -> Dict[str, Any]:
+        """Each weight is left as it is, replaced by float32 values, or has codes times steps added to it."""
+        header, codes, floats = nn_graph.read_weights(data)
+        on_device, exact = gpu.to_device(codes or bytes(2), "uint16"), memoryview(floats)
+        for weight, steps in zip(self._weights, header["steps"]):
+            if steps == "float32":
+                weight.copy_to_device(exact[: weight.nbytes])
+                exact = exact[weight.nbytes :]
+            elif steps:
+                _add_codes(on_device[: weight.size], steps, weight)
+                on_device = on_device[weight.size :]
+        return header
+
+    def _check(self, check: Dict[str, Any]) -> str:
+        """Run a seeded input, and say how the result differs from the one that the ground computed."""
+        try:
+            plan = Plan(Sizes(self.graph, check["shapes"]), self._weights, self._fused, self.graph["probes"])
+            for number, (middle, step) in enumerate(check["inputs"]):
+                x = plan.array(self.graph["inputs"][number]["tensor"]).fill(middle)
+                _add_codes(gpu.to_device(nn_graph.seeded_codes(number, x.size), "uint16"), [step], x)
+            plan.run()
+            for tensor, (tolerance, *expected) in zip(self.graph["probes"], check["sums"]):
+                for found, wanted in zip(nn_graph.checksums(plan.array(tensor).copy_to_host()), expected):
+                    if not abs(found - wanted) <= tolerance:
+                        return "a seeded input gave %.6g where the ground computed %.6g" % (found, wanted)
+        except gpu.CudaError as error:
+            return str(error)
+        return ""
+
+    def sizes(self, shapes: Sequence[Sequence[int]]) -> Sizes:
+        try:
+            return Sizes(self.graph, shapes)
+        except ValueError as error:
+            given = nn_graph.describe_shapes(shapes)
+            raise ValueError("model %s cannot take %s: %s" % (self.name, given, error)) from None
+
+    def batch_size(self, shapes: Sequence[Sequence[int]]) -> int:
+        """How many of these inputs' rows go through at once, so that the network leaves most memory free."""
+        rows, fixed = shapes[0][0], self.input_shapes[0][0]
+        if fixed:
+            return int(fixed)
+        free, total = gpu.memory_info()
+        # The last limit keeps every index within 32 bits.
+        room = min(free // 4, total // 8, 1 << 32)
+        each = 4 * self.sizes([(1, *shape[1:]) for shape in shapes]).place_tensors()[1]
+        if each > free:
+            raise MemoryError(
+                "model %s needs %d MB for one input of this size, and %d MB are free: cut it into tiles"
+                % (self.name, each // 1000000, free // 1000000)
+            )
+        passes = -(-rows // (room // each or 1))
+        return -(-rows // passes) if rows else 1
+
+    def _prepare(self, shapes: List[Tuple[int, ...]]) -> Plan:
+        """The latest plan is kept, with its memory, until inputs of another shape come."""
+        if not self._plan or shapes != self._planned_for:
+            self._plan, planned = None, shapes
+            if self.graph["batched"] and all(shape and shape[0] == shapes[0][0] for shape in shapes):
+                # This refuses a wrong shape in the caller's own terms, before the batch is split.
+                self.sizes([(self.input_shapes[0][0] or shape[0] or 1, *shape[1:]) for shape in shapes])
+                planned = [(self.batch_size(shapes), *shape[1:]) for shape in shapes]
+            self._plan, self._planned_for = Plan(self.sizes(planned), self._weights, self._fused), shapes
+        return self._plan
+
+    def __call__(self, *inputs: DeviceArray) -> Any:
+        if not all(isinstance(x, DeviceArray) and x.dtype == "float32" for x in inputs):
+            raise TypeError("model %s takes float32 device arrays" % self.name)
+        plan = self._prepare([x.shape for x in inputs])
+        entries, exits = plan.ends("inputs"), plan.ends("outputs")
+        if self.graph["batched"]:
+            results = _run_in_batches(plan, inputs, entries, exits)
+        else:
+            for x, entry in zip(inputs, entries):
+                entry.copy_to_device(x)
+            plan.run()
+            results = [DeviceArray(x.shape, x.dtype).copy_to_device(x) for x in exits]
+        return tuple(results) if results[1:] else results[0]
+
+
+def _run_in_batches(
+    plan: Plan, inputs: Sequence[DeviceArray], entries: List[DeviceArray], exits: List[DeviceArray]
+) -> List[DeviceArray]:
+    """A last batch that is not full runs with the rows of the one before it, whose results are dropped."""
+    rows, step = len(inputs[0]), len(entries[0])
+    results = [DeviceArray((rows, *x.shape[1:]), x.dtype) for x in exits]
+    for start in range(0, rows, step):
+        count = min(step, rows - start)
+        for x, entry in zip(inputs, entries):
+            entry[:count].copy_to_device(x[start : start + count])
+        plan.run()
+        for result, x in zip(results, exits):
+            result[start : start + count].copy_to_device(x[:count])
+    return results
+
+
+def _add_codes(codes: DeviceArray, steps: List[float], out: DeviceArray) -> None:
+    launcher(
+        "nn_decode", [codes, gpu.to_device(array("f", steps)), out], len(steps), out.size // len(steps)
+    )()
+
+
+@lru_cache(None)
+def load(name: str) -> Network:
+    """The model of that name, with its weights decoded and checked. A failed check raises CudaError."""
+    return Network(name)
