@@ -10,7 +10,7 @@ from moto.s3.models import s3_backends
 from werkzeug import Request, Response
 
 from upmass.core import ids
-from upmass.core.errors import InputError, ServiceError
+from upmass.core.errors import InputError, OutageError, ServiceError
 from upmass.core.progress import Progress
 from upmass.core.settings import Settings
 from upmass.results import Downlink
@@ -164,7 +164,7 @@ def test_a_cut_download_is_tried_again_and_never_kept(s3, tmp_path, cuts, whole)
     if whole:
         s3.downlink().pull("FM1", tmp_path)
     else:
-        with pytest.raises(ServiceError, match="cut off"):
+        with pytest.raises(OutageError, match="cut off"):
             s3.downlink().pull("FM1", tmp_path)
     assert tree(tmp_path) == ({"big.bin": b"0123456789"} if whole else {})
 
@@ -247,3 +247,43 @@ def test_a_folder_that_cannot_be_made(s3, tmp_path):
 def test_a_stamp_in_front_or_appended(name):
     assert (ids.unstamped(name), ids.run_of(name)) == (f"{RUN}.result.json", RUN)
     assert ids.delivery_time(name) == datetime(2030, 3, 17, 22, 15, 1, tzinfo=UTC)
+
+
+def put_at(s3, key, data=b"data"):
+    s3_backends["123456789012"]["aws"].put_object(s3.bucket, key, data)
+
+
+@pytest.mark.parametrize(
+    ("place", "satellite"), [("", ""), ("ops/20300317T221501Z_", ""), (f"other/FM1/downlink/{DAY}", "FM1")]
+)
+def test_a_runs_files_are_found_elsewhere_and_no_one_elses_are_taken(s3, tmp_path, place, satellite):
+    put_at(s3, f"{place}{RUN}.result.json", b"ours")
+    put_at(s3, f"{place}demo-00000000.result.json")
+    put_at(s3, f"{place}notes.txt")
+    put_at(s3, f"zone/FM2/downlink/{DAY}{RUN}.log")
+    for name, choice in {"one": {"run_id": RUN}, "all": {"runs": [RUN]}}.items():
+        s3.downlink().pull("FM1", tmp_path / name, **choice)
+        assert list(tree(tmp_path / name).values()) == [b"ours"]
+    assert (s3.downlink().satellite_of(RUN), s3.downlink().satellite_of("demo-11111111")) == (satellite, None)
+    heard = Heard()
+    assert s3.downlink().pull("FM1", tmp_path / "none", progress=heard).downloaded == []
+    assert "may not be yours" in heard.notes[-1]
+
+
+def test_credentials_that_may_list_only_the_prefix_still_search_it(s3, tmp_path):
+    put_at(s3, f"ops/{RUN}.result.json")
+    s3.intercept = lambda request: refusal("AccessDenied") if request.args.get("prefix") == "" else None
+    assert len(s3.downlink().pull("FM1", tmp_path, run_id=RUN).downloaded) == 1
+
+
+def test_unreadable_results_can_be_listed_instead_of_raised(s3, tmp_path):
+    s3.put(f"{DAY}old-00000000.result.json")
+    s3.put(f"{DAY}big-00000000.result.json", bytes(20_000_001))
+    s3.put(f"{DAY}{RUN}.result.json")
+    s3.intercept = lambda request: refusal("InvalidObjectState") if "old-" in request.path else None
+    pulled = s3.downlink().pull("FM1", tmp_path, results_only=True, skip_unreadable=True)
+    assert [(each.run_id, each.transient) for each in pulled.unread] == [
+        ("big-00000000", False),
+        ("old-00000000", False),
+    ]
+    assert list(tree(tmp_path)) == [f"{DAY}{RUN}.result.json"]

@@ -5,7 +5,7 @@ from pathlib import Path
 from upmass.core.conditions import Condition
 from upmass.results import formatting
 from upmass.results.csv_export import write_csv
-from upmass.results.downlink import Downlink, Pulled, RefusedKey
+from upmass.results.downlink import Downlink, Pulled, RefusedKey, UnreadKey
 from upmass.results.files import find_log
 from upmass.results.mismatches import save_mismatches
 from upmass.results.page import write_html
@@ -53,6 +53,7 @@ __all__ = [
     "Sample",
     "Step",
     "Table",
+    "UnreadKey",
     "compare_with_reference",
     "find_log",
     "formatting",

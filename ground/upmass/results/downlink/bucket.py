@@ -17,9 +17,12 @@ if TYPE_CHECKING:
 
 CONNECTIONS = 32  # enough to hide the latency of small objects; boto3's CPU time is then the limit
 ATTEMPTS = 3
+# A search stops after this many pages, since the bucket may hold millions of other objects.
+SEARCH_PAGES = 50
 
 _ADDRESS = re.compile(r"(?i:s3)://([\w.-]+)(?:/(.*))?")
 _DATED = re.compile(r"\d{4}/\d\d/\d\d/")
+_SATELLITE_FOLDER = re.compile(r"(?:^|/)([^/]+)/downlink/")
 _ADDRESS_HINT = "Set UPMASS_DOWNLINK to s3://bucket/prefix, the part before /<satellite>/downlink/."
 _CREDENTIALS_HINT = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for the bucket's owner."
 _BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
@@ -29,9 +32,13 @@ class ObjectError(ServiceError):
     """S3 refused one object; the others may still be readable."""
 
 
+class ObjectOutage(ObjectError, OutageError):
+    """One object could not be read just now."""
+
+
 @dataclass(frozen=True)
 class Delivery:
-    """One object in the bucket. `path` is the part of its key after `downlink/`."""
+    """One object in the bucket. `path` is its place in a mirror: its key after `downlink/`, or the prefix."""
 
     key: str
     path: str
@@ -45,6 +52,20 @@ class Delivery:
     @property
     def delivered(self) -> datetime:
         return ids.delivery_time(self.name) or self.modified
+
+    @property
+    def satellite(self) -> str:
+        """The satellite that its key names, or "" if it names none."""
+        folder = _SATELLITE_FOLDER.search(self.key)
+        return folder[1] if folder else ""
+
+
+@dataclass(frozen=True)
+class Search:
+    """The runs' files that lie outside the documented folders, and whether the search saw all it may list."""
+
+    found: list[Delivery]
+    complete: bool
 
 
 class Bucket:
@@ -96,6 +117,44 @@ class Bucket:
             else:
                 position = {"ContinuationToken": page["NextContinuationToken"]}
 
+    def search(self) -> Search:
+        """Find the files that are named for a run and are not in `<prefix>/<satellite>/downlink/`."""
+        found: dict[str, Delivery] = {}
+        complete = True
+        for scope in dict.fromkeys(["", self.prefix]):
+            try:
+                if self._search_under(scope, found):
+                    break
+                complete = False
+            except OutageError:
+                raise
+            except ServiceError:  # the credentials may be limited to the prefix, or to less
+                continue
+        return Search(list(found.values()), complete)
+
+    def _search_under(self, scope: str, found: dict[str, Delivery]) -> bool:
+        """Add to `found`, and return whether the listing came to its end."""
+        documented = re.compile(rf"{re.escape(self.prefix)}[^/]+/downlink(?=/)")
+        position: dict[str, Any] = {}
+        for _ in range(SEARCH_PAGES):
+            with self._translated_errors():
+                page = self._client.list_objects_v2(Bucket=self.name, Prefix=scope, **position)
+            key = ""
+            for item in page.get("Contents", []):
+                key = item["Key"]
+                if not documented.match(key) and ids.run_of(key.rpartition("/")[2]):
+                    folder = _SATELLITE_FOLDER.search(key)
+                    path = key[folder.end() :] if folder else key.removeprefix(self.prefix)
+                    found[key] = Delivery(key, path, item["Size"], item["LastModified"])
+            if not page.get("IsTruncated"):
+                return True
+            if inside := documented.match(key):
+                # "0" follows "/", so this passes over the rest of that satellite's folder.
+                position = {"StartAfter": inside[0] + "0"}
+            else:
+                position = {"ContinuationToken": page["NextContinuationToken"]}
+        return False
+
     def download(self, key: str, file: BinaryIO) -> None:
         """Write the whole object to `file`, or raise."""
         from botocore.exceptions import BotoCoreError
@@ -108,7 +167,7 @@ class Bucket:
                     return
                 except BotoCoreError as error:  # boto3 retries a request, but not a body that breaks off
                     if not attempts_left:
-                        raise ObjectError(
+                        raise ObjectOutage(
                             f"The download of {key!a} was cut off {ATTEMPTS} times.",
                             "Pull again: what came down whole is kept.",
                         ) from error
@@ -178,6 +237,10 @@ class Bucket:
         transient = (
             code in ("SlowDown", "InternalError", "ServiceUnavailable", "RequestTimeout") or code[:1] == "5"
         )
+        if key:
+            return (ObjectOutage if transient else ObjectError)(
+                f"S3 answered {code[:60]!a} for {key!a}.", "Pull again later: what came down whole is kept."
+            )
         return (OutageError if transient else ServiceError)(
             f"S3 answered {code[:60]!a} for {self}.", "Check the bucket's region, or try again later."
         )

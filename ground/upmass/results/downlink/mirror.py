@@ -5,7 +5,9 @@ import hashlib
 import os
 import secrets
 import stat
-from collections.abc import Callable, Iterator
+import threading
+import time
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,10 +15,11 @@ from functools import cache, partial
 from pathlib import Path
 
 from upmass.core import ids
-from upmass.core.errors import InputError, ServiceError
+from upmass.core.errors import InputError, OutageError, ServiceError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectError
+from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectError, Search
+from upmass.results.result import MAX_RESULT_BYTES
 
 # These errors mean that one key's name is unusable. Any other OSError concerns the whole output folder.
 _UNUSABLE_NAME = {errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
@@ -38,6 +41,25 @@ class RefusedKey:
         return f"Not fetched: {self.key!a} {self.reason}."
 
 
+@dataclass(frozen=True)
+class UnreadKey:
+    """An S3 object that a pull could not read.
+
+    Attributes:
+        key: The object's full key.
+        run_id: The run that the file is named for, if any.
+        message: What went wrong.
+        hint: What to do about it.
+        transient: Whether a later pull may succeed with nothing changed.
+    """
+
+    key: str
+    run_id: str | None
+    message: str
+    hint: str
+    transient: bool = False
+
+
 @dataclass
 class Pulled:
     """The outcome of a pull.
@@ -47,12 +69,14 @@ class Pulled:
         already_had: The files that were up to date, and so were not downloaded.
         refused: The objects that were skipped because of their keys.
         downloaded_bytes: The total size of `downloaded`.
+        unread: The objects that could not be read. It is empty unless the pull had `skip_unreadable`.
     """
 
     downloaded: list[Path] = field(default_factory=list)
     already_had: list[Path] = field(default_factory=list)
     refused: list[RefusedKey] = field(default_factory=list)
     downloaded_bytes: int = 0
+    unread: list[UnreadKey] = field(default_factory=list)
 
 
 class _UnusableKey(Exception):
@@ -72,6 +96,8 @@ class Downlink:
 
     def __init__(self, settings: Settings, *, timeout: float = 8) -> None:
         self._bucket = Bucket(settings, timeout)
+        self._searching = threading.Lock()
+        self._last_search: tuple[float, Search] | None = None
 
     def satellites(self) -> list[str]:
         """Return the ids of the satellites that have a folder in the bucket."""
@@ -79,8 +105,14 @@ class Downlink:
 
     def results(self, satellite: str) -> set[str]:
         """Return the ids of the runs whose result file is in the satellite's folder."""
-        names = (ids.unstamped(delivery.name) for delivery in self._deliveries(satellite, None, SILENT))
-        return {run_id for name in names if (run_id := ids.run_of(name)) and name == run_id + ids.RESULT}
+        return set(filter(None, map(_result_of, self._documented(satellite, None, SILENT))))
+
+    def satellite_of(self, run_id: str) -> str | None:
+        """Return the satellite that sent a run's result: "" if its key names none, None if none came."""
+        for satellite in self.satellites():
+            if any(_result_of(delivery) == run_id for delivery in self._bucket.deliveries(satellite)):
+                return satellite
+        return next((each.satellite for each in self._search().found if _result_of(each) == run_id), None)
 
     def pull(
         self,
@@ -91,8 +123,13 @@ class Downlink:
         progress: Progress = SILENT,
         *,
         results_only: bool = False,
+        runs: Collection[str] = (),
+        skip_unreadable: bool = False,
     ) -> Pulled:
         """Download the satellite's files that `out` lacks.
+
+        Outside `<prefix>/<satellite>/downlink/` a file may be another satellite's or another customer's, so
+        only the files of `run_id` or of `runs` are taken from there.
 
         Args:
             satellite: The satellite's id.
@@ -101,6 +138,8 @@ class Downlink:
             run_id: Take only this run's files.
             progress: Hears notes and progress.
             results_only: Take only result files.
+            runs: The ids of the satellite's runs, whose files are found wherever in the bucket they are.
+            skip_unreadable: List the objects that cannot be read in `unread`, and raise nothing for them.
 
         Returns:
             The files that were downloaded, up to date, or skipped.
@@ -117,7 +156,8 @@ class Downlink:
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
             out.mkdir(parents=True, exist_ok=True)
-            for delivery in self._deliveries(satellite, since, SILENT if run_id else progress):
+            wanted = {run_id} if run_id else set(runs)
+            for delivery in self._deliveries(satellite, since, wanted, progress, quiet=bool(run_id)):
                 path = _distinct(delivery.path, taken)
                 if since and delivery.delivered < since:
                     continue
@@ -128,11 +168,14 @@ class Downlink:
                 target = out / path
                 if _leaves_folder(path):
                     pulled.refused.append(RefusedKey(delivery.key, "is not a plain path inside the folder"))
+                elif results_only and delivery.size > MAX_RESULT_BYTES:
+                    message = f"{delivery.key!a} has {delivery.size:,} bytes, too many for a result."
+                    pulled.unread.append(_unread(delivery, ObjectError(message, "Read the run's log.")))
                 elif _is_current(target, delivery):
                     pulled.already_had.append(target)
                 else:
                     fetches[pool.submit(self._fetch, delivery, target, prepare)] = delivery, target
-            _collect(fetches, pulled, progress)
+            _collect(fetches, pulled, progress, skip_unreadable)
         except OSError as error:
             raise InputError(
                 f"Cannot write to {out}: {error.strerror}.", "Name a folder that you can write to, with room."
@@ -141,9 +184,48 @@ class Downlink:
             pool.shutdown(cancel_futures=True)
             for refused in pulled.refused:
                 progress.note(str(refused))
+        if pulled.unread and not skip_unreadable:
+            first = min(pulled.unread, key=lambda unread: unread.transient)
+            counts = f" Files that failed: {len(pulled.unread)}; fetched: {len(pulled.downloaded)}."
+            raise (OutageError if first.transient else ServiceError)(first.message + counts, first.hint)
         return pulled
 
-    def _deliveries(self, satellite: str, since: datetime | None, progress: Progress) -> Iterator[Delivery]:
+    def _deliveries(
+        self, satellite: str, since: datetime | None, runs: set[str], progress: Progress, quiet: bool
+    ) -> Iterator[Delivery]:
+        """Yield the satellite's folder, then the files of those of `runs` that have no result in it."""
+        awaited: set[str | None] = set(runs)
+        is_empty = True
+        for delivery in self._documented(satellite, since, SILENT if quiet or runs else progress):
+            is_empty = False
+            awaited.discard(_result_of(delivery))
+            yield delivery
+        if not awaited and not (is_empty and progress is not SILENT):
+            return
+        search, typed = self._search(), satellite.strip().casefold()
+        possible = [each for each in search.found if not typed or each.satellite.casefold() in ("", typed)]
+        yield from (each for each in possible if ids.run_of(each.name) in awaited)
+        if not search.complete:
+            progress.note(
+                "The bucket is too large to search whole. If files are delivered outside"
+                f" {self._bucket}, set UPMASS_DOWNLINK to where they are."
+            )
+        others = [each for each in possible if ids.run_of(each.name) not in runs]
+        if others and is_empty and not quiet:
+            progress.note(
+                f"Files of other runs lie elsewhere in the bucket ({len(others)}), such as {others[0].key!a}."
+                " They may not be yours, and were left. Name a run to pull it, or correct UPMASS_DOWNLINK."
+            )
+
+    def _search(self) -> Search:
+        """Search the bucket. Threads that wait for one search share the next, to spare a fleet's requests."""
+        asked = time.monotonic()
+        with self._searching:
+            if not self._last_search or self._last_search[0] <= asked:
+                self._last_search = time.monotonic(), self._bucket.search()
+            return self._last_search[1]
+
+    def _documented(self, satellite: str, since: datetime | None, progress: Progress) -> Iterator[Delivery]:
         if since and since.utcoffset() is None:
             raise InputError("The `since` time has no zone.", "Give it one, as in 2030-03-17T00:00:00Z.")
         satellite = satellite.strip()
@@ -184,31 +266,43 @@ class Downlink:
             raise
 
 
+def _result_of(delivery: Delivery) -> str | None:
+    """Return the id of the run whose result this is, if it is one."""
+    run_id = ids.run_of(delivery.name)
+    return run_id if run_id and ids.unstamped(delivery.name) == run_id + ids.RESULT else None
+
+
+def _unread(delivery: Delivery, error: ServiceError) -> UnreadKey:
+    transient = isinstance(error, OutageError)
+    return UnreadKey(delivery.key, ids.run_of(delivery.name), error.message, error.hint or "", transient)
+
+
 def _make_folder(out: Path, folder: Path) -> None:
     if not folder.resolve().is_relative_to(out.resolve()):
         raise _UnusableKey("leads out of the folder through a link")
     folder.mkdir(parents=True, exist_ok=True)
 
 
-def _collect(fetches: dict[Future[None], tuple[Delivery, Path]], pulled: Pulled, progress: Progress) -> None:
-    """Wait for every download. One object that S3 refuses is raised only after the rest are in."""
-    unread: list[ObjectError] = []
+def _collect(
+    fetches: dict[Future[None], tuple[Delivery, Path]], pulled: Pulled, progress: Progress, patient: bool
+) -> None:
+    """Wait for every download. A lost connection ends the pull, unless it is `patient`."""
     for done, fetch in enumerate(as_completed(fetches), 1):
         delivery, target = fetches[fetch]
         try:
             fetch.result()
         except _UnusableKey as error:
             pulled.refused.append(RefusedKey(delivery.key, str(error)))
-        except ObjectError as error:
-            unread.append(error)
+        except (ObjectError, OutageError) as error:
+            if not (patient or isinstance(error, ObjectError)):
+                raise
+            pulled.unread.append(_unread(delivery, error))
         else:
             pulled.downloaded.append(target)
             pulled.downloaded_bytes += delivery.size
         progress.advance("Downloading", done, len(fetches))
     pulled.downloaded.sort()
-    if unread:
-        counts = f" Files that failed: {len(unread)}; fetched: {len(pulled.downloaded)}."
-        raise ServiceError(unread[0].message + counts, unread[0].hint)
+    pulled.unread.sort(key=lambda unread: unread.key)
 
 
 def _distinct(path: str, taken: set[str]) -> str:
