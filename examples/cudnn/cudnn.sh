@@ -22,7 +22,9 @@ build() {
   cp -RL "$sample/." "$work"
   chmod -R u+w "$work"
   rm -f "$work/$name"
-  make -B -j2 -C "$work" SMS="${sm/./}"
+  # The Makefile assumes /usr/local/cuda, and the board may have only /usr/local/cuda-10.0.
+  nvcc=$(command -v nvcc) || nvcc=/usr/local/cuda/bin/nvcc
+  make -B -j2 -C "$work" SMS="${sm/./}" CUDA_PATH="${nvcc%/bin/nvcc}"
   # Without FreeImage, make only prints its commands, and still succeeds.
   [ -x "$work/$name" ] || fail "was waived by its Makefile: see the warning above."
   # The rename comes last, so that a binary under its own name is always whole.

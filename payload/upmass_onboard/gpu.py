@@ -72,6 +72,18 @@ def _dimensions(lengths: Any) -> Tuple[int, ...]:
     return (*lengths, 1, 1)[:3]
 
 
+def _assemble(path: str) -> bytes:
+    """For a driver whose JIT is missing or disabled."""
+    import subprocess
+    import tempfile
+
+    arch = "-arch=sm_" + device()["compute_capability"].replace(".", "")
+    with tempfile.NamedTemporaryFile() as file:
+        subprocess.check_call(["ptxas", arch, "-o", file.name, path])
+        with open(file.name, "rb") as cubin:
+            return cubin.read()
+
+
 class Kernel:
     """Call it as kernel[grid, block](...). A library kernel also knows its own launch shape: kernel(...)."""
 
@@ -84,7 +96,7 @@ class Kernel:
         while os.path.exists(path):
             with open(path, "rb") as file:
                 ptx = file.read()
-            self._signatures.append(dict(json.loads(ptx[2 : ptx.index(b"\n")].decode()), ptx=ptx))
+            self._signatures.append(dict(json.loads(ptx[2 : ptx.index(b"\n")].decode()), ptx=ptx, path=path))
             path = "%s.%d.ptx" % (stem, len(self._signatures))
         if not self._signatures:
             raise LookupError("no kernel %r: name it under [kernels] in upmass.toml" % name)
@@ -119,7 +131,9 @@ class Kernel:
             try:
                 module = create("cuModuleLoadDataEx", signature["ptx"], 2, *options)
             except CudaError as cause:
-                raise CudaError("%s: %s\n%s" % (self.name, cause, log.value.decode())) from None
+                if not str(cause).endswith(("(221)", "(223)")):
+                    raise CudaError("%s: %s\n%s" % (self.name, cause, log.value.decode())) from None
+                module = create("cuModuleLoadData", _assemble(signature["path"]))
             signature["function"] = create("cuModuleGetFunction", module, self.name.encode())
         self._chosen[kinds] = signature
         return signature

@@ -1,7 +1,9 @@
 """The capture that the bus copied from a sensor's payload. Flies only with jobs that have one."""
 
+import contextlib
 import os
 import re
+import shutil
 from typing import TYPE_CHECKING
 
 from upmass_onboard.outbox import describe
@@ -20,8 +22,27 @@ class Input:
         self.folder = runner.root + "/persist/upmass/inputs/"
         self.run_id = runner.options.get("input", runner.run_id)
         self.path = self.folder + self.run_id + ".bin"
+        # Spire's documents show that /inbox exists, but it is emptied after the window. The ground looks
+        # for its name in this file, to tell that a release takes its capture from there.
+        os.makedirs(self.folder, exist_ok=True)
+        for name in (self.run_id + ".log", self.run_id + ".bin"):
+            self.keep(runner.root + "/inbox/" + name, self.folder + name)
         self.size = os.path.getsize(self.path) if os.path.isfile(self.path) else 0
         self.facts = runner.result["input"] = {"run_id": self.run_id, "bytes": self.size}
+
+    def keep(self, copied: str, kept: str) -> None:
+        if not os.path.isfile(copied):
+            return
+        try:
+            # Between disks this copies, and a power cut must not leave half a capture under its own name.
+            shutil.move(copied, self.folder + "part.tmp")
+            os.replace(self.folder + "part.tmp", kept)
+        except OSError as error:
+            with contextlib.suppress(OSError):
+                os.remove(self.folder + "part.tmp")
+            # The steps can still read it where it is.
+            os.symlink(copied, kept)
+            self.runner.note(f"{copied} could not be kept for later runs: {error}")
 
     def check(self) -> bool:
         """Whether there is a capture to work on; if not, the result says why."""
@@ -49,9 +70,9 @@ class Input:
     def prune(self) -> None:
         os.utime(self.path)
         total = 0
-        for path in sorted((self.folder + name for name in os.listdir(self.folder)), key=os.path.getmtime)[
-            ::-1
-        ]:
+        # A link to a capture that could not be kept leads nowhere after its window.
+        paths = filter(os.path.exists, (self.folder + name for name in os.listdir(self.folder)))
+        for path in sorted(paths, key=os.path.getmtime)[::-1]:
             if path.endswith(".bin"):
                 total += os.path.getsize(path)
                 if total > QUOTA_BYTES and path != self.path:

@@ -214,9 +214,9 @@ def main(loader: str, release: str, run_id: str, seconds: str, *options: str) ->
             log.write("[upmass] " + message + "\n[upmass] verdict: fail\n")
 
     os.makedirs(outbox, exist_ok=True)
-    save()
     try:
         shutil.rmtree(folder + "/work", ignore_errors=True)
+        save()
         work = folder + "/work/" + run_id
         store = Store(folder)
         plan, lacking = (
@@ -228,6 +228,11 @@ def main(loader: str, release: str, run_id: str, seconds: str, *options: str) ->
             result["store"].update(present=store.present, missing=missing)
             faults = ["upload " + name + " is damaged" for name in store.damaged]
             faults += ["upload " + name + " is missing" for name in missing]
+            # /inbox is emptied after the window, and a later run can use the capture.
+            for name in (run_id + ".log", run_id + ".bin"):
+                if os.path.exists(root + "/inbox/" + name):
+                    os.makedirs(folder + "/inputs", exist_ok=True)
+                    shutil.move(root + "/inbox/" + name, folder + "/inputs")
             return fail(
                 "Nothing ran: {}. The board lacks {}.".format(
                     ", ".join(faults) or "an upload is missing", ", ".join(sorted(lacking.values()))
@@ -242,7 +247,21 @@ def main(loader: str, release: str, run_id: str, seconds: str, *options: str) ->
     except Exception:
         import traceback
 
-        fail(traceback.format_exc(), "upmass itself failed on board. Is the disk full?")
+        message = traceback.format_exc()
+        # If the disk is full, make room for the result: outputs go last, the largest first.
+        outputs = sorted(
+            (outbox + name for name in os.listdir(outbox)), key=lambda path: -os.lstat(path).st_size
+        )
+        for path in [folder + "/work", folder + "/cache", *outputs, ""]:
+            try:
+                return fail(message, "upmass itself failed on board. Is the disk full?")
+            except OSError:
+                result["causes"].pop()
+                if os.path.isdir(path):
+                    shutil.rmtree(path, ignore_errors=True)
+                elif os.path.isfile(path):
+                    os.remove(path)
+                result["files"] = [file for file in result.get("files", ()) if outbox + file["name"] != path]
 
 
 if __name__ == "__main__":

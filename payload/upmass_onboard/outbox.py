@@ -1,6 +1,7 @@
 """Make what a job leaves fit for the downlink: flat, plainly named, under the run id and the cap."""
 
 import contextlib
+import errno
 import glob
 import hashlib
 import os
@@ -34,6 +35,7 @@ class Outbox:
         self.settled = set(os.listdir(folder))
         self.collected: Set[str] = set()
         self.files: List[Dict[str, Any]] = []
+        self.full = ""
 
     def sweep(self) -> None:
         """Take what a step put in the outbox itself, and forget what it took out."""
@@ -78,6 +80,8 @@ class Outbox:
             try:
                 self.send(path, name, sum(map(os.path.getsize, inside or [path])), bool(inside))
             except OSError as error:
+                if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                    self.full = f"{name} was not sent: {error}"
                 self.note(f"{name} was not sent: {error}")
 
     def send(self, path: str, name: str, size: int, archive: bool) -> None:
@@ -101,10 +105,15 @@ class Outbox:
             path = os.path.realpath(path)
             self.note(f"{name} ({size} bytes) is over the downlink cap. It stays on board as {path}")
         else:
-            if archive:
-                target = shutil.make_archive(target, "gztar", path)
-            else:
-                (os.replace if movable else shutil.copyfile)(path, target)
+            try:
+                if archive:
+                    target = shutil.make_archive(target, "gztar", path)
+                else:
+                    (os.replace if movable else shutil.copyfile)(path, target)
+            except OSError:
+                with contextlib.suppress(OSError):
+                    os.remove(target + ".tar.gz" * archive)
+                raise
             self.room -= os.path.getsize(target)
             self.settled.add(os.path.basename(target))
             self.files.append(describe(target))

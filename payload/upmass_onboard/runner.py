@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -80,7 +81,7 @@ class Runner:
         env.update({"PARAM_" + name: value for name, value in self.result["parameters"].items()})
         env.update(
             dict.fromkeys(("TMPDIR", "TMP", "TEMP", "TEMPDIR"), temp),
-            PATH=f"{persist}/bin:{root}/usr/local/cuda/bin:{root}/usr/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
+            PATH=f"{persist}/bin:{root}/usr/local/cuda/bin:{root}/usr/local/cuda-10.0/bin:{root}/usr/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin",
             CPATH=f"{persist}/usr/include:{persist}/usr/include/python3.6m",
             HOME=persist + "/home",
             OUTBOX=root + "/outbox",
@@ -117,6 +118,8 @@ class Runner:
         statuses = {state["status"] for state in result["steps"]}
         for pattern in self.plan.get("outputs", ()):
             self.outbox.collect(self.work + "/job", process.native(pattern), expected=statuses == {"pass"})
+        if self.outbox.full:
+            self.blame(self.outbox.full, "The disk is full.")
         verdict = "pass" if "pass" in statuses and "unsupported" not in result else "unknown"
         if result["causes"] or statuses & {"fail", "timeout"}:
             verdict = "fail"
@@ -150,12 +153,18 @@ class Runner:
             state["log"][1] = self.log.begin()
             self.save()
 
+    def locate(self, path: str) -> str:
+        """Spire's examples name either CUDA folder."""
+        names = ("/usr/local/cuda", "/usr/local/cuda-10.0")
+        paths = [path] + [re.sub(r"^/usr/local/cuda(-10.0)?(?=/|$)", name, path) for name in names]
+        return next((each for each in paths if os.path.exists(self.root + process.native(each))), "")
+
     def unmet_need(self, step: Dict[str, Any]) -> Optional[str]:
         for need in step.get("needs", ()):
             if need == "gpu":
                 if STAND_IN:
                     return "a real GPU, and this rehearsal has none"
-            elif not os.path.exists(self.root + process.native(need)):
+            elif not self.locate(need):
                 return f"{need}, which is not there"
         return None
 
@@ -167,8 +176,9 @@ class Runner:
         os.makedirs(env["TMPDIR"], exist_ok=True)
         env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), self.work + "/lib"]))
         deadline = min(self.deadline, process.clock() + step.get("timeout", 1e9))
+        command = [self.locate(word) or word for word in tool + step["run"]]
         try:
-            code, overran = process.run(tool + step["run"], self.work + "/job", env, self.log, deadline)
+            code, overran = process.run(command, self.work + "/job", env, self.log, deadline)
         except OSError as error:
             state.update(status="fail", reason=f"could not run: {error}")
             return

@@ -20,7 +20,9 @@ class Library:
         self.statuses = statuses
         # The board's, then whatever toolkit a rehearsal's machine has, on the search path or off it.
         self.sonames = [
-            folder + "lib" + name + suffix for suffix in suffixes for folder in ("", "/usr/local/cuda/lib64/")
+            folder + "lib" + name + suffix
+            for suffix in suffixes
+            for folder in ("", "/usr/local/cuda/lib64/", "/usr/local/cuda-10.0/lib64/")
         ]
         self.library: Any = None
 

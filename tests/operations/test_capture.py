@@ -5,8 +5,9 @@ import hashlib
 import pytest
 
 import upmass
+from support.first_release import first_release_fixture  # noqa: F401
 from upmass.twin import BoardOptions
-from upmass.twin.faults import RefusedSlot, Skipped
+from upmass.twin.faults import LostOnBoard, RefusedSlot, Skipped
 from upmass.twin.payload import Board
 
 CAPTURE = '[capture]\npayload = "SDR"\nrun = ["rfcollect", "-w", "{output}"]\naperture = "SBAND_SDR"'
@@ -26,6 +27,8 @@ def test_one_deploy_books_the_capture_over_the_target_and_the_gpu_after_both_pad
         capture.parameters["adcs_config"]["aperture"] == "SBAND_SDR" and "adcs_config" not in gpu.parameters
     )
     assert all(run.run_id in copy["src_path"] for copy in gpu.parameters["copy_from"])
+    assert all(copy["dst_path"].startswith("/inbox/") for copy in gpu.parameters["copy_from"])
+    assert not any("marker" in upload.destination_path for upload in twin.history.uploads)
     assert [len(upload.data) < 700 for upload in twin.history.uploads if upload.payload == "SDR"] == [True]
     assert desk.teammate().run(over="10,20").capture.window_id == capture.id
     assert desk.heard(run) == "30000"
@@ -97,3 +100,21 @@ def test_old_captures_are_cleaned_up_on_both_payloads(desk, twin):
     assert {path.stem for path in captures.iterdir()} == {run.run_id for run in runs[1:]}
     gone = desk.land(desk.run(input_from=first.run_id))
     assert "no longer kept" in gone.causes[0].message
+
+
+def test_a_capture_outlives_a_run_whose_upload_was_lost(desk, twin):
+    twin.faults.add(LostOnBoard(), match=".pack")
+    lost = desk.run()
+    assert "Nothing ran" in desk.land(lost).causes[0].message
+    assert desk.heard(desk.run(input_from=lost.run_id)) == "30000"
+
+
+def test_a_moved_run_of_version_0_1_gets_a_marker_that_makes_its_folder(desk, twin, first_release):
+    code = f"print(upmass.deploy('FM1', {str(desk.job)!r}).model_dump_json())"
+    old = first_release(code, twin, desk.settings.home)["runs"][0]["run_id"]
+    moved = desk.call(upmass.move, old, "+40h").runs[0]
+    moved = desk.call(upmass.move, moved.run_id, "+50h").runs[0]
+    copies = desk.windows()[1].parameters["copy_from"]
+    assert all(copy["dst_path"].startswith("/persist/upmass/inputs/") for copy in copies)
+    assert sum("/inputs/" in upload.destination_path for upload in twin.history.uploads) == 1
+    assert desk.heard(moved) == "30000"

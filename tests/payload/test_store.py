@@ -58,7 +58,7 @@ def test_any_pair_of_files_round_trips_in_every_encoding_under_python_36(tmp_pat
             put(folder, file)
             cases.append((str(folder), new))
             used.add(file.encoding)
-    assert used == {"xz", "zlib", "bsdiff4", "xz-diff"}
+    assert used == {"xz", "plain", "zlib", "bsdiff4", "xz-diff"}
     (tmp_path / "loader.pyz").write_bytes(loader_bytes())
     script = """import pickle, sys, zipfile
 code = {"__name__": "loader"}

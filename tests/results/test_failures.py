@@ -21,6 +21,10 @@ WORDINGS = {
         "RuntimeError: CUDA error: no kernel image is available for execution on the device",
         "cuModuleLoadData: CUDA_ERROR_NO_BINARY_FOR_GPU (209)",
     ],
+    "no_jit": [
+        "cuModuleLoadDataEx: CUDA_ERROR_JIT_COMPILER_NOT_FOUND (221)",
+        "CUDA error: PTX JIT compiler library not found",
+    ],
     "ptx": [
         "cuModuleLoadDataEx: CUDA_ERROR_UNSUPPORTED_PTX_VERSION (222)",
         "ptxas application ptx input, line 9; fatal   : Unsupported .version 8.4; current version is '6.3'",

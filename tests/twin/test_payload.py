@@ -126,7 +126,7 @@ def test_bash_comes_from_beside_python_3_6(tmp_path, bubblewrap, python36):
     assert payload.run("#!/bin/bash\n", "echo $BASH_VERSION > /outbox/out") == version
 
 
-def test_only_the_boards_three_folders_can_be_written(boxed):
+def test_only_the_root_and_the_boards_three_folders_can_be_written(boxed):
     written = boxed.run(
         SHELL,
         """
@@ -134,7 +134,9 @@ def test_only_the_boards_three_folders_can_be_written(boxed):
         do touch $folder/probe-of-test && echo $folder >> /outbox/out; done
         """,
     )
-    assert written.split() == ["/inbox", "/outbox", "/persist"]
+    assert written.split() == ["/", "/inbox", "/outbox", "/persist"]
+    assert sorted(os.listdir(boxed.root)) == ["inbox", "outbox", "persist", "probe-of-test"]
+    assert boxed.run(SHELL, "rm /probe-of-test && echo it lasted > /outbox/out") == "it lasted\n"
 
 
 def test_the_users_files_are_out_of_sight(boxed, tmp_path):
@@ -261,6 +263,13 @@ def test_memory_is_summed_and_only_the_largest_process_dies(payload, small_memor
     assert payload.run(PYTHON, STEPS, "40", "120") == "[0, -9]"
     [event] = payload.board.events
     assert "for memory" in event
+
+
+def test_a_window_near_the_limit_lives_and_is_warned_of(payload, small_memory, monkeypatch):
+    monkeypatch.setattr(monitor, "SAFE_MEMORY_BYTES", 60 * 2**20)
+    payload.run(PYTHON, "x = b'x' * (80 << 20); time.sleep(1)")
+    [warning] = payload.board.memory_warnings
+    assert "over 60 may not fit" in warning and payload.board.events == [warning]
 
 
 def test_pages_shared_by_forked_workers_count_once(payload, small_memory):
@@ -403,5 +412,5 @@ def test_a_driver_that_has_a_device_replaces_the_stand_in(tmp_path, sandbox, mon
     assert str(tmp_path) not in Path("/proc/self/maps").read_text()
     assert payload.value(
         "[__import__('ctypes').CDLL('libcuda.so.1').cuInit(0), os.environ['CUDA_VISIBLE_DEVICES'],"
-        " os.listdir(os.environ['UPMASS_REHEARSAL'])]"
-    ) == [0, "3", []]
+        " 'stand_in.py' in os.listdir(os.environ['UPMASS_REHEARSAL'])]"
+    ) == [0, "3", False]

@@ -53,6 +53,12 @@ def fly_on_twin(
     report.satellite_id, report.timeline = flown.satellite_id, flown.timeline
     report.conditions = twin.board.conditions()
     report.notes += twin.board.events + twin.history.notes
+    report.alerts = report.alerts + twin.board.memory_warnings
+    if report.verdict == "pass" and twin.board.memory_kills:
+        # A step may outlive a child that was killed, but the board would not have held them both.
+        hint = "Work in pieces, or run fewer processes at once."
+        causes = [Cause(kind="memory", message=kill, hint=hint) for kill in twin.board.memory_kills]
+        _fail(report, folder, run.run_id, causes)
     if report.verdict == "pass" and references:
         _match_references(built.job, report, folder, run.run_id)
     if report.verdict == "pass":
@@ -97,6 +103,11 @@ def _match_references(job: Job, report: Report, folder: Path, run_id: str) -> No
         else:
             report.notes.append(f"{reference.output} matches {reference.file}.")
     if mismatches:
-        report.verdict = "fail"
-        report.causes += mismatches
-        save_mismatches(folder, run_id, mismatches)
+        _fail(report, folder, run_id, mismatches)
+
+
+def _fail(report: Report, folder: Path, run_id: str, causes: list[Cause]) -> None:
+    """Fail a run for what only the ground can see, and store why, so that a later review agrees."""
+    report.verdict = "fail"
+    report.causes += causes
+    save_mismatches(folder, run_id, causes)

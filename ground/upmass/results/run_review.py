@@ -88,7 +88,11 @@ def _sections(steps: list[ResultStep]) -> list[Section]:
 
 def _causes(result: Result, sections: list[Section], excerpt: list[Line], files: list[File]) -> list[Cause]:
     unexplained = False
-    causes = list(result.causes)
+    causes = [_disk_full(cause.message) or cause for cause in result.causes]
+    # With no room for its result, a runner of upmass 0.1 left `incomplete`, and at best a line in its log.
+    if result.verdict == "incomplete":
+        causes += [cause for line in excerpt[-3:] if (cause := _disk_full(line.text))][-1:]
+    is_full = any(cause.kind == "disk_full" for cause in causes)
     by_step = {section.step: section for section in sections}
     for step in result.steps:
         if step.status in _FAILED:
@@ -97,7 +101,8 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
             if step.status == "timeout":  # the runner killed the step, so a logged kill is no second cause
                 from_log = [cause for cause in from_log if not _STOPPED.search(cause.message)]
             ending = _exit_cause(step, section, from_log, result.causes)
-            causes += [ending, *from_log] if ending else from_log
+            found = [ending, *from_log] if ending else from_log
+            causes += (cause for cause in found if not (is_full and cause.kind in ("cut_off", "disk_full")))
             unexplained |= step.status == "fail" and bool(step.exit_code) and not (from_log or step.reason)
     if unexplained:
         causes += causes_in_outputs(files, result.run_id)
@@ -109,7 +114,8 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
         )
         for what in dict.fromkeys(result.unsupported)
     )
-    if result.verdict == "incomplete" and all(step.status != "interrupted" for step in result.steps):
+    between_steps = all(step.status != "interrupted" for step in result.steps)
+    if result.verdict == "incomplete" and between_steps and not is_full:
         done = [step.name for step in result.steps if step.status != "not_run"]
         where = f"after step {done[-1]}" if done else "before its first step"
         message = f"The run was cut off {where}."
@@ -120,6 +126,15 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
             Cause(kind="step", message=message, hint="Read the end of its log.", lines=excerpt[-6:])
         )
     return causes
+
+
+def _disk_full(said: str) -> Cause | None:
+    """Name a full disk, if the last line of what the loader or the runner said shows one."""
+    last = said.strip().rpartition("\n")[2].removeprefix(RUNNER).strip()
+    failure = failure_in(last)
+    if not failure or failure.kind != "disk_full":
+        return None
+    return Cause(kind=failure.kind, message=f"{failure.message}: {last}", hint=failure.hint)
 
 
 def _exit_cause(

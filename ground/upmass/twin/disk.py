@@ -27,10 +27,13 @@ class Disk:
         return file.read_bytes(), bool(file.stat().st_mode & 0o100)
 
     def write(self, path: str, data: bytes, executable: bool) -> None:
-        file = self._locate(path)
-        if file.relative_to(self.root).parts[0] in SYSTEM_FOLDERS:
-            raise PermissionError(13, "system folders are read-only")
-        file.parent.mkdir(parents=True, exist_ok=True)
+        """Place an upload, which makes its parent folders."""
+        self._writable(path).parent.mkdir(parents=True, exist_ok=True)
+        self.copy_in(path, data, executable)
+
+    def copy_in(self, path: str, data: bytes, executable: bool) -> None:
+        """Place a file from another payload. Spire does not say that this makes folders, so it makes none."""
+        file = self._writable(path)
         file.unlink(missing_ok=True)
         file.write_bytes(data)
         file.chmod(0o755 if executable else 0o644)
@@ -62,6 +65,12 @@ class Disk:
         for name in ("inbox", "outbox"):
             _remove(self.root / name)
             (self.root / name).mkdir()
+
+    def _writable(self, path: str) -> Path:
+        file = self._locate(path)
+        if file.relative_to(self.root).parts[0] in SYSTEM_FOLDERS:
+            raise PermissionError(13, "system folders are read-only")
+        return file
 
     def _locate(self, path: str) -> Path:
         file = Path(os.path.realpath(self.root / path.lstrip("/")))

@@ -1,7 +1,7 @@
 """Checks what a job asks of its windows: time, pointing, copies and the capture."""
 
 from collections.abc import Iterator
-from posixpath import basename
+from posixpath import basename, dirname, normpath
 
 from upmass.builder.preflight.commands import SHELL_FIX, shell_syntax
 from upmass.core.board import SENSOR_COMMANDS
@@ -10,6 +10,8 @@ from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.job import Job, KeyPath
 
 _READ_ONLY = ("/bin/", "/etc/", "/home/", "/lib/", "/lib64/", "/proc/", "/usr/", "/var/")
+# These are there before any step has run. The uploads make /persist and /persist/upmass.
+_EXISTING = ("/", "/inbox", "/outbox", "/persist", "/persist/upmass")
 
 
 def window_problems(job: Job) -> Iterator[Problem]:
@@ -24,6 +26,10 @@ def window_problems(job: Job) -> Iterator[Problem]:
         if copy.dst_path.startswith(_READ_ONLY):
             message = f"{copy.dst_path} is in a folder that is read-only on board."
             yield problem(("copy_from", index, "dst_path"), message, "Copy to a path under /persist.")
+        elif (folder := dirname(normpath(copy.dst_path))) not in _EXISTING:
+            message = f"The copy fails unless {folder} is on board already: it may make no folders."
+            fix = "Copy into /inbox or /persist, and move the file in a step."
+            yield problem(("copy_from", index, "dst_path"), message, fix, "warning")
 
     apertures: dict[KeyPath, str | None] = {
         ("adcs_config", "aperture"): (spec.adcs_config or {}).get("aperture"),
@@ -41,3 +47,11 @@ def window_problems(job: Job) -> Iterator[Problem]:
             message = f"{capture.run[0]} is not among the {capture.payload} payload's public commands."
             fix = "Check the name with Spire: a rehearsal does not run the capture command."
             yield problem(("capture", "run"), message, fix, "warning")
+        elif basename(capture.run[0]) == "rfcollect":
+            flags = {word[:2] for word in capture.run[1:]}
+            if "-S" not in flags:
+                message = "rfcollect has no start time, and Spire's own scripts give it one."
+                yield problem(("capture", "run"), message, 'Add "-S", "0" to start at once.', "warning")
+            if "-s" in flags and "-b" not in flags:
+                message = "rfcollect's bandwidth stays at 1 MHz whatever the sample rate is."
+                yield problem(("capture", "run"), message, 'Give it with "-b", in Hz.', "warning")

@@ -37,5 +37,7 @@ SENSOR_COMMANDS = {
     "IPI": _names("sensor_commands.txt", "ipi_commands.txt"),
 }
 
-# Spire's table says 8 GB, and its tutorial's log 2 GB, shared by CPU and GPU. We budget for the smaller.
-MEMORY_BYTES = 2 * 2**30
+# Spire's table says 8 GB, and its tutorial's log 1,980 MiB, shared by CPU and GPU. We budget for the smaller.
+MEMORY_BYTES = 1980 * 2**20
+# The system and CUDA's libraries take an unknown share of that, so a job above this may not fit.
+SAFE_MEMORY_BYTES = 1400 * 2**20

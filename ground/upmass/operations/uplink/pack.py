@@ -3,6 +3,7 @@
 import contextlib
 import json
 import lzma
+import random
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from pathlib import Path
 
 import bsdiff4
 
+from upmass.tasking import MAX_UPLOAD_BYTES
 from upmass_onboard.loader import LZMA_FILTER, PACK_HEADER, PACK_MAGIC, add_bytes, decode, digest
 
 # Above this the slower settings gain little, and so does zlib's 32 KB dictionary.
@@ -22,6 +24,16 @@ _BSDIFF_LIMIT = 40_000_000
 _BSDIFF_ALWAYS_QUICK = 30_000
 _WORTH_STORING = 1000
 _NEGATED = bytes(-value % 256 for value in range(256))
+# An estimate refuses a file only from here up, which leaves room for its error.
+_FAR_OVER = MAX_UPLOAD_BYTES * 3 // 2
+_SAMPLES, _SAMPLE_BYTES, _PROBE_BYTES = 96, 8192, 6
+
+
+class TooLarge(Exception):
+    """The data would not fit in one upload. `estimate` is about what it would compress to."""
+
+    def __init__(self, estimate: float) -> None:
+        self.estimate = int(round(estimate, -5))
 
 
 @dataclass(frozen=True)
@@ -37,13 +49,45 @@ class Encoded:
     """Its bytes when compressed alone."""
 
 
+def _novel_bytes(data: bytes, base: bytes = b"") -> float:
+    """A low estimate of what `data` compresses to, from samples. It is 0 for data too short to matter.
+
+    A sample alone cannot show that it repeats something far away, so it counts only if its first bytes are
+    neither within the dictionary's reach nor in `base`.
+    """
+    if len(data) <= _FAR_OVER:
+        return 0
+    stride, total = len(data) // _SAMPLES, 0
+    # Even steps could fall in time with a file's records. The seed gives a file the same answer every time.
+    chance = random.Random(0)
+    for part in range(_SAMPLES):
+        start = part * stride + chance.randrange(stride - _SAMPLE_BYTES)
+        probe, reach = data[start : start + _PROBE_BYTES], max(0, start - LZMA_FILTER["dict_size"])
+        if data.find(probe, reach, start + _PROBE_BYTES - 1) < 0 and probe not in base:
+            total += min(_SAMPLE_BYTES, len(_compress(data[start : start + _SAMPLE_BYTES])))
+    return total * stride / _SAMPLE_BYTES
+
+
+def _compress_large(data: bytes, settings: dict[str, int]) -> bytes:
+    """Raises TooLarge as soon as that is certain, or very likely by a wide margin."""
+    if (estimate := _novel_bytes(data)) > _FAR_OVER:
+        raise TooLarge(estimate)
+    stream, packed, step = lzma.LZMACompressor(lzma.FORMAT_RAW, filters=[settings]), bytearray(), 1 << 20
+    for end in range(step, len(data) + step, step):
+        packed += stream.compress(data[end - step : end])
+        if len(packed) > MAX_UPLOAD_BYTES and end < len(data):
+            raise TooLarge(len(packed) * len(data) / end)
+    return bytes(packed + stream.flush())
+
+
 def _compress(data: bytes) -> bytes:
     # A dictionary larger than the data only costs time. LZMA2 records the other settings in the stream,
     # so the loader need not know which won.
     fitted = LZMA_FILTER | {"dict_size": min(LZMA_FILTER["dict_size"], max(4096, len(data)))}
+    if len(data) >= _SMALL:
+        return _compress_large(data, fitted | {"preset": 6})
     trials = [{"preset": 9 | lzma.PRESET_EXTREME, "pb": 0, "lc": lc} for lc in (1, 2, 3)]
-    settings = trials if len(data) < _SMALL else [{"preset": 6}]
-    return min((lzma.compress(data, lzma.FORMAT_RAW, filters=[fitted | each]) for each in settings), key=len)
+    return min((lzma.compress(data, lzma.FORMAT_RAW, filters=[fitted | each]) for each in trials), key=len)
 
 
 def _zlib(base: bytes, data: bytes) -> bytes:
@@ -85,28 +129,41 @@ def _bsdiff(base: bytes, data: bytes) -> Iterator[Callable[[float], bytes | None
                     child.kill()
 
 
+def _whole(key: str, data: bytes) -> Encoded:
+    cost = len(_compress(data))
+    if cost >= len(data) > _WORTH_STORING:
+        # In one stream with files that do compress, it would grow by more than 1%.
+        return Encoded(key, "plain", data, cost=len(data))
+    return Encoded(key, "xz", data, cost=cost)
+
+
 def encodings(data: bytes, base: bytes) -> list[Encoded]:
-    """Every way that was found to give `data` to a board that has `base`."""
+    """Every way that was found to give `data` to a board that has `base`, or else TooLarge."""
     key, base_key = digest(data), digest(base)
     deltas: dict[str, bytes | None] = {}
-    with _bsdiff(base, data) as bsdiff:
-        whole = Encoded(key, "xz", data, cost=len(_compress(data)))
-        if whole.cost >= len(data) > _WORTH_STORING:
-            # In one stream with files that do compress, it would grow by more than 1%.
-            whole = Encoded(key, "plain", data, cost=len(data))
+    found: list[Encoded] = []
+    # bsdiff would search for minutes, and in vain, in a base that has little in common with a large file.
+    is_related = base and _novel_bytes(data, base) <= _FAR_OVER
+    with _bsdiff(base if is_related else b"", data) as bsdiff:
+        try:
+            found.append(_whole(key, data))
+            whole_cost = found[0].cost
+        except TooLarge as error:
+            whole_cost = error.estimate
         if base and len(data) < _SMALL:
             deltas["zlib"] = _zlib(base, data)
         if base and len(base) == len(data):
-            deltas["xz-diff"] = _xz_diff(base, data)
+            with contextlib.suppress(TooLarge):
+                deltas["xz-diff"] = _xz_diff(base, data)
         # The more bytes it could save, the longer it is worth waiting for.
-        at_stake = min([whole.cost, *(len(body) for body in deltas.values() if body)])
+        at_stake = min([whole_cost, *(len(body) for body in deltas.values() if body)])
         deltas["bsdiff4"] = bsdiff(min(120, 2 + at_stake / 10_000))
     # Naming the base costs bytes too.
     naming = len(base_key) // 2
-    return [
-        whole,
-        *(Encoded(key, n, body, base_key, len(body) + naming) for n, body in deltas.items() if body),
-    ]
+    found += (Encoded(key, n, body, base_key, len(body) + naming) for n, body in deltas.items() if body)
+    if not found:
+        raise TooLarge(whole_cost)
+    return found
 
 
 def encode(data: bytes, base: bytes = b"") -> Encoded:

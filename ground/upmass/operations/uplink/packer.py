@@ -9,11 +9,22 @@ from upmass.core.board import GPU_PAYLOAD
 from upmass.core.errors import InputError
 from upmass.operations.uplink import names
 from upmass.operations.uplink.inventory import Inventory
-from upmass.operations.uplink.pack import Encoded, encode, make_pack
+from upmass.operations.uplink.pack import Encoded, TooLarge, encode, make_pack
 from upmass.tasking import MAX_UPLOAD_BYTES, UPLINK_BYTES_PER_DAY
 from upmass_onboard.loader import digest
 
 LONG_UPLINK_DAYS = 7
+# An upload makes its parent folders, and a copy between payloads may not. This one makes `inputs/`.
+_MARKER_LABEL, _MARKER = "inputs/marker", b"upmass\n"
+
+
+def reads_inbox(release: Release) -> bool:
+    """Whether the release takes its capture from /inbox. Those of upmass 0.1 need it copied into place.
+
+    Its own code is asked, because a key in the plan would make the same job look like another.
+    """
+    inputs = release.files.get("lib/upmass_onboard/inputs.py")
+    return inputs is not None and b'"/inbox/"' in inputs.data
 
 
 @dataclass(frozen=True)
@@ -36,7 +47,7 @@ class FileSent:
 
 @dataclass(frozen=True)
 class NewUpload:
-    """A file that is about to be uploaded: a pack, the loader or the capture script."""
+    """A file that is about to be uploaded: a pack, the loader, the capture script or a folder's marker."""
 
     payload: str
     name: str
@@ -96,6 +107,10 @@ class Packer:
         with self._lock:
             self._pack(upload_plan, inventory, names.runtime_label(runtime), runtime)
             self._pack(upload_plan, inventory, self.release.id, self.release.blobs.keys() - runtime)
+        if upload_plan.capture_script and not reads_inbox(self.release):
+            # No result reports on the marker, so it goes again with anything else that the board lacks.
+            trusted = not upload_plan.new
+            self._program(upload_plan, inventory, GPU_PAYLOAD, _MARKER_LABEL, _MARKER, "txt", reuse=trusted)
         return upload_plan
 
     def _program(
@@ -106,8 +121,9 @@ class Packer:
         label: str,
         data: bytes,
         kind: str,
+        reuse: bool = True,
     ) -> str:
-        if inventory and (name := inventory.program(payload, digest(data))):
+        if reuse and inventory and (name := inventory.program(payload, digest(data))):
             encoding, sent = "queued" if inventory.pending([name]) else "on board", 0
         else:
             name = names.next_name(label, data, kind, inventory.taken if inventory else ())
@@ -125,14 +141,13 @@ class Packer:
         pack = b""
         if files:
             contents = tuple(files.values())
-            pack = self._packs[contents] = self._packs.get(contents) or make_pack(list(contents))
+            largest = blobs[max(contents, key=lambda file: file.cost).hash][0]
+            try:
+                pack = self._packs[contents] = self._packs.get(contents) or make_pack(list(contents))
+            except TooLarge as error:
+                raise _over_the_limit(error.estimate, largest, "about ") from None
             if len(pack) > MAX_UPLOAD_BYTES:
-                largest = blobs[max(contents, key=lambda file: file.cost).hash][0].partition("/")[2]
-                raise InputError(
-                    f"The job packs to {len(pack):,} bytes ({len(pack) / UPLINK_BYTES_PER_DAY:.0f} days of"
-                    f" uplink), and the service takes {MAX_UPLOAD_BYTES:,} (10 MB) at most.",
-                    f"Make it smaller; {largest} costs the most. Spire can load large files before launch.",
-                )
+                raise _over_the_limit(len(pack), largest)
             name = names.next_name(label, pack, "pack", inventory.taken if inventory else ())
             provides = {file.hash: file.base for file in contents}
             upload_plan.new.append(NewUpload(GPU_PAYLOAD, name, pack, provides))
@@ -151,8 +166,20 @@ class Packer:
         base = next(filter(None, map(self._read_copy, bases)), b"")
         pair = (key, digest(base))
         if pair not in self._encoded:
-            self._encoded[pair] = encode(data, base)
+            try:
+                self._encoded[pair] = encode(data, base)
+            except TooLarge as error:
+                raise _over_the_limit(error.estimate, path, "about ") from None
         return self._encoded[pair]
+
+
+def _over_the_limit(size: int, largest: str, about: str = "") -> InputError:
+    return InputError(
+        f"The job packs to {about}{size:,} bytes ({size / UPLINK_BYTES_PER_DAY:.0f} days of uplink),"
+        f" and the service takes {MAX_UPLOAD_BYTES:,} (10 MB) at most.",
+        f"Make it smaller; {largest.partition('/')[2]} costs the most."
+        " Spire can load large files before launch.",
+    )
 
 
 def refuse_long_uplink(upload_plan: UploadPlan) -> None:

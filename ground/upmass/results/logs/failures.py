@@ -29,12 +29,20 @@ FAILURES = (
         r"SM version specified by \.target is higher|unsupported \.target",
     ),
     FailurePattern(
+        "no_jit",
+        "The driver has no JIT compiler, so it can load no PTX",
+        "upmass's own kernels then go through the board's `ptxas`. Build other code for the GPU itself: "
+        "`-arch=sm_53`, or `make SMS=53`.",
+        cuda("jit compiler not found", "jit compilation disabled"),
+        r"PTX JIT compil\w+ (?:library not found|was disabled)|libnvidia-ptxjitcompiler\S*: cannot open",
+    ),
+    FailurePattern(
         "ptx",
         "The driver could not compile the PTX",
         "The board takes PTX 6.3 for sm_53 at most. Let upmass compile the kernels, or use CUDA 10.0's nvcc.",
-        cuda("invalid ptx", "unsupported ptx version", "jit compiler not found"),
+        cuda("invalid ptx", "unsupported ptx version"),
         cuda("invalid image", "invalid kernel image"),
-        r"PTX JIT compil\w+ (?:failed|library not found)|compiled with an unsupported toolchain",
+        r"PTX JIT compil\w+ failed|compiled with an unsupported toolchain",
         r"unsupported \.version|unsupported PTX (?:ISA )?version|requires PTX ISA",
         r"kernel image is invalid|ptxas application ptx input.*(?:error|fatal) *:",
     ),
@@ -103,7 +111,7 @@ FAILURES = (
     FailurePattern(
         "read_only",
         "Something wrote to a read-only folder",
-        "Only /persist and /outbox are writable. Copy sources there before building, and set TMPDIR.",
+        "The system's folders are read-only. Copy sources to /persist before building, and set TMPDIR.",
         errno("Read-only file ?system", "EROFS"),
     ),
     FailurePattern(
@@ -117,7 +125,7 @@ FAILURES = (
     FailurePattern(
         "nvcc_missing",
         "nvcc was not found",
-        "On board it is /usr/local/cuda/bin/nvcc. Put that folder on PATH.",
+        "On board it is in /usr/local/cuda/bin or /usr/local/cuda-10.0/bin. Put both on PATH.",
         r"\bnvcc\W{0,4} (?:command )?not found|\bnvcc\W{1,4} no such file|\bno nvcc in \(",
         r"(?:not found|no such file or directory): \W{0,3}(?:\S*/)?nvcc\b",
         r"program 'nvcc' is currently not installed|No CMAKE_CUDA_COMPILER could be found",

@@ -55,6 +55,8 @@ class Board:
     Attributes:
         options: The options that it was made with.
         events: A sentence for each thing that went wrong in a window, such as a kill at its end, in order.
+        memory_kills: Those of `events` that tell of a process killed for memory.
+        memory_warnings: Those of `events` that tell of a window that came near the board's memory.
 
     Raises:
         InputError: A path in `options` is unusable, or a required sandbox or GPU is not available.
@@ -63,6 +65,8 @@ class Board:
     def __init__(self, options: BoardOptions) -> None:
         self.options = options
         self.events: list[str] = []
+        self.memory_kills: list[str] = []
+        self.memory_warnings: list[str] = []
         self._cache = Path(options.cache).absolute()
         self._resources = _resources(options)
         self._capture = _existing(options.capture, Path.is_file, "capture file")
@@ -111,12 +115,17 @@ class Board:
                 stand_in = stack.enter_context(StandIn(rehearsal, self._cache))
             if payload == GPU_PAYLOAD:
                 stack.enter_context(imagemagick_stand_in(rehearsal))
+            if isinstance(launcher, Sandbox):
+                stack.callback(launcher.tidy, root, rehearsal)
             try:
                 tree = launcher.start(root, rehearsal, command)
             except (OSError, ValueError) as error:
                 self.events.append(f"The window's command could not start: {error}.")
                 return
-            WindowMonitor(tree, stand_in, self.events.append).watch(seconds, power_cut)
+            monitor = WindowMonitor(tree, stand_in, self.events.append)
+            monitor.watch(seconds, power_cut)
+            self.memory_kills += monitor.memory_kills
+            self.memory_warnings += filter(None, [monitor.memory_warning])
 
     def conditions(self) -> list[Condition]:
         """Return each property of the real board, and whether windows on this machine reproduce it."""
@@ -131,7 +140,7 @@ class Board:
         return [
             sandboxed(
                 "read-only system",
-                "Files could be kept only in /persist, /inbox and /outbox.",
+                "The system's folders could not be written.",
                 f"The job ran in a scratch folder, with no sandbox. {self._no_sandbox}",
             ),
             sandboxed(
@@ -147,7 +156,7 @@ class Board:
             Condition(
                 name="memory",
                 held=True,
-                detail=f"{MEMORY_BYTES >> 30} GB for all processes, "
+                detail=f"{MEMORY_BYTES >> 20:,} MiB for all processes, "
                 + ("not counting the GPU's own memory." if real_gpu else "device arrays included."),
             ),
             Condition(

@@ -10,7 +10,7 @@ from contextlib import suppress
 
 import psutil
 
-from upmass.core.board import MEMORY_BYTES
+from upmass.core.board import MEMORY_BYTES, SAFE_MEMORY_BYTES
 from upmass.emulator import StandIn
 from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
 
@@ -21,7 +21,12 @@ TAIL_BYTES = 1000
 
 
 class WindowMonitor:
-    """Watches a window's processes. `report` is called with a sentence for each kill or failure."""
+    """Watches a window's processes. `report` is called with a sentence for each kill or failure.
+
+    Attributes:
+        memory_kills: The sentences that told of a kill for memory.
+        memory_warning: A sentence if the window fitted, but left the system too little.
+    """
 
     def __init__(
         self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, report: Callable[[str], None]
@@ -31,6 +36,9 @@ class WindowMonitor:
         self._report = report
         self._tail = b""
         self._freed_device_bytes = 0
+        self._peak_bytes = 0
+        self.memory_kills: list[str] = []
+        self.memory_warning: str | None = None
 
     def watch(self, seconds: float, power_cut: float | None) -> None:
         """Wait until the command has ended or been killed, and no process of the window is left."""
@@ -43,6 +51,13 @@ class WindowMonitor:
             self._tree.end()
         status = self._tree.process.wait()
         reader.join(1)
+        if self._peak_bytes > SAFE_MEMORY_BYTES and not self.memory_kills:
+            self.memory_warning = (
+                f"The window held {self._peak_bytes >> 20:,} MiB or more. The board has"
+                f" {MEMORY_BYTES >> 20:,} MiB before the system's share, so over {SAFE_MEMORY_BYTES >> 20:,}"
+                " may not fit. `upmass probe` shows how much is free."
+            )
+            self._report(self.memory_warning)
         if not ended and limit < seconds:
             self._report(f"The power was cut {limit:g} s into the window.")
         elif not ended:
@@ -89,10 +104,13 @@ class WindowMonitor:
 
     def _limit_memory(self, members: list[psutil.Process]) -> None:
         device = self._device_bytes()
-        if device + sum(_sizes(members, _resident).values()) <= MEMORY_BYTES:
+        # The exact measure is slow, so it is taken only when it could raise the peak markedly, or kill.
+        notable = min(MEMORY_BYTES, max(SAFE_MEMORY_BYTES, self._peak_bytes * 1.02))
+        if device + sum(_sizes(members, _resident).values()) <= notable:
             return
         sizes = _sizes(members, _proportional)
         total = device + sum(sizes.values())
+        self._peak_bytes = max(self._peak_bytes, total)
         if total <= MEMORY_BYTES or not sizes:
             return
         # Charge device memory to the steps' processes, never to the runner, which is the oldest.
@@ -101,10 +119,11 @@ class WindowMonitor:
             name = victim.name()
             kill([victim])
             self._freed_device_bytes = device
-            self._report(
+            self.memory_kills.append(
                 f"Killed {name} for memory: the window held {total >> 20:,} MiB ({device >> 20:,} of them "
                 f"for the GPU), and the board has {MEMORY_BYTES >> 20:,} MiB."
             )
+            self._report(self.memory_kills[-1])
 
 
 def _sizes(

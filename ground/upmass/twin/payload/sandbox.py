@@ -7,6 +7,8 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from upmass.core.board import CUDA_COMMANDS
@@ -80,10 +82,11 @@ class Sandbox:
         self._folder = CachedFolder(cache, _layout(resources))
         self._bwrap = shutil.which("bwrap") or "bwrap"
 
-    def view(self) -> list[str]:
-        """Return the start of the bubblewrap command line, which is the same for every window."""
+    def view(self, beneath: Sequence[str] = ()) -> list[str]:
+        """Return the start of the bubblewrap command line. The system is mounted over `beneath`."""
         folder = self._folder.path()
-        arguments = [self._bwrap, *ISOLATION, "--hostname", "payload", "--chdir", "/", *self._mounts]
+        arguments = [self._bwrap, *ISOLATION, "--hostname", "payload", "--chdir", "/"]
+        arguments += [*beneath, *self._mounts]
         for name in ("usr/bin", "usr/local/cuda", "etc/passwd", "etc/group", "etc/hosts"):
             arguments += ["--ro-bind-try", f"{folder}/{name}", f"/{name}"]
         if self._resources.samples:
@@ -91,10 +94,14 @@ class Sandbox:
         return arguments
 
     def start(self, root: Path, rehearsal: Path, command: list[str]) -> PidNamespace:
-        arguments = self.view()
+        self.tidy(root, rehearsal)
+        # The root is the payload's own, and lasts. Each system folder is a read-only mount of its own in it.
+        folders, _ = self._top_level(rehearsal)
+        arguments = self.view(["--bind", str(root), "/", *(w for f in folders for w in ("--tmpfs", f))])
         for name in WRITABLE:
             arguments += ["--bind", str(root / name), f"/{name}"]
-        arguments += ["--bind", str(rehearsal), str(rehearsal), "--remount-ro", "/"]
+        arguments += ["--bind", str(rehearsal), str(rehearsal)]
+        arguments += (word for folder in folders for word in ("--remount-ro", folder))
         # bubblewrap sets PWD. env takes it away, but would read a program with = in its name as a variable.
         if "=" not in command[0]:
             command = ["/usr/bin/env", "-u", "PWD", "--", *command]
@@ -104,6 +111,30 @@ class Sandbox:
                 arguments += ["--info-fd", str(writer), "--", *command]
                 process = spawn(arguments, Path("/"), {"UPMASS_REHEARSAL": str(rehearsal)}, keep=(writer,))
             return PidNamespace(process, json.loads(info.read() or "{}").get("child-pid"))
+
+    def tidy(self, root: Path, rehearsal: Path) -> None:
+        """Take the sandbox's links and mount points off the payload's disk."""
+        root.chmod(0o755)
+        folders, links = self._top_level(rehearsal)
+        for name in (*folders, *links, "/proc", "/dev"):
+            path = root / name[1:]
+            with suppress(OSError):
+                path.rmdir() if path.is_dir() and not path.is_symlink() else path.unlink()
+
+    def _top_level(self, rehearsal: Path) -> tuple[list[str], list[str]]:
+        """Return the folders that the system needs directly under the root, and its links there."""
+        targets, links = {"/usr", "/etc", str(rehearsal)}, []
+        for index, word in enumerate(self._mounts):
+            if word == "--dir":
+                targets.add(self._mounts[index + 1])
+            elif word in ("--ro-bind", "--ro-bind-try", "--symlink"):
+                target = self._mounts[index + 2]
+                if word == "--symlink" and target.count("/") == 1:
+                    links.append(target)
+                else:
+                    targets.add(target)
+        tops = {"/" + Path(target).parts[1] for target in targets}
+        return sorted(tops - {*links, "/dev", "/proc"}), links
 
 
 def _within(path: Path, folders: tuple[Path, ...]) -> bool:
