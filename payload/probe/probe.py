@@ -42,7 +42,7 @@ def system() -> None:
 
 
 def device() -> None:
-    # The driver alone: a first window should cost few bytes.
+    # Imported here, so that a fault in it cannot cost the system's report.
     from upmass_onboard import driver
 
     facts = driver.device()
