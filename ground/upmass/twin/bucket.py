@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from urllib.parse import quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+from xml.sax.saxutils import escape
 
 from werkzeug.test import Client
 
@@ -57,8 +58,10 @@ class SimulatedBucket:
 
     def discard(self) -> None:
         """Delete the bucket, since moto would keep its objects for the life of the process."""
-        for key in self._keys:
-            self._request("DELETE", key)
+        keys = [f"<Object><Key>{escape(key)}</Key></Object>" for key in self._keys]
+        for first in range(0, len(keys), 1000):
+            listed = "".join(keys[first : first + 1000])
+            self._request("POST", "", f"<Delete><Quiet>true</Quiet>{listed}</Delete>".encode(), "delete")
         if self._exists:
             self._request("DELETE", "")
 
@@ -81,8 +84,10 @@ class SimulatedBucket:
             )
         self._keys.add(key)
 
-    def _request(self, method: str, key: str, data: bytes = b"") -> int:
+    def _request(self, method: str, key: str, data: bytes = b"", query: str = "") -> int:
         path = quote(f"/{self.name}/{key}" if key else f"/{self.name}")
         client = Client(_moto())
-        with client.open(path, method=method, data=data, content_type="binary/octet-stream") as response:
+        with client.open(
+            path, method=method, query_string=query, data=data, content_type="binary/octet-stream"
+        ) as response:
             return response.status_code

@@ -110,7 +110,7 @@ class SimulatedSatellite:
             with self._noting(window, f"copy {copy['src_path']} from {copy['src_payload']}"):
                 if self._is_running(copy["src_payload"], window.power_on):
                     raise BlockingIOError(11, "that payload's own window has not ended")
-                disk.write(copy["dst_path"], *self.disk(copy["src_payload"]).read(copy["src_path"]))
+                disk.copy_in(copy["dst_path"], *self.disk(copy["src_payload"]).read(copy["src_path"]))
 
     def power_off(self, window: WindowRecord, disk: Disk) -> None:
         """Queue the outbox for the first contact after the window's end."""
