@@ -28,7 +28,7 @@ benchmarks: .venv/dev-installed
 	$(BIN)/python benchmarks/ground.py
 
 campaign: .venv/dev-installed
-	$(BIN)/python tests/campaign/run.py --schedules 2000
+	$(BIN)/python tests/campaign/run.py --seeds 0:5000
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv

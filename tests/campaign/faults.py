@@ -1,22 +1,24 @@
 """Strikes faults: the twin's own, and those that need a hand inside the client's process.
 
-The client's clock is simulated, so that a pause or a timeout costs no real time. A kill is an exception that
+The client's clock is the twin's, so that a pause or a timeout costs no real time. A kill is an exception that
 nothing outlives: after it, no thread can make a request, write to the ledger or tell the user anything.
 """
 
 import collections
 import contextlib
 import functools
+import json
 import random
 import threading
 import time
 from types import SimpleNamespace
 from unittest import mock
 
+from campaign.shortcuts import plain_exchange, replaced
 from upmass.core.times import DAY, HOUR
 from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
-from upmass.tasking.exchange import NoReply, exchange
+from upmass.tasking.exchange import NoReply, Reply, exchange
 from upmass.twin import faults as twin_faults
 
 TIMEOUT = 15
@@ -32,7 +34,12 @@ class Faults:
 
     def __init__(self, twin, seed):
         self.twin = twin
-        self.network = self.refusal = self.orbit = 0.0
+        self.network = self.refusal = self.orbit = self.s3 = 0.0
+        self.through_requests = False
+        """Requests go through the product's `exchange`, instead of a quicker one."""
+        self.least_sleep = 0
+        self.cut_off = set()
+        """The ids of the windows that a list has left out because it was cut short."""
         self.struck = collections.Counter()
         self.kill_at = None
         """Which of a command's requests and ledger writes, counting each one's before and after."""
@@ -41,7 +48,8 @@ class Faults:
         self.dead = False
         self._moments = 0
         self._clock = 0.0
-        self._held = []
+        self.held = []
+        """The requests that are still on their way, each with the time when it lands."""
         self._lock = threading.RLock()
         # A stream for each satellite and kind, so that the order of threads changes little.
         self._stream = functools.cache(lambda *key: random.Random(f"{seed} {key}"))
@@ -51,10 +59,11 @@ class Faults:
         twin.faults.on_upload = self._on_upload
         twin.faults.on_window = self._on_window
         twin.faults.on_file = self._on_file
+        twin.faults.on_s3 = self._on_s3
 
     @contextlib.contextmanager
     def installed(self):
-        clock = SimpleNamespace(monotonic=lambda: self._clock, time=time.time)
+        clock = SimpleNamespace(monotonic=lambda: self._clock, time=lambda: self.twin.now, sleep=self.sleep)
         write = Ledger._write
 
         def mortal_write(ledger, statements):
@@ -67,8 +76,8 @@ class Faults:
                 "upmass.operations.session.TaskingClient", functools.partial(TaskingClient, sleep=self.sleep)
             ),
             mock.patch("upmass.tasking.transport.exchange", self._exchange),
-            mock.patch("upmass.tasking.transport.time", clock),
-            mock.patch("upmass.operations.booking.posting.time", clock, create=True),
+            replaced(time, clock, ("upmass.tasking.transport", "upmass.operations.")),
+            mock.patch("botocore.endpoint.time", SimpleNamespace(sleep=lambda seconds: None)),
             mock.patch.object(Ledger, "_write", mortal_write),
         ):
             yield
@@ -83,11 +92,17 @@ class Faults:
     def sleep(self, seconds):
         """Time passes for the client, and requests that were held up reach the service."""
         with self._lock:
-            self._clock += seconds
-            due = [send for at, send in self._held if at <= self._clock]
-            self._held = [(at, send) for at, send in self._held if at > self._clock]
-            for send in due:
+            until = self._clock + max(seconds, self.least_sleep)
+            self.held.sort(key=lambda request: request[0])
+            while self.held and self.held[0][0] <= until:
+                at, send = self.held.pop(0)
+                self._advance_to(at)
                 send()
+            self._advance_to(until)
+
+    def _advance_to(self, clock):
+        self.twin.advance(clock - self._clock)
+        self._clock = clock
 
     def _moment(self, name, posting=False):
         with self._lock:
@@ -99,14 +114,16 @@ class Faults:
                 raise Killed
 
     def _exchange(self, method, url, timeout, **arguments):
-        send = functools.partial(exchange, method, url, timeout, **arguments)
+        send = functools.partial(
+            exchange if self.through_requests else plain_exchange, method, url, timeout, **arguments
+        )
         with self._lock:
             flying = self.in_flight and method == "POST" and not self.dead
             try:
                 self._moment("kill with a POST in flight" if flying else "kill before a request", flying)
             except Killed:
                 if flying:
-                    self._held = [(self._clock + 2, each) for _, each in [*self._held, (0, send)]]
+                    self.held = [(self._clock + 2, each) for _, each in [*self.held, (0, send)]]
                 raise
         satellite = (arguments.get("params") or arguments.get("json") or {}).get("satellite_id")
         rng = self._stream("request", satellite)
@@ -115,7 +132,7 @@ class Faults:
             with self._lock:
                 self.check_alive()
                 if method != "GET":
-                    self._held.append((self._clock + rng.uniform(0, 2.5 * TIMEOUT), send))
+                    self.held.append((self._clock + rng.uniform(0, 2.5 * TIMEOUT), send))
                 self.sleep(TIMEOUT)
             reply = NoReply(f"no answer came within {TIMEOUT} s", sent=True)
         else:
@@ -123,8 +140,17 @@ class Faults:
             with self._lock:
                 self._planned = {(method, url.removeprefix(self.twin.url)): fault}
                 reply = send()
+                if self.twin.quirks.list_limit and url.endswith("/windows"):
+                    self._note_cut(satellite, reply)
         self._moment("kill after a request")
         return reply
+
+    def _note_cut(self, satellite, reply):
+        if isinstance(reply, Reply) and reply.text.startswith('{"data": ['):
+            shown = {entry["id"] for entry in json.loads(reply.text)["data"]}
+            if len(shown) == self.twin.quirks.list_limit:
+                windows = (w for w in self.twin.history.windows if w.satellite_id == satellite)
+                self.cut_off |= {w.id for w in windows if w.end > self.twin.now} - shown
 
     def _request_fault(self, rng):
         effect = rng.random() < 0.5
@@ -163,6 +189,7 @@ class Faults:
                 "late upload": twin_faults.HeldBack(rng.uniform(4 * HOUR, 2 * DAY)),
                 "reordered upload": twin_faults.Reordered(),
                 "upload never delivered": twin_faults.NeverDelivered(),
+                "failed upload": twin_faults.Failed(rng.choice(["FAILED", "EXPIRED"])),
                 "upload lost on board": twin_faults.LostOnBoard(),
                 "damaged upload": twin_faults.Damaged(rng.random(), truncated=rng.random() < 0.3),
             },
@@ -190,7 +217,25 @@ class Faults:
     def _on_file(self, file):
         rng = self._stream("file", file.window.satellite_id)
         late = twin_faults.Late(rng.uniform(4 * HOUR, 4 * DAY))
-        return self._in_orbit(rng, {"late file": late, "repeated file": twin_faults.Repeated()})
+        denied = twin_faults.Denied(rng.choice(["AccessDenied", "InvalidObjectState"]))
+        return self._in_orbit(
+            rng, {"late file": late, "repeated file": twin_faults.Repeated(), "denied object": denied}
+        )
+
+    def _on_s3(self, method, key):
+        # Keys hold random run ids, so the stream is chosen by the method alone.
+        rng = self._stream("s3", method)
+        if rng.random() >= self.s3:
+            return None
+        return self._pick(
+            rng,
+            {
+                "S3: 5xx": twin_faults.S3Error(),
+                "S3: SlowDown": twin_faults.SlowDown(),
+                "S3: dropped connection": twin_faults.S3Dropped(),
+                "S3: download cut": twin_faults.S3Dropped(midway=True),
+            },
+        )
 
 
 def damage_cache(persist):

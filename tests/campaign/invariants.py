@@ -1,10 +1,14 @@
-"""What must hold whatever strikes. The evidence is the twin's history and disks, never the client's word."""
+"""What must hold whatever strikes. The evidence is the twin's history and disks, and the user's screen."""
 
 import collections
 import functools
 
+from campaign.cancellations import Cancellations
+from campaign.excuses import Excuses
+from campaign.wishes import Wishes
 from campaign.world import GPU, release_of, run_id_of
 from upmass.core.times import utc
+from upmass.twin.faults import Denied
 
 
 class Violation(AssertionError):
@@ -16,17 +20,20 @@ class Judge:
         self.world = world
         self.history = world.twin.history
         self.checked = collections.Counter()
+        self.excuses, self.wishes, self.cancellations = Excuses(world), Wishes(self), Cancellations(self)
 
     def require(self, invariant, holds, detail):
         self.checked[invariant] += 1
         if not holds:
             raise Violation(f"{invariant}: {detail}")
 
-    def runs_ahead(self, satellite):
+    def runs_ahead(self, satellite=None):
         """The GPU window of each run that has not begun."""
         now = self.world.twin.now
         begun = {run_id_of(window) for window in self.world.standing(None) if window.start <= now}
-        return [w for w in self.world.ahead() if w.satellite_id == satellite and run_id_of(w) not in begun]
+        return [
+            w for w in self.world.ahead() if satellite in (None, w.satellite_id) and run_id_of(w) not in begun
+        ]
 
     def at_most(self, allowed, windows):
         starts = [f"{run_id_of(window)} at {utc(window.start)}" for window in windows]
@@ -43,10 +50,14 @@ class Judge:
                 self.require("capture first", windows[0].power_off <= gpu[0].power_on, run_id)
 
     def announcement(self, deployment):
-        booked = {(run_id_of(w), w.id, w.start) for w in self.history.windows}
-        for run in deployment.runs:
-            # With no id, it is a run whose POST stayed in doubt until after its start.
-            real = (run.run_id, run.window_id, run.start) in booked or run.start <= self.world.twin.now
+        # A run whose POST stayed in doubt until after its start can no longer be looked for.
+        for run in (run for run in deployment.runs if run.start > self.world.twin.now):
+            found = [w for w in self.history.windows if (run_id_of(w), w.start) == (run.run_id, run.start)]
+            real = any(
+                (w.id == run.window_id or (not run.window_id and self.excuses.may_stop()))
+                and (w.cancelled_at is None or self.excuses.may_call_booked(w))
+                for w in found
+            )
             self.require("what is announced is booked", real, run)
 
     def slots_kept_or_said(self, before, said):
@@ -61,25 +72,35 @@ class Judge:
     def status(self, runs):
         """`runs` is what a `status` that met no fault said."""
         world, lost = self.world, functools.partial(self.require, "no lost run")
-        results = {
-            run_id_of(file.window)
-            for file in self.history.files
-            if file.keys and file.name.endswith(".result.json")
-        }
-        for run_id in results:
+        for run_id in self.results_down():
             lost(run_id in runs and runs[run_id].stage == "result down", f"the result of {run_id} is down")
         with_gpu = {run_id_of(window) for window in world.standing()}
         for window in world.standing(None):
             run_id, listed = run_id_of(window), window.start > world.twin.now
             run = runs.get(run_id)
+            if self.excuses.is_unknowable(window):
+                continue
             # Once a window has left the list with no result, only the machine that booked it can know of it.
             if window.type == GPU and (listed or world.booked_from[window.id] == world.machine):
-                known = run and run.stage not in ("not booked", "cancelled")
+                known = run and run.stage not in ("not booked", "cancelled", "unconfirmed")
+                hidden = self.excuses.is_unreadable(window) or world.twin.quirks.list_lag or not listed
+                known = known or (run and run.stage == "unconfirmed" and hidden)
                 lost(known, f"{run_id} has window {window.id}, and status says {run and run.stage}")
             elif listed and run_id not in with_gpu:
                 self.require("no capture left behind unsaid", run and run.warnings, run_id)
         for run in runs.values():
             self.verdict(run.satellite_id, run.run_id, run.verdict)
+            called_cancelled = run.stage in ("cancelled", "cancellation pending")
+            told = self.cancellations.claim if called_cancelled else self.cancellations.hear
+            told(run.run_id, [run.next, *run.warnings])
+
+    def results_down(self):
+        """The runs whose result is in the bucket, and can be read."""
+        files = (file for file in self.history.files if file.keys and not isinstance(file.fault, Denied))
+        return {run_id_of(file.window) for file in files if file.name.endswith(".result.json")}
+
+    def is_denied(self, run_id):
+        return any(isinstance(f.fault, Denied) and run_id_of(f.window) == run_id for f in self.history.files)
 
     def verdict(self, satellite, run_id, verdict):
         if verdict:
@@ -98,7 +119,10 @@ class Judge:
                 self.require("no unverified file executed", right, run_id_of(window))
 
     def uploads(self):
-        posted = collections.Counter((u.satellite_id, u.destination_path) for u in self.history.uploads)
+        if self.excuses.may_upload_twice():
+            return
+        sound = (upload for upload in self.history.uploads if upload.failed_as is None)
+        posted = collections.Counter((upload.satellite_id, upload.destination_path) for upload in sound)
         for path, times in posted.items():
             self.require("no path posted twice", times == 1, path)
 

@@ -1,7 +1,8 @@
 """The fault campaign: the real client against the twin, in seeded schedules.
 
-    python tests/campaign/run.py --schedules 2000 --jobs 2
-    python tests/campaign/run.py --seed 1234            # one schedule again, with its story
+    python tests/campaign/run.py --seeds 0:5000 --workers 2
+    python tests/campaign/run.py --seeds 17,204,311     # these alone
+    python tests/campaign/run.py --seeds 17 --story     # with what was typed and said
 
 The seed fixes every choice. Only where a timed power cut strikes, and the order of threads, may differ.
 The payload is the Python that UPMASS_PYTHON36 names, else this one.
@@ -9,67 +10,110 @@ The payload is the Python that UPMASS_PYTHON36 names, else this one.
 
 import argparse
 import collections
+import contextlib
+import ctypes
 import functools
+import multiprocessing
 import os
 import sys
 import tempfile
 import time
 import traceback
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
+from campaign.invariants import Violation
 from campaign.schedule import play
 from guard import sitecustomize  # noqa: F401  (importing it keeps every connection on loopback)
 
+PR_SET_CHILD_SUBREAPER = 36
 
-def attempt(cache, tell, seed):
-    """The counts of one schedule, and its failure if it had one."""
-    cache = Path(cache) / str(os.getpid())
-    cache.mkdir(exist_ok=True)
-    python36 = os.environ.get("UPMASS_PYTHON36")
+
+def seeds_in(text):
+    seeds = []
+    for part in text.split(","):
+        first, colon, end = part.partition(":")
+        seeds += range(int(first), int(end)) if colon else [int(first)]
+    return seeds
+
+
+def start_worker(folder, cores):
+    tempfile.tempdir = tempfile.mkdtemp(dir=folder)
+    # The client and the twin take turns, and waking a thread on another core costs more than it gains.
+    if (core := cores.get()) is not None:
+        os.sched_setaffinity(0, [core])
+    # A sandbox's processes are orphaned as it ends. Adopting them is the only way to count their CPU time.
+    ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def cpu_seconds():
+    with contextlib.suppress(ChildProcessError):
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    return sum(os.times()[:4])
+
+
+def attempt(seed, plain):
+    """The counts of one schedule, its CPU time, its story, and a line on its failure if it had one."""
+    python36, began = os.environ.get("UPMASS_PYTHON36"), cpu_seconds()
     try:
-        schedule = play(seed, cache, python36 and Path(python36))
-    except Exception:
-        return {}, traceback.format_exc()
-    if tell:
-        print("\n".join(schedule.story))
+        schedule = play(seed, Path(tempfile.gettempdir()), python36 and Path(python36), plain=plain)
+    except Exception as error:
+        kind = "" if isinstance(error, Violation) else f"{type(error).__name__}: "
+        return {}, cpu_seconds() - began, traceback.format_exc(-3), f"{kind}{error}"
     counts = {
         "Faults and events": schedule.faults.struck,
         "Invariants checked": schedule.judge.checked,
         "Windows": collections.Counter(window.outcome for window in schedule.twin.history.windows),
         "Deploys to a pass, once faults stopped": {str(schedule.deploys_to_a_pass): 1},
     }
-    return counts, None
+    return counts, cpu_seconds() - began, "\n".join(schedule.story), None
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--schedules", type=int, default=2000)
-    parser.add_argument("--first", type=int, default=0, help="the first seed")
-    parser.add_argument("--jobs", type=int, default=os.cpu_count())
-    parser.add_argument("--seed", type=int, help="replay one schedule")
+    parser.add_argument("--seeds", type=seeds_in, default="0:5000", help="FIRST:END, or several with commas")
+    parser.add_argument("--workers", type=int, default=os.cpu_count())
+    parser.add_argument("--story", action="store_true", help="print each schedule's story")
+    parser.add_argument("--plain", action="store_true", help="draw no quirks for the service")
+    parser.add_argument("--quiet", action="store_true", help="leave out the counts of faults and checks")
     options = parser.parse_args()
-    replay = options.seed is not None
-    seeds = [options.seed] if replay else range(options.first, options.first + options.schedules)
+    seeds, say = options.seeds, functools.partial(print, flush=True)
+    workers, own = min(options.workers, len(seeds)), sorted(os.sched_getaffinity(0))
+    cores = multiprocessing.Queue()
+    for index in range(workers):
+        cores.put(own[index % len(own)] if workers >= len(own) else None)
 
-    totals, failed, began = collections.defaultdict(collections.Counter), [], time.monotonic()
-    with tempfile.TemporaryDirectory() as cache, ProcessPoolExecutor(min(options.jobs, len(seeds))) as pool:
-        results = pool.map(functools.partial(attempt, cache, replay), seeds)
-        for done, (seed, (counts, failure)) in enumerate(zip(seeds, results, strict=True), 1):
-            for title, counter in counts.items():
-                totals[title].update(counter)
-            if failure:
-                failed.append(seed)
-                print(f"{failure}Replay it with: python {sys.argv[0]} --seed {seed}\n", flush=True)
-            if done % 100 == 0:
-                print(f"{done} of {len(seeds)}, {len(failed)} failed", file=sys.stderr)
-    for title, counter in totals.items():
-        print(f"\n{title}", *(f"{count:8,}  {name}" for name, count in sorted(counter.items())), sep="\n")
-    print(
-        f"\n{len(seeds):,} schedules in {time.monotonic() - began:.0f} s. Failed seeds: {failed or 'none'}."
-    )
+    totals, failed, cpu = collections.defaultdict(collections.Counter), collections.defaultdict(list), 0
+    began = time.monotonic()
+    with (
+        # In memory where possible, since each write to a ledger waits for the disk.
+        tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as folder,
+        ProcessPoolExecutor(workers, initializer=start_worker, initargs=(folder, cores)) as pool,
+    ):
+        futures = {pool.submit(attempt, seed, options.plain): seed for seed in seeds}
+        try:
+            for done, future in enumerate(as_completed(futures), 1):
+                counts, seconds, story, failure = future.result()
+                cpu += seconds
+                for title, counter in counts.items():
+                    totals[title].update(counter)
+                if options.story:
+                    say(story)
+                if failure:
+                    failed[failure.partition(":")[0]].append(futures[future])
+                    say(f"Seed {futures[future]} fails. {' '.join(failure.split())[:220]}")
+                if done % 250 == 0:
+                    say(f"{done} of {len(seeds)}, {sum(map(len, failed.values()))} failed", file=sys.stderr)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    for title, counter in () if options.quiet else totals.items():
+        say(f"\n{title}", *(f"{count:8,}  {name}" for name, count in sorted(counter.items())), sep="\n")
+    say(f"\n{len(seeds):,} schedules in {time.monotonic() - began:.0f} s, {cpu / len(seeds):.2f} CPU s each.")
+    for kind, found in failed.items():
+        say(f"{len(found)} failed, {kind}: --seeds {','.join(map(str, sorted(found)))}")
     return bool(failed)
 
 

@@ -7,6 +7,7 @@ import pytest
 from campaign.faults import damage_cache
 from campaign.invariants import Judge, Violation
 from campaign.schedule import play
+from campaign.shortcuts import forget_builds
 from campaign.world import new_world, release_of, run_id_of
 from upmass import move
 from upmass.builder import runtime
@@ -64,7 +65,7 @@ def test_a_kill_at_each_request_and_each_ledger_write(prepare, board_cache, pyth
 def caught(invariant, board_cache, python36):
     with pytest.raises(Violation, match=invariant):
         for seed in range(100):
-            play(seed, board_cache, python36, network=0.4)
+            play(seed, board_cache, python36, network=0.4, plain=True)
 
 
 def test_a_client_that_retries_blindly_is_caught(monkeypatch, board_cache, python36):
@@ -102,6 +103,7 @@ def break_on_board(monkeypatch):
         forget()
 
     def forget():
+        forget_builds()
         for cached in (runtime.loader, runtime.possible_runtimes, runtime._imports_of):
             cached.cache_clear()
 

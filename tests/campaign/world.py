@@ -8,17 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
-import boto3
-
 from campaign.faults import CUT_MARK, Faults, Killed
+from campaign.service import plain_service
+from campaign.shortcuts import shared_board, shortcuts
 from upmass import Deployment, deploy, status
 from upmass.builder import assemble_release
 from upmass.core.errors import UpmassError
 from upmass.core.progress import Progress
 from upmass.job import load_job
-from upmass.operations.uplink import pack
 from upmass.twin import BoardOptions, Twin
-from upmass.twin.payload import Board
 
 START = 1_900_000_000
 GPU = "PAYLOAD_SABERTOOTH"
@@ -39,13 +37,8 @@ files = ["main.sh", "data.txt"]
 name = "main"
 run = ["sh", "main.sh"]
 """
-CAPTURE = '[capture]\npayload = "SDR"\nrun = ["rfcollect", "-w", "{output}"]\n'
+CAPTURE = '[capture]\npayload = "SDR"\nrun = ["rfcollect", "-S", "0", "-w", "{output}"]\n'
 SIGNAL = b"what the radio heard\n"
-
-# These only save time, as does leaving out the GPU's stand-in, which the job never calls.
-_SESSION = functools.cache(boto3.Session)
-_BOARD = functools.cache(Board)
-_COMPRESS = functools.lru_cache(1000)(pack._compress)
 
 
 @dataclass
@@ -64,19 +57,23 @@ class Typed:
 
 
 class World(Progress):
-    def __init__(self, folder, twin, seed, capture):
+    def __init__(self, folder, job, twin, seed, capture):
         self.folder, self.twin, self.capture = folder, twin, capture
         self.faults = Faults(twin, seed)
         self.machine = "first"
-        self._settings = functools.cache(twin.settings)
+        self._settings = functools.cache(self._new_settings)
         self.heard = []
         """All that the user was told."""
-        self.booked_from = {}
-        """The machine that booked each window."""
+        self.warnings = []
+        """The part of it that was a note, a warning or an error."""
+        self.booked_from, self.cancelled_from = {}, {}
+        """The machine that booked or cancelled each window."""
+        self.reserved = []
+        self.begin_task()
         self.releases = {}
         """What a step of each release must find, by the job's folder as it was."""
-        self.job = folder / "job"
-        self.job.mkdir()
+        self.job = job
+        self.job.mkdir(exist_ok=True)
         (self.job / "upmass.toml").write_text(JOB + CAPTURE * capture)
         self._lines = [f"{n} {hash((n, 7)) % 10**12}\n" for n in range(100)]
         self.edit()
@@ -84,6 +81,27 @@ class World(Progress):
     @property
     def settings(self):
         return self._settings(self.folder / "homes" / self.machine)
+
+    def _new_settings(self, home):
+        settings = self.twin.settings(home)
+        if self.twin.quirks.keys.startswith("ops/"):
+            return settings
+        # The user knows the bucket, and no more of where Spire puts files in it.
+        return settings.model_copy(update={"downlink": settings.downlink.removesuffix("/ops")})
+
+    def begin_task(self):
+        """The user sets out to do something, which may take several tries of one command."""
+        self._warned_before_task = len(self.warnings)
+        self.ahead_at_task = self.ahead(None)
+        self.faults.cut_off.clear()
+
+    @property
+    def warnings_of_task(self):
+        return self.warnings[self._warned_before_task :]
+
+    def reserve(self, satellite, begin, end):
+        self.reserved.append((begin, end))
+        self.twin.reserve(satellite, begin, end)
 
     def edit(self, passes=True, data=False):
         """`data` changes that file too. Otherwise later releases lean on an earlier one's upload."""
@@ -100,32 +118,46 @@ class World(Progress):
     def note(self, text):
         self.faults.check_alive()
         self.heard.append(text)
+        self.warnings.append(text)
+
+    def _show(self, value):
+        self.faults.check_alive()
+        self.heard.append(repr(value))
+        self.warnings += [*getattr(value, "notes", ()), *getattr(value, "warnings", ())]
+        self.warnings += [f"{each.message} {each.hint}" for each in getattr(value, "failures", ())]
 
     def type(self, call, *arguments, **options):
         """One run of one command, in a process of its own."""
         typed = Typed()
 
         def announce(deployment):
-            self.note(deployment.model_dump_json())
+            self._show(deployment)
             typed.announced = deployment
 
-        if call.__module__.startswith("upmass.api.flying") and call.__name__ != "cancel":
+        if call.__name__ in ("deploy", "move", "rollback"):
             options["announce"] = announce
         self.faults.new_process()
         try:
             typed.value = call(*arguments, settings=self.settings, progress=self, **options)
-            self.note(repr(typed.value))
+            if typed.value is not typed.announced:
+                self._show(typed.value)
         except Killed:
             pass
         except UpmassError as error:
             if not self.faults.dead:
                 typed.error = error
-                self.note("".join(traceback.format_exception(error)))
+                self.heard.append("".join(traceback.format_exception(error)))
+                self.note(f"{error.message} {error.hint}")
         typed.killed = self.faults.dead
         self.faults.kill_at = None
+        self._note_machine()
+        return typed
+
+    def _note_machine(self):
         for window in self.twin.history.windows:
             self.booked_from.setdefault(window.id, self.machine)
-        return typed
+            if window.cancelled_at is not None:
+                self.cancelled_from.setdefault(window.id, self.machine)
 
     def deploy(self, satellites="FM1", **options):
         return self.type(deploy, satellites, self.job, **options)
@@ -138,9 +170,7 @@ class World(Progress):
 
     def wait(self, seconds):
         self.faults.sleep(seconds)
-        for window in self.twin.history.windows:
-            self.booked_from.setdefault(window.id, self.machine)
-        self.twin.advance(seconds)
+        self._note_machine()
 
     def standing(self, kind=GPU):
         """The windows that were booked and not cancelled, by the twin's own history."""
@@ -150,32 +180,26 @@ class World(Progress):
         return [window for window in self.standing(kind) if window.start > self.twin.now]
 
 
+def words_of(window):
+    return window.parameters["user_command"]["executable_arguments"]
+
+
 def run_id_of(window):
-    return window.parameters["user_command"]["executable_arguments"][window.type == GPU]
+    return words_of(window)[window.type == GPU]
+
+
+def source_of(window):
+    """The run whose capture this window works on, if it has none of its own."""
+    return next((word.removeprefix("input:") for word in words_of(window) if word.startswith("input:")), None)
 
 
 def release_of(window):
-    return window.parameters["user_command"]["executable_arguments"][0]
-
-
-def _one_session():
-    """In place of boto3.Session: the real one, with one real client for all the commands of a world."""
-    clients = []
-
-    def session(**keys):
-        def client(*arguments, **options):
-            if not clients:
-                clients.append(_SESSION(**keys).client(*arguments, **options))
-            return clients[0]
-
-        return mock.Mock(wraps=_SESSION(**keys), client=client)
-
-    return session
+    return words_of(window)[0]
 
 
 @contextlib.contextmanager
-def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=False):
-    """`cache` is a folder that worlds may share."""
+def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=False, quirks=None):
+    """`cache` is a folder that worlds may share, one at a time."""
     signal = cache / "signal"
     if not signal.exists():
         signal.write_bytes(SIGNAL)
@@ -183,14 +207,15 @@ def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=Fals
     board = BoardOptions(cache=cache, sandbox=True, python36=python36, gpu=False, capture=signal)
     with (
         tempfile.TemporaryDirectory(prefix="campaign-") as name,
-        Twin(board, folder=Path(name) / "orbit", satellites=satellites, start=START) as twin,
+        mock.patch("upmass.twin.twin.Board", shared_board),
+        Twin(
+            board,
+            folder=Path(name) / "orbit",
+            satellites=satellites,
+            start=START,
+            quirks=quirks or plain_service(),
+        ) as twin,
     ):
-        twin.board = _BOARD(board)
-        world = World(Path(name), twin, seed, capture)
-        with (
-            world.faults.installed(),
-            mock.patch("boto3.Session", _one_session()),
-            mock.patch("upmass.twin.payload.board.StandIn", lambda *_: contextlib.nullcontext()),
-            mock.patch.object(pack, "_compress", _COMPRESS),
-        ):
+        world = World(Path(name), cache / "job", twin, seed, capture)
+        with world.faults.installed(), shortcuts():
             yield world

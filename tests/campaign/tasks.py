@@ -1,0 +1,213 @@
+"""What a user sets out to do, each with what the judge then demands. A schedule chooses the arguments."""
+
+from dataclasses import replace
+
+from campaign.releases import Releases
+from campaign.user import User
+from campaign.wishes import Wish
+from campaign.world import run_id_of, source_of
+from upmass import cancel, deploy, move, review, rollback, status, wait
+from upmass.core.errors import InputError, NoResultError, ServiceError
+from upmass.core.times import HOUR
+
+# A user's `wait` would poll hundreds of times in a day. Here each of its pauses lasts this long at least.
+NAP = 9 * HOUR
+
+
+class Tasks(User):
+    def __init__(self, world, seed=0):
+        super().__init__(world, seed)
+        self.wishes, self.cancellations = self.judge.wishes, self.judge.cancellations
+        self.releases = Releases(world)
+        self._tasks = 0
+
+    def number(self):
+        self._tasks += 1
+        return self._tasks
+
+    def deploy(self, satellites=("FM1",), **options):
+        rng, world, judge = self.rng, self.world, self.judge
+        self.faults.struck.update(f"option: {name}" for name in options if name != "count")
+        count, task = options.get("count", 1), self.number()
+        # Only the machine that has the plan can tell these from a wish for more windows.
+        books_more = options.get("again") or isinstance(options.get("start"), str)
+        before = {run_id_of(window) for window in self.twin.history.windows}
+        heard, refusals = len(world.heard), self.faults.struck["refused slot"]
+
+        def wish():
+            return Wish.of(world.release, options, task)
+
+        def new_runs(satellite):
+            ahead = [w for w in judge.runs_ahead(satellite) if run_id_of(w) not in before]
+            return [w for w in ahead if self.wishes.of_run[run_id_of(w)] == [wish()]]
+
+        def check(typed):
+            for satellite in satellites:
+                new = new_runs(satellite)
+                # Those that one machine could not see may have been booked again by the next.
+                machine = world.booked_from[new[-1].id] if new else None
+                if machine == world.machine and len(new) > len(judged.get(satellite, ())):
+                    known = [window for window in new if not judge.excuses.may_book_again(window)]
+                    judge.at_most(count, known)
+                    if not (options.get("again") or "start" in options):
+                        judge.at_most(max(0, count - self.wishes.identical_ahead(satellite, wish())), known)
+                judged[satellite] = new
+                self.wishes.inputs(new)
+            if typed.announced:
+                self.wishes.already_booked(typed.announced, [replace(wish(), start=None)])
+
+        def meanwhile():
+            chance = rng.random()
+            if chance < 0.08:
+                self.edit()
+            elif chance < 0.16 and not books_more:
+                self.change_machine()
+            elif chance < 0.24 and not books_more:
+                machine, world.machine = world.machine, "colleague"
+                self.faults.struck["teammate's machine"] += 1
+                check(self.once(False, deploy, list(satellites), world.job, **options))
+                self.pause(60)
+                world.machine = machine
+            if chance < 0.24:
+                self.releases.unclear(*satellites)
+
+        judged = {}
+        self.wishes.expect = lambda window: [wish()]
+        typed = self.insist(deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, **options)
+        self.releases.deployed(satellites, typed)
+        if typed and typed.succeeded and not any("never booked" in text for text in world.heard[heard:]):
+            told = len(typed.announced.runs)
+            judge.require("all that was asked is booked", told == count * len(satellites), typed.announced)
+            if self.faults.struck["refused slot"] == refusals:
+                self.wishes.spacing(typed.announced, wish())
+        return typed
+
+    def replace(self, satellites=("FM1",)):
+        world, judge = self.world, self.judge
+        self.faults.struck["option: replace"] += 1
+        before = [window for name in satellites for window in judge.runs_ahead(name)]
+        sound = [window for window in before if not source_of(window) or self.wishes.has_capture(window)]
+        heard = len(world.heard)
+
+        def check(typed):
+            judge.at_most(len(before), [w for name in satellites for w in judge.runs_ahead(name)])
+
+        def meanwhile():
+            if self.rng.random() < 0.15:
+                self.edit()
+                self.releases.unclear(*satellites)
+
+        self.wishes.expect = lambda window: [
+            replace(wish, release=world.release) for wish in self.wishes.of_slot(window)
+        ]
+        typed = self.insist(
+            deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, replace=True
+        )
+        self.releases.deployed(satellites, typed)
+        if typed and typed.succeeded:
+            for run in typed.announced.runs:
+                if run.replaces and run.state == "booked":
+                    self.cancellations.gone(run.replaces)
+            slots = {(window.satellite_id, window.start) for window in sound}
+            self.wishes.inputs([w for w in world.ahead() if (w.satellite_id, w.start) in slots])
+        if not typed:
+            before = [window for window in before if window.start > self.twin.now + HOUR]
+            self.audit()
+        judge.slots_kept_or_said(before, world.heard[heard:])
+
+    def books_one(self, wishes, call, *arguments):
+        before = {run_id_of(window) for window in self.twin.history.windows}
+        task = self.number()
+        wishes = [replace(wish.alone(), task=task) for wish in wishes]
+        self.wishes.expect = lambda window: wishes
+
+        def check(typed):
+            ahead = [window for window in self.judge.runs_ahead() if run_id_of(window) not in before]
+            self.judge.at_most(1, ahead)
+            self.wishes.inputs(ahead)
+            if typed.announced:
+                self.wishes.already_booked(typed.announced, wishes)
+
+        return self.insist(call, *arguments, check=check)
+
+    def rollback(self, satellite="FM1"):
+        release = self.releases.before(satellite)
+        self.faults.struck["rollback to a release that the judge knows"] += bool(release)
+        runs = {run_id_of(w) for w in self.twin.history.windows if w.satellite_id == satellite}
+        earlier = [wish for run_id in sorted(runs) for wish in self.wishes.of_run[run_id]]
+        # A capture is too old to be worth working on again, or is not: either choice is fair.
+        wishes = [replace(wish, input_from=None) for wish in earlier if release in (None, wish.release)]
+        self.releases.rolled_back(satellite, self.books_one(wishes, rollback, satellite))
+
+    def move(self, window, start=None):
+        run_id = run_id_of(window)
+        users = [w for w in self.world.ahead() if source_of(w) == run_id and self.wishes.has_capture(w)]
+        slots = {(each.satellite_id, each.start) for each in users}
+        wishes, task = self.wishes.of_run[run_id], self._tasks
+        self.releases.unclear(window.satellite_id)
+        if not users:
+            typed = self.books_one(wishes, move, run_id, start)
+        else:
+            # The runs that work on its capture may be booked again, in their own slots, to follow it.
+            self.wishes.expect = lambda new: (
+                self.wishes.of_slot(new)
+                if (new.satellite_id, new.start) in slots
+                else [replace(wish.alone(), task=task) for wish in wishes]
+            )
+            most = len(self.judge.runs_ahead()) + 1
+            typed = self.insist(
+                move, run_id, start, check=lambda typed: self.judge.at_most(most, self.judge.runs_ahead())
+            )
+        if typed and typed.succeeded:
+            self.cancellations.gone(run_id)
+            self.wishes.inputs([w for w in self.world.ahead() if (w.satellite_id, w.start) in slots])
+
+    def cancel(self, window):
+        self.wishes.expect = None
+        self.releases.unclear(window.satellite_id)
+        typed = self.insist(
+            cancel,
+            run_id_of(window),
+            check=lambda typed: typed.value and self.cancellations.pending(run_id_of(window)),
+        )
+        if typed and typed.succeeded:
+            self.cancellations.gone(run_id_of(window))
+
+    def wait(self, window, timeout="3d"):
+        run_id, judge = run_id_of(window), self.judge
+        self.faults.struck["command: wait"] += 1
+        self.world.begin_task()
+        stormy = self.network or self.s3
+        self.faults.least_sleep = NAP
+        typed = self.once(True, wait, run_id, timeout)
+        self.faults.least_sleep = 0
+        if typed.value:
+            judge.require("wait gives a result that is down", run_id in judge.results_down(), run_id)
+            judge.verdict(window.satellite_id, run_id, typed.value.verdict)
+        elif typed.error and not judge.is_denied(run_id):
+            unknown = isinstance(typed.error, InputError) and judge.excuses.is_foreign(window)
+            patient = unknown or isinstance(typed.error, NoResultError)
+            judge.require("wait outlasts an outage", patient, typed.error)
+            missed = run_id in judge.results_down() and not stormy
+            judge.require("wait gives a result that is down", not missed, typed.error)
+
+    def look(self):
+        self.once(True, status)
+        self.audit()
+        if flown := [window for window in self.world.standing() if window.outcome == "ran"]:
+            window = self.rng.choice(flown)
+            run_id = run_id_of(window)
+            typed = self.once(True, review, run_id)
+            unread = isinstance(typed.error, ServiceError) and (self.s3 or self.judge.is_denied(run_id))
+            fair = not typed.error or unread or isinstance(typed.error, NoResultError)
+            self.judge.require("review works", fair, typed.error)
+            self.judge.verdict(window.satellite_id, run_id, typed.value and typed.value.verdict)
+
+    def audit(self):
+        self.faults.cut_off.clear()
+        typed = self.world.type(status)
+        self.judge.require("status works", typed.succeeded, typed.error)
+        runs = {run.run_id: run for run in typed.value.runs}
+        self.tell("status: " + ", ".join(f"{run.run_id} {run.verdict or run.stage}" for run in runs.values()))
+        self.judge.status(runs)
+        return runs
