@@ -84,7 +84,7 @@ def test_too_many_registers_for_a_block(run):
 
 
 def test_memory_past_the_boards(run):
-    step = run("kept = gpu.device_array(2**20, 'uint8'); gpu.device_array(2**31 - 2**20 + 1, 'uint8')")
+    step = run("kept = gpu.device_array(2**20, 'uint8'); gpu.device_array(1979 * 2**20 + 1, 'uint8')")
     assert "out of memory" in only(step, "fault")
     assert "CUDA_ERROR_OUT_OF_MEMORY" in step.output
 

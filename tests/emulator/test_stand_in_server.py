@@ -88,7 +88,7 @@ def test_processes_share_the_budget_but_not_their_memory(window):
             print(gpu.memory_info())
             gpu.DeviceArray(1, 'float32', True, {pointer}).fill(1)
         """)
-        assert other.output.startswith(f"({2**31 - 4000}, {2**31})")
+        assert other.output.startswith(f"({1980 * 2**20 - 4000}, {1980 * 2**20})")
         assert "not inside one allocation" in other.said("fault")[0]
         print(file=holder.stdin, flush=True)
         assert steps.finish(holder).value == 0

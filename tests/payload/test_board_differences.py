@@ -75,3 +75,32 @@ def test_a_driver_with_no_jit_gets_what_ptxas_assembled(tmp_path, python36):
     (tmp_path / "stand_in.py").write_text(NO_JIT)
     assert disk.fly(env={"UPMASS_REHEARSAL": str(tmp_path)})["verdict"] == "pass", disk.log()
     assert r"loaded b'\x7fELF' True" in disk.log()
+
+
+def test_a_capture_with_no_room_to_be_kept_is_read_where_it_is(tmp_path, python36, bubblewrap):
+    top = '[capture]\npayload = "SDR"\nrun = ["rfcollect", "{output}"]'
+    disk = Disk(tmp_path / "board", python36).load(
+        write_job(tmp_path / "job", None, ["wc -c <$CAPTURE"], top)
+    )
+    (disk.root / "inbox").mkdir()
+    (disk.root / f"inbox/{RUN}.bin").write_bytes(bytes(300_000))
+    (disk.root / f"inbox/{RUN}.log").write_text("exit status 0")
+    mounts = ["--dev-bind", "/", "/", "--size", "100000", "--tmpfs", disk.store / "inputs"]
+    subprocess.run(["bwrap", *mounts, python36, *disk.command()], check=True)
+    assert disk.result()["verdict"] == "pass" and "\n300000\n" in disk.log()
+    assert "could not be kept" in disk.result()["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("flags", "target", "expected"),
+    [
+        ('"-S", "0", "-s", "2", "-b", "2"', "/inbox/a", []),
+        ('"-s", "2"', "/persist/new/a", ["may make no folders", "no start time", "bandwidth"]),
+    ],
+)
+def test_a_job_that_departs_from_spires_examples_is_warned(tmp_path, flags, target, expected):
+    top = f'copy_from = [{{ src_payload = "SDR", src_path = "/persist/a", dst_path = "{target}" }}]\n'
+    top += f'[capture]\npayload = "SDR"\nrun = ["rfcollect", "-w", "{{output}}", {flags}]'
+    warnings = build_job(write_job(tmp_path / "job", None, ["true"], top), tmp_path / "cache").warnings
+    assert len(warnings) == len(expected)
+    assert all(any(words in warning.message for warning in warnings) for words in expected)
