@@ -98,7 +98,16 @@ def test_uploads_may_be_one_bare_object(body):
 
 @pytest.mark.parametrize(
     "body",
-    ["", "<html>", "[]", "{}", '{"data": null}', '{"data": {}}', '{"data": [{"id": "1"}]}', "[" * 100_000],
+    [
+        "",
+        "<html>",
+        "[]",
+        "{}",
+        '{"data": null, "errors": ["busy"]}',
+        '{"data": {}}',
+        '{"data": [{"id": "1"}]}',
+        "[" * 100_000,
+    ],
 )
 def test_an_unreadable_list_is_never_taken_for_an_empty_one(body):
     with scripted_server(reply(body)) as (url, _), pytest.raises(Unreachable, match="HTTP 200"):

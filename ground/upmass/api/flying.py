@@ -63,8 +63,8 @@ def deploy(
             Default: the first free slot that leaves time for the uplink.
         duration: The window's length: a timedelta, seconds, or text such as `3m`. Default: the job's.
         parameters: Values for the job's parameters, as `--set` gives them.
-        again: Book another window, even if an identical run is already booked: one with the same files,
-            parameters, length and target.
+        again: Book another window, even if a run that meets this request is already booked, or if the
+            service's lists cannot show whether one is.
         every: For a series, the time between its windows.
         count: For a series, how many windows it has.
         over: Centre the window on a pass over this place: `(latitude, longitude)` or `"LAT,LON"`.
@@ -72,7 +72,8 @@ def deploy(
         min_elevation: The lowest pass that counts, in degrees.
         daylight: Take only passes with the sun up at the place.
         aperture: What to point at the place, such as `IPI`.
-        input_from: The id of a run whose capture to work on, instead of taking a new one.
+        input_from: The id of a run whose capture to work on, instead of taking a new one. It must be
+            booked, and come first.
         replace: Give the job's booked windows this release, instead of booking new ones.
         accept_long_uplink: Accept more than 7 days of uplink.
 
@@ -81,7 +82,8 @@ def deploy(
 
     Raises:
         JobError: The job would fail in orbit.
-        InputError: An argument or a setting is wrong, or `confirm` refused.
+        InputError: An argument or a setting is wrong; `confirm` refused; or the window may be booked
+            already, and there is neither `again` nor `confirm` to decide.
         DeployError: Part of the plan failed. Its `deployment` has what was booked.
         ServiceError: The service refused, or was out of reach.
     """
@@ -98,7 +100,9 @@ def deploy(
             progress.note(
                 f"This release has never passed a rehearsal here. Try `upmass rehearse {path}` first."
             )
-        captured_by = request.input_from and ledger.run(request.input_from)
+        captured_by = (
+            request.input_from and ledger.run(request.input_from) and ledger.find_run(request.input_from)
+        )
     if captured_by:
         if (
             find_satellite(session.client, ",".join(satellite_names(satellites))).id
@@ -122,7 +126,6 @@ def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
             "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
             f"Put the sensor's real command in {built.job.source}.",
         )
-    request.check_parameters(built.job.spec.parameters)
 
 
 @spell_out_keywords(DeployRequest)
@@ -173,11 +176,11 @@ def rollback(
     progress: Progress = SILENT,
     **options: Unpack[DeployOptions],
 ) -> Deployment:
-    """Book an earlier release of a job, with the parameters that it had. Nothing needs uploading.
+    """Book an earlier release of a job, with the parameters, target and pointing that it had.
 
     Args:
         satellite: The satellite's id.
-        to: The id of a run whose release to book. Default: the release before the one last deployed there.
+        to: The id of a run whose release to book. Default: the one in use there before the present one.
         dry_run, confirm, announce, settings, progress: As for `deploy`.
         **options: Any option of `deploy`, such as `start` or `replace`.
 
@@ -202,7 +205,9 @@ def move(
     settings: Settings | None = None,
     progress: Progress = SILENT,
 ) -> Deployment:
-    """Book a run's release and parameters in another slot, under a new run id, then cancel the old run.
+    """Book a run in another slot, under a new run id, then cancel the old run.
+
+    It keeps its release, parameters, target, pointing and pass conditions. Runs on its capture follow it.
 
     Args:
         run_id: The run's id, or its last 8 characters.
@@ -213,14 +218,14 @@ def move(
         The new run.
 
     Raises:
-        InputError: The run is unknown or cancelled, or the new start does not fit.
+        InputError: The run is unknown or cancelled, or the new start does not fit or is off the pass.
         ServiceError: The service refused, or was out of reach.
     """
     return move_run(Session(settings, progress, dry_run, confirm, announce), run_id, start)
 
 
 def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> Cancelled:
-    """Remove all of a run's windows, and confirm that by listing them again.
+    """Remove all of a run's windows, and see whether the service then shows that they are gone.
 
     Args:
         run_id: The run's id, or its last 8 characters.
@@ -228,11 +233,11 @@ def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress 
         progress: Hears notes and progress.
 
     Returns:
-        The windows that were removed.
+        The windows, and whether their cancellation is still pending.
 
     Raises:
-        InputError: The run is unknown, or its window has begun.
-        ServiceError: The service was out of reach, or still lists a window.
+        InputError: The run is unknown or another service's, or its window has begun.
+        ServiceError: The service was out of reach, or refused.
     """
     return operations.cancel_run(Session(settings, progress), run_id)
 
@@ -249,10 +254,10 @@ def cancel_window(
         progress: Hears notes and progress.
 
     Returns:
-        The windows that were removed.
+        The windows, and whether their cancellation is still pending.
 
     Raises:
         InputError: The satellite has no such window ahead.
-        ServiceError: The service was out of reach, or still lists the window.
+        ServiceError: The service was out of reach, or refused.
     """
     return operations.cancel_window(Session(settings, progress), satellite, window_id)

@@ -64,13 +64,13 @@ def wait(
 
     Raises:
         NoResultError: The timeout passed, or the run is cancelled or overdue.
-        InputError: The run is unknown, or no bucket is set.
+        InputError: The run is unknown or another service's, or no bucket is set.
     """
     session = Session(settings, progress)
     if isinstance(timeout, str):
         timeout = 0 if timeout == "0" else parse_duration(timeout, "--timeout")
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    return review_run(session, wait_for_result(session, run_id, math.inf if seconds is None else seconds))
+    return wait_for_result(session, run_id, math.inf if seconds is None else seconds)
 
 
 def review(

@@ -39,7 +39,8 @@ def probe(words: Words, **flags: Any) -> None:
 
 @takes(
     options.flag("--to", str, "RUN", "Book that run's release. Default: the release before the last."),
-    *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE, *options.BOOKING],
+    *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE],
+    *[*options.POINTING, *options.BOOKING],
 )
 def rollback(satellite: options.SatelliteId, **flags: Any) -> None:
     """Book an earlier release of a job, with nothing uplinked."""
@@ -69,7 +70,8 @@ def cancel(
         done = upmass.cancel(run, progress=TERMINAL, **keywords(flags))
     for warning in done.warnings:
         note(warning)
-    show(flags, done, f"{done.run_id or f'Window {window}'} is cancelled: the service no longer lists it.")
+    name = done.run_id or f"Window {window}"
+    show(flags, done, f"{name}: cancellation pending." if done.pending else f"{name} is cancelled.")
 
 
 def _token_and_satellites(words: list[str]) -> tuple[str | None, str]:

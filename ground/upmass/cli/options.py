@@ -87,7 +87,7 @@ HOME = flag("--home", Path, "DIR", "The folder for the ledger and caches.", **_S
 START = flag("--start", str, "TIME", "Start exactly then: ISO 8601 with a zone, epoch seconds, or +36h.")
 DURATION = flag("--duration", str, "TIME", "The window's length: 180 or 3m.")
 SET = flag("--set", list[str], "KEY=VALUE", "A parameter for this run.")
-AGAIN = switch("--again", "Book another window, even if a run with the same files and options is booked.")
+AGAIN = switch("--again", "Book another window, even if one that meets this request is or may be booked.")
 REPLACE = switch("--replace", "Move the job's booked windows to this release.")
 LONG_UPLINK = switch("--accept-long-uplink", "Accept more than 7 days of uplink.")
 PASS_SEARCH = [
@@ -95,14 +95,17 @@ PASS_SEARCH = [
     switch("--daylight", "Only passes with the sun up at the target."),
     flag("--tle", Path, "FILE", "The orbit as a TLE (two-line element set), instead of Spire's."),
 ]
+POINTING = [
+    flag("--over", str, "LAT,LON", "Centre the window on a pass over this place. East is positive."),
+    flag("--aperture", str, "NAME", "Point this antenna or camera at the target, such as SBAND_SDR."),
+    *PASS_SEARCH,
+]
 DEPLOY = [
     flag("--job", Path, "PATH", JOB_HELP),
     *[START, DURATION, SET, AGAIN, REPLACE],
     flag("--every", str, "TIME", "A series: the time between windows, such as 12h."),
     flag("--count", int, "N", "A series: how many windows."),
-    flag("--over", str, "LAT,LON", "Centre the window on a pass over this place. East is positive."),
-    flag("--aperture", str, "NAME", "Point this antenna or camera at the target, such as SBAND_SDR."),
-    *PASS_SEARCH,
+    *POINTING,
     flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
     LONG_UPLINK,
 ]

@@ -1,7 +1,7 @@
 """What the user asked of a deploy, checked as far as is possible without the service.
 
 A new option needs a key in `DeployOptions`, a field in `DeployRequest`, and a flag
-under `DEPLOY` in `cli/options.py`.
+under `DEPLOY` in `cli/options.py`. One that a run must go on meeting also needs a field in `RunRequest`.
 """
 
 import dataclasses
@@ -17,6 +17,7 @@ from upmass.core.errors import InputError
 from upmass.core.ids import RUN_ID
 from upmass.core.spelling import did_you_mean
 from upmass.core.times import Duration, Time, When, parse_duration
+from upmass.operations.runs import Run, RunRequest
 from upmass.operations.scheduling import MIN_ELEVATION, Place, Target, padding
 from upmass.operations.window_arguments import encode_parameters
 
@@ -108,20 +109,30 @@ class DeployRequest:
                     f"--set {name!r} cannot be an environment variable.",
                     "A name has letters, digits and underscores; a value has no control characters.",
                 )
-        if len(encode_parameters(self.parameters)) > MAX_PARAMETER_BYTES:
-            raise InputError(
-                f"The parameters take over {MAX_PARAMETER_BYTES} bytes, and they travel with every window.",
-                "Put long values in a file of the job.",
-            )
+        check_parameters(self.parameters, {})
 
     def check_parameters(self, declared: Mapping[str, str]) -> None:
-        """Refuse a misspelt parameter, which would leave its default in force. Other new names pass."""
-        for name in self.parameters.keys() - declared.keys():
-            if guess := did_you_mean(name, declared, cutoff=0.85):
-                raise InputError(
-                    f"--set {name}: the job has no such parameter.",
-                    f"{guess} If not, add {name} under [parameters].",
-                )
+        check_parameters(self.parameters, declared)
+
+    def for_runs(self, inherited: RunRequest) -> RunRequest:
+        """What each new run must meet: what was typed, and for the rest what an earlier run had."""
+        typed: dict[str, Any] = {
+            "parameters": inherited.parameters | self.parameters,
+            "target": self.over,
+            "aperture": self.aperture,
+            "daylight": self.daylight,
+            "tle": self.tle and str(self.tle.absolute()),
+            "every": self.every,
+            "input_from": self.input_from,
+        }
+        asked = inherited.model_copy(update={name: value for name, value in typed.items() if value})
+        if asked.target and (asked.min_elevation is None or self.min_elevation != MIN_ELEVATION):
+            asked.min_elevation = float(self.min_elevation)
+        return asked
+
+    def swaps(self, run: Run) -> bool:
+        """Whether the run takes over another's slot, which must therefore be cancelled first."""
+        return run.replaces not in (None, self.moves)
 
     def resume_key(self, *context: object) -> str:
         """A hash of the command as typed. The ledger keeps an unfinished deploy under it."""
@@ -133,6 +144,25 @@ class DeployRequest:
             {k: value for k, value in given.items() if k in _FIRST_FIELDS or value != unused[k]},
         ]
         return hashlib.sha256(json.dumps(typed, sort_keys=True, default=str).encode()).hexdigest()
+
+
+def check_parameters(
+    typed: Mapping[str, str], declared: Mapping[str, str], inherited: Mapping[str, str] | None = None
+) -> None:
+    """Refuse a misspelt parameter, which would leave its default in force. Other new names pass."""
+    parameters = {**(inherited or {}), **typed}
+    for name in parameters.keys() - declared.keys():
+        # A name that an earlier run had does no harm once the right one is typed too.
+        if guess := did_you_mean(name, declared if name in typed else declared.keys() - typed, cutoff=0.85):
+            raise InputError(
+                f"--set {name}: the job has no such parameter.",
+                f"{guess} If not, add {name} under [parameters].",
+            )
+    if len(encode_parameters(parameters)) > MAX_PARAMETER_BYTES:
+        raise InputError(
+            f"The parameters take over {MAX_PARAMETER_BYTES} bytes, and they travel with every window.",
+            "Put long values in a file of the job.",
+        )
 
 
 def _place(over: Place) -> str:

@@ -8,6 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from upmass.tasking import CONTACT_SECONDS
+
 
 class Record(BaseModel):
     # A newer upmass may share the ledger, so fields that this version does not know are kept.
@@ -25,13 +27,52 @@ class Slot(Record):
     window_id: str | None = None
     in_doubt: bool = False
     """A request to book it was sent, and it is not known whether that took effect."""
+    booked_at: float | None = None
 
     @property
     def end(self) -> int:
         return self.start + self.duration
 
+    @property
+    def middle(self) -> float:
+        return self.start + self.duration / 2
 
-class Run(Record):
+
+class RunRequest(Record):
+    """What a run must meet, apart from its release and its time.
+
+    It is stored with the run and travels in the window's arguments. `move`, --replace and `rollback` copy it
+    whole, so they keep a field that is added here.
+    """
+
+    parameters: dict[str, str] = {}
+    target: str | None = None
+    aperture: str | None = None
+    daylight: bool = False
+    min_elevation: float | None = None
+    """None with no target, and for a run of upmass 0.1, which recorded no conditions."""
+    tle: str | None = None
+    """The file that gave the orbit. Only this machine's ledger has it."""
+    every: int | None = None
+    """The spacing of its series, or 0. None for a run of upmass 0.1."""
+    input_from: str | None = None
+
+
+class Choice(Record):
+    """A command that made a run's release the one in use. `rollback` reads these as a history."""
+
+    at: float
+    number: int
+    rollback: bool | None
+    """None if the command is not known."""
+
+    @property
+    def moment(self) -> tuple[int, int]:
+        """The service tells the time in whole seconds, so the number orders the choices within one."""
+        return int(self.at), self.number
+
+
+class Run(RunRequest):
     run_id: str
     satellite_id: str
     job: str
@@ -40,10 +81,6 @@ class Run(Record):
     """The same for releases that differ only in upmass's own files. See `builder/identity.py`."""
     window: Slot
     capture: Slot | None = None
-    parameters: dict[str, str] = {}
-    target: str | None = None
-    aperture: str | None = None
-    input_from: str | None = None
     state: Literal["planned", "booked", "cancelled", "dropped"] = "planned"
     """A `dropped` run was planned, and will not be booked."""
     pinned: bool = False
@@ -54,6 +91,33 @@ class Run(Record):
     deployed_at: float | None = None
     seen: dict[str, float] = {}
     """When each stage was first seen."""
+    cancelled_at: float | None = None
+    choices: list[Choice] | None = None
+    """None for a run of upmass 0.1 or of another machine."""
+
+    @property
+    def request(self) -> RunRequest:
+        return RunRequest(**self.model_dump(include=set(RunRequest.model_fields)))
+
+    @property
+    def history(self) -> list[Choice]:
+        """Its choices. One that was not recorded came no later than the ledger first knew of the run."""
+        at = self.deployed_at or min([self.start, *self.seen.values()])
+        return [Choice(at=at, number=0, rollback=None)] if self.choices is None else self.choices
+
+    @property
+    def is_untouched(self) -> bool:
+        """Whether it surely has no window."""
+        return not any(slot.window_id or slot.in_doubt for slot in self.slots)
+
+    @property
+    def may_run_though_cancelled(self) -> bool:
+        """Whether no contact was sure to come between its cancellation and its start."""
+        late = self.cancelled_at is not None and self.start < self.cancelled_at + CONTACT_SECONDS
+        return late and not self.is_untouched
+
+    def mark_cancelled(self, now: float) -> None:
+        self.state, self.cancelled_at = "cancelled", self.cancelled_at or now
 
     @property
     def slots(self) -> list[Slot]:

@@ -3,26 +3,45 @@
 A window's arguments describe its whole run, so a machine with no ledger can rebuild it from the list.
 """
 
+import contextlib
 import re
-from collections.abc import Iterable
 from typing import Any
-from urllib.parse import parse_qsl, quote, urlencode
+from urllib.parse import parse_qsl, quote, unquote, urlencode
+
+from pydantic import ValidationError
 
 from upmass.builder import Release
-from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import RUN_ID, job_of
 from upmass.operations.capture_copies import capture_copies
-from upmass.operations.runs import Run, Slot
+from upmass.operations.runs import Run, RunRequest, Slot
 from upmass.operations.uplink import FOLDER
 from upmass.tasking import Window, WindowRequest
 
 # The sensor's command is stopped this long before its window ends, so that its log can say so.
 _CAPTURE_MARGIN = 5
+# The tag of each field of a run that its GPU window carries as plain text. The board reads only `input`.
+_TAGS = {
+    "target": "over",
+    "aperture": "aim",
+    "min_elevation": "elev",
+    "daylight": "sun",
+    "every": "every",
+    "input_from": "input",
+    "replaces": "was",
+    "job_hash": "job",
+}
 
 
 def encode_parameters(parameters: dict[str, str]) -> str:
     """The parameters as a URL's query, which holds no blanks or wildcards whatever the user typed."""
     return urlencode(sorted(parameters.items()), quote_via=quote)
+
+
+def _as_text(value: object) -> str:
+    """A tag's value, or nothing for one that is not set. An elevation of 0 is set."""
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
+    return quote(str(int(value) if isinstance(value, bool) else value), safe=",") if value else ""
 
 
 def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, Any] | None) -> WindowRequest:
@@ -39,8 +58,8 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
         ]
         arguments = [run.run_id, str(slot.duration - _CAPTURE_MARGIN), *words]
     else:
-        options = {"set": encode_parameters(run.parameters), "over": run.target, "input": run.input_from}
-        options["job"] = run.job_hash
+        options = {"set": encode_parameters(run.parameters)}
+        options |= {tag: _as_text(getattr(run, name)) for name, tag in _TAGS.items()}
         arguments = [run.release, run.run_id, str(slot.duration)]
         arguments += [f"{tag}:{value}" for tag, value in options.items() if value]
         arguments += [f"await:{name}" for name in run.awaits]
@@ -69,10 +88,6 @@ def run_id_of(window: Window) -> str | None:
     return next((word for word in arguments[:2] if RUN_ID.fullmatch(word)), None)
 
 
-def windows_of(windows: Iterable[Window], run_id: str, window_type: str | None = None) -> list[Window]:
-    return [w for w in windows if run_id_of(w) == run_id and window_type in (None, w.type)]
-
-
 def _slot(window: Window) -> Slot:
     program = _our_command(window)[0]
     return Slot(
@@ -80,27 +95,35 @@ def _slot(window: Window) -> Slot:
     )
 
 
-def runs_in(windows: list[Window]) -> list[Run]:
-    """The runs that have their GPU window among these, soonest first."""
-    runs: dict[str, Run] = {}
-    for window in sorted(windows, key=lambda window: window.start):
-        run_id = run_id_of(window)
-        if run_id and window.type == GPU_WINDOW and run_id not in runs:
-            arguments = _our_command(window)[1]
-            options = [word.partition(":")[::2] for word in arguments[3:]]
-            captures = [other for other in windows_of(windows, run_id) if other.type != GPU_WINDOW]
-            runs[run_id] = Run(
-                run_id=run_id,
-                satellite_id=window.satellite_id,
-                job=job_of(run_id),
-                release=arguments[0],
-                job_hash=dict(options).get("job"),
-                window=_slot(window),
-                capture=_slot(captures[0]) if captures else None,
-                parameters=dict(parse_qsl(dict(options).get("set", ""), keep_blank_values=True)),
-                target=dict(options).get("over"),
-                input_from=dict(options).get("input"),
-                awaits=[value for tag, value in options if tag == "await"],
-                state="booked",
-            )
-    return list(runs.values())
+def run_in(window: Window, captures: list[Window]) -> Run | None:
+    """The run that a GPU window describes, if it is one of ours. `captures` are the run's other windows."""
+    arguments = _our_command(window)[1]
+    if not (run_id := run_id_of(window)):
+        return None
+    options = [word.partition(":")[::2] for word in arguments[3:]]
+    tags = dict(options)
+    given: dict[str, Any] = {name: unquote(tags[tag]) for name, tag in _TAGS.items() if tag in tags}
+    if "job" in tags:
+        given.setdefault("every", 0)
+    elif "over" in tags:
+        # upmass 0.1 wrote no tag for the aperture, so only the pointing itself shows it.
+        match [*captures, window][0].parameters.get("adcs_config"):
+            case {"mode": "TRACKING", "aperture": str(aperture)}:
+                given.setdefault("aperture", aperture)
+    for name in given.keys() & RunRequest.model_fields.keys():
+        # A value that this version cannot read must not hide the run.
+        value = given.pop(name)
+        with contextlib.suppress(ValidationError):
+            given[name] = getattr(RunRequest.model_validate({name: value}), name)
+    return Run(
+        **given,
+        run_id=run_id,
+        satellite_id=window.satellite_id,
+        job=job_of(run_id),
+        release=arguments[0],
+        window=_slot(window),
+        capture=_slot(captures[0]) if captures else None,
+        parameters=dict(parse_qsl(tags.get("set", ""), keep_blank_values=True)),
+        awaits=[value for tag, value in options if tag == "await"],
+        state="booked",
+    )

@@ -1,36 +1,116 @@
-"""Takes windows off the schedule, and confirms that by listing them again."""
+"""Takes windows off the schedule, and says how sure that is.
+
+The form of the request is a guess, so a window counts as cancelled only once the service both accepts the
+request and stops showing the window. Until then its cancellation is pending.
+"""
+
+from dataclasses import dataclass, field
 
 from upmass.core.errors import ServiceError
-from upmass.operations.window_arguments import windows_of
-from upmass.tasking import Refused, TaskingClient, Window
+from upmass.core.times import utc
+from upmass.operations.known_windows import UNLISTED, KnownWindows
+from upmass.operations.ledger import WindowEntry
+from upmass.tasking import CONTACT_SECONDS, Refused, Window
 
 
-def remove_windows(client: TaskingClient, satellite_id: str, windows: list[Window]) -> None:
-    said = ""
-    for window in windows:
-        try:
-            client.cancel(window.id)
-        except Refused as error:
-            said = f" {error.message}"
-    ids = {window.id for window in windows}
-    if left := [window for window in (client.windows(satellite_id) if ids else []) if window.id in ids]:
-        names = ", ".join(f"{window.id} ({window.state})" for window in left)
-        raise ServiceError(
-            f"{satellite_id} still lists window {names} after the request to cancel it.{said}",
+class NotCancelledError(ServiceError):
+    """The service refused to cancel a window, and nothing shows that it is gone."""
+
+
+@dataclass
+class Removal:
+    windows: list[Window] = field(default_factory=list)
+    """Those that the service was asked to remove."""
+    pending: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+
+def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Removal:
+    """`name` is what the warnings call them."""
+    if not windows:
+        return Removal()
+    asked = [_ask(known, window) for window in windows]
+    known.refresh()
+    unsure: list[Window] = []
+    left: list[str] = []
+    for window, (entry, refusal) in zip(windows, asked, strict=True):
+        vacated = known.is_vacated(window, entry.run_id) if window.state == UNLISTED else True
+        gone = vacated and window.id not in known.listed
+        if refusal:
+            # A window that a teammate has cancelled may be refused, and yet stay listed for a while.
+            if not (gone or window.id in {w.id for w in known.pending} or known.is_free(window)):
+                left.append(f"{window.id} ({window.state}). {refusal.message}")
+                continue
+            entry.cancellation = "accepted"
+            known.ledger.save_window(entry)
+        unsure += [window] * (not gone)
+    if left:
+        raise NotCancelledError(
+            f"upmass cannot tell that {known.satellite_id} has dropped window {' And '.join(left)}",
             "It may run. Look again with `upmass windows`, and ask Spire to remove it:"
             " the form of this request is not documented.",
         )
+    if any(refusal for _, refusal in asked):
+        known.refresh()
+    warnings = [pending_warning(name, unsure)] if unsure else []
+    return Removal(
+        windows, bool(unsure), warnings + _synced_warning(name, [e.window for e, _ in asked], known)
+    )
 
 
-def remove_run(client: TaskingClient, satellite_id: str, run_id: str) -> list[Window]:
-    """Remove all of a run's windows, and return them."""
-    windows = windows_of(client.windows(satellite_id), run_id)
+def _ask(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | None]:
+    """Send the request, recording it first. A refusal is returned unless an earlier try may explain it."""
+    entry = known.entries.get(window.id) or WindowEntry(window=window, run_id=known.owner(window))
+    earlier = entry.cancellation
+    if not earlier:
+        entry.window, entry.cancellation = entry.window.model_copy(update={"state": window.state}), "asked"
+        known.ledger.save_window(entry)
+    refusal = None
+    try:
+        known.client.cancel(window.id)
+    except Refused as error:
+        refusal = None if earlier or error.after_doubt else error
+    entry.cancellation = None if refusal else "accepted"
+    known.ledger.save_window(entry)
+    return entry, refusal
+
+
+def remove_run(known: KnownWindows, run_id: str) -> Removal:
+    """Remove all of a run's windows. `known` must be fresh."""
+    windows = [w for w in [*known.of(run_id), *known.pending_of(run_id)] if w.end > known.now]
     # The GPU's window goes first: if only it were left, it would run with no capture and fail.
-    remove_windows(client, satellite_id, sorted(windows, key=lambda window: -window.start))
-    return windows
+    removal = remove_windows(known, sorted(windows, key=lambda window: -window.start), run_id)
+    # An earlier try may have been killed before it could warn.
+    removal.warnings += _synced_warning(run_id, cancelled_windows(known, run_id), known)
+    run = known.ledger.run(run_id)
+    if run and known.may_hide(known.update(run)):
+        removal.pending = True
+        removal.warnings.append(
+            f"Cancellation pending: upmass cannot tell whether {run_id} has a window at {utc(run.start)}, and"
+            " has no id to cancel it by. It may still run: cancel again once `upmass windows` lists it."
+        )
+    elif run and not run.release:
+        removal.warnings.append(f"If {run_id} has a GPU window that is not listed, that may still run.")
+    removal.warnings = list(dict.fromkeys(removal.warnings))
+    return removal
 
 
-def synced_warning(run_id: str, windows: list[Window]) -> str | None:
-    if any(window.state != "PENDING_SYNC" for window in windows):
-        return f"{run_id} was already synced: it may still run, unless a contact comes before its start."
-    return None
+def cancelled_windows(known: KnownWindows, run_id: str) -> list[Window]:
+    """The windows ahead that this machine has cancelled for a run, as they were then."""
+    entries = (entry for entry in known.entries.values() if entry.run_id == run_id and entry.cancellation)
+    return [entry.window for entry in entries if entry.window.end > known.now]
+
+
+def pending_warning(name: str, windows: list[Window]) -> str:
+    ids = ", ".join(window.id for window in windows)
+    return (
+        f"Cancellation pending: the service does not yet show that window {ids} is gone, so {name} may still"
+        " run. If that lasts beyond the next contact, 6 hours at most, ask Spire to remove it."
+    )
+
+
+def _synced_warning(name: str, windows: list[Window], known: KnownWindows) -> list[str]:
+    # The listed state may lag, which matters when no further contact is sure to come before the start.
+    if any(w.state != "PENDING_SYNC" or w.start < known.now + CONTACT_SECONDS for w in windows):
+        return [f"The satellite may have {name} already: it may still run, unless a contact comes first."]
+    return []

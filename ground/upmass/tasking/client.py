@@ -15,6 +15,13 @@ from upmass.tasking.transport import Transport
 
 T = TypeVar("T")
 
+_EMPTY: dict[str, object] = {
+    "/tasking/satellites": [],
+    "/tasking/availability": {},
+    "/tasking/uploads": [],
+    "/tasking/windows": [],
+}
+
 
 class TaskingClient:
     """A client for Spire's Tasking API. It is safe to share between threads.
@@ -153,7 +160,7 @@ class TaskingClient:
             satellite_id: The satellite, such as `FM1`.
 
         Returns:
-            The windows. One that is no longer listed may either have run or have been cancelled.
+            The windows. One that is not listed may have run or been cancelled, or the list may be incomplete.
         """
         return self._call("GET", "/tasking/windows", list[Window], params={"satellite_id": satellite_id})
 
@@ -208,6 +215,9 @@ class TaskingClient:
         lists_uploads = path == "/tasking/uploads"
         if lists_uploads and isinstance(document, dict) and "destination_path" in document:
             return [document]
+        # Some servers write an empty list as null. Beside other keys, such as an error's, it proves nothing.
+        if document == {"data": None} and path in _EMPTY:
+            return _EMPTY[path]
         if not isinstance(document, dict) or document.get("data") is None:
             raise ValueError("the reply has no `data`")
         if len(document) > 1 and path not in self._warned:

@@ -23,8 +23,10 @@ class Refused(ServiceError):
 
     Attributes:
         status: The HTTP status.
+        after_doubt: An earlier try of the same request may have taken effect, and so be the cause.
     """
 
     def __init__(self, message: str, hint: str = "", status: int = 400) -> None:
         super().__init__(message, hint)
         self.status = status
+        self.after_doubt = False

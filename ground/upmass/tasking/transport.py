@@ -59,6 +59,7 @@ class Transport:
         """
         call = f"{method} {path}"
         tries, failures, failing, waited = 0, 0, 0.0, 0.0
+        doubted = False
         while True:
             began = time.monotonic()
             outcome = self._once(method, path, **arguments)
@@ -73,12 +74,15 @@ class Transport:
                     except (ValueError, RecursionError) as error:
                         trouble = f"{self.token.excerpt(str(error))}; {trouble}"
                 elif final_error := self._final_error(method, call, outcome):
+                    if isinstance(final_error, Refused):
+                        final_error.after_doubt = doubted
                     raise final_error
             if method == "POST" and in_doubt:
                 raise Unconfirmed(f"The Tasking API did not confirm {call}: {trouble}.", CHECK_FIRST)
 
             pause = max(asked, FIRST_PAUSE_SECONDS * 2**tries)
             tries += 1
+            doubted |= in_doubt
             if not throttled:
                 failures += 1
                 failing += time.monotonic() - began

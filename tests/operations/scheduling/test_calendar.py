@@ -6,8 +6,8 @@ from upmass.builder.release import Release, RunPlan
 from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import new_run_id
 from upmass.operations.runs import Run, Slot
-from upmass.operations.scheduling.calendar import Calendar, WindowShape
-from upmass.operations.window_arguments import runs_in, window_request
+from upmass.operations.scheduling import Availability, Calendar, WindowShape
+from upmass.operations.window_arguments import run_in, window_request
 from upmass.tasking import Span, Window
 
 
@@ -22,7 +22,7 @@ def test_the_first_fit_is_what_a_search_by_the_second_finds(edges, own, earliest
     windows = [
         Window(id="1", state="", type=GPU_WINDOW, satellite_id="", start=at, duration=40) for at in own
     ]
-    calendar = Calendar(SimpleNamespace(availability=lambda *query: spans), "FM1", windows)
+    calendar = Calendar(Availability(SimpleNamespace(availability=lambda *query: spans), "FM1"), windows)
     fitting = (
         start
         for start in range(earliest, 6000)
@@ -32,8 +32,15 @@ def test_the_first_fit_is_what_a_search_by_the_second_finds(edges, own, earliest
     assert calendar.first_fit(WindowShape(GPU_WINDOW, 60), earliest) == next(fitting, None)
 
 
-@given(st.text(), st.dictionaries(st.from_regex(r"[a-z]+", fullmatch=True), st.text(), max_size=3))
-def test_a_run_is_rebuilt_from_its_window(job, parameters):
+@given(
+    st.text(),
+    st.dictionaries(st.from_regex(r"[a-z]+", fullmatch=True), st.text(), max_size=3),
+    st.text(),
+    st.floats(0, 89),
+    st.booleans(),
+    st.integers(0, 10**7),
+)
+def test_a_run_is_rebuilt_from_its_window(job, parameters, aperture, elevation, daylight, every):
     slot = Slot(type=GPU_WINDOW, start=5, duration=60, program="loader.pyz", window_id="7")
     run = Run(
         run_id=new_run_id(job),
@@ -44,8 +51,14 @@ def test_a_run_is_rebuilt_from_its_window(job, parameters):
         parameters=parameters,
         target="1.00000,-2.00000",
         awaits=["x.pack"],
+        aperture=aperture or None,
+        min_elevation=elevation,
+        daylight=daylight,
+        every=every,
+        replaces="job-0123abcd",
+        job_hash="b" * 12,
         state="booked",
     )
     request = window_request(run, slot, Release(RunPlan(name=job, cap=1, steps=[]), {}), None)
-    (rebuilt,) = runs_in([Window(**request.model_dump(), id="7", state="SYNCED")])
+    rebuilt = run_in(Window(**request.model_dump(), id="7", state="SYNCED"), [])
     assert rebuilt.model_dump(exclude={"job"}) == run.model_dump(exclude={"job"})

@@ -9,17 +9,27 @@ from collections.abc import Callable
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import OutageError, ServiceError, UpmassError
 from upmass.core.times import utc
+from upmass.operations.booking.capture_sources import require_after
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
-from upmass.operations.booking.posting import post_once
+from upmass.operations.booking.posting import HiddenWindowError, post_once, post_window, watch
+from upmass.operations.known_windows import hides_command
 from upmass.operations.ledger import UploadEntry
 from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling import attitude
-from upmass.operations.uplink import FOLDER, NewUpload, listed_states
-from upmass.operations.window_arguments import window_request, windows_of
-from upmass.operations.window_removal import remove_run, remove_windows, synced_warning
+from upmass.operations.uplink import FOLDER, NewUpload, list_uploads, listed_states
+from upmass.operations.window_arguments import window_request
+from upmass.operations.window_removal import (
+    NotCancelledError,
+    Removal,
+    cancelled_windows,
+    remove_run,
+    remove_windows,
+)
 from upmass.tasking import Refused, Unauthorized, Window, WindowRequest
 
 SLOTS_TRIED = 8
+# How long a cancelled window gets to give its slot up, before the one that replaces it is asked for.
+_VACATING_SECONDS = 7
 
 
 def _is_final(error: UpmassError, run: Run) -> bool:
@@ -30,7 +40,7 @@ def _is_final(error: UpmassError, run: Run) -> bool:
 class Booker:
     def __init__(self, context: DeployContext, plan: SatellitePlan, step_done: Callable[[], None]) -> None:
         self.context, self.plan, self.step_done = context, plan, step_done
-        self.client, self.ledger = context.session.client, context.ledger
+        self.client, self.ledger, self.known = context.session.client, context.ledger, plan.known
 
     def carry_out(self) -> None:
         for upload in self.plan.upload_plan.new:
@@ -43,8 +53,9 @@ class Booker:
                 self._carry_out(run)
             except UpmassError as error:
                 refusals.append(error)
-                # A series goes on after a refused slot. --replace stops, so that it empties no more.
-                if isinstance(error, OutageError | Unauthorized) or self.context.request.replace:
+                # A series goes on after trouble with one slot. A swap stops, so that it empties no more.
+                stops = isinstance(error, OutageError | Unauthorized) or self.context.request.swaps(run)
+                if stops and not isinstance(error, NotCancelledError | HiddenWindowError):
                     break
             self.step_done()
         if refusals:
@@ -53,13 +64,17 @@ class Booker:
 
     def _carry_out(self, run: Run) -> None:
         request = self.context.request
-        if run.state == "booked":
-            self._remove_duplicates(run, self.plan.windows)
-        elif run.state == "planned" and run.replaces and request.replace:
+        source = next((other for other in self.plan.runs if other.run_id == run.input_from), None)
+        if source and run.state == "planned":
+            if source.state != "booked":
+                return
+            require_after(source, run)
+        if run.state == "planned" and run.replaces and request.swaps(run):
             self._swap(run, run.replaces)
         elif run.state == "planned":
             self._book(run)
-        if run.state == "booked" and request.moves:
+        self._remove_duplicates(run)
+        if run.state == "booked" and request.moves and run.replaces == request.moves:
             self._cancel(request.moves)
 
     def _upload(self, upload: NewUpload) -> None:
@@ -79,13 +94,17 @@ class Booker:
             lambda: self.client.upload(
                 satellite_id, payload, FOLDER + name, upload.data, not upload.provides
             ),
-            lambda: listed_states(self.client.uploads(), satellite_id).get((payload, name)),
+            lambda: listed_states(list_uploads(self.client), satellite_id).get((payload, name)),
             in_doubt,
         )
         sent.accepted = True
         self.ledger.save_uploads(sent)
 
     def _book(self, run: Run) -> None:
+        if run.capture and any(map(self.known.is_being_cancelled, self.known.of(run.run_id))):
+            # An earlier try was giving the capture window up, so that one cannot be relied on.
+            self._remove(run.run_id)
+            run.capture.window_id = None
         try:
             for slot in run.slots:
                 if not slot.window_id:
@@ -93,7 +112,7 @@ class Booker:
         except UpmassError as error:
             if _is_final(error, run):
                 self._give_up(run)
-            if run.capture and run.capture.window_id:
+            if run.capture and run.capture.window_id and not run.window.window_id:
                 error.message += (
                     f" The capture window {run.capture.window_id} is booked with no GPU window after it:"
                     f" run the same command again, or `upmass cancel {run.run_id}`."
@@ -103,31 +122,24 @@ class Booker:
     def _give_up(self, run: Run) -> None:
         if run.capture and run.capture.window_id:
             with contextlib.suppress(ServiceError):
-                remove_run(self.client, run.satellite_id, run.run_id)
+                self._remove(run.run_id)
                 self.plan.notes.append(
-                    f"The capture window at {utc(run.start)} was cancelled, as no GPU window follows."
+                    f"The capture window at {utc(run.start)} was given up, as no GPU window follows."
                 )
                 run.capture.window_id = None
         # With nothing of the plan booked, the next try may as well plan afresh.
-        slots = [slot for each in self.plan.runs for slot in each.slots]
-        if not self.context.request.replace and not any(slot.window_id or slot.in_doubt for slot in slots):
+        if not self.context.request.replace and all(each.is_untouched for each in self.plan.runs):
             for each in self.plan.runs:
                 each.state = "dropped"
         self.ledger.save_runs(*self.plan.runs)
 
     def _book_slot(self, run: Run, slot: Slot) -> None:
-        movable = not run.pinned or (slot is not run.slots[0] and not self.context.request.replace)
-        doubted = slot.in_doubt
+        movable = not run.pinned or (slot is not run.slots[0] and not self.context.request.swaps(run))
         for attempt in range(SLOTS_TRIED):
-            was_in_doubt, slot.in_doubt = slot.in_doubt, True
-            self.ledger.save_runs(run)
-            release = self.context.release
-            request = window_request(run, slot, release, attitude(run, slot, release))
             try:
-                slot.window_id, slot.start, looked = self._post(request, run.run_id, was_in_doubt)
+                self._post(run, slot, self._window_request(run, slot))
                 break
             except Refused as error:
-                slot.in_doubt = False
                 if not movable or attempt == SLOTS_TRIED - 1:
                     error.message += f" The window at {utc(slot.start)} is not booked."
                     error.hint = "Try again, or give another --start, unless the refusal names another cause."
@@ -137,84 +149,113 @@ class Booker:
                 soonest = self.plan.safe_start if slot is run.slots[0] else 0
                 self.plan.placer.place(run, slot, max(slot.start + step, soonest))
                 self.plan.placer.hold(run)
-                doubted = True
-        if doubted or looked:
-            self._remove_duplicates(run, self.client.windows(run.satellite_id))
-        slot.in_doubt = False
-        if slot is run.window:
-            run.state = "booked"
+
+    def _window_request(self, run: Run, slot: Slot) -> WindowRequest:
+        current = self.context.release
+        release = current if run.release == current.id else self.ledger.release(run.release)
+        if release is None:
+            raise ServiceError(f"This machine has no copy of the release of {run.run_id}.")
+        return window_request(run, slot, release, attitude(run, slot, release))
+
+    def _post(self, run: Run, slot: Slot, request: WindowRequest) -> None:
+        """Book one window of a run, and record the intent before and the answer after."""
+        was_in_doubt, slot.in_doubt, slot.window_id = slot.in_doubt, True, None
         self.ledger.save_runs(run)
-
-    def _remove_duplicates(self, run: Run, listed: list[Window]) -> None:
-        """A POST that was given up for lost may have landed after all."""
-        kept = {slot.type: slot.window_id for slot in run.slots if slot.window_id}
-        duplicates = [w for w in windows_of(listed, run.run_id) if w.id != kept.get(w.type, w.id)]
-        remove_windows(self.client, run.satellite_id, duplicates)
-
-    def _post(self, request: WindowRequest, run_id: str, in_doubt: bool = False) -> tuple[str, int, bool]:
-        """The window's id and start, and whether a reply was lost on the way, which risks a duplicate."""
         looked = False
 
-        def look() -> tuple[str, int] | None:
+        def find() -> Window | None:
             nonlocal looked
             looked = True
-            found = windows_of(self.client.windows(request.satellite_id), run_id, request.type)
-            return (found[0].id, found[0].start) if found else None
+            return next(iter(self.known.of(run.run_id, slot.type)), None)
 
-        window = post_once(self.client, lambda: (self.client.book(request).id, request.start), look, in_doubt)
-        return *window, looked
+        try:
+            window = post_window(self.known, request, find, was_in_doubt, run.run_id)
+        except Refused:
+            slot.in_doubt = False
+            self.ledger.save_runs(run)
+            raise
+        slot.window_id, slot.start, slot.in_doubt = window.id, window.start, False
+        slot.booked_at = self.client.now()
+        if slot is run.window:
+            run.state, run.cancelled_at = "booked", None
+        self.ledger.save_runs(run)
+        if looked:
+            self.plan.notes += filter(None, [self.known.doubt(window)])
+            # The list may by now show a duplicate.
+            self.known.refresh()
 
-    def _cancel(self, run_id: str) -> list[Window]:
-        windows = remove_run(self.client, self.plan.satellite_id, run_id)
-        if warning := synced_warning(run_id, windows):
-            self.plan.notes.append(warning)
+    def _remove_duplicates(self, run: Run) -> None:
+        """A POST that was given up for lost may have landed after all."""
+        kept = {slot.type: slot.window_id for slot in run.slots if slot.window_id}
+        duplicates = [w for w in self.known.of(run.run_id) if w.id != kept.get(w.type, w.id)]
+        self.plan.notes += remove_windows(self.known, duplicates, f"a duplicate of {run.run_id}").warnings
+
+    def _remove(self, run_id: str) -> Removal:
+        self.known.refresh()
+        removal = remove_run(self.known, run_id)
+        self.plan.notes += removal.warnings
+        return removal
+
+    def _cancel(self, run_id: str) -> Removal:
+        removal = self._remove(run_id)
         # A run whose window is past is not marked cancelled: it may have run, and its result may yet come.
-        if (old := self.ledger.run(run_id)) and (windows or old.window.start > self.context.now):
-            old.state = "cancelled"
+        if (old := self.ledger.run(run_id)) and (removal.windows or old.window.start > self.context.now):
+            old.mark_cancelled(self.known.now)
             self.ledger.save_runs(old)
-        return windows
+        return removal
 
     def _swap(self, run: Run, old_id: str) -> None:
         """Cancel a run and book another in its slot. The service has no call that changes a window."""
         slot = f"The slot at {utc(run.start)}"
         try:
-            old_windows = self._cancel(old_id)
+            removal = self._cancel(old_id)
         except ServiceError as error:
-            error.message += f" {slot} has {old_id} still, or is empty; the same command carries on."
+            error.message += f" {slot} has {old_id} still, or is EMPTY; the same command carries on."
             raise
         try:
+            vacated = not run.is_untouched or self._await_vacancy(run)
             self._book(run)
         except ServiceError as error:
-            final = _is_final(error, run)
-            if final and self._restore(old_id, old_windows):
+            if run.state == "booked":
+                raise
+            if _is_final(error, run) and self._restore(old_id):
                 error.message += f" {slot} has {old_id} again, on its old release."
-            else:
-                again = "" if final else "; the same command tries it again"
-                error.message += f" {slot} is now EMPTY, as {old_id} was cancelled{again}."
-            if final:
                 # The deployer saves this once the user has been told. Until then the same command retries it.
                 run.state = "dropped"
+                raise
+            sure = not (removal.pending or run.window.in_doubt)
+            error.message += f" {slot} {'is now' if sure else 'may be'} EMPTY, as {old_id} was cancelled."
+            if isinstance(error, Refused):
+                when = "" if vacated else " after the next contact, until which the old window may hold it"
+                error.hint = f"To fill it, run the same command again{when}."
             raise
 
-    def _restore(self, run_id: str, windows: list[Window]) -> bool:
+    def _await_vacancy(self, run: Run) -> bool:
+        def look() -> bool | None:
+            self.known.availability.forget()
+            return all(map(self.known.is_offered, run.slots)) or None
+
+        return bool(watch(self.client, look, _VACATING_SECONDS))
+
+    def _restore(self, run_id: str) -> bool:
         """Book a cancelled run's windows again, and return whether that worked."""
-        if not any(window.type == GPU_WINDOW for window in windows):
-            return False
+        windows = {window.type: window for window in cancelled_windows(self.known, run_id)}
         old = self.ledger.run(run_id)
-        try:
-            for window in sorted(windows, key=lambda window: window.start):
-                fields = window.model_dump(include=set(WindowRequest.model_fields))
-                # The list may leave this out.
-                fields["parameters"].setdefault("downlink_budget", self.context.release.plan.downlink_budget)
-                window_id = self._post(WindowRequest(**fields), run_id)[0]
-                for slot in old.slots if old else ():
-                    if slot.type == window.type:
-                        slot.window_id = window_id
-        except ServiceError:
-            if len(windows) > 1:
-                self.plan.notes.append(f"{run_id} may have a capture window left: see `upmass status`.")
+        if not old or GPU_WINDOW not in windows:
             return False
-        if old:
-            old.state = "booked"
-            self.ledger.save_runs(old)
-        return True
+        try:
+            for slot in old.slots:
+                window = windows.get(slot.type)
+                if window is None or hides_command(window):
+                    request = self._window_request(old, slot)
+                else:
+                    fields = window.model_dump(include=set(WindowRequest.model_fields))
+                    # The list may leave this out.
+                    budget = self.context.release.plan.downlink_budget
+                    fields["parameters"].setdefault("downlink_budget", budget)
+                    request = WindowRequest(**fields)
+                self._post(old, slot, request)
+        except ServiceError:
+            if old.capture and old.capture.window_id:
+                self.plan.notes.append(f"{run_id} may have a capture window left: see `upmass status`.")
+        return old.state == "booked"

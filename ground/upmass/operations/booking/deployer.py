@@ -4,7 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import filelock
@@ -24,13 +24,14 @@ from upmass.operations.booking.deployment import (
 )
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.planner import plan_satellite
+from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
-from upmass.operations.reconcile import doubt_warning, empty_slot_warning, reconcile_with_service
-from upmass.operations.request import DeployRequest
-from upmass.operations.runs import Run
+from upmass.operations.request import DeployRequest, check_parameters
+from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellites, satellite_names
 from upmass.operations.session import Session
-from upmass.operations.uplink import Packer, hash_of, note_arrivals
+from upmass.operations.slot_warnings import doubt_warning, empty_slot_warning, hidden_window_warning
+from upmass.operations.uplink import Packer, hash_of, list_uploads, note_arrivals
 from upmass.operations.window_removal import remove_run
 from upmass.tasking import CONTACT_SECONDS, Satellite
 
@@ -49,13 +50,16 @@ class DeployInput:
     origin: str
     """The job file's path, or the command that chose the release. It is part of the resume key."""
     loader_hash: str | None = None
-    parameters: dict[str, str] = field(default_factory=dict)
-    """Inherited from the earlier run. They are not part of the resume key."""
+    inherited: RunRequest = field(default_factory=lambda: RunRequest(every=0))
+    """What the earlier run was asked to meet. It is not part of the resume key."""
+    rolls_back: bool = False
+    notes: list[str] = field(default_factory=list)
 
 
 def run_deployment(
     session: Session, satellites: str | Sequence[str], source: DeployInput, request: DeployRequest
 ) -> Deployment:
+    check_parameters(request.parameters, source.release.plan.parameters, source.inherited.parameters)
     with Ledger(session.settings) as ledger, _one_at_a_time(session):
         return _Deployer(session, ledger, satellites, source, request).run()
 
@@ -69,6 +73,11 @@ def _one_at_a_time(session: Session) -> Iterator[None]:
     except filelock.Timeout:
         session.progress.note("Waiting for another deploy on this machine to finish.")
         lock.acquire()
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {session.settings.home}: {error.strerror}.",
+            "A deploy must record what it books. Set UPMASS_HOME to a folder that you can write to.",
+        ) from None
     try:
         yield
     finally:
@@ -86,12 +95,12 @@ class _Deployer:
     ) -> None:
         self.session, self.ledger, self.request = session, ledger, request
         self.errors: dict[str, UpmassError] = {}
-        self.notes: list[str] = []
+        self.notes = list(source.notes)
         capture = None if request.input_from else source.release.plan.capture
         types = [GPU_WINDOW, *([capture.window_type] if capture else [])]
         self.satellites = find_satellites(session.client, satellites, types)
         self.command = request.resume_key(satellite_names(satellites), source.origin)
-        uploads = session.client.uploads()
+        uploads = list_uploads(session.client, self.notes.append)
         self.now = session.client.now()
         if not session.dry_run:
             note_arrivals(ledger, uploads, self.now)
@@ -104,7 +113,8 @@ class _Deployer:
         self.context = DeployContext(
             session=session,
             ledger=ledger,
-            request=replace(request, parameters=source.parameters | request.parameters),
+            request=request,
+            asked=request.for_runs(source.inherited),
             packer=Packer(self.release, ledger.file),
             identity=source.identity,
             duration=request.duration or source.duration,
@@ -112,6 +122,7 @@ class _Deployer:
             now=self.now,
             loader_hash=loader_hash,
             first_attempt_times=frozenset(run.deployed_at for run in self.resumed if run.deployed_at),
+            rolls_back=source.rolls_back,
         )
 
     def run(self) -> Deployment:
@@ -159,7 +170,8 @@ class _Deployer:
                 ledger.save_runs(*dropped)
             raise DeployError(deployment)
         if not session.dry_run:
-            ledger.close_plan(self.command)
+            # A release that was booked already is chosen only now, or a resumed rollback would go further.
+            ledger.close_plan(self.command, *(run for plan in plans for run in _chosen_again(plan)))
         return deployment
 
     def _for_each_satellite(self, work: Callable[[T], object], items: dict[str, T]) -> list[SatellitePlan]:
@@ -184,7 +196,8 @@ class _Deployer:
         runs = [run for run_id in (attempt.run_ids if attempt else []) if (run := self.ledger.run(run_id))]
         runs = [run for run in runs if run.state in ("planned", "booked")]
         current = self.request.moves or any(run.start > self.now for run in runs)
-        if current and all(identity.matches(run.release, run.job_hash) for run in runs):
+        # Later runs may be of other jobs, which follow a capture to its new run id.
+        if runs and current and identity.matches(runs[0].release, runs[0].job_hash):
             return runs
         if runs and not self.session.dry_run:
             for run in runs:
@@ -193,19 +206,22 @@ class _Deployer:
         return []
 
     def _abandon(self, run: Run, superseded: bool = False) -> None:
-        client, now = self.session.client, self.now
-        windows = client.windows(run.satellite_id)
-        reconcile_with_service(run, windows, now)
-        if run.state == "booked":
-            doubt = doubt_warning(run, self.request.replace)
+        known, swaps = (
+            KnownWindows(self.session.client, self.ledger, run.satellite_id),
+            self.request.swaps(run),
+        )
+        if known.update(run).state == "booked":
+            doubt = doubt_warning(run, swaps)
             self._tell(doubt or f"An earlier try of this command booked {run.run_id}: see `upmass status`.")
-        else:
-            if remove_run(client, run.satellite_id, run.run_id):
-                self._tell(f"The capture window of the unfinished run {run.run_id} was cancelled.")
-            if self.request.replace:
-                if warning := empty_slot_warning(run, windows, now):
-                    self._tell(warning)
-            elif not superseded:
+        elif known.may_hide(run):
+            self._tell(hidden_window_warning(run))
+        elif run.state == "planned":
+            removal = remove_run(known, run.run_id)
+            if removal.windows:
+                self._tell(f"The capture window of the unfinished run {run.run_id} was given up.")
+            for warning in filter(None, [*removal.warnings, swaps and empty_slot_warning(run, known)]):
+                self._tell(str(warning))
+            if not (swaps or superseded):
                 self._tell(f"The window that an earlier try planned at {utc(run.start)} was never booked.")
             run.state = "dropped"
 
@@ -244,6 +260,15 @@ class _Deployer:
             for name, error in sorted(self.errors.items())
         ]
         return deployment
+
+
+def _chosen_again(plan: SatellitePlan) -> list[Run]:
+    """A command that booked nothing still makes its release the one in use."""
+    if plan.runs or not plan.existing or not plan.choice:
+        return []
+    run = plan.existing[0]
+    run.choices = [*run.history, plan.choice]
+    return [run]
 
 
 def _describe_run(run: Run, state: str) -> DeployedRun:

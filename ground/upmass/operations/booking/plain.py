@@ -5,14 +5,15 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from upmass.core.errors import InputError, ServiceError
-from upmass.core.times import Duration, Time, When, parse_duration, span
-from upmass.operations.booking.posting import post_once
-from upmass.operations.ledger import Ledger, UploadEntry
+from upmass.core.times import Duration, Time, When, parse_duration, span, utc
+from upmass.operations.booking.posting import post_once, post_window
+from upmass.operations.known_windows import KnownWindows
+from upmass.operations.ledger import Ledger, UploadEntry, WindowEntry
 from upmass.operations.satellites import find_satellite
-from upmass.operations.scheduling import LEAD_SECONDS, Calendar, WindowShape, padding
+from upmass.operations.scheduling import LEAD_SECONDS, Availability, Calendar, WindowShape, padding
 from upmass.operations.session import Session
-from upmass.operations.uplink import SECONDS_PER_BYTE
-from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Upload, Window, WindowRequest
+from upmass.operations.uplink import SECONDS_PER_BYTE, list_uploads
+from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Refused, Upload, Window, WindowRequest
 
 
 def upload_file(
@@ -42,10 +43,10 @@ def upload_file(
         raise InputError(f"{file} is empty or too large.", f"An upload has 1 to {MAX_UPLOAD_BYTES:,} bytes.")
     client, payload = session.client, payload.strip().upper().removeprefix("PAYLOAD_")
     satellite_id = find_satellite(client, satellite).id
-    before = {each.id for each in client.uploads()}
+    before = {each.id for each in list_uploads(client)}
 
     def look() -> Upload | None:
-        new = (each for each in client.uploads() if each.id not in before)
+        new = (each for each in list_uploads(client) if each.id not in before)
         return next(
             (u for u in new if (u.satellite_id, u.destination_path) == (satellite_id, str(path))), None
         )
@@ -99,38 +100,83 @@ def book_window(
         asked.setdefault("downlink_budget", 1)
     client = session.client
     satellite_id = find_satellite(client, satellite, [window_type]).id
-    listed, now = client.windows(satellite_id), client.now()
     request = WindowRequest(
         type=window_type, satellite_id=satellite_id, start=0, duration=seconds, parameters=asked
     )
-    shape = WindowShape.of(request)
+    with Ledger(session.settings) as ledger:
+        known = KnownWindows(client, ledger, satellite_id)
+        slack = WindowShape.of(request).length if when and when.relative else 1
 
-    def is_identical(window: Window, at: int | None, within: int = 1) -> bool:
-        # The list may leave out `downlink_budget`.
-        same = all(window.parameters.get(key) == asked[key] for key in asked.keys() - {"downlink_budget"})
-        return same and WindowShape.of(window) == shape and (at is None or abs(window.start - at) < within)
+        def is_in_time(window: Window) -> bool:
+            return window.start > known.now and (not when or abs(window.start - when.at(known.now)) < slack)
 
-    slack = shape.length if when and when.relative else 1
-    for window in [] if again else listed:
-        if window.start > now and is_identical(window, when.at(now) if when else None, slack):
-            session.progress.note("This window is already booked. --again books another.")
-            return window
-    paired = asked.get("isl_receive_satellite_id")
-    calendar = Calendar(client, satellite_id, listed, paired and str(paired))
+        for window in [] if again else filter(is_in_time, known.standing):
+            if _runs_the_same(known, window, request):
+                session.progress.note("This window is already booked. --again books another.")
+                if doubt := known.doubt(window):
+                    session.progress.note(doubt)
+                return window
+        unanswered = [e for e in known.unanswered if is_in_time(e.window) and _is_alike(e.window, request)]
+        if unanswered and not again:
+            return _post_plain(known, unanswered[0], in_doubt=True)
+        for window in [] if again or not command else filter(is_in_time, known.standing):
+            if known.is_anonymous(window) and (window.type, window.duration) == (window_type, seconds):
+                raise InputError(
+                    f"upmass cannot tell whether window {window.id} at {utc(window.start)} runs this command:"
+                    " the list has no parameters, and this machine did not book it.",
+                    "To book all the same, add --again.",
+                )
+        fields = request.model_dump() | {"start": _choose_start(known, request, when), "id": "", "state": ""}
+        return _post_plain(known, WindowEntry(window=Window(**fields)), in_doubt=False)
+
+
+def _is_alike(window: Window, request: WindowRequest) -> bool:
+    asked = request.parameters
+    # The list may leave out `downlink_budget`.
+    same = all(window.parameters.get(key) == asked[key] for key in asked.keys() - {"downlink_budget"})
+    return same and WindowShape.of(window) == WindowShape.of(request)
+
+
+def _runs_the_same(known: KnownWindows, window: Window, request: WindowRequest) -> bool:
+    """The ledger has the parameters of a window that this machine booked, whatever the list shows."""
+    entry = known.entries.get(window.id)
+    return _is_alike(entry.window if entry else window, request)
+
+
+def _choose_start(known: KnownWindows, request: WindowRequest, when: When | None) -> int:
+    shape, paired = WindowShape.of(request), request.parameters.get("isl_receive_satellite_id")
+    calendar = Calendar(
+        Availability(known.client, known.satellite_id, paired and str(paired)), known.standing
+    )
     if when:
-        calendar.require(shape, when.at(now), now)
-    chosen = when.at(now) if when else calendar.first_fit(shape, now + LEAD_SECONDS)
+        calendar.require(shape, when.at(known.now), known.now)
+    chosen = when.at(known.now) if when else calendar.first_fit(shape, known.now + LEAD_SECONDS)
     if chosen is None:
         raise ServiceError(
-            f"{satellite_id} has no room for that window.", "Try a shorter one, or give --start."
+            f"{known.satellite_id} has no room for that window.", "Try a shorter one, or give --start."
         )
-    request = request.model_copy(update={"start": chosen})
-    return post_once(
-        client,
-        lambda: Window(
-            **request.model_dump(), **client.book(request).model_dump(exclude_none=True), state="PENDING_SYNC"
-        ),
-        lambda: next(
-            (window for window in client.windows(satellite_id) if is_identical(window, chosen)), None
-        ),
-    )
+    return chosen
+
+
+def _post_plain(known: KnownWindows, entry: WindowEntry, in_doubt: bool) -> Window:
+    """Book a window, and record the intent before and the id after, since no list may show it."""
+    request = WindowRequest(**entry.window.model_dump(include=set(WindowRequest.model_fields)))
+
+    def find() -> Window | None:
+        there = (
+            w
+            for w in known.standing
+            if (w.type, w.start, w.end) == (request.type, request.start, request.end)
+        )
+        return next((w for w in there if known.is_anonymous(w) or _is_alike(w, request)), None)
+
+    known.ledger.save_window(entry)
+    try:
+        window = post_window(known, request, find, in_doubt)
+    except Refused:
+        known.ledger.forget_window(entry)
+        raise
+    entry.window = window.model_copy(update={"parameters": request.parameters})
+    entry.booked_at = known.client.now()
+    known.ledger.save_window(entry)
+    return entry.window

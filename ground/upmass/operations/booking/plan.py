@@ -3,12 +3,15 @@
 from dataclasses import dataclass, field
 
 from upmass.builder import JobIdentity, Release
+from upmass.core.board import GPU_WINDOW
+from upmass.core.ids import new_run_id
+from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
 from upmass.operations.request import DeployRequest
-from upmass.operations.runs import Run
+from upmass.operations.runs import Choice, Run, RunRequest, Slot
 from upmass.operations.scheduling import Placer
 from upmass.operations.session import Session
-from upmass.operations.uplink import Packer, UploadPlan
+from upmass.operations.uplink import Inventory, Packer, UploadPlan
 from upmass.tasking import CONTACT_SECONDS, Upload, Window
 
 
@@ -19,6 +22,8 @@ class DeployContext:
     session: Session
     ledger: Ledger
     request: DeployRequest
+    asked: RunRequest
+    """What each new run must meet: the request, with what it inherits from an earlier run."""
     packer: Packer
     identity: JobIdentity
     duration: int
@@ -29,10 +34,37 @@ class DeployContext:
     """An older loader to use if it is on board, so that a rollback sends nothing."""
     first_attempt_times: frozenset[float]
     """When the deploy that is being resumed was planned. A relative --start counts from then."""
+    rolls_back: bool
 
     @property
     def release(self) -> Release:
         return self.packer.release
+
+    def is_same_job(self, run: Run) -> bool:
+        return self.identity.matches(run.release, run.job_hash)
+
+    def next_choice(self, satellite_id: str) -> Choice | None:
+        """This command's entry in the satellite's history of releases. A move makes none."""
+        numbers = [choice.number for run in self.ledger.runs(satellite_id) for choice in run.choices or []]
+        choice = Choice(at=self.now, number=max(numbers, default=0) + 1, rollback=self.rolls_back)
+        return None if self.request.moves else choice
+
+    def new_run(self, plan: "SatellitePlan", asked: RunRequest) -> Run:
+        """A run of this release whose windows are not placed yet."""
+        sensor = None if asked.input_from else self.release.plan.capture
+        return Run(
+            **asked.model_dump(),
+            run_id=new_run_id(self.release.job),
+            satellite_id=plan.satellite_id,
+            job=self.release.job,
+            release=self.release.id,
+            job_hash=self.identity.job_hash,
+            window=Slot(type=GPU_WINDOW, start=0, duration=self.duration),
+            capture=Slot(type=sensor.window_type, start=0, duration=sensor.duration) if sensor else None,
+            replaces=self.request.moves,
+            deployed_at=self.now,
+            choices=[plan.choice] if plan.choice else [],
+        )
 
 
 @dataclass
@@ -40,18 +72,21 @@ class SatellitePlan:
     """The uploads and bookings planned for one satellite."""
 
     satellite_id: str
-    windows: list[Window]
-    """The satellite's windows, as listed before anything was changed."""
+    known: KnownWindows
+    ahead: list[Run]
+    """The runs that were booked, and had not begun, before anything was changed."""
+    inventory: Inventory
     placer: Placer
     upload_plan: UploadPlan
-    queued_bytes: int
-    uplinked_at: float
+    choice: Choice | None
+    queued_bytes: int = 0
+    uplinked_at: float = 0
     """When every upload that the runs need should be on board."""
     sent_bytes: int = 0
     runs: list[Run] = field(default_factory=list)
     """The runs that this command books, or has booked in an earlier attempt."""
     existing: list[Run] = field(default_factory=list)
-    """Runs that were already booked, and are identical to what was asked for."""
+    """Runs that were already booked, and meet the request."""
     kept: list[Run] = field(default_factory=list)
     """Runs that --replace leaves on their old release."""
     abandoned: list[Run] = field(default_factory=list)
@@ -62,3 +97,12 @@ class SatellitePlan:
     def safe_start(self) -> float:
         """The earliest start that leaves time for the uplink and for one contact."""
         return self.uplinked_at + CONTACT_SECONDS
+
+    def anonymous_windows(self) -> list[Window]:
+        """The GPU windows ahead that may be any job's."""
+        known = self.known
+        return [
+            w
+            for w in known.standing
+            if w.type == GPU_WINDOW and w.start > known.now and known.is_anonymous(w)
+        ]

@@ -1,22 +1,19 @@
 """Decides what to upload to one satellite and which windows to book. It changes nothing on the service."""
 
+from pathlib import Path
+
 from upmass.core.board import GPU_WINDOW
-from upmass.core.errors import InputError
-from upmass.core.ids import job_of, new_run_id, slug
+from upmass.core.ids import job_of, slug
 from upmass.core.times import utc
+from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
-from upmass.operations.reconcile import (
-    captures_without_gpu_window,
-    complete_record,
-    doubt_warning,
-    is_filled,
-    missing_gpu_window_warning,
-    reconcile_with_service,
-)
-from upmass.operations.runs import Run, Slot
+from upmass.operations.booking.replacing import plan_followers, plan_replacements
+from upmass.operations.booking.series import Series
+from upmass.operations.known_windows import KnownWindows
+from upmass.operations.runs import Run
 from upmass.operations.scheduling import LEAD_SECONDS, Calendar, PassCriteria, Placer, Target, load_tle
+from upmass.operations.slot_warnings import doubt_warning, is_filled, missing_gpu_window_warning
 from upmass.operations.uplink import SECONDS_PER_BYTE, Inventory, Packer, hash_of, refuse_long_uplink
-from upmass.operations.window_arguments import runs_in, windows_of
 from upmass.tasking import Satellite
 
 
@@ -26,7 +23,7 @@ def plan_satellite(context: DeployContext, satellite: Satellite, resumed: list[R
 
 def _is_movable(run: Run) -> bool:
     """Whether its start may still change: the user did not choose it, and no window may exist."""
-    return not (run.pinned or any(slot.window_id or slot.in_doubt for slot in run.slots))
+    return run.is_untouched and not run.pinned
 
 
 class _Planner:
@@ -34,271 +31,185 @@ class _Planner:
         self.context = context
         self.request, self.release, self.now = context.request, context.release, context.now
         self.satellite = satellite
-        self.windows = context.session.client.windows(satellite.id)
-        self.inventory = Inventory(context.ledger, satellite.id, context.uploads, self.release)
-        self.capture = None if self.request.input_from else self.release.plan.capture
-
-        # The ledger's record is fuller, but the list says whether a run is still booked.
-        listed = [complete_record(context.ledger, run.run_id) or run for run in runs_in(self.windows)]
-        for run in listed:
-            reconcile_with_service(run, self.windows, self.now)
-        self.ahead = [run for run in listed if run.window.start > self.now]
-
-        upload_plan = context.packer.plan(
-            self.inventory, capture=bool(self.capture), loader_hash=context.loader_hash
+        self.known = KnownWindows(context.session.client, context.ledger, satellite.id)
+        if not context.session.dry_run:
+            self.known.remember(self.now)
+        self.inventory = Inventory(context.ledger, satellite.id, context.uploads, self.release, self.now)
+        capture = bool(self.release.plan.capture) and not context.asked.input_from
+        calendar = Calendar(self.known.availability, self.known.standing)
+        self.plan = SatellitePlan(
+            satellite_id=satellite.id,
+            known=self.known,
+            ahead=[run for run in self.known.runs() if run.window.start > self.now],
+            inventory=self.inventory,
+            placer=Placer(calendar, self.release, self._pass_criteria()),
+            upload_plan=context.packer.plan(self.inventory, capture=capture, loader_hash=context.loader_hash),
+            choice=context.next_choice(satellite.id),
         )
-        self.pass_criteria = self._pass_criteria()
-        placer = Placer(
-            Calendar(context.session.client, satellite.id, self.windows), self.release, self.pass_criteria
-        )
-        self.plan = SatellitePlan(satellite.id, self.windows, placer, upload_plan, 0, self.now)
         self._estimate_uplink()
 
     def _pass_criteria(self) -> PassCriteria | None:
-        request, norad_id = self.request, self.satellite.norad_id
-        if not request.over or request.start:
+        asked = self.context.asked
+        if not asked.target or asked.min_elevation is None or self.request.replace:
             return None
-        tle = load_tle(request.tle, self.context.session.settings.tle_url, norad_id)
-        return PassCriteria(tle, Target.parse(request.over), request.min_elevation, request.daylight)
+        file = Path(asked.tle) if asked.tle else None
+        tle = load_tle(file, self.context.session.settings.tle_url, self.satellite.norad_id)
+        return PassCriteria(tle, Target.parse(asked.target), asked.min_elevation, asked.daylight)
 
     def _estimate_uplink(self) -> None:
         plan, upload_plan = self.plan, self.plan.upload_plan
         needed = (
             None if upload_plan.new else [*upload_plan.packs, upload_plan.loader, upload_plan.capture_script]
         )
-        plan.queued_bytes, queue_end = self.inventory.queue(self.now, needed)
+        plan.queued_bytes, queue_end = self.inventory.queue(needed)
         plan.uplinked_at = queue_end + upload_plan.size * SECONDS_PER_BYTE
 
     def make(self, resumed: list[Run]) -> SatellitePlan:
-        plan = self.plan
+        context, plan = self.context, self.plan
         if resumed:
             self._resume(resumed)
         if self.request.replace:
-            self._plan_replacements()
-        elif plan.runs:
-            self._drop_runs_booked_meanwhile()
-        else:
-            self._plan_series()
-        if not plan.runs:
+            plan_replacements(context, plan)
+        elif not (plan.runs and self.request.moves):
+            series = Series(context, plan)
+            if plan.runs:
+                series.drop_runs_booked_meanwhile()
+            else:
+                series.plan_runs()
+            series.require_consent()
+        if self.request.replace or self.request.moves:
+            plan_followers(context, plan)
+        own = [run for run in plan.runs if run.release == self.release.id]
+        if not own:
             self._send_only_repairs()
         if not self.request.accept_long_uplink:
             refuse_long_uplink(plan.upload_plan)
-        for run in plan.runs:
+        for run in own:
             for slot in run.slots:
                 if not (slot.window_id or slot.in_doubt):
                     slot.program = (
                         plan.upload_plan.capture_script if slot is run.capture else plan.upload_plan.loader
                     )
                     run.awaits = plan.upload_plan.packs
-        self._add_warnings()
+        self._warn_of_uploads()
+        self._warn_of_windows()
+        self._warn_of_pointing()
         return plan
 
     def _send_only_repairs(self) -> None:
         """Booked windows already got their uploads, listed or not, so only reported losses are sent."""
         plan, ledger = self.plan, self.context.ledger
         # After an upgrade, a booked run of the same job has a release with upmass's earlier files.
-        run = next((run for run in plan.existing if self.inventory.may_lack(run.release)), None)
+        run = next((run for run in plan.existing if self.inventory.needs_repair(run)), None)
         if run and run.release != self.release.id and (earlier := ledger.release(run.release)):
-            inventory = Inventory(ledger, plan.satellite_id, self.context.uploads, earlier)
+            inventory = Inventory(ledger, plan.satellite_id, self.context.uploads, earlier, self.now)
             plan.upload_plan = Packer(earlier, ledger.file).plan(
                 inventory, capture=False, loader_hash=hash_of(run.window.program)
             )
         elif run and run.release != self.release.id:
             plan.notes.append(f"The board may lack files of {run.run_id}. Rebook it with --replace.")
-        elif not self.inventory.may_lack(self.release.id) or (plan.existing and not run):
+        elif not run and (plan.existing or not self.inventory.may_lack(self.release.id)):
             upgraded = plan.existing and all(run.release != self.release.id for run in plan.existing)
             plan.upload_plan = plan.upload_plan.without_uploads("not needed" if upgraded else "on board")
         self._estimate_uplink()
 
-    def _is_same_job(self, run: Run) -> bool:
-        return self.context.identity.matches(run.release, run.job_hash)
-
-    def _new_run(self) -> Run:
-        request = self.request
-        capture = self.capture and Slot(
-            type=self.capture.window_type, start=0, duration=self.capture.duration
-        )
-        return Run(
-            run_id=new_run_id(self.release.job),
-            satellite_id=self.satellite.id,
-            job=self.release.job,
-            release=self.release.id,
-            job_hash=self.context.identity.job_hash,
-            window=Slot(type=GPU_WINDOW, start=0, duration=self.context.duration),
-            capture=capture,
-            parameters=request.parameters,
-            target=request.over,
-            aperture=request.aperture,
-            input_from=request.input_from,
-            replaces=request.moves,
-            deployed_at=self.now,
-        )
-
     def _resume(self, runs: list[Run]) -> None:
         plan = self.plan
         plan.notes.append("This carries on the same command's unfinished plan.")
-        for run in runs:
-            reconcile_with_service(run, self.windows, self.now)
-            if doubt := doubt_warning(run, self.request.replace):
+        for run in map(self.known.update, runs):
+            if doubt := doubt_warning(run, self.request.swaps(run)):
                 plan.notes.append(doubt)
-            for slot in run.slots:
-                if (
-                    slot.window_id
-                    and slot.start > self.now
-                    and not windows_of(self.windows, run.run_id, slot.type)
-                ):
-                    if run.state == "planned":
-                        slot.window_id = None
-                    else:
-                        plan.notes.append(f"The service does not list {run.run_id} now. Was it cancelled?")
-            (plan.abandoned if run.state == "planned" and self._is_too_late(run) else plan.runs).append(run)
+            if run.state == "cancelled":
+                plan.notes.append(f"{run.run_id}, which an earlier try booked, has been cancelled since.")
+            elif run.state == "planned" and (self._is_too_late(run) or self._has_lost_source(run)):
+                plan.abandoned.append(run)
+            else:
+                plan.runs.append(run)
         late = [run for run in plan.runs if _is_movable(run) and run.start < plan.safe_start]
         placed = [run for run in plan.runs if run not in late]
         for run in placed:
             plan.placer.hold(run)
         for run in late:
             # It moves to the end of its series, so that the other runs keep their spacing.
-            after = max((other.start + self.request.every for other in placed), default=0)
-            plan.placer.place(run, run.slots[0], max(after, self.now + LEAD_SECONDS, plan.safe_start))
+            every = self.request.every
+            due = max((other.start + every for other in placed if every), default=0)
+            after = due - every // 2 if run.target else due
+            plan.placer.place(run, run.slots[0], max(after, self.now + LEAD_SECONDS, plan.safe_start), due)
             plan.placer.hold(run)
             placed.append(run)
 
     def _is_too_late(self, run: Run) -> bool:
         """Whether it is too late to book a planned run."""
-        if self.request.replace:
-            old_stands = windows_of(self.windows, run.replaces or "", GPU_WINDOW)
-            if run.start < self.plan.safe_start if old_stands else is_filled(run, self.windows):
+        if self.request.swaps(run):
+            old = self.known.of(run.replaces, GPU_WINDOW)
+            old_stands = old and not self.known.is_being_cancelled(old[0])
+            if run.start < self.plan.safe_start if old_stands else is_filled(run, self.known):
                 return True
         return run.start <= self.now and not _is_movable(run)
 
-    def _is_identical(self, run: Run) -> bool:
-        request = self.request
-        asked = (request.parameters, self.context.duration, request.over, request.input_from)
-        return (
-            self._is_same_job(run)
-            and (run.parameters, run.window.duration, run.target, run.input_from) == asked
-        )
+    def _has_lost_source(self, run: Run) -> bool:
+        """Whether it was to work on the capture of a replacement that will not be booked."""
+        source = self.request.swaps(run) and run.input_from and self.context.ledger.run(run.input_from)
+        given_up = {other.run_id for other in self.plan.abandoned}
+        return bool(source and (source.state == "dropped" or source.run_id in given_up))
 
-    def _identical_runs(self) -> list[Run]:
-        """The runs ahead that another command booked, and that are identical to what was asked for."""
-        own = {run.run_id for run in self.plan.runs}
-        wanted = [run for run in self.ahead if self._is_identical(run) and run.run_id not in own]
-        return [] if self.request.again else wanted
-
-    def _plan_series(self) -> None:
-        """Plan each run of the series that is not booked already. A single run is a series of one."""
-        request, plan, identical = self.request, self.plan, self._identical_runs()
-        earliest = max(self.now + LEAD_SECONDS, plan.safe_start)
-        for index in range(request.count):
-            if run := next((run for run in identical if self._fills_position(run, index)), None):
-                identical.remove(run)
-                plan.existing.append(run)
-                earliest = run.start
-            else:
-                run = self._new_run()
-                if request.start:
-                    plan.placer.pin(run, request.start.at(self.now) + index * request.every, self.now)
-                else:
-                    plan.placer.place(run, run.slots[0], earliest)
-                plan.placer.hold(run)
-                plan.runs.append(run)
-            # Steps count from the first run's start, so that one displaced window does not shift the rest.
-            earliest = (earliest if index else run.start) + request.every
-
-    def _drop_runs_booked_meanwhile(self) -> None:
-        """Since the plan was made, another command or a teammate may have booked what it still lacks."""
-        plan, identical = self.plan, self._identical_runs()
-        # Booked runs fill the positions first, so that any run left over is one that is only planned.
-        candidates = sorted(
-            [*plan.runs, *identical], key=lambda run: (run.state == "planned", run in identical)
-        )
-        for index in range(self.request.count):
-            if run := next((run for run in candidates if self._fills_position(run, index)), None):
-                candidates.remove(run)
-        plan.existing += [run for run in identical if run not in candidates]
-        needless = [run for run in candidates if run.state == "planned" and plan.existing]
-        plan.abandoned += needless
-        plan.runs = [run for run in plan.runs if run not in needless]
-
-    def _fills_position(self, run: Run, index: int) -> bool:
-        """Whether a run's start makes it the run at this position of the series."""
-        start = self.request.start
-        if not start:
-            return True
-        # `+36h` typed again a minute later means the same window: another would not even fit.
-        slack = self.plan.placer.shape(run, run.slots[0]).length if start.relative else 1
-        asked = (
-            start.at(time) + index * self.request.every
-            for time in {self.now, *self.context.first_attempt_times}
-        )
-        return any(abs(run.start - time) < slack for time in asked)
-
-    def _plan_replacements(self) -> None:
+    def _warn_of_uploads(self) -> None:
         plan = self.plan
-        handled = {name for run in plan.runs for name in (run.run_id, run.replaces)}
-        of_job = [run for run in self.ahead if job_of(run.run_id) == slug(self.release.job)]
-        if not (of_job or plan.runs or plan.abandoned):
-            raise InputError(
-                f"{self.release.job} has no window ahead on {self.satellite.id} to replace.",
-                "Deploy without --replace to book one.",
-            )
-        for old in (run for run in of_job if run.run_id not in handled):
-            parameters = old.parameters | self.request.parameters
-            sound = self.inventory.damaged_or_missing.isdisjoint(slot.program for slot in old.slots)
-            sound &= old.release == self.release.id or not self.inventory.may_lack(old.release)
-            if self._is_same_job(old) and old.parameters == parameters and sound:
-                plan.existing.append(old)
-            elif why := self._why_not_replaceable(old):
-                plan.kept.append(old)
-                plan.notes.append(f"{old.run_id} at {utc(old.start)} keeps its old release: {why}.")
-            else:
-                run = self._new_run().model_copy(
-                    update={name: getattr(old, name) for name in ("target", "aperture", "input_from")}
-                )
-                run.window = Slot(type=GPU_WINDOW, start=old.window.start, duration=old.window.duration)
-                run.capture = old.capture and Slot(
-                    type=old.capture.type, start=old.start, duration=old.capture.duration
-                )
-                run.parameters, run.pinned, run.replaces = parameters, True, old.run_id
-                plan.runs.append(run)
-
-    def _why_not_replaceable(self, old: Run) -> str | None:
-        if old.start < self.plan.safe_start:
-            return f"the new one may not be on board before {utc(self.plan.safe_start)}"
-        sensor = self.capture and not old.input_from and self.capture.window_type
-        if (sensor or None) != (old.capture and old.capture.type):
-            return "its windows do not match the job's [capture]; cancel it and deploy again"
-        return None
-
-    def _add_warnings(self) -> None:
-        plan = self.plan
-        mine = [run for run in plan.runs if run.state == "planned"]
-        for run in [*mine, *(plan.existing if plan.upload_plan.new else [])]:
-            if run.start < self.plan.safe_start:
+        planned = [run for run in plan.runs if run.state == "planned"]
+        for run in [*planned, *(plan.existing if plan.upload_plan.new else [])]:
+            if run.start < plan.safe_start:
                 plan.notes.append(
                     f"The window at {utc(run.start)} may come too soon:"
-                    f" allow until {utc(self.plan.safe_start)} for the uplink and a contact."
+                    f" allow until {utc(plan.safe_start)} for the uplink and a contact."
                 )
-        for run in plan.existing:
-            if not self.inventory.damaged_or_missing.isdisjoint(slot.program for slot in run.slots):
+        for run in plan.existing + [run for run in plan.runs if run.state == "booked"]:
+            if not self.inventory.unreliable.isdisjoint(slot.program for slot in run.slots):
                 plan.notes.append(
-                    f"{run.run_id} starts a program that may be damaged. Rebook it with --replace."
+                    f"{run.run_id} starts a program that may be damaged or missing. Rebook it with --replace."
                 )
+        if plan.upload_plan.new and (states := sorted(set(self.inventory.doubted.values()))):
+            plan.notes.append(
+                f"upmass does not rely on uploads listed as {ascii(states)[1:-1]}, and sends them again."
+            )
+
+    def _warn_of_windows(self) -> None:
+        plan, known = self.plan, self.known
+        for run in [*plan.existing, *plan.kept, *plan.runs]:
+            for window in known.of(run.run_id):
+                doubt = known.doubt(window)
+                if not doubt and window.start > self.now and known.is_offered(window):
+                    doubt = (
+                        f"The service lists {run.run_id}, and also offers its time as free."
+                        " upmass cannot tell whether it was cancelled elsewhere."
+                    )
+                if doubt:
+                    plan.notes.append(f"{doubt} It counts as booked: --again books another.")
         handled = {name for run in plan.runs + plan.abandoned for name in (run.run_id, run.replaces)}
         plan.notes += [
-            missing_gpu_window_warning(r)
-            for r in captures_without_gpu_window(self.windows)
-            if r.run_id not in handled
+            missing_gpu_window_warning(r) for r in known.lone_captures() if r.run_id not in handled
         ]
-        if mine and self.pass_criteria and (stale := self.pass_criteria.tle.stale_warning(mine[-1].start)):
-            plan.notes.append(stale)
-        if self.pass_criteria and (other := self.pass_criteria.tle.owner_warning(self.satellite.norad_id)):
-            plan.notes.append(other)
-        older = [
-            r for r in self.ahead if job_of(r.run_id) == slug(self.release.job) and not self._is_same_job(r)
-        ]
-        if older and not (self.request.replace or self.request.moves):
+        of_job = [run for run in plan.ahead if job_of(run.run_id) == slug(self.release.job)]
+        older = [run for run in of_job if not self.context.is_same_job(run)]
+        if self.request.replace or self.request.moves:
+            return
+        if older:
             plan.notes.append(
                 f"{len(older)} more of this job's runs ahead on {plan.satellite_id} have another release."
                 " --replace moves them to this one."
             )
+        reported = {run.run_id for run in plan.runs + plan.existing + older}
+        others = [run.run_id for run in of_job if run.run_id not in reported]
+        if others and not self.request.again and any(run.state == "planned" for run in plan.runs):
+            plan.notes.append(f"Booked with other options, and left as they are: {', '.join(others)}.")
+
+    def _warn_of_pointing(self) -> None:
+        plan = self.plan
+        planned = [run for run in plan.runs if run.state == "planned"]
+        for aperture in {run.aperture for run in planned if run.aperture} - {*KNOWN_APERTURES}:
+            plan.notes.append(
+                f"The aperture {aperture!r} is not a documented one. Check it with Spire:"
+                f" those are {', '.join(KNOWN_APERTURES)}."
+            )
+        if criteria := plan.placer.pass_criteria:
+            stale = criteria.tle.stale_warning(planned[-1].start) if planned else None
+            plan.notes += filter(None, [stale, criteria.tle.owner_warning(self.satellite.norad_id)])

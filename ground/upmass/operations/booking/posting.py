@@ -4,7 +4,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from upmass.tasking import Refused, TaskingClient, Unconfirmed
+from upmass.core.times import utc
+from upmass.operations.known_windows import KnownWindows
+from upmass.tasking import Refused, TaskingClient, Unconfirmed, Window, WindowRequest
 
 T = TypeVar("T")
 
@@ -14,16 +16,32 @@ _WAITS = (1, 2, 4, 8)
 _PATIENCE = 2
 # For a POST that an earlier process may have made just before it was killed.
 _RESUME_WAIT = 3
+# For a window whose slot is now taken, so that only the list seems to be behind.
+_LIST_WAIT = 15
+
+
+class HiddenWindowError(Unconfirmed):
+    """A window may be booked, and the service does not list it."""
 
 
 def post_once(
-    client: TaskingClient, post: Callable[[], T], look: Callable[[], T | None], in_doubt: bool = False
+    client: TaskingClient,
+    post: Callable[[], T],
+    look: Callable[[], T | None],
+    in_doubt: bool = False,
+    seems_done: Callable[[], bool] = lambda: False,
 ) -> T:
     """Call `post`. If its reply is lost, call `look` to find what it made before posting again.
 
-    `in_doubt` says that an earlier process may have posted already.
+    `in_doubt` says that an earlier process may have posted already. `seems_done` tells of any other sign that
+    a POST took effect, which earns the list more time.
     """
-    if in_doubt and (found := _watch(client, look, _RESUME_WAIT)) is not None:
+
+    def search(seconds: float) -> T | None:
+        found = watch(client, look, seconds)
+        return watch(client, look, _LIST_WAIT) if found is None and seems_done() else found
+
+    if in_doubt and (found := search(_RESUME_WAIT)) is not None:
         return found
     for wait in _WAITS:
         began = time.monotonic()
@@ -31,11 +49,11 @@ def post_once(
             return post()
         except Unconfirmed as error:
             in_doubt, failure = True, error
-            if (found := _watch(client, look, max(wait, _PATIENCE * (time.monotonic() - began)))) is not None:
+            if (found := search(max(wait, _PATIENCE * (time.monotonic() - began)))) is not None:
                 return found
         except Refused:
             # The refusal may be of a clash with our own earlier POST, which landed late.
-            if in_doubt and (found := _watch(client, look, wait)) is not None:
+            if in_doubt and (found := watch(client, look, wait)) is not None:
                 return found
             raise
     raise Unconfirmed(
@@ -43,7 +61,43 @@ def post_once(
     )
 
 
-def _watch(client: TaskingClient, look: Callable[[], T | None], seconds: float) -> T | None:
+def post_window(
+    known: KnownWindows,
+    request: WindowRequest,
+    find: Callable[[], Window | None],
+    in_doubt: bool,
+    run_id: str | None = None,
+) -> Window:
+    """Book a window once. `find` picks it from `known`. `Refused` means that it is surely not booked."""
+    looked = False
+
+    def look() -> Window | None:
+        nonlocal looked
+        looked = True
+        known.refresh()
+        return find()
+
+    def post() -> Window:
+        reply = known.client.book(request).model_dump(exclude_none=True)
+        return Window(**request.model_dump() | {"state": "PENDING_SYNC"} | reply)
+
+    def seems_done() -> bool:
+        return not known.is_vacated(request, run_id)
+
+    try:
+        return post_once(known.client, post, look, in_doubt, seems_done)
+    except Refused:
+        if not (looked and seems_done()):
+            raise
+        way_out = f"`upmass cancel {run_id}` gives it up" if run_id else "--again books another"
+        raise HiddenWindowError(
+            f"upmass cannot tell whether the window at {utc(request.start)} is booked: the reply was lost,"
+            " and the slot is now taken by something that the service does not list.",
+            f"Run the same command later, when the list may show it; or {way_out}.",
+        ) from None
+
+
+def watch(client: TaskingClient, look: Callable[[], T | None], seconds: float) -> T | None:
     """Call `look` at growing intervals, until it finds something or the time is up."""
     waited = 0.0
     while (found := look()) is None and waited < seconds:

@@ -1,6 +1,7 @@
 """Deploys that start from an earlier run instead of a job's folder: `rollback` and `move`."""
 
 import dataclasses
+import os
 
 from upmass.builder import identify
 from upmass.core.errors import InputError
@@ -8,10 +9,12 @@ from upmass.core.ids import job_of
 from upmass.core.times import Time
 from upmass.operations.booking.deployer import DeployInput, run_deployment
 from upmass.operations.booking.deployment import Deployment
+from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
 from upmass.operations.request import DeployRequest
-from upmass.operations.runs import Run
+from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellite
+from upmass.operations.scheduling import Target, sun_elevation
 from upmass.operations.session import Session
 from upmass.operations.uplink import hash_of
 
@@ -21,43 +24,61 @@ def roll_back(session: Session, satellite: str, to: str | None, request: DeployR
     origin = f"rollback {to or ''}"
     with Ledger(session.settings) as ledger:
         attempt = ledger.plan(request.resume_key([satellite_id.upper()], origin))
-        # The runs of an unfinished rollback are left out, or the same command would go back further.
-        runs = [r for r in ledger.runs(satellite_id) if r.run_id not in (attempt.run_ids if attempt else ())]
+        runs = ledger.runs(satellite_id)
+        unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
+        runs = [run for run in runs if run not in unfinished]
+        if any(run.start > session.client.now() for run in unfinished):
+            # The history is read as it was then, or the same command would go to another release.
+            began = max(choice.moment for run in unfinished for choice in run.history)
+            runs = [run for run in runs if run.deployed_at or run.history[0].moment <= began]
         earlier = ledger.find_run(to) if to else _run_of_previous_release(ledger, satellite_id, runs)
         source = _input_from_run(ledger, earlier, origin)
+    # The earlier run's series and capture are past. --replace keeps the pointing of each booked window.
+    inherited = source.inherited.model_copy(update={"every": 0, "input_from": None})
+    inherited = RunRequest(parameters=earlier.parameters) if request.replace else inherited
+    source = dataclasses.replace(source, inherited=inherited, rolls_back=True)
     return run_deployment(session, satellite_id, source, request)
 
 
 def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
     with Ledger(session.settings) as ledger:
         run = ledger.find_run(run_id)
-        source = _input_from_run(ledger, run, "move")
         request = DeployRequest.parse({"start": start, "input_from": run.input_from, "again": True})
         request = dataclasses.replace(request, over=run.target, aperture=run.aperture, moves=run.run_id)
-        unfinished = ledger.plan(request.resume_key([run.satellite_id.upper()], source.origin))
-    if run.state == "cancelled" and not unfinished:
-        raise InputError(
-            f"{run.run_id} was cancelled or moved.", "`upmass status` lists the runs that are booked."
-        )
+        source = _input_from_run(ledger, run, "move")
+        if not ledger.plan(request.resume_key([run.satellite_id.upper()], source.origin)):
+            # A teammate may have moved it already.
+            KnownWindows(session.client, ledger, run.satellite_id).update(run)
+            if run.state == "cancelled":
+                raise InputError(
+                    f"{run.run_id} was cancelled or moved.", "`upmass status` lists the runs that are booked."
+                )
     return run_deployment(session, run.satellite_id, source, request)
 
 
 def _run_of_previous_release(ledger: Ledger, satellite_id: str, runs: list[Run]) -> Run:
-    # The service tells the time in whole seconds. Runs of the same second keep the ledger's order.
-    runs = sorted(
-        (r for r in runs if r.state in ("booked", "cancelled")), key=lambda r: int(r.deployed_at or r.start)
+    """Replay the job's history as a stack of versions: a deploy pushes, and a rollback pops."""
+    history = sorted(
+        ((choice, run) for run in runs if run.state in ("booked", "cancelled") for choice in run.history),
+        key=lambda pair: pair[0].moment,
     )
-    of_job = [run for run in runs if job_of(run.run_id) == job_of(runs[-1].run_id)]
-    # Versions are ordered by their first deploy, so that a second rollback goes further back.
-    hashes = [_version(ledger, run) for run in of_job]
-    versions = list(dict.fromkeys(hashes))
-    position = versions.index(hashes[-1]) if of_job else 0
-    if not position:
-        what = f"no earlier release of {of_job[-1].job}" if of_job else "no run"
+    stack: list[tuple[str, Run]] = []
+    for choice, run in history:
+        if job_of(run.run_id) == job_of(history[-1][1].run_id):
+            version = _version(ledger, run)
+            earlier = [index for index, (other, _) in enumerate(stack) if other == version]
+            # Where the command is not known, a return to an earlier version is taken for a rollback.
+            if earlier and (choice.rollback is not False or earlier[-1] == len(stack) - 1):
+                del stack[earlier[-1] :]
+            elif choice.rollback:
+                del stack[-1:]
+            stack.append((version, run))
+    if len(stack) < 2:
+        what = f"no earlier release of {stack[-1][1].job}" if stack else "no run"
         raise InputError(
             f"The ledger has {what} on {satellite_id}.", "Name a run with --to; `upmass status` lists them."
         )
-    return dict(zip(hashes, of_job, strict=True))[versions[position - 1]]
+    return stack[-2][1]
 
 
 def _version(ledger: Ledger, run: Run) -> str:
@@ -76,4 +97,12 @@ def _input_from_run(ledger: Ledger, run: Run, origin: str) -> DeployInput:
     identity = identify(release)
     identity = dataclasses.replace(identity, job_hash=run.job_hash or identity.job_hash)
     loader_hash = hash_of(run.window.program) if run.window.program else None
-    return DeployInput(release, identity, run.window.duration, origin, loader_hash, run.parameters)
+    inherited, notes = run.request, []
+    if run.target and run.min_elevation is None:
+        inherited.daylight = sun_elevation(Target.parse(run.target), run.slots[0].middle) > 0
+        light = ", in daylight like its own" * inherited.daylight
+        notes.append(f"The conditions that {run.run_id} was booked with are unknown. Any pass counts{light}.")
+    if run.tle and not os.path.exists(run.tle):
+        inherited.tle = None
+        notes.append(f"{run.run_id} was placed by the TLE in {run.tle}, which is gone. Spire's is used.")
+    return DeployInput(release, identity, run.window.duration, origin, loader_hash, inherited, notes=notes)

@@ -1,6 +1,6 @@
-"""This machine's record of its deploys. Where they disagree, the service and the results are believed."""
+"""This machine's record of its deploys. It can be lost, so the service's lists and the results add to it."""
 
 from upmass.operations.ledger.database import Ledger, UnknownRunError
-from upmass.operations.ledger.records import Outcome, UploadEntry
+from upmass.operations.ledger.records import Outcome, UploadEntry, WindowEntry
 
-__all__ = ["Ledger", "Outcome", "UnknownRunError", "UploadEntry"]
+__all__ = ["Ledger", "Outcome", "UnknownRunError", "UploadEntry", "WindowEntry"]

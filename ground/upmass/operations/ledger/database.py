@@ -7,12 +7,12 @@ from collections.abc import Iterable, Iterator
 from types import TracebackType
 from typing import Any, Self, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from upmass.builder import Release, hashes_in
 from upmass.core.errors import InputError
 from upmass.core.settings import Settings
-from upmass.operations.ledger.records import Outcome, UnfinishedDeploy, UploadEntry
+from upmass.operations.ledger.records import Outcome, UnfinishedDeploy, UploadEntry, WindowEntry
 from upmass.operations.runs import Run
 from upmass_onboard.loader import digest
 
@@ -26,6 +26,7 @@ CREATE TABLE IF NOT EXISTS runs (service TEXT, key TEXT PRIMARY KEY, record TEXT
 CREATE TABLE IF NOT EXISTS outcomes (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS plans (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS uploads (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS windows (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS files (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
 PRAGMA user_version = {SCHEMA_VERSION};
@@ -48,7 +49,10 @@ class Ledger:
             settings.home.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            if not version:
+            # upmass 0.1 had no table of windows. It ignores one, so the version stays.
+            if version <= SCHEMA_VERSION and not self._query(
+                "SELECT 1 FROM sqlite_master WHERE name = 'windows'"
+            ):
                 self._connection.executescript(_SCHEMA)
         if version > SCHEMA_VERSION:
             self._connection.close()
@@ -70,9 +74,10 @@ class Ledger:
     def _explained(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, sqlite3.Error) as error:
+        except (OSError, sqlite3.Error, ValidationError) as error:
+            cause = f"a record is damaged ({error.title})" if isinstance(error, ValidationError) else error
             raise InputError(
-                f"Cannot use the ledger {self.path}: {error}.",
+                f"Cannot use the ledger {self.path}: {cause}.",
                 "Check the disk and UPMASS_HOME. If the file is damaged, move it aside:"
                 " `upmass status` finds your runs again.",
             ) from None
@@ -96,11 +101,14 @@ class Ledger:
         """Oldest first."""
         sql = f"""SELECT record FROM {table} WHERE service = ?
                   AND coalesce(json_extract(record, '$.satellite_id') = ?, 1) ORDER BY rowid"""
-        return [model.model_validate_json(text) for text in self._query(sql, self.service, satellite_id)]
+        return self._records(model, sql, self.service, satellite_id)
 
     def _one(self, table: str, model: type[R], key: str) -> R | None:
-        found = self._query(f"SELECT record FROM {table} WHERE key = ?", key)
-        return model.model_validate_json(found[0]) if found else None
+        return next(iter(self._records(model, f"SELECT record FROM {table} WHERE key = ?", key)), None)
+
+    def _records(self, model: type[R], sql: str, *values: Any) -> list[R]:
+        with self._explained():
+            return [model.model_validate_json(text) for text in self._query(sql, *values)]
 
     def runs(self, satellite_id: str | None = None) -> list[Run]:
         return self._all("runs", Run, satellite_id)
@@ -108,11 +116,27 @@ class Ledger:
     def run(self, run_id: str) -> Run | None:
         return self._one("runs", Run, run_id)
 
+    def complete_run(self, run_id: str) -> Run | None:
+        """A run's record, unless it was made from a capture window alone and so has no release."""
+        run = self.run(run_id)
+        return run if run and run.release else None
+
+    def turn_to_service_of(self, run_id: str) -> None:
+        """Use the records of whichever service a run belongs to. It is for calls that ask no service."""
+        sql = "SELECT service FROM runs WHERE ? IN (key, substr(key, -8))"
+        self.service = next(iter(self._query(sql, run_id.strip().lower())), self.service)
+
     def find_run(self, typed: str) -> Run:
-        """The run with this id, or whose id ends in these eight characters."""
+        """This service's run with this id, or whose id ends in these eight characters."""
         typed = typed.strip().lower()
         found = self._query("SELECT key FROM runs WHERE ? IN (key, substr(key, -8))", typed)
         if len(found) == 1 and (run := self.run(found[0])):
+            (service,) = self._query("SELECT service FROM runs WHERE key = ?", run.run_id)
+            if service != self.service:
+                raise InputError(
+                    f"{run.run_id} belongs to the service at {service}, and upmass is pointed at another.",
+                    "Set UPMASS_API_URL to that address, with its token. Nothing was changed.",
+                )
             return run
         # What was typed is not repeated: it may be a token in the wrong place.
         raise UnknownRunError("No such run is known.", "`upmass status` lists the runs, a teammate's too.")
@@ -143,6 +167,16 @@ class Ledger:
             for sent in uploads
         )
 
+    def windows(self, satellite_id: str) -> list[WindowEntry]:
+        entries = self._all("windows", WindowEntry, None)
+        return [entry for entry in entries if entry.window.satellite_id == satellite_id]
+
+    def save_window(self, entry: WindowEntry) -> None:
+        self._write([self._put("windows", entry.key, entry)])
+
+    def forget_window(self, entry: WindowEntry) -> None:
+        self._write([("DELETE FROM windows WHERE key = ?", (entry.key,))])
+
     def plan(self, command: str) -> UnfinishedDeploy | None:
         return self._one("plans", UnfinishedDeploy, f"{self.service} {command}")
 
@@ -151,8 +185,9 @@ class Ledger:
         saved = [self._put("runs", run.run_id, run) for run in runs]
         self._write([*saved, self._put("plans", f"{self.service} {command}", plan)])
 
-    def close_plan(self, command: str) -> None:
-        self._write([("DELETE FROM plans WHERE key = ?", (f"{self.service} {command}",))])
+    def close_plan(self, command: str, *runs: Run) -> None:
+        saved = [self._put("runs", run.run_id, run) for run in runs]
+        self._write([*saved, ("DELETE FROM plans WHERE key = ?", (f"{self.service} {command}",))])
 
     def save_release(self, release: Release) -> None:
         """Keep a copy of a release. Its files are the bases of later deltas, and a rollback may send them."""

@@ -1,6 +1,12 @@
 """What the ledger holds beside runs. The field names are a stored format, and must not change."""
 
+import secrets
+from typing import Literal
+
+from pydantic import Field
+
 from upmass.operations.runs import Record
+from upmass.tasking import Window
 
 
 class UnfinishedDeploy(Record):
@@ -26,6 +32,18 @@ class UploadEntry(Record):
     """When the service was first seen to say UPLOADED."""
 
 
+class WindowEntry(Record):
+    """A window that no run accounts for: one from `upmass book`, or one that was to be cancelled."""
+
+    key: str = Field(default_factory=lambda: secrets.token_hex(8))
+    window: Window
+    """Its id is empty until the service has given one."""
+    run_id: str | None = None
+    booked_at: float | None = None
+    cancellation: Literal["asked", "accepted"] | None = None
+    """It is `asked` from just before the request until the reply."""
+
+
 class Outcome(Record):
     """What a result said, as far as later deploys and `status` need it."""
 
@@ -43,3 +61,6 @@ class Outcome(Record):
     damaged: list[str] = []
     missing: list[str] = []
     lacking: list[str] = []
+    warnings: list[str] = []
+    copies: list[str] = []
+    """The delivered copies of the result that were compared. Another copy may change the verdict."""

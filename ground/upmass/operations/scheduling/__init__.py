@@ -1,7 +1,8 @@
 """Chooses when a run's windows are: the first free slot, or a pass over a target."""
 
+from upmass.operations.scheduling.availability import Availability
 from upmass.operations.scheduling.calendar import LEAD_SECONDS, Calendar, WindowShape, padding
-from upmass.operations.scheduling.passes import MIN_ELEVATION, Pass, find_passes
+from upmass.operations.scheduling.passes import MIN_ELEVATION, Pass, find_passes, sun_elevation
 from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude
 from upmass.operations.scheduling.target import Place, Target
 from upmass.operations.scheduling.tle import load_tle
@@ -9,6 +10,7 @@ from upmass.operations.scheduling.tle import load_tle
 __all__ = [
     "LEAD_SECONDS",
     "MIN_ELEVATION",
+    "Availability",
     "Calendar",
     "Pass",
     "PassCriteria",
@@ -20,4 +22,5 @@ __all__ = [
     "find_passes",
     "load_tle",
     "padding",
+    "sun_elevation",
 ]

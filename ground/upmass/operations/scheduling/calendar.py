@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from upmass.core.errors import InputError
 from upmass.core.times import DAY, iso, utc
-from upmass.tasking import PADDING, Padding, TaskingClient, Window, WindowRequest
+from upmass.operations.scheduling.availability import Availability
+from upmass.tasking import PADDING, Padding, Window, WindowRequest
 
 # Spire's guide books this far ahead, as the earliest that is likely to work.
 LEAD_SECONDS = DAY
-SEARCH_SECONDS = 14 * DAY
 # For a customer's own payload, whose padding is not documented: the largest of any payload's.
 _OTHER_PADDING = Padding(300, 265, 0)
 
@@ -44,18 +44,9 @@ class WindowShape:
 
 
 class Calendar:
-    def __init__(
-        self,
-        client: TaskingClient,
-        satellite_id: str,
-        windows: Iterable[Window],
-        paired_id: str | None = None,
-    ) -> None:
-        self._paired_id = paired_id
-        self._client = client
-        self._satellite_id = satellite_id
+    def __init__(self, availability: Availability, windows: Iterable[Window]) -> None:
+        self._availability = availability
         self._taken = [(WindowShape.of(window), window.start) for window in windows]
-        self._spans: dict[str, tuple[int, int, list[tuple[int, int]]]] = {}
 
     def hold(self, shape: WindowShape, start: int) -> None:
         """Count a window that is planned, but not booked yet, as taken."""
@@ -83,7 +74,7 @@ class Calendar:
         offers = " or ".join(f"--start {iso(time)}" for time in nearest)
         pad = padding(shape.type)
         raise InputError(
-            f"{shape.duration} s from {utc(start)} does not fit on {self._satellite_id}: {why},"
+            f"{shape.duration} s from {utc(start)} does not fit on {self._availability.satellite_id}: {why},"
             f" counting the padding of {pad.before} s before and {pad.after} s after.",
             f"The nearest that fit: {offers}."
             if nearest
@@ -95,21 +86,11 @@ class Calendar:
             if other.type == shape.type or (other.points and shape.points):
                 yield start, other.padded(start)
 
-    def _available(self, window_type: str, since: int) -> list[tuple[int, int]]:
-        first, last, spans = self._spans.get(window_type, (0, 0, []))
-        if not first <= since <= last - SEARCH_SECONDS // 2:
-            found = self._client.availability(
-                self._satellite_id, window_type, since, SEARCH_SECONDS, self._paired_id
-            )
-            spans = sorted((span.start, span.end) for span in found)
-            self._spans[window_type] = (since, since + SEARCH_SECONDS, spans)
-        return spans
-
     def _starts(self, shape: WindowShape, since: int) -> Iterator[tuple[int, int]]:
-        """In order, each range of starts that fit, both ends included."""
+        """Each range of starts that fit, both ends included. The earliest comes first."""
         before, after = -shape.padded(0)[0], shape.padded(0)[1]
         obstacles = sorted(span for _, span in self._obstacles(shape))
-        for begin, end in self._available(shape.type, since - before):
+        for begin, end in self._availability.spans(shape.type, since - before):
             for taken_from, taken_to in [*obstacles, (end, end)]:
                 if min(taken_from, end) - after >= begin + before:
                     yield begin + before, min(taken_from, end) - after

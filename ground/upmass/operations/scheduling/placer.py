@@ -1,14 +1,16 @@
 """Choose the starts of a run's windows: the first free slot, or the first free pass over a target."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 from upmass.builder import Release
 from upmass.core.errors import InputError, ServiceError
-from upmass.core.times import DAY, utc
+from upmass.core.times import DAY, HOUR, iso, utc
 from upmass.operations.runs import Run, Slot
-from upmass.operations.scheduling.calendar import SEARCH_SECONDS, Calendar, WindowShape, padding
-from upmass.operations.scheduling.passes import find_passes
+from upmass.operations.scheduling.availability import SEARCH_SECONDS
+from upmass.operations.scheduling.calendar import Calendar, WindowShape, padding
+from upmass.operations.scheduling.passes import Pass, find_passes
 from upmass.operations.scheduling.target import Target
 from upmass.operations.scheduling.tle import Tle
 
@@ -21,6 +23,25 @@ class PassCriteria:
     target: Target
     min_elevation: float
     daylight_only: bool
+
+    def passes(self, since: float) -> Iterator[Pass]:
+        """In order. They are computed a few days at a time, as the first few usually do."""
+        for start in range(int(since), int(since) + SEARCH_SECONDS, 2 * DAY):
+            end = start + 2 * DAY
+            yield from find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
+
+    def hold_at(self, time: float, margin: float = 0) -> bool:
+        """Whether such a pass is under way. `margin` is how many degrees too low it may be."""
+        lowest = max(0, self.min_elevation - margin)
+        found = find_passes(self.tle, self.target, time - HOUR, time + HOUR, lowest, self.daylight_only)
+        return any(each.rise <= time <= each.set for each in found)
+
+    def are_met_by(self, run: Run) -> bool:
+        """A newer TLE shifts a pass a little, which must not disown a run that was booked for it."""
+        if run.min_elevation is None:
+            return self.hold_at(run.slots[0].middle, margin=1)
+        as_strict = run.min_elevation >= self.min_elevation and run.daylight >= self.daylight_only
+        return as_strict or self.hold_at(run.slots[0].middle)
 
 
 def attitude(run: Run, slot: Slot, release: Release) -> dict[str, Any] | None:
@@ -43,9 +64,9 @@ def attitude(run: Run, slot: Slot, release: Release) -> dict[str, Any] | None:
 
 class Placer:
     def __init__(self, calendar: Calendar, release: Release, pass_criteria: PassCriteria | None) -> None:
-        self._calendar = calendar
+        self.calendar = calendar
         self._release = release
-        self._pass_criteria = pass_criteria
+        self.pass_criteria = pass_criteria
 
     def shape(self, run: Run, slot: Slot) -> WindowShape:
         pointing = attitude(run, slot, self._release)
@@ -53,24 +74,33 @@ class Placer:
 
     def hold(self, run: Run) -> None:
         for slot in run.slots:
-            self._calendar.hold(self.shape(run, slot), slot.start)
+            self.calendar.hold(self.shape(run, slot), slot.start)
 
     def pin(self, run: Run, start: int, now: float) -> None:
         """Place a run at exactly this start, or raise an error that offers others."""
-        self._calendar.require(self.shape(run, run.slots[0]), start, now)
+        shape, over = self.shape(run, run.slots[0]), self.pass_criteria
+        if over and start > now and not over.hold_at(start + shape.duration / 2):
+            light = " in daylight" * over.daylight_only
+            raise InputError(
+                f"This run is for a pass over {over.target}, above {over.min_elevation:g} degrees{light},"
+                f" and there is none at {utc(start)}.",
+                f"The next that is free: --start {iso(self._best_pass(shape, start, start, over))}.",
+            )
+        self.calendar.require(shape, start, now)
         run.slots[0].start, run.pinned = start, True
         self.follow_capture(run)
 
-    def place(self, run: Run, slot: Slot, earliest: float) -> None:
+    def place(self, run: Run, slot: Slot, earliest: float, near: float = 0) -> None:
+        """Take the first free slot from `earliest`; or, of the free passes, the nearest to `near`."""
         shape = self.shape(run, slot)
-        if self._pass_criteria and slot is run.slots[0]:
-            slot.start = self._first_pass(shape, earliest, self._pass_criteria)
-        elif (start := self._calendar.first_fit(shape, earliest)) is not None:
+        if self.pass_criteria and slot is run.slots[0]:
+            slot.start = self._best_pass(shape, earliest, near, self.pass_criteria)
+        elif (start := self.calendar.first_fit(shape, earliest)) is not None:
             slot.start = start
         else:
             raise ServiceError(
                 f"{run.satellite_id} has no room for {slot.duration} s of {slot.type}"
-                f" in the week from {utc(earliest)}.",
+                f" in the {SEARCH_SECONDS // DAY} days from {utc(earliest)}.",
                 "Try a shorter --duration, a later --start, or another satellite.",
             )
         if slot is run.capture:
@@ -82,15 +112,18 @@ class Placer:
             gap = padding(run.capture.type).after + padding(run.window.type).before
             self.place(run, run.window, run.capture.end + gap)
 
-    def _first_pass(self, shape: WindowShape, earliest: float, over: PassCriteria) -> int:
-        end = earliest + SEARCH_SECONDS
-        passes = find_passes(over.tle, over.target, earliest, end, over.min_elevation, over.daylight_only)
-        for found in passes:
-            start = round(found.peak - shape.duration / 2)
-            if start >= earliest and self._calendar.fits(shape, start):
-                return start
+    def _best_pass(self, shape: WindowShape, earliest: float, near: float, over: PassCriteria) -> int:
+        starts, any_pass = [], False
+        for found in over.passes(earliest):
+            start, any_pass = round(found.peak - shape.duration / 2), True
+            if start >= earliest and self.calendar.fits(shape, start):
+                starts.append(start)
+                if start >= near:
+                    break
+        if starts:
+            return min(starts, key=lambda start: abs(start - near))
         raise InputError(
-            f"{over.tle.label} has no {'free ' * bool(passes)}pass over {over.target}"
+            f"{over.tle.label} has no {'free ' * any_pass}pass over {over.target}"
             f" in the {SEARCH_SECONDS // DAY} days from {utc(earliest)}.",
             "Lower --min-elevation, drop --daylight, or try another satellite. `upmass passes` lists them.",
         )

@@ -4,12 +4,12 @@ from pydantic import BaseModel
 
 from upmass.core.errors import InputError
 from upmass.core.times import utc
+from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.satellites import find_satellite
 from upmass.operations.session import Session
 from upmass.operations.tracking.tracker import Tracker
-from upmass.operations.window_arguments import run_id_of
-from upmass.operations.window_removal import remove_run, remove_windows, synced_warning
+from upmass.operations.window_removal import Removal, remove_run, remove_windows
 
 
 class Cancelled(BaseModel):
@@ -17,13 +17,20 @@ class Cancelled(BaseModel):
 
     Attributes:
         run_id: The run, or None for a window that belongs to no run.
-        window_ids: The service's ids for the windows that were removed.
+        window_ids: The service's ids for the windows that it was asked to remove.
         warnings: What the user should know, such as that a synced window may still run.
+        pending: The service does not yet show that they are gone, so they may still run.
     """
 
     run_id: str | None
     window_ids: list[str]
     warnings: list[str]
+    pending: bool = False
+
+
+def _describe(run_id: str | None, removal: Removal) -> Cancelled:
+    ids = [window.id for window in removal.windows]
+    return Cancelled(run_id=run_id, window_ids=ids, warnings=removal.warnings, pending=removal.pending)
 
 
 def cancel_run(session: Session, run_id: str) -> Cancelled:
@@ -36,30 +43,40 @@ def cancel_run(session: Session, run_id: str) -> Cancelled:
             without_bucket = Session(session.settings.model_copy(update={"downlink": None}), session.progress)
             Tracker(without_bucket, ledger).look(run_id)
             run = ledger.find_run(run_id)
-        windows = remove_run(client, run.satellite_id, run.run_id)
-        if not windows and run.state == "booked" and run.window.start <= client.now():
+        known = KnownWindows(client, ledger, run.satellite_id)
+        known.remember(known.now)
+        run = known.update(ledger.find_run(run_id))
+        # A slot whose window has just been found must not look in doubt once that window is gone.
+        ledger.save_runs(run)
+        removal = remove_run(known, run.run_id)
+        if not removal.windows and run.state == "booked" and run.window.start <= known.now:
             raise InputError(
                 f"The window of {run.run_id} began at {utc(run.window.start)}, too late to cancel.",
                 f"`upmass status {run.run_id}` says what became of it.",
             )
-        run.state = "cancelled"
+        if run.state == "cancelled" and not removal.warnings and run.may_run_though_cancelled:
+            removal.warnings.append(f"{run.run_id} was cancelled so late that it may still run.")
+        run.mark_cancelled(known.now)
         ledger.save_runs(run)
-    warning = synced_warning(run.run_id, windows)
-    return Cancelled(
-        run_id=run.run_id, window_ids=[w.id for w in windows], warnings=[warning] if warning else []
-    )
+        removal.warnings += [
+            f"{other.run_id} at {utc(other.start)} works on the capture of {run.run_id}, and will fail"
+            f" without it. `upmass cancel {other.run_id}` removes it."
+            for other in known.runs()
+            if other.input_from == run.run_id and other.start > known.now
+        ]
+    return _describe(run.run_id, removal)
 
 
 def cancel_window(session: Session, satellite: str, window_id: str) -> Cancelled:
-    client = session.client
-    satellite_id = find_satellite(client, satellite).id
-    found = [window for window in client.windows(satellite_id) if window.id == window_id.strip()]
-    if not found:
-        raise InputError(
-            f"{satellite_id} has no such window ahead.", f"`upmass windows {satellite_id}` lists them."
-        )
-    if run_id := run_id_of(found[0]):
-        return cancel_run(session, run_id)
-    remove_windows(client, satellite_id, found)
-    warning = synced_warning(f"Window {found[0].id}", found)
-    return Cancelled(run_id=None, window_ids=[found[0].id], warnings=[warning] if warning else [])
+    satellite_id = find_satellite(session.client, satellite).id
+    with Ledger(session.settings) as ledger:
+        known = KnownWindows(session.client, ledger, satellite_id)
+        found = [window for window in known.standing + known.pending if window.id == window_id.strip()]
+        if not found:
+            raise InputError(
+                f"{satellite_id} lists no such window ahead, and this machine knows of none.",
+                f"`upmass windows {satellite_id}` lists them.",
+            )
+        if not (run_id := known.owner(found[0])):
+            return _describe(None, remove_windows(known, found, f"window {found[0].id}"))
+    return cancel_run(session, run_id)

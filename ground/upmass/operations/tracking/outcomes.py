@@ -1,14 +1,16 @@
 """Tell the ledger what came down, so that the next deploy knows what the board has."""
 
+import os
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
 from upmass.core import ids
 from upmass.core.board import GPU_WINDOW
+from upmass.core.errors import InputError
 from upmass.core.ids import job_of
 from upmass.core.settings import Settings
 from upmass.operations.ledger import Ledger, Outcome
-from upmass.operations.reconcile import complete_record
 from upmass.operations.runs import Run, Slot
 from upmass.results import Result, read_result
 from upmass.tasking import CONTACT_SECONDS
@@ -21,27 +23,43 @@ def run_folder(settings: Settings, run_id: str) -> Path:
     return settings.cache / "runs" / run_id
 
 
-def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> None:
+def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> dict[str, str]:
+    """Record each run's result, chosen among its copies as `review` chooses. Returns, by run, what failed."""
+    copies = defaultdict(list)
     for file in files:
-        run_id = ids.run_of(file.name)
-        if not run_id or ids.unstamped(file.name) != run_id + ids.RESULT:
+        if (run_id := ids.run_of(file.name)) and ids.unstamped(file.name) == run_id + ids.RESULT:
+            copies[run_id].append(file)
+    recorded = {outcome.run_id: outcome.copies for outcome in ledger.outcomes(satellite_id)}
+    unreadable = {}
+    for run_id, paths in copies.items():
+        marks = sorted(f"{path.name} {path.stat().st_size} {path.stat().st_mtime:.0f}" for path in paths)
+        if marks == recorded.get(run_id):
             continue
-        if not is_final(ledger.outcome(run_id)) and (result := read_result(file, run_id)):
-            record(ledger, satellite_id, result)
+        try:
+            result = read_result(os.path.commonpath(paths), run_id)
+        except InputError as error:
+            unreadable[run_id] = error.message
+        else:
+            if result:
+                record(ledger, satellite_id, result, marks)
+    return unreadable
 
 
-def is_final(outcome: Outcome | None) -> bool:
-    """Whether to stop reading copies of a result. A whole copy may follow one that was cut off."""
-    return outcome is not None and outcome.verdict in ("pass", "fail")
+def other_release_warning(run: Run, release: str | None) -> str | None:
+    """A result of another release says nothing of the one that was booked, so it gives no verdict."""
+    if release and run.release and release != run.release:
+        return f"The result is of release {release[:20]!a}, and {run.run_id} was booked with {run.release}."
+    return None
 
 
-def record(ledger: Ledger, satellite_id: str, result: Result) -> None:
+def record(ledger: Ledger, satellite_id: str, result: Result, copies: Iterable[str] = ()) -> None:
     delivered = result.path and ids.delivery_time(result.path.name)
     delivered_at = delivered.timestamp() if delivered else None
-    run = complete_record(ledger, result.run_id) or _rebuild(satellite_id, result, delivered_at)
+    run = ledger.complete_run(result.run_id) or _rebuild(satellite_id, result, delivered_at)
     if run.state in ("planned", "dropped"):
         run.state = "booked"
-    store = result.store.model_dump() if result.store else {}
+    mix_up = other_release_warning(run, result.release)
+    store = result.store.model_dump() if result.store and not mix_up else {}
     ending = (result.input or {}).get("exit_code")
     captured = not result.input or (ending == 0 and result.input.get("bytes"))
     if run.capture and not captured and ending in _DAMAGED_SCRIPT:
@@ -51,10 +69,12 @@ def record(ledger: Ledger, satellite_id: str, result: Result) -> None:
         run_id=run.run_id,
         satellite_id=run.satellite_id,
         release=run.release,
-        verdict=result.verdict,
+        verdict="unknown" if mix_up else result.verdict,
         ran_at=run.window.start,
         delivered_at=delivered_at,
-        unpacked=result.store is not None and not result.store.lacking,
+        unpacked=bool(result.store and not result.store.lacking and not mix_up),
+        warnings=[mix_up] if mix_up else [],
+        copies=list(copies),
         **store,
     )
     if outcome != ledger.outcome(run.run_id):

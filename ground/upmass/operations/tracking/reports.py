@@ -13,16 +13,18 @@ from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
-from upmass.results import Downlink, Event, Pulled, Report, find_log, read_result, review_path
+from upmass.results import Cause, Downlink, Event, Pulled, Report, find_log, read_result, review_path
 
 
 def pull_files(session: Session, satellite: str, out: Path, since: Time | None, run_id: str | None) -> Pulled:
     with Ledger(session.settings) as ledger:
         run_id = run_id and _identify(ledger, run_id)[0]
-        pulled = Downlink(session.settings).pull(satellite, out, _since(since), run_id, session.progress)
         known = {run.satellite_id.upper(): run.satellite_id for run in ledger.runs()}
-        typed = satellite.strip().upper()
-        outcomes.record_files(ledger, known.get(typed, typed), pulled.downloaded + pulled.already_had)
+        satellite_id = known.get(satellite.strip().upper(), satellite.strip().upper())
+        runs = [run.run_id for run in ledger.runs(satellite_id)]
+        downlink = Downlink(session.settings)
+        pulled = downlink.pull(satellite, out, _since(since), run_id, session.progress, runs=runs)
+        outcomes.record_files(ledger, satellite_id, pulled.downloaded + pulled.already_had)
     return pulled
 
 
@@ -42,6 +44,7 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
         # A plain log needs no ledger.
         if report.run_id:
             with Ledger(session.settings) as ledger:
+                ledger.turn_to_service_of(report.run_id)
                 if (run := ledger.run(report.run_id)) and (result := read_result(Path(typed), run.run_id)):
                     outcomes.record(ledger, run.satellite_id, result)
                 _add_history(ledger, report)
@@ -65,6 +68,10 @@ def _add_history(ledger: Ledger, report: Report) -> None:
     if run := ledger.run(report.run_id or ""):
         report.satellite_id = run.satellite_id
         report.timeline = _timeline(ledger, run, report)
+        if mix_up := outcomes.other_release_warning(run, report.release):
+            hint = "Find out who else writes to the bucket, or books under this run id. Then deploy again."
+            report.verdict = "unknown"
+            report.causes.insert(0, Cause(message=mix_up, hint=hint))
 
 
 def _timeline(ledger: Ledger, run: Run, report: Report) -> list[Event]:
@@ -87,6 +94,7 @@ def _timeline(ledger: Ledger, run: Run, report: Report) -> list[Event]:
 
 
 def _identify(ledger: Ledger, typed: str) -> tuple[str, Run | None]:
+    ledger.turn_to_service_of(typed)
     try:
         run = ledger.find_run(typed)
     except UnknownRunError:
@@ -104,16 +112,16 @@ def _fetched(session: Session, ledger: Ledger, run_id: str, run: Run | None) -> 
     if folder.is_dir() and not (run and settings.downlink):
         return folder
     downlink = Downlink(settings)
-    for satellite_id in [run.satellite_id] if run else downlink.satellites():
-        if run or run_id in downlink.results(satellite_id):
-            downlink.pull(satellite_id, folder, run_id=run_id, progress=session.progress)
-            if result := read_result(folder, run_id):
-                outcomes.record(ledger, satellite_id, result)
-            return folder
-    raise NoResultError(
-        f"{run_id} is not in this machine's ledger, and the bucket has no result for it.",
-        "Check the id with `upmass status`, which also finds a teammate's runs.",
-    )
+    satellite_id = run.satellite_id if run else downlink.satellite_of(run_id)
+    if satellite_id is None:
+        raise NoResultError(
+            f"{run_id} is not in this machine's ledger, and the bucket has no result for it.",
+            "Check the id with `upmass status`, which also finds a teammate's runs.",
+        )
+    downlink.pull(satellite_id, folder, run_id=run_id, progress=session.progress)
+    if satellite_id and (result := read_result(folder, run_id)):
+        outcomes.record(ledger, satellite_id, result)
+    return folder
 
 
 def _nothing_yet(what: str, run: Run | None) -> NoResultError:

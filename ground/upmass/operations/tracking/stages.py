@@ -1,5 +1,6 @@
 """Where a run stands, in plain words, and what comes next."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,12 +8,17 @@ from pydantic import BaseModel
 
 from upmass.core.times import DAY, HOUR, iso, utc
 from upmass.operations.booking.deployment import CaptureWindow
+from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Outcome
-from upmass.operations.reconcile import empty_slot_warning, missing_gpu_window_warning
 from upmass.operations.runs import Run
+from upmass.operations.slot_warnings import (
+    empty_slot_warning,
+    hidden_window_warning,
+    missing_gpu_window_warning,
+)
 from upmass.operations.uplink import Inventory
-from upmass.operations.window_arguments import windows_of
-from upmass.tasking import CONTACT_SECONDS, Window
+from upmass.operations.window_removal import pending_warning
+from upmass.tasking import CONTACT_SECONDS
 
 OVERDUE_SECONDS = 3 * DAY
 
@@ -27,6 +33,8 @@ Stage = Literal[
     "result down",
     "overdue",
     "cancelled",
+    "cancellation pending",
+    "unconfirmed",
 ]
 
 
@@ -42,7 +50,7 @@ class RunStatus(BaseModel):
         start: The GPU window's start.
         duration: The GPU window's length, in seconds.
         capture: Its window on a sensor, if the job has one.
-        stage: How far it has come. It is `booked` when the service could not be asked.
+        stage: How far it has come. It is `booked` when the service could not be asked, or does not say.
         verdict: The result's verdict, once that is down.
         next: What is expected next, in words.
         next_at: The time that `next` refers to, if it refers to one.
@@ -66,9 +74,9 @@ class RunStatus(BaseModel):
 
 @dataclass(frozen=True)
 class ServiceView:
-    """What the service says of one satellite."""
+    """What is known of one satellite."""
 
-    windows: list[Window]
+    known: KnownWindows
     inventory: Inventory
 
 
@@ -84,7 +92,7 @@ def describe(
         verdict=outcome.verdict if outcome else None,
         next=upcoming,
         next_at=None if at is None else round(at),
-        warnings=_warnings(run, view, now) if view and not outcome else [],
+        warnings=outcome.warnings if outcome else _warnings(run, view, now) if view else [],
     )
 
 
@@ -94,8 +102,13 @@ def _stage(
     end = run.window.end
     if outcome:
         return "result down", f"upmass review {run.run_id}", None
+    hidden = run.state != "booked" and view is not None and view.known.may_hide(run)
+    if run.state == "cancelled" and view and (hidden or view.known.pending_of(run.run_id)):
+        return "cancellation pending", "it may still run, until the service shows that it is gone", None
     if run.state == "cancelled":
         return "cancelled", "nothing", None
+    if hidden:
+        return "unconfirmed", "it may be booked: run the same command again later", None
     if run.state != "booked":
         return "not booked", "its deploy did not finish: run the same command again", None
     if now >= end and not bucket_read:
@@ -106,45 +119,68 @@ def _stage(
         return "window passed", "no result yet; it may still come until", end + OVERDUE_SECONDS
     if now >= end:
         return "window passed", "the result should be down by", end + CONTACT_SECONDS
-    if view is None:
+    windows = view.known.of(run.run_id) if view else []
+    if view is None or view.inventory.doubted_for(run) or view.inventory.unconfirmed_for(run):
         return "booked", "the window opens at", run.start
     if pending := view.inventory.pending_for(run):
         states = {state for (_, name), state in view.inventory.states.items() if name in run.uploads}
         stage: Stage = "uplinking" if states & {"UPLOADING", "UPLOADED"} else "queued"
-        return stage, "the uploads should be up by", view.inventory.queue(now, pending)[1] + CONTACT_SECONDS
+        return stage, "the uploads should be up by", view.inventory.queue(pending)[1] + CONTACT_SECONDS
     if now >= run.start:
         return "synced", "the window closes at", end
-    if any(window.state != "SYNCED" for window in windows_of(view.windows, run.run_id)):
+    if any(window.state not in ("PENDING_SYNC", "SYNCED") for window in windows):
+        return "booked", "the window opens at", run.start
+    if any(window.state != "SYNCED" for window in windows):
         return "on board", "the satellite should have the window by", min(now + CONTACT_SECONDS, run.start)
     return "synced", "the window opens at", run.start
 
 
 def _warnings(run: Run, view: ServiceView, now: float) -> list[str]:
-    found = []
     if run.state != "booked":
-        if windows_of(view.windows, run.run_id):
-            found.append(missing_gpu_window_warning(run))
-        if (
-            run.state == "planned"
-            and run.start > now
-            and (empty := empty_slot_warning(run, view.windows, now))
-        ):
-            found.append(empty)
-        return found
-    for slot in run.slots:
-        listed = windows_of(view.windows, run.run_id, slot.type)
-        if slot.start > now and not listed:
-            found.append(
-                f"The service does not list its window at {utc(slot.start)}. Deploy again to book one."
-            )
-        if len(listed) > 1:
-            found.append(f"It has {len(listed)} windows. `upmass cancel {run.run_id}` removes them all.")
-    if run.start > now and (pending := view.inventory.pending_for(run)):
-        ready = view.inventory.queue(now, pending)[1] + CONTACT_SECONDS
+        return list(_warnings_of_unbooked(run, view.known))
+    found = list(_window_warnings(run, view.known))
+    return found + list(_upload_warnings(run, view.inventory, now)) if run.start > now else found
+
+
+def _warnings_of_unbooked(run: Run, known: KnownWindows) -> Iterator[str]:
+    if known.may_hide(run):
+        yield hidden_window_warning(run)
+    elif run.state == "planned" and run.start > known.now and (empty := empty_slot_warning(run, known)):
+        yield empty
+    if known.of(run.run_id):
+        yield missing_gpu_window_warning(run)
+    if pending := known.pending_of(run.run_id):
+        yield pending_warning(run.run_id, pending)
+    elif (
+        run.state == "cancelled" and run.may_run_though_cancelled and known.now < run.start + OVERDUE_SECONDS
+    ):
+        yield "It was cancelled less than 6 hours before its start, so it may still run, or have run."
+
+
+def _window_warnings(run: Run, known: KnownWindows) -> Iterator[str]:
+    for slot in (slot for slot in run.slots if slot.start > known.now):
+        windows = known.of(run.run_id, slot.type)
+        yield from filter(None, map(known.doubt, windows))
+        if not windows:
+            yield f"Its window at {utc(slot.start)} is gone. Cancel the run, and deploy again."
+        if len(windows) > 1:
+            yield f"It has {len(windows)} windows. `upmass cancel {run.run_id}` removes them all."
+    source = run.input_from and run.start > known.now and known.ledger.run(run.input_from)
+    if source and source.state == "cancelled" and not known.ledger.outcome(source.run_id):
+        yield f"It works on the capture of {source.run_id}, which was cancelled or renamed, so it will fail."
+
+
+def _upload_warnings(run: Run, inventory: Inventory, now: float) -> Iterator[str]:
+    for name, state in inventory.doubted_for(run).items():
+        how = "deploy again" if name in run.awaits else "deploy with --replace"
+        yield f"The upload {name} is listed as {state!a}, so it may never arrive. To send it again, {how}."
+    if inventory.unconfirmed_for(run):
+        yield "The service does not list all of its uploads, so upmass cannot tell whether they are up."
+    if pending := inventory.pending_for(run):
+        ready = inventory.queue(pending)[1] + CONTACT_SECONDS
         if ready > run.start:
             later = "" if run.target else f" --start {iso(max(ready, now + DAY) // HOUR * HOUR + HOUR)}"
-            found.append(
+            yield (
                 f"An upload may miss the window: it is expected by {utc(ready)}."
                 f" To move the window: upmass move {run.run_id}{later}"
             )
-    return found

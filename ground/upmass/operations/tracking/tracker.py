@@ -6,13 +6,12 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
+from upmass.operations.known_windows import KnownWindows, assume_booked_if_begun
 from upmass.operations.ledger import Ledger, UnknownRunError
-from upmass.operations.reconcile import captures_without_gpu_window, complete_record, reconcile_with_service
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
 from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
-from upmass.operations.uplink import Inventory, note_arrivals
-from upmass.operations.window_arguments import runs_in
+from upmass.operations.uplink import Inventory, list_uploads, note_arrivals
 from upmass.results import Downlink
 from upmass.tasking import Upload
 
@@ -33,10 +32,12 @@ class Tracker:
     """Works with whichever it has of a token and a bucket."""
 
     def __init__(self, session: Session, ledger: Ledger) -> None:
-        self.settings, self.ledger = session.settings, ledger
+        self.settings, self.progress, self.ledger = session.settings, session.progress, ledger
         self.client = session.client if self.settings.token else None
         self.downlink = Downlink(self.settings) if self.settings.downlink else None
         self.taskable: set[str] | None = None
+        self.lost_results: set[str] = set()
+        """The runs with a result that is down, and that another try would not read either."""
 
     def look(self, typed_run: str | None) -> Status:
         """Bring the ledger up to date, for one run or for all, and say where each stands."""
@@ -45,7 +46,7 @@ class Tracker:
             known = ledger.find_run(typed_run) if typed_run else None
         except UnknownRunError:
             known = None
-        uploads = self.client.uploads() if self.client else []
+        uploads = list_uploads(self.client) if self.client else []
         now = self.client.now() if self.client else time.time()
         note_arrivals(ledger, uploads, now)
         satellites = {known.satellite_id} if known else self._satellites()
@@ -74,24 +75,45 @@ class Tracker:
     ) -> list[RunStatus]:
         ledger = self.ledger
         askable = self.client and (self.taskable is None or satellite_id in self.taskable)
-        windows = self.client.windows(satellite_id) if self.client and askable else None
-        listed = [*runs_in(windows or []), *captures_without_gpu_window(windows or [])]
-        if new := [run for run in listed if not complete_record(ledger, run.run_id)]:
-            ledger.save_runs(*new)
-        if self.downlink:
-            folder = self.settings.cache / "results" / quote(satellite_id, safe="")
-            pulled = self.downlink.pull(satellite_id, folder, run_id=only, results_only=True)
-            outcomes.record_files(ledger, satellite_id, pulled.downloaded + pulled.already_had)
-        view = (
-            None if windows is None else ServiceView(windows, Inventory(ledger, satellite_id, uploads, None))
-        )
+        known = KnownWindows(self.client, ledger, satellite_id) if self.client and askable else None
+        if known:
+            known.remember(now)
+        unreadable = self._read_results(satellite_id, only, now)
+        view = ServiceView(known, Inventory(ledger, satellite_id, uploads, None, now)) if known else None
         found = []
         for run in ledger.runs(satellite_id):
-            reconcile_with_service(run, windows or [], now)
-            shown = run.state != "dropped" or any(other.run_id == run.run_id for other in listed)
+            run = known.update(run) if known else assume_booked_if_begun(run, now)
+            shown = run.state != "dropped" or (known and known.of(run.run_id))
             if run.run_id == only or (only is None and shown):
-                status = describe(run, ledger.outcome(run.run_id), view, now, self.downlink is not None)
+                outcome = ledger.outcome(run.run_id)
+                status = describe(run, outcome, view, now, self.downlink is not None)
+                if problem := unreadable.get(run.run_id):
+                    status.warnings = [*status.warnings, problem]
+                    if not outcome:
+                        # It is not overdue, which would also count against its loader.
+                        status.stage, status.next_at = "window passed", None
+                        status.next = "its result is down, and could not be read"
                 if status.stage not in run.seen:
                     ledger.note_stage(run.run_id, status.stage, now)
                 found.append(status)
+        for run_id in unreadable.keys() - {status.run_id for status in found}:
+            self.progress.note(unreadable[run_id])
         return found
+
+    def _read_results(self, satellite_id: str, only: str | None, now: float) -> dict[str, str]:
+        """Record the results that are down. Returns, by run, why a result could not be read."""
+        if not self.downlink:
+            return {}
+        folder = self.settings.cache / "results" / quote(satellite_id, safe="")
+        # With no token the time is this machine's, which a twin's is not.
+        begun = [r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client]
+        pulled = self.downlink.pull(
+            satellite_id, folder, run_id=only, results_only=True, runs=begun, skip_unreadable=True
+        )
+        unreadable = outcomes.record_files(self.ledger, satellite_id, pulled.downloaded + pulled.already_had)
+        self.lost_results |= unreadable.keys() | {
+            u.run_id for u in pulled.unread if u.run_id and not u.transient
+        }
+        return unreadable | {
+            each.run_id: f"{each.message} {each.hint}" for each in pulled.unread if each.run_id
+        }

@@ -6,16 +6,17 @@ from upmass.core.errors import NoResultError, OutageError, ServiceError
 from upmass.core.times import utc
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.session import Session
+from upmass.operations.tracking.reports import review_run
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Tracker
-from upmass.results import Downlink
+from upmass.results import Downlink, Report
 
 _FIRST_POLL_SECONDS = 2.0
 _SLOWEST_POLL_SECONDS = 300.0
 
 
-def wait_for_result(session: Session, run_id: str, seconds: float) -> str:
-    """Returns the run's full id. Raises NoResultError if no result will come, or none comes in time."""
+def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
+    """Raises NoResultError if no result will come, or none comes in time."""
     Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
     deadline = time.monotonic() + seconds
     pause, said = _FIRST_POLL_SECONDS, ""
@@ -24,12 +25,13 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> str:
         while True:
             try:
                 run = _poll(tracker, run_id)
-                if run.stage == "result down":
-                    return run.run_id
+                # The review reads every copy of the result, so it says why one cannot be read.
+                if run.stage == "result down" or run.run_id in tracker.lost_results:
+                    return review_run(session, run.run_id)
                 news = (
                     f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
                 )
-                if run.stage in ("overdue", "cancelled", "not booked"):
+                if run.stage in ("overdue", "cancelled", "cancellation pending", "not booked"):
                     raise NoResultError(f"No result. {news}.")
                 news = "\n".join([news, *run.warnings])
                 key = run.stage + str(len(run.warnings))

@@ -1,6 +1,7 @@
 """Sends a satellite only what it lacks, in the fewest bytes."""
 
-from upmass.operations.uplink.inventory import SECONDS_PER_BYTE, Inventory, note_arrivals
+from upmass.operations.uplink.inventory import Inventory
+from upmass.operations.uplink.listing import SECONDS_PER_BYTE, list_uploads, note_arrivals
 from upmass.operations.uplink.names import FOLDER, hash_of, listed_states
 from upmass.operations.uplink.packer import FileSent, NewUpload, Packer, UploadPlan, refuse_long_uplink
 
@@ -13,6 +14,7 @@ __all__ = [
     "Packer",
     "UploadPlan",
     "hash_of",
+    "list_uploads",
     "listed_states",
     "note_arrivals",
     "refuse_long_uplink",

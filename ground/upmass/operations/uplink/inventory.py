@@ -3,7 +3,6 @@
 Being wrong here can cost bytes or a window, but never runs wrong code: the board checks every hash.
 """
 
-import posixpath
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -11,11 +10,9 @@ from upmass.builder import Release, possible_runtimes
 from upmass.operations.ledger import Ledger, Outcome
 from upmass.operations.runs import Run
 from upmass.operations.uplink import names
-from upmass.tasking import UPLINK_BYTES_PER_DAY, Upload
+from upmass.operations.uplink.listing import UploadQueue
+from upmass.tasking import Upload
 
-SECONDS_PER_BYTE = 86_400 / UPLINK_BYTES_PER_DAY
-# The service lists no sizes, so an upload from elsewhere is taken to be as large as a first deploy.
-UNKNOWN_SIZE = 20_000
 # A loader that fails its own hash check reports `lacking == [""]`, and checks no other file.
 _DAMAGED_LOADER = [""]
 
@@ -34,41 +31,29 @@ class KnownUpload:
     uploaded_at: float | None = None
 
 
-def note_arrivals(ledger: Ledger, listing: list[Upload], now: float) -> None:
-    """Remember what the service reports, as it may stop listing finished uploads."""
-    states = {
-        satellite: names.listed_states(listing, satellite) for satellite in {u.satellite_id for u in listing}
-    }
-    changed = []
-    for sent in ledger.uploads():
-        state = states.get(sent.satellite_id, {}).get((sent.payload, sent.name))
-        if state and sent.uploaded_at is None and (state == "UPLOADED" or not sent.accepted):
-            sent.accepted, sent.uploaded_at = True, now if state == "UPLOADED" else None
-            changed.append(sent)
-    if changed:
-        ledger.save_uploads(*changed)
-
-
 class Inventory:
     """Which files one satellite has on board, which it can expect, and which uploads cannot be trusted."""
 
     def __init__(
-        self, ledger: Ledger, satellite_id: str, listing: list[Upload], release: Release | None
+        self, ledger: Ledger, satellite_id: str, listing: list[Upload], release: Release | None, now: float
     ) -> None:
         self._ledger = ledger
-        self._listing = [upload for upload in listing if upload.satellite_id == satellite_id]
         self._sent = {(sent.payload, sent.name): sent for sent in ledger.uploads(satellite_id)}
         self._runs = {run.run_id: run for run in ledger.runs(satellite_id)}
         self._outcomes = sorted(ledger.outcomes(satellite_id), key=lambda outcome: outcome.ran_at)
         self.states = names.listed_states(listing, satellite_id)
-        self.damaged_or_missing = {
-            name for outcome in self._outcomes for name in outcome.damaged + outcome.missing
-        }
-        self.damaged_or_missing |= self._silent_loaders()
-        self.taken = {name for _, name in self.states} | self.damaged_or_missing
+        self.unreliable = {name for outcome in self._outcomes for name in outcome.damaged + outcome.missing}
+        self.unreliable |= self._silent_loaders()
+        self._seen = self._seen_on_board()
+        own = [upload for upload in listing if upload.satellite_id == satellite_id]
+        self._queue = UploadQueue(own, list(self._sent.values()), self._seen, now)
+        self.doubted = {name: state for name, state in self._queue.doubted.items() if names.is_ours(name)}
+        """By name, the undocumented state of each upload that is therefore not relied on."""
+        self.unreliable |= self.doubted.keys()
+        self.taken = {name for _, name in self.states} | self.unreliable
         self.taken |= {sent.name for sent in self._sent.values() if sent.accepted}
 
-        self._known = [known for known in self._gather(release) if known.name not in self.damaged_or_missing]
+        self._known = [known for known in self._gather(release) if known.name not in self.unreliable]
         self._confirmed: set[str] = set()
         # The releases shown whole since a result last found files lacking. None if no result ever did.
         self._whole_since_loss: set[str] | None = None
@@ -93,26 +78,34 @@ class Inventory:
         """Whether a result found files lacking, and no later one has shown this release to be whole."""
         return self._whole_since_loss is not None and release_id not in self._whole_since_loss
 
+    def needs_repair(self, run: Run) -> bool:
+        """Whether a booked run may lack files that a deploy can still send."""
+        return self.may_lack(run.release) or not self.doubted.keys().isdisjoint(run.awaits)
+
     def _hashes(self, release_id: str, current: Release | None) -> dict[str, str]:
         if current and current.id == release_id:
             return {path: key for key, (path, _) in current.blobs.items()}
         return self._ledger.release_hashes(release_id)
 
-    def _gather(self, release: Release | None) -> Iterable[KnownUpload]:
-        ran = [self._runs[outcome.run_id] for outcome in self._outcomes if outcome.run_id in self._runs]
+    def _seen_on_board(self) -> set[str]:
+        """The uploads that results show to have arrived, whatever the service lists."""
         seen = {name for outcome in self._outcomes for name in outcome.present}
-        seen |= {run.window.program for run in ran}
+        for outcome in self._outcomes:
+            if run := self._runs.get(outcome.run_id):
+                seen |= {slot.program for slot in run.slots}
+        return seen
+
+    def _gather(self, release: Release | None) -> Iterable[KnownUpload]:
+        seen = self._seen
         for key, sent in self._sent.items():
             arrived = self.states.get(key) == "UPLOADED" or sent.uploaded_at is not None or sent.name in seen
-            if arrived or key in self.states:
+            if arrived or key in self.states or (sent.accepted and names.is_ours(sent.name)):
                 yield KnownUpload(*key, dict(sent.gives), arrived, sent.posted_at, sent.uploaded_at)
 
         foreign = {key: state for key, state in self.states.items() if key not in self._sent}
         runtimes = {names.runtime_label(hashes): hashes for hashes in possible_runtimes()} if foreign else {}
         # Another machine's pack may need any other as its base, so none counts as arrived until all have.
-        arrived = all(
-            state == "UPLOADED" or name in self.damaged_or_missing for (_, name), state in foreign.items()
-        )
+        arrived = all(state == "UPLOADED" or name in self.unreliable for (_, name), state in foreign.items())
         for (payload, name), state in foreign.items():
             label = names.label_of(name)
             if name.endswith(".pack"):
@@ -165,28 +158,29 @@ class Inventory:
     def pending(self, wanted: Iterable[str]) -> list[str]:
         """Those of these uploads that the service has not finished sending."""
         arrived = {known.name for known in self._known if known.arrived}
-        waiting = {name for (_, name), state in self.states.items() if state != "UPLOADED"}
-        return [name for name in wanted if name in waiting - arrived]
+        return [name for name in wanted if name in self._queue.waiting and name not in arrived]
+
+    def unconfirmed_for(self, run: Run) -> list[str]:
+        """The run's uploads that the service accepted and does not list, and that no result has shown."""
+        return [name for name in run.uploads if name in self._queue.unlisted and not self._is_confirmed(name)]
+
+    def doubted_for(self, run: Run) -> dict[str, str]:
+        """The state of each doubted upload that the run still depends on."""
+        hashes = set(self._ledger.release_hashes(run.release).values())
+        needed = [slot.program for slot in run.slots] if hashes and hashes <= self.expected else run.uploads
+        return {name: self.doubted[name] for name in needed if name in self.doubted}
+
+    def _is_confirmed(self, name: str) -> bool:
+        return any(
+            k.name == name and k.provides and k.provides.keys() <= self._confirmed for k in self._known
+        )
 
     def pending_for(self, run: Run) -> list[str]:
         return self.pending(run.uploads)
 
-    def queue(self, now: float, through: Iterable[str] | None = None) -> tuple[int, float]:
+    def queue(self, through: Iterable[str] | None = None) -> tuple[int, float]:
         """The bytes in the satellite's queue, and when the last of them (or of `through`) should be up."""
-        by_path = {posixpath.join(names.FOLDER, sent.name): sent for sent in self._sent.values()}
-        wanted = None if through is None else {names.FOLDER + name for name in through}
-        total = untouched = 0
-        finish, answer = 0.0, now
-        for upload in self._listing:
-            if upload.status in ("PENDING", "UPLOADING"):
-                sent = by_path.get(upload.destination_path)
-                size = sent.size if sent else UNKNOWN_SIZE
-                total += size
-                untouched += size * (upload.status == "PENDING")
-                finish = max(finish, sent.posted_at if sent else now) + size * SECONDS_PER_BYTE
-                if wanted is None or upload.destination_path in wanted:
-                    answer = max(finish, now + untouched * SECONDS_PER_BYTE)
-        return total, answer
+        return self._queue.estimate(through)
 
 
 def _correct(known: KnownUpload, outcome: Outcome) -> None:

@@ -12,7 +12,7 @@ from upmass.tasking import Upload
 from upmass_onboard.loader import digest
 
 FOLDER = "/persist/upmass/"
-_NAME = re.compile(r"(?P<label>[0-9a-z]+)-(?P<hash>[0-9a-f]{20})-\d+\.[a-z]+")
+_NAME = re.compile(r"(?:inputs/)?(?P<label>[0-9a-z]+)-(?P<hash>[0-9a-f]{20})-\d+\.[a-z]+")
 
 
 def runtime_label(hashes: Iterable[str]) -> str:

@@ -1,0 +1,63 @@
+"""`--input-from`: which run takes the capture that another works on, and whether that can work."""
+
+from upmass.core.errors import InputError
+from upmass.core.times import iso, utc
+from upmass.operations.booking.plan import SatellitePlan
+from upmass.operations.runs import Run
+from upmass.operations.scheduling import padding
+
+
+def source_of(plan: SatellitePlan, run_id: str) -> Run | None:
+    """The run that takes this run's capture, or will: itself, or what `move` or --replace made of it."""
+    known = plan.known
+    runs = {run.run_id: known.update(run) for run in known.ledger.runs(plan.satellite_id)}
+    runs |= {run.run_id: run for run in [*plan.ahead, *plan.runs]}
+    planned = {run.run_id for run in plan.runs}
+
+    def follow(name: str) -> Run | None:
+        run = runs.get(name)
+        live = run and (run.state == "booked" or name in planned or known.ledger.outcome(name))
+        successors = [other for other in runs.values() if other.replaces == name]
+        if run and live:
+            ahead = run.window.start > known.now
+            return next((other for other in successors if other.run_id in planned and ahead), run)
+        return next(filter(None, (follow(other.run_id) for other in successors)), None)
+
+    return follow(run_id) or runs.get(run_id)
+
+
+def usable_source(plan: SatellitePlan, run_id: str) -> Run | None:
+    """The source for a new run, or None if it is unknown. One that will take no capture is refused."""
+    source = source_of(plan, run_id)
+    if source is None:
+        plan.notes.append(f"{run_id} is not known here, so upmass cannot tell whether its capture is there.")
+        return None
+    if source.input_from:
+        return usable_source(plan, source.input_from)
+    # A record that was made from a list or a result may lack a capture window that had passed.
+    if not source.capture and source.deployed_at:
+        raise InputError(f"{source.run_id} takes no capture.", "Name a run of a job with a [capture].")
+    if source.state != "booked" and not plan.known.ledger.outcome(source.run_id):
+        state = "was cancelled" if source.state == "cancelled" else "is not booked"
+        raise InputError(
+            f"{source.run_id} {state}, so its capture will not be there.",
+            "Name another run, or drop --input-from to take a new capture.",
+        )
+    if source.run_id != run_id:
+        plan.notes.append(f"{run_id} has become {source.run_id}, whose capture is used.")
+    return source
+
+
+def ready_at(source: Run) -> int:
+    """The earliest start for a run on this capture. The source's GPU window brings it from the sensor."""
+    pad = padding(source.window.type)
+    return source.window.end + pad.after + pad.before
+
+
+def require_after(source: Run, run: Run) -> None:
+    if run.start < ready_at(source):
+        raise InputError(
+            f"A run at {utc(run.start)} would come before its capture, which {source.run_id} has"
+            f" from {utc(source.window.end)}.",
+            f"Give --start {iso(ready_at(source))} or later.",
+        )

@@ -1,0 +1,96 @@
+"""Plans the runs that take over a booked slot: for --replace, and for runs whose capture gets a new name."""
+
+from upmass.core.errors import InputError
+from upmass.core.ids import job_of, new_run_id, slug
+from upmass.core.times import utc
+from upmass.operations.booking.capture_sources import ready_at, source_of
+from upmass.operations.booking.plan import DeployContext, SatellitePlan
+from upmass.operations.request import check_parameters
+from upmass.operations.runs import Run, Slot
+
+
+def plan_replacements(context: DeployContext, plan: SatellitePlan) -> None:
+    release, inventory = context.release, plan.inventory
+    handled = {name for run in plan.runs for name in (run.run_id, run.replaces)}
+    of_job = [run for run in plan.ahead if job_of(run.run_id) == slug(release.job)]
+    unknown = _unknown_windows_warning(plan)
+    if not (of_job or plan.runs or plan.abandoned):
+        raise InputError(
+            f"{release.job} has no window ahead on {plan.satellite_id} to replace. {unknown}".strip(),
+            "Deploy without --replace to book one.",
+        )
+    plan.notes += [unknown] * bool(unknown)
+    for old in (run for run in of_job if run.run_id not in handled):
+        source = old.input_from and source_of(plan, old.input_from)
+        asked = old.request.model_copy(
+            update={
+                "parameters": old.parameters | context.asked.parameters,
+                "input_from": source.run_id if source else old.input_from,
+            }
+        )
+        sound = inventory.unreliable.isdisjoint(slot.program for slot in old.slots)
+        sound &= old.release == release.id or not inventory.may_lack(old.release)
+        if context.is_same_job(old) and asked == old.request and sound:
+            plan.existing.append(old)
+        elif why := _why_not_replaceable(context, plan, old):
+            plan.kept.append(old)
+            plan.notes.append(f"{old.run_id} at {utc(old.start)} keeps its old release: {why}")
+        else:
+            plan.runs.append(_in_slot_of(old, context.new_run(plan, asked)))
+
+
+def _unknown_windows_warning(plan: SatellitePlan) -> str:
+    if not (windows := plan.anonymous_windows()):
+        return ""
+    ids = ", ".join(window.id for window in windows)
+    return f"upmass cannot tell what window {ids} runs, as the list has no parameters, and leaves it alone."
+
+
+def _why_not_replaceable(context: DeployContext, plan: SatellitePlan, old: Run) -> str | None:
+    settings = context.release.plan
+    if old.start < plan.safe_start:
+        return f"the new one may not be on board before {utc(plan.safe_start)}."
+    sensor = settings.capture and not old.input_from and settings.capture.window_type
+    if (sensor or None) != (old.capture and old.capture.type) or (old.input_from and not settings.capture):
+        return "its windows do not match the job's [capture]; cancel it and deploy again."
+    try:
+        check_parameters(context.asked.parameters, settings.parameters, inherited=old.parameters)
+    except InputError as error:
+        return f"{error.message} {error.hint}"
+    return None
+
+
+def _in_slot_of(old: Run, run: Run) -> Run:
+    run.window = Slot(type=old.window.type, start=old.window.start, duration=old.window.duration)
+    run.capture = old.capture and Slot(type=old.capture.type, start=old.start, duration=old.capture.duration)
+    run.pinned, run.replaces = True, old.run_id
+    return run
+
+
+def plan_followers(context: DeployContext, plan: SatellitePlan) -> None:
+    """Rebook, with its own release, each run on a capture that this command gives another run id."""
+    handled = {name for run in plan.runs for name in (run.run_id, run.replaces)}
+    sources = {run.run_id for run in plan.runs + plan.existing}
+    for old in plan.ahead:
+        source = old.input_from and old.run_id not in handled and source_of(plan, old.input_from)
+        if not source or source.run_id == old.input_from or source.run_id not in sources:
+            continue
+        uses = f"{old.run_id} at {utc(old.start)} works on the capture of {old.input_from}"
+        if old.start < ready_at(source):
+            raise InputError(f"{uses}, and would come before it.", f"Move or cancel {old.run_id} first.")
+        if not context.ledger.release(old.release):
+            raise InputError(
+                f"{uses}, and must be rebooked with it. This machine has no copy of its release.",
+                f"Cancel {old.run_id} first, or do this on the machine that booked it.",
+            )
+        fresh: dict[str, object] = {
+            "run_id": new_run_id(old.job),
+            "input_from": source.run_id,
+            "state": "planned",
+        }
+        fresh |= {"deployed_at": context.now, "seen": {}, "choices": []}
+        run = _in_slot_of(old, old.model_copy(update=fresh))
+        run.window.program = old.window.program
+        plan.kept = [other for other in plan.kept if other is not old]
+        plan.runs.append(run)
+        plan.notes.append(f"{uses}, so it is rebooked in its slot as {run.run_id}.")

@@ -1,0 +1,243 @@
+"""One satellite's windows: the service's list, merged with what the ledger knows.
+
+The list may lag, be cut short, omit `parameters`, or still show a cancelled window. So a window that the
+service has acknowledged stands until more than its absence from the list shows that it is gone.
+"""
+
+import re
+
+from upmass.core.board import GPU_WINDOW
+from upmass.core.ids import job_of
+from upmass.core.times import utc
+from upmass.operations.ledger import Ledger
+from upmass.operations.runs import Run, Slot
+from upmass.operations.scheduling import Availability, padding
+from upmass.operations.window_arguments import run_id_of, run_in
+from upmass.tasking import TaskingClient, Window, WindowRequest
+
+UNLISTED = "UNLISTED"
+"""The state that upmass gives to a window that the service acknowledged and does not list."""
+
+_DOCUMENTED = ("PENDING_SYNC", "SYNCED")
+_BEING_CANCELLED = re.compile("CANCEL|DELET|REMOV", re.IGNORECASE)
+# For this long after a booking, neither the list nor the availability need show it.
+_LAG_SECONDS = 45
+
+Timed = Slot | WindowRequest
+
+
+def hides_command(window: Window) -> bool:
+    return "user_command" not in window.parameters
+
+
+def _same_slot(one: Timed, other: Timed) -> bool:
+    return (one.type, one.start, one.duration) == (other.type, other.start, other.duration)
+
+
+class KnownWindows:
+    def __init__(self, client: TaskingClient, ledger: Ledger, satellite_id: str) -> None:
+        self.client, self.ledger, self.satellite_id = client, ledger, satellite_id
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Ask the service and the ledger again."""
+        self.listed = {window.id: window for window in self.client.windows(self.satellite_id)}
+        self.now = self.client.now()
+        self.availability = Availability(self.client, self.satellite_id)
+        self._records = {run.run_id: run for run in self.ledger.runs(self.satellite_id)}
+        self._find_owners()
+        self._removed = {key for key, entry in self.entries.items() if entry.cancellation == "accepted"}
+        self._removed |= {w.id for w in self.listed.values() if _BEING_CANCELLED.search(w.state)}
+        self._removed |= self._replaced()
+        self.pending = [window for window in self.listed.values() if window.id in self._removed]
+        """The windows that were cancelled and are still listed."""
+        self.standing = [window for window in self.listed.values() if window.id not in self._removed]
+        """The windows that are booked, as far as anyone can tell. Some may be UNLISTED."""
+        for window, booked_at in self._unlisted():
+            settled = booked_at is None or self.now - booked_at > _LAG_SECONDS
+            if settled and self.is_vacated(window, self._owners.get(window.id)):
+                self._removed.add(window.id)
+            else:
+                self.standing.append(window)
+        self.standing.sort(key=lambda window: window.start)
+
+    def _find_owners(self) -> None:
+        """Match each window to its run: by its arguments, else by its id, else by its slot."""
+        entries = self.ledger.windows(self.satellite_id)
+        self.entries = {entry.window.id: entry for entry in entries if entry.window.id}
+        slots = [(run.run_id, slot) for run in self._records.values() for slot in run.slots]
+        self._owners = {slot.window_id: run_id for run_id, slot in slots if slot.window_id}
+        self._owners |= {key: entry.run_id for key, entry in self.entries.items() if entry.run_id}
+        self._owners |= {w.id: run_id for w in self.listed.values() if (run_id := run_id_of(w))}
+        self.unanswered = [entry for entry in entries if not entry.window.id]
+        """The plain windows that were asked for with no reply."""
+        self._guessed = {
+            window.id: run_id
+            for run_id, slot in slots
+            if slot.in_doubt and not slot.window_id
+            for window in self.listed.values()
+            if self.is_anonymous(window) and _same_slot(window, slot)
+        }
+        self._owners |= self._guessed
+
+    def _replaced(self) -> set[str]:
+        """The listed windows of each run whose slot a listed run has taken over, on whichever machine."""
+        listed = [w for w in self.listed.values() if w.type == GPU_WINDOW and w.id not in self._removed]
+        taken = {(run.replaces, w.start) for w in listed if (run := self._run_of(w, [])) and run.replaces}
+        old = {self._owners[w.id] for w in listed if (self._owners.get(w.id), w.start) in taken}
+        return {key for key in self.listed if self._owners.get(key) in old}
+
+    def _unlisted(self) -> list[tuple[Window, float | None]]:
+        """Each window ahead that only the ledger shows, and when it was booked."""
+        found = {key: (entry.window, entry.booked_at) for key, entry in self.entries.items()}
+        for run in self._records.values():
+            for slot in run.slots:
+                if slot.window_id and slot.start > self.now and run.state in ("planned", "booked"):
+                    fields = slot.model_dump(include={"type", "start", "duration"})
+                    window = Window(**fields, id=slot.window_id, satellite_id=self.satellite_id, state="")
+                    found[window.id] = window, slot.booked_at
+        return [
+            (window.model_copy(update={"state": UNLISTED}), booked_at)
+            for key, (window, booked_at) in found.items()
+            if key not in self.listed and key not in self._removed and window.start > self.now
+        ]
+
+    def is_offered(self, slot: Timed) -> bool:
+        """Whether the service offers this time as free."""
+        return self.availability.covers(slot.type, slot.start, slot.end)
+
+    def is_free(self, slot: Timed) -> bool:
+        """Whether the availability shows that no window is in this slot."""
+        if not self.is_offered(slot):
+            return False
+        # A service that also offers the time of the windows that it lists proves nothing by its offers.
+        sure = [w for w in self.standing if w.state in _DOCUMENTED and w.start > self.now]
+        return not sure or not all(map(self.is_offered, sure))
+
+    def is_vacated(self, slot: Timed, run_id: str | None) -> bool:
+        """Whether a window of this run cannot be in the slot: it is free, or a listed window has it."""
+        earlier = run.replaces if (run := self._records.get(run_id or "")) else None
+        return any(
+            (window.type == slot.type and window.start < slot.end and slot.start < window.end)
+            and window.id in self.listed
+            and not (earlier and self._owners.get(window.id) == earlier)
+            for window in self.standing
+        ) or self.is_free(slot)
+
+    def may_hide(self, run: Run) -> bool:
+        """Whether a request with no reply may have booked this run a window that the list does not show."""
+        return any(
+            slot.in_doubt and slot.start > self.now and not self.is_vacated(slot, run.run_id)
+            for slot in run.slots
+        )
+
+    def owner(self, window: Window) -> str | None:
+        return self._owners.get(window.id)
+
+    def is_anonymous(self, window: Window) -> bool:
+        """Whether neither the list nor the ledger says what a window runs."""
+        return hides_command(window) and window.id not in self._owners and window.id not in self.entries
+
+    def of(self, run_id: str | None, window_type: str | None = None) -> list[Window]:
+        """A run's standing windows."""
+        return [
+            w for w in self.standing if run_id and self.owner(w) == run_id and window_type in (None, w.type)
+        ]
+
+    def pending_of(self, run_id: str) -> list[Window]:
+        return [window for window in self.pending if self.owner(window) == run_id]
+
+    def is_being_cancelled(self, window: Window) -> bool:
+        """Whether this machine has asked to cancel it, with or without a reply."""
+        return window.id in self.entries and self.entries[window.id].cancellation is not None
+
+    def doubt(self, window: Window) -> str | None:
+        """Why a standing window may not be booked after all, if there is a reason."""
+        name = f"window {window.id} of {self.owner(window) or window.type} at {utc(window.start)}"
+        if self.is_being_cancelled(window):
+            return f"A request to cancel {name} got no reply, so upmass cannot tell whether it stands."
+        if window.state == UNLISTED:
+            return (
+                f"The service accepted {name}, and does not list it now. upmass cannot tell whether the list"
+                " is incomplete or the window was cancelled elsewhere."
+            )
+        if window.state not in _DOCUMENTED:
+            return f"The service lists {name} as {window.state!a}. upmass cannot tell what that means."
+        if window.id in self._guessed:
+            return (
+                f"Only its time shows that {name} is the one asked for: upmass cannot tell it from a"
+                " teammate's, as the reply was lost and the list has no parameters."
+            )
+        return None
+
+    def update(self, run: Run) -> Run:
+        """Correct a run by its windows. They show what a request with a lost reply, or a teammate, did."""
+        for slot in run.slots:
+            if found := self.of(run.run_id, slot.type):
+                window = next((window for window in found if window.id == slot.window_id), found[0])
+                slot.window_id, slot.start, slot.in_doubt = window.id, window.start, False
+                if slot is run.window:
+                    run.state, run.cancelled_at = "booked", None
+            elif slot.window_id in self._removed and run.state == "planned":
+                slot.window_id = None
+            elif slot.window_id in self._removed and run.state == "booked" and slot is run.window:
+                run.mark_cancelled(self.now)
+        return assume_booked_if_begun(run, self.now)
+
+    def _run_of(self, window: Window, captures: list[Window]) -> Run | None:
+        """The run of a GPU window. The ledger's record is fuller than the window's arguments."""
+        run_id = self._owners.get(window.id)
+        listed = run_in(window, captures)
+        record = run_id and (self._records.get(run_id) or self.ledger.run(run_id))
+        if not record or not record.release:
+            return listed
+        # upmass 0.1 recorded a teammate's run without its pointing.
+        record.aperture = record.aperture or (listed.aperture if listed and not record.deployed_at else None)
+        return record
+
+    def runs(self) -> list[Run]:
+        """The runs whose GPU window stands, soonest first."""
+        found: dict[str, Run] = {}
+        for window in self.standing:
+            if window.type == GPU_WINDOW and (run_id := self.owner(window)) and run_id not in found:
+                captures = [other for other in self.of(run_id) if other.type != GPU_WINDOW]
+                if run := self._run_of(window, captures):
+                    found[run_id] = self.update(run.model_copy(deep=True))
+        return list(found.values())
+
+    def lone_captures(self) -> list[Run]:
+        """A partial record of each run that has a capture window and no GPU window."""
+        return [
+            Run(
+                run_id=run_id,
+                satellite_id=self.satellite_id,
+                job=job_of(run_id),
+                release="",
+                capture=Slot(type=w.type, start=w.start, duration=w.duration, window_id=w.id),
+                window=Slot(type=GPU_WINDOW, start=w.end + padding(w.type).after, duration=0),
+            )
+            for w in self.standing
+            if (run_id := self.owner(w)) and not self.of(run_id, GPU_WINDOW)
+        ]
+
+    def remember(self, now: float) -> None:
+        """Record other machines' runs and cancellations, since a later list may no longer show them."""
+        runs = [*self.runs(), *self.lone_captures()]
+        runs += filter(None, (run_in(window, []) for window in self.pending if window.type == GPU_WINDOW))
+        changed: dict[str, Run] = {}
+        for run in runs:
+            if run.run_id not in changed and not self.ledger.complete_run(run.run_id):
+                changed[run.run_id] = self.update(run.model_copy(update={"seen": {"listed": now}}))
+        for record in self._records.values():
+            if record.state in ("booked", "cancelled"):
+                run = self.update(record.model_copy(deep=True))
+                changed |= {run.run_id: run} if run.state != record.state else {}
+        if changed:
+            self.ledger.save_runs(*changed.values())
+
+
+def assume_booked_if_begun(run: Run, now: float) -> Run:
+    """A window that has begun is no longer listed. Assume that it was booked, so that none is paid twice."""
+    if run.state == "planned" and (run.window.window_id or (run.window.in_doubt and run.window.start <= now)):
+        run.state = "booked"
+    return run

@@ -1,0 +1,68 @@
+"""The time that the service offers on one satellite, asked for only as far as it is needed."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from upmass.core.times import DAY
+from upmass.tasking import Refused, TaskingClient
+
+SEARCH_SECONDS = 14 * DAY
+
+
+@dataclass
+class _Searched:
+    """The free spans, in order, of the period that has been asked about."""
+
+    start: int
+    end: int
+    spans: list[tuple[int, int]] = field(default_factory=list)
+
+
+class Availability:
+    def __init__(self, client: TaskingClient, satellite_id: str, paired_id: str | None = None) -> None:
+        self._client, self.satellite_id, self._paired_id = client, satellite_id, paired_id
+        self._searched: dict[str, _Searched] = {}
+        self._period = SEARCH_SECONDS
+
+    def spans(self, window_type: str, since: int, seconds: int = SEARCH_SECONDS) -> Iterator[tuple[int, int]]:
+        """The free spans in order. One that a further answer lengthens is yielded again."""
+        searched = self._searched.get(window_type)
+        if not searched or not searched.start <= since <= searched.end:
+            searched = self._searched[window_type] = _Searched(since, since)
+        done = since
+        while True:
+            yield from [span for span in searched.spans if span[1] > done]
+            done = searched.end
+            if done >= since + seconds:
+                return
+            self._extend(window_type, searched)
+
+    def forget(self) -> None:
+        self._searched.clear()
+
+    def covers(self, window_type: str, start: int, end: int) -> bool:
+        try:
+            return any(a <= start and end <= b for a, b in self.spans(window_type, start, end - start))
+        except Refused:
+            return False
+
+    def _extend(self, window_type: str, searched: _Searched) -> None:
+        """Spire's examples ask about one day. For more, a service may refuse, or answer only a part."""
+        start = searched.end
+        try:
+            found = self._client.availability(
+                self.satellite_id, window_type, start, self._period, self._paired_id
+            )
+        except Refused:
+            if self._period == DAY:
+                raise
+            self._period = DAY
+            return
+        spans = searched.spans
+        for begin, end in sorted((span.start, span.end) for span in found):
+            # The end of a span may be inclusive, and then two answers are a second apart.
+            if spans and (begin <= spans[-1][1] or begin - 1 == spans[-1][1] <= start):
+                spans[-1] = spans[-1][0], max(spans[-1][1], end)
+            else:
+                spans.append((begin, end))
+        searched.end = max([start + DAY, *(min(span.end, start + self._period) for span in found)])

@@ -1,0 +1,49 @@
+"""The warnings about a run's slot that both a deploy and `status` give."""
+
+from upmass.core.board import GPU_WINDOW
+from upmass.core.times import iso, utc
+from upmass.operations.known_windows import KnownWindows
+from upmass.operations.runs import Run
+
+
+def missing_gpu_window_warning(run: Run) -> str:
+    return (
+        f"The capture window of {run.run_id} at {utc(run.start)} has no GPU window listed after it."
+        f" Unless its deploy is finished, `upmass cancel {run.run_id}` removes it."
+    )
+
+
+def doubt_warning(run: Run, replacing: bool) -> str | None:
+    """A warning if the run counts as booked only because it is too late to find out."""
+    if run.state != "booked" or run.window.window_id:
+        return None
+    empty = ", or left its slot EMPTY" * replacing
+    return f"An earlier try may have booked {run.run_id} at {utc(run.start)}{empty}: see `upmass status`."
+
+
+def hidden_window_warning(run: Run) -> str:
+    empty = ", or its slot is EMPTY" * bool(run.replaces and run.pinned)
+    return (
+        f"upmass cannot tell whether {run.run_id} is booked at {utc(run.start)}{empty}: the reply was lost,"
+        " and the slot is taken by something that the service does not list."
+    )
+
+
+def is_filled(run: Run, known: KnownWindows) -> bool:
+    """Whether some run, this or another, has the slot of its GPU window."""
+    return any(
+        (w.type, w.start) == (GPU_WINDOW, run.window.start)
+        for w in known.standing
+        if known.owner(w) != run.replaces
+    )
+
+
+def empty_slot_warning(run: Run, known: KnownWindows) -> str | None:
+    """A warning if --replace cancelled a window and did not book this run in its place."""
+    old = known.of(run.replaces, GPU_WINDOW)
+    if not run.replaces or is_filled(run, known) or (old and not known.doubt(old[0])):
+        return None
+    slot = f"An unfinished --replace of {run.replaces}"
+    if old or run.window.start <= known.now:
+        return f"{slot} may have left the slot at {utc(run.start)} EMPTY."
+    return f"{slot} left the slot at {utc(run.start)} EMPTY. A deploy with --start {iso(run.start)} fills it."
