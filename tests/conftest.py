@@ -12,6 +12,9 @@ from hypothesis import settings
 
 from guard import sitecustomize  # noqa: F401  (importing it installs the guard)
 
+# Tests already run on every core, where threads that spin while they wait only slow each other down.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
 

@@ -1,3 +1,4 @@
+import ast
 import os
 import subprocess
 from importlib.resources import files
@@ -5,7 +6,7 @@ from importlib.resources import files
 import pytest
 
 from support.jobs import write_job
-from upmass.builder import Release, assemble_release, possible_runtimes
+from upmass.builder import Release, assemble_release, possible_runtimes, runtime
 from upmass.job import load_job
 
 MODULES = sorted(file.name for file in files("upmass_onboard").iterdir() if file.name.endswith(".py"))
@@ -13,6 +14,20 @@ MODULES = sorted(file.name for file in files("upmass_onboard").iterdir() if file
 
 def release_of(folder, *arguments, **keywords):
     return assemble_release(load_job(write_job(folder, *arguments, **keywords)), [])
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_what_flies_is_the_same_code_on_the_same_lines(name):
+    def code(source):
+        tree = ast.parse(source)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+                node.value.value = ""
+        return ast.dump(tree), [node.lineno for node in ast.walk(tree) if hasattr(node, "lineno")]
+
+    flown = runtime._source(name)
+    assert code(flown) == code(files("upmass_onboard").joinpath(name).read_bytes())
+    assert b'"""' not in flown and b"  # " not in flown
 
 
 @pytest.mark.parametrize("name", MODULES)

@@ -25,6 +25,7 @@ needs_shared = pytest.mark.skipif(
 
 # It runs each model on each of its cases, and saves the outputs or the error's text.
 RUN_ALL = """
+import json
 from upmass_onboard import files, nn
 for name, cases in json.load(open("cases.json")).items():
     for number, shapes in enumerate(cases):
@@ -112,7 +113,7 @@ def by_onnxruntime(model, *inputs):
     return session.run(None, {each.name: x for each, x in zip(session.get_inputs(), inputs, strict=True)})
 
 
-def write_models(folder, models, script="print('no script')\n", **settings):
+def write_models(folder, models, script=RUN_ALL, **settings):
     """A job with these models, by name. The settings, which are exact by default, apply to each."""
     folder.mkdir(parents=True, exist_ok=True)
     lines = [

@@ -1,12 +1,13 @@
 """upmass's own on-board code as it flies: the loader, the capture script, and the modules that a job uses.
 
-Python source flies unchanged, so a traceback from orbit points at the same lines as the files here.
+Comments and docstrings are blanked, so a traceback from orbit has the same line numbers as the files here.
 """
 
 import ast
 import functools
 import io
 import re
+import tokenize
 import zipfile
 from collections.abc import Iterable
 from importlib.resources import files
@@ -20,7 +21,20 @@ PACKAGE = "upmass_onboard"
 @functools.cache
 def _source(name: str) -> bytes:
     # Read as text, so that a checkout with Windows line ends gives the same bytes.
-    return files(PACKAGE).joinpath(name).read_text(encoding="utf-8").encode()
+    text = files(PACKAGE).joinpath(name).read_text(encoding="utf-8")
+    return (_without_prose(text) if name.endswith(".py") else text).encode()
+
+
+def _without_prose(source: str) -> str:
+    """Comments and docstrings are a quarter of the runtime's compressed bytes."""
+    lines = source.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        (first, column), (last, _) = token.start, token.end
+        if token.type == tokenize.COMMENT:
+            lines[first - 1] = lines[first - 1][:column].rstrip()
+        elif token.type == tokenize.STRING and token.line.lstrip().startswith('"""'):
+            lines[first - 1 : last] = [" " * column + '""', *[""] * (last - first)]
+    return "\n".join(lines)
 
 
 @functools.cache

@@ -11,13 +11,16 @@ from upmass.networks.graph import Array, Node
 from upmass.networks.lowering import Lowered
 from upmass.networks.operators.windows import axes_of, sliding_axes
 from upmass.networks.reference import Inputs, Reference
+from upmass.networks.weights import Weights
 
 # How many of a layer's input windows are looked at, over all the samples.
-WINDOWS = 30_000
+WINDOWS, REFIT_WINDOWS = 30_000, 15_000
 # A layer with more inputs than this is rounded to nearest, as their covariance would take too long to factor.
 MAX_COLUMNS = 5000
 # Added to the covariance's diagonal, as a share of its mean, so that few samples are not fitted too closely.
 DAMPING = 0.01
+# Real inputs will be brighter or darker than the samples, so this share of the mean counts as varying too.
+MEAN_DRIFT = 0.25
 NOISE, NOISE_DRAWS = 0.03, 3
 
 
@@ -33,10 +36,8 @@ class Layer:
     feedback: Array | None = None
     """For each group, how much of one input's rounding error each later input makes up for."""
     means: Array | None = None
-    residual: float = 1.0
-    """The share of the output error of plain rounding that is left with that feedback."""
-    variance: float = 1.0
-    """The sum of the inputs' variances."""
+    variance_left: float = 1.0
+    """The variance of an output's error after that feedback, if each weight's error has a variance of 1."""
     step: float = 1.0
     """Its step relative to the other layers', such that a byte buys the same accuracy in each."""
 
@@ -132,31 +133,26 @@ def measure_inputs(
             ]
         done()
     for layer, (count, total, products) in zip(layers, sums, strict=True):
-        # A bias absorbs the mean of the error, so only what varies about the mean is left to matter.
+        # A bias absorbs the mean of the error, so what varies about the mean is left to matter.
         layer.means = total / count * bool(layer.bias)
         _factor(
             layer,
-            layer.means,
-            products / count - layer.means[:, :, None] * layer.means[:, None, :],
+            products / count - (1 - MEAN_DRIFT) * layer.means[:, :, None] * layer.means[:, None, :],
             float(count),
         )
 
 
-def _factor(layer: Layer, means: Array, covariance: Array, count: float) -> None:
+def _factor(layer: Layer, covariance: Array, count: float) -> None:
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     layer.order = order = np.argsort(-variances, axis=1, kind="stable")
     ordered = covariance[np.arange(len(order))[:, None, None], order[:, :, None], order[:, None, :]]
     # With fewer windows than inputs the covariance has gaps, and must be trusted less.
     damping = DAMPING + 0.1 * min(1.0, order.shape[1] / count) ** 2
-    ordered += (
-        np.eye(order.shape[1])
-        * (damping * variances.mean(1) + 1e-6 * np.square(means).sum(1) + 1e-20)[:, None, None]
-    )
+    ordered += np.eye(order.shape[1]) * (damping * variances.mean(1) + 1e-20)[:, None, None]
     upper = np.linalg.cholesky(ordered[:, ::-1, ::-1])[:, ::-1, ::-1]
     diagonal = np.einsum("gii->gi", upper)
     layer.feedback = (upper / diagonal[:, None, :]).astype(np.float32)
-    layer.variance = float(np.einsum("gii", ordered).mean())
-    layer.residual = float((diagonal**2).sum(1).mean()) / layer.variance
+    layer.variance_left = float((diagonal**2).sum(1).mean())
 
 
 def measure_steps(
@@ -183,8 +179,42 @@ def measure_steps(
                 for a, b, power in zip(noisy, clean[draw % len(clean)], powers, strict=True)
             )
         # The total error is least for its bytes when every weight adds the same to it.
-        layer.step = size * float(np.sqrt(weights.size / (max(error, 1e-12) * layer.residual)))
+        layer.step = size * float(np.sqrt(weights.size / max(error, 1e-12)))
         done()
+
+
+def refit(lowered: Lowered, layer: Layer, rounded: Weights, batches: Sequence[Inputs]) -> Weights:
+    """A layer's weights, changed by least squares so that its inputs under `rounded` give float32's outputs."""
+    weights, source = lowered.weights, layer.node.inputs[0]
+    if layer.means is None or source in lowered.graph.inputs:
+        return weights
+    reference, count = Reference(lowered.graph, [source], list(weights)), REFIT_WINDOWS // len(batches) + 1
+    # The same seed picks the same windows in both runs.
+    true, seen = (
+        np.concatenate(
+            [
+                layer.windows(x, count, np.random.default_rng(seed))
+                for seed, (x,) in enumerate(reference.run_all(batches, each))
+            ],
+            1,
+        )
+        for each in (None, rounded)
+    )
+    matrices = layer.as_matrices(weights[layer.name])
+    lacking = (true - seen) @ matrices
+    mean_seen, mean_lacking = (x.mean(1, keepdims=True) * bool(layer.bias) for x in (seen, lacking))
+    centred = (seen - mean_seen).transpose(0, 2, 1)
+    products, (columns, count) = (centred @ centred.transpose(0, 2, 1)).astype(np.float64), centred.shape[1:]
+    products += MEAN_DRIFT * count * mean_seen.transpose(0, 2, 1) * mean_seen
+    ridge = (DAMPING + 0.1 * columns / count) * np.einsum("gii->g", products) / columns + 1e-20
+    change = np.linalg.solve(
+        products + np.eye(columns) * ridge[:, None, None], centred @ (lacking - mean_lacking)
+    )
+    fitted = {layer.name: layer.from_matrices((matrices + change).astype(np.float32))}
+    if layer.bias:
+        shift = (mean_lacking - mean_seen @ change).reshape(weights[layer.bias].shape)
+        fitted[layer.bias] = (weights[layer.bias] + shift).astype(np.float32)
+    return fitted
 
 
 def corrected_bias(layer: Layer, bias: Array, weight_error: Array) -> Array:

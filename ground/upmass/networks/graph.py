@@ -12,7 +12,7 @@ from onnx.reference import ReferenceEvaluator
 
 Array = NDArray[Any]
 
-# The later opsets only add number types to the operators that can fly, and onnxruntime lags behind them.
+# Later opsets change nothing in the operators that are left after simplifying, and onnxruntime lags behind.
 NEWEST_OPSET = 22
 _IR_VERSION = 10
 
@@ -24,6 +24,8 @@ class Node:
     inputs: list[str]
     outputs: list[str]
     attributes: dict[str, Any]
+    written_as: str = ""
+    """The operator in the user's file, if this node is one of several that took its place."""
 
     def get(self, attribute: str, default: Any = None) -> Any:
         return self.attributes.get(attribute, default)
@@ -58,6 +60,14 @@ class Graph:
     def producers(self) -> dict[str, Node]:
         return {name: node for node in self.nodes for name in node.outputs}
 
+    def needed_for(self, outputs: list[str]) -> list[Node]:
+        wanted, kept = set(outputs), []
+        for node in reversed(self.nodes):
+            if wanted.intersection(filter(None, node.outputs)):
+                wanted.update(node.inputs)
+                kept.append(node)
+        return kept[::-1]
+
     def run_node(self, node: Node, values: dict[str, Array]) -> list[Array]:
         """One node's outputs, by ONNX's own definition of its operator."""
         names = list(dict.fromkeys(filter(None, node.inputs)))
@@ -74,7 +84,7 @@ class Graph:
         """A model with these outputs, whose `replaceable` constants can also be given as inputs."""
         shapes = {**self.inputs, **{name: self.constants[name].shape for name in replaceable}}
         graph = helper.make_graph(
-            [node.to_onnx() for node in self.nodes],
+            [node.to_onnx() for node in self.needed_for(outputs)],
             "network",
             [
                 helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)

@@ -95,7 +95,9 @@ def _lower_nodes(context: Context) -> None:
                 else:
                     context.tensors |= _lower_node(context, node)
         except Unsupported as error:
-            refused.setdefault((f"{node.op} {error.what}".strip(), error.way_out), []).append(node.name)
+            refused.setdefault(
+                (f"{node.written_as or node.op} {error.what}".strip(), error.way_out), []
+            ).append(node.name)
             (lost_shapes if is_shape else lost_data).update(node.outputs)
     if refused:
         first, *more = [

@@ -53,6 +53,14 @@ def check_node(node: Node, used: list[str]) -> None:
             "with a second output, such as indices,",
             "Upsample with Resize or ConvTranspose, which need none.",
         )
+    if (
+        "Pool" in node.op
+        and node.get("auto_pad", "").startswith("SAME")
+        and max(node.get("dilations", [1])) > 1
+    ):
+        raise Unsupported(
+            "with both auto_pad and dilations, which onnxruntime gets wrong,", "Give its pads as numbers."
+        )
     if node.op == "Resize":
         if node.get("mode") == "cubic":
             raise Unsupported("in cubic mode", "Use bilinear or nearest.")

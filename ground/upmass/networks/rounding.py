@@ -3,14 +3,16 @@
 Weights are rounded input by input, and each makes up for the error so far (Frantar et al., GPTQ, 2022).
 """
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 
-from upmass.networks.calibration import Layer, corrected_bias
+from upmass.networks.calibration import Layer, corrected_bias, refit
 from upmass.networks.graph import Array
-from upmass.networks.weights import MAX_CODE, Changes, Rounded, Weights
+from upmass.networks.lowering import Lowered
+from upmass.networks.reference import Inputs
+from upmass.networks.weights import MAX_CODE, Changes, Rounded, Weights, apply
 
-# Rounding leans this far towards 0. The extra zeros save more bytes than the extra error costs.
-PULL_TO_ZERO = 0.1
 _BLOCK = 64
 
 
@@ -32,22 +34,48 @@ def round_calibrated(weights: Weights, sent: Weights, layers: list[Layer], coars
     """`sent` is what the board has. `coarseness` scales every layer's step. Other constants stay exact."""
     changes = _exactly(weights, sent)
     for layer in layers:
-        wanted = weights[layer.name] - sent[layer.name]
-        # Beyond this step all would be 0 anyway, and below the other, codes could pass 16 bits.
-        largest = float(np.abs(wanted).max())
-        step = _short(min(max(coarseness * layer.step, largest / (MAX_CODE / 2), 1e-30), 1e30))
-        codes = layer.from_matrices(_with_feedback(layer, layer.as_matrices(wanted) / np.float32(step)))
-        changes[layer.name] = Rounded(codes.astype(np.int16), [step])
-        if layer.bias:
-            bias = corrected_bias(layer, weights[layer.bias], codes * np.float32(step) - wanted)
-            # This adds about 4% to the error that the weights' rounding leaves.
-            bias_step = 0.2 * min(step, largest or step) * float(np.sqrt(layer.variance * layer.residual))
-            changes[layer.bias] = _to_nearest(bias - sent[layer.bias], bias_step)
+        changes |= _round_layer(layer, weights, sent, coarseness)
+    return changes
+
+
+def round_in_turn(
+    lowered: Lowered,
+    sent: Weights,
+    layers: list[Layer],
+    coarseness: float,
+    batches: Sequence[Inputs],
+    done: Callable[[], None],
+) -> Changes:
+    """As round_calibrated, but each layer first adapts to the errors of the layers before it.
+
+    That gains about 2 dB, and costs a run of the samples for each layer.
+    """
+    changes, rounded = _exactly(lowered.weights, sent), dict(lowered.weights)
+    for layer in layers:
+        own = _round_layer(layer, refit(lowered, layer, rounded, batches), sent, coarseness)
+        changes |= own
+        rounded |= apply(own, {name: sent[name] for name in own})
+        done()
+    return changes
+
+
+def _round_layer(layer: Layer, weights: Weights, sent: Weights, coarseness: float) -> Changes:
+    wanted = weights[layer.name] - sent[layer.name]
+    # With a finer step than the second, codes could pass 16 bits.
+    largest = float(np.abs(wanted).max())
+    step = _short(min(max(coarseness * layer.step, largest / (MAX_CODE / 2), 1e-30), 1e30))
+    codes = layer.from_matrices(_with_feedback(layer, layer.as_matrices(wanted) / np.float32(step)))
+    changes: Changes = {layer.name: Rounded(codes.astype(np.int16), [step])}
+    if layer.bias:
+        bias = corrected_bias(layer, weights[layer.bias], codes * np.float32(step) - wanted)
+        # This adds about 4% to the error that the weights' rounding leaves.
+        bias_step = 0.2 * min(step, largest or step) * float(np.sqrt(layer.variance_left))
+        changes[layer.bias] = _to_nearest(bias - sent[layer.bias], bias_step)
     return changes
 
 
 def _whole(values: Array) -> Array:
-    return np.clip(np.trunc(values + np.copysign(0.5 - PULL_TO_ZERO, values)), -MAX_CODE, MAX_CODE)  # type: ignore[no-any-return]
+    return np.minimum(np.maximum(np.rint(values), -MAX_CODE), MAX_CODE)  # type: ignore[no-any-return]
 
 
 def _with_feedback(layer: Layer, wanted: Array) -> Array:

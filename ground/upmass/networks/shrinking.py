@@ -4,12 +4,13 @@ import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from upmass.core.progress import Progress
 from upmass.networks import calibration, rounding
+from upmass.networks.batches import TOTAL_WORK, Batches, divide
 from upmass.networks.conversion import small_shapes
 from upmass.networks.errors import ModelError
 from upmass.networks.lowering import Lowered
@@ -17,15 +18,9 @@ from upmass.networks.match import Comparison, SelfCheck
 from upmass.networks.reference import Inputs
 from upmass.networks.store import Match
 from upmass.networks.weights import Changes, Weights, apply, encode
-from upmass_onboard.nn_graph import Sizes
 
-# One sample in this many is kept from the rounding, to measure the match.
-HELD_OUT = 3
 # A search halves the range of the coarseness's logarithm this often.
 BUDGET_STEPS, FLOOR_STEPS = 12, 8
-# The multiply-adds of one run of onnxruntime, and of all the samples together. They bound time and memory.
-BATCH_WORK, TOTAL_WORK = 1_500_000_000, 400_000_000_000
-MAX_BATCH = 32
 
 
 @dataclass(frozen=True)
@@ -65,10 +60,10 @@ class Shrinker:
     ) -> None:
         self._lowered, self._sent = lowered, sent
         self._layers = calibration.find_layers(lowered)
-        self.shapes = small_shapes(lowered)
-        self._check = SelfCheck(lowered, self.shapes, samples)
-        self._used, held = self._split(samples) if samples else ([], [])
-        self._total = len(self._used) + len(self._layers) * bool(samples) + BUDGET_STEPS + 1
+        self._check = SelfCheck(lowered, small_shapes(lowered), samples)
+        parts = divide(lowered, samples) if samples else Batches([], [], small_shapes(lowered), 1)
+        self._used, held, self.shapes, self._batch_work = parts
+        self._total = len(self._used) + 2 * len(self._layers) * bool(samples) + BUDGET_STEPS + 1
         self._report: Callable[[int], None] = lambda done: progress.advance(task, done, self._total)
         self._done = itertools.count(1)
         self._held_out = Comparison(lowered, held, wants_agreement) if samples else None
@@ -76,30 +71,7 @@ class Shrinker:
             raise ModelError(
                 "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
             )
-        self._wants_agreement, self._calibrated = wants_agreement, False
         self._changes = lru_cache(2)(self._round)
-
-    def _split(self, samples: Inputs) -> tuple[list[Inputs], list[Inputs]]:
-        """Batches for the rounding, and batches that are held out. `shapes` becomes that of one sample."""
-        document, first = self._lowered.document, next(iter(self._lowered.graph.inputs.values()))
-        fixed = first[0] if document["batched"] and isinstance(first[0], int) else 0
-        self.shapes = [[fixed or 1] * document["batched"] + list(x.shape[1:]) for x in samples.values()]
-        work = max(1, sum(Sizes(document, self.shapes)(document["multiply_adds"])))
-        count = min(len(next(iter(samples.values()))), max(2 * HELD_OUT, TOTAL_WORK // work) * (fixed or 1))
-        size = fixed or max(1, min(MAX_BATCH, BATCH_WORK // work) * document["batched"])
-        held = count // HELD_OUT
-
-        def batches(start: int, end: int) -> list[Inputs]:
-            starts = range(start, end - fixed + bool(fixed), size)
-            return [
-                {
-                    name: x[at : min(at + size, end)] if document["batched"] else x[at]
-                    for name, x in samples.items()
-                }
-                for at in starts
-            ]
-
-        return batches(held, count), batches(0, held)
 
     def _advance(self) -> None:
         self._report(min(next(self._done), self._total - 1))
@@ -109,19 +81,31 @@ class Shrinker:
 
     def _round(self, level: float) -> Changes:
         """`level` is the logarithm of the coarseness. At 0, the weights have about 8 bits each."""
-        weights = self._lowered.weights
         if not self._used or not self._layers:
-            return rounding.round_blindly(weights, self._sent, self._layers, math.exp(level))
-        if not self._calibrated:
-            calibration.measure_inputs(self._lowered, self._layers, self._used, self._advance)
-            calibration.measure_steps(self._lowered, self._layers, self._used, self._advance)
-            self._calibrated = True
-        ratios = [
-            math.log(float(np.abs(weights[each.name]).max()) / 127 / each.step + 1e-30)
-            for each in self._layers
+            return rounding.round_blindly(self._lowered.weights, self._sent, self._layers, math.exp(level))
+        coarseness = self._eight_bit_coarseness * math.exp(level)
+        return rounding.round_calibrated(self._lowered.weights, self._sent, self._layers, coarseness)
+
+    def _round_finely(self, level: float) -> Changes:
+        """The slower and closer rounding, with as many samples as its time allows."""
+        count = TOTAL_WORK // (self._batch_work * max(1, len(self._layers)))
+        if not (count and self._used and self._layers):
+            return self._changes(level)
+        coarseness = self._eight_bit_coarseness * math.exp(level)
+        return rounding.round_in_turn(
+            self._lowered, self._sent, self._layers, coarseness, self._used[:count], self._advance
+        )
+
+    @cached_property
+    def _eight_bit_coarseness(self) -> float:
+        """Working this out calibrates the layers, which an exact model has no need of."""
+        calibration.measure_inputs(self._lowered, self._layers, self._used, self._advance)
+        calibration.measure_steps(self._lowered, self._layers, self._used, self._advance)
+        weights = [self._lowered.weights[each.name] for each in self._layers]
+        steps = [
+            float(np.abs(w).max()) / 127 / layer.step for w, layer in zip(weights, self._layers, strict=True)
         ]
-        typical = float(np.average(ratios, weights=[weights[each.name].size for each in self._layers]))
-        return rounding.round_calibrated(weights, self._sent, self._layers, math.exp(typical + level))
+        return math.exp(np.average(np.log(np.maximum(steps, 1e-30)), weights=[each.size for each in weights]))
 
     def _candidate(self, changes: Changes, exact: bool = False) -> Candidate:
         weights = apply(changes, self._sent)
@@ -147,16 +131,22 @@ class Shrinker:
             "match": Match(snr_db=12.3, agreement=0.1234, samples=123).model_dump(exclude_defaults=True),
             "check": self._check.figures(self._lowered.weights),
         }
-        level = self._search(
-            lambda level: len(encode(self._changes(level), header)) <= budget,
-            BUDGET_STEPS,
-            coarser_passes=True,
-        )
-        # The true header differs from the one above by a few bytes.
-        for extra in (0, 0.002, 0.01, 0.05, 0.3):
-            if len((found := self._candidate(self._changes(level + extra))).data) <= budget:
-                break
-        return found
+
+        def level_for(room: float) -> float:
+            return self._search(
+                lambda level: len(encode(self._changes(level), header)) <= room,
+                BUDGET_STEPS,
+                coarser_passes=True,
+            )
+
+        # The finer rounding may take more bytes than the quick one that is searched with. It gets a second try.
+        room = budget * 0.995 - 20
+        for _ in range(2):
+            found = self._candidate(self._round_finely(level_for(room)))
+            if len(found.data) <= budget:
+                return found
+            room -= 1.5 * (len(found.data) - budget)
+        return self._candidate(self._changes(level_for(budget - 20)))
 
     def meeting(self, floor: Floor) -> Candidate:
         """The fewest bytes that meet the floor: float32 itself, if no rounding does."""

@@ -23,22 +23,13 @@ _NOT_CONSTANT = (
 
 def simplify(graph: Graph) -> Graph:
     graph = replace(graph, constants=dict(graph.constants))
-    graph.nodes = [part for node in _needed(graph) for part in _without_gemm(graph, node)]
+    graph.nodes = [part for node in graph.needed_for(graph.outputs) for part in _without_gemm(graph, node)]
     _fold_constants(graph)
     _unshare_constants(graph)
     _fold_into_convolutions(graph)
     used = graph.consumers()
     graph.constants = {name: value for name, value in graph.constants.items() if name in used}
     return graph
-
-
-def _needed(graph: Graph) -> list[Node]:
-    wanted, kept = set(graph.outputs), []
-    for node in reversed(graph.nodes):
-        if wanted.intersection(filter(None, node.outputs)):
-            wanted.update(node.inputs)
-            kept.append(node)
-    return kept[::-1]
 
 
 def _without_gemm(graph: Graph, node: Node) -> Iterator[Node]:
@@ -48,8 +39,10 @@ def _without_gemm(graph: Graph, node: Node) -> Iterator[Node]:
         return
     parts: list[Node] = []
 
-    def add(op: str, *inputs: str) -> str:
-        parts.append(Node(op, node.name, list(inputs), [f"{node.outputs[0]}/{len(parts)}"], {}))
+    def add(op: str, *inputs: str, **attributes: list[int]) -> str:
+        parts.append(
+            Node(op, node.name, list(inputs), [f"{node.outputs[0]}/{len(parts)}"], attributes, "Gemm")
+        )
         return parts[-1].outputs[0]
 
     def scaled(name: str, attribute: str) -> str:
@@ -59,11 +52,11 @@ def _without_gemm(graph: Graph, node: Node) -> Iterator[Node]:
         return add("Mul", name, f"{node.outputs[0]}/{attribute}")
 
     a, b = (
-        add("Transpose", name) if node.get(f"trans{side}") else name
+        add("Transpose", name, perm=[1, 0]) if node.get(f"trans{side}") else name
         for name, side in zip(node.inputs, "AB", strict=False)
     )
     product = add("MatMul", a, scaled(b, "alpha"))
-    if any(node.inputs[2:]):
+    if any(node.inputs[2:]) and node.get("beta", 1):
         add("Add", product, scaled(node.inputs[2], "beta"))
     parts[-1].outputs = node.outputs
     yield from parts

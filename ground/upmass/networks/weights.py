@@ -26,7 +26,9 @@ Changes = dict[str, Rounded | NDArray[np.float32] | None]
 """For each weight, in the board's order: what to add, the values that replace it, or None to leave it."""
 
 # Neighbouring codes say nothing of each other, so the coder gets no context to dilute its statistics.
-_FILTERS = [{"id": lzma.FILTER_LZMA2, "preset": 6, "lc": 0, "lp": 0, "pb": 0, "dict_size": 1 << 20}]
+_FILTERS = [
+    {"id": lzma.FILTER_LZMA2, "preset": 6, "nice_len": 273, "lc": 0, "lp": 0, "pb": 0, "dict_size": 1 << 20}
+]
 
 
 def _planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:

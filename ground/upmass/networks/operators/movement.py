@@ -73,6 +73,10 @@ def unsqueeze(context: Context, node: Node) -> dict[str, Tensor]:
 def transpose(context: Context, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     order = node.get("perm") or range(len(x.shape))[::-1]
+    if len(order) != len(x.shape):
+        raise Unsupported(
+            f"with {len(order)} axes to swap in a tensor of {len(x.shape)}", "Use Transpose and MatMul."
+        )
     return {
         node.outputs[0]: context.program.view(
             x, [x.shape[at] for at in order], [x.strides[at] for at in order]
@@ -210,7 +214,12 @@ def pad(context: Context, node: Node) -> dict[str, Tensor]:
     if mode == "constant":
         value = (context.setting(node, 2, "constant_value") or [0])[0]
         return {node.outputs[0]: pad_with(context.program, x, edges, float(value))}
-    for axis, (before, after) in enumerate(edges):
+    # A negative number crops first, and what is left is then mirrored or repeated.
+    x = pad_with(
+        context.program, x, [(evaluate("min({},0)", a), evaluate("min({},0)", b)) for a, b in edges], 0.0
+    )
+    for axis, edge in enumerate(edges):
+        before, after = (evaluate("max({},0)", side) for side in edge)
         if (before, after) != (0, 0):
             count = x.shape[axis] + before + after
             each = _PADDED_POSITION[mode].format(at=f"(i-{before})", n=x.shape[axis])

@@ -1,0 +1,91 @@
+"""Divides a model's samples into batches for the rounding, and batches that are held out to judge it."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from upmass.networks.lowering import Lowered
+from upmass.networks.reference import Inputs
+from upmass_onboard.nn_graph import Sizes
+
+# One sample in this many is kept from the rounding, to measure the match.
+HELD_OUT = 3
+# The multiply-adds of one run of onnxruntime, and of all the samples together. They bound memory and time.
+BATCH_WORK, TOTAL_WORK = 2_000_000_000, 300_000_000_000
+MAX_BATCH = 32
+
+
+class Batches(NamedTuple):
+    used: list[Inputs]
+    held_out: list[Inputs]
+    shapes: list[list[int]]
+    """Of the inputs that one sample makes."""
+    batch_work: int
+    """The multiply-adds of one batch of `used`."""
+
+
+def divide(lowered: Lowered, samples: Inputs) -> Batches:
+    # Every third by brightness is held out, so that both parts span the range and the rounding sees its ends.
+    first = next(iter(samples.values()))
+    held = np.zeros(len(first), bool)
+    held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[1:-1:HELD_OUT]] = True
+    used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
+    held_out = _cropped(lowered, {name: x[held] for name, x in samples.items()}, TOTAL_WORK // 10)
+    batches, work = _batches(lowered, used, TOTAL_WORK)
+    return Batches(
+        batches, _batches(lowered, held_out, TOTAL_WORK // HELD_OUT)[0], _shapes(lowered, samples), work
+    )
+
+
+def _rows(lowered: Lowered) -> int:
+    """The rows in the smallest batch, or 0 if the model takes each sample whole, with no batch axis."""
+    first = next(iter(lowered.graph.inputs.values()))
+    return 0 if not lowered.document["batched"] else first[0] if isinstance(first[0], int) else 1
+
+
+def _shapes(lowered: Lowered, samples: Inputs) -> list[list[int]]:
+    rows = _rows(lowered)
+    return [[rows] * bool(rows) + list(x.shape[1:]) for x in samples.values()]
+
+
+def _work(lowered: Lowered, samples: Inputs) -> int:
+    return max(
+        1, int(sum(Sizes(lowered.document, _shapes(lowered, samples))(lowered.document["multiply_adds"])))
+    )
+
+
+def _batches(lowered: Lowered, samples: Inputs, total_work: int) -> tuple[list[Inputs], int]:
+    count, rows, work = len(next(iter(samples.values()))), _rows(lowered), _work(lowered, samples)
+    if not rows:
+        return [
+            {name: x[at] for name, x in samples.items()} for at in range(min(count, total_work // work + 2))
+        ], work
+    count = min(count // rows, total_work // work + 2) * rows
+    fixed = isinstance(next(iter(lowered.graph.inputs.values()))[0], int)
+    size = rows if fixed else max(1, min(MAX_BATCH, BATCH_WORK // work))
+    parts = [slice(at, min(at + size, count)) for at in range(0, count, size)]
+    return [{name: x[part] for name, x in samples.items()} for part in parts], work * size // rows
+
+
+def _cropped(lowered: Lowered, samples: Inputs, work: int) -> Inputs:
+    """Large samples of a model that takes any size are cut down: many small ones say more than a few whole."""
+    (name, x), *others = samples.items()
+    declared = lowered.graph.inputs[name][1:]
+    free = [axis for axis, size in enumerate(declared) if isinstance(size, str)] if _rows(lowered) else []
+    share = work / _work(lowered, samples)
+    if others or not free or share >= 1:
+        return samples
+    shape, rng = list(x.shape[1:]), np.random.default_rng(0)
+    for axis in free:
+        shape[axis] = min(shape[axis], max(64, int(shape[axis] * share ** (1 / len(free))) // 32 * 32))
+    corners = rng.integers(0, np.array(x.shape[1:]) - shape + 1, (len(x), len(shape)))
+    cut = {
+        name: np.stack(
+            [each[tuple(map(slice, corner, corner + shape))] for each, corner in zip(x, corners, strict=True)]
+        )
+    }
+    with suppress(ValueError):  # the network may not take that size
+        _work(lowered, cut)
+        return cut
+    return samples
