@@ -54,6 +54,22 @@ def failing_with(error):
     return fail
 
 
+def posting(edit):
+    """The call edits the parameters of each window as it posts it."""
+    book = TaskingClient.book
+
+    def edited(client, request):
+        edit(request.parameters)
+        return book(client, request)
+
+    def call(real, *arguments, **options):
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(TaskingClient, "book", edited)
+            return real(*arguments, **options)
+
+    return call
+
+
 def latest(user):
     return user.world.standing()[-1]
 
@@ -100,7 +116,7 @@ def daily_passes(user):
     user.deploy(over=LONDON, every="1d", count=3)
 
 
-@scene(f"{MEETS}.*elevation", "move", lambda real, run_id, start, **options: real(run_id, "+45h", **options))
+@scene(f"{MEETS}.*pointing", "move", posting(lambda parameters: parameters.pop("adcs_config")))
 def moved_pass(user):
     user.deploy(over=LONDON, aperture="IPI", daylight=True)
     user.move(latest(user))
@@ -134,20 +150,12 @@ def second_rollback(user):
 # Inputs
 
 
-def naming_no_source(real, *arguments, **options):
-    book = TaskingClient.book
-
-    def misnamed(client, request):
-        words = request.parameters["user_command"]["executable_arguments"]
-        words[:] = ["input:trial-00000000" if word.startswith("input:") else word for word in words]
-        return book(client, request)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(TaskingClient, "book", misnamed)
-        return real(*arguments, **options)
+def misname_source(parameters):
+    words = parameters["user_command"]["executable_arguments"]
+    words[:] = ["input:trial-00000000" if word.startswith("input:") else word for word in words]
 
 
-@scene("a run has its input", "deploy", naming_no_source, capture=True)
+@scene("a run has its input", "deploy", posting(misname_source), capture=True)
 @scene(f"{MEETS}.*capture", "deploy", changing(input_from=None), capture=True)
 def input_then_replace(user):
     user.deploy()
