@@ -68,6 +68,15 @@ def test_rollback_books_the_earlier_release_and_uploads_nothing(cli, twin):
     assert len(twin.history.uploads) == uploads
 
 
+def test_rollback_takes_a_target_and_cancel_says_when_it_is_pending(cli, twin):
+    to = cli("probe", "FM1", "--json")["runs"][0]["run_id"]
+    (back,) = cli("rollback", "FM1", "--to", to, "--over", "10,20", "--aperture", "IPI", "--json")["runs"]
+    assert twin.history.windows[-1].parameters["adcs_config"]["target_longitude_east"] == 20
+    twin.quirks.list_cancelled = True
+    said = cli("cancel", back["run_id"])
+    assert "cancellation pending" in said and "is cancelled" not in said
+
+
 def test_move_leaves_one_window_and_cancel_none(cli):
     old = deployed(cli, "one")["runs"][0]["run_id"]
     (new,) = cli("move", old[-8:], "--start", LATER, "--json")["runs"]

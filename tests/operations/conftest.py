@@ -1,9 +1,11 @@
+import functools
 import os
 
 import pytest
 
 import upmass
 from support.jobs import write_job
+from upmass.tasking import TaskingClient
 from upmass.twin import BoardOptions
 
 START = 1_900_000_000
@@ -66,6 +68,14 @@ def twin(tmp_path):
     options = BoardOptions(tmp_path / "cache", python36=python36, gpu=False, capture=tmp_path / "sensor.bin")
     with upmass.Twin(options, start=START) as twin:
         yield twin
+
+
+@pytest.fixture
+def simulated_pauses(twin, monkeypatch):
+    """The client's pauses pass on the twin's clock, which alone then ends a list's lag."""
+    twin.quirks.real_time = False
+    client = functools.partial(TaskingClient, sleep=twin.advance)
+    monkeypatch.setattr("upmass.operations.session.TaskingClient", client)
 
 
 @pytest.fixture

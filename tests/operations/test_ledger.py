@@ -21,6 +21,8 @@ def test_a_twins_runs_do_not_pass_for_another_services():
         ledger.save_runs(RUN)
     with Ledger(Settings(api_url="http://127.0.0.1:10")) as ledger:
         assert ledger.runs() == []
+        with pytest.raises(InputError, match="belongs to the service at"):
+            ledger.find_run(RUN.run_id)
     with Ledger(Settings()) as ledger:
         assert ledger.runs("FM1") == [ledger.find_run("0123ABCD")] == [RUN]
         assert ledger.runs("FM2") == []

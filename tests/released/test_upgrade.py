@@ -58,6 +58,39 @@ def test_the_same_deploy_books_no_second_window(first_release, twin, tmp_path, j
     assert (len(twin.history.windows), len(twin.history.uploads)) == (1, sent)
 
 
+def test_a_pointed_series_is_recognised_and_keeps_its_pointing(first_release, twin, tmp_path, job):
+    options = {"over": "51.5,-0.1", "aperture": "IPI", "daylight": True, "every": "1d", "count": 3}
+    old = [run["run_id"] for run in first_release(deploying(job, **options), twin, tmp_path / "home")["runs"]]
+    mine, theirs = twin.settings(tmp_path / "home"), twin.settings(tmp_path / "elsewhere")
+    twin.quirks.omit_parameters, twin.quirks.list_limit = True, 1
+    assert [
+        run.run_id for run in upmass.deploy("FM1", job, settings=mine, dry_run=True, **options).runs
+    ] == old
+    twin.quirks.omit_parameters, twin.quirks.list_limit = False, None
+    assert [run.run_id for run in upmass.deploy("FM1", job, settings=theirs, **options).runs] == old
+    moved = upmass.move(old[0], settings=mine).runs[0]
+    passes = upmass.passes("FM1", options["over"], daylight=True, settings=mine)
+    assert any(each.rise < moved.start < each.set for each in passes)
+    (job / "main.py").write_text(SCRIPT.replace("one", "two"))
+    upmass.deploy("FM1", job, replace=True, settings=twin.settings(tmp_path / "a third machine"))
+    assert [window.parameters["adcs_config"]["aperture"] for window in standing(twin)] == ["IPI"] * 3
+
+
+def test_the_first_release_flies_todays_window_arguments_and_opens_todays_ledger(
+    first_release, twin, tmp_path, job
+):
+    settings = twin.settings(tmp_path / "home")
+    old = first_release(deploying(job, over="51.5,-0.1", aperture="IPI"), twin, settings.home)["runs"][0]
+    moved = upmass.move(old["run_id"], settings=settings).runs[0]
+    arguments = standing(twin)[0].parameters["user_command"]["executable_arguments"]
+    assert (moved.release, moved.uplink_bytes) == (old["release"], 0) and {"aim:IPI", "elev:10"} < {
+        *arguments
+    }
+    twin.advance_until_idle()
+    found = first_release("print(upmass.status().model_dump_json())", twin, settings.home)["runs"]
+    assert {run["run_id"]: run["verdict"] for run in found} == {old["run_id"]: None, moved.run_id: "pass"}
+
+
 def test_an_edited_job_is_another_job(first_release, twin, tmp_path, job):
     first_release(deploying(job), twin, tmp_path / "home")
     (job / "main.py").write_text(SCRIPT.replace("one", "two"))

@@ -14,7 +14,7 @@ from upmass.operations.runs import Run
 from upmass.operations.scheduling import LEAD_SECONDS, Calendar, PassCriteria, Placer, Target, load_tle
 from upmass.operations.slot_warnings import doubt_warning, is_filled, missing_gpu_window_warning
 from upmass.operations.uplink import SECONDS_PER_BYTE, Inventory, Packer, hash_of, refuse_long_uplink
-from upmass.tasking import Satellite
+from upmass.tasking import Satellite, Window
 
 
 def plan_satellite(context: DeployContext, satellite: Satellite, resumed: list[Run]) -> SatellitePlan:
@@ -172,18 +172,24 @@ class _Planner:
                 f"upmass does not rely on uploads listed as {ascii(states)[1:-1]}, and sends them again."
             )
 
+    def _doubt(self, window: Window) -> str | None:
+        if doubt := self.known.doubt(window):
+            return doubt
+        if window.start > self.now and self.known.is_offered(window):
+            return (
+                f"The service lists {self.known.owner(window)}, and also offers its time as free."
+                " upmass cannot tell whether it was cancelled elsewhere."
+            )
+        return None
+
     def _warn_of_windows(self) -> None:
         plan, known = self.plan, self.known
-        for run in [*plan.existing, *plan.kept, *plan.runs]:
-            for window in known.of(run.run_id):
-                doubt = known.doubt(window)
-                if not doubt and window.start > self.now and known.is_offered(window):
-                    doubt = (
-                        f"The service lists {run.run_id}, and also offers its time as free."
-                        " upmass cannot tell whether it was cancelled elsewhere."
-                    )
-                if doubt:
-                    plan.notes.append(f"{doubt} It counts as booked: --again books another.")
+        windows = [w for run in plan.existing + plan.kept + plan.runs for w in known.of(run.run_id)]
+        if doubts := [(known.owner(w) or w.id, doubt) for w in windows if (doubt := self._doubt(w))]:
+            more = (
+                f" In doubt too: {', '.join(others)}." if (others := [name for name, _ in doubts[1:]]) else ""
+            )
+            plan.notes.append(f"{doubts[0][1]} It counts as booked: --again books another.{more}")
         handled = {name for run in plan.runs + plan.abandoned for name in (run.run_id, run.replaces)}
         plan.notes += [
             missing_gpu_window_warning(r) for r in known.lone_captures() if r.run_id not in handled

@@ -23,7 +23,7 @@ def run_folder(settings: Settings, run_id: str) -> Path:
     return settings.cache / "runs" / run_id
 
 
-def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> dict[str, str]:
+def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> dict[str, InputError]:
     """Record each run's result, chosen among its copies as `review` chooses. Returns, by run, what failed."""
     copies = defaultdict(list)
     for file in files:
@@ -38,7 +38,7 @@ def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> di
         try:
             result = read_result(os.path.commonpath(paths), run_id)
         except InputError as error:
-            unreadable[run_id] = error.message
+            unreadable[run_id] = error
         else:
             if result:
                 record(ledger, satellite_id, result, marks)

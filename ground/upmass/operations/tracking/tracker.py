@@ -6,6 +6,7 @@ from urllib.parse import quote
 
 from pydantic import BaseModel
 
+from upmass.core.errors import OutageError, ServiceError, UpmassError
 from upmass.operations.known_windows import KnownWindows, assume_booked_if_begun
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.session import Session
@@ -36,12 +37,12 @@ class Tracker:
         self.client = session.client if self.settings.token else None
         self.downlink = Downlink(self.settings) if self.settings.downlink else None
         self.taskable: set[str] | None = None
-        self.lost_results: set[str] = set()
-        """The runs with a result that is down, and that another try would not read either."""
+        self.unreadable: dict[str, UpmassError] = {}
+        """By run, why its result could not be read at the last look. An `OutageError` may pass."""
 
     def look(self, typed_run: str | None) -> Status:
         """Bring the ledger up to date, for one run or for all, and say where each stands."""
-        ledger = self.ledger
+        ledger, self.unreadable = self.ledger, {}
         try:
             known = ledger.find_run(typed_run) if typed_run else None
         except UnknownRunError:
@@ -56,6 +57,12 @@ class Tracker:
             runs = sorted(
                 (run for runs in found for run in runs), key=lambda run: (run.start, run.satellite_id)
             )
+        strangers = self.unreadable.keys() - {run.run_id for run in runs}
+        for run_id in sorted(strangers):
+            if not typed_run:
+                self.progress.note(str(self.unreadable[run_id]))
+            elif typed_run.strip().lower() in (run_id, run_id[-8:]):
+                raise self.unreadable[run_id]
         if typed_run:
             run_id = ledger.find_run(typed_run).run_id
             runs = [run for run in runs if run.run_id == run_id]
@@ -78,7 +85,7 @@ class Tracker:
         known = KnownWindows(self.client, ledger, satellite_id) if self.client and askable else None
         if known:
             known.remember(now)
-        unreadable = self._read_results(satellite_id, only, now)
+        self._read_results(satellite_id, only, now)
         view = ServiceView(known, Inventory(ledger, satellite_id, uploads, None, now)) if known else None
         found = []
         for run in ledger.runs(satellite_id):
@@ -87,8 +94,8 @@ class Tracker:
             if run.run_id == only or (only is None and shown):
                 outcome = ledger.outcome(run.run_id)
                 status = describe(run, outcome, view, now, self.downlink is not None)
-                if problem := unreadable.get(run.run_id):
-                    status.warnings = [*status.warnings, problem]
+                if problem := self.unreadable.get(run.run_id):
+                    status.warnings = [*status.warnings, f"{problem.message} {problem.hint}"]
                     if not outcome:
                         # It is not overdue, which would also count against its loader.
                         status.stage, status.next_at = "window passed", None
@@ -96,24 +103,20 @@ class Tracker:
                 if status.stage not in run.seen:
                     ledger.note_stage(run.run_id, status.stage, now)
                 found.append(status)
-        for run_id in unreadable.keys() - {status.run_id for status in found}:
-            self.progress.note(unreadable[run_id])
         return found
 
-    def _read_results(self, satellite_id: str, only: str | None, now: float) -> dict[str, str]:
-        """Record the results that are down. Returns, by run, why a result could not be read."""
+    def _read_results(self, satellite_id: str, only: str | None, now: float) -> None:
         if not self.downlink:
-            return {}
+            return
         folder = self.settings.cache / "results" / quote(satellite_id, safe="")
         # With no token the time is this machine's, which a twin's is not.
         begun = [r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client]
         pulled = self.downlink.pull(
             satellite_id, folder, run_id=only, results_only=True, runs=begun, skip_unreadable=True
         )
-        unreadable = outcomes.record_files(self.ledger, satellite_id, pulled.downloaded + pulled.already_had)
-        self.lost_results |= unreadable.keys() | {
-            u.run_id for u in pulled.unread if u.run_id and not u.transient
-        }
-        return unreadable | {
-            each.run_id: f"{each.message} {each.hint}" for each in pulled.unread if each.run_id
-        }
+        for each in pulled.unread:
+            if each.run_id:
+                kind = OutageError if each.transient else ServiceError
+                self.unreadable[each.run_id] = kind(each.message, each.hint)
+        files = pulled.downloaded + pulled.already_had
+        self.unreadable.update(outcomes.record_files(self.ledger, satellite_id, files))

@@ -25,9 +25,10 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
         while True:
             try:
                 run = _poll(tracker, run_id)
-                # The review reads every copy of the result, so it says why one cannot be read.
-                if run.stage == "result down" or run.run_id in tracker.lost_results:
+                if run.stage == "result down":
                     return review_run(session, run.run_id)
+                if run.run_id in tracker.unreadable:
+                    raise tracker.unreadable[run.run_id]
                 news = (
                     f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
                 )
