@@ -37,6 +37,7 @@ class Cancellations:
         world, excuses = self.world, self.judge.excuses
         for window in world.twin.history.windows:
             listed = world.twin.quirks.keeps_cancelled and window.is_being_cancelled
+            listed = listed and window.booked_at + world.twin.quirks.list_lag <= world.twin.now
             if run_id_of(window) == run_id and listed and not excuses.is_unreadable(window):
                 self.require("a pending cancellation is said", says(PENDING, world.warnings_of_task), run_id)
 

@@ -11,12 +11,16 @@ A window is another machine's when that machine booked it. A lost ledger counts 
 - Another machine cancelled a window. It may be called booked while it is listed in its old state, and after
   that only if the user is told of the doubt.
 - The list of uploads is cut short or missing. A file may be posted twice.
+- Another machine's result is delivered outside the satellite's folder. `status` may leave the run out.
 - S3 denies a file. That run's verdict may be unknown.
 
 A lagging list excuses no booking, because the user never changes machines within the lag.
 """
 
 import re
+
+from campaign.world import run_id_of
+from upmass.twin.quirks import DOCUMENTED_KEYS
 
 DOUBT = re.compile("cannot tell", re.IGNORECASE)
 MAY_RUN = re.compile("may still run", re.IGNORECASE)
@@ -49,6 +53,12 @@ class Excuses:
 
     def is_unknowable(self, window):
         return self.is_foreign(window) and self.is_unreadable(window)
+
+    def delivered_astray(self):
+        """The runs of other machines, if a key no longer shows whose a result is."""
+        twin = self.world.twin
+        astray = twin.quirks.keys != DOCUMENTED_KEYS
+        return {run_id_of(window) for window in twin.history.windows if astray and self.is_foreign(window)}
 
     def may_book_again(self, window):
         if not self.is_unknowable(window):

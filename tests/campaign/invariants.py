@@ -72,7 +72,7 @@ class Judge:
     def status(self, runs):
         """`runs` is what a `status` that met no fault said."""
         world, lost = self.world, functools.partial(self.require, "no lost run")
-        for run_id in self.results_down():
+        for run_id in self.results_down() - (self.excuses.delivered_astray() - runs.keys()):
             lost(run_id in runs and runs[run_id].stage == "result down", f"the result of {run_id} is down")
         with_gpu = {run_id_of(window) for window in world.standing()}
         for window in world.standing(None):

@@ -69,16 +69,14 @@ def caught(invariant, board_cache, python36):
 
 
 def test_a_client_that_retries_blindly_is_caught(monkeypatch, board_cache, python36):
-    def blindly(client, post, look, in_doubt=False):
+    def blindly(client, post, *_):
         while True:
             try:
                 return post()
             except Unconfirmed:
                 client.sleep(1)
 
-    monkeypatch.setattr("upmass.operations.booking.booker.post_once", blindly)
-    # It books a second window, or spends the uplink twice. The first is the one that is paid for.
-    monkeypatch.setattr(Judge, "uploads", lambda judge: None)
+    monkeypatch.setattr("upmass.operations.booking.posting.post_once", blindly)
     caught("no double booking", board_cache, python36)
 
 

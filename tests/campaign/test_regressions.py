@@ -209,6 +209,21 @@ def test_a_lone_capture_window_is_named_and_can_be_cancelled_with_no_ledger(make
     assert lone not in map(run_id_of, world.standing(None))
 
 
+@pytest.mark.parametrize("limit", [None, 1])
+def test_a_capture_left_by_a_cut_short_replace_is_said_to_stand(make_world, limit):
+    world = make_world(capture=True)
+    old = world.deploy(every="6h", count=2).value.runs[1].run_id
+    world.twin.quirks.list_limit = limit
+    world.edit()
+    with killed_at(world, "cancel", nth=3, after=True):
+        world.deploy(replace=True)
+    for _ in range(2):
+        world.wait(60)
+        assert "may still run" in " ".join(world.status()[old].warnings)
+    assert world.type(cancel, old).succeeded
+    assert old not in map(run_id_of, world.standing(None))
+
+
 def test_a_lone_capture_seen_by_a_teammate_becomes_a_whole_run_for_them(make_world):
     world = make_world(capture=True)
     with killed_at(world, "book", nth=2):

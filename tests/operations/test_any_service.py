@@ -5,7 +5,7 @@ import pytest
 import upmass
 from upmass.core.times import DAY, HOUR
 from upmass.tasking import Refused, TaskingClient
-from upmass.twin.faults import Failed, LostReply, RefusedSlot, ServerError
+from upmass.twin.faults import Failed, LostReply, RefusedSlot, Repeated, ServerError
 
 pytestmark = pytest.mark.usefixtures("simulated_pauses")
 
@@ -52,8 +52,10 @@ def test_cancel_and_replace_reach_a_window_that_the_list_hides(desk, twin, quirk
 
 @under({"list_lag": 10}, {"omit_parameters": True})
 def test_a_lost_reply_is_found_in_a_poor_list(desk, twin, quirks):
+    twin.faults.add(ServerError(502, after_effect=True), match="POST /tasking/upload")
     twin.faults.add(ServerError(502, after_effect=True), match="POST /tasking/window")
     run = desk.run()
+    assert len(twin.history.uploads) == 3
     assert [window.id for window in desk.windows()] == [run.window_id]
 
 
@@ -206,6 +208,7 @@ def test_a_virtual_satellite_gives_a_plan_and_no_window_without_its_files(desk, 
 
 @under({"keys": "{name}"}, {"keys": "other/{satellite}/downlink/{date}/{stamp}_{name}"})
 def test_results_are_found_under_another_prefix_or_flat(desk, twin, quirks):
+    twin.faults.add(Repeated())
     run = desk.run()
     twin.advance_until_idle()
-    assert desk.stage(run).verdict == desk.teammate().call(upmass.review, run.run_id).verdict == "pass"
+    assert desk.stage(run).verdict == desk.teammate().call(upmass.wait, run.run_id).verdict == "pass"

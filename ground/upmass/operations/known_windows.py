@@ -92,7 +92,9 @@ class KnownWindows:
         found = {key: (entry.window, entry.booked_at) for key, entry in self.entries.items()}
         for run in self._records.values():
             for slot in run.slots:
-                if slot.window_id and slot.start > self.now and run.state in ("planned", "booked"):
+                # A command that was killed may have cancelled a run's GPU window and not yet its capture.
+                live = run.state in ("planned", "booked") or (run.cancelled_at and slot is run.capture)
+                if slot.window_id and slot.start > self.now and live:
                     fields = slot.model_dump(include={"type", "start", "duration"})
                     window = Window(**fields, id=slot.window_id, satellite_id=self.satellite_id, state="")
                     found[window.id] = window, slot.booked_at

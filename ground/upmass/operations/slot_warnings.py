@@ -8,8 +8,8 @@ from upmass.operations.runs import Run
 
 def missing_gpu_window_warning(run: Run) -> str:
     return (
-        f"The capture window of {run.run_id} at {utc(run.start)} has no GPU window listed after it."
-        f" Unless its deploy is finished, `upmass cancel {run.run_id}` removes it."
+        f"The capture window of {run.run_id} at {utc(run.start)} has no GPU window listed after it, and"
+        f" may still run. Unless its deploy is finished, `upmass cancel {run.run_id}` removes it."
     )
 
 

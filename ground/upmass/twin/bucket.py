@@ -87,7 +87,7 @@ class SimulatedBucket:
     def _request(self, method: str, key: str, data: bytes = b"", query: str = "") -> int:
         path = quote(f"/{self.name}/{key}" if key else f"/{self.name}")
         client = Client(_moto())
-        with client.open(
-            path, method=method, query_string=query, data=data, content_type="binary/octet-stream"
-        ) as response:
+        # moto checks no signature, but lets no anonymous request overwrite an object.
+        headers = {"Authorization": "twin", "Content-Type": "binary/octet-stream"}
+        with client.open(path, method=method, query_string=query, data=data, headers=headers) as response:
             return response.status_code

@@ -96,6 +96,8 @@ class Booker:
             ),
             lambda: listed_states(list_uploads(self.client), satellite_id).get((payload, name)),
             in_doubt,
+            # Nothing but the list shows an upload, and a second copy would cost hours of uplink.
+            seems_done=lambda: True,
         )
         sent.accepted = True
         self.ledger.save_uploads(sent)

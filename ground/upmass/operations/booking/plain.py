@@ -72,7 +72,7 @@ def upload_file(
     )
     with Ledger(session.settings) as ledger:
         ledger.save_uploads(sent)
-    queued = post_once(client, post, look)
+    queued = post_once(client, post, look, seems_done=lambda: True)
     session.progress.note(f"{len(data):,} bytes take about {span(len(data) * SECONDS_PER_BYTE)} of uplink.")
     return queued
 

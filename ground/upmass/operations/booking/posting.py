@@ -16,7 +16,7 @@ _WAITS = (1, 2, 4, 8)
 _PATIENCE = 2
 # For a POST that an earlier process may have made just before it was killed.
 _RESUME_WAIT = 3
-# For a window whose slot is now taken, so that only the list seems to be behind.
+# For a list that may only be behind, as when the window's slot is now taken.
 _LIST_WAIT = 15
 
 
@@ -33,8 +33,8 @@ def post_once(
 ) -> T:
     """Call `post`. If its reply is lost, call `look` to find what it made before posting again.
 
-    `in_doubt` says that an earlier process may have posted already. `seems_done` tells of any other sign that
-    a POST took effect, which earns the list more time.
+    `in_doubt` says that an earlier process may have posted already. `seems_done` says whether a POST may
+    have taken effect though the list does not show it, which earns the list more time.
     """
 
     def search(seconds: float) -> T | None:

@@ -6,6 +6,7 @@ from upmass.core.errors import InputError
 from upmass.core.times import utc
 from upmass.operations.booking.capture_sources import ready_at, require_after, usable_source
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
+from upmass.operations.known_windows import UNLISTED
 from upmass.operations.runs import Run
 from upmass.operations.scheduling import LEAD_SECONDS, attitude
 from upmass.operations.slot_warnings import hidden_window_warning
@@ -114,6 +115,11 @@ class Series:
                 "To book all the same, add --again, or name a time with --start.",
             )
         plan.notes += doubts
+        if any(window.state == UNLISTED for window in plan.known.standing):
+            plan.notes.append(
+                "The service's list lacks a window that it accepted, so upmass cannot tell whether another"
+                " machine has booked this too."
+            )
 
     def _runs_that_meet(self, runs: list[Run]) -> list[Run]:
         """Those of another command's runs that are what was asked for, wherever they are in a series."""

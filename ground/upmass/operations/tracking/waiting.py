@@ -3,6 +3,7 @@
 import time
 
 from upmass.core.errors import NoResultError, OutageError, ServiceError
+from upmass.core.ids import RUN_ID
 from upmass.core.times import utc
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.session import Session
@@ -17,14 +18,16 @@ _SLOWEST_POLL_SECONDS = 300.0
 
 def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
     """Raises NoResultError if no result will come, or none comes in time."""
-    Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
+    downlink = Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
     deadline = time.monotonic() + seconds
     pause, said = _FIRST_POLL_SECONDS, ""
     with Ledger(session.settings) as ledger:
         tracker = Tracker(session, ledger)
         while True:
             try:
-                run = _poll(tracker, run_id)
+                run = _poll(tracker, downlink, run_id)
+                if run is None:
+                    return review_run(session, run_id)
                 if run.stage == "result down":
                     return review_run(session, run.run_id)
                 if run.run_id in tracker.unreadable:
@@ -49,9 +52,14 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
             pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
 
 
-def _poll(tracker: Tracker, run_id: str) -> RunStatus:
+def _poll(tracker: Tracker, downlink: Downlink, run_id: str) -> RunStatus | None:
+    """None for another machine's run whose result was delivered outside its satellite's folder."""
     try:
         return tracker.look(run_id).runs[0]
+    except UnknownRunError:
+        if not RUN_ID.fullmatch(run_id) or downlink.satellite_of(run_id) is None:
+            raise
+        return None
     except ServiceError:
         # Results come through S3, so look there even while the Tasking API fails.
         client, tracker.client = tracker.client, None
