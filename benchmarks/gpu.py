@@ -5,15 +5,18 @@ Peers that are not installed are left out. Exits 1 if a result is wrong or a tar
 
 import argparse
 import os
+import subprocess
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-def stage(folder: Path) -> None:
-    from gpubench import staging
+def stage(folder: Path, networks: Path | None) -> None:
+    from gpubench import network_staging, staging
 
-    staging.stage(folder)
+    staging.stage(Path(__file__).with_name("gpubench") / "job", folder)
+    if networks:
+        network_staging.stage(networks, folder / "networks")
 
 
 def measure(staged: Path, side: int) -> bool:
@@ -26,7 +29,14 @@ def measure(staged: Path, side: int) -> bool:
     )
     from gpubench.report import report
 
-    return report(staged, side)
+    met = report(staged, side)
+    if (staged / "networks").is_dir():
+        # A process has one job's runtime, so the networks' job gets a process of its own.
+        command = [sys.executable, "-m", "gpubench.networks", str(staged / "networks")]
+        job = str(staged / "networks/exact/job")
+        environment = os.environ | {"UPMASS_JOB": job, "PYTHONPATH": job}
+        met &= subprocess.run(command, cwd=Path(__file__).parent, env=environment).returncode == 0
+    return met
 
 
 def main() -> None:
@@ -35,17 +45,20 @@ def main() -> None:
     where.add_argument("--stage", type=Path, metavar="DIR", help="only write what --staged needs; no GPU")
     where.add_argument("--staged", type=Path, metavar="DIR", help="run from that folder, without upmass")
     parser.add_argument("--side", type=int, default=16384, help="of the large square; less for a small GPU")
+    parser.add_argument(
+        "--networks", type=Path, metavar="DIR", help="also measure the real networks that the tests use"
+    )
     options = parser.parse_args()
     if options.side < 1:
         parser.error("--side must be at least 1")
     if options.stage:
-        stage(options.stage)
+        stage(options.stage, options.networks)
         return
     if options.staged and not (options.staged / "window.json").is_file():
         parser.error(f"{options.staged} is not a staged folder: write one with --stage")
     with TemporaryDirectory() as scratch:
         if not options.staged:
-            stage(Path(scratch))
+            stage(Path(scratch), options.networks)
         sys.exit(0 if measure((options.staged or Path(scratch)).resolve(), options.side) else 1)
 
 

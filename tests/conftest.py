@@ -23,7 +23,7 @@ PYTHON36 = os.environ.get("UPMASS_PYTHON36")
 # Real logs and networks that are not ours to publish: each variable, and the folder that CI sets it to.
 SHARED = Path(__file__).parents[2] / "shared"
 SHARED_DATA = {"UPMASS_LOG_CORPUS": SHARED / "logs", "UPMASS_NETWORKS": SHARED / "networks"}
-TEST_VARIABLES = {"UPMASS_PYTHON36", "UPMASS_PTX_JIT", *SHARED_DATA}
+TEST_VARIABLES = {"UPMASS_PYTHON36", "UPMASS_PTX_JIT", "UPMASS_CUDNN7", *SHARED_DATA}
 
 
 def _refuse_skip_in_ci(report, needs_gpu=False):

@@ -43,14 +43,14 @@ def _seconds_per_launch(kernel: Any, arrays: list[Any]) -> float:
 
 def first_result_seconds(staged: Path, with_numba: bool) -> tuple[float, float | None]:
     """Ours from the window's command, and numba's from its import. Each round is a new process."""
-    ours = median(_fly(staged) for _ in range(ROUNDS))
+    ours = median(fly(staged) for _ in range(ROUNDS))
     if not with_numba:
         return ours, None
     script = [sys.executable, "-P", str(Path(__file__).with_name("first_result_numba.py"))]
     return ours, median(float(subprocess.check_output(script)) for _ in range(ROUNDS))
 
 
-def _fly(staged: Path) -> float:
+def fly(staged: Path) -> float:
     """A satellite's first window: the loader must verify and decode every upload."""
     window = json.loads((staged / "window.json").read_text())
     with TemporaryDirectory() as scratch:

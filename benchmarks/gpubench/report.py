@@ -4,10 +4,10 @@ from pathlib import Path
 
 from gpubench import bandwidth, latency
 from gpubench.peers import Peer, available_peers
+from gpubench.tables import VERDICTS, header, line
 from upmass_onboard import gpu
 
 FRAME = (3000, 4000)
-VERDICTS = {True: "met", False: "MISSED", None: "no peer"}
 
 
 def report(staged: Path, side: int) -> bool:
@@ -27,20 +27,20 @@ def report(staged: Path, side: int) -> bool:
 def _bandwidth_table(height: int, width: int, peers: list[Peer], *, judged: bool) -> list[bool | None]:
     print(f"\n{width} x {height} tle, in GB/s\n")
     names = [peer.name for peer in peers]
-    _header("Work", "ms", "upmass", "Copy", *names, "Of copy", "Of best peer", *["Target"] * judged)
+    header("Work", "ms", "upmass", "Copy", *names, "Of copy", "Of best peer", *["Target"] * judged)
     verdicts = []
     for row in bandwidth.measure(height, width, peers):
         rates = [f"{rate:,.0f}" for rate in (row.ours, row.copy, *row.peers.values())]
         of_peer = f"{row.ours / max(row.peers.values()):.2f}" if peers else "-"
         verdict = [VERDICTS[row.met]] * judged
-        _line(row.label, f"{row.ms:.3f}", *rates, f"{row.ours / row.copy:.2f}", of_peer, *verdict)
+        line(row.label, f"{row.ms:.3f}", *rates, f"{row.ours / row.copy:.2f}", of_peer, *verdict)
         verdicts.append(row.met)
     return verdicts
 
 
 def _latency_table(staged: Path, with_numba: bool) -> list[bool | None]:
     print()
-    _header("Time", "upmass", "numba", "Ratio", "At most", "Target")
+    header("Time", "upmass", "numba", "Ratio", "At most", "Target")
     verdicts = []
     for label, (ours, theirs), scale, limit in (
         ("one launch, us", latency.launch_seconds(with_numba), 1e6, 0.25),
@@ -48,15 +48,6 @@ def _latency_table(staged: Path, with_numba: bool) -> list[bool | None]:
     ):
         met = ours / theirs <= limit if theirs else None
         compared = (f"{theirs * scale:.2f}", f"{ours / theirs:.2f}") if theirs else ("-", "-")
-        _line(label, f"{ours * scale:.2f}", *compared, str(limit), VERDICTS[met])
+        line(label, f"{ours * scale:.2f}", *compared, str(limit), VERDICTS[met])
         verdicts.append(met)
     return verdicts
-
-
-def _header(*cells: str) -> None:
-    _line(*cells)
-    print("|---" * len(cells) + "|")
-
-
-def _line(*cells: str) -> None:
-    print("|", " | ".join(cells), "|", flush=True)

@@ -4,18 +4,21 @@ import json
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from upmass.builder import assemble_release
-from upmass.job import load_job
-from upmass.kernels import compile_kernels
+from upmass.builder import Release, build_job
 from upmass.operations.uplink import FOLDER, Packer
 
 
-def stage(folder: Path) -> None:
-    """`job` holds the PTX and the runtime as they fly; `root` a new satellite's disk after the uplink."""
-    job = load_job(Path(__file__).with_name("job"))
+def write_job(job: Path, folder: Path) -> Release:
+    """`job` gets the PTX and the runtime as they fly."""
     with TemporaryDirectory() as cache:
-        release = assemble_release(job, compile_kernels(job, Path(cache)))
+        release = build_job(job, Path(cache)).release
     release.write(folder / "job")
+    return release
+
+
+def stage(job: Path, folder: Path) -> None:
+    """Beside `job`, `root` gets a new satellite's disk after the uplink."""
+    release = write_job(job, folder)
     upload_plan = Packer(release).plan(None, capture=False)
     uploads = folder / "root" / FOLDER.strip("/")
     uploads.mkdir(parents=True, exist_ok=True)

@@ -87,7 +87,7 @@ def save_jpeg(path: Any, image: Any, shape: Any = None, quality: int = 85) -> No
 
 
 def load_image(path: Any) -> DeviceArray:
-    """A PNG, JPEG, TIFF or PNM file as uint8 or uint16, of shape (height, width) or (height, width, 3 or 4)."""
+    """A PNG, JPEG, TIFF or PNM file as uint8 or uint16: (height, width) or (height, width, 3 or 4)."""
     with open(path, "rb") as file:
         try:
             return to_device(*images.decode(file.read()))

@@ -29,19 +29,14 @@ class _Tiles:
         shape = net.input_shapes[0]
         if len(net.input_shapes) > 1 or len(shape) != 4 or not net.graph["batched"]:
             raise ValueError("model %s does not take one batch of images" % net.name)
-        self.net, self.frame, self.channels_last = (
-            net,
-            frame.reshape(*frame.shape[:2], -1),
-            net.graph["channels_last"],
-        )
-        self.channels = self.frame.shape[2]
-        if (self.channels, shape[3 if self.channels_last else 1]) == (4, 3):
-            self.channels = 3  # the fourth is alpha
-        self.size: Any = (
-            (size, size)
-            if isinstance(size, int)
-            else size or (shape[1:3] if self.channels_last else shape[2:])
-        )
+        self.net, self.channels_last = net, net.graph["channels_last"]
+        self.frame = frame.reshape(*frame.shape[:2], -1)
+        given = self.frame.shape[2]
+        self.channels = shape[3 if self.channels_last else 1] or given
+        if given != self.channels and (given, self.channels) != (4, 3):  # a fourth is alpha
+            raise ValueError("model %s takes %d channels, not %d" % (net.name, self.channels, given))
+        own_size = shape[1:3] if self.channels_last else shape[2:]
+        self.size: Any = (size, size) if isinstance(size, int) else size or own_size
         if None in self.size:
             raise ValueError("model %s takes images of any size: choose one, as size=256" % net.name)
         if not 0 <= overlap < min(self.size):
@@ -69,16 +64,8 @@ class _Tiles:
         for first in range(0, total, len(batch)):
             count = min(len(batch), total - first)
             arrays = [self.frame.reshape(-1), corners[2 * first :], levels, batch.reshape(-1)]
-            launcher(
-                "nn_cut",
-                arrays,
-                count * channels * height,
-                width,
-                height,
-                channels,
-                *self.frame.shape,
-                *strides,
-            )()
+            numbers = (height, channels, *self.frame.shape, *strides)
+            launcher("nn_cut", arrays, count * channels * height, width, *numbers)()
             outputs = self.net(batch)
             yield first, [x[:count] for x in (outputs if isinstance(outputs, tuple) else [outputs])]
 
@@ -92,7 +79,7 @@ def classify(
     mean: Any = 0,
     std: Any = 1,
 ) -> Any:
-    """Each tile's scores, as an array of shape (rows of tiles, columns of tiles, ...). A tuple for several."""
+    """The scores, in the shape (rows of tiles, columns of tiles, ...). Several outputs give a tuple."""
     tiles = _Tiles(net, frame, size, overlap)
     grid = len(tiles.tops), len(tiles.lefts)
     results: List[DeviceArray] = []
@@ -124,13 +111,9 @@ def stitch(
     for first, (maps, *_) in tiles.run(scale, mean, std):
         if maps.ndim not in (3, 4):
             raise ValueError("model %s gives scores, not a map: use frames.classify" % net.name)
-        shape = (
-            maps.shape[1:]
-            if maps.ndim == 4
-            else (*maps.shape[1:], 1)
-            if tiles.channels_last
-            else (1, *maps.shape[1:])
-        )
+        shape = maps.shape[1:]
+        if maps.ndim == 3:
+            shape = (*shape, 1) if tiles.channels_last else (1, *shape)
         height, width, channels = shape if tiles.channels_last else (*shape[1:], shape[0])
         strides = (1, width * channels, channels) if tiles.channels_last else (height * width, width, 1)
         down = _shares(tiles.tops, tiles.size[0], frame.shape[0], height)
@@ -144,21 +127,13 @@ def stitch(
             start = (top - y) * strides[1] + (left - x) * strides[2]
             target = whole.reshape(-1)[(top * whole.shape[1] + left) * channels :]
             arrays = [maps[index].reshape(-1)[start:], target]
-            launcher(
-                "nn_paste",
-                arrays,
-                bottom - top,
-                (right - left) * channels,
-                channels,
-                whole.shape[1],
-                *strides,
-                gain,
-            )()
+            numbers = (channels, whole.shape[1], *strides, gain)
+            launcher("nn_paste", arrays, bottom - top, (right - left) * channels, *numbers)()
     return whole  # type: ignore[return-value]
 
 
 def _shares(starts: List[int], side: int, length: int, out_side: int) -> List[Tuple[int, int, int]]:
-    """Along one axis of the map: where each tile begins, and where the part that it supplies begins and ends."""
+    """Along one axis of the map: where each tile begins, and the start and end of the part that is kept."""
     places = [start * out_side // side for start in starts]
     cuts = [0, *((a + out_side + b) // 2 for a, b in zip(places, places[1:])), length * out_side // side]
     return list(zip(places, cuts, cuts[1:]))

@@ -27,14 +27,20 @@ class Sizes:
 
     def __init__(self, graph: Dict[str, Any], shapes: Sequence[Sequence[int]]) -> None:
         self.graph = graph
-        self._names = dict(__builtins__={}, floor=math.floor, ceil=math.ceil, f32=_float32)
+        self._names: Dict[str, Any] = {
+            "__builtins__": {},
+            "floor": math.floor,
+            "ceil": math.ceil,
+            "f32": _float32,
+        }
         self._names.update(min=min, max=max, abs=abs, int=int)
         for declared, shape in zip(graph["inputs"], shapes):
             for axis, length in zip(declared["shape"], shape):
                 if isinstance(axis, str):
                     self._names.setdefault(axis, length)
-        if [self(each["shape"]) for each in graph["inputs"]] != [list(shape) for shape in shapes]:
-            raise ValueError("it takes " + describe_shapes([each["shape"] for each in graph["inputs"]]))
+        wanted = [each["shape"] for each in graph["inputs"]]
+        if [[self._names.get(axis, axis) for axis in shape] for shape in wanted] != list(map(list, shapes)):
+            raise ValueError("it takes " + describe_shapes(wanted))
         try:
             for name, expression in graph["sizes"]:
                 self._names[name] = self(expression)

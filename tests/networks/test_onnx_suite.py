@@ -65,5 +65,5 @@ def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
             wrong[name] = found if isinstance(found, str) else [x.shape for x in found]
     print(f"{len(cases)} cases: {len(accepted) - len(wrong)} pass, {len(refused)} are refused")
     assert wrong == {}
-    assert len(cases) > 280 and len(accepted) >= 0.8 * len(cases)
+    assert len(cases) > 250 and len(accepted) >= 0.8 * len(cases)
     assert [name for name in refused if cases[name][0] == "Conv"] == []

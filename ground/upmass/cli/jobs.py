@@ -65,13 +65,19 @@ def build(
     _summarise(built, flags["json"])
 
 
+def _uplink_cost(size: int) -> str:
+    from upmass.core.times import span
+    from upmass.operations import SECONDS_PER_BYTE
+
+    return f"{size:,} bytes, about {span(size * SECONDS_PER_BYTE)}"
+
+
 def _show_model(model: "ModelFacts") -> None:
     from upmass.results import formatting
 
-    uplink = f"{model.bytes:,} bytes, or {model.days:.2f} days"
-    if model.update_bytes:
-        latest = f"{model.update_bytes[-1]:,} bytes for the latest of {len(model.update_bytes)} update(s)"
-        uplink = f"{latest}; to a new satellite {uplink}"
+    uplink = f"{_uplink_cost(model.bytes)} ({model.days:.2f} days)"
+    if updates := model.update_bytes:
+        uplink = f"update {len(updates)} is {_uplink_cost(updates[-1])}; a new satellite needs {uplink}"
     shapes = " and ".join(" x ".join(map(str, shape)) for shape in model.input_shapes)
     say(f"Model {model.name}", "bold")
     say(f"  uplink   {uplink}")
@@ -81,9 +87,6 @@ def _show_model(model: "ModelFacts") -> None:
 
 
 def _summarise(built: "Built", json: bool) -> None:
-    from upmass.core.times import span
-    from upmass.operations import SECONDS_PER_BYTE
-
     for warning in built.warnings:
         note(str(warning))
     if json:
@@ -92,5 +95,4 @@ def _summarise(built: "Built", json: bool) -> None:
         for model in built.models:
             _show_model(model)
         say(f"{built.job} is fit to fly, as release {built.release}.", "green")
-        wait = span(built.uplink_bytes * SECONDS_PER_BYTE)
-        say(f"To a new satellite it uplinks {built.uplink_bytes:,} bytes, about {wait}.")
+        say(f"To a new satellite it uplinks {_uplink_cost(built.uplink_bytes)}.")

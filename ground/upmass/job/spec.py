@@ -64,7 +64,7 @@ class Capture(StrictTable):
         if not any("{output}" in word for word in run):
             raise InvalidValue(
                 'does not hold "{output}", so the capture would not reach the GPU',
-                'Put it where the command takes its file: ["rfcollect", "-w", "{output}"].',
+                'Put it where the command takes its file: ["rfcollect", "-w", "{output}", "-S", "0"].',
             )
         return run
 

@@ -69,7 +69,7 @@ def _batches(lowered: Lowered, samples: Inputs, total_work: int) -> tuple[list[I
 
 
 def _cropped(lowered: Lowered, samples: Inputs, work: int) -> Inputs:
-    """Large samples of a model that takes any size are cut down: many small ones say more than a few whole."""
+    """For a model that takes any size, large samples are cut: many small ones say more than a few whole."""
     (name, x), *others = samples.items()
     declared = lowered.graph.inputs[name][1:]
     free = [axis for axis, size in enumerate(declared) if isinstance(size, str)] if _rows(lowered) else []

@@ -77,7 +77,8 @@ def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, pro
     if not source.is_file():
         raise ModelError(*missing_file(job.folder, spec.file))
     if spec.samples and not (job.folder / spec.samples).exists():
-        raise ModelError(*missing_file(job.folder, spec.samples), "samples")
+        message = f"It is new or has changed, and its samples, {spec.samples!r}, are missing."
+        raise ModelError(message, missing_file(job.folder, spec.samples)[1], "samples")
     kept = (
         max((number + 1 for number, each in enumerate(chain.versions) if was_deployed(each.hash)), default=0)
         if chain

@@ -1,4 +1,4 @@
-"""Measures what rounding needs to know of each layer: what its inputs are like, and how much its errors count."""
+"""Measures each layer for the rounding: what its inputs are like, and how much its errors count."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ NOISE, NOISE_DRAWS = 0.03, 3
 
 @dataclass
 class Layer:
-    """A convolution or a dense layer. Its weights are seen as one matrix a group: (groups, inputs, outputs)."""
+    """A convolution or a dense layer. Its weights are one matrix a group: (groups, inputs, outputs)."""
 
     node: Node
     shape: tuple[int, ...]
@@ -184,7 +184,7 @@ def measure_steps(
 
 
 def refit(lowered: Lowered, layer: Layer, rounded: Weights, batches: Sequence[Inputs]) -> Weights:
-    """A layer's weights, changed by least squares so that its inputs under `rounded` give float32's outputs."""
+    """A layer's weights, changed by least squares so that its `rounded` inputs give float32's outputs."""
     weights, source = lowered.weights, layer.node.inputs[0]
     if layer.means is None or source in lowered.graph.inputs:
         return weights

@@ -47,7 +47,7 @@ def small_shapes(lowered: Lowered, batch: int = 1) -> Shapes:
 
 
 def _splits_into_batches(whole: Lowered, part: Lowered) -> bool:
-    """Whether `whole` gives for two batches together what `part` gives for each, so that rows are independent."""
+    """Whether rows are independent: `whole` gives for two batches together what `part` gives for each."""
     shapes = small_shapes(part)
     rows = {shape[0] if shape else 0 for shape in shapes}
     if len(rows) != 1 or not (count := rows.pop()):

@@ -4,7 +4,7 @@ from upmass.core.errors import InputError
 
 
 class ModelError(InputError):
-    """`key` is the model's setting that is at fault. `more` has further messages and hints of the same kind."""
+    """`key` is the model's setting at fault. `more` has further messages and hints of the same kind."""
 
     def __init__(
         self, message: str, hint: str, key: str = "file", more: list[tuple[str, str]] | None = None

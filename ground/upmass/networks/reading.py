@@ -90,6 +90,10 @@ def _node(node: onnx.NodeProto, index: int) -> Node:
             return _array(value)
         return value.decode(errors="replace") if isinstance(value, bytes) else value
 
+    # Protobuf gives bytes for a name that is not UTF-8.
+    names = (node.op_type, node.name, *node.input, *node.output, *(each.name for each in node.attribute))
+    if not all(isinstance(name, str) for name in names):
+        raise ValueError(f"a name in node number {index} is not text")
     attributes = {each.name: plain(helper.get_attribute_value(each)) for each in node.attribute}
     if node.op_type == "Cast" and attributes.get("to") in FLOAT_TYPES:
         attributes["to"] = TensorProto.FLOAT

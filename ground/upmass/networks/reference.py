@@ -47,5 +47,5 @@ def _refusal(error: Exception) -> ModelError:
 
 def agree(found: Array, wanted: Array) -> bool:
     """Whether two results differ by no more than float32's own rounding explains."""
-    scale = float(np.abs(wanted).max(initial=0))
+    scale = float(np.abs(wanted[np.isfinite(wanted)]).max(initial=0))
     return found.shape == wanted.shape and bool(np.allclose(found, wanted, rtol=0, atol=1e-4 * scale))

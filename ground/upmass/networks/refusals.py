@@ -10,31 +10,18 @@ _FLOAT_MODEL = "Export the float32 model: upmass rounds the weights itself."
 _AFTERWARDS = (
     "End the model before it (onnx.utils.extract_model does that), and do it in your script or a kernel."
 )
+_NO_LOOPS = "Use a model with no loops or branches, such as 1-D convolutions."
+_ACTIVATIONS = "Use ReLU, LeakyReLU, SiLU or HardSwish."
+# By a part of the operator's name.
 _WAYS_OUT = {
     ("Quant", "quant", "QLinear", "Integer"): _FLOAT_MODEL,
     ("Normalization",): "Use BatchNorm, which folds into the convolution before it.",
-    (
-        "Erf",
-        "Gelu",
-        "Elu",
-        "Selu",
-        "Celu",
-        "Mish",
-        "Softplus",
-        "PRelu",
-    ): "Use ReLU, LeakyReLU, SiLU or HardSwish.",
+    ("Erf", "Gelu", "Elu", "Selu", "Celu", "Mish", "Softplus", "PRelu"): _ACTIVATIONS,
     ("LogSoftmax",): "Use Softmax, or end the model at the logits.",
     ("NonMaxSuppression", "TopK", "NonZero"): _AFTERWARDS,
-    (
-        "LSTM",
-        "GRU",
-        "RNN",
-        "Loop",
-        "Scan",
-        "If",
-    ): "Use a model with no loops or branches, such as 1-D convolutions.",
+    ("LSTM", "GRU", "RNN", "Loop", "Scan", "If"): _NO_LOOPS,
 }
-_GENERAL = "Build it from the operators in docs/networks.md; or end the model before it, and write a kernel for the rest."
+_GENERAL = "Build it from the operators in docs/networks.md; or end the model before it, and write a kernel."
 
 
 def check_node(node: Node, used: list[str]) -> None:

@@ -75,7 +75,7 @@ def _round_layer(layer: Layer, weights: Weights, sent: Weights, coarseness: floa
 
 
 def _whole(values: Array) -> Array:
-    return np.minimum(np.maximum(np.rint(values), -MAX_CODE), MAX_CODE)  # type: ignore[no-any-return]
+    return np.minimum(np.maximum(np.rint(values), -MAX_CODE), MAX_CODE)
 
 
 def _with_feedback(layer: Layer, wanted: Array) -> Array:

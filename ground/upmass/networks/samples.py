@@ -51,7 +51,7 @@ def read_samples(path: Path, lowered: Lowered) -> Inputs:
     if count < least or count < max(map(len, arrays)):
         raise _refusal(
             f"There are {' and '.join(str(len(array)) for array in arrays)} samples.",
-            f"Give at least {least} for each input, as some are kept back to measure the match. 200 is a good number.",
+            f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
         )
     chosen = _choose(count, sum(array[0].size for array in arrays))
     samples = {
@@ -132,6 +132,6 @@ def _read_image(file: Path, height: int | str, width: int | str, channels: int |
     ):
         raise _refusal(
             "The sample {} is {} high and {} wide, with {} channels.".format(file.name, *pixels.shape),
-            f"Cut or convert the images to what the model takes: {height} by {width}, with {channels} channels.",
+            f"Make the images what the model takes: {height} by {width}, with {channels} channels.",
         )
     return pixels.astype(np.float32) / np.iinfo(pixels.dtype).max

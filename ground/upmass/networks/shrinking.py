@@ -139,7 +139,7 @@ class Shrinker:
                 coarser_passes=True,
             )
 
-        # The finer rounding may take more bytes than the quick one that is searched with. It gets a second try.
+        # The finer rounding may take more bytes than the quick one of the search, so it gets a second try.
         room = budget * 0.995 - 20
         for _ in range(2):
             found = self._candidate(self._round_finely(level_for(room)))

@@ -23,7 +23,7 @@ MAX_MODEL_BYTES = 200_000_000
 
 
 class Match(BaseModel):
-    """How closely a model follows float32, on `samples` that its rounding did not use. None is not measured."""
+    """How closely a model follows float32, on `samples` that were held out. None means not measured."""
 
     snr_db: float | None = None
     agreement: float | None = None
@@ -86,7 +86,7 @@ def read(folder: Path) -> Chain | None:
     """None if there is no model yet. One that is damaged is an error, as its versions may be on board."""
     if not (folder / RECORD).exists():
         return None
-    hint = f"Restore {FOLDER}/{folder.name} from version control; or delete it, for a new base that is sent whole."
+    hint = f"Restore {FOLDER}/{folder.name} from version control; or delete it, to send a new base."
     try:
         fields = json.loads((folder / RECORD).read_bytes())
         if fields["format"] > FORMAT:

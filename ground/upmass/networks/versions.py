@@ -136,9 +136,10 @@ def _fit(
         if fits
         else f"It cannot fit in {budget:,} bytes"
     )
+    kilobytes = (len(needed.data) + overhead) // 1000 + 1
     raise ModelError(
         f"{state}. A match of {describe(needed.match)} takes {len(needed.data) + overhead:,} bytes.",
-        f"Raise {key} to {(len(needed.data) + overhead) // 1000 + 1} KB, or accept less with a lower snr_db or agreement. {otherwise}".strip(),
+        f"Raise {key} to {kilobytes} KB, or set a lower snr_db or agreement. {otherwise}".strip(),
         key,
     )
 

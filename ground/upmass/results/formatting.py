@@ -34,8 +34,9 @@ def facts(report: Report) -> list[tuple[str, str]]:
             ("Kernels", "ran on the rehearsing machine's GPU" if report.rehearsal else "ran on the GPU")
         )
     for model in report.models:
-        updates = f", with {model.updates} update(s)" if model.updates else ""
-        found.append((f"Model {model.name}", f"{match(model)}{updates}. Its self-check {model.self_check}"))
+        version = f"update {model.updates}" if model.updates else "the base"
+        text = f"{version}; its self-check {model.self_check}. On the ground: {match(model)}"
+        found.append((f"Model {model.name}", text))
     if report.nvcc_release:
         found.append(("nvcc", f"release {report.nvcc_release}"))
     if report.samples:

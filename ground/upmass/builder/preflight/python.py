@@ -1,4 +1,4 @@
-"""Checks the Python that flies: its syntax, its imports and the kernels that it launches."""
+"""Checks the Python that flies: its syntax, its imports, and the kernels and models that it names."""
 
 import ast
 import re
@@ -74,6 +74,7 @@ def _problems(name: str, source: str, tree: ast.Module, job: Job) -> Iterator[Pr
         if isinstance(node, ast.ImportFrom | ast.Attribute):
             yield from (Problem(name, node.lineno, *finding) for finding in onboard.missing_names(node))
     yield from _uncompiled_kernels(name, tree, job)
+    yield from _unlisted_models(name, tree, job)
 
 
 def _missing_imports(statement: Import, importer: str, job: Job) -> Iterator[MessageAndFix]:
@@ -89,20 +90,33 @@ def _missing_imports(statement: Import, importer: str, job: Job) -> Iterator[Mes
             yield finding
 
 
-def _uncompiled_kernels(name: str, tree: ast.Module, job: Job) -> Iterator[Problem]:
-    suffixes = {"upmass_onboard.gpu": ".kernel", "upmass_onboard.gpu.kernel": ""}
+def _named_in_calls(tree: ast.Module, module: str, function: str) -> Iterator[tuple[int, str]]:
+    """The line and the literal argument of each call of this on-board function, however it was imported."""
+    path = f"upmass_onboard.{module}.{function}"
+    suffixes = {f"upmass_onboard.{module}": f".{function}", path: ""}
     bound = (binding for node in ast.walk(tree) for binding in bindings(node))
-    spellings = {alias + suffixes[imported] for alias, imported in bound if imported in suffixes}
-    spellings.add("upmass_onboard.gpu.kernel")
-    kernels = job.spec.kernels
-    known = [*kernels.signatures, *(entry.partition(":")[0] for entry in kernels.library)] if kernels else []
+    spellings = {path} | {alias + suffixes[imported] for alias, imported in bound if imported in suffixes}
     for node in ast.walk(tree):
         match node:
-            case ast.Call(called, [ast.Constant(str(kernel))]) if ast.unparse(called) in spellings:
-                if kernel not in known:
-                    fix = "Under [kernels], give it a signature, or name it in `library`."
-                    message = f"It launches the kernel {kernel!r}, which the job does not compile."
-                    yield Problem(name, node.lineno, message, f"{did_you_mean(kernel, known)} {fix}".strip())
+            case ast.Call(called, [ast.Constant(str(argument))]) if ast.unparse(called) in spellings:
+                yield node.lineno, argument
+
+
+def _uncompiled_kernels(name: str, tree: ast.Module, job: Job) -> Iterator[Problem]:
+    kernels = job.spec.kernels
+    known = [*kernels.signatures, *(entry.partition(":")[0] for entry in kernels.library)] if kernels else []
+    for line, kernel in _named_in_calls(tree, "gpu", "kernel"):
+        if kernel not in known:
+            fix = "Under [kernels], give it a signature, or name it in `library`."
+            message = f"It launches the kernel {kernel!r}, which the job does not compile."
+            yield Problem(name, line, message, f"{did_you_mean(kernel, known)} {fix}".strip())
+
+
+def _unlisted_models(name: str, tree: ast.Module, job: Job) -> Iterator[Problem]:
+    for line, model in _named_in_calls(tree, "nn", "load"):
+        if model not in job.spec.models:
+            fix = f"{did_you_mean(model, list(job.spec.models))} Give each model a [models.NAME] table."
+            yield Problem(name, line, f"It loads the model {model!r}, which the job lacks.", fix.strip())
 
 
 def python2_problems(name: str, data: bytes, interpreter: str | None) -> list[Problem]:

@@ -57,7 +57,7 @@ def nn_pool(
 def nn_take(
     x: Array, ys: Array, xs: Array, out: Array, rows: int, columns: int, height: int, width: int, uses_xs: int
 ) -> None:
-    """Pick rows, and perhaps columns, by two tables: nearest-neighbour resizing, Gather and mirror padding."""
+    """Pick rows, and perhaps columns, by two tables: for nearest resizing, Gather and mirror padding."""
     row, column = own_row(), first_column()
     if row >= rows:
         return

@@ -152,10 +152,12 @@ class Packer:
             provides = {file.hash: file.base for file in contents}
             upload_plan.new.append(NewUpload(GPU_PAYLOAD, name, pack, provides))
             upload_plan.packs.append(name)
-        cost = sum(file.cost for file in files.values())
+        # A plain file takes its own size in the pack. The others share the rest by what each costs alone.
+        plain = {key: file.cost for key, file in files.items() if file.encoding == "plain"}
+        rest, cost = (each - sum(plain.values()) for each in (len(pack), sum(f.cost for f in files.values())))
         for key, (path, data) in blobs.items():
             if file := files.get(key):
-                encoding, sent = file.encoding, round(len(pack) * file.cost / cost)
+                encoding, sent = file.encoding, plain.get(key) or round(rest * file.cost / cost)
             else:
                 encoding, sent = "on board" if inventory and key in inventory.on_board else "queued", 0
             upload_plan.files.append(FileSent(path.partition("/")[2] or path, len(data), encoding, sent))

@@ -1,0 +1,99 @@
+"""What the runtime does around a network: the self-check, batches, the choice of algorithms, and errors."""
+
+import numpy as np
+import pytest
+
+from support.networks import Board, assert_close, by_onnxruntime, classifier, smooth_images, write_models
+
+START = """
+from upmass_onboard import cudnn, files, nn
+x = files.load("x", "float32").reshape(-1, 3, 16, 16)
+def answer():
+    files.save_npy("y.npy", nn.load("net")(x))
+    print("null")
+def spoil(names, result):
+    '''Make these calls do nothing and return this status.'''
+    find = cudnn._cudnn.function
+    cudnn._cudnn.function = lambda name: (lambda *arguments: result) if name in names else find(name)
+"""
+FUSED, PLAIN = "cudnnConvolutionBiasActivationForward", "cudnnConvolutionForward"
+X = smooth_images(7)
+
+
+@pytest.fixture(scope="module")
+def staged(python36, kernel_cache, tmp_path_factory):
+    job = write_models(tmp_path_factory.mktemp("job"), {"net": classifier()})
+    board = Board(python36, kernel_cache).stage(job)
+    X.tofile(board.folder / "x")
+    return board
+
+
+def answered(staged, script):
+    step = staged.run(START + script + "\nanswer()")
+    assert step.value is None
+    assert_close([np.load(staged.folder / "y.npy")], by_onnxruntime(classifier(), X))
+    return step
+
+
+def test_a_refused_fused_call_gives_way_to_the_plain_ones(staged):
+    assert answered(staged, f"spoil([{FUSED!r}], 9)").said("models")[0]["self_check"] == "passed"
+
+
+def test_a_fused_call_with_wrong_results_is_caught_and_avoided(staged):
+    step = answered(staged, f"spoil([{FUSED!r}], 0)")
+    assert step.said("models")[0]["self_check"] == "passed with plain calls"
+
+
+@pytest.mark.parametrize(("status", "cause"), [(0, "where the ground computed"), (9, "NOT_SUPPORTED")])
+def test_with_no_call_that_works_the_model_fails_by_name(staged, status, cause):
+    step = staged.run(START + f"spoil([{FUSED!r}, {PLAIN!r}], {status})\nanswer()")
+    assert step.status == 1 and "model net failed its self-check" in step.output and cause in step.output
+    assert step.said("models")[0]["self_check"] == "failed"
+
+
+def test_a_batch_is_split_to_fit_the_memory_that_is_free(staged):
+    answered(
+        staged,
+        "gpu.memory_info = lambda: (120000, 2000000000)\nassert nn.load('net').batch_size([x.shape]) < 7",
+    )
+
+
+def test_an_input_too_large_for_the_memory_is_told_to_be_cut(staged):
+    step = staged.run(START + "net = nn.load('net'); gpu.memory_info = lambda: (9000, 2000000000); net(x)")
+    assert "MemoryError: model net needs" in step.output and "cut it into tiles" in step.output
+
+
+def test_tuning_passes_over_an_algorithm_that_is_fast_and_wrong(staged):
+    script = """
+net = nn.load("net")
+net(x)
+layer = net._plan._steps[0]
+wrong, convolve = cudnn.Choice(99, 0, True), layer._convolve
+layer._convolve = lambda choice, method: layer.output.fill(0) if choice == wrong else convolve(choice, method)
+layer.choices.insert(1, wrong)
+layer.tune(1e9)
+assert layer.choices[-1] == wrong, layer.choices
+"""
+    answered(staged, script)
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (
+            "net(gpu.zeros((2, 16, 16, 3)))",
+            "model net cannot take (2, 16, 16, 3): it takes (batch, 3, 16, 16)",
+        ),
+        ("net(gpu.zeros((3, 16, 16)))", "model net cannot take (3, 16, 16): it takes (batch, 3, 16, 16)"),
+        ("net(x, x)", "it takes (batch, 3, 16, 16)"),
+        ("net()", "it takes (batch, 3, 16, 16)"),
+        ("net(gpu.zeros((2, 3, 16, 16), 'uint8'))", "model net takes float32 device arrays"),
+        ("nn.load('other')", "no model 'other': name it under [models]"),
+    ],
+)
+def test_a_wrong_input_is_named(staged, call, message):
+    assert message in staged.run(START + "net = nn.load('net')\n" + call).output
+
+
+def test_an_empty_batch_gives_an_empty_result(staged):
+    assert staged.run(START + "print(json.dumps(nn.load('net')(x[:0]).shape))").value == [0, 5]
