@@ -5,7 +5,7 @@ from dataclasses import replace
 from campaign.releases import Releases
 from campaign.user import User
 from campaign.wishes import Wish
-from campaign.world import run_id_of, source_of
+from campaign.world import release_of, run_id_of, source_of
 from upmass import cancel, deploy, move, review, rollback, status, wait
 from upmass.core.errors import InputError, NoResultError, ServiceError
 from upmass.core.times import HOUR
@@ -20,6 +20,8 @@ class Tasks(User):
         self.wishes, self.cancellations = self.judge.wishes, self.judge.cancellations
         self.releases = Releases(world)
         self._tasks = 0
+        self._replaced = set()
+        """The slots that an unfinished --replace set out to change. The next may fill those left empty."""
 
     def number(self):
         self._tasks += 1
@@ -71,13 +73,17 @@ class Tasks(User):
             if chance < 0.24:
                 self.releases.unclear(*satellites)
 
-        judged = {}
+        judged, began = {}, self.twin.now
         self.wishes.expect = lambda window: [wish()]
         typed = self.insist(deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, **options)
         self.releases.deployed(satellites, typed)
         if typed and typed.succeeded and not any("never booked" in text for text in world.heard[heard:]):
             told = len(typed.announced.runs)
-            judge.require("all that was asked is booked", told == count * len(satellites), typed.announced)
+            # A run that an earlier try counted on may have flown before the last try.
+            flown = [w for w in world.standing() if release_of(w) == world.release and began < w.start]
+            spare = sum(window.start <= self.twin.now for window in flown)
+            whole = 0 <= count * len(satellites) - told <= spare
+            judge.require("all that was asked is booked", whole, typed.announced)
             if self.faults.struck["refused slot"] == refusals:
                 self.wishes.spacing(typed.announced, wish())
         return typed
@@ -89,8 +95,12 @@ class Tasks(User):
         sound = [window for window in before if not source_of(window) or self.wishes.has_capture(window)]
         heard = len(world.heard)
 
+        filled = {(window.satellite_id, window.start) for window in world.standing()}
+        emptied = self._replaced - filled
+
         def check(typed):
-            judge.at_most(len(before), [w for name in satellites for w in judge.runs_ahead(name)])
+            ahead = [window for name in satellites for window in judge.runs_ahead(name)]
+            judge.at_most(len(before), [w for w in ahead if (w.satellite_id, w.start) not in emptied])
 
         def meanwhile():
             if self.rng.random() < 0.15:
@@ -110,6 +120,9 @@ class Tasks(User):
                     self.cancellations.gone(run.replaces)
             slots = {(window.satellite_id, window.start) for window in sound}
             self.wishes.inputs([w for w in world.ahead() if (w.satellite_id, w.start) in slots])
+        self._replaced = emptied
+        if not (typed and typed.succeeded):
+            self._replaced |= {(window.satellite_id, window.start) for window in before}
         if not typed:
             before = [window for window in before if window.start > self.twin.now + HOUR]
             self.audit()

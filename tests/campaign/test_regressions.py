@@ -15,7 +15,7 @@ from upmass.core.times import DAY, HOUR, utc
 from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import exchange
-from upmass.twin.faults import Damaged, LostOnBoard, RefusedSlot, Slow
+from upmass.twin.faults import Damaged, LostOnBoard, RefusedSlot, Skipped, Slow
 
 # Exactly once
 
@@ -128,10 +128,11 @@ def test_a_start_that_has_passed_does_not_block_a_series(world):
     assert "was never booked" in said(world)
 
 
-def test_a_series_resumed_late_keeps_its_spacing(world):
+@pytest.mark.parametrize("hours", [20, 30])
+def test_a_series_resumed_late_keeps_its_spacing(world, hours):
     with killed_at(world, "upload"):
         world.deploy(every="6h", count=3)
-    world.wait(30 * HOUR)
+    world.wait(hours * HOUR)
     world.deploy(every="6h", count=3)
     first, *rest = sorted(window.start for window in world.standing())
     assert [start - first for start in rest] == [6 * HOUR, 12 * HOUR]
@@ -244,6 +245,28 @@ def test_a_capture_window_cancelled_just_before_a_kill_is_booked_again(make_worl
         world.deploy()
     assert world.deploy().succeeded
     assert sorted(window.type for window in world.standing(None)) == [GPU, "PAYLOAD_SDR"]
+
+
+def test_replace_books_no_run_on_a_capture_that_is_gone(make_world):
+    world = make_world(capture=True)
+    source = world.deploy().value.runs[0].run_id
+    user = world.deploy(input_from=source, start="+50h").value.runs[0].run_id
+    world.type(cancel, source)
+    world.edit()
+    assert [(run.run_id, run.state) for run in world.deploy(replace=True).value.runs] == [(user, "kept")]
+    assert f"upmass cancel {user}" in said(world)
+
+
+def test_a_window_that_could_not_be_cancelled_is_not_called_cancelled_once_past(world):
+    world.twin.quirks.list_limit = 1
+    world.deploy(duration=90)
+    with killed_at(world, "book", after=True):
+        world.deploy()
+    hidden = run_id_of(world.standing()[1])
+    assert world.type(cancel, hidden).value.pending
+    world.twin.faults.on_window = lambda window: Skipped()
+    world.wait(2 * DAY)
+    assert world.status()[hidden].stage == "window passed"
 
 
 # What is sent again

@@ -126,6 +126,8 @@ class Wishes:
 
     def spacing(self, deployment, wish):
         """For a series that met no refusal, since a refused slot is rightly taken later."""
+        if any(run.replaces and not self.of_run[run.run_id][0].every for run in deployment.runs):
+            return  # the user has moved one of its runs, which is no wish for another
         starts = collections.defaultdict(list)
         for run in deployment.runs:
             starts[run.satellite_id].append((run.capture or run).start)

@@ -144,6 +144,40 @@ def test_a_slot_that_the_old_window_holds_is_filled_by_the_same_command_later(de
     assert [(window.id, window.start) for window in desk.windows()] == [(new.window_id, old.start)]
 
 
+@under({"cancelled_blocks": True})
+def test_an_emptied_slot_is_filled_with_its_pointing_though_the_job_has_changed(desk, twin, quirks):
+    old = desk.run(over="10,20", aperture="IPI")
+    with pytest.raises(upmass.DeployError, match="EMPTY"):
+        desk.says("two").deploy(replace=True)
+    twin.advance(6 * HOUR)
+    desk.says("three").deploy(replace=True)
+    assert [(w.start, w.parameters["adcs_config"]["aperture"]) for w in desk.windows()] == [
+        (old.start, "IPI")
+    ]
+
+
+@under({"list_cancelled": True})
+def test_a_teammates_replace_revives_no_window_that_is_still_listed(desk, quirks):
+    moved, cancelled, _ = desk.deploy(**SERIES).runs
+    desk.call(upmass.move, moved.run_id, "+50h")
+    desk.call(upmass.cancel, cancelled.run_id)
+    fixed = desk.says("two").teammate().deploy(replace=True)
+    assert len(desk.windows()) == 2 and "cannot tell" in said(fixed.notes)
+
+
+def test_a_cancellation_that_never_takes_effect_leaves_the_run_booked(desk, twin, monkeypatch):
+    run = desk.run()
+    monkeypatch.setattr(TaskingClient, "cancel", lambda *_: None)
+    desk.call(upmass.cancel, run.run_id)
+    assert "Cancellation pending" in said(desk.deploy(dry_run=True).notes)
+    twin.advance(8 * HOUR)
+    same = desk.deploy()
+    assert same.runs[0].run_id == run.run_id and "has had no effect" in said(same.notes)
+    moved = desk.call(upmass.move, run.run_id, "+50h").runs[0]
+    twin.advance(8 * HOUR)
+    assert f"upmass cancel {run.run_id}" in said(desk.stage(moved).warnings)
+
+
 @under({"omit_parameters": True})
 def test_a_refused_replacement_puts_back_the_whole_window(desk, twin, quirks):
     desk.run(over="10,20", aperture="IPI")
@@ -180,6 +214,12 @@ def test_an_upload_in_an_unknown_state_is_warned_of_and_sent_again(desk, twin, s
     assert (repaired.state, repaired.uplink_bytes > 0) == ("already booked", True)
     assert (desk.run().uplink_bytes, desk.stage(run).warnings) == (0, [])
     assert desk.heard(run) == "one"
+
+
+@under({"pending_status": "QUEUED"})
+def test_an_unknown_state_counts_as_waiting_until_the_upload_is_due(desk, quirks):
+    status = desk.stage(desk.run())
+    assert status.stage == "queued" and "'QUEUED', which is not documented" in said(status.warnings)
 
 
 @under({"availability_cap": DAY}, {"availability_cap": 2 * DAY, "clip_availability": True})

@@ -68,6 +68,12 @@ def test_a_daily_series_takes_each_days_pass(desk, more):
     assert all(abs(gap - DAY) < 2 * HOUR for gap in gaps(runs)) and min(gaps(runs)) < DAY
 
 
+def test_a_series_takes_up_its_spacing_again_after_days_with_no_pass(desk, twin):
+    twin.advance(34 * HOUR)
+    first, second = gaps(desk.deploy(over=PLACE, min_elevation=50, every="2d", count=3).runs)
+    assert first > 3 * DAY and abs(second - 2 * DAY) < 2 * HOUR
+
+
 def test_move_replace_and_rollback_keep_the_pointing_and_the_conditions(desk):
     first = desk.run(**POINTED)
     desk.call(upmass.move, first.run_id)
@@ -122,6 +128,51 @@ def test_rollback_goes_to_the_release_that_was_in_use_before(desk, story, expect
         if cancels and "m" not in story:
             desk.call(upmass.cancel, runs[-1].run_id)
     assert reached == expected
+
+
+def test_rollback_with_replace_finishes_a_rollback_and_goes_no_further(desk):
+    desk.says("one").deploy(every="6h", count=2)
+    second = desk.says("two").deploy(replace=True).release
+    desk.says("three").deploy(replace=True)
+    assert "`upmass rollback FM1 --replace` moves them" in desk.call(upmass.rollback, "FM1").notes[0]
+    assert [run.release for run in desk.call(upmass.rollback, "FM1", replace=True).runs] == [second] * 3
+
+
+def test_rollback_counts_a_teammates_release_and_not_one_that_was_cancelled(desk):
+    desk.run()
+    in_use = desk.says("two").run(replace=True)
+    desk.call(upmass.cancel, desk.says("three").run().run_id)
+    desk.says("four").teammate().run(replace=True)
+    assert desk.call(upmass.rollback, "FM1", replace=True).release == in_use.release
+
+
+def test_a_renamed_run_is_not_cancelled_or_moved_by_its_old_id(desk, twin):
+    old = desk.run()
+    new = desk.says("two").teammate().run(replace=True)
+    twin.advance(60)
+    for call in (upmass.cancel, upmass.move, upmass.wait):
+        with pytest.raises(upmass.UpmassError, match=f"has become {new.run_id}"):
+            desk.call(call, old.run_id)
+    past = desk.run(again=True)
+    twin.advance(DAY + HOUR)
+    desk.call(upmass.move, past.run_id)
+    with pytest.raises(upmass.InputError, match="has become"):
+        desk.call(upmass.move, past.run_id)
+
+
+def test_an_elevation_is_never_dropped(desk):
+    run = desk.run(**POINTED)
+    for options in ({}, {"replace": True}):
+        with pytest.raises(upmass.InputError, match="--over"):
+            desk.deploy(min_elevation=60, **options)
+    desk.call(upmass.rollback, "FM1", run.run_id, min_elevation=10, again=True)
+    assert {"elev:10", "sun:1"} < {*desk.windows()[1].parameters["user_command"]["executable_arguments"]}
+
+
+def test_passes_at_another_spacing_are_not_already_booked(desk):
+    desk.deploy(over=PLACE, every="24h", count=3)
+    assert desk.deploy(over=PLACE, every="20h", count=3).runs[2].state == "booked"
+    assert {run.state for run in desk.deploy(over=PLACE, every="20h", count=3).runs} == {"already booked"}
 
 
 def test_a_run_on_a_capture_that_will_not_be_there_is_refused(desk):

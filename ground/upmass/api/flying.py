@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Unpack
 
 from upmass import operations
-from upmass.api.building import build_in
+from upmass.api.building import build_in, record_deployed_models
 from upmass.api.keywords import spell_out_keywords
 from upmass.builder import BuiltJob, identify
 from upmass.core.errors import InputError
@@ -113,7 +113,10 @@ def deploy(
             )
         request = dataclasses.replace(request, input_from=captured_by.input_from or captured_by.run_id)
     source = DeployInput(built.release, identity, built.job.spec.duration, str(job_file.resolve()))
-    return run_deployment(session, satellites, source, request)
+    try:
+        return run_deployment(session, satellites, source, request)
+    finally:
+        record_deployed_models(session, built)
 
 
 def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:

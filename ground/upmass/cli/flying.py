@@ -40,7 +40,9 @@ def probe(words: Words, **flags: Any) -> None:
 @takes(
     options.flag("--to", str, "RUN", "Book that run's release. Default: the release before the last."),
     *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE],
-    *[*options.POINTING, *options.BOOKING],
+    *options.POINTING,
+    options.flag("--min-elevation", float, "DEGREES", "The lowest pass that counts. Default: the run's."),
+    *[*options.PASS_SEARCH[1:], *options.BOOKING],
 )
 def rollback(satellite: options.SatelliteId, **flags: Any) -> None:
     """Book an earlier release of a job, with nothing uplinked."""

@@ -98,14 +98,13 @@ PASS_SEARCH = [
 POINTING = [
     flag("--over", str, "LAT,LON", "Centre the window on a pass over this place. East is positive."),
     flag("--aperture", str, "NAME", "Point this antenna or camera at the target, such as SBAND_SDR."),
-    *PASS_SEARCH,
 ]
 DEPLOY = [
     flag("--job", Path, "PATH", JOB_HELP),
     *[START, DURATION, SET, AGAIN, REPLACE],
     flag("--every", str, "TIME", "A series: the time between windows, such as 12h."),
     flag("--count", int, "N", "A series: how many windows."),
-    *POINTING,
+    *[*POINTING, *PASS_SEARCH],
     flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
     LONG_UPLINK,
 ]

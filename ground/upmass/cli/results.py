@@ -47,7 +47,9 @@ def status(
         if not json:
             verdict = f", {each.verdict}" if each.verdict else ""
             say(f"{each.run_id} on {each.satellite_id}: {each.stage}{verdict}", "bold")
-        if not json and each.stage != "cancelled":
+        if not json and each.stage == "cancelled" and each.next != "nothing":
+            say(f"  {each.next}")
+        elif not json and each.stage != "cancelled":
             if each.capture:
                 say(f"  capture  {utc(each.capture.start)}")
             say(f"  window   {utc(each.start)}, {each.duration} s")

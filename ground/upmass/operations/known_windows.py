@@ -8,18 +8,20 @@ import re
 
 from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import job_of
-from upmass.core.times import utc
-from upmass.operations.ledger import Ledger
-from upmass.operations.runs import Run, Slot
+from upmass.core.times import HOUR, utc
+from upmass.operations.ledger import Ledger, WindowEntry
+from upmass.operations.runs import Choice, Run, Slot
 from upmass.operations.scheduling import Availability, padding
 from upmass.operations.window_arguments import run_id_of, run_in
-from upmass.tasking import TaskingClient, Window, WindowRequest
+from upmass.tasking import CONTACT_SECONDS, TaskingClient, Window, WindowRequest
 
 UNLISTED = "UNLISTED"
 """The state that upmass gives to a window that the service acknowledged and does not list."""
 
 _DOCUMENTED = ("PENDING_SYNC", "SYNCED")
-_BEING_CANCELLED = re.compile("CANCEL|DELET|REMOV", re.IGNORECASE)
+_BEING_CANCELLED = re.compile("(?!.*(FAIL|REJECT|REFUS|DENIED|ERROR)).*(CANCEL|DELET|REMOV)", re.IGNORECASE)
+# A cancellation that a contact has had time to deliver, and that still does not show, has had no effect.
+_CANCELLING_SECONDS = CONTACT_SECONDS + HOUR
 # For this long after a booking, neither the list nor the availability need show it.
 _LAG_SECONDS = 45
 
@@ -46,8 +48,8 @@ class KnownWindows:
         self.availability = Availability(self.client, self.satellite_id)
         self._records = {run.run_id: run for run in self.ledger.runs(self.satellite_id)}
         self._find_owners()
-        self._removed = {key for key, entry in self.entries.items() if entry.cancellation == "accepted"}
-        self._removed |= {w.id for w in self.listed.values() if _BEING_CANCELLED.search(w.state)}
+        self._removed = {key for key, entry in self.entries.items() if self._is_cancelled(entry)}
+        self._removed |= {w.id for w in self.listed.values() if _BEING_CANCELLED.match(w.state)}
         self._removed |= self._replaced()
         self.pending = [window for window in self.listed.values() if window.id in self._removed]
         """The windows that were cancelled and are still listed."""
@@ -80,11 +82,22 @@ class KnownWindows:
         }
         self._owners |= self._guessed
 
+    def _is_cancelled(self, entry: WindowEntry) -> bool:
+        window = self.listed.get(entry.window.id)
+        overdue = self.now > (entry.cancelled_at or self.now) + _CANCELLING_SECONDS
+        return entry.cancellation == "accepted" and not (window and overdue and not self.is_offered(window))
+
     def _replaced(self) -> set[str]:
-        """The listed windows of each run whose slot a listed run has taken over, on whichever machine."""
+        """The listed windows of each run that a listed run has taken over from, on whichever machine."""
         listed = [w for w in self.listed.values() if w.type == GPU_WINDOW and w.id not in self._removed]
-        taken = {(run.replaces, w.start) for w in listed if (run := self._run_of(w, [])) and run.replaces}
-        old = {self._owners[w.id] for w in listed if (self._owners.get(w.id), w.start) in taken}
+        later = {run.replaces: w for w in listed if (run := self._run_of(w, [])) and run.replaces}
+        old = {
+            self._owners[w.id]
+            for w in listed
+            if (new := later.get(self._owners.get(w.id, "")))
+            # A move books before it cancels, so only a slot that is offered again shows that it has finished.
+            and (new.start == w.start or (self.is_offered(w) and not self.is_offered(new)))
+        }
         return {key for key in self.listed if self._owners.get(key) in old}
 
     def _unlisted(self) -> list[tuple[Window, float | None]]:
@@ -157,7 +170,9 @@ class KnownWindows:
         """Why a standing window may not be booked after all, if there is a reason."""
         name = f"window {window.id} of {self.owner(window) or window.type} at {utc(window.start)}"
         if self.is_being_cancelled(window):
-            return f"A request to cancel {name} got no reply, so upmass cannot tell whether it stands."
+            return (
+                f"A request to cancel {name} has had no effect that shows. upmass cannot tell if it will run."
+            )
         if window.state == UNLISTED:
             return (
                 f"The service accepted {name}, and does not list it now. upmass cannot tell whether the list"
@@ -207,6 +222,10 @@ class KnownWindows:
                     found[run_id] = self.update(run.model_copy(deep=True))
         return list(found.values())
 
+    def successors(self, run_id: str) -> list[Run]:
+        """The recorded runs that were made to take this one's place."""
+        return [self.update(r.model_copy(deep=True)) for r in self._records.values() if r.replaces == run_id]
+
     def lone_captures(self) -> list[Run]:
         """A partial record of each run that has a capture window and no GPU window."""
         return [
@@ -229,17 +248,28 @@ class KnownWindows:
         changed: dict[str, Run] = {}
         for run in runs:
             if run.run_id not in changed and not self.ledger.complete_run(run.run_id):
-                changed[run.run_id] = self.update(run.model_copy(update={"seen": {"listed": now}}))
+                # Another machine's deploy changes the release in use, as this one's does. Its move does not.
+                earlier = self._records.get(run.replaces or "")
+                moved = earlier and earlier.release == run.release
+                choices = [] if moved else [self.next_choice(now, rollback=None)]
+                changed[run.run_id] = self.update(run.model_copy(update={"choices": choices}))
         for record in self._records.values():
             if record.state in ("booked", "cancelled"):
                 run = self.update(record.model_copy(deep=True))
                 changed |= {run.run_id: run} if run.state != record.state else {}
         if changed:
             self.ledger.save_runs(*changed.values())
+            self._records |= changed
+
+    def next_choice(self, now: float, rollback: bool | None) -> Choice:
+        """An entry for the satellite's history of releases that comes after all that are recorded."""
+        numbers = [choice.number for run in self._records.values() for choice in run.history]
+        return Choice(at=now, number=max(numbers, default=0) + 1, rollback=rollback)
 
 
 def assume_booked_if_begun(run: Run, now: float) -> Run:
     """A window that has begun is no longer listed. Assume that it was booked, so that none is paid twice."""
-    if run.state == "planned" and (run.window.window_id or (run.window.in_doubt and run.window.start <= now)):
+    may_have_run = run.window.in_doubt and run.window.start <= now and run.state != "dropped"
+    if may_have_run or (run.state == "planned" and run.window.window_id):
         run.state = "booked"
     return run

@@ -68,6 +68,8 @@ class DeployRequest:
     accept_long_uplink: bool = False
     moves: str | None = None
     """For `move`: the run to cancel once the new one is booked."""
+    elevation_given: bool = False
+    """`min_elevation` was typed, so it overrules an earlier run's even where it equals the default."""
 
     @classmethod
     def parse(cls, options: DeployOptions) -> "DeployRequest":
@@ -77,7 +79,8 @@ class DeployRequest:
                 "A series needs both --every and --count.", "For example: --every 12h --count 6."
             )
         request = cls(
-            **given | {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given}
+            **given | {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given},
+            elevation_given="min_elevation" in given,
         )
         request._check()
         return request
@@ -90,14 +93,12 @@ class DeployRequest:
             raise InputError(f"--count is {self.count}.", f"A series has 1 to {MAX_COUNT} windows.")
         if self.over and self.start:
             raise InputError("--over chooses the start, and so does --start.", "Give one of them.")
-        if not self.over and (self.tle or self.daylight or self.aperture):
-            raise InputError("--tle, --daylight and --aperture need a target.", "Add --over LAT,LON.")
         if self.replace and (
-            self.start or self.duration or self.every or self.over or self.again or self.input_from
+            self.start or self.duration or self.every or self.again or self.input_from or self._names_pass
         ):
             raise InputError(
                 "--replace keeps the job's windows as they are booked.",
-                "Drop --start, --duration, --every, --over, --again and --input-from.",
+                "Drop --start, --duration, --every, --again, --input-from, and --over with its options.",
             )
         if self.input_from and not RUN_ID.fullmatch(self.input_from):
             raise InputError("--input-from is not a run id.", "`upmass status` lists them.")
@@ -110,6 +111,17 @@ class DeployRequest:
                     "A name has letters, digits and underscores; a value has no control characters.",
                 )
         check_parameters(self.parameters, {})
+
+    @property
+    def _names_pass(self) -> bool:
+        higher = self.min_elevation != MIN_ELEVATION
+        return bool(self.over or self.tle or self.daylight or self.aperture or higher)
+
+    def check_target(self, inherited: RunRequest) -> None:
+        if self._names_pass and not (self.over or inherited.target):
+            raise InputError(
+                "--tle, --daylight, --min-elevation and --aperture need a target.", "Add --over LAT,LON."
+            )
 
     def check_parameters(self, declared: Mapping[str, str]) -> None:
         check_parameters(self.parameters, declared)
@@ -126,7 +138,7 @@ class DeployRequest:
             "input_from": self.input_from,
         }
         asked = inherited.model_copy(update={name: value for name, value in typed.items() if value})
-        if asked.target and (asked.min_elevation is None or self.min_elevation != MIN_ELEVATION):
+        if asked.target and (asked.min_elevation is None or self.elevation_given):
             asked.min_elevation = float(self.min_elevation)
         return asked
 
@@ -136,7 +148,7 @@ class DeployRequest:
 
     def resume_key(self, *context: object) -> str:
         """A hash of the command as typed. The ledger keeps an unfinished deploy under it."""
-        given = dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False))
+        given = dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False, elevation_given=False))
         # The hash is a stored format, so a field that upmass 0.1 lacked counts only when it is used.
         unused = dataclasses.asdict(DeployRequest())
         typed = [

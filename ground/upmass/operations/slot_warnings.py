@@ -46,4 +46,5 @@ def empty_slot_warning(run: Run, known: KnownWindows) -> str | None:
     slot = f"An unfinished --replace of {run.replaces}"
     if old or run.window.start <= known.now:
         return f"{slot} may have left the slot at {utc(run.start)} EMPTY."
-    return f"{slot} left the slot at {utc(run.start)} EMPTY. A deploy with --start {iso(run.start)} fills it."
+    how = "the run's --over and its other options" if run.target else f"--start {iso(run.start)}"
+    return f"{slot} left the slot at {utc(run.start)} EMPTY. To book anew, deploy with {how}."

@@ -61,7 +61,8 @@ def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Rem
 def _ask(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | None]:
     """Send the request, recording it first. A refusal is returned unless an earlier try may explain it."""
     entry = known.entries.get(window.id) or WindowEntry(window=window, run_id=known.owner(window))
-    earlier = entry.cancellation
+    # An accepted request that left the window standing explains no later refusal.
+    earlier = entry.cancellation == "asked" or (window in known.pending and entry.cancellation)
     if not earlier:
         entry.window, entry.cancellation = entry.window.model_copy(update={"state": window.state}), "asked"
         known.ledger.save_window(entry)
@@ -70,7 +71,7 @@ def _ask(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | No
         known.client.cancel(window.id)
     except Refused as error:
         refusal = None if earlier or error.after_doubt else error
-    entry.cancellation = None if refusal else "accepted"
+    entry.cancellation, entry.cancelled_at = None if refusal else "accepted", known.now
     known.ledger.save_window(entry)
     return entry, refusal
 

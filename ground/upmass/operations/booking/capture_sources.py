@@ -7,6 +7,11 @@ from upmass.operations.runs import Run
 from upmass.operations.scheduling import padding
 
 
+def takes_capture(plan: SatellitePlan, run: Run) -> bool:
+    """Whether it is booked, or has a result: a run that was cancelled too late runs all the same."""
+    return run.state == "booked" or plan.known.ledger.outcome(run.run_id) is not None
+
+
 def source_of(plan: SatellitePlan, run_id: str) -> Run | None:
     """The run that takes this run's capture, or will: itself, or what `move` or --replace made of it."""
     known = plan.known
@@ -16,9 +21,8 @@ def source_of(plan: SatellitePlan, run_id: str) -> Run | None:
 
     def follow(name: str) -> Run | None:
         run = runs.get(name)
-        live = run and (run.state == "booked" or name in planned or known.ledger.outcome(name))
         successors = [other for other in runs.values() if other.replaces == name]
-        if run and live:
+        if run and (name in planned or takes_capture(plan, run)):
             ahead = run.window.start > known.now
             return next((other for other in successors if other.run_id in planned and ahead), run)
         return next(filter(None, (follow(other.run_id) for other in successors)), None)
@@ -37,7 +41,7 @@ def usable_source(plan: SatellitePlan, run_id: str) -> Run | None:
     # A record that was made from a list or a result may lack a capture window that had passed.
     if not source.capture and source.deployed_at:
         raise InputError(f"{source.run_id} takes no capture.", "Name a run of a job with a [capture].")
-    if source.state != "booked" and not plan.known.ledger.outcome(source.run_id):
+    if not takes_capture(plan, source):
         state = "was cancelled" if source.state == "cancelled" else "is not booked"
         raise InputError(
             f"{source.run_id} {state}, so its capture will not be there.",

@@ -59,6 +59,7 @@ class DeployInput:
 def run_deployment(
     session: Session, satellites: str | Sequence[str], source: DeployInput, request: DeployRequest
 ) -> Deployment:
+    request.check_target(source.inherited)
     check_parameters(request.parameters, source.release.plan.parameters, source.inherited.parameters)
     with Ledger(session.settings) as ledger, _one_at_a_time(session):
         return _Deployer(session, ledger, satellites, source, request).run()
@@ -104,6 +105,7 @@ class _Deployer:
         self.now = session.client.now()
         if not session.dry_run:
             note_arrivals(ledger, uploads, self.now)
+        self.given_up: list[Run] = []
         self.resumed = self._unfinished_runs(source.identity)
         self.release, loader_hash = source.release, source.loader_hash
         if self.resumed and self.resumed[0].release != self.release.id:
@@ -123,6 +125,7 @@ class _Deployer:
             loader_hash=loader_hash,
             first_attempt_times=frozenset(run.deployed_at for run in self.resumed if run.deployed_at),
             rolls_back=source.rolls_back,
+            given_up=self.given_up,
         )
 
     def run(self) -> Deployment:
@@ -199,6 +202,7 @@ class _Deployer:
         # Later runs may be of other jobs, which follow a capture to its new run id.
         if runs and current and identity.matches(runs[0].release, runs[0].job_hash):
             return runs
+        self.given_up += runs
         if runs and not self.session.dry_run:
             for run in runs:
                 self._abandon(run)

@@ -35,6 +35,8 @@ class DeployContext:
     first_attempt_times: frozenset[float]
     """When the deploy that is being resumed was planned. A relative --start counts from then."""
     rolls_back: bool
+    given_up: list[Run]
+    """The runs of this command's last attempt, if the job has changed since."""
 
     @property
     def release(self) -> Release:
@@ -42,12 +44,6 @@ class DeployContext:
 
     def is_same_job(self, run: Run) -> bool:
         return self.identity.matches(run.release, run.job_hash)
-
-    def next_choice(self, satellite_id: str) -> Choice | None:
-        """This command's entry in the satellite's history of releases. A move makes none."""
-        numbers = [choice.number for run in self.ledger.runs(satellite_id) for choice in run.choices or []]
-        choice = Choice(at=self.now, number=max(numbers, default=0) + 1, rollback=self.rolls_back)
-        return None if self.request.moves else choice
 
     def new_run(self, plan: "SatellitePlan", asked: RunRequest) -> Run:
         """A run of this release whose windows are not placed yet."""
@@ -79,6 +75,7 @@ class SatellitePlan:
     placer: Placer
     upload_plan: UploadPlan
     choice: Choice | None
+    """This command's entry in the satellite's history of releases. A move makes none."""
     queued_bytes: int = 0
     uplinked_at: float = 0
     """When every upload that the runs need should be on board."""

@@ -14,6 +14,7 @@ from upmass.operations.runs import Run
 from upmass.operations.scheduling import LEAD_SECONDS, Calendar, PassCriteria, Placer, Target, load_tle
 from upmass.operations.slot_warnings import doubt_warning, is_filled, missing_gpu_window_warning
 from upmass.operations.uplink import SECONDS_PER_BYTE, Inventory, Packer, hash_of, refuse_long_uplink
+from upmass.operations.window_removal import pending_warning
 from upmass.tasking import Satellite, Window
 
 
@@ -44,7 +45,7 @@ class _Planner:
             inventory=self.inventory,
             placer=Placer(calendar, self.release, self._pass_criteria()),
             upload_plan=context.packer.plan(self.inventory, capture=capture, loader_hash=context.loader_hash),
-            choice=context.next_choice(satellite.id),
+            choice=None if self.request.moves else self.known.next_choice(self.now, context.rolls_back),
         )
         self._estimate_uplink()
 
@@ -133,8 +134,10 @@ class _Planner:
             # It moves to the end of its series, so that the other runs keep their spacing.
             every = self.request.every
             due = max((other.start + every for other in placed if every), default=0)
-            after = due - every // 2 if run.target else due
-            plan.placer.place(run, run.slots[0], max(after, self.now + LEAD_SECONDS, plan.safe_start), due)
+            after: float = due - every // 2 if run.target else due
+            if due < plan.safe_start:
+                after = self.now + LEAD_SECONDS
+            plan.placer.place(run, run.slots[0], max(after, plan.safe_start), due)
             plan.placer.hold(run)
             placed.append(run)
 
@@ -151,7 +154,7 @@ class _Planner:
         """Whether it was to work on the capture of a replacement that will not be booked."""
         source = self.request.swaps(run) and run.input_from and self.context.ledger.run(run.input_from)
         given_up = {other.run_id for other in self.plan.abandoned}
-        return bool(source and (source.state == "dropped" or source.run_id in given_up))
+        return bool(source and (source.state in ("dropped", "cancelled") or source.run_id in given_up))
 
     def _warn_of_uploads(self) -> None:
         plan = self.plan
@@ -184,7 +187,8 @@ class _Planner:
 
     def _warn_of_windows(self) -> None:
         plan, known = self.plan, self.known
-        windows = [w for run in plan.existing + plan.kept + plan.runs for w in known.of(run.run_id)]
+        names = [run.run_id for run in plan.existing + plan.kept + plan.runs]
+        windows = [w for name in names + [run.replaces or "" for run in plan.runs] for w in known.of(name)]
         if doubts := [(known.owner(w) or w.id, doubt) for w in windows if (doubt := self._doubt(w))]:
             more = (
                 f" In doubt too: {', '.join(others)}." if (others := [name for name, _ in doubts[1:]]) else ""
@@ -198,10 +202,17 @@ class _Planner:
         older = [run for run in of_job if not self.context.is_same_job(run)]
         if self.request.replace or self.request.moves:
             return
+        if any(run.state == "planned" for run in plan.runs):
+            for name in dict.fromkeys(map(known.owner, known.pending)):
+                if name and job_of(name) == slug(self.release.job):
+                    plan.notes.append(pending_warning(name, known.pending_of(name)))
         if older:
+            how = (
+                f"`upmass rollback {plan.satellite_id} --replace`" if self.context.rolls_back else "--replace"
+            )
             plan.notes.append(
                 f"{len(older)} more of this job's runs ahead on {plan.satellite_id} have another release."
-                " --replace moves them to this one."
+                f" {how} moves them to this one."
             )
         reported = {run.run_id for run in plan.runs + plan.existing + older}
         others = [run.run_id for run in of_job if run.run_id not in reported]

@@ -6,32 +6,41 @@ import os
 from upmass.builder import identify
 from upmass.core.errors import InputError
 from upmass.core.ids import job_of
-from upmass.core.times import Time
+from upmass.core.times import Time, utc
 from upmass.operations.booking.deployer import DeployInput, run_deployment
 from upmass.operations.booking.deployment import Deployment
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
 from upmass.operations.request import DeployRequest
+from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellite
 from upmass.operations.scheduling import Target, sun_elevation
 from upmass.operations.session import Session
 from upmass.operations.uplink import hash_of
+from upmass.tasking import CONTACT_SECONDS
 
 
 def roll_back(session: Session, satellite: str, to: str | None, request: DeployRequest) -> Deployment:
     satellite_id = find_satellite(session.client, satellite).id
     origin = f"rollback {to or ''}"
     with Ledger(session.settings) as ledger:
+        # A teammate may have deployed since this machine last looked.
+        known = KnownWindows(session.client, ledger, satellite_id)
+        known.remember(known.now)
         attempt = ledger.plan(request.resume_key([satellite_id.upper()], origin))
-        runs = ledger.runs(satellite_id)
+        runs = [known.update(run) for run in ledger.runs(satellite_id)]
         unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
         runs = [run for run in runs if run not in unfinished]
-        if any(run.start > session.client.now() for run in unfinished):
+        if any(run.start > known.now for run in unfinished):
             # The history is read as it was then, or the same command would go to another release.
             began = max(choice.moment for run in unfinished for choice in run.history)
-            runs = [run for run in runs if run.deployed_at or run.history[0].moment <= began]
-        earlier = ledger.find_run(to) if to else _run_of_previous_release(ledger, satellite_id, runs)
+            runs = [run for run in runs if all(choice.moment <= began for choice in run.history[:1])]
+        # An unfinished attempt may have replaced some of them already.
+        replaced = {run.replaces for run in unfinished}
+        in_time = [r for r in runs if r.state == "booked" and r.start > known.now + CONTACT_SECONDS]
+        slots = in_time + [run for run in runs if run.run_id in replaced] if request.replace else []
+        earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, satellite_id, runs, slots)
         source = _input_from_run(ledger, earlier, origin)
     # The earlier run's series and capture are past. --replace keeps the pointing of each booked window.
     inherited = source.inherited.model_copy(update={"every": 0, "input_from": None})
@@ -42,22 +51,28 @@ def roll_back(session: Session, satellite: str, to: str | None, request: DeployR
 
 def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
     with Ledger(session.settings) as ledger:
-        run = ledger.find_run(run_id)
+        run, known = look_up(session.client, ledger, run_id)
         request = DeployRequest.parse({"start": start, "input_from": run.input_from, "again": True})
         request = dataclasses.replace(request, over=run.target, aperture=run.aperture, moves=run.run_id)
         source = _input_from_run(ledger, run, "move")
         if not ledger.plan(request.resume_key([run.satellite_id.upper()], source.origin)):
-            # A teammate may have moved it already.
-            KnownWindows(session.client, ledger, run.satellite_id).update(run)
+            if later := successor_of(known, run.run_id):
+                raise InputError(
+                    f"{run.run_id} has become {later.run_id}, at {utc(later.start)}.",
+                    "Move that run instead.",
+                )
             if run.state == "cancelled":
                 raise InputError(
-                    f"{run.run_id} was cancelled or moved.", "`upmass status` lists the runs that are booked."
+                    f"{run.run_id} was cancelled.", "`upmass status` lists the runs that are booked."
                 )
     return run_deployment(session, run.satellite_id, source, request)
 
 
-def _run_of_previous_release(ledger: Ledger, satellite_id: str, runs: list[Run]) -> Run:
-    """Replay the job's history as a stack of versions: a deploy pushes, and a rollback pops."""
+def _run_to_return_to(ledger: Ledger, satellite_id: str, runs: list[Run], slots: list[Run]) -> Run:
+    """Replay the job's history as a stack of versions: a deploy pushes, and a rollback pops.
+
+    `slots` are the runs that --replace would reach.
+    """
     history = sorted(
         ((choice, run) for run in runs if run.state in ("booked", "cancelled") for choice in run.history),
         key=lambda pair: pair[0].moment,
@@ -73,12 +88,22 @@ def _run_of_previous_release(ledger: Ledger, satellite_id: str, runs: list[Run])
             elif choice.rollback:
                 del stack[-1:]
             stack.append((version, run))
+    slots = [run for run in slots if job_of(run.run_id) == job_of(stack[-1][1].run_id)] if stack else []
+    if slots and history[-1][0].rollback and any(_version(ledger, run) != stack[-1][0] for run in slots):
+        # --replace finishes the last rollback, which left these windows on another release.
+        return stack[-1][1]
     if len(stack) < 2:
         what = f"no earlier release of {stack[-1][1].job}" if stack else "no run"
         raise InputError(
             f"The ledger has {what} on {satellite_id}.", "Name a run with --to; `upmass status` lists them."
         )
-    return stack[-2][1]
+    # A release whose runs were all simply cancelled was never in use, so it is taken only as a last resort.
+    replaced = {run.replaces for run in ledger.runs(satellite_id)}
+    kept = (
+        run for run in runs if run.state == "booked" or run.run_id in replaced or ledger.outcome(run.run_id)
+    )
+    used = {_version(ledger, run) for run in {run.release: run for run in kept}.values()} - {stack[-1][0]}
+    return next((run for version, run in reversed(stack) if version in used), stack[-2][1])
 
 
 def _version(ledger: Ledger, run: Run) -> str:

@@ -3,16 +3,19 @@
 from upmass.core.errors import InputError
 from upmass.core.ids import job_of, new_run_id, slug
 from upmass.core.times import utc
-from upmass.operations.booking.capture_sources import ready_at, source_of
+from upmass.operations.booking.capture_sources import ready_at, source_of, takes_capture
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.request import check_parameters
 from upmass.operations.runs import Run, Slot
+from upmass.operations.slot_warnings import is_filled
 
 
 def plan_replacements(context: DeployContext, plan: SatellitePlan) -> None:
     release, inventory = context.release, plan.inventory
     handled = {name for run in plan.runs for name in (run.run_id, run.replaces)}
     of_job = [run for run in plan.ahead if job_of(run.run_id) == slug(release.job)]
+    emptied = _emptied_slots(context, plan)
+    of_job = sorted(of_job + emptied, key=lambda run: run.start)
     unknown = _unknown_windows_warning(plan)
     if not (of_job or plan.runs or plan.abandoned):
         raise InputError(
@@ -30,13 +33,36 @@ def plan_replacements(context: DeployContext, plan: SatellitePlan) -> None:
         )
         sound = inventory.unreliable.isdisjoint(slot.program for slot in old.slots)
         sound &= old.release == release.id or not inventory.may_lack(old.release)
-        if context.is_same_job(old) and asked == old.request and sound:
+        lacks_capture = source and source not in plan.runs and not takes_capture(plan, source)
+        if old in emptied:
+            if not (lacks_capture or _why_not_replaceable(context, plan, old)):
+                plan.runs.append(_in_slot_of(old, context.new_run(plan, asked)))
+                plan.notes.append(f"This command fills the slot at {utc(old.start)} again.")
+        elif source and lacks_capture:
+            plan.kept.append(old)
+            plan.notes.append(
+                f"{old.run_id} at {utc(old.start)} is not replaced: it will fail without the capture of"
+                f" {source.run_id}, which is not booked. `upmass cancel {old.run_id}` removes it."
+            )
+        elif context.is_same_job(old) and asked == old.request and sound:
             plan.existing.append(old)
         elif why := _why_not_replaceable(context, plan, old):
             plan.kept.append(old)
             plan.notes.append(f"{old.run_id} at {utc(old.start)} keeps its old release: {why}")
         else:
             plan.runs.append(_in_slot_of(old, context.new_run(plan, asked)))
+
+
+def _emptied_slots(context: DeployContext, plan: SatellitePlan) -> list[Run]:
+    """The runs that an attempt with an earlier version of the job cancelled, and did not replace."""
+    known = plan.known
+    return [
+        old
+        for run in context.given_up
+        if run.satellite_id == plan.satellite_id and run.state != "booked" and run.start > known.now
+        if not (known.of(run.replaces, run.window.type) or is_filled(run, known) or known.may_hide(run))
+        if (old := context.ledger.run(run.replaces or "")) and job_of(old.run_id) == slug(context.release.job)
+    ]
 
 
 def _unknown_windows_warning(plan: SatellitePlan) -> str:
@@ -50,6 +76,9 @@ def _why_not_replaceable(context: DeployContext, plan: SatellitePlan, old: Run) 
     settings = context.release.plan
     if old.start < plan.safe_start:
         return f"the new one may not be on board before {utc(plan.safe_start)}."
+    windows = plan.known.of(old.run_id, old.window.type)
+    if windows and not plan.known.is_being_cancelled(windows[0]) and plan.known.is_free(windows[0]):
+        return "its time is offered as free, so upmass cannot tell whether it was cancelled elsewhere."
     sensor = settings.capture and not old.input_from and settings.capture.window_type
     if (sensor or None) != (old.capture and old.capture.type) or (old.input_from and not settings.capture):
         return "its windows do not match the job's [capture]; cancel it and deploy again."

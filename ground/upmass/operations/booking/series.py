@@ -35,24 +35,29 @@ class Series:
         if self.source and (request.moves or self.asked.target):
             # The user has left the time to upmass. A plain deploy is refused instead, and told the time.
             earliest = max(earliest, ready_at(self.source))
-        starts: list[int] = []
+        due = previous = 0
         for index, run in enumerate(self._assign(self._runs_that_meet(plan.ahead))):
             if run:
                 plan.existing.append(self._tighten(run))
+                if index and run.replaces and not request.start and abs(run.start - due) > request.every / 4:
+                    plan.notes.append(f"{run.run_id} is out of step with the series, and still counts in it.")
             else:
                 run = self.context.new_run(plan, self.asked)
                 if request.start:
                     plan.placer.pin(run, request.start.at(now) + index * request.every, now)
-                elif not starts:
+                elif not index:
                     plan.placer.place(run, run.slots[0], earliest)
                 else:
-                    # Steps count from the first run, so that one displaced window does not shift the rest.
-                    self._place_step(run, starts[0] + index * request.every, starts[-1])
+                    self._place_step(run, due, previous)
                 if self.source:
                     require_after(self.source, run)
                 plan.placer.hold(run)
                 plan.runs.append(run)
-            starts.append(run.start)
+            # Steps count from the first run, so that one displaced window does not shift the rest. They start
+            # afresh after a step that had no pass.
+            if not index or (self.asked.target and run.start > due + request.every / 2):
+                due = run.start
+            due, previous = due + request.every, run.start
 
     def _place_step(self, run: Run, due: int, previous: int) -> None:
         plan, half = self.plan, self.request.every // 2
@@ -186,9 +191,12 @@ class Series:
                 return run is first
             if abs(late) < min(shape.length, every / 2):
                 return True
-            if self.asked.target or run.every is None:
+            if run.every is None:
                 # upmass 0.1 did not record the spacing, and it never placed a run early.
-                return (0 <= late < every) if run.every is None else abs(late) < every / 2
+                return 0 <= late < every
+            if self.asked.target:
+                near = abs(late) < every / 2
+                return near and (run.every == every or not placer.has_free_pass(shape, due, abs(late)))
             # A late run is in step if there is no room for one sooner.
             return 0 < late < every and (placer.calendar.first_fit(shape, due) or run.start) >= run.start
 

@@ -42,6 +42,7 @@ class WindowEntry(Record):
     booked_at: float | None = None
     cancellation: Literal["asked", "accepted"] | None = None
     """It is `asked` from just before the request until the reply."""
+    cancelled_at: float | None = None
 
 
 class Outcome(Record):

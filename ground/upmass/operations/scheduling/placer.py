@@ -112,6 +112,16 @@ class Placer:
             gap = padding(run.capture.type).after + padding(run.window.type).before
             self.place(run, run.window, run.capture.end + gap)
 
+    def has_free_pass(self, shape: WindowShape, near: int, within: int) -> bool:
+        """Whether a window on some pass could start less than `within` seconds from `near`."""
+        for found in self.pass_criteria.passes(near - within) if self.pass_criteria else ():
+            start = round(found.peak - shape.duration / 2)
+            if start >= near + within:
+                break
+            if start > near - within and self.calendar.fits(shape, start):
+                return True
+        return False
+
     def _best_pass(self, shape: WindowShape, earliest: float, near: float, over: PassCriteria) -> int:
         starts, any_pass = [], False
         for found in over.passes(earliest):

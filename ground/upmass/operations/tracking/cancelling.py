@@ -5,10 +5,10 @@ from pydantic import BaseModel
 from upmass.core.errors import InputError
 from upmass.core.times import utc
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.ledger import Ledger, UnknownRunError
+from upmass.operations.ledger import Ledger
+from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.satellites import find_satellite
 from upmass.operations.session import Session
-from upmass.operations.tracking.tracker import Tracker
 from upmass.operations.window_removal import Removal, remove_run, remove_windows
 
 
@@ -34,18 +34,14 @@ def _describe(run_id: str | None, removal: Removal) -> Cancelled:
 
 
 def cancel_run(session: Session, run_id: str) -> Cancelled:
-    client = session.client
     with Ledger(session.settings) as ledger:
-        try:
-            run = ledger.find_run(run_id)
-        except UnknownRunError:
-            # It may be a teammate's run, which the service's list adds to the ledger.
-            without_bucket = Session(session.settings.model_copy(update={"downlink": None}), session.progress)
-            Tracker(without_bucket, ledger).look(run_id)
-            run = ledger.find_run(run_id)
-        known = KnownWindows(client, ledger, run.satellite_id)
-        known.remember(known.now)
-        run = known.update(ledger.find_run(run_id))
+        run, known = look_up(session.client, ledger, run_id)
+        later = successor_of(known, run.run_id)
+        if later and not known.of(run.run_id) and not known.pending_of(run.run_id):
+            raise InputError(
+                f"{run.run_id} has become {later.run_id}, at {utc(later.start)}. Nothing was cancelled.",
+                f"`upmass cancel {later.run_id}` removes that run.",
+            )
         # A slot whose window has just been found must not look in doubt once that window is gone.
         ledger.save_runs(run)
         removal = remove_run(known, run.run_id)
@@ -56,8 +52,13 @@ def cancel_run(session: Session, run_id: str) -> Cancelled:
             )
         if run.state == "cancelled" and not removal.warnings and run.may_run_though_cancelled:
             removal.warnings.append(f"{run.run_id} was cancelled so late that it may still run.")
+        if not known.may_hide(run):
+            for slot in run.slots:
+                slot.in_doubt = False
         run.mark_cancelled(known.now)
         ledger.save_runs(run)
+        if later:
+            removal.warnings.append(f"{later.run_id} has taken its place, and stays booked.")
         removal.warnings += [
             f"{other.run_id} at {utc(other.start)} works on the capture of {run.run_id}, and will fail"
             f" without it. `upmass cancel {other.run_id}` removes it."

@@ -10,6 +10,7 @@ from upmass.core.times import DAY, HOUR, iso, utc
 from upmass.operations.booking.deployment import CaptureWindow
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Outcome
+from upmass.operations.run_lookup import successor_of
 from upmass.operations.runs import Run
 from upmass.operations.slot_warnings import (
     empty_slot_warning,
@@ -106,7 +107,8 @@ def _stage(
     if run.state == "cancelled" and view and (hidden or view.known.pending_of(run.run_id)):
         return "cancellation pending", "it may still run, until the service shows that it is gone", None
     if run.state == "cancelled":
-        return "cancelled", "nothing", None
+        later = successor_of(view.known, run.run_id) if view else None
+        return "cancelled", f"it has become {later.run_id}" if later else "nothing", None
     if hidden:
         return "unconfirmed", "it may be booked: run the same command again later", None
     if run.state != "booked":
@@ -165,6 +167,8 @@ def _window_warnings(run: Run, known: KnownWindows) -> Iterator[str]:
             yield f"Its window at {utc(slot.start)} is gone. Cancel the run, and deploy again."
         if len(windows) > 1:
             yield f"It has {len(windows)} windows. `upmass cancel {run.run_id}` removes them all."
+    if any(window.start > known.now for window in known.of(run.replaces)):
+        yield f"It replaces a run that is still booked. `upmass cancel {run.replaces}` removes that."
     source = run.input_from and run.start > known.now and known.ledger.run(run.input_from)
     if source and source.state == "cancelled" and not known.ledger.outcome(source.run_id):
         yield f"It works on the capture of {source.run_id}, which was cancelled or renamed, so it will fail."
@@ -177,6 +181,9 @@ def _upload_warnings(run: Run, inventory: Inventory, now: float) -> Iterator[str
     if inventory.unconfirmed_for(run):
         yield "The service does not list all of its uploads, so upmass cannot tell whether they are up."
     if pending := inventory.pending_for(run):
+        states = {state for (_, name), state in inventory.states.items() if name in pending}
+        for state in sorted(states - {"PENDING", "UPLOADING"}):
+            yield f"An upload is listed as {state!a}, which is not documented. It counts as waiting."
         ready = inventory.queue(pending)[1] + CONTACT_SECONDS
         if ready > run.start:
             later = "" if run.target else f" --start {iso(max(ready, now + DAY) // HOUR * HOUR + HOUR)}"

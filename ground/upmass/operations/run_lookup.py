@@ -1,0 +1,28 @@
+"""Finds the run that a user named, also on another machine, and what has become of it."""
+
+from upmass.operations.known_windows import KnownWindows
+from upmass.operations.ledger import Ledger, UnknownRunError
+from upmass.operations.runs import Run
+from upmass.tasking import TaskingClient
+
+
+def look_up(client: TaskingClient, ledger: Ledger, typed: str) -> tuple[Run, KnownWindows]:
+    """The run as it stands now, and its satellite's windows."""
+    try:
+        satellite_ids = [ledger.find_run(typed).satellite_id]
+    except UnknownRunError:
+        # It may be a teammate's run, which the service's list adds to the ledger.
+        satellite_ids = [satellite.id for satellite in client.satellites()]
+    found = {name: KnownWindows(client, ledger, name) for name in satellite_ids}
+    for known in found.values():
+        known.remember(known.now)
+    run = ledger.find_run(typed)
+    return found[run.satellite_id].update(run), found[run.satellite_id]
+
+
+def successor_of(known: KnownWindows, run_id: str) -> Run | None:
+    """The booked run that `move` or --replace has made of this one, in however many steps."""
+    for run in known.successors(run_id):
+        if found := run if run.state == "booked" else successor_of(known, run.run_id):
+            return found
+    return None
