@@ -172,17 +172,23 @@ class Convolution:
         parts = self.output[:256], self.output[middle : middle + 256], self.output[-256:]
         return [value for part in parts for value in part.copy_to_host()]
 
+    def _timed(self, choice: Choice) -> float:
+        start = gpu.event().record()
+        self._run(choice)
+        return (start.elapsed_time(gpu.event().record()) or 0) / 1000
+
     def tune(self, seconds: float) -> None:
-        """Time the choices for about this long, and put first the fastest that gives the same answer."""
-        self()
-        wanted, times = self._sample(), {}
+        """Run, after timing choices for about this long to find the fastest that gives the same answer."""
+        times = {self.choices[0]: self._timed(self.choices[0])}
+        # Trying one other choice takes two runs, and a third makes the output right again.
+        if 3 * times[self.choices[0]] > seconds:
+            return
+        wanted = self._sample()
         tolerance = 1e-4 * max(map(abs, wanted))
-        for choice in self.choices:
+        for choice in self.choices[1:]:
             try:
                 self._run(choice)  # untimed, because the library loads its kernels on first use
-                start = gpu.event().record()
-                self._run(choice)
-                taken = (start.elapsed_time(gpu.event().record()) or 0) / 1000
+                taken = self._timed(choice)
             except gpu.CudaError:
                 continue
             if all(abs(a - b) <= tolerance for a, b in zip(self._sample(), wanted)):
@@ -191,6 +197,7 @@ class Convolution:
             if seconds < 0:
                 break
         self.choices.sort(key=lambda choice: times.get(choice, float("inf")))
+        self()
 
 
 class TransposedConvolution(Convolution):

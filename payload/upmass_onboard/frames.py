@@ -2,9 +2,9 @@
 
 A frame is a uint8, uint16 or float32 device array of shape (height, width) or (height, width, channels), as
 `files.load_image` gives it. The network gets (pixel * scale - mean) / std; `mean` and `std` are one number or
-one for each channel, and the default `scale` brings integers to the range from 0 to 1. `size` is the tiles'
-side, or (height, width), for a network that takes any size. The last tile of each row and column is moved
-inwards to end at the frame's edge.
+one for each channel, and the default `scale` brings integers to the range from 0 to 1, unless the network's
+input is of integers. `size` is the tiles' side, or (height, width), for a network that takes any size. The
+last tile of each row and column is moved inwards to end at the frame's edge.
 """
 
 from array import array
@@ -52,13 +52,14 @@ class _Tiles:
         means, stds = ([x] * channels if isinstance(x, (int, float)) else list(x) for x in (mean, std))
         if not len(means) == len(stds) == channels:
             raise ValueError("mean and std are one number, or one for each of the %d channels" % channels)
-        scale = _SCALES[self.frame.dtype] if scale is None else scale
+        if scale is None:
+            scale = 1 if "integer_pixels" in self.net.graph else _SCALES[self.frame.dtype]
         levels = gpu.to_device(array("f", [x for m, s in zip(means, stds) for x in (scale / s, -m / s)]))
         corners = gpu.to_device(
             array("i", [x for top in self.tops for left in self.lefts for x in (top, left)])
         )
         shape = (height, width, channels) if self.channels_last else (channels, height, width)
-        strides = (1, width * channels, channels) if self.channels_last else (height * width, width, 1)
+        strides = _strides(height, width, channels, self.channels_last)
         total = len(self.tops) * len(self.lefts)
         batch = gpu.zeros((self.net.batch_size([(total, *shape)]), *shape))
         for first in range(0, total, len(batch)):
@@ -109,13 +110,7 @@ def stitch(
         raise ValueError("a stitched map is float32 or uint8")
     tiles, whole = _Tiles(net, frame, size, overlap), None
     for first, (maps, *_) in tiles.run(scale, mean, std):
-        if maps.ndim not in (3, 4):
-            raise ValueError("model %s gives scores, not a map: use frames.classify" % net.name)
-        shape = maps.shape[1:]
-        if maps.ndim == 3:
-            shape = (*shape, 1) if tiles.channels_last else (1, *shape)
-        height, width, channels = shape if tiles.channels_last else (*shape[1:], shape[0])
-        strides = (1, width * channels, channels) if tiles.channels_last else (height * width, width, 1)
+        (height, width, channels), strides = _map_layout(tiles, maps.shape[1:])
         down = _shares(tiles.tops, tiles.size[0], frame.shape[0], height)
         across = _shares(tiles.lefts, tiles.size[1], frame.shape[1], width)
         if whole is None:
@@ -130,6 +125,25 @@ def stitch(
             numbers = (channels, whole.shape[1], *strides, gain)
             launcher("nn_paste", arrays, bottom - top, (right - left) * channels, *numbers)()
     return whole  # type: ignore[return-value]
+
+
+def _map_layout(tiles: _Tiles, shape: Tuple[int, ...]) -> Tuple[Tuple[int, ...], Tuple[int, ...]]:
+    """One tile's map: its height, width and channels, and the strides of its channels, rows and columns."""
+    if len(shape) not in (2, 3):
+        raise ValueError("model %s gives scores, not a map: use frames.classify" % tiles.net.name)
+    for last in (tiles.channels_last, not tiles.channels_last):
+        height, width, channels = (*shape, 1)[:3] if last or len(shape) == 2 else (*shape[1:], shape[0])
+        smaller, larger = sorted([height, tiles.size[0]])
+        if height * tiles.size[1] == width * tiles.size[0] and larger % smaller == 0:
+            return (height, width, channels), _strides(height, width, channels, last)
+    raise ValueError(
+        "model %s makes %r of a tile of %r, which is not the tile scaled by a whole factor: choose another "
+        "size, pad its convolutions, or use frames.classify" % (tiles.net.name, shape, tiles.size)
+    )
+
+
+def _strides(height: int, width: int, channels: int, channels_last: bool) -> Tuple[int, ...]:
+    return (1, width * channels, channels) if channels_last else (height * width, width, 1)
 
 
 def _shares(starts: List[int], side: int, length: int, out_side: int) -> List[Tuple[int, int, int]]:

@@ -18,7 +18,8 @@ def _convert(data: Any, *arguments: str) -> bytes:
     stand_in = REHEARSAL + "/convert"
     command = [stand_in if REHEARSAL and os.path.exists(stand_in) else "convert", *arguments]
     done = subprocess.run(command, input=data, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-    if done.returncode or not done.stdout:
+    # A JPEG that is cut short is only a warning to ImageMagick, which fills the rest with grey.
+    if done.returncode or not done.stdout or b"remature end" in done.stderr:
         raise ValueError(done.stderr.decode(errors="replace").strip()[-300:] or "ImageMagick failed")
     return done.stdout  # type: ignore[no-any-return]
 
@@ -63,9 +64,7 @@ def decode(data: bytes) -> Tuple[Any, str, Tuple[int, ...]]:
     layout = "gray" if "Gray" in space else "rgb" if alpha in ("False", "Undefined") else "rgba"
     # RGB samples stay as they are stored, whatever gamma the file declares.
     as_rgb = [] if "Gray" in space or "RGB" in space else ["-colorspace", "sRGB"]
-    # A file that is cut short is only a warning to ImageMagick, which fills the rest with grey.
-    strict = ["-regard-warnings"] if source.startswith("jpeg") else []
-    pixels = _convert(data, *strict, source, *as_rgb, "-depth", bits, "-endian", "LSB", layout + ":-")
+    pixels = _convert(data, source, *as_rgb, "-depth", bits, "-endian", "LSB", layout + ":-")
     return pixels, "uint" + bits, (int(height), int(width), len(layout))[: 2 if layout == "gray" else 3]
 
 

@@ -33,8 +33,9 @@ class Plan:
     ) -> None:
         self.sizes, self._weights, self._fused = sizes, weights, fused
         self._offsets, total = sizes.place_tensors(kept)
-        # Zeroed, because cuDNN's fused call may multiply what its output held by 0, and NaN would survive.
-        self._memory = gpu.zeros(total)
+        # cuDNN's fused call might multiply what its output held by 0, and then one NaN would spoil later
+        # results. The self-check, which alone keeps tensors, starts from NaN so that it finds that out.
+        self._memory = DeviceArray(total).fill(float("nan") if kept else 0)
         self._workspace = cudnn.Workspace(gpu.memory_info()[0] // 8)
         self._steps = [self._bind(step) for step in sizes.graph["steps"]]
         self._passes = 0
@@ -82,7 +83,8 @@ class Plan:
         for step in self._steps:
             if isinstance(step, cudnn.Convolution):
                 step.tune(TUNING_SECONDS * step.work / work)
-            step()
+            else:
+                step()
         self._workspace.resize(max([0] + [layer.choices[0].workspace_bytes for layer in layers]))
 
 

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from onnx import TensorProto
 
 from support.networks import Board, Builder, assert_close, by_onnxruntime, classifier, write_models
 
+MAPS = ("plain", "channels-last", "last-to-first", "uint8", "doubled")
 RNG = np.random.default_rng(0)
 FRAME = RNG.integers(0, 256, (40, 53, 3), "uint8")
 
@@ -12,19 +14,27 @@ FRAME = RNG.integers(0, 256, (40, 53, 3), "uint8")
 def mapper(kind):
     """Two 3 x 3 convolutions, so a pixel of the map depends on those within 2 of it."""
     b = Builder()
-    last = kind == "channels-last"
-    x = b("Transpose", b.input("n", "h", "w", 3), perm=[0, 3, 1, 2]) if last else b.input("n", 3, "h", "w")
+    if kind in ("channels-last", "last-to-first"):
+        x = b("Transpose", b.input("n", "h", "w", 3), perm=[0, 3, 1, 2])
+    elif kind == "uint8":
+        x = b(
+            "Div", b("Cast", b.input("n", 3, "h", "w", dtype=TensorProto.UINT8), to=TensorProto.FLOAT), 255.0
+        )
+    else:
+        x = b.input("n", 3, "h", "w")
     x = b("Sigmoid", b.conv(b("Relu", b.conv(x, 3, 4)), 4, 3))
     if kind == "doubled":
         x = b("Resize", x, "", [1.0, 1.0, 2.0, 2.0])
+    if kind == "unpadded":
+        x = b.conv(x, 3, 3, pads=[0] * 4)
     if kind == "classes":
         x = b("ArgMax", x, axis=1, keepdims=0)
-    return b.model(b("Transpose", x, perm=[0, 2, 3, 1]) if last else x)
+    return b.model(b("Transpose", x, perm=[0, 2, 3, 1]) if kind == "channels-last" else x)
 
 
 @pytest.fixture(scope="module")
 def run(python36, kernel_cache, tmp_path_factory):
-    models = {kind: mapper(kind) for kind in ("plain", "channels-last", "doubled", "classes")}
+    models = {kind: mapper(kind) for kind in (*MAPS, "classes", "unpadded")}
     models |= {"tiles": classifier(), "fixed": classifier(batch=4)}
     script = "from upmass_onboard import files, frames, nn"
     board = Board(python36, kernel_cache).stage(write_models(tmp_path_factory.mktemp("job"), models, script))
@@ -58,7 +68,7 @@ def test_alpha_is_ignored(run):
     assert_close([run(call, np.dstack([FRAME, FRAME[:, :, 0]]))], [run(call)])
 
 
-@pytest.mark.parametrize("name", ["plain", "channels-last", "doubled"])
+@pytest.mark.parametrize("name", MAPS)
 def test_patches_that_overlap_enough_leave_no_seam(run, name):
     found = run(f"stitch(nn.load({name!r}), frame, size=(16, 20), overlap=4)")
     assert_close([found], [whole("doubled" if name == "doubled" else "plain")])
@@ -84,6 +94,7 @@ def test_a_frame_smaller_than_a_patch_keeps_its_size(run):
     ("call", "frame", "message"),
     [
         ("stitch(nn.load('plain'), frame)", FRAME, "takes images of any size: choose one"),
+        ("stitch(nn.load('unpadded'), frame, size=16)", FRAME, "not the tile scaled by a whole factor"),
         ("stitch(nn.load('tiles'), frame)", FRAME, "gives scores, not a map"),
         ("classify(nn.load('tiles'), frame, overlap=16)", FRAME, "the overlap must be"),
         ("classify(nn.load('tiles'), frame, mean=[0, 0])", FRAME, "one for each of the 3 channels"),

@@ -84,6 +84,11 @@ def test_a_file_that_is_cut_short_is_an_error(kind):
         decoded(data[: len(data) * 2 // 3])
 
 
+def test_a_jpeg_with_padding_before_its_end_is_read():
+    data = saved(picture(3, "uint8"), "jpeg")
+    np.testing.assert_array_equal(decoded(data[:-2] + bytes(42) + data[-2:]), decoded(data))
+
+
 def test_other_formats_never_reach_imagemagick():
     with pytest.raises(ValueError, match="not PNG, JPEG, TIFF or PNM"):
         decoded(b'<svg xmlns="http://www.w3.org/2000/svg" width="2" height="2"/>')

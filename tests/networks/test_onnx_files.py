@@ -12,6 +12,8 @@ from support.networks import Builder, assert_close, by_onnxruntime, classifier, 
 from upmass.core.progress import SILENT
 from upmass.job import load_job
 from upmass.networks import compile_models
+from upmass.networks.conversion import convert
+from upmass.networks.reading import to_graph
 
 X = smooth_images(6)
 
@@ -66,6 +68,28 @@ def test_files_as_exporters_write_them_give_onnxruntimes_outputs(board, tmp_path
     found = board.outputs(job, {name: [case[2]] for name, case in cases.items()})
     for name, (_, model, inputs) in cases.items():
         assert_close(found[name][0], by_onnxruntime(model, *inputs))
+
+
+def test_a_network_that_divides_by_its_input_passes_its_self_check(board, tmp_path):
+    b = Builder()
+    red, infrared = b("Split", b.input("n", 2, 16, 16), axis=1, outputs=2)
+    index = b("Div", b("Sub", infrared, red), b("Add", b("Add", infrared, red), 1e-6))
+    model, cases = b.model(b.conv(index, 1, 2)), {}
+    for seed in range(8):
+        x = np.random.default_rng(seed).lognormal(-2, 1, (3, 2, 16, 16)).astype("float32")
+        cases[f"index{seed}"] = [[x]]
+    job = write_models(tmp_path, dict.fromkeys(cases, model), exact=True, samples="NAME.npy")
+    for name, ((x,),) in cases.items():
+        np.save(job / f"{name}.npy", x)
+        (job / "upmass.toml").write_text((job / "upmass.toml").read_text().replace("NAME", name, 1))
+    for name, (found,) in board.outputs(job, cases).items():
+        assert_close(found, by_onnxruntime(model, *cases[name][0]))
+
+
+def test_a_small_patch_of_many_bands_is_not_taken_for_channels_last():
+    b = Builder()
+    bands = b.model(b.conv(b("Sub", b.input(1, 13, 9, 9), 0.5), 13, 2))
+    assert [convert(to_graph(x)).document["channels_last"] for x in (bands, from_keras())] == [False, True]
 
 
 def test_new_external_data_is_noticed_and_missing_data_is_named(tmp_path):
@@ -148,6 +172,14 @@ def test_an_oversized_file_is_refused_unread(tmp_path):
     os.truncate(job / "net.onnx", 50_000_000_000)
     with pytest.raises(upmass.JobError, match="50,000,000,000 bytes, and the limit is 200 MB"):
         upmass.check(job)
+
+
+@pytest.mark.parametrize("heading", ["[models]", "[[models]]"])
+def test_a_model_with_no_name_is_shown_where_one_goes(tmp_path, heading):
+    job_file = write_models(tmp_path, {"net": classifier()}) / "upmass.toml"
+    job_file.write_text(job_file.read_text().replace("[models.net]", heading))
+    with pytest.raises(upmass.JobError, match=r"as \[models\.clouds\]"):
+        upmass.check(tmp_path)
 
 
 def test_a_misspelt_model_is_caught_before_it_flies(tmp_path):

@@ -5,11 +5,15 @@ import re
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
+from onnx import TensorProto
 from PIL import Image
 
 import upmass
-from support.networks import classifier, smooth_images, write_models
+from support.networks import Builder, classifier, smooth_images, write_models
 from upmass.networks import weights
+from upmass.networks.conversion import convert
+from upmass.networks.reading import to_graph
+from upmass.networks.samples import read_samples
 
 SAMPLES = smooth_images(90)
 
@@ -60,6 +64,7 @@ def test_the_budget_that_a_refusal_names_is_enough(tmp_path, settings):
         (SAMPLES.transpose(0, 2, 3, 1), r"shape \(90, 16, 16, 3\).*Save them as \(samples, 3, 16, 16\)"),
         (SAMPLES[0], r"shape \(3, 16, 16\)"),
         (SAMPLES[:2], "There are 2 samples"),
+        (SAMPLES * 0, "Every value in the samples is the same"),
         (SAMPLES * np.nan, "NaN"),
         (SAMPLES.astype(complex), "real numbers"),
         (np.array([{}]), "not a whole .npy"),
@@ -87,6 +92,15 @@ def test_a_folder_of_images_serves_as_samples(tmp_path):
         upmass.check(tmp_path)
     (tmp_path / "tiles/wide.png").unlink()
     assert upmass.check(tmp_path).models[0].samples == 10
+
+
+def test_a_model_that_takes_uint8_gets_its_images_unscaled(tmp_path):
+    b = Builder()
+    x = b("Cast", b.input("n", 3, 4, 4, dtype=TensorProto.UINT8), to=TensorProto.FLOAT)
+    for number in range(3):
+        Image.new("RGBA", (4, 4), (200, 200, 7, 99)).save(tmp_path / f"{number}.png")
+    (samples,) = read_samples(tmp_path, convert(to_graph(b.model(b("Relu", x))))).values()
+    assert samples.shape == (3, 3, 4, 4) and samples[0, :, 0, 0].tolist() == [200, 200, 7]
 
 
 @given(

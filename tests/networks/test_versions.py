@@ -112,6 +112,42 @@ def test_a_teammate_flies_the_same_bytes_with_no_samples(project, tmp_path):
     assert upmass.check(copy).release == release
 
 
+def test_a_teammates_new_weights_go_as_an_update_of_what_i_deployed(project, tmp_path):
+    upmass.deploy("FM1", project.job, dry_run=True, settings=project.settings)
+    assert b'"deployed": true' not in project.files()["model.json"]
+    project.deploy()
+    base = project.files()["0.weights"]
+    project.use(TUNED)
+    (facts,) = upmass.check(project.job, settings=project.twin.settings(tmp_path / "theirs")).models
+    assert len(facts.update_bytes) == 1 and project.files()["0.weights"] == base
+
+
+def test_a_look_at_exact_weights_loses_nothing_that_was_deployed(project):
+    release = project.deploy().release
+    write_models(project.job, {"net": TUNED}, SCRIPT)
+    assert decibels(project.flown(project.deploy())[1], TUNED) > 100
+    project.use(BASE)
+    (project.job / "samples.npy").unlink()
+    assert upmass.check(project.job, settings=project.settings).release == release
+
+
+def test_a_new_budget_that_can_have_no_effect_is_warned_of(project):
+    project.deploy()
+    project.use(TUNED, budget="50 KB")
+    assert "another budget" in str(upmass.check(project.job, settings=project.settings).warnings[0])
+
+
+def test_settings_that_ask_no_more_of_deployed_weights_send_nothing(project):
+    project.deploy()
+    project.use(TUNED, update_budget="4 KB")
+    release = project.deploy().release
+    (project.job / "samples.npy").rename(project.job / "moved.npy")
+    project.use(TUNED, update_budget="3 KB", samples="moved.npy")
+    assert upmass.check(project.job, settings=project.settings).release == release
+    project.use(TUNED, update_budget="6 KB", samples="moved.npy")
+    assert len(project.facts().update_bytes) == 2
+
+
 def test_new_samples_alone_start_no_rounding(project):
     project.facts()
     before = project.files()

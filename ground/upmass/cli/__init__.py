@@ -87,9 +87,15 @@ deploy_app = typer.Typer(**_STYLE)
 deploy_app.command(cls=_Command)(flying.deploy)
 
 
+def _run(program: typer.Typer) -> None:
+    # Users' text must not end a command in a terminal that cannot show it.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    sys.exit(guarded(program))
+
+
 def main() -> None:
-    sys.exit(guarded(app))
+    _run(app)
 
 
 def deploy_main() -> None:
-    sys.exit(guarded(deploy_app))
+    _run(deploy_app)

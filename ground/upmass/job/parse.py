@@ -150,6 +150,8 @@ def _explain(error: ErrorDetails, data: dict[str, Any], locator: KeyLocator) -> 
         fix = f"Add {key[-1]} = ... {'here' if key[:-1] else 'at the top of the file'}."
     elif key[:2] == ("kernels", "signatures") and key[2:]:
         key, message, fix = key[:3], "is not text", 'Write it as "float32[::1], float32", or a list of those.'
+    elif key[:1] == ("models",) and kind in ("dict_type", "model_type"):
+        message, fix = "is not a named model", "Give each model a heading with its name, as [models.clouds]."
     elif kind == "list_type" and isinstance(value, dict) and key[-1] in _TABLES:
         message, fix = "must be a list of tables", f"Write [[{key[-1]}]], with two brackets."
     elif kind == "list_type":

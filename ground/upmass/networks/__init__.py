@@ -4,6 +4,6 @@
 `operators/`) for the graph, and samples > calibration > rounding, steered by `shrinking`, for the weights.
 """
 
-from upmass.networks.build import CompiledModel, WasDeployed, compile_models
+from upmass.networks.build import CompiledModel, WasDeployed, compile_models, record_deploy
 
-__all__ = ["CompiledModel", "WasDeployed", "compile_models"]
+__all__ = ["CompiledModel", "WasDeployed", "compile_models", "record_deploy"]

@@ -3,6 +3,7 @@
 import json
 import lzma
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -61,6 +62,14 @@ def compile_models(job: Job, was_deployed: WasDeployed, progress: Progress) -> l
     return models
 
 
+def record_deploy(job: Job, was_deployed: WasDeployed) -> None:
+    """Note in `compiled/` which versions have gone up, so that a teammate's next one builds on them."""
+    for name in job.spec.models:
+        # In a folder that cannot be written, only this machine's ledger will know.
+        with suppress(ModelError):
+            store.mark_deployed(job.folder / store.FOLDER / name, was_deployed)
+
+
 def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, progress: Progress) -> Chain:
     folder, source = job.folder / store.FOLDER / name, job.folder / spec.file
     chain = store.read(folder)
@@ -79,11 +88,8 @@ def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, pro
     if spec.samples and not (job.folder / spec.samples).exists():
         message = f"It is new or has changed, and its samples, {spec.samples!r}, are missing."
         raise ModelError(message, missing_file(job.folder, spec.samples)[1], "samples")
-    kept = (
-        max((number + 1 for number, each in enumerate(chain.versions) if was_deployed(each.hash)), default=0)
-        if chain
-        else 0
-    )
+    versions = enumerate(chain.versions if chain else [], 1)
+    kept = max((count for count, each in versions if each.deployed or was_deployed(each.hash)), default=0)
     # onnx and onnxruntime take a second to load, so only a job that needs rounding pays for them.
     from upmass.networks.versions import next_version
 
@@ -91,7 +97,7 @@ def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, pro
     store.save(made, folder)
     if chain and len(chain.versions) > kept:
         what = "update" if kept else "base"
-        progress.note(f"Model {name}: the earlier {what} is replaced, as this machine never deployed it.")
+        progress.note(f"Model {name}: the earlier {what} is replaced, as it was never deployed.")
     return made
 
 
@@ -105,6 +111,10 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
         message = f"Model {name}: in this budget it follows float32 poorly."
         fix = "Raise the budget; or set snr_db or agreement to the least that you accept."
         warnings.append(job.locator.problem(("models", name), message, fix, "warning"))
+    if chain.versions[1:] and spec.budget not in (None, chain.versions[0].settings.get("budget")):
+        message = f"Model {name}: its base was deployed with another budget, and updates do not change that."
+        fix = f"For a new base, which is sent whole, delete {store.FOLDER}/{name}."
+        warnings.append(job.locator.problem(("models", name, "budget"), message, fix, "warning"))
     return CompiledModel(
         name=name,
         files={f"{store.FOLDER}/{name}/{file}": data for file, data in chain.files().items()},

@@ -48,6 +48,8 @@ class Graph:
     inputs: dict[str, list[int | str]]
     outputs: list[str]
     opset: int
+    integer_pixels: bool
+    """Whether the file declares its first input as uint8 or uint16, so that pixels must not be scaled."""
 
     def consumers(self) -> dict[str, list[Node | None]]:
         """The nodes that read each tensor. None stands for its being an output of the graph."""

@@ -50,7 +50,6 @@ def lower(graph: Graph) -> Lowered:
             "One of the model's outputs is a shape, not data.", "Take that output out of the model."
         ) from None
     scores = [_scores(context, name) for name in graph.outputs]
-    first = next(iter(graph.inputs.values()))
     document = {
         "format": 1,
         "inputs": [
@@ -60,7 +59,8 @@ def lower(graph: Graph) -> Lowered:
         "outputs": outputs,
         "probes": [context.tensor(each.name).operand for each in scores],
         "batched": False,
-        "channels_last": _has_channels_last(first),
+        "channels_last": _has_channels_last(graph),
+        **({"integer_pixels": True} if graph.integer_pixels else {}),
         "sizes": [[name, expression] for expression, name in program.names.by_expression.items()],
         "requires": list(program.requirements.items()),
         "multiply_adds": program.multiply_adds,
@@ -144,8 +144,16 @@ def _scores(context: Context, output: str) -> Scores:
     return found
 
 
-def _has_channels_last(shape: list[int | str]) -> bool:
-    """ONNX does not say. An image has a fixed number of channels, and fewer of them than lines."""
+def _has_channels_last(graph: Graph) -> bool:
+    """ONNX does not say. Conv takes channels first; failing that, an image has fewer channels than lines."""
+    name, shape = next(iter(graph.inputs.items()))
     if len(shape) != 4 or not isinstance(shape[3], int):
         return False
+    reached = {name}
+    for node in graph.nodes:
+        if not reached.isdisjoint(node.inputs):
+            if node.op == "Conv" or node.get("perm") == [0, 3, 1, 2]:
+                return node.op != "Conv"
+            if node.op in ("Add", "Sub", "Mul", "Div", "Cast", "Pad"):
+                reached.update(node.outputs)
     return not isinstance(shape[1], int) or shape[3] < shape[1]

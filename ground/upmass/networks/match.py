@@ -73,6 +73,12 @@ def _decibels(found: Array, wanted: Array) -> float:
     )
 
 
+def _usual_range(values: Array) -> tuple[float, float]:
+    """For uniform noise like these values. It stays among them, as a network may divide by its input."""
+    mean, reach = values.mean(), values.std() * 3**0.5
+    return max(mean - reach, values.min()), min(mean + reach, values.max())
+
+
 class SelfCheck:
     """The figures by which the board checks itself: checksums of the scores for a seeded input."""
 
@@ -82,22 +88,23 @@ class SelfCheck:
         )
         self._shapes, self._ranges, self._inputs = shapes, [], {}
         for number, (name, shape) in enumerate(zip(lowered.graph.inputs, shapes, strict=True)):
-            # Uniform noise with the samples' mean and spread; with no samples, from 0 to 1.
-            middle, half = (samples[name].mean(), samples[name].std() * 3**0.5) if samples else (0.5, 0.5)
-            self._ranges.append([float(f"{middle:.3g}"), float(f"{half / 32768:.3g}")])
+            low, high = _usual_range(samples[name]) if samples else (0, 1)
+            self._ranges.append([float(f"{(low + high) / 2:.4g}"), float(f"{(high - low) / 65536:.3g}")])
             codes = np.frombuffer(seeded_codes(number, int(np.prod(shape))), "<u2").astype(np.int32)
             whole = ((codes >> 1) ^ -(codes & 1)).reshape(shape)
             self._inputs[name] = np.asarray(self._ranges[-1][0] + whole * self._ranges[-1][1], np.float32)
 
     def figures(self, weights: Weights) -> dict[str, Any]:
         sums = []
-        for scores in self._reference.run(self._inputs, weights):
+        nudged = {name: x * np.float32(1 + 1e-6) + np.float32(1e-7) for name, x in self._inputs.items()}
+        runs = (self._reference.run(inputs, weights) for inputs in (self._inputs, nudged))
+        for scores, moved in zip(*runs, strict=True):
             values, terms = scores.astype(np.float64).ravel(), scores.size / 7 + 1
-            # Room for each value's own error, and for a small one that they all share.
-            tolerance = (
-                np.sqrt(np.square(values).sum() / max(1, values.size)) * (1e-3 * terms**0.5 + 2e-5 * terms)
-                + 1e-6
-            )
+            # Room for each value's own error, for a small one that they all share, and for a network that
+            # magnifies errors in the last bits.
+            typical = np.sqrt(np.square(values).sum() / max(1, values.size))
+            tolerance = typical * (1e-3 * terms**0.5 + 2e-5 * terms) + 1e-6
+            tolerance += 10 * np.abs(moved.ravel() - values).max(initial=0)
             # Where the ground itself gets NaN or infinity, there is nothing to compare.
             sums.append(
                 [float(f"{x:.7g}") for x in (tolerance, *checksums(values.tolist()))]

@@ -76,7 +76,8 @@ def to_graph(model: onnx.ModelProto) -> Graph:
         known.update(made)
     if not given:
         raise ModelError("The model has no input.", _EXPORT_AGAIN)
-    return Graph(nodes, constants, _input_shapes(given), outputs, min(opset, NEWEST_OPSET))
+    integer_pixels = given[0].type.tensor_type.elem_type not in FLOAT_TYPES
+    return Graph(nodes, constants, _input_shapes(given), outputs, min(opset, NEWEST_OPSET), integer_pixels)
 
 
 def _array(tensor: TensorProto) -> Array:

@@ -59,6 +59,8 @@ def read_samples(path: Path, lowered: Lowered) -> Inputs:
     }
     if not all(np.isfinite(values).all() for values in samples.values()):
         raise _refusal("The samples hold NaN or infinity.", "Take those samples out.")
+    if all(values.min() == values.max() for values in samples.values()):
+        raise _refusal("Every value in the samples is the same.", "Give real inputs.")
     return samples
 
 
@@ -90,7 +92,7 @@ def _read_arrays(path: Path, names: list[str]) -> list[Array]:
 
 
 def _read_images(folder: Path, lowered: Lowered) -> Array:
-    """Pixels from 0 to 1 in the model's layout. For a model that takes any size, their common middle part."""
+    """Pixels as the model takes them. For a model that takes any size, their common middle part."""
     shape, *others = lowered.graph.inputs.values()
     if others or len(shape) != 4 or not lowered.document["batched"]:
         raise _refusal(
@@ -108,8 +110,10 @@ def _read_images(folder: Path, lowered: Lowered) -> Array:
         raise _refusal(
             f"The folder {folder.name} holds no images.", "Put PNG, JPEG, TIFF or PNM files in it."
         )
-    images = [_read_image(files[0], height, width, channels)]
-    images = [_read_image(files[at], height, width, channels) for at in _choose(len(files), images[0].size)]
+    chosen = _choose(len(files), _read_image(files[0], height, width, channels).size)
+    images = [_read_image(files[at], height, width, channels) for at in chosen]
+    if not lowered.graph.integer_pixels:
+        images = [x.astype(np.float32) / np.iinfo(x.dtype).max for x in images]
     height, width = (min(image.shape[axis] for image in images) for axis in (0, 1))
     stack = np.stack(
         [x[(len(x) - height) // 2 :][:height, (x.shape[1] - width) // 2 :][:, :width] for x in images]
@@ -126,6 +130,8 @@ def _read_image(file: Path, height: int | str, width: int | str, channels: int |
         ) from None
     if pixels.shape[2] == 1 and channels == 3:
         pixels = pixels.repeat(3, 2)
+    if pixels.shape[2] == 4 and channels == 3:
+        pixels = pixels[:, :, :3]  # the fourth is alpha
     if any(
         isinstance(wanted, int) and wanted != size
         for wanted, size in zip((height, width, channels), pixels.shape, strict=True)
@@ -134,4 +140,4 @@ def _read_image(file: Path, height: int | str, width: int | str, channels: int |
             "The sample {} is {} high and {} wide, with {} channels.".format(file.name, *pixels.shape),
             f"Make the images what the model takes: {height} by {width}, with {channels} channels.",
         )
-    return pixels.astype(np.float32) / np.iinfo(pixels.dtype).max
+    return pixels

@@ -5,7 +5,7 @@ It imports neither onnx nor numpy, so a job whose models are up to date builds q
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,6 +43,8 @@ class Version(BaseModel):
     match: Match
     shapes: list[list[int]]
     """The input for which multiply-adds and memory are reported."""
+    deployed: bool = False
+    """Set by a deploy, for the sake of machines whose ledgers do not know of it."""
 
 
 class _Record(BaseModel):
@@ -105,6 +107,14 @@ def read(folder: Path) -> Chain | None:
     except (OSError, ValueError, KeyError, TypeError):
         pass
     raise ModelError(f"A file in {FOLDER}/{folder.name} is missing or damaged.", hint)
+
+
+def mark_deployed(folder: Path, was_deployed: Callable[[str], bool]) -> None:
+    chain = read(folder)
+    if chain and (new := [each for each in chain.versions if not each.deployed and was_deployed(each.hash)]):
+        for version in new:
+            version.deployed = True
+        save(chain, folder)
 
 
 def save(chain: Chain, folder: Path) -> None:

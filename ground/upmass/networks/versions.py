@@ -2,6 +2,7 @@
 
 import json
 import lzma
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -48,7 +49,8 @@ def next_version(
         finally:
             shrinker.finish()
 
-    if deployed is None or spec.exact:
+    # Exact weights depend on none before them. Only a chain with rounded ones in it is worth keeping.
+    if deployed is None or (spec.exact and all(each.match.exact for each in deployed.versions)):
         chain = Chain(graph, [], [])
         found, shapes = shrink(zeros, lambda shrinker: _base(shrinker, spec, len(lzma.compress(graph))))
     else:
@@ -65,6 +67,11 @@ def next_version(
                 new_base,
                 "budget",
             )
+        settings = spec.rounding_settings(update=len(chain.versions) > 1)
+        if sources == latest.sources and not _asks_for_more(spec, latest):
+            return Chain(
+                graph, [*chain.versions[:-1], latest.model_copy(update={"settings": settings})], chain.weights
+            )
         for data in chain.weights:
             sent = weights.apply(weights.decode(data, sent), sent)
         found, shapes = shrink(
@@ -75,6 +82,12 @@ def next_version(
         hash=digest(found.data), sources=sources, settings=settings, match=found.match, shapes=shapes
     )
     return Chain(graph, [*chain.versions, version], [*chain.weights, found.data])
+
+
+def _asks_for_more(spec: ModelSpec, deployed: Version) -> bool:
+    """Whether new settings for the same weights are worth an update."""
+    more_room = (spec.update_budget or 0) > deployed.settings.get("update_budget", math.inf)
+    return spec.exact or more_room or not Floor(spec.snr_db, spec.agreement).is_met_by(deployed.match)
 
 
 def _base(shrinker: Shrinker, spec: ModelSpec, graph_bytes: int) -> Candidate:
@@ -93,6 +106,8 @@ def _base(shrinker: Shrinker, spec: ModelSpec, graph_bytes: int) -> Candidate:
 
 
 def _update(shrinker: Shrinker, spec: ModelSpec, base: Match, new_base: str) -> Candidate:
+    if spec.exact:
+        return _base(shrinker, spec, 0)
     floor = Floor(spec.snr_db, spec.agreement)
     base_db = None if base.snr_db is None or not spec.samples else min(base.snr_db, 60)
     if spec.update_budget:

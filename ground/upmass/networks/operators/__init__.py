@@ -18,7 +18,7 @@ OPERATORS: dict[str, Callable[[Context, Node], dict[str, Tensor]]] = {
     "ConvTranspose": layers.transposed_convolution,
     "MatMul": layers.matrix_product,
     **dict.fromkeys(["MaxPool", "AveragePool", "GlobalMaxPool"], reductions.pool),
-    **dict.fromkeys(["ReduceMean", "GlobalAveragePool"], reductions.mean),
+    **dict.fromkeys(["ReduceMean", "ReduceMax", "GlobalAveragePool"], reductions.reduce),
     "Softmax": reductions.softmax,
     "ArgMax": reductions.argmax,
     "Resize": resize.resize,

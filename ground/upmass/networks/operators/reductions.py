@@ -1,4 +1,4 @@
-"""Pools, means, Softmax and ArgMax."""
+"""Pools, means, maxima, Softmax and ArgMax."""
 
 from math import prod
 
@@ -48,7 +48,16 @@ def _mean_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
     return out
 
 
-def mean(context: Context, node: Node) -> dict[str, Tensor]:
+def _max_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
+    """As `_mean_over`. It is a pool whose window is one whole column."""
+    rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
+    out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]))
+    geometry = (count, columns, count, 1, 1, 1, 1, 1, 0, 0, count, columns)
+    program.add("nn_pool", [x, out], rows, columns, 1, *geometry, _MAX)
+    return out
+
+
+def reduce(context: Context, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     every = range(2 if node.op == "GlobalAveragePool" else 0, len(x.shape))
     axes = {
@@ -57,7 +66,7 @@ def mean(context: Context, node: Node) -> dict[str, Tensor]:
     }
     firsts, lasts = (sorted(axis for axis in axes if axis + side not in axes) for side in (-1, 1))
     for first, last in zip(firsts, lasts, strict=True):
-        x = _mean_over(context.program, x, first, last)
+        x = (_max_over if node.op == "ReduceMax" else _mean_over)(context.program, x, first, last)
     shape = [size for axis, size in enumerate(x.shape) if node.get("keepdims", 1) or axis not in axes]
     return {node.outputs[0]: x.reshaped(*shape)}
 
