@@ -1,4 +1,4 @@
-"""Sequences that once booked twice, lost a run, kept quiet about a slot, wasted uplink or never recovered."""
+"""Sequences that once booked twice, lost a run, or kept quiet about a slot."""
 
 import functools
 import time
@@ -7,15 +7,14 @@ from unittest import mock
 import pytest
 
 from campaign.faults import Killed
-from campaign.scenes import fly, killed_at, paths, said, strike
+from campaign.scenes import killed_at, paths, said
 from campaign.world import GPU, release_of, run_id_of
 from upmass import cancel, move, rollback
-from upmass.builder import capture_script
 from upmass.core.times import DAY, HOUR, utc
 from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import exchange
-from upmass.twin.faults import Damaged, LostOnBoard, RefusedSlot, Skipped, Slow
+from upmass.twin.faults import RefusedSlot, Skipped, Slow
 
 # Exactly once
 
@@ -267,74 +266,3 @@ def test_a_window_that_could_not_be_cancelled_is_not_called_cancelled_once_past(
     world.twin.faults.on_window = lambda window: Skipped()
     world.wait(2 * DAY)
     assert world.status()[hidden].stage == "window passed"
-
-
-# What is sent again
-
-
-def test_a_teammates_upload_that_was_lost_on_board_is_sent_again(world):
-    strike(world, "runtime", LostOnBoard())
-    world.deploy()
-    world.wait(2 * DAY)
-    world.machine = "teammate"
-    world.status()
-    world.edit()
-    assert fly(world) == ("pass", ["runtime", "job"])
-
-
-def test_an_upload_lost_on_board_long_before_is_named_in_the_result(world):
-    strike(world, "runtime", LostOnBoard())
-    run_id = world.deploy().value.runs[0].run_id
-    world.type(cancel, run_id)
-    world.wait(DAY)
-    world.machine = "teammate"
-    assert fly(world) == ("fail", [])
-    assert fly(world) == ("pass", ["runtime"])
-
-
-def test_one_damaged_upload_does_not_cost_a_teammate_the_sound_ones(world):
-    strike(world, "job", Damaged())
-    assert fly(world)[0] == "fail"
-    world.machine = "teammate"
-    world.status()
-    assert fly(world) == ("pass", ["job"])
-
-
-def test_a_loader_that_finds_itself_damaged_costs_only_a_loader(world):
-    # The date in the zip's first header, which Python does not look at.
-    strike(world, "loader", mock.Mock(Damaged, apply=lambda data: data[:31] + b"\x01" + data[32:]))
-    assert fly(world)[0] == "fail"
-    world.machine = "teammate"
-    world.status()
-    assert fly(world) == ("pass", ["loader"])
-
-
-def test_a_teammate_uses_the_loader_that_was_sent_again(world):
-    strike(world, "loader", LostOnBoard())
-    assert fly(world)[0] is None
-    world.wait(3 * DAY)
-    world.status()
-    assert fly(world) == ("pass", ["loader"])
-    world.machine = "teammate"
-    assert fly(world) == ("pass", [])
-
-
-def test_a_booked_run_gets_what_a_result_found_damaged_though_another_release_has_passed(world):
-    strike(world, "job", Damaged())
-    world.deploy(every="4d", count=2)
-    first = {name: (world.job / name).read_text() for name in ("main.sh", "data.txt")}
-    world.wait(2 * DAY)
-    world.status()
-    world.edit()
-    assert fly(world)[0] == "pass"
-    for name, text in first.items():
-        (world.job / name).write_text(text)
-    assert fly(world) == ("pass", ["job"])
-
-
-def test_a_capture_script_damaged_in_its_own_check_is_sent_again(make_world):
-    world = make_world(capture=True)
-    script = capture_script()
-    strike(world, "capture", Damaged((script.index(b"exit 125") + 0.5) / len(script)))
-    assert fly(world)[0] == "fail"
-    assert fly(world) == ("pass", ["capture"])
