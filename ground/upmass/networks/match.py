@@ -104,7 +104,8 @@ class SelfCheck:
             # magnifies errors in the last bits.
             typical = np.sqrt(np.square(values).sum() / max(1, values.size))
             tolerance = typical * (1e-3 * terms**0.5 + 2e-5 * terms) + 1e-6
-            tolerance += 10 * np.abs(moved.ravel() - values).max(initial=0)
+            with np.errstate(invalid="ignore"):
+                tolerance += 10 * np.abs(moved.ravel() - values).max(initial=0)
             # Where the ground itself gets NaN or infinity, there is nothing to compare.
             sums.append(
                 [float(f"{x:.7g}") for x in (tolerance, *checksums(values.tolist()))]
