@@ -8,6 +8,8 @@ A window is another machine's when that machine booked it. A lost ledger counts 
   only if the user is told of the doubt.
 - A list is cut short or has no parameters. A command may stop, or not know a window's id, if it tells of the
   doubt.
+- Another machine's window, listed without parameters, has the very slot of a request whose reply was lost.
+  It may be taken for that request's, if the user is told of the doubt.
 - Another machine cancelled a window. It may be called booked while it is listed in its old state, and after
   that only if the user is told of the doubt.
 - The list of uploads is cut short or missing. A file may be posted twice.
@@ -73,6 +75,15 @@ class Excuses:
         quirks = self.world.twin.quirks
         looks_booked = quirks.list_cancelled and not quirks.cancelled_state and window.is_being_cancelled
         return looks_booked or self.doubt_told
+
+    def may_mistake(self, run):
+        """For an announced run whose window id is another run's."""
+        twin = self.world.twin
+        window = next(
+            (w for w in twin.history.windows if (w.id, w.start) == (run.window_id, run.start)), None
+        )
+        told = any("Only its time" in text and run.run_id in text for text in self.world.warnings)
+        return bool(window and self.is_foreign(window) and twin.quirks.omit_parameters and told)
 
     def may_stop(self):
         """Whether a command that met no fault may decline to go on."""

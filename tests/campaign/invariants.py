@@ -58,6 +58,7 @@ class Judge:
                 and (w.cancelled_at is None or self.excuses.may_call_booked(w))
                 for w in found
             )
+            real = real or self.excuses.may_mistake(run)
             self.require("what is announced is booked", real, run)
 
     def slots_kept_or_said(self, before, said):

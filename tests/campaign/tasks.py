@@ -77,7 +77,10 @@ class Tasks(User):
         self.wishes.expect = lambda window: [wish()]
         typed = self.insist(deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, **options)
         self.releases.deployed(satellites, typed)
-        if typed and typed.succeeded and not any("never booked" in text for text in world.heard[heard:]):
+        # A plan stays open if a kill follows its announcement, and then the user was told before this task.
+        resumed = any("unfinished plan" in text for text in world.heard[heard:])
+        said = world.heard if resumed else world.heard[heard:]
+        if typed and typed.succeeded and not any("never booked" in text for text in said):
             told = len(typed.announced.runs)
             # A run that an earlier try counted on may have flown before the last try.
             flown = [w for w in world.standing() if release_of(w) == world.release and began < w.start]

@@ -95,6 +95,18 @@ def test_a_resumed_rollback_with_parameters_goes_no_further_back(world):
     assert [release_of(window) for window in world.standing()] == [*releases, releases[1]]
 
 
+def test_a_rollback_passes_over_a_release_whose_booking_was_never_confirmed(world):
+    world.twin.faults.on_window = lambda window: Skipped()
+    first = world.deploy().value.release
+    world.edit()
+    with killed_at(world, "book"):
+        world.deploy()
+    world.wait(30 * HOUR)
+    world.edit()
+    world.deploy()
+    assert world.type(rollback, "FM1").value.release == first
+
+
 def test_a_move_resumed_after_its_new_window_books_no_third(world):
     run_id = world.deploy(start="+60h").value.runs[0].run_id
     with killed_at(world, "cancel"):

@@ -88,10 +88,16 @@ def test_a_window_that_may_be_this_job_needs_the_users_word(desk, quirks):
 
 
 @under({"list_limit": 2})
-def test_a_teammates_series_that_runs_off_the_list_is_not_booked_again(desk, quirks):
-    desk.deploy(**SERIES)
-    with pytest.raises(upmass.InputError, match="cut short"):
-        desk.teammate().deploy(**SERIES)
+@pytest.mark.parametrize("series", [SERIES, {"every": "1d", "count": 3, "over": "51.5,-0.1"}], ids=str)
+def test_a_teammates_series_that_runs_off_the_list_is_not_booked_again(desk, twin, quirks, series):
+    unfinished = desk.teammate()
+    twin.faults.add(ServerError(503), match="POST /tasking/upload", times=4)
+    with pytest.raises(upmass.DeployError):
+        unfinished.deploy(**series)
+    desk.deploy(**series)
+    for machine in (unfinished, desk.teammate()):
+        with pytest.raises(upmass.InputError, match="cut short"):
+            machine.deploy(**series)
 
 
 def test_a_teammates_cancellation_is_believed_once_the_slot_is_offered_again(desk, twin):

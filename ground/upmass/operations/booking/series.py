@@ -26,8 +26,6 @@ class Series:
         self.source = usable_source(plan, self.asked.input_from) if self.asked.input_from else None
         if self.source:
             self.asked.input_from = self.source.run_id
-        self.doubts: list[str] = []
-        """Reasons to fear that a new window would be a second one."""
 
     def plan_runs(self) -> None:
         request, plan, now = self.request, self.plan, self.context.now
@@ -64,17 +62,22 @@ class Series:
         # Passes do not keep to the clock: the day's pass may come a little before it is due.
         soonest = max(due - half, previous + half) if self.asked.target else due
         plan.placer.place(run, run.slots[0], max(soonest, plan.safe_start), near=due)
-        last = max(plan.known.listed.values(), key=lambda window: window.start, default=None)
-        ends_list = any(last and last.id == r.window.window_id and not r.deployed_at for r in plan.existing)
-        if (
-            ends_list
-            and not plan.runs
-            and not plan.known.is_offered(run.slots[0].model_copy(update={"start": due}))
-        ):
-            self.doubts.append(
-                f"The list ends with another machine's series, and its next slot, at {utc(due)}, is taken."
-                " upmass cannot tell whether the list is cut short."
-            )
+
+    def _may_run_off_list(self) -> bool:
+        """Whether the list ends with another machine's run of this series, whose next slot is taken."""
+        plan, every, criteria = self.plan, self.request.every, self.plan.placer.pass_criteria
+        end = max((window.start for window in plan.known.listed.values()), default=None)
+        last = next((run for run in plan.existing if run.window.start == end and not run.deployed_at), None)
+        if not last or not every:
+            return False
+        slot, due = last.slots[0], last.start + every
+        starts = [] if criteria else [due]
+        # A step takes a pass a little before it is due, or else the first one after.
+        for found in criteria.passes(due - every / 2) if criteria else ():
+            starts.append(round(found.peak - slot.duration / 2))
+            if starts[-1] >= due:
+                break
+        return not all(plan.known.is_offered(slot.model_copy(update={"start": start})) for start in starts)
 
     def drop_runs_booked_meanwhile(self) -> None:
         """Since the plan was made, another command or a teammate may have booked what it still lacks."""
@@ -99,9 +102,15 @@ class Series:
     def require_consent(self) -> None:
         """Spend nothing on a window that may exist already, unless the user says so."""
         plan, session = self.plan, self.context.session
-        if self.request.again or not any(run.is_untouched for run in plan.runs):
+        unbooked = (run for run in plan.runs if not any(slot.window_id for slot in run.slots))
+        if self.request.again or all(run.state == "booked" or plan.known.may_hide(run) for run in unbooked):
             return
-        doubts = self.doubts
+        doubts = []
+        if not self.request.start and self._may_run_off_list():
+            doubts.append(
+                "The list ends with another machine's series, and the next slot of that series is taken."
+                " upmass cannot tell whether the list is cut short."
+            )
         anonymous = [
             window for window in plan.anonymous_windows() if window.duration == self.context.duration
         ]
