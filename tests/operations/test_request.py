@@ -160,11 +160,12 @@ def test_a_renamed_run_is_not_cancelled_or_moved_by_its_old_id(desk, twin):
         desk.call(upmass.move, past.run_id)
 
 
-def test_an_elevation_is_never_dropped(desk):
+def test_an_elevation_is_never_dropped_unsaid(desk):
     run = desk.run(**POINTED)
     for options in ({}, {"replace": True}):
-        with pytest.raises(upmass.InputError, match="--over"):
-            desk.deploy(min_elevation=60, **options)
+        desk.notes.clear()
+        desk.deploy(min_elevation=60, dry_run=True, **options)
+        assert any("--min-elevation has no effect" in note for note in desk.notes)
     desk.call(upmass.rollback, "FM1", run.run_id, min_elevation=10, again=True)
     assert {"elev:10", "sun:1"} < {*desk.windows()[1].parameters["user_command"]["executable_arguments"]}
 

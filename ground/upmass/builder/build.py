@@ -1,5 +1,6 @@
 """The one way from a job's folder to a release, which `check`, `build`, `rehearse` and `deploy` all take."""
 
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,9 @@ from upmass.core.progress import SILENT, Progress
 from upmass.job import Job
 from upmass.kernels import CompiledKernel, network_kernels
 from upmass.networks import CompiledModel, WasDeployed, compile_models
+
+# Python 3.11's `ast.parse` can fail in two threads at once, and two builds may share a `compiled/`.
+_ONE_AT_A_TIME = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -30,14 +34,17 @@ def build_job(
     progress: Progress = SILENT,
 ) -> BuiltJob:
     """Read, check and compile a job. One JobError lists every problem, warnings included."""
-    job, kernels, warnings, models = check_job(
-        None if path is None else Path(path), cache, lambda job: compile_models(job, was_deployed, progress)
-    )
-    release = assemble_release(job, kernels, models)
-    needed = {name for model in models for name in model.kernels}
-    if models and "frames" in modules_used(release.plan, release.files):
-        # Only a network whose first output is a map can be stitched.
-        needed |= {"nn_cut", *(["nn_paste"] if any(model.gives_maps for model in models) else [])}
-    if needed:
-        release = assemble_release(job, [*kernels, *network_kernels(job, needed, cache)], models)
-    return BuiltJob(job, kernels, warnings, release, models)
+    with _ONE_AT_A_TIME:
+        job, kernels, warnings, models = check_job(
+            None if path is None else Path(path),
+            cache,
+            lambda job: compile_models(job, was_deployed, progress),
+        )
+        release = assemble_release(job, kernels, models)
+        needed = {name for model in models for name in model.kernels}
+        if models and "frames" in modules_used(release.plan, release.files):
+            # Only a network whose first output is a map can be stitched.
+            needed |= {"nn_cut", *(["nn_paste"] if any(model.gives_maps for model in models) else [])}
+        if needed:
+            release = assemble_release(job, [*kernels, *network_kernels(job, needed, cache)], models)
+        return BuiltJob(job, kernels, warnings, release, models)

@@ -114,14 +114,15 @@ class DeployRequest:
 
     @property
     def _names_pass(self) -> bool:
-        higher = self.min_elevation != MIN_ELEVATION
-        return bool(self.over or self.tle or self.daylight or self.aperture or higher)
+        return bool(self.over or self.tle or self.daylight or self.aperture)
+
+    def elevation_is_idle(self, inherited: RunRequest) -> bool:
+        """Whether `min_elevation` has no pass to choose. Released programs may pass it, so it is no error."""
+        return self.min_elevation != MIN_ELEVATION and (self.replace or not (self.over or inherited.target))
 
     def check_target(self, inherited: RunRequest) -> None:
         if self._names_pass and not (self.over or inherited.target):
-            raise InputError(
-                "--tle, --daylight, --min-elevation and --aperture need a target.", "Add --over LAT,LON."
-            )
+            raise InputError("--tle, --daylight and --aperture need a target.", "Add --over LAT,LON.")
 
     def check_parameters(self, declared: Mapping[str, str]) -> None:
         check_parameters(self.parameters, declared)
@@ -138,8 +139,10 @@ class DeployRequest:
             "input_from": self.input_from,
         }
         asked = inherited.model_copy(update={name: value for name, value in typed.items() if value})
-        if asked.target and (asked.min_elevation is None or self.elevation_given):
+        if asked.target and self.elevation_given and not self.replace:
             asked.min_elevation = float(self.min_elevation)
+        elif asked.target and asked.min_elevation is None:
+            asked.min_elevation = float(MIN_ELEVATION)
         return asked
 
     def swaps(self, run: Run) -> bool:

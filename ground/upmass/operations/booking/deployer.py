@@ -60,6 +60,8 @@ def run_deployment(
     session: Session, satellites: str | Sequence[str], source: DeployInput, request: DeployRequest
 ) -> Deployment:
     request.check_target(source.inherited)
+    if request.elevation_is_idle(source.inherited):
+        session.progress.note("--min-elevation has no effect here: it chooses among the passes of --over.")
     check_parameters(request.parameters, source.release.plan.parameters, source.inherited.parameters)
     with Ledger(session.settings) as ledger, _one_at_a_time(session):
         return _Deployer(session, ledger, satellites, source, request).run()
