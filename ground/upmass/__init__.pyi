@@ -72,6 +72,7 @@ from .results import (
     Sample as Sample,
     Step as Step,
     Table as Table,
+    UnreadKey as UnreadKey,
     write_csv as write_csv,
     write_html as write_html,
 )

@@ -115,7 +115,7 @@ def test_a_forked_child_cannot_use_its_parents_gpu(run):
         ("gpu.kernel('bessel')[1, 1](gpu.zeros(1))", "kernel bessel uses libdevice.j0f"),
         ("driver.call('cuStreamCreate', 0, 0)", "the call cuStreamCreate"),
         ("driver.create('cuModuleLoadData', b'.version 6.3')", "PTX that upmass did not compile"),
-        ("driver.load_library('libcudnn.so.7')", "the library libcudnn.so.7"),
+        ("driver.load_library('libcurand.so.10.0')", "the library libcurand.so.10.0"),
         ("driver.attribute(13)", "device attribute 13"),
     ],
 )

@@ -7,7 +7,7 @@ import pytest
 from upmass.core.errors import InputError
 from upmass.kernels import compiler, prebuild, store
 from upmass.kernels.compiler import ptxas
-from upmass.kernels.library.catalog import LIBRARY
+from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 from upmass.kernels.sources import LIBRARY_COMPILED
 
 SHIPPED = prebuild.shipped()
@@ -34,7 +34,8 @@ def test_shipped_ptx_matches_a_fresh_compile(name):
 
 
 def test_nothing_is_left_of_removed_kernels():
-    assert {file.name.partition(".")[0] for file in LIBRARY_COMPILED.iterdir()} == set(LIBRARY)
+    names = {file.name.partition(".")[0] for file in LIBRARY_COMPILED.iterdir()}
+    assert names == {*LIBRARY, *NETWORK_KERNELS}
 
 
 def test_an_unknown_name_is_refused():

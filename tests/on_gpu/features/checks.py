@@ -374,7 +374,7 @@ def files_in_and_out():
     files.save_npy(OUTBOX + "/mask.npy", gpu.to_device(b"\1\0", "bool"))
     files.save_png(OUTBOX + "/grey.png", gpu.to_device(bytes(range(6)), shape=(2, 3)))
     files.save_png(OUTBOX + "/rgb.png", bytes(range(18)), (2, 3, 3))
-    with raises(ValueError, "a PNG takes uint8"):
+    with raises(ValueError, "an image takes uint8"):
         files.save_png(OUTBOX + "/wrong.png", part)
 
 
