@@ -278,3 +278,15 @@ def test_a_window_that_could_not_be_cancelled_is_not_called_cancelled_once_past(
     world.twin.faults.on_window = lambda window: Skipped()
     world.wait(2 * DAY)
     assert world.status()[hidden].stage == "window passed"
+
+
+@pytest.mark.parametrize("command", [cancel, move])
+def test_an_unconfirmed_run_is_named_when_its_capture_goes(make_world, command):
+    world = make_world(capture=True)
+    world.twin.quirks.list_limit, world.twin.quirks.list_cancelled = 2, True
+    source = world.deploy().value.runs[0].run_id
+    with killed_at(world, "book", after=True):
+        world.deploy(input_from=source, start="+50h")
+    hidden = run_id_of(world.standing()[-1])
+    assert world.type(command, source).succeeded
+    assert f"cannot tell whether {hidden}" in said(world)

@@ -12,4 +12,5 @@ def kernel_cache(tmp_path_factory):
 
 @pytest.fixture
 def board(python36, kernel_cache):
-    return Board(python36, kernel_cache)
+    with Board(python36, kernel_cache) as board:
+        yield board

@@ -45,7 +45,8 @@ def run(python36, kernel_cache, tmp_path_factory):
         step = board.run(f"{script}\n{load}\nfiles.save_npy('out.npy', frames.{call})")
         return step.output if step.status else np.load(board.folder / "out.npy")
 
-    return run
+    with board:
+        yield run
 
 
 def whole(kind, frame=FRAME):

@@ -23,9 +23,9 @@ X = smooth_images(7)
 @pytest.fixture(scope="module")
 def staged(python36, kernel_cache, tmp_path_factory):
     job = write_models(tmp_path_factory.mktemp("job"), {"net": classifier()})
-    board = Board(python36, kernel_cache).stage(job)
-    X.tofile(board.folder / "x")
-    return board
+    with Board(python36, kernel_cache).stage(job) as board:
+        X.tofile(board.folder / "x")
+        yield board
 
 
 def answered(staged, script):

@@ -156,7 +156,7 @@ def test_a_model_with_bytes_changed_at_random_builds_or_is_refused(tmp_path):
     model = b.model(b("Softmax", b("Reshape", x, [0, -1])))
     job, rng, refused = write_models(tmp_path, {"net": model}), np.random.default_rng(0), 0
     loaded = load_job(job)
-    for _ in range(int(os.environ.get("MUTATIONS", "150"))):
+    for _ in range(150):
         data = bytearray(model.SerializeToString())
         data[rng.integers(len(data))] = rng.choice([0, 1, 2, 7, 127, 255])
         (job / "net.onnx").write_bytes(data)

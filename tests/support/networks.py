@@ -135,7 +135,16 @@ class Board:
     """Runs scripts beside a job's release: on this machine's GPU if it has one, else on the stand-in."""
 
     def __init__(self, python, cache):
-        self.python, self.cache = python, cache
+        self.python, self.cache, self._stack = python, cache, ExitStack()
+
+    def __enter__(self):
+        self._rehearsal = self._stack.enter_context(tempfile.TemporaryDirectory())
+        if not HAS_GPU:
+            self._stack.enter_context(StandIn(Path(self._rehearsal), self.cache))
+        return self
+
+    def __exit__(self, *error):
+        self._stack.close()
 
     def stage(self, job):
         self.folder = job / "board"
@@ -143,10 +152,7 @@ class Board:
         return self
 
     def run(self, script):
-        with tempfile.TemporaryDirectory() as rehearsal, ExitStack() as stack:
-            if not HAS_GPU:
-                stack.enter_context(StandIn(Path(rehearsal), self.cache))
-            return Steps(self.python, self.folder, rehearsal).run(script)
+        return Steps(self.python, self.folder, self._rehearsal).run(script)
 
     def outputs(self, job, cases):
         """For each model's name, and each list of inputs for it: the list of outputs, or an error's text."""

@@ -85,9 +85,10 @@ def test_a_service_that_is_down_is_reported_soon_and_not_as_doubt():
     assert 0 < sum(pauses) < 4
 
 
-def test_a_cancel_is_retried(twin, client):
+@pytest.mark.parametrize("fault", [LostRequest(), HtmlPage(status=200)], ids=repr)
+def test_a_cancel_is_retried(twin, client, fault):
     booked = client.book(window(24 * HOUR))
-    twin.faults.add(LostRequest())
+    twin.faults.add(fault)
     client.cancel(booked.id)
     assert client.windows("FM1") == []
 

@@ -5,6 +5,7 @@ service has acknowledged stands until more than its absence from the list shows 
 """
 
 import re
+from collections.abc import Container
 
 from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import job_of
@@ -145,6 +146,15 @@ class KnownWindows:
             slot.in_doubt and slot.start > self.now and not self.is_vacated(slot, run.run_id)
             for slot in run.slots
         )
+
+    def unconfirmed_followers(self, sources: Container[str | None]) -> list[str]:
+        """A warning for each run that may be booked unseen, on the capture of a run that is going away."""
+        return [
+            f"upmass cannot tell whether {run.run_id} at {utc(run.start)} is booked. If it is, it will fail"
+            f" without the capture of {run.input_from}: cancel it once `upmass windows` lists it."
+            for run in self._records.values()
+            if run.input_from and run.input_from in sources and not self.of(run.run_id) and self.may_hide(run)
+        ]
 
     def owner(self, window: Window) -> str | None:
         return self._owners.get(window.id)

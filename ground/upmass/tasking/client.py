@@ -23,6 +23,12 @@ _EMPTY: dict[str, object] = {
 }
 
 
+def _refuse_web_page(text: str) -> None:
+    """A cancellation's reply is not documented, but a page may be from a proxy that never passed it on."""
+    if text.lstrip().startswith("<"):
+        raise ValueError("the reply is a web page")
+
+
 class TaskingClient:
     """A client for Spire's Tasking API. It is safe to share between threads.
 
@@ -195,7 +201,7 @@ class TaskingClient:
             raise InputError("No window id was given.", "`upmass windows SAT_ID` lists them.")
         # This call is a guess, never checked against the service. Spire documents that this endpoint exists,
         # but neither how the id is passed nor the reply. This line is the only place to fix.
-        self._transport.call("DELETE", "/tasking/window", lambda text: None, params={"id": window_id})
+        self._transport.call("DELETE", "/tasking/window", _refuse_web_page, params={"id": window_id})
 
     def _call(self, method: str, path: str, shape: type[T], **arguments: Any) -> T:
         def read(text: str) -> T:

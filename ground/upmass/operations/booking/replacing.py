@@ -123,3 +123,4 @@ def plan_followers(context: DeployContext, plan: SatellitePlan) -> None:
         plan.kept = [other for other in plan.kept if other is not old]
         plan.runs.append(run)
         plan.notes.append(f"{uses}, so it is rebooked in its slot as {run.run_id}.")
+    plan.notes += plan.known.unconfirmed_followers({run.replaces for run in plan.runs})

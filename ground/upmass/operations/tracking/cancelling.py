@@ -65,6 +65,7 @@ def cancel_run(session: Session, run_id: str) -> Cancelled:
             for other in known.runs()
             if other.input_from == run.run_id and other.start > known.now
         ]
+        removal.warnings += known.unconfirmed_followers([run.run_id])
     return _describe(run.run_id, removal)
 
 
