@@ -290,3 +290,13 @@ def test_an_unconfirmed_run_is_named_when_its_capture_goes(make_world, command):
     hidden = run_id_of(world.standing()[-1])
     assert world.type(command, source).succeeded
     assert f"cannot tell whether {hidden}" in said(world)
+
+
+def test_rollback_asks_before_taking_a_release_that_may_never_have_been_booked(world):
+    with killed_at(world, "book"):
+        world.deploy()
+    world.edit()
+    world.wait(2 * DAY)
+    world.deploy()
+    assert not world.type(rollback, "FM1").succeeded and "cannot tell whether" in said(world)
+    assert len(world.twin.history.windows) == 1

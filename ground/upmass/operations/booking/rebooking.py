@@ -97,12 +97,20 @@ def _run_to_return_to(ledger: Ledger, satellite_id: str, runs: list[Run], slots:
         raise InputError(
             f"The ledger has {what} on {satellite_id}.", "Name a run with --to; `upmass status` lists them."
         )
-    # A release whose runs were all simply cancelled, or never confirmed, is taken only as a last resort.
+    # A release whose runs were all simply cancelled is taken only as a last resort.
     replaced = {run.replaces for run in ledger.runs(satellite_id)}
     confirmed = {run.run_id for run in runs if run.state == "booked" and run.window.window_id}
     kept = [run for run in runs if run.run_id in replaced | confirmed or ledger.outcome(run.run_id)]
     used = {_version(ledger, run) for run in {run.release: run for run in kept}.values()} - {stack[-1][0]}
-    return next((run for version, run in reversed(stack) if version in used), stack[-2][1])
+    candidates = [run for version, run in reversed(stack) if version in used]
+    candidates += [run for _, run in reversed(stack[:-1]) if run.window.window_id]
+    if not candidates:
+        doubtful = stack[-2][1].run_id
+        raise InputError(
+            f"upmass cannot tell whether {doubtful}, which has an earlier release, was ever booked.",
+            f"To go to its release all the same, add --to {doubtful}.",
+        )
+    return candidates[0]
 
 
 def _version(ledger: Ledger, run: Run) -> str:
