@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from posixpath import basename, dirname, normpath
 
 from upmass.builder.preflight.commands import SHELL_FIX, shell_syntax
-from upmass.core.board import SENSOR_COMMANDS
+from upmass.core.board import READ_ONLY_FOLDERS, SENSOR_COMMANDS, is_placeholder
 from upmass.core.errors import Problem
 from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.job import Job, KeyPath
 
-_READ_ONLY = ("/bin/", "/etc/", "/home/", "/lib/", "/lib64/", "/proc/", "/usr/", "/var/")
+_READ_ONLY = tuple(f"{folder}/" for folder in READ_ONLY_FOLDERS)
 # These are there before any step has run. The uploads make /persist and /persist/upmass.
 _EXISTING = ("/", "/inbox", "/outbox", "/persist", "/persist/upmass")
 
@@ -41,7 +41,10 @@ def window_problems(job: Job) -> Iterator[Problem]:
             yield problem(key, f"The aperture {aperture!r} is not a documented one.", fix, "warning")
 
     if capture := spec.capture:
-        if cause := shell_syntax(capture.run):
+        if is_placeholder(capture.run):
+            message = "The capture command is a PLACEHOLDER: the job can rehearse, but `deploy` refuses it."
+            yield problem(("capture", "run"), message, "Put the sensor's real command here.", "warning")
+        elif cause := shell_syntax(capture.run):
             yield problem(("capture", "run"), cause, SHELL_FIX)
         elif basename(capture.run[0]) not in SENSOR_COMMANDS[capture.payload]:
             message = f"{capture.run[0]} is not among the {capture.payload} payload's public commands."

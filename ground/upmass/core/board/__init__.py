@@ -1,5 +1,6 @@
 """What the payloads have on board. The data files beside this one name their sources."""
 
+from collections.abc import Sequence
 from importlib import resources
 
 GPU_PAYLOAD = "SABERTOOTH"
@@ -41,3 +42,11 @@ SENSOR_COMMANDS = {
 MEMORY_BYTES = 1980 * 2**20
 # The system and CUDA's libraries take an unknown share of that, so a job above this may not fit.
 SAFE_MEMORY_BYTES = 1400 * 2**20
+
+# Spire's guide calls these read-only, or says that uploads into them do not work.
+READ_ONLY_FOLDERS = ("/bin", "/etc", "/home", "/lib", "/lib64", "/proc", "/sbin", "/usr", "/var")
+
+
+def is_placeholder(command: Sequence[str]) -> bool:
+    """Whether a capture command only stands in for one that Spire has not documented."""
+    return any("PLACEHOLDER" in word for word in command)

@@ -61,7 +61,7 @@ class Tle:
         )
 
 
-def load_tle(file: Path | None, base_url: str, norad_id: str | None) -> Tle:
+def load_tle(file: Path | None, base_url: str, norad_id: str | None, name: str | None = None) -> Tle:
     """From the user's file if there is one, else from the service."""
     return read_tle(file, norad_id) if file else fetch_tle(base_url, norad_id)
 
