@@ -10,6 +10,7 @@ from upmass import operations
 from upmass.api.building import build_in, record_deployed_models
 from upmass.api.keywords import spell_out_keywords
 from upmass.builder import BuiltJob, identify
+from upmass.core.board import is_placeholder
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -68,7 +69,7 @@ def deploy(
         every: For a series, the time between its windows.
         count: For a series, how many windows it has.
         over: Centre the window on a pass over this place: `(latitude, longitude)` or `"LAT,LON"`.
-        tle: A file with the satellite's orbit as a TLE (two-line element set). Default: the service's.
+        tle: A file with the orbit, instead of Spire's: a TLE, or an OMM in CSV, JSON or XML.
         min_elevation: The lowest pass that counts, in degrees.
         daylight: Take only passes with the sun up at the place.
         aperture: What to point at the place, such as `IPI`.
@@ -124,7 +125,7 @@ def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
     if request.input_from and not capture:
         raise InputError("--input-from reuses a capture, and this job has no [capture].", "Drop the option.")
     # A sensor's command that Spire has not documented is written this way until the user learns it.
-    if capture and not request.input_from and any("PLACEHOLDER" in word for word in capture.run):
+    if capture and not request.input_from and is_placeholder(capture.run):
         raise InputError(
             "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
             f"Put the sensor's real command in {built.job.source}.",

@@ -93,7 +93,7 @@ LONG_UPLINK = switch("--accept-long-uplink", "Accept more than 7 days of uplink.
 PASS_SEARCH = [
     flag("--min-elevation", float, "DEGREES", "The lowest pass that counts.", 10),
     switch("--daylight", "Only passes with the sun up at the target."),
-    flag("--tle", Path, "FILE", "The orbit as a TLE (two-line element set), instead of Spire's."),
+    flag("--tle", Path, "FILE", "The orbit, instead of Spire's: a TLE, or an OMM in CSV, JSON or XML."),
 ]
 POINTING = [
     flag("--over", str, "LAT,LON", "Centre the window on a pass over this place. East is positive."),

@@ -18,6 +18,8 @@ from upmass.operations.booking import (
     upload_file,
 )
 from upmass.operations.ledger import Ledger
+from upmass.operations.parameter_hints import unused_parameter_notes
+from upmass.operations.rehearsals import record_rehearsal
 from upmass.operations.request import DeployOptions, DeployRequest
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import MIN_ELEVATION, Pass, Place, Target, find_passes, load_tle
@@ -74,6 +76,7 @@ __all__ = [
     "load_tle",
     "move_run",
     "pull_files",
+    "record_rehearsal",
     "refuse_long_uplink",
     "review_run",
     "roll_back",
@@ -81,6 +84,7 @@ __all__ = [
     "run_folder",
     "run_id_of",
     "satellite_names",
+    "unused_parameter_notes",
     "upload_file",
     "wait_for_result",
 ]

@@ -180,6 +180,11 @@ def check_parameters(
         )
 
 
+def _as_text(value: object) -> str:
+    """A truth value is written as in the job file."""
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 def _place(over: Place) -> str:
     target = Target.parse(over)
     # Adding 0 turns -0.0 into 0.0.
@@ -189,7 +194,7 @@ def _place(over: Place) -> str:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "start": When.parse,
     "duration": lambda value: parse_duration(value, "--duration"),
-    "parameters": lambda values: {name: str(value) for name, value in values.items()},
+    "parameters": lambda values: {name: _as_text(value) for name, value in values.items()},
     "every": lambda value: parse_duration(value, "--every") if value else 0,
     "over": _place,
     "tle": Path,

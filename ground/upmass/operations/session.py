@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
+from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
 
 if TYPE_CHECKING:
@@ -27,6 +28,12 @@ class Session:
     ) -> None:
         self.settings, self.progress = settings or Settings(), progress
         self.dry_run, self.confirm, self.announce = dry_run, confirm, announce
+
+    def ledger(self, run_id: str | None = None) -> Ledger:
+        """The ledger, with what the team's store adds: all of it, or only what concerns one run."""
+        ledger = Ledger(self.settings)
+        ledger.catch_up(run_id)
+        return ledger
 
     @cached_property
     def client(self) -> TaskingClient:

@@ -54,7 +54,9 @@ class _Planner:
         if not asked.target or asked.min_elevation is None or self.request.replace:
             return None
         file = Path(asked.tle) if asked.tle else None
-        tle = load_tle(file, self.context.session.settings.tle_url, self.satellite.norad_id)
+        tle = load_tle(
+            file, self.context.session.settings.tle_url, self.satellite.norad_id, self.satellite.id
+        )
         return PassCriteria(tle, Target.parse(asked.target), asked.min_elevation, asked.daylight)
 
     def _estimate_uplink(self) -> None:

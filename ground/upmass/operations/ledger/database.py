@@ -110,6 +110,9 @@ class Ledger:
         with self._explained():
             return [model.model_validate_json(text) for text in self._query(sql, *values)]
 
+    def catch_up(self, run_id: str | None = None) -> None:
+        """Take in what the team has recorded since."""
+
     def runs(self, satellite_id: str | None = None) -> list[Run]:
         return self._all("runs", Run, satellite_id)
 
