@@ -124,7 +124,11 @@ def test_ptx_depends_on_neither_place_nor_comments_nor_settings(first, folder, b
 def test_with_no_signatures_the_decorators_decide_and_old_ptx_goes(folder, tmp_path):
     (kernel,) = compile_kernels(kernel_job(folder, module="gpu/kernels.py"), tmp_path / "cache")
     assert (kernel.name, kernel.signature) == ("clear", "int32[::1]")
-    assert {file.name for file in (folder / "compiled").iterdir()} == {"clear.ptx", "kernels.json"}
+    assert {file.name for file in (folder / "compiled").iterdir()} == {
+        "clear.ptx",
+        "kernels.json",
+        "kernels.debug.xz",
+    }
 
 
 def test_a_job_whose_folder_cannot_be_written_compiles_once(first, folder, build, monkeypatch):

@@ -130,10 +130,20 @@ def assemble_release(
             step["tool"] = _TOOLS[step["tool"]]
     given = spec.model_dump(mode="json", include=set(RunPlan.model_fields), exclude_defaults=True)
     plan = RunPlan.model_validate({**given, "cap": spec.downlink_cap, "steps": steps})
-    own = {**job.files, **{kernel.path: JobFile(kernel.ptx, False) for kernel in kernels}}
+    own = {**job.files, **{kernel.path: JobFile(_as_uploaded(kernel, job), False) for kernel in kernels}}
     own |= {path: JobFile(data, False) for model in models for path, data in model.files.items()}
     files = {f"job/{path}": file for path, file in own.items()}
     return Release(plan, files | runtime.runtime_files(modules_used(plan, files)))
+
+
+def _as_uploaded(kernel: CompiledKernel, job: Job) -> bytes:
+    """The findings that a job allows go in the PTX's header, since a twin sees only the uploaded bytes."""
+    allowed = job.spec.kernels.allow.get(kernel.name) if job.spec.kernels else None
+    if not allowed:
+        return kernel.ptx
+    line, _, body = kernel.ptx.partition(b"\n")
+    header = {**json.loads(line.removeprefix(b"//")), "allow": sorted(set(allowed))}
+    return b"//" + json.dumps(header, separators=(",", ":")).encode() + b"\n" + body
 
 
 def modules_used(plan: RunPlan, files: dict[str, JobFile]) -> set[str]:

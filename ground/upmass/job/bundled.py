@@ -5,14 +5,10 @@ import os
 from pathlib import Path
 from typing import Literal
 
-import upmass_onboard
 from upmass.core.errors import InputError
+from upmass.core.installed import BUNDLED_JOBS
 from upmass.core.text import printable
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, job_schema
-
-# The wheel holds the bundled jobs in upmass/jobs. A checkout holds them in payload/.
-_IN_WHEEL = Path(__file__).parents[1] / "jobs"
-BUNDLED_JOBS = (_IN_WHEEL if _IN_WHEEL.is_dir() else Path(upmass_onboard.__file__).parents[1]).resolve()
 
 
 def bundled_job(name: Literal["cuda_demo", "probe", "starter"]) -> Path:
@@ -36,23 +32,26 @@ def init_job(folder: Path) -> list[Path]:
     starter = bundled_job("starter")
     # The compiled kernels are copied too, so that a machine with no compiler can deploy the job.
     compiled = [f"compiled/{path.name}" for path in sorted((starter / "compiled").iterdir())]
-    names = [JOB_FILE, "main.py", "kernels.py", *compiled]
-    texts = {name: (starter / name).read_text(encoding="utf-8") for name in names}
+    texts = {
+        name: (starter / name).read_text(encoding="utf-8") for name in (JOB_FILE, "main.py", "kernels.py")
+    }
     name = " ".join(printable(Path(os.path.abspath(folder)).name).split()) or "scale"
     texts[JOB_FILE] = texts[JOB_FILE].replace('"starter"', json.dumps(name, ensure_ascii=False))
     texts[SCHEMA_FILE] = json.dumps(job_schema(), indent=2) + "\n"
-    if taken := [name for name in texts if os.path.lexists(folder / name)]:
+    files = {name: text.encode() for name, text in texts.items()}
+    files |= {name: (starter / name).read_bytes() for name in compiled}
+    if taken := [name for name in files if os.path.lexists(folder / name)]:
         raise InputError(
             f"{folder} already holds {', '.join(taken)}, so nothing was written.",
             "Name a new or empty folder.",
         )
     try:
-        for name, text in texts.items():
+        for name, data in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("x", encoding="utf-8", newline="\n") as file:
-                file.write(text)
+            with (folder / name).open("xb") as file:
+                file.write(data)
     except OSError as error:
         raise InputError(
             f"Cannot write a job in {folder}: {error.strerror}.", "Name a folder that you can write to."
         ) from None
-    return [folder / name for name in texts]
+    return [folder / name for name in files]

@@ -40,6 +40,8 @@ class KernelsSpec(StrictTable):
     """Each kernel's argument types, as "float32[::1], float32", or a list of those."""
     library: list[Name] = []
     """Kernels that ship with upmass, as "add", or one signature as "add:float32"."""
+    allow: dict[str, list[values.Finding]] = {}
+    """For each kernel, the kinds of finding that do not fail a rehearsal, as ["negative-index"]."""
 
 
 class Capture(StrictTable):

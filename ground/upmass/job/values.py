@@ -7,6 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, Field, TypeAdapter, WithJsonSchema
 
+from upmass.core.findings import FINDING_KINDS, FindingKind
+from upmass.core.spelling import did_you_mean
 from upmass.core.times import to_seconds
 from upmass.core.window_parameters import AdcsConfig, InvalidValue, one_line
 
@@ -97,6 +99,13 @@ def _need(text: str) -> str:
     return text
 
 
+def _finding(value: object) -> object:
+    if value not in FINDING_KINDS:
+        fix = f"{did_you_mean(str(value), FINDING_KINDS)} The kinds are {', '.join(FINDING_KINDS)}."
+        raise InvalidValue(f"has {value!r}, which is no kind of finding", fix.strip())
+    return value
+
+
 def _command(words: list[str]) -> list[str]:
     if not words or not words[0].strip():
         raise InvalidValue(
@@ -133,6 +142,7 @@ GroundPath = Annotated[str, AfterValidator(_on_ground)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 OutputPath = Annotated[str, AfterValidator(_output)]
 Need = Annotated[str, AfterValidator(_need)]
+Finding = Annotated[FindingKind, BeforeValidator(_finding)]
 Command = Annotated[list[Text], AfterValidator(_command)]
 _ADCS_SCHEMA = AdcsConfig.model_json_schema() | {"additionalProperties": True}
 AdcsTable = Annotated[dict[str, Any], AfterValidator(_adcs_config), WithJsonSchema(_ADCS_SCHEMA)]

@@ -3,6 +3,7 @@
 from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptxas import count_registers
+from upmass.kernels.debug_info import Check, CheckedBuild, DebugInfo, find_debug_info
 from upmass.kernels.model import CompiledKernel, KernelSource
 from upmass.kernels.signatures import ITEM_BYTES, Argument
 from upmass.kernels.sources import find_source
@@ -11,11 +12,15 @@ from upmass.kernels.store import write_whole
 __all__ = [
     "ITEM_BYTES",
     "Argument",
+    "Check",
+    "CheckedBuild",
     "CompiledKernel",
+    "DebugInfo",
     "KernelSource",
     "compile_kernels",
     "compiler",
     "count_registers",
+    "find_debug_info",
     "find_source",
     "network_kernels",
     "signatures",

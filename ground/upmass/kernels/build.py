@@ -1,5 +1,6 @@
 """Gets a job's kernels as PTX: from `compiled/` if that is up to date, else from the compiler."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import replace
 from hashlib import sha256
@@ -7,13 +8,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upmass.core.errors import JobError, Problem
-from upmass.kernels import compiler, requests, sources, store
+from upmass.kernels import compiler, debug_info, requests, sources, store
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult
 
 if TYPE_CHECKING:
     from upmass.job import Job
 
 JOB_RECORD = "compiled/kernels.json"
+_REGISTER_NUMBER = re.compile(rb"%[a-z]+\d+")
 
 
 def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
@@ -21,7 +23,7 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
 
     Args:
         job: The job. New PTX is saved in its `compiled/` folder.
-        cache: Keeps copies of the sources for `find_source`, and the PTX of a read-only job.
+        cache: Keeps what `find_debug_info` looks for, and the PTX of a read-only job.
 
     Returns:
         One item for each kernel and signature.
@@ -51,6 +53,7 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
         problems += build.problems
         named = [kernel for kernel in build.kernels if kernel.signature in chosen]
         kernels += [replace(kernel, path=compiler.path_on_board(name, n)) for n, kernel in enumerate(named)]
+    problems += requests.unknown_allowances(job, {kernel.name for kernel in kernels}) if not problems else []
     if problems:
         warnings = [warning for kernel in kernels for warning in kernel.warnings]
         raise JobError(dict.fromkeys(problems + warnings))
@@ -66,7 +69,7 @@ def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[Compi
 
 
 def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:
-    return _obtain(job, requests.library_request(name), sources.LIBRARY_COMPILED / f"{name}.json", cache)
+    return _obtain(job, requests.library_request(name), debug_info.LIBRARY_COMPILED / f"{name}.json", cache)
 
 
 def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> CompileResult:
@@ -88,7 +91,30 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
         except OSError:
             store.save(build, cached_record)
     sources.remember(build, job.folder, cache)
+    if request.root is not None or build.debug:
+        found = build.debug or store.read_debug_info(build, record)
+        for key, info in (found or _debug_info_in_cache(build, job.folder, cached_record)).items():
+            store.write_whole(debug_info.cache_file(key, cache), debug_info.encode({key: info}))
     return build
+
+
+def _debug_info_in_cache(build: CompileResult, folder: Path, record: Path) -> dict[str, debug_info.DebugInfo]:
+    """For a fresh `compiled/` that has no debug info. That folder, and what flies, stay as they are."""
+    found = store.read_debug_info(build, record)
+    if found or compiler.missing():
+        return found
+    again = compiler.run(build.request, folder)
+    if again.problems:
+        return {}
+    for flown, fresh in zip(build.kernels, again.kernels, strict=False):
+        if (flown.name, flown.signature) == (fresh.name, fresh.signature):
+            info = again.debug[debug_info.key_of(fresh.ptx)]
+            # Another version of Python may give other instructions, whose lines are not the flown ones'.
+            fits = _REGISTER_NUMBER.sub(b"", fresh.ptx) == _REGISTER_NUMBER.sub(b"", flown.ptx)
+            lines = info.lines if fits else [""] * flown.ptx.count(b"\n")
+            found[debug_info.key_of(flown.ptx)] = replace(info, lines=lines)
+    store.save_debug_info(replace(build, debug=found), record)
+    return found
 
 
 def _cannot_compile(job: "Job", record: Path, reason: str) -> Problem:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from upmass.core.errors import Problem
+from upmass.kernels.debug_info import DebugInfo
 
 
 @dataclass(frozen=True)
@@ -93,6 +94,7 @@ class CompileResult:
         job_files: The hash of each of the job's files that the module imported or read.
         upmass_files: The hash of each file of this package that it imported.
         problems: The errors. A result that has any is never stored.
+        debug: The kernels' line maps and checked builds, by `debug_info.key_of`. They have their own file.
     """
 
     request: CompileRequest
@@ -100,3 +102,4 @@ class CompileResult:
     job_files: dict[str, str] = field(default_factory=dict)
     upmass_files: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
+    debug: dict[str, DebugInfo] = field(default_factory=dict, compare=False, repr=False)

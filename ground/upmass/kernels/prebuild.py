@@ -12,10 +12,10 @@ from upmass.core.spelling import suggest
 from upmass.job import BUNDLED_JOBS, load_job
 from upmass.kernels import compiler, store
 from upmass.kernels.build import JOB_RECORD
+from upmass.kernels.debug_info import LIBRARY_COMPILED
 from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 from upmass.kernels.model import CompileRequest
 from upmass.kernels.requests import library_request, module_request
-from upmass.kernels.sources import LIBRARY_COMPILED
 
 
 class PrebuildTarget(NamedTuple):

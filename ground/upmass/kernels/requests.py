@@ -41,6 +41,17 @@ def library_choices(job: "Job", items: list[str], problems: list[Problem]) -> di
     return chosen
 
 
+def unknown_allowances(job: "Job", kernels: set[str]) -> list[Problem]:
+    """Return a problem for each name under `[kernels.allow]` that is none of the job's kernels."""
+    return [
+        job.locator.problem(
+            ("kernels", "allow", name), f"the job has no kernel {name!r}", suggest(name, kernels)
+        )
+        for name in (job.spec.kernels.allow if job.spec.kernels else ())
+        if name not in kernels
+    ]
+
+
 def module_request(job: "Job", problems: list[Problem]) -> CompileRequest | None:
     """Return the request for the job's own module, and add what is wrong to `problems`.
 

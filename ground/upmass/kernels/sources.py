@@ -5,9 +5,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from upmass.kernels import store
+from upmass.kernels.debug_info import LIBRARY_COMPILED
 from upmass.kernels.model import CompiledKernel, CompileResult, KernelSource
-
-LIBRARY_COMPILED = store.PACKAGE / "library" / "compiled"
 
 
 def remember(build: CompileResult, folder: Path, cache: Path) -> None:

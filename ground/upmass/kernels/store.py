@@ -1,11 +1,12 @@
 """Builds kept in a `compiled/` folder: the PTX files, and a JSON record of what they were made from."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
 from uuid import uuid4
 
+from upmass.kernels import debug_info
 from upmass.kernels.compiler import VERSION
 from upmass.kernels.model import CompileRequest, CompileResult
 
@@ -30,9 +31,11 @@ def write_whole(file: Path, data: bytes) -> None:
 
 
 def save(build: CompileResult, record: Path) -> None:
-    """Write a build's PTX files and its record, and delete the PTX of kernels that it no longer has."""
+    """Write a build's PTX, debug info and record, and delete the PTX of kernels that it no longer has."""
     earlier = read(record)
-    fields = asdict(build)
+    fields = asdict(replace(build, debug={}))
+    del fields["debug"]
+    save_debug_info(build, record)
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
         del kernel["source_hash"]
@@ -43,6 +46,20 @@ def save(build: CompileResult, record: Path) -> None:
     if earlier:
         for path in {kernel.path for kernel in earlier.kernels} - {kernel.path for kernel in build.kernels}:
             record.with_name(Path(path).name).unlink(missing_ok=True)
+
+
+def save_debug_info(build: CompileResult, record: Path) -> None:
+    write_whole(record.with_suffix(debug_info.SUFFIX), debug_info.encode(build.debug, _sources_hash(build)))
+
+
+def read_debug_info(build: CompileResult, record: Path) -> dict[str, debug_info.DebugInfo]:
+    """Return the debug info that lies beside a record, or nothing unless it was made with this build."""
+    wanted = [kernel.ptx for kernel in build.kernels]
+    return debug_info.read(record.with_suffix(debug_info.SUFFIX), wanted, _sources_hash(build))
+
+
+def _sources_hash(build: CompileResult) -> str:
+    return sha256(json.dumps([build.job_files, build.upmass_files], sort_keys=True).encode()).hexdigest()
 
 
 def read(record: Path) -> CompileResult | None:

@@ -2,7 +2,7 @@
 
 `start` counts elements from the beginning of a C-contiguous array, whatever its dimensions. An access
 must lie inside the array, and its address must be a multiple of its size: ask `is_aligned` first.
-A GPU checks neither; on numba's CPU target, and so in rehearsal, both are checked.
+A GPU checks neither; in rehearsal, and on numba's CPU target, both are checked.
 
 Call these functions inside a kernel, and leave out their first parameter, `typing`, which numba supplies.
 """
@@ -238,10 +238,14 @@ def _is_multiple(builder: Any, pointer: Any, size: int) -> Any:
 
 def _checked_address(context: Any, builder: Any, signature: Any, args: Any, size: int) -> Any:
     pointer = _address(context, builder, signature, args)
-    if builder.module.triple.startswith("nvptx"):
+    checker = getattr(context, "upmass_checker", None)  # the compiler sets this for a checked build
+    if builder.module.triple.startswith("nvptx") and not checker:
         return pointer
 
-    def refuse(condition: Any, message: str) -> None:
+    def refuse(condition: Any, message: str, allowable: bool) -> None:
+        if checker:
+            checker.vector_access(builder, condition, message, allowable)
+            return
         with cgutils.if_unlikely(builder, condition):
             context.call_conv.return_user_exc(builder, IndexError, (message,))
 
@@ -251,9 +255,10 @@ def _checked_address(context: Any, builder: Any, signature: Any, args: Any, size
     outside = builder.or_(
         builder.icmp_signed("<", start, _INDEX(0)), builder.icmp_signed(">", start, last_start)
     )
-    refuse(outside, f"a vector access of {size} bytes is out of bounds")
+    refuse(outside, f"a vector access of {size} bytes is out of bounds", signature.return_type != types.void)
     refuse(
         builder.not_(_is_multiple(builder, pointer, size)),
         f"a vector access of {size} bytes is misaligned: check is_aligned first",
+        False,
     )
     return pointer

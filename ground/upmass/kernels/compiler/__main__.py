@@ -5,9 +5,11 @@ import json
 import pickle
 import re
 import sys
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.spelling import suggest
@@ -15,12 +17,24 @@ from upmass.kernels import signatures
 from upmass.kernels.compiler import float64, module_file, path_on_board, ptx, ptxas, toolchain
 from upmass.kernels.compiler.diagnostics import Diagnostics
 from upmass.kernels.compiler.user_module import UserModule
+from upmass.kernels.debug_info import CheckedBuild, DebugInfo, key_of
+from upmass.kernels.library.catalog import NETWORK_KERNELS
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
+from upmass.kernels.store import PACKAGE
 
 HEADER_FORMAT = 1
 # The limit for one block on sm_53. ptxas accepts more, but the launch then fails.
 MAX_SHARED_BYTES = 48 * 1024
 KNOWN_OPTIONS = {"cache", "debug", "device", "fastmath", "inline", "lineinfo", "max_registers", "opt"}
+
+
+class Built(NamedTuple):
+    """A kernel's PTX for one signature, with what is needed to compile it again."""
+
+    compiled: CompiledKernel
+    statements: list[ptx.Statement]
+    function: Any
+    wanted: KernelRequest
 
 
 def build(request: CompileRequest, folder: Path) -> CompileResult:
@@ -35,14 +49,34 @@ def build(request: CompileRequest, folder: Path) -> CompileResult:
         wanted_kernels = request.kernels or _declared_kernels(module)
     except (Exception, SystemExit) as error:
         return CompileResult(request, problems=[diagnostics.exception(error)])
-    kernels: list[CompiledKernel] = []
+    kernels: list[Built] = []
     problems: list[Problem] = []
     for wanted in wanted_kernels:
         diagnostics = Diagnostics(folder, f"kernel {wanted.name}", diagnostics.fallback)
         kernels += _compile_all_signatures(module, wanted, diagnostics, problems)
-    return CompileResult(
-        request, kernels, source.job_files(), source.upmass_files(), list(dict.fromkeys(problems))
-    )
+    compiled = [kernel.compiled for kernel in kernels]
+    result = CompileResult(request, compiled, source.job_files(), source.upmass_files())
+    if problems:
+        return replace(result, problems=list(dict.fromkeys(problems)))
+    if request.root is None:
+        diagnostics = replace(diagnostics, folder=PACKAGE / "library")
+    return replace(result, debug=_debug_info(kernels, diagnostics))
+
+
+def _debug_info(kernels: list[Built], diagnostics: Diagnostics) -> dict[str, DebugInfo]:
+    checker = toolchain.start_checking(diagnostics.name_place)
+    found = {}
+    for compiled, statements, function, wanted in kernels:
+        checked = None
+        # A kernel that can fly is never refused for want of a checked build: the report says it had none.
+        with suppress(Exception):
+            if not (wanted.launch and wanted.name in NETWORK_KERNELS):
+                lines = _finish(
+                    function, wanted, compiled.signature, _translate(function, compiled.signature)
+                )
+                checked = CheckedBuild(ptx.write(lines).encode(), diagnostics.line_map(lines), checker.checks)
+        found[key_of(compiled.ptx)] = DebugInfo("numba", diagnostics.line_map(statements), checked)
+    return found
 
 
 def _kernels_in(module: ModuleType) -> dict[str, Any]:
@@ -64,7 +98,7 @@ def _declared_kernels(module: ModuleType) -> list[KernelRequest]:
 
 def _compile_all_signatures(
     module: ModuleType, wanted: KernelRequest, diagnostics: Diagnostics, problems: list[Problem]
-) -> list[CompiledKernel]:
+) -> list[Built]:
     kernel = _kernels_in(module).get(wanted.function)
     if kernel is None:
         message = "the module has no @cuda.jit kernel of this name"
@@ -73,7 +107,7 @@ def _compile_all_signatures(
     code = kernel.py_func.__code__
     definition = diagnostics.at([ptx.SourceLine(Path(code.co_filename), code.co_firstlineno)], "", "")
     diagnostics = Diagnostics(diagnostics.folder, diagnostics.subject, definition)
-    compiled: list[CompiledKernel] = []
+    compiled: list[Built] = []
     declared = toolchain.declared_signatures.get(kernel, [])
     texts = wanted.signatures or [", ".join(map(_signature_text, types)) for types in declared]
     if not texts and code.co_argcount:
@@ -103,19 +137,29 @@ def _signature_text(numba_type: Any) -> str:
     return f"{name}[{', '.join(axes) or '()'}]"
 
 
-def _compile(
-    kernel: Any, wanted: KernelRequest, text: str, number: int, diagnostics: Diagnostics
-) -> CompiledKernel:
+def _translate(kernel: Any, text: str) -> list[ptx.Statement]:
+    return ptx.read(
+        toolchain.to_ptx(kernel.py_func, signatures.parse(text), kernel.targetoptions["fastmath"])
+    )
+
+
+def _finish(
+    kernel: Any, wanted: KernelRequest, text: str, statements: list[ptx.Statement]
+) -> list[ptx.Statement]:
     arguments = signatures.read(text)
-    _check_interface(kernel, wanted.name, arguments)
-    options = kernel.targetoptions
-    statements = ptx.read(toolchain.to_ptx(kernel.py_func, signatures.parse(text), options["fastmath"]))
-    _check_linking(statements, diagnostics)
-    statements = ptx.finish(statements, wanted.name, arguments, options.get("max_registers"))
     header = {"format": HEADER_FORMAT, "args": [argument[:2] for argument in arguments]}
     if wanted.launch:
         header["launch"] = wanted.launch
-    statements.insert(0, ptx.Statement("//" + json.dumps(header, separators=(",", ":")), ()))
+    statements = ptx.finish(statements, wanted.name, arguments, kernel.targetoptions.get("max_registers"))
+    return [ptx.Statement("//" + json.dumps(header, separators=(",", ":")), ()), *statements]
+
+
+def _compile(kernel: Any, wanted: KernelRequest, text: str, number: int, diagnostics: Diagnostics) -> Built:
+    arguments = signatures.read(text)
+    _check_interface(kernel, wanted.name, arguments)
+    statements = _translate(kernel, text)
+    _check_linking(statements, diagnostics)
+    statements = _finish(kernel, wanted, text, statements)
     code = ptx.write(statements).encode()
     assembly = ptxas.assemble(code)
     if (shared_bytes := assembly.shared_bytes) > MAX_SHARED_BYTES:
@@ -124,7 +168,7 @@ def _compile(
     if not assembly.accepted:
         raise JobError(diagnostics.ptxas_errors(assembly.log, statements))
     asks_for_float64 = any(argument.dtype in ("float64", "complex128") for argument in arguments)
-    return CompiledKernel(
+    compiled = CompiledKernel(
         name=wanted.name,
         signature=signatures.normalize(text),
         path=path_on_board(wanted.name, number),
@@ -133,6 +177,7 @@ def _compile(
         shared_bytes=shared_bytes,
         warnings=[] if asks_for_float64 else float64.warnings(statements, diagnostics),
     )
+    return Built(compiled, statements, kernel, wanted)
 
 
 def _check_interface(kernel: Any, name: str, arguments: tuple[signatures.Argument, ...]) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from upmass.core.errors import InputError, Problem
 from upmass.kernels.compiler.ptx import SourceLine, Statement
+from upmass.kernels.store import PACKAGE
 
 _SUPPORTED = "See what kernels may use in docs/porting.md."
 _QUOTED_PLACES = (
@@ -38,6 +39,22 @@ class Diagnostics:
 
     def is_job_file(self, file: Path) -> bool:
         return file.is_relative_to(self.folder) and "site-packages" not in file.relative_to(self.folder).parts
+
+    def name_place(self, file: Path, line: int) -> str:
+        """Name a line with no path of this machine in it, as `kernels.py:12`."""
+        if file.is_relative_to(PACKAGE):
+            root = PACKAGE.parents[1]
+        else:
+            root = self.folder if self.is_job_file(file) else file.parent
+        return f"{file.relative_to(root).as_posix()}:{line}"
+
+    def line_map(self, statements: list[Statement]) -> list[str]:
+        """Name each statement's innermost line in the folder, or give "" if it has none there."""
+        names = {
+            places: next((self.name_place(*place) for place in places if self.is_job_file(place.file)), "")
+            for places in {statement.places for statement in statements}
+        }
+        return [names[statement.places] for statement in statements]
 
     def at(self, places: Iterable[SourceLine], message: str, fix: str) -> Problem:
         """Return a problem at the first of `places` that is in the job's folder."""

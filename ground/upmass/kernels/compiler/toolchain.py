@@ -5,6 +5,8 @@ The patches use numba's internals, which is why numba is pinned to one version.
 
 import os
 from collections import defaultdict
+from collections.abc import Callable
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
@@ -19,8 +21,10 @@ os.environ.update(
 )
 
 from numba import cuda  # noqa: E402
-from numba.core import compiler, config, sigutils  # noqa: E402
-from numba.cuda import cuda_paths, dispatcher  # noqa: E402
+from numba.core import compiler, config, debuginfo, lowering, sigutils  # noqa: E402
+from numba.cuda import cuda_paths, dispatcher, target  # noqa: E402
+
+from upmass.kernels.compiler import checks  # noqa: E402
 
 # A module that sets NUMBA_ variables for its own runs must not reconfigure the compiler.
 config.reload_config = lambda: None
@@ -41,11 +45,13 @@ dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=CAPAB
 
 Dispatcher = dispatcher.CUDADispatcher
 declared_signatures: dict[Any, list[tuple[Any, ...]]] = defaultdict(list)
+_dispatchers: list[Any] = []
 _initialize, _disable_compile = Dispatcher.__init__, Dispatcher.disable_compile
 
 
 def _initialize_with_lines(self: Any, py_func: Any, targetoptions: dict[str, Any], **others: Any) -> None:
     _initialize(self, py_func, {**targetoptions, "lineinfo": True, "debug": False, "opt": True}, **others)
+    _dispatchers.append(self)
 
 
 def _note_signature(self: Any, signature: Any) -> None:
@@ -64,3 +70,52 @@ compiler.Flags.options["dbg_directives_only"]._default = True
 
 def to_ptx(function: Any, argument_types: tuple[Any, ...], fastmath: Any) -> str:
     return str(cuda.compile_ptx(function, argument_types, cc=CAPABILITY, fastmath=fastmath, lineinfo=True)[0])
+
+
+def start_checking(name_place: Callable[[Path, int], str]) -> checks.Checker:
+    """From now on, `to_ptx` gives checked builds. The module is not run again, so its constants stay."""
+    checker = checks.Checker(name_place)
+    convention = target.CUDACallConv
+    lower_statement = lowering.Lower.lower_inst
+    raise_exception, pass_up = convention.return_user_exc, convention.return_status_propagate
+
+    def lower_checked(lower: Any, statement: Any) -> None:
+        # Lowering one statement may compile a whole function.
+        outer = checker.place
+        checker.before(lower, statement)
+        lower_statement(lower, statement)
+        checker.place = outer
+
+    def raise_checked(
+        self: Any, builder: Any, exc: Any, exc_args: Any = None, *more: Any, **named: Any
+    ) -> None:
+        checker.raised(builder, exc, exc_args)
+        raise_exception(self, builder, exc, exc_args, *more, **named)
+
+    def pass_up_checked(self: Any, builder: Any, status: Any) -> None:
+        checker.passed_up(builder)
+        pass_up(self, builder, status)
+
+    lowering.Lower.lower_inst = lower_checked
+    convention.return_user_exc = raise_checked
+    convention.return_status_propagate = pass_up_checked
+    # With checks, NVVM can fail on the description of a variable that holds a shared array.
+    debuginfo.DIBuilder.mark_variable = lambda *arguments, **named: None
+    target.CUDATargetContext.upmass_checker = checker
+    _compile_device_functions_again()
+    return checker
+
+
+def _compile_device_functions_again() -> None:
+    users = [each for each in _dispatchers if checks.is_checked(each.py_func.__code__.co_filename)]
+    for function in users:
+        # numba knows a compiled function by its id(), which a new one must not be given.
+        function.unchecked_overloads = dict(function.overloads)
+        function.overloads.clear()
+    # A function whose decorator has signatures is not compiled when it is called.
+    for function in users:
+        if not function._can_compile:
+            function._can_compile = True
+            for arguments, result in function.unchecked_overloads.items():
+                function.compile_device(arguments, result.signature.return_type)
+            function._can_compile = False
