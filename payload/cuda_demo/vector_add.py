@@ -4,7 +4,7 @@ import operator
 import os
 from array import array
 from functools import partial
-from typing import Any, Callable, List, Optional, Tuple
+from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 from upmass_onboard import gpu, record
 
@@ -58,9 +58,9 @@ def run(name: str, grid: Any, block: Any, arrays: List[gpu.DeviceArray], expecte
     return add_row(name + " " + out.dtype, out, "16x16" if name == "add2d" else block, 3, ms)
 
 
-def add(arrays: List[gpu.DeviceArray], expected: bytes) -> List[Any]:
+def add(arrays: List[gpu.DeviceArray], expected: bytes, blocks: Sequence[int] = BLOCK_SIZES) -> List[Any]:
     size = arrays[0].size
-    return [run("add", -(-size // (PER_THREAD * block)), block, arrays, expected) for block in BLOCK_SIZES]
+    return [run("add", -(-size // (PER_THREAD * block)), block, arrays, expected) for block in blocks]
 
 
 def main() -> None:
@@ -69,18 +69,20 @@ def main() -> None:
         add(*operands(1 << power, "int32"))
 
     # Three arrays of 4 bytes an element, in a quarter of the free memory.
-    power = min(20 if gpu.ENGINE == "cpu" else 28, (gpu.memory_info()[0] // 48).bit_length() - 1)
-    arrays, expected = operands(1 << power, "float32")
-    a, _, out = arrays
-    speeds = add(arrays, expected)
-    copy = add_row("copy", out, None, 2, median_ms(partial(out.copy_to_device, a)))
-
-    matrices = [vector.reshape(-1, 1 << power // 2) for vector in arrays]
-    height, width = matrices[0].shape
-    run("add2d", (width // (16 * PER_THREAD), height // 16), (16, 16), matrices, expected)
+    largest = min(20 if gpu.ENGINE == "cpu" else 28, (gpu.memory_info()[0] // 48).bit_length() - 1)
+    whole, expected = operands(1 << largest, "float32")
+    # From sizes at which a launch costs more than its work, up to those that only the memory limits.
+    for power in [*range(12, largest, 2), largest]:
+        arrays = [vector[: 1 << power] for vector in whole]
+        a, _, out = arrays
+        speeds = add(arrays, expected, BLOCK_SIZES if power == largest else [256])
+        copy = add_row("copy", out, None, 2, median_ms(partial(out.copy_to_device, a)))
+        matrices = [vector.reshape(-1, 1 << power // 2) for vector in arrays]
+        height, width = matrices[0].shape
+        run("add2d", (width // (16 * PER_THREAD), height // 16), (16, 16), matrices, expected)
 
     record.table("kernel times", ["kernel", "elements", "block", "ms", "gb_s"], rows)
-    record.figure("results checked", len(rows) - 1)
+    record.figure("results checked", sum(row[0] != "copy" for row in rows))
     if copy:
         record.figure("add bandwidth", max(speeds), "GB/s")
         record.figure("add against a copy", round(max(speeds) / copy, 3))

@@ -9,6 +9,8 @@ import re
 import shutil
 from typing import Any, Callable, Dict, List, Set
 
+from upmass_onboard.disk import Disk
+
 # A folder with more files than this comes down as one archive.
 FLAT_FILES = 32
 
@@ -26,11 +28,11 @@ def describe(path: str) -> Dict[str, Any]:
 
 
 class Outbox:
-    def __init__(self, folder: str, run_id: str, cap: int, held: str, note: Callable[[str], None]) -> None:
+    def __init__(self, folder: str, run_id: str, cap: int, disk: Disk, note: Callable[[str], None]) -> None:
         self.folder = folder + "/"
         self.run_id = run_id
         self.room = cap
-        self.held = held
+        self.disk = disk
         self.note = note
         self.settled = set(os.listdir(folder))
         self.collected: Set[str] = set()
@@ -62,7 +64,9 @@ class Outbox:
     def collect(self, job: str, pattern: str, expected: bool) -> None:
         """Take what the job file lists under `outputs`, each file once."""
         paths = sorted(glob.glob(os.path.join(glob.escape(job), pattern), recursive=True))
-        if expected and not paths:
+        if expected and not any(
+            os.path.isfile(path) or any(top[2] for top in os.walk(path)) for path in paths
+        ):
             self.note("No file matches the output " + pattern)
         for path in map(os.path.normpath, paths):
             if path not in self.collected:
@@ -94,14 +98,13 @@ class Outbox:
             os.path.realpath(self.folder) + "/"
         ) and not os.path.islink(path)
         if not size:
-            self.note(name + " is empty, and was not sent")
+            self.note("The output " * (path in self.collected) + name + " is empty, and was not sent")
         elif size > self.room:
             # A folder counts before compression: trying a large one could outlast the window.
             if movable or "/upmass/work/" in os.path.realpath(path):
-                if not glob.glob(self.held + "/" + self.run_id + "*"):
-                    shutil.rmtree(self.held, ignore_errors=True)
-                    os.makedirs(self.held)
-                path = shutil.move(path, self.held + "/" + stem + extension)
+                if size > self.disk.quota:
+                    raise OSError(f"its {size} bytes are over the downlink cap, and over held_quota")
+                path = self.disk.hold(os.path.realpath(path), stem + extension, size)
             path = os.path.realpath(path)
             self.note(f"{name} ({size} bytes) is over the downlink cap. It stays on board as {path}")
         else:

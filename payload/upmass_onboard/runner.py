@@ -10,6 +10,7 @@ import sys
 from typing import Any, Callable, Dict, Optional, Sequence
 
 from upmass_onboard import REHEARSAL, STAND_IN, process
+from upmass_onboard.disk import HELD_QUOTA, Disk
 from upmass_onboard.log import Log
 from upmass_onboard.outbox import Outbox, describe
 
@@ -46,9 +47,8 @@ class Runner:
         self.record_room = RECORD_BYTES
         self.log_path = f"{root}/outbox/{self.run_id}.log"
         self.log = Log(self.log_path)
-        self.outbox = Outbox(
-            root + "/outbox", self.run_id, plan["cap"], root + "/persist/upmass/held", self.note
-        )
+        self.disk = Disk(root, plan.get("held_quota", HELD_QUOTA), result)
+        self.outbox = Outbox(root + "/outbox", self.run_id, plan["cap"], self.disk, self.note)
         parameters = dict(plan.get("parameters", {}))
         if "set" in self.options:
             from urllib.parse import parse_qsl
@@ -95,6 +95,12 @@ class Runner:
             UPMASS_RUN_ID=self.run_id,
             UPMASS_RECORDS=self.work + "/records",
         )
+        # `target` is that of a capture which an earlier run took.
+        tags = {"target": self.options.get("over"), **self.options}
+        for tag, names in (("target", ("LAT", "LON")), ("capture", ("START", "END"))):
+            if tags.get(tag):
+                self.result[tag] = values = str(tags[tag]).split(",")
+                env.update({f"UPMASS_{tag.upper()}_{name}": value for name, value in zip(names, values)})
         return env
 
     def run(self) -> None:
@@ -109,7 +115,9 @@ class Runner:
 
             capture = Input(self)
             env["CAPTURE"] = capture.path
-        if not capture or capture.check():
+        ready = not capture or capture.check()
+        self.disk.account()
+        if ready:
             for step, state in zip(self.plan["steps"], result["steps"]):
                 self.run_step(step, state, dict(env, **step.get("env", {})))
                 stop = state["status"] in ("fail", "timeout") or "unsupported" in result
@@ -117,7 +125,8 @@ class Runner:
                     break
         statuses = {state["status"] for state in result["steps"]}
         for pattern in self.plan.get("outputs", ()):
-            self.outbox.collect(self.work + "/job", process.native(pattern), expected=statuses == {"pass"})
+            self.outbox.collect(self.work + "/job", process.native(pattern), statuses <= {"pass", "skipped"})
+        self.disk.account()
         if self.outbox.full:
             self.blame(self.outbox.full, "The disk is full.")
         verdict = "pass" if "pass" in statuses and "unsupported" not in result else "unknown"
@@ -125,6 +134,13 @@ class Runner:
             verdict = "fail"
             if capture:
                 capture.send_evidence()
+            if REHEARSAL:
+                # By these the ground tells a command that this machine lacks from one that the job mislaid.
+                result["commands"] = [
+                    name
+                    for path in filter(os.path.isdir, env["PATH"].split(":"))
+                    for name in os.listdir(path)
+                ]
         self.log.say("verdict: " + verdict)
         self.log.sync()
         result["files"].append(describe(self.log_path))
@@ -145,6 +161,7 @@ class Runner:
                 self.execute(step, state, env)
         finally:
             self.outbox.sweep()
+            self.disk.account()
             state["seconds"] = round(self.elapsed() - state["started"], 3)
             self.log.say("step {name}: {status}, exit status {exit_code}, {seconds} s".format(**state))
             if "reason" in state:
@@ -176,6 +193,8 @@ class Runner:
         os.makedirs(env["TMPDIR"], exist_ok=True)
         env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), self.work + "/lib"]))
         deadline = min(self.deadline, process.clock() + step.get("timeout", 1e9))
+        if "timeout" in step:
+            state["timeout"] = step["timeout"]
         command = [self.locate(word) or word for word in tool + step["run"]]
         try:
             code, overran = process.run(command, self.work + "/job", env, self.log, deadline)
@@ -200,6 +219,10 @@ class Runner:
                         self.add(key, value)
                         if "reason" not in state:
                             state.update(status="skipped", reason=value)
+                    elif key == "estimates":
+                        self.add(key, dict(value, step=state["name"]))
+                    elif key == "emulator_notes":
+                        self.add(key, value)
                     elif key in ("engine", "device"):
                         self.result[key] = value
                     elif key in ("figures", "tables", "models") and self.record_room > 0:

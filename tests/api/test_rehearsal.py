@@ -73,3 +73,39 @@ def test_a_script_that_keeps_its_own_log_fails_with_its_cause(tmp_path):
     (tmp_path / "job.sh").write_text("#!/bin/bash\nexec > $OUTBOX/my.log 2>&1\ntouch /usr/lib/x\n")
     report = upmass.rehearse(tmp_path / "job.sh")
     assert (report.causes[-1].kind, report.causes[-1].file) == ("read_only", f"{report.run_id}_my.log")
+
+
+def test_a_missing_nvcc_is_unknown_now_and_in_a_later_review(tmp_path):
+    files = {"Makefile": "a: a.cu\n\tnvcc -arch=sm_53 -o a a.cu\n", "a.cu": "int main() {}\n"}
+    report = upmass.rehearse(write_job(tmp_path, files, [{"run": ["make"]}, {"run": ["./a"]}]), gpu=False)
+    assert (report.verdict, [cause.kind for cause in report.causes]) == ("unknown", ["lacking_tool"])
+    assert "nvcc for sm_53" in report.causes[0].message
+    assert upmass.review(report.run_id).verdict == "unknown"
+
+
+def test_a_pass_names_its_gaps_and_its_estimate(tmp_path):
+    script = """import os
+from upmass_onboard import record
+for seconds in (1.5, 2.5):
+    record.emit(estimates={"name": "k", "launches": 2, "seconds": 12 * seconds, "longest_seconds": seconds})
+    record.emit(emulator_notes="Races went unchecked.")
+open("big.bin", "w").write("x" * 2000)
+open("empty.csv", "w").close()
+record.figure("latitude", float(os.environ["UPMASS_TARGET_LAT"]))"""
+    steps = [{"run": ["python3", "main.py"], "timeout": 20}, {"run": ["true"], "needs": ["gpu"]}]
+    top = 'outputs = ["big.bin", "empty.csv", "*.png"]\ndownlink_cap = 1000'
+    job = write_job(tmp_path, {"main.py": script}, steps, top, duration=50)
+    report = upmass.rehearse(job, over=(-33.9, 18.4), gpu=False)
+    assert (report.passed(), report.passed(strict=True)) == (True, False)
+    assert {(gap.kind, gap.name) for gap in report.gaps} == {
+        ("skipped", "step2"),
+        ("missing", "empty.csv"),
+        ("missing", "*.png"),
+        ("held", "big.bin"),
+    }
+    (part,) = report.estimate.parts
+    assert (part.step, part.launches, part.seconds, part.longest_seconds) == ("step1", 4, 48, 2.5)
+    for warning, limit in zip(report.estimate.warnings, ["42.5 s", "timeout is 20", "watchdog"], strict=True):
+        assert limit in warning and warning in report.alerts
+    assert report.emulator_notes == ["Races went unchecked."]
+    assert (report.target, report.figures[0].value) == ((-33.9, 18.4), -33.9)

@@ -11,6 +11,7 @@ from upmass.api.keywords import spell_out_keywords
 from upmass.api.machine import BoardKeywords, start_twin
 from upmass.api.rehearsal import fly_on_twin
 from upmass.builder import BuiltJob, assemble_release
+from upmass.core.board import is_placeholder
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -21,9 +22,11 @@ from upmass.operations import (
     DeployRequest,
     FileSent,
     Packer,
+    Place,
     Session,
     UploadPlan,
     refuse_long_uplink,
+    unused_parameter_notes,
 )
 from upmass.results import Report
 from upmass.twin import BoardOptions
@@ -88,6 +91,7 @@ class Built(BaseModel):
         kernels: Its compiled kernels.
         warnings: What may go wrong, but does not stop it from flying.
         models: Its networks.
+        deployable: False while the capture command is a PLACEHOLDER: the job can only be rehearsed.
     """
 
     job: str
@@ -97,6 +101,7 @@ class Built(BaseModel):
     kernels: list[KernelFacts]
     warnings: list[Problem]
     models: list[ModelFacts] = []
+    deployable: bool = True
 
 
 def init(folder: Path | str) -> list[Path]:
@@ -171,6 +176,7 @@ def rehearse(
     out: Path | str | None = None,
     parameters: Mapping[str, object] | None = None,
     duration: Duration | None = None,
+    over: Place | None = None,
     inbox: Path | str | None = None,
     sandbox: bool | None = True,
     references: bool = True,
@@ -186,6 +192,7 @@ def rehearse(
         out: A folder in which to keep the files that come down.
         parameters: Values for the job's parameters, as `--set` gives them.
         duration: The window's length. Default: the job's.
+        over: A target for the steps to read: `(latitude, longitude)` or `"LAT,LON"`.
         inbox: A file or a folder to put in /inbox.
         sandbox: Whether to confine the job with bubblewrap. None confines it where that is possible.
         references: Whether to compare the outputs with the job's `[[references]]`.
@@ -207,16 +214,23 @@ def rehearse(
     """
     session = Session(settings, progress)
     request = DeployRequest.parse(
-        {"parameters": parameters, "duration": duration, "accept_long_uplink": True}
+        {"parameters": parameters, "duration": duration, "over": over, "accept_long_uplink": True}
     )
     built, _ = _build_and_pack(session, job, accept_long_uplink)
     for warning in built.warnings:
         progress.note(str(warning))
     request.check_parameters(built.job.spec.parameters)
-    if bool(built.job.spec.capture) != bool(board.get("capture")):
+    for note in unused_parameter_notes(built.release, request.parameters):
+        progress.note(note)
+    if (capture := built.job.spec.capture) and not board.get("capture"):
         raise InputError(
-            "--capture stands in for the sensor of a job with [capture]; here one comes without the other.",
-            "Give --capture FILE, with data as the sensor would write it, to such a job and no other.",
+            f"This job works on what the {capture.payload} records, and a rehearsal has no sensor.",
+            "Add --capture FILE, with data as the sensor would write it. The steps find it at $CAPTURE.",
+        )
+    if board.get("capture") and not capture:
+        raise InputError(
+            "--capture stands in for the sensor of a job with [capture], and this job has none.",
+            "Drop it, or use --inbox to give the job a file in /inbox.",
         )
     with start_twin(["FM1"], inbox=inbox, sandbox=sandbox, settings=session.settings, **board) as twin:
         return fly_on_twin(session, twin, built, request, Path(out) if out else None, references)
@@ -281,7 +295,9 @@ def _build_and_pack(
 
 
 def _describe(built: BuiltJob, uploads: UploadPlan) -> Built:
+    capture = built.job.spec.capture
     return Built(
+        deployable=not (capture and is_placeholder(capture.run)),
         job=built.release.job,
         release=built.release.id,
         uplink_bytes=uploads.size,

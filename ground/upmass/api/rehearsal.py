@@ -12,8 +12,8 @@ from upmass.job import Job
 from upmass.operations import (
     DeployInput,
     DeployRequest,
-    Ledger,
     Session,
+    record_rehearsal,
     review_run,
     run_deployment,
     run_folder,
@@ -51,6 +51,7 @@ def fly_on_twin(
                 shutil.copyfile(file, folder / ids.unstamped(file.name))
     report = review_path(folder, run.run_id)
     report.satellite_id, report.timeline = flown.satellite_id, flown.timeline
+    report.uplink_bytes = run.uplink_bytes
     report.conditions = twin.board.conditions()
     report.notes += twin.board.events + twin.history.notes
     report.alerts = report.alerts + twin.board.memory_warnings
@@ -61,9 +62,7 @@ def fly_on_twin(
         _fail(report, folder, run.run_id, causes)
     if report.verdict == "pass" and references:
         _match_references(built.job, report, folder, run.run_id)
-    if report.verdict == "pass":
-        with Ledger(session.settings) as ledger:
-            ledger.save_rehearsed(built.release.id)
+    record_rehearsal(session, built.release.id, report)
     return report
 
 

@@ -10,7 +10,7 @@ import upmass
 from upmass.cli import options
 from upmass.cli.options import keywords, takes
 from upmass.cli.output import TERMINAL, note, print_json, say, show, table
-from upmass.cli.results import finish_with
+from upmass.cli.results import FOR_CI, errors_in_junit, finish_with, report_keywords
 
 if TYPE_CHECKING:
     from upmass import Built, ModelFacts
@@ -25,11 +25,14 @@ def demo(**flags: Any) -> None:
 @takes(
     *[options.SET, options.DURATION, options.LONG_UPLINK],
     options.switch("--no-references", "Do not compare outputs with references."),
-    *[options.OUT, *options.REPORT, *options.BOARD_INPUTS, *options.BOARD, options.HOME],
+    options.flag("--over", str, "LAT,LON", "Fly it over this place, which its steps can read."),
+    *[options.OUT, *FOR_CI, *options.REPORT, *options.BOARD_INPUTS, *options.BOARD, options.HOME],
 )
 def rehearse(job: options.JobPath = None, **flags: Any) -> None:
     """Fly a job on a private twin, under the board's conditions."""
-    finish_with(upmass.rehearse(job, progress=TERMINAL, **keywords(flags)), flags)
+    with errors_in_junit(flags):
+        report = upmass.rehearse(job, **report_keywords(flags))
+    finish_with(report, flags)
 
 
 @takes()
@@ -94,5 +97,13 @@ def _summarise(built: "Built", json: bool) -> None:
     else:
         for model in built.models:
             _show_model(model)
-        say(f"{built.job} is fit to fly, as release {built.release}.", "green")
+        count = len(built.warnings)
+        warned = f", with {count} warning{'s' * (count > 1)} (above)" if count else ""
+        if built.deployable:
+            say(f"{built.job} is fit to fly, as release {built.release}{warned}.", "green")
+        else:
+            say(
+                f"{built.job} can be rehearsed, but not deployed until its capture command is filled in.",
+                "yellow",
+            )
         say(f"To a new satellite it uplinks {_uplink_cost(built.uplink_bytes)}.")

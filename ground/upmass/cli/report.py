@@ -25,7 +25,10 @@ _COLOURS = {
 
 def show_report(report: Report, console: Console) -> None:
     verdict = _text(report.verdict.upper(), f"bold {_COLOURS[report.verdict]}")
-    console.print(Text.assemble(verdict, "  ", _text(formatting.subject(report), "bold")))
+    gaps = _text(f" {formatting.gaps(report)}".rstrip(), "yellow")
+    console.print(
+        Text.assemble(verdict, gaps, "  ", _text(formatting.subject(report), "bold")), soft_wrap=True
+    )
     for alert in report.alerts[:MAX_ROWS]:
         console.print(_text(f"! {alert}", "bold yellow"))
     for title, body in _sections(report):
@@ -72,18 +75,10 @@ def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
             for file in sorted(report.files, key=lambda file: file.state == "whole")
         ]
         yield "Files", _grid(rows, right=1)
-    if report.conditions:
-        rows = [
-            [
-                _text(item.name),
-                _state("pass", "held") if item.held else _state("unknown", "not held"),
-                _text(item.detail, "dim"),
-            ]
-            for item in report.conditions
-        ]
-        yield "The board's conditions", _grid(rows)
+    if rows := [[_text(item.name), _text(item.detail, "dim")] for item in report.conditions if not item.held]:
+        yield "The board's conditions not held", _grid(rows)
     shown = report.alerts[:MAX_ROWS]
-    if notes := [note for note in report.notes if note not in shown]:
+    if notes := [note for note in report.notes + report.emulator_notes if note not in shown]:
         yield "Notes", _grid([[_text(note)] for note in notes])
     for cause in report.causes[:MAX_ROWS]:
         yield f"Cause, in step {cause.step}" if cause.step else "Cause", _cause(cause)
@@ -99,7 +94,7 @@ def _cause(cause: Cause) -> RenderableType:
 
 
 def _table(table: results.Table) -> RenderableType:
-    columns, rows = table.grid(MAX_ROWS, MAX_COLUMNS)
+    columns, rows = formatting.filled_grid(table, MAX_ROWS, MAX_COLUMNS)
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
     for column, numeric in zip(columns, formatting.numeric_columns(columns, rows), strict=True):
         justify: JustifyMethod = "right" if numeric else "left"

@@ -1,5 +1,7 @@
 """The commands that follow a run and read what it sent down."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
@@ -9,27 +11,60 @@ from typer import Argument, Option
 import upmass
 from upmass.cli import options
 from upmass.cli.options import Flags, flag, keywords, takes
-from upmass.cli.output import TERMINAL, console, note, print_json, say, show
+from upmass.cli.output import TERMINAL, console, note, print_json, redacted, say, show
 from upmass.core.text import escaped
 
 if TYPE_CHECKING:
     from upmass import Report
 
 
-def finish_with(report: "Report", flags: Flags) -> NoReturn:
-    """Write and print a report as the flags ask, and exit with its verdict."""
-    from upmass.cli.report import show_report
+FOR_CI = [
+    options.switch(
+        "--strict", "Exit 1 for a pass with a step skipped, or an output missing, held or not yet down."
+    ),
+    flag("--junit", Path, "FILE", "Also write the verdict as JUnit XML."),
+]
 
+
+def report_keywords(flags: Flags) -> dict[str, Any]:
+    """The library's keyword arguments for a command that ends in a report."""
+    return keywords({name: flags[name] for name in flags.keys() - {"strict", "junit"}}) | {
+        "progress": TERMINAL
+    }
+
+
+@contextmanager
+def errors_in_junit(flags: Flags) -> Iterator[None]:
+    """Write the JUnit file even when there is no report, so that CI shows why, and not an earlier file."""
+    try:
+        yield
+    except upmass.UpmassError as error:
+        if flags["junit"]:
+            said = upmass.UpmassError(redacted(error.message), redacted(error.hint))
+            upmass.write_junit([], flags["junit"], errors={"upmass": said})
+        raise
+
+
+def save_report(report: "Report", flags: Flags) -> None:
     TERMINAL.stop()
+    if flags.get("junit"):
+        upmass.write_junit(report, flags["junit"], strict=flags["strict"])
     if flags["html"]:
         upmass.write_html(report, flags["html"])
     if flags["csv"]:
         upmass.write_csv(report, flags["csv"])
+
+
+def finish_with(report: "Report", flags: Flags) -> NoReturn:
+    """Write and print a report as the flags ask, and exit with its verdict."""
+    from upmass.cli.report import show_report
+
+    save_report(report, flags)
     if flags["json"]:
         print_json(report)
     else:
         show_report(report, console())
-    raise typer.Exit(0 if report.verdict == "pass" else 1)
+    raise typer.Exit(0 if report.passed(flags.get("strict", False)) else 1)
 
 
 @takes(options.API_URL, options.DOWNLINK, options.HOME)
@@ -60,16 +95,18 @@ def status(
 
 @takes(
     flag("--timeout", str, "TIME", "Give up after this long: 600 or 30h."),
-    *[*options.REPORT, options.API_URL, options.DOWNLINK, options.HOME],
+    *[*FOR_CI, *options.REPORT, options.API_URL, options.DOWNLINK, options.HOME],
 )
 def wait(run: options.RunId, **flags: Any) -> None:
     """Wait for a run's result, print its report, and exit with its verdict."""
-    finish_with(upmass.wait(run, progress=TERMINAL, **keywords(flags)), flags)
+    with errors_in_junit(flags):
+        report = upmass.wait(run, **report_keywords(flags))
+    finish_with(report, flags)
 
 
 @takes(
     flag("--run", str, "RUN", "Which run, in a folder with several."),
-    *[*options.REPORT, options.DOWNLINK, options.HOME],
+    *[*FOR_CI, *options.REPORT, options.DOWNLINK, options.HOME],
 )
 def review(
     run_or_path: Annotated[
@@ -78,7 +115,9 @@ def review(
     **flags: Any,
 ) -> None:
     """Show a run's verdict, its figures, and why it failed if it did."""
-    finish_with(upmass.review(run_or_path, flags.pop("run"), progress=TERMINAL, **keywords(flags)), flags)
+    with errors_in_junit(flags):
+        report = upmass.review(run_or_path, flags.pop("run"), **report_keywords(flags))
+    finish_with(report, flags)
 
 
 @takes(options.DOWNLINK, options.HOME)

@@ -5,8 +5,12 @@ from pathlib import Path
 from upmass.core.conditions import Condition
 from upmass.results import formatting
 from upmass.results.csv_export import write_csv
+from upmass.results.disk import DiskAccount, FileOnBoard, FolderAccount, HeldOutput
 from upmass.results.downlink import Downlink, Pulled, RefusedKey, UnreadKey
+from upmass.results.estimates import Estimate, EstimatePart
 from upmass.results.files import find_log
+from upmass.results.gaps import Gap
+from upmass.results.junit import write_junit
 from upmass.results.mismatches import save_mismatches
 from upmass.results.page import write_html
 from upmass.results.report import (
@@ -40,10 +44,17 @@ __all__ = [
     "Cause",
     "Condition",
     "Device",
+    "DiskAccount",
     "Downlink",
+    "Estimate",
+    "EstimatePart",
     "Event",
     "Figure",
     "File",
+    "FileOnBoard",
+    "FolderAccount",
+    "Gap",
+    "HeldOutput",
     "Line",
     "ModelRun",
     "Pulled",
@@ -62,4 +73,5 @@ __all__ = [
     "save_mismatches",
     "write_csv",
     "write_html",
+    "write_junit",
 ]

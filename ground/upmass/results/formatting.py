@@ -5,8 +5,12 @@ from typing import Protocol
 
 from upmass.core import times
 from upmass.core.text import clipped
-from upmass.results.report import Device, Report, Step, Value
+from upmass.results.disk import DiskAccount
+from upmass.results.estimates import Estimate
+from upmass.results.gaps import summary
+from upmass.results.report import Device, Report, Step, Table, Value
 
+MAX_PARTS = 3
 FILE_STATES = {
     "whole": "whole",
     "on_its_way": "on its way",
@@ -21,7 +25,25 @@ def subject(report: Report) -> str:
     name = report.run_id or (report.log.name if report.log else "")
     if report.rehearsal:
         return f"rehearsal of {name}, on the ground"
-    return f"{name} on {report.satellite_id}" if report.satellite_id else name
+    name += f" on {report.satellite_id}" if report.satellite_id else ""
+    return f"{name}, over {place(report.target)}" if report.target else name
+
+
+def gaps(report: Report) -> str:
+    """Say what a pass leaves open, for its headline. It is empty for any other report."""
+    return f"with gaps: {summary(report.gaps)}" if report.verdict == "pass" and report.gaps else ""
+
+
+def place(target: tuple[float, float]) -> str:
+    """A latitude and a longitude, as --over takes them."""
+    return ",".join(str(degrees).removesuffix(".0") for degrees in target)
+
+
+def size(count: int) -> str:
+    for unit, scale in (("GB", 1e9), ("MB", 1e6)):
+        if count >= scale:
+            return f"{count / scale:,.1f} {unit}"
+    return f"{count:,} bytes"
 
 
 def facts(report: Report) -> list[tuple[str, str]]:
@@ -43,11 +65,43 @@ def facts(report: Report) -> list[tuple[str, str]]:
         outcomes = dict.fromkeys(f"{sample.name} {sample.verdict}" for sample in report.samples)
         found.append(("Samples", ", ".join(outcomes)))
     if report.seconds is not None and report.window_seconds:
-        found.append(("Window", f"{seconds(report.seconds)} used of {report.window_seconds:g} s"))
+        without = ", not counting the kernels" if report.engine == "cpu" else ""
+        found.append(("Window", f"{seconds(report.seconds)} used of {report.window_seconds:g} s{without}"))
+    if report.estimate:
+        found += _estimate(report.estimate)
+    if report.target:
+        found.append(("Target", place(report.target)))
+    if report.capture_start and report.capture_end:
+        found.append(("Capture", f"{utc(report.capture_start)} to {utc(report.capture_end)}"))
+    if report.disk and not report.rehearsal:
+        found.append(("Disk", disk(report.disk)))
     for label, values in (("Parameters", report.parameters), ("Input", report.input)):
         if values:
             found.append((label, ", ".join(f"{name}={cell(value)}" for name, value in values.items())))
     return found
+
+
+def floor(estimate: Estimate) -> str:
+    least = short_time(estimate.floor_seconds)
+    return f"the kernels need at least {least} on the X1 (a lower bound, not measured)"
+
+
+def _estimate(estimate: Estimate) -> list[tuple[str, str]]:
+    several_steps = len({part.step for part in estimate.parts}) > 1
+    largest = (
+        f"{part.name}{f' in step {part.step}' * several_steps} {short_time(part.seconds)}"
+        f" ({part.launches:,} {'launch' if part.launches == 1 else 'launches'})"
+        for part in estimate.parts[:MAX_PARTS]
+    )
+    return [("Estimate", floor(estimate)), ("Largest parts", ", ".join(largest))]
+
+
+def disk(account: DiskAccount) -> str:
+    parts = [] if account.free_bytes is None else [f"{size(account.free_bytes)} free"]
+    for what, folder in (("held file", account.held), ("capture", account.captures)):
+        if folder and folder.count:
+            parts.append(f"{folder.count:,} {what}{'s' * (folder.count > 1)} ({size(folder.bytes)})")
+    return ", ".join(parts)
 
 
 class _Measured(Protocol):
@@ -103,6 +157,17 @@ def cell(value: Value) -> str:
     return clipped(value, 200)
 
 
+def filled_grid(table: Table, max_rows: int, max_columns: int) -> tuple[list[str], list[list[Value]]]:
+    """Return `Table.grid` without the columns that are empty in every row."""
+    columns, rows = table.grid(max_rows, max_columns)
+    kept = [
+        at
+        for at in range(len(columns))
+        if not rows or any(value not in (None, "") for row in table.rows for value in row[at : at + 1])
+    ]
+    return [columns[at] for at in kept], [[row[at] for at in kept] for row in rows]
+
+
 def numeric_columns(columns: list[str], rows: list[list[Value]]) -> list[bool]:
     """Say for each column whether it holds numbers, and so is aligned to the right."""
     return [not all(isinstance(row[at], str | bool) for row in rows) for at in range(len(columns))]
@@ -110,6 +175,10 @@ def numeric_columns(columns: list[str], rows: list[list[Value]]) -> list[bool]:
 
 def seconds(value: float | None) -> str:
     return "" if value is None else f"{value:.2f} s" if value < 10 else f"{value:.1f} s"
+
+
+def short_time(value: float) -> str:
+    return seconds(value) if value >= 1 else f"{value * 1000:.3g} ms"
 
 
 def utc(time: datetime) -> str:

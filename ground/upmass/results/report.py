@@ -6,10 +6,13 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_field
 
 from upmass.core.conditions import Condition
 from upmass.core.text import clipped
+from upmass.results.disk import DiskAccount, HeldOutput
+from upmass.results.estimates import Estimate
+from upmass.results.gaps import Gap, find_gaps
 
 MAX_CELL_CHARACTERS = 2000
 
@@ -261,6 +264,14 @@ class Report(_Model):
         window_seconds: The length of its window.
         parameters: The values of the job's parameters in this run.
         input: What the result says of the run's input, if it had one.
+        target: The latitude and longitude that it was booked over, in degrees.
+        capture_start: When its capture's window opened.
+        capture_end: When that window closed.
+        held: Its outputs that were over the downlink cap, and what is known of each since.
+        disk: The board's disk, as it left it.
+        estimate: For a rehearsal with no GPU, a lower bound on its kernels' time on the board.
+        emulator_notes: What such a rehearsal left unchecked, or allowed.
+        uplink_bytes: For a rehearsal, what was sent to the twin.
         timeline: What happened to the run, and when.
         conditions: For a rehearsal, which properties of the board it reproduced.
         log: The local path of the log.
@@ -292,8 +303,35 @@ class Report(_Model):
     window_seconds: float | None = None
     parameters: dict[str, Cell] = {}
     input: dict[str, Cell] | None = None
+    target: tuple[float, float] | None = None
+    capture_start: datetime | None = None
+    capture_end: datetime | None = None
+    held: list[HeldOutput] = []
+    disk: DiskAccount | None = None
+    estimate: Estimate | None = None
+    emulator_notes: list[str] = []
+    uplink_bytes: int | None = None
     timeline: list[Event] = []
     conditions: list[Condition] = []
 
     log: Path | None = None
     excerpt: list[Line] = Field(default=[], exclude=True, repr=False)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def gaps(self) -> list[Gap]:
+        """The skipped steps, and the outputs that are not here. `--strict` refuses a pass with any."""
+        return list(find_gaps(self))
+
+    def passed(self, strict: bool = False) -> bool:
+        """Whether the verdict is `pass`, and if `strict`, with no gaps."""
+        return self.verdict == "pass" and not (strict and self.gaps)
+
+    def check_held(self, account: DiskAccount) -> None:
+        """Bring `held`, and the notes on it, up to a later run's account of the disk."""
+        before = [str(output) for output in self.held]
+        for output in self.held:
+            output.check_against(account)
+        after = dict(zip(before, map(str, self.held), strict=True))
+        self.alerts = [after.get(text, text) for text in self.alerts]
+        self.notes = [after.get(text, text) for text in self.notes]

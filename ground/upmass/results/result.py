@@ -1,17 +1,40 @@
 """Reads and validates the result file (format 1) that the on-board runner writes. It decides the verdict."""
 
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    OnErrorOmit,
+    ValidationError,
+    WrapValidator,
+)
 
 from upmass.core import ids
+from upmass.results.disk import (
+    CAPTURES_FOLDER,
+    HELD_FOLDER,
+    DiskAccount,
+    FileOnBoard,
+    FolderAccount,
+    HeldOutput,
+    ListedDisk,
+    held_in,
+    on_board,
+)
+from upmass.results.estimates import EstimatePart
 from upmass.results.files import ListedFile, RunFiles, check_size, files_in, reading
 from upmass.results.report import Cause, Cell, Figure, Label, ModelRun, Step, Table, Verdict
 
 FORMAT: Final = 1
 MAX_RESULT_BYTES = 20_000_000
+
+Seconds = Annotated[int, Field(ge=0, lt=2**33)]
 
 _DAMAGED_HINT = "Delete the local copy and pull it again. If that changes nothing, read the run's log."
 
@@ -25,7 +48,16 @@ def _mapping(value: Any) -> dict[str, Any] | None:
     return value if isinstance(value, dict) else None
 
 
+def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
+    """Drop a malformed part that the verdict does not rest on."""
+    try:
+        return validate(value)
+    except ValidationError:
+        return None
+
+
 class ResultStep(Step):
+    timeout: float | None = None
     log: tuple[int, int | None] | None = None  # its part of the log, in bytes
 
 
@@ -69,9 +101,36 @@ class Result(BaseModel):
     notes: list[Label] = []
     store: Store | None = None
     input: dict[str, Cell] | None = None
+    target: Annotated[tuple[float, float] | None, WrapValidator(_or_none)] = None
+    capture: Annotated[tuple[Seconds, Seconds] | None, WrapValidator(_or_none)] = None
+    disk: Annotated[ListedDisk | None, WrapValidator(_or_none)] = None
+    dropped: list[OnErrorOmit[tuple[str, int]]] = []
+    estimates: list[OnErrorOmit[EstimatePart]] = []
+    emulator_notes: list[Label] = []
+    commands: list[str] = []
 
     problem: str | None = Field(default=None, exclude=True)
     path: Path | None = Field(default=None, exclude=True)
+
+    @property
+    def held(self) -> list[HeldOutput]:
+        return [output for note in self.notes if (output := held_in(note, self.run_id))]
+
+    @property
+    def account(self) -> DiskAccount | None:
+        """The disk as this run left it, if the result shows that."""
+        if self.disk:
+            return DiskAccount(
+                run_id=self.run_id,
+                free_bytes=self.disk.free_bytes,
+                held=self.disk.held.under(HELD_FOLDER),
+                captures=self.disk.captures.under(CAPTURES_FOLDER),
+                dropped=on_board(HELD_FOLDER, self.dropped),
+            )
+        # A runner that gave no account emptied the folder before it held anything.
+        files = [FileOnBoard(**vars(file)) for file in self.held if file.path.startswith(HELD_FOLDER)]
+        held = FolderAccount(count=len(files), bytes=sum(file.bytes for file in files), files=files)
+        return DiskAccount(run_id=self.run_id, held=held) if files else None
 
 
 def read_result(path: Path | str, run_id: str) -> Result | None:

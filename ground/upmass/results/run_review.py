@@ -8,7 +8,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from upmass.core import ids
+from upmass.results.disk import held_in
+from upmass.results.estimates import Estimate, add_up, overruns
 from upmass.results.files import RunFiles
+from upmass.results.lacking_tools import excuse_lacking_tools
 from upmass.results.log_review import RUNNER, report_from_scan
 from upmass.results.logs.failures import BY_KIND
 from upmass.results.logs.scan import Scan, failure_in
@@ -29,6 +32,8 @@ _COPIED = (
     "window_seconds",
     "parameters",
     "input",
+    "target",
+    "held",
 )
 _STOPPED = re.compile(r"\b(?:Killed|Terminated|SIGTERM|SIGKILL)\b")
 # Signals by their Linux numbers (the ground may run another system), with the failure that each suggests.
@@ -67,11 +72,31 @@ def review_run(result: Result, files: RunFiles) -> Report:
     report.tables = result.tables + report.tables
     report.files = checked
     report.causes = _causes(result, sections, report.excerpt, checked)
+    excuse_lacking_tools(report, result)
     apply_mismatches(report, files)
     report.timeline = _timeline(result)
-    report.alerts = result.notes
-    report.notes = result.notes + report.notes + _notes(report)
+    if result.capture:
+        report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in result.capture)
+    report.emulator_notes = list(dict.fromkeys(result.emulator_notes))
+    report.estimate = _estimate(result)
+    report.alerts = [str(held_in(note, result.run_id) or note) for note in result.notes]
+    report.alerts += report.estimate.warnings if report.estimate else []
+    if result.disk and (account := result.account):
+        report.disk = account
+        report.alerts += (
+            f"Dropped from the board, to stay within held_quota: {file.path} ({file.bytes:,} bytes)."
+            for file in account.dropped
+        )
+        report.check_held(account)
+    report.notes = report.alerts + report.notes + _notes(report)
     return report
+
+
+def _estimate(result: Result) -> Estimate | None:
+    if estimate := add_up(result.estimates):
+        timeouts = {step.name: step.timeout for step in result.steps if step.timeout}
+        estimate.warnings = list(overruns(estimate, result.window_seconds, timeouts))
+    return estimate
 
 
 def _sections(steps: list[ResultStep]) -> list[Section]:

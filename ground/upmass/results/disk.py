@@ -1,0 +1,126 @@
+"""What a result says of the board's disk, and where its held outputs are by a later account."""
+
+import re
+from typing import Literal
+
+from pydantic import BaseModel
+
+HELD_FOLDER = "/persist/upmass/held/"
+CAPTURES_FOLDER = "/persist/upmass/inputs/"
+
+# Every version of the runner words this note so.
+_HELD = re.compile(r"(.*) \((\d+) bytes\) is over the downlink cap\. It stays on board as (.*)", re.DOTALL)
+
+
+class FileOnBoard(BaseModel):
+    """A file on the GPU payload's disk, or a folder that is held whole.
+
+    Attributes:
+        path: Its path on board, which `fetch` takes.
+        bytes: Its size.
+    """
+
+    path: str
+    bytes: int
+
+
+class FolderAccount(BaseModel):
+    """The held outputs, or the captures, that were on board when a run ended.
+
+    Attributes:
+        count: How many there were.
+        bytes: Their total size.
+        files: The newest 100 of them, newest first.
+    """
+
+    count: int
+    bytes: int
+    files: list[FileOnBoard]
+
+
+class DiskAccount(BaseModel):
+    """The board's disk, as one run left it.
+
+    Attributes:
+        run_id: That run.
+        free_bytes: The free space under /persist. None if the run was of an upmass that gave no account.
+        held: The outputs that were over the downlink cap.
+        captures: The captures that are kept for later runs. None as for `free_bytes`.
+        dropped: The held outputs that this run deleted to stay within its quota.
+    """
+
+    run_id: str
+    free_bytes: int | None = None
+    held: FolderAccount
+    captures: FolderAccount | None = None
+    dropped: list[FileOnBoard] = []
+
+    def has(self, path: str) -> bool | None:
+        """Whether this file was on board, or None if the account does not show that."""
+        for folder, account in ((HELD_FOLDER, self.held), (CAPTURES_FOLDER, self.captures)):
+            if account and path.startswith(folder) and (folder == HELD_FOLDER or path.endswith(".bin")):
+                if any(f"{path}/".startswith(f"{file.path}/") for file in account.files):
+                    return True
+                if account.count == len(account.files) or any(file.path == path for file in self.dropped):
+                    return False
+        return None
+
+
+class HeldOutput(FileOnBoard):
+    """An output that was over the downlink cap, and so was not sent.
+
+    Attributes:
+        path: Where it was put on board.
+        bytes: Its size.
+        name: The name that the job gave it.
+        state: `held` if it was on board when the run `as_of` ended, `dropped` if it was gone by then.
+        as_of: The latest run whose result is known to show that.
+    """
+
+    name: str
+    state: Literal["held", "dropped"] = "held"
+    as_of: str
+
+    def check_against(self, account: DiskAccount) -> None:
+        """Take its state from the account of its own run or a later one."""
+        if (there := account.has(self.path)) is not None:
+            self.state, self.as_of = "held" if there else "dropped", account.run_id
+
+    def __str__(self) -> str:
+        start = f"{self.name} ({self.bytes:,} bytes) is over the downlink cap"
+        if self.state == "dropped":
+            return f"{start}, and has been dropped: it was gone when {self.as_of} ended."
+        return (
+            f"{start}. It was held as {self.path} when {self.as_of} ended."
+            " Raise downlink_cap, or bring it down with `upmass fetch`."
+        )
+
+
+class ListedFolder(BaseModel):
+    """A `FolderAccount` as a result stores it."""
+
+    count: int
+    bytes: int
+    newest: list[tuple[str, int]]
+
+    def under(self, folder: str) -> FolderAccount:
+        return FolderAccount(count=self.count, bytes=self.bytes, files=on_board(folder, self.newest))
+
+
+class ListedDisk(BaseModel):
+    free_bytes: int
+    held: ListedFolder
+    captures: ListedFolder
+
+
+def on_board(folder: str, listed: list[tuple[str, int]]) -> list[FileOnBoard]:
+    return [FileOnBoard(path=folder + name, bytes=size) for name, size in listed]
+
+
+def held_in(note: str, run_id: str) -> HeldOutput | None:
+    """The output that one of the runner's notes says was held, if it says that."""
+    if not (said := _HELD.fullmatch(note)):
+        return None
+    # With no sandbox, a twin's board has its root in a folder of this machine.
+    path = said[3][max(0, said[3].find("/persist/")) :]
+    return HeldOutput(name=said[1], bytes=int(said[2]), path=path, as_of=run_id)
