@@ -49,6 +49,7 @@ class RunPlan(BaseModel, extra="allow"):
     steps: list[PlannedStep]
     parameters: dict[str, str] = {}
     outputs: list[str] = []
+    held_quota: int | None = None
     # The window's settings are here too: a change to them is then a new release, which a rollback undoes.
     downlink_budget: int = 1
     copy_from: list[dict[str, str]] = []

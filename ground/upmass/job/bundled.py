@@ -11,7 +11,7 @@ from upmass.core.text import printable
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, job_schema
 
 
-def bundled_job(name: Literal["cuda_demo", "probe", "starter"]) -> Path:
+def bundled_job(name: Literal["cuda_demo", "fetch", "probe", "starter"]) -> Path:
     """Return the folder of the job `name` that ships with upmass."""
     return BUNDLED_JOBS / name
 

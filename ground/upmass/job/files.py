@@ -76,7 +76,7 @@ def ground_file_problem(job: Job, key: KeyPath, name: str) -> Problem | None:
     """Check that a file which `key` names, and which is not uploaded, exists inside the job's folder."""
     path = find_file(job.folder, name)
     found = _outside_link(job.folder, name, path) if path else missing_file(job.folder, name)
-    return job.locator.problem(key, *found) if found else None
+    return job.locator.problem(key, *found, holding=name) if found else None
 
 
 def unreadable(subject: str, error: OSError) -> tuple[str, str]:
@@ -130,7 +130,12 @@ def _is_among(name: str, paths: Set[str | None]) -> bool:
 
 def read_files(root: Path, spec: JobSpec, locator: KeyLocator, problems: list[Problem]) -> dict[str, JobFile]:
     """Return the files that `files` selects, by their names on board, and add what is wrong to `problems`."""
-    ground_only = {JOB_FILE, locator.file, SCHEMA_FILE, spec.kernels.module if spec.kernels else None}
+    ground_only: set[str | None] = {
+        JOB_FILE,
+        locator.file,
+        SCHEMA_FILE,
+        *(spec.kernels.modules if spec.kernels else ()),
+    }
     ground_only |= {
         name for model in spec.models.values() for name in (model.file, f"{model.file}.data", model.samples)
     }

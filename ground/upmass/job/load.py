@@ -105,10 +105,10 @@ def _repeated_names(job: Job) -> Iterator[Problem]:
 
 
 def _ground_files(job: Job) -> Iterator[Problem]:
-    """Check the files that a job names but does not upload: references and the kernels module."""
+    """Check the files that a job names but does not upload: references and the modules of kernels."""
     for index, reference in enumerate(job.spec.references):
         if problem := ground_file_problem(job, ("references", index, "file"), reference.file):
             yield problem
-    module = job.spec.kernels and job.spec.kernels.module
-    if module and (problem := ground_file_problem(job, ("kernels", "module"), module)):
-        yield problem
+    for module in job.spec.kernels.modules if job.spec.kernels else ():
+        if problem := ground_file_problem(job, ("kernels", "module"), module):
+            yield problem

@@ -34,14 +34,19 @@ class StepSpec(StrictTable):
 class KernelsSpec(StrictTable):
     """Kernels to compile on the ground. Only their PTX flies."""
 
-    module: values.JobPath | None = None
-    """A Python file of plain @cuda.jit kernels."""
+    module: values.JobPaths | None = None
+    """A Python file of @cuda.jit kernels, a .cu file of CUDA C, or a list of such files."""
     signatures: dict[str, str | list[str]] = {}
-    """Each kernel's argument types, as "float32[::1], float32", or a list of those."""
+    """Each kernel's argument types, as "float32[::1], float32" or, in CUDA C, "float32*, float32"; or a
+    list of those."""
     library: list[Name] = []
     """Kernels that ship with upmass, as "add", or one signature as "add:float32"."""
     allow: dict[str, list[values.Finding]] = {}
     """For each kernel, the kinds of finding that do not fail a rehearsal, as ["negative-index"]."""
+
+    @property
+    def modules(self) -> list[str]:
+        return [self.module] if isinstance(self.module, str) else list(dict.fromkeys(self.module or ()))
 
 
 class Capture(StrictTable):
@@ -150,6 +155,9 @@ class JobSpec(StrictTable):
     """Globs in the job's folder on board, downlinked when the run ends. A large folder becomes a tar.gz."""
     downlink_cap: values.Bytes = 20_000_000
     """The most data that a run downlinks, in bytes or as "5 MB"."""
+    held_quota: values.Bytes = 1_000_000_000
+    """The most that outputs over the cap may take on board, with those of earlier runs. The oldest go
+    first."""
     downlink_budget: Annotated[int, Field(ge=0, strict=True)] = 1
     """Passed to the Tasking API, whose documents give it no unit."""
     copy_from: list[CopyFrom] = []

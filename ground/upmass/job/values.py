@@ -72,6 +72,17 @@ def _inside_job(text: str) -> str:
     return path
 
 
+def _one_path_or_several(value: object) -> object:
+    """Checked here, as pydantic would report a wrong value once for each side of the union."""
+    if isinstance(value, str):
+        return _inside_job(value)
+    if isinstance(value, list) and all(isinstance(each, str) for each in value):
+        return [_inside_job(each) for each in value]
+    raise InvalidValue(
+        "is not a file's name in quotes", 'Write "kernels.py", or ["kernels.py", "filter.cu"].'
+    )
+
+
 def _on_ground(text: str) -> str:
     return normpath(one_line(text).replace("\\", "/"))
 
@@ -138,6 +149,7 @@ Text = Annotated[
 ]
 Identifier = Annotated[str, AfterValidator(_identifier)]
 JobPath = Annotated[str, AfterValidator(_inside_job)]
+JobPaths = Annotated[str | list[str], BeforeValidator(_one_path_or_several)]
 GroundPath = Annotated[str, AfterValidator(_on_ground)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 OutputPath = Annotated[str, AfterValidator(_output)]
