@@ -5,6 +5,9 @@ A check is a function that takes a `Job` and yields `Problem`s. Add a rule to th
     window.py    timeouts, pointing, copies and the capture
     steps.py     each step's command and environment
     scripts.py   every script, which it passes on to python.py or shell.py
+    effects.py   the internet, installing, and writing to the system, for any command
+    compilers.py nvcc's and gcc's options; make.py follows `make` to them
+    named.py     the kernels and models that a script names
     native.py    compiled programs and libraries
     secrets.py   keys and passwords
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from upmass.builder.preflight.named import named_problems
 from upmass.builder.preflight.native import native_problems
 from upmass.builder.preflight.scripts import script_problems
 from upmass.builder.preflight.secrets import secret_problems
@@ -49,6 +50,7 @@ def check_job(path: Path | None, cache: Path, prepare_models: PrepareModels = la
     job, found = read_job(path)
     found += [problem for check in CHECKS for problem in check(job)]
     kernels = _collecting(found, lambda: compile_kernels(job, cache))
+    found += named_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))
     problems = sorted(
         dict.fromkeys(map(_printable, found)),
@@ -57,6 +59,15 @@ def check_job(path: Path | None, cache: Path, prepare_models: PrepareModels = la
     if any(problem.severity == "error" for problem in problems):
         raise JobError(problems)
     return CheckedJob(job, kernels, problems, models)
+
+
+def _kernel_names(job: Job, compiled: list[CompiledKernel]) -> set[str] | None:
+    """Return the names that `gpu.kernel` takes, or None if only a module that did not compile could tell."""
+    spec = job.spec.kernels
+    if spec and spec.module and not spec.signatures and not compiled:
+        return None
+    declared = [*spec.signatures, *(entry.partition(":")[0] for entry in spec.library)] if spec else []
+    return {*declared, *(kernel.name for kernel in compiled)}
 
 
 def _collecting(found: list[Problem], work: Callable[[], list[Compiled]]) -> list[Compiled]:

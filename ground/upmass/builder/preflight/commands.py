@@ -56,6 +56,11 @@ def missing_command(program: str, job: Job) -> MessageAndFix | None:
         return None
     if _DESKTOP_PATH.match(program):
         return f"{program} is a path on your machine, not on the board.", "Use the command's bare name."
+    if re.match(r"/usr/local/cuda-(?!10\.0/)\d", program):
+        return (
+            f"The board has no {program}: its CUDA is 10.0.",
+            f"Write {name}, or /usr/local/cuda/bin/{name}.",
+        )
     if name in COMMANDS or (name != program and not _SYSTEM_FOLDER.fullmatch(dirname(program))):
         return None
     fix = advice_for(name)

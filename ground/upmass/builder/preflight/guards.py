@@ -5,22 +5,28 @@ Code is guarded if it is under a condition that is false on board, or if the scr
 
 import ast
 import operator
+import re
+import sys
 from collections.abc import Callable
 from typing import Any
 
+from upmass.builder.preflight.onboard import bindings
+
 _ON_BOARD: dict[str, object] = {
-    "TYPE_CHECKING": False,
-    "version_info": (3, 6, 8, "final", 0),
-    "version_info[:2]": (3, 6),
-    "version_info[:3]": (3, 6, 8),
-    "version_info[0]": 3,
-    "version_info.major": 3,
-    "version_info[1]": 6,
-    "version_info.minor": 6,
-    "platform": "linux",
-    "platform.startswith('win')": False,
+    "typing.TYPE_CHECKING": False,
+    "sys.version_info": (3, 6, 8, "final", 0),
+    "sys.version_info[:2]": (3, 6),
+    "sys.version_info[:3]": (3, 6, 8),
+    "sys.version_info[0]": 3,
+    "sys.version_info.major": 3,
+    "sys.version_info[1]": 6,
+    "sys.version_info.minor": 6,
+    "sys.platform": "linux",
+    "sys.platform.startswith('win')": False,
+    "sys.platform.startswith('linux')": True,
     "os.name": "posix",
     "platform.system()": "Linux",
+    "platform.machine()": "aarch64",
 }
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,
@@ -37,29 +43,11 @@ _ANY_ERROR = {"Exception", "BaseException"}
 Import = ast.Import | ast.ImportFrom
 
 
-def _value(node: ast.expr) -> object:
-    name = ast.unparse(node).removeprefix("sys.").removeprefix("typing.")
-    return _ON_BOARD[name] if name in _ON_BOARD else ast.literal_eval(node)
-
-
-def _truth(test: ast.expr) -> bool | None:
-    """Return a condition's value on board, or None if that is not known."""
-    try:
-        match test:
-            case ast.UnaryOp(ast.Not(), operand):
-                return None if (inner := _truth(operand)) is None else not inner
-            case ast.BoolOp(kind, values):
-                deciding, parts = isinstance(kind, ast.Or), set(map(_truth, values))
-                return deciding if deciding in parts else None if None in parts else not deciding
-            case ast.Compare(left, [comparison], [right]):
-                return _COMPARISONS[type(comparison)](_value(left), _value(right))
-        return bool(_value(test))
-    except (ValueError, TypeError, KeyError):
-        return None
-
-
 def _names(node: ast.AST) -> set[str]:
-    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+    parts = list(ast.walk(node))
+    return {part.id for part in parts if isinstance(part, ast.Name)} | {
+        part.attr for part in parts if isinstance(part, ast.Attribute)
+    }
 
 
 def _aborts(handler: ast.ExceptHandler) -> bool:
@@ -67,15 +55,54 @@ def _aborts(handler: ast.ExceptHandler) -> bool:
     return isinstance(last, ast.Raise) or ast.unparse(last).startswith(("sys.exit(", "exit(", "quit("))
 
 
-class GuardedCodeRemover(ast.NodeTransformer):
-    """Removes guarded code. `works` tells it whether an import statement succeeds on board."""
+def errors_handled(node: ast.Try) -> set[str]:
+    """Return the names of the errors that a `try` catches and carries on from."""
+    caught: set[str] = set()
+    for handler in node.handlers:
+        if handler.body and not _aborts(handler):
+            caught |= _names(handler.type) if handler.type else _ANY_ERROR
+    return caught
 
-    def __init__(self, works: Callable[[Import], bool]) -> None:
+
+class GuardedCodeRemover(ast.NodeTransformer):
+    """Removes guarded code from `tree`. `works` tells it whether an import statement succeeds on board.
+
+    Attributes:
+        hidden_failures: The imports that fail under an `except` that catches everything.
+    """
+
+    def __init__(self, tree: ast.Module, works: Callable[[Import], bool]) -> None:
+        self.hidden_failures: list[Import] = []
         self._works = works
         self._in_function = False
+        meanings: dict[str, set[str]] = {}
+        for name, meaning in (binding for node in ast.walk(tree) for binding in bindings(node)):
+            meanings.setdefault(name, set()).add(meaning)
+        # A name that the script also assigns, such as its own `platform`, says nothing about the board.
+        self._imported = {name: found.pop() for name, found in meanings.items() if len(found) == 1}
+        self._imported["TYPE_CHECKING"] = "typing.TYPE_CHECKING"  # it is often set to False by hand
+
+    def _value(self, node: ast.expr) -> object:
+        name = re.sub(r"^\w+", lambda first: self._imported.get(first[0], ""), ast.unparse(node))
+        return _ON_BOARD[name] if name in _ON_BOARD else ast.literal_eval(node)
+
+    def _truth(self, test: ast.expr) -> bool | None:
+        """Return a condition's value on board, or None if that is not known."""
+        try:
+            match test:
+                case ast.UnaryOp(ast.Not(), operand):
+                    return None if (inner := self._truth(operand)) is None else not inner
+                case ast.BoolOp(kind, values):
+                    deciding, parts = isinstance(kind, ast.Or), set(map(self._truth, values))
+                    return deciding if deciding in parts else None if None in parts else not deciding
+                case ast.Compare(left, [comparison], [right]):
+                    return _COMPARISONS[type(comparison)](self._value(left), self._value(right))
+            return bool(self._value(test))
+        except (ValueError, TypeError, KeyError):
+            return None
 
     def visit_If(self, node: ast.If) -> ast.AST:
-        truth = _truth(node.test)
+        truth = self._truth(node.test)
         if truth is False:
             node.body = []
         elif truth:
@@ -85,20 +112,19 @@ class GuardedCodeRemover(ast.NodeTransformer):
         return self.generic_visit(node)
 
     def visit_IfExp(self, node: ast.IfExp) -> ast.AST:
-        truth = _truth(node.test)
+        truth = self._truth(node.test)
         if truth is not None:
             return self.generic_visit(ast.Tuple([node.body if truth else node.orelse], ast.Load()))
         return ast.Constant(None) if "hasattr" in _names(node.test) else self.generic_visit(node)
 
     def visit_Try(self, node: ast.Try) -> ast.AST:
-        caught: set[str] = set()
-        for handler in node.handlers:
-            if not _aborts(handler):
-                caught |= _names(handler.type) if handler.type else _ANY_ERROR
+        caught = errors_handled(node)
         imports = [
             part for statement in node.body for part in ast.walk(statement) if isinstance(part, Import)
         ]
         if caught & (_IMPORT_ERRORS | _ANY_ERROR) and not all(map(self._works, imports)):
+            if not caught & _IMPORT_ERRORS and not _picks_a_version(node):
+                self.hidden_failures += [statement for statement in imports if not self._works(statement)]
             node.body, node.orelse = [], []
         elif imports and caught and caught <= _IMPORT_ERRORS:
             node.handlers = []
@@ -130,6 +156,14 @@ class GuardedCodeRemover(ast.NodeTransformer):
         if self._in_function:
             node.annotation = ast.Constant(None)
         return self.generic_visit(node)
+
+
+def _picks_a_version(node: ast.Try) -> bool:
+    """Whether a `try` only imports, and has a second choice or asks only for the standard library."""
+    if _imports(node.body) != node.body:
+        return False
+    modules = {meaning.partition(".")[0] for statement in node.body for _, meaning in bindings(statement)}
+    return modules <= sys.stdlib_module_names or any(_imports(handler.body) for handler in node.handlers)
 
 
 def _imports(body: list[ast.stmt]) -> list[ast.stmt]:

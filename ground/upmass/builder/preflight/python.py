@@ -1,4 +1,4 @@
-"""Checks the Python that flies: its syntax, its imports, and the kernels and models that it names."""
+"""Checks the Python that flies: its syntax, its imports and its calls."""
 
 import ast
 import re
@@ -11,15 +11,15 @@ from upmass.builder.preflight import versions
 from upmass.builder.preflight.commands import MessageAndFix
 from upmass.builder.preflight.guards import GuardedCodeRemover, Import
 from upmass.builder.preflight.imports import left_out_module, missing_module
-from upmass.builder.preflight.onboard import OnboardNames, bindings
+from upmass.builder.preflight.onboard import OnboardNames
+from upmass.builder.preflight.python_calls import Calls, CheckShell
 from upmass.core.errors import Problem
-from upmass.core.spelling import did_you_mean
 from upmass.job import Job
 
 _SAVE_AS_UTF8 = "Save it as UTF-8."
 
 
-def python_problems(name: str, data: bytes, job: Job) -> list[Problem]:
+def python_problems(name: str, data: bytes, job: Job, check_shell: CheckShell) -> list[Problem]:
     """Check one Python 3 script or module against the board's Python 3.6 and its packages."""
     try:
         with warnings.catch_warnings(action="ignore"):
@@ -27,7 +27,7 @@ def python_problems(name: str, data: bytes, job: Job) -> list[Problem]:
             tree = ast.parse(source)
             # Some mistakes, such as a `return` outside a function, show only when compiling.
             compile(tree, name, "exec", dont_inherit=True)
-            return list(_problems(name, source, tree, job))
+            return list(_problems(name, source, tree, job, check_shell))
     except UnicodeDecodeError as error:
         line, message, fix = data.count(b"\n", 0, error.start) + 1, "It is not UTF-8 text.", _SAVE_AS_UTF8
     except (SyntaxError, ValueError) as error:
@@ -39,8 +39,10 @@ def python_problems(name: str, data: bytes, job: Job) -> list[Problem]:
     return [Problem(name, line, message, fix)]
 
 
-def _problems(name: str, source: str, tree: ast.Module, job: Job) -> Iterator[Problem]:
-    onboard = OnboardNames(tree)
+def _problems(
+    name: str, source: str, tree: ast.Module, job: Job, check_shell: CheckShell
+) -> Iterator[Problem]:
+    onboard, calls = OnboardNames(tree), Calls(tree)
 
     def works(statement: Import) -> bool:
         lacking = any(_missing_imports(statement, name, job)) or any(onboard.missing_names(statement))
@@ -48,7 +50,8 @@ def _problems(name: str, source: str, tree: ast.Module, job: Job) -> Iterator[Pr
 
     # Newer syntax fails anywhere in a file. Everything else fails only in code that the board runs.
     newer = list(versions.newer_syntax(tree, source))
-    tree = ast.fix_missing_locations(GuardedCodeRemover(works).visit(tree))
+    remover = GuardedCodeRemover(tree, works)
+    tree = ast.fix_missing_locations(remover.visit(tree))
     newer += [*versions.newer_by_vermin(tree, source), *versions.type_unions(tree)]
     reported = {line for line, _, _ in newer}
     all_source = b"\n".join(
@@ -73,8 +76,13 @@ def _problems(name: str, source: str, tree: ast.Module, job: Job) -> Iterator[Pr
             yield from (Problem(name, node.lineno, *finding) for finding in _missing_imports(node, name, job))
         if isinstance(node, ast.ImportFrom | ast.Attribute):
             yield from (Problem(name, node.lineno, *finding) for finding in onboard.missing_names(node))
-    yield from _uncompiled_kernels(name, tree, job)
-    yield from _unlisted_models(name, tree, job)
+    for statement in remover.hidden_failures:
+        findings = [*_missing_imports(statement, name, job), *onboard.missing_names(statement)]
+        message, fix = findings[0] if findings else ("This import needs a newer Python than 3.6.", "")
+        message += " A broad `except` hides that, and the rest of its `try` never runs."
+        fix += " If the job can do without it, catch ImportError."
+        yield Problem(name, statement.lineno, message, fix.strip(), "warning")
+    yield from calls.problems(name, tree, check_shell)
 
 
 def _missing_imports(statement: Import, importer: str, job: Job) -> Iterator[MessageAndFix]:
@@ -90,35 +98,6 @@ def _missing_imports(statement: Import, importer: str, job: Job) -> Iterator[Mes
             yield finding
 
 
-def _named_in_calls(tree: ast.Module, module: str, function: str) -> Iterator[tuple[int, str]]:
-    """The line and the literal argument of each call of this on-board function, however it was imported."""
-    path = f"upmass_onboard.{module}.{function}"
-    suffixes = {f"upmass_onboard.{module}": f".{function}", path: ""}
-    bound = (binding for node in ast.walk(tree) for binding in bindings(node))
-    spellings = {path} | {alias + suffixes[imported] for alias, imported in bound if imported in suffixes}
-    for node in ast.walk(tree):
-        match node:
-            case ast.Call(called, [ast.Constant(str(argument))]) if ast.unparse(called) in spellings:
-                yield node.lineno, argument
-
-
-def _uncompiled_kernels(name: str, tree: ast.Module, job: Job) -> Iterator[Problem]:
-    kernels = job.spec.kernels
-    known = [*kernels.signatures, *(entry.partition(":")[0] for entry in kernels.library)] if kernels else []
-    for line, kernel in _named_in_calls(tree, "gpu", "kernel"):
-        if kernel not in known:
-            fix = "Under [kernels], give it a signature, or name it in `library`."
-            message = f"It launches the kernel {kernel!r}, which the job does not compile."
-            yield Problem(name, line, message, f"{did_you_mean(kernel, known)} {fix}".strip())
-
-
-def _unlisted_models(name: str, tree: ast.Module, job: Job) -> Iterator[Problem]:
-    for line, model in _named_in_calls(tree, "nn", "load"):
-        if model not in job.spec.models:
-            fix = f"{did_you_mean(model, list(job.spec.models))} Give each model a [models.NAME] table."
-            yield Problem(name, line, f"It loads the model {model!r}, which the job lacks.", fix.strip())
-
-
 def python2_problems(name: str, data: bytes, interpreter: str | None) -> list[Problem]:
     """Check a script that Python 2 will run.
 
@@ -129,7 +108,7 @@ def python2_problems(name: str, data: bytes, interpreter: str | None) -> list[Pr
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-            tree = ast.fix_missing_locations(GuardedCodeRemover(lambda statement: False).visit(tree))
+            tree = ast.fix_missing_locations(GuardedCodeRemover(tree, lambda statement: False).visit(tree))
             newer = list(versions.not_python2(tree, source))
     except (SyntaxError, ValueError, RecursionError):
         return []  # It may be valid Python 2, which this parser cannot read.

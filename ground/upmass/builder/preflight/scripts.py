@@ -8,7 +8,8 @@ from posixpath import basename
 
 from upmass.builder.preflight.commands import missing_command
 from upmass.builder.preflight.python import python2_problems, python_problems
-from upmass.builder.preflight.shell import shell_commands, shell_problems
+from upmass.builder.preflight.shell import shell_checker, shell_problems
+from upmass.builder.preflight.shell_tree import shell_commands
 from upmass.core.errors import Problem
 from upmass.job import Job, scripts
 
@@ -55,7 +56,7 @@ def script_problems(job: Job) -> Iterator[Problem]:
         elif name in python2:
             yield from python2_problems(name, data, interpreter)
         elif languages[name] == "python":
-            yield from python_problems(name, data, job)
+            yield from python_problems(name, data, job, shell_checker(job))
         elif languages[name] == "shell":
             yield from shell_problems(name, data, interpreter or "bash", job)
 

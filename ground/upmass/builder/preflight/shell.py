@@ -5,20 +5,24 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from posixpath import basename, normpath
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
-
+from upmass.builder.preflight.cmake import cmake_problems
 from upmass.builder.preflight.commands import BUILTINS, MessageAndFix, advice_for, left_out, missing_command
+from upmass.builder.preflight.compilers import compiler_problems
+from upmass.builder.preflight.effects import effects
 from upmass.builder.preflight.imports import missing_module
+from upmass.builder.preflight.make import make_problems
 from upmass.builder.preflight.python import python_problems
+from upmass.builder.preflight.python_calls import CheckShell
+from upmass.builder.preflight.shell_tree import ShellCommand, is_known, nodes, shell_commands, text_of
 from upmass.core.errors import Problem
 from upmass.job import Job, scripts
 
-_PREFIXES = ("exec", "time", "nohup", "nice", "sudo", "timeout")
+# How far a command that starts another is followed: a script runs make, whose recipe runs make, and so on.
+_DEEPEST = 4
 # The grammar takes these for commands after a construct that it does not know, such as `for i do`.
 _KEYWORDS = ("if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "in")
 _PROBE = (
@@ -27,86 +31,77 @@ _PROBE = (
 )
 
 
-@dataclass(frozen=True)
-class ShellCommand:
-    words: list[str]
-    line: int
-    may_fail: bool
-    """The script tests its exit status and carries on."""
-    here_document: Node | None
-
-
-def _nodes(script: bytes) -> Iterator[tuple[Node, bool]]:
-    """Yield each node of the parse tree, and whether the script carries on if it fails."""
-    pending = [(Parser(Language(tree_sitter_bash.language())).parse(script).root_node, False)]
-    while pending:
-        node, may_fail = pending.pop()
-        # Skip what the grammar could not parse, and the glob !(a), which it mistakes for a subshell.
-        glob = node.type == "subshell" and node.start_byte and script[node.start_byte - 1] in b"!?*+@"
-        if not node.is_error and not glob:
-            yield node, may_fail
-            tested = _tested(node)
-            pending += [(child, may_fail or child in tested) for child in reversed(node.named_children)]
-
-
-def _text(node: Node | None) -> str:
-    return node.text.decode(errors="replace") if node and node.text else ""
-
-
-def _tested(node: Node) -> list[Node]:
-    if node.type == "list" and node.children[1].type == "||":
-        aborts = re.search(r"\b(exit|return|die|fail)\b", _text(node.children[-1]))
-        return [] if aborts else node.children[:1]
-    return node.children_by_field_name("condition")
-
-
-def _literal_input(redirect: Node | None) -> Node | None:
-    """The body of a command's here-document, if the shell passes it on unchanged."""
-    if not redirect or redirect.type != "heredoc_redirect" or _text(redirect).startswith("<<-"):
-        return None
-    parts = {part.type: part for part in redirect.named_children}
-    body = parts.get("heredoc_body")
-    quoted = _text(parts.get("heredoc_start")).startswith(("'", '"'))
-    return body if quoted or not re.search(r"[$`\\]", _text(body)) else None
-
-
-def shell_commands(script: bytes) -> Iterator[ShellCommand]:
-    """Each simple command, without the quotes around its words or a prefix such as `exec`."""
-    redirected: dict[Node | None, Node] = {}
-    for node, may_fail in _nodes(script):
-        if node.type == "redirected_statement":
-            redirected[node.child_by_field_name("body")] = node.named_children[-1]
-        elif node.type == "command" and not node.has_error:
-            parts = [node.child_by_field_name("name"), *node.children_by_field_name("argument")]
-            words = [re.sub(r"""^(["'])(.*)\1$""", r"\2", _text(part)) for part in parts]
-            while words[0] in _PREFIXES:
-                rest = words[2:] if words[0] == "timeout" else words[1:]
-                if not rest or words[1].startswith("-"):
-                    break
-                words = rest
-            yield ShellCommand(words, node.start_point[0] + 1, may_fail, _literal_input(redirected.get(node)))
-
-
 def shell_problems(name: str, script: bytes, shell: str, job: Job) -> Iterator[Problem]:
     """Check a shell script's syntax and commands. `shell` is the program that will run it."""
     syntax = list(_syntax_errors(name, script))
     yield from syntax
     if not syntax and basename(shell) != "bash":
         yield from _bash_only(name, script)
-    missing_program = cache(lambda program: _missing_program(program, script, job))
-    for command in shell_commands(script):
+    yield from _script_problems(name, script, ".", job, 0)
+
+
+def shell_checker(job: Job, depth: int = 0) -> CheckShell:
+    """Return the check for a line of shell that Python, make or another script runs."""
+    return lambda name, text, folder: _script_problems(
+        name, text.encode(errors="replace"), folder, job, depth + 1
+    )
+
+
+def command_problems(name: str, command: ShellCommand, job: Job, depth: int = 0) -> Iterator[Problem]:
+    """Check what a command does, given that the board has its program."""
+    yield from (Problem(name, command.line, *finding, "warning") for finding in effects(command))
+    for problem in [
+        *compiler_problems(name, command, job),
+        *cmake_problems(name, command, job),
+        *make_problems(name, command, job, shell_checker(job, depth)),
+    ]:
+        yield replace(problem, severity="warning") if command.may_fail or command.in_branch else problem
+
+
+def _script_problems(name: str, script: bytes, folder: str | None, job: Job, depth: int) -> Iterator[Problem]:
+    if depth > _DEEPEST:
+        return
+    missing_program = cache(partial(_missing_program, script=script, job=job))
+    for command in shell_commands(script, name, folder, _environment(job)):
         words = list(scripts.without_env(command.words))
-        body = command.here_document
-        if body and scripts.interpreter_language(words[0]) == "python" and not scripts.interpreted(words):
-            for problem in python_problems(name, _text(body).encode(), job):
-                yield replace(problem, line=body.start_point[0] + (problem.line or 1))
-        finding = _missing_file(words, script, job)
+        yield from _inner_code_problems(name, command, job, depth)
+        finding = _missing_file(words, script, job) if folder == "." else None
         sure = True
         if not finding and (finding := missing_program(words[0])):
             sure = bool(advice_for(words[0]))
         if finding:
             yield Problem(
                 name, command.line, *finding, "error" if sure and not command.may_fail else "warning"
+            )
+        else:
+            yield from command_problems(name, replace(command, words=words), job, depth)
+
+
+def _environment(job: Job) -> dict[str, str]:
+    """The variables of the steps' `env` on whose value no two steps differ."""
+    pairs = {pair for step in job.spec.steps for pair in step.env.items()}
+    return {name: value for name, value in pairs if sum(other == name for other, _ in pairs) == 1}
+
+
+def _inner_code_problems(name: str, command: ShellCommand, job: Job, depth: int) -> Iterator[Problem]:
+    """Check the code that a command gives to an interpreter, in a here-document or after -c."""
+    language = scripts.interpreter_language(scripts.without_env(command.words)[0])
+    kind, code = scripts.interpreted(command.words) or ("", "")
+    check_shell = shell_checker(job, depth)
+    if not kind and language == "python" and (body := command.here_document):
+        for problem in python_problems(name, text_of(body).encode(), job, check_shell):
+            yield (
+                replace(problem, line=body.start_point[0] + (problem.line or 1))
+                if problem.file == name
+                else problem
+            )
+    elif kind == "code" and not command.may_fail:  # else it is a test, as `python3 -c "import numpy" || ...`
+        problems = list(check_shell(name, code, command.folder)) if language == "shell" else []
+        if language == "python" and is_known(code):
+            problems = python_problems(name, code.encode(), job, check_shell)
+        for problem in problems:
+            yield replace(
+                problem, line=command.line if problem.file == name else problem.line, severity="warning"
             )
 
 
@@ -124,10 +119,10 @@ def _syntax_errors(name: str, script: bytes) -> Iterator[Problem]:
 
 
 def _bash_only(name: str, script: bytes) -> Iterator[Problem]:
-    for node, _ in _nodes(script):
+    for node, *_ in nodes(script):
         if node.type in ("array", "herestring_redirect", "process_substitution", "c_style_for_statement") or (
             node.type in ("test_command", "command", "function_definition")
-            and re.match(r"\[\[|source\s|function\s|set\s.*pipefail", _text(node))
+            and re.match(r"\[\[|source\s|function\s|set\s.*pipefail", text_of(node))
         ):
             message = "This needs bash, but the script is run by sh, which is dash on board."
             yield Problem(

@@ -1,7 +1,7 @@
 """Checks that each step's command can start on board."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from posixpath import basename, normpath
 
@@ -14,9 +14,10 @@ from upmass.builder.preflight.commands import (
 )
 from upmass.builder.preflight.imports import missing_module
 from upmass.builder.preflight.python import python_problems
-from upmass.builder.preflight.shell import shell_problems
+from upmass.builder.preflight.shell import command_problems, shell_checker, shell_problems
+from upmass.builder.preflight.shell_tree import ShellCommand, without_prefix
 from upmass.core.errors import Problem
-from upmass.job import Job, find_file, missing_file, scripts
+from upmass.job import Job, KeyPath, find_file, missing_file, scripts
 
 # These commands can create files whose names appear nowhere in the job.
 _FILE_CREATORS = {
@@ -45,6 +46,10 @@ def step_problems(job: Job) -> Iterator[Problem]:
             yield job.locator.problem(key, cause, SHELL_FIX)
         elif finding := _program(job, index):
             yield job.locator.problem(key, *finding)
+        elif scripts.interpreted(run) != ("module", "pip") or "pip" in job.spec.installed.modules:
+            variables = step.env | dict(word.split("=", 1) for word in step.run[1 : -len(run)])
+            command = ShellCommand(without_prefix(list(run)), variables=variables)
+            yield from _at_step(command_problems("", command, job), job, key)
 
         kind, target = scripts.interpreted(run) or ("", "")
         language = scripts.interpreter_language(run[0])
@@ -57,19 +62,23 @@ def step_problems(job: Job) -> Iterator[Problem]:
         elif kind == "code" and language != "python2":
             code = target.encode()
             inline = (
-                python_problems("", code, job)
+                python_problems("", code, job, shell_checker(job))
                 if language == "python"
                 else shell_problems("", code, run[0], job)
             )
-            yield from (
-                replace(problem, file=job.locator.file, line=job.locator.line(key)) for problem in inline
-            )
+            yield from _at_step(inline, job, key)
 
         for name, value in step.env.items():
             if re.search(rf"\$({name}|\{{{name}\}})|^\$(OUTBOX|INBOX|PERSIST)", value):
                 message = f"`env` values are plain text, so the $ in {name} is not expanded."
                 fix = "Write the value in full, or set it in a shell script."
                 yield job.locator.problem(("steps", index, "env", name), message, fix, "warning")
+
+
+def _at_step(problems: Iterable[Problem], job: Job, key: KeyPath) -> Iterator[Problem]:
+    """Point the problems that name no file at the step."""
+    for problem in problems:
+        yield problem if problem.file else replace(problem, file=job.locator.file, line=job.locator.line(key))
 
 
 def _program(job: Job, index: int) -> MessageAndFix | None:

@@ -7,12 +7,14 @@ from collections.abc import Iterator, Set
 
 import vermin
 
+from upmass.builder.preflight.onboard import bindings
 from upmass.core.board import PYTHON3_MODULES
 
 NewerFeature = tuple[int, str, str]
 """A line number, the feature used on it, and the version of Python that introduced the feature."""
 
 _MOST_LINES_PER_NAME = 10
+_BUILT_IN_TYPES = ("int", "float", "complex", "bool", "str", "bytes", "list", "tuple", "dict", "set")
 # vermin knows these only where it can tell the object's type.
 _METHODS = {
     "isascii": "3.7",
@@ -91,18 +93,23 @@ def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[NewerFeature]:
 
 def type_unions(tree: ast.AST) -> Iterator[NewerFeature]:
     """Find `X | Y` used as a type. vermin's own rule for this also flags bit flags."""
+    bound = {name: meaning for node in ast.walk(tree) for name, meaning in bindings(node)}
+    classes = {node.name for node in ast.walk(tree) if isinstance(node, ast.ClassDef)}
+
+    def is_type(node: ast.expr, in_annotation: bool) -> bool:
+        name = ast.unparse(node.value if isinstance(node, ast.Subscript) else node)
+        if name == "None" or (name in _BUILT_IN_TYPES and name not in bound):
+            return True
+        # By convention a class is written as Path, and a bit flag as I or O_RDONLY.
+        return in_annotation and (name in classes or bool(re.fullmatch(r"(\w+\.)*[A-Z]\w*[a-z]\w*", name)))
+
+    annotations = (getattr(node, key, None) for node in ast.walk(tree) for key in ("annotation", "returns"))
+    annotated = {part for annotation in annotations if annotation for part in ast.walk(annotation)}
     for node in ast.walk(tree):
-        annotation = getattr(node, "annotation", None) or getattr(node, "returns", None)
-        if annotation:
-            found = any(isinstance(part, ast.BitOr) for part in ast.walk(annotation))
-        else:
-            found = (
-                isinstance(node, ast.BinOp)
-                and isinstance(node.op, ast.BitOr)
-                and ast.unparse(node.right) in ("None", "int", "float", "str", "bytes", "list", "tuple")
-            )
-        if found:
-            yield getattr(annotation or node, "lineno", 1), "union types, as X | Y", "3.10"
+        match node:
+            case ast.BinOp(left, ast.BitOr(), right):
+                if is_type(left, node in annotated) or is_type(right, node in annotated):
+                    yield node.lineno, "union types, as X | Y", "3.10"
 
 
 def not_python2(tree: ast.AST, source: str) -> Iterator[tuple[int, str]]:

@@ -1,0 +1,140 @@
+"""Checks a command that compiles on board, against CUDA 10.0's nvcc, gcc 7.4 and the X1."""
+
+import re
+from collections.abc import Iterator, Sequence
+from posixpath import basename, dirname, join, normpath
+
+from upmass.builder.preflight.commands import MessageAndFix, left_out
+from upmass.builder.preflight.effects import option_values
+from upmass.builder.preflight.shell_tree import ShellCommand, is_known
+from upmass.core.errors import Problem
+from upmass.job import Job
+
+_ARCHITECTURES = ("30", "32", "35", "37", "50", "52", "53", "60", "61", "62", "70", "72", "75")
+_X1 = 53
+_FOR_THE_X1 = "Build for the board's X1: -arch=sm_53."
+_HOST_COMPILER = re.compile(r"(?:aarch64-linux-gnu-)?(?:gcc|g\+\+|cc|c\+\+)(?:-7)?")
+_PASSED_ON = re.compile(r"-X\w+|--(?:compiler|linker|ptxas|nvlink)-options")
+_NEWER_NVCC_OPTION = re.compile(
+    r"--?(?:extended-lambda|threads|dlto|dlink-time-opt|forward-unknown-to-host-\w+|allow-unsupported-compiler"
+    r"|diag-suppress|split-compile)(?:=.*)?"
+)
+_GCC_OPTION = re.compile(
+    r"-(?:Wall|Wextra|pedantic|fPIC|fpic|fopenmp|pthread|ffast-math|Ofast|march=.*|Wl,.*)"
+)
+_X86_OPTION = re.compile(r"-m(?:s?sse[\d.]*|avx\w*|fma|f16c|arch=(?:x86-64\S*|haswell|skylake\S*))")
+_NEWER_LIBRARY = re.compile(
+    r"-l(?:cublasLt|nvjpeg|cutensor|nccl|cusparseLt|nvJitLink|cudnn_\w+_(?:infer|train))"
+)
+_NEWER_HEADER = re.compile(
+    r"cuda_(?:bf16|fp8|pipeline|awbarrier)\.h|cublasLt\.h|(?:cuda|cub|cooperative_groups)/.*"
+)
+_SOURCE = re.compile(r".*\.(?:cu|c|cc|cpp|cxx)")
+_INCLUDE = re.compile(r'(?m)^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]')
+
+
+def compiler_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Problem]:
+    """Yield what is wrong with a command of the file `name`, if it starts a compiler."""
+    program, arguments = basename(command.words[0]), command.words[1:]
+    if program != "nvcc" and not _HOST_COMPILER.fullmatch(program):
+        return
+    own = [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if not _PASSED_ON.fullmatch(before)
+    ]
+    findings = list(_nvcc_options(own) if program == "nvcc" else _gcc_options(own))
+    for word in re.split(r"[\s,]+", " ".join(arguments)):
+        if _X86_OPTION.fullmatch(word):
+            findings.append((f"{word} is for x86 processors, and the board's is aarch64.", "Remove it."))
+        elif _NEWER_LIBRARY.fullmatch(word) and not any(f"lib{word[2:]}." in path for path in job.files):
+            findings.append((f"The board has no lib{word[2:]}.", "Use what CUDA 10.0 and cuDNN 7.5 have."))
+    sources = [path for word in own if _SOURCE.fullmatch(word) and (path := command.path(word))]
+    findings += filter(None, (left_out(path, job) for path in sources if not path.startswith("/")))
+    yield from (Problem(name, command.line, *finding) for finding in findings)
+    if program == "nvcc":
+        yield from _architecture_problems(name, command.line, own)
+    yield from _header_problems([path for path in sources if path in job.files], job)
+
+
+def lacking_architecture(name: str) -> MessageAndFix | None:
+    """Report an architecture, as `sm_86`, that CUDA 10.0's nvcc refuses."""
+    if not is_known(name) or re.fullmatch(rf"(?:sm|compute)_(?:{'|'.join(_ARCHITECTURES)})", name):
+        return None
+    return f"The board's CUDA 10.0 has no architecture {name}: it knows sm_30 to sm_75.", _FOR_THE_X1
+
+
+def _architecture_problems(name: str, line: int, arguments: Sequence[str]) -> Iterator[Problem]:
+    def names(text: str) -> list[str]:
+        return re.findall(r"[^\s,\[\]\"'\\]+", text)
+
+    virtual = option_values(arguments, "-arch --gpu-architecture")[-1:]
+    made = [each for value in option_values(arguments, "-code --gpu-code") for each in names(value)]
+    # Alone, -arch=sm_NN makes that GPU's code, and PTX that the driver compiles for later GPUs.
+    made = made or [*virtual, *(each.replace("sm_", "compute_") for each in virtual)]
+    for value in option_values(arguments, "-gencode --generate-code"):
+        if found := re.fullmatch(r"arch=([^,]+),\W?code=(.+)", value):
+            virtual.append(found[1])
+            made += names(found[2])
+    if lacking := next(filter(None, map(lacking_architecture, [*virtual, *made])), None):
+        yield Problem(name, line, *lacking)
+    elif made and all(map(is_known, made)):
+        numbers = {each: int(each.partition("_")[2]) for each in made}
+        if f"sm_{_X1}" in made or any(each.startswith("compute") and numbers[each] <= _X1 for each in made):
+            return
+        # NVIDIA promises that sm_50's code runs on later Maxwells only for desktop GPUs. And a word that
+        # is not known here may add the right architecture.
+        sure = not {50, 52} & set(numbers.values()) and not any(
+            word.startswith(("$", "`")) for word in _flags(arguments)
+        )
+        message = f"It builds for {made[0]}, and for nothing that the board's X1 (sm_53) can run."
+        yield Problem(name, line, message, _FOR_THE_X1, "error" if sure else "warning")
+
+
+def _flags(arguments: Sequence[str]) -> list[str]:
+    """Return the words that could be options: not the output's name, and not paths."""
+    pairs = zip(["", *arguments], arguments, strict=False)
+    return [word for before, word in pairs if before != "-o" and "/" not in word]
+
+
+def _nvcc_options(arguments: Sequence[str]) -> Iterator[MessageAndFix]:
+    for standard in option_values(arguments, "-std --std"):
+        if is_known(standard) and standard not in ("c++03", "c++11", "c++14"):
+            yield f"The board's nvcc 10.0 does not take -std={standard}.", "Write -std=c++14, its newest."
+    for word in arguments:
+        if _NEWER_NVCC_OPTION.fullmatch(word):
+            fix = "Write --expt-extended-lambda." if "lambda" in word else "Remove it."
+            yield f"The board's nvcc 10.0 does not have the option {word}.", fix
+        elif _GCC_OPTION.fullmatch(word):
+            fix = f"Write -Xlinker {word[4:]}." if word.startswith("-Wl,") else f"Write -Xcompiler {word}."
+            yield f"{word} is an option of gcc, which the board's nvcc 10.0 refuses.", fix
+    for compiler in option_values(arguments, "-ccbin --compiler-bindir"):
+        if re.fullmatch(r"(?:gcc|g\+\+)-(?!7$)\d+", basename(compiler)):
+            yield f"The board has no {basename(compiler)}.", "Remove -ccbin: nvcc then uses gcc 7.4."
+
+
+def _gcc_options(arguments: Sequence[str]) -> Iterator[MessageAndFix]:
+    for standard in option_values(arguments, "-std --std"):
+        if re.fullmatch(r"(?:c|gnu)(?:\+\+2\w|1[78]|2\w)", standard):
+            yield f"The board's gcc 7.4 does not take -std={standard}.", "Its newest are c++17 and c11."
+    for word in {"-m32", "-m64"} & set(arguments):
+        yield f"{word} is for x86 processors, and the board's is aarch64.", "Remove it."
+
+
+def _header_problems(sources: list[str], job: Job) -> Iterator[Problem]:
+    """Warn of headers that will not be on board. It is no error, since an `#if` may leave them out."""
+    pending, seen = list(sources), set(sources)
+    while pending:
+        source = pending.pop()
+        text = job.files[source].data.decode(errors="replace")
+        for found in _INCLUDE.finditer(text):
+            header = normpath(join(dirname(source), found[1]))
+            if header in job.files:
+                pending += {header} - seen
+                seen.add(header)
+                continue
+            finding = left_out(header, job)
+            if _NEWER_HEADER.fullmatch(found[1]) and not any(path.endswith(found[1]) for path in job.files):
+                finding = f"The board's CUDA 10.0 has no {found[1]}.", "Do without it, or put it in `files`."
+            if finding:
+                yield Problem(source, text.count("\n", 0, found.start()) + 1, *finding, "warning")
