@@ -1,6 +1,7 @@
 """The calls that book and cancel a job's windows."""
 
 import dataclasses
+import os
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,10 +25,10 @@ from upmass.operations import (
     Deployment,
     DeployOptions,
     DeployRequest,
-    Ledger,
     Session,
     find_satellite,
     move_run,
+    rehearsal_note,
     roll_back,
     run_deployment,
     satellite_names,
@@ -77,6 +78,9 @@ def deploy(
             booked, and come first.
         replace: Give the job's booked windows this release, instead of booking new ones.
         accept_long_uplink: Accept more than 7 days of uplink.
+        until: Book every pass of `over`, or every step of `every`, up to this time, except those that the job
+            has already. With `replace`, those get this release too.
+        resend: Send everything again, whatever is believed to be on board.
 
     Returns:
         The runs, and what was sent.
@@ -86,24 +90,26 @@ def deploy(
         InputError: An argument or a setting is wrong; `confirm` refused; or the window may be booked
             already, and there is neither `again` nor `confirm` to decide.
         DeployError: Part of the plan failed. Its `deployment` has what was booked.
-        ServiceError: The service refused, or was out of reach.
+        ServiceError: The service or the team's store refused, or was out of reach.
     """
     session = Session(settings, progress, dry_run, confirm, announce)
     request = DeployRequest.parse(options)
+    if job is None and not os.path.lexists(JOB_FILE):
+        progress.note(
+            f"This folder has no {JOB_FILE}, so the CUDA demo is deployed. --job names your own job."
+        )
     built = build_in(session, job)
     for warning in built.warnings:
         progress.note(str(warning))
     _check_request_suits_job(request, built)
     identity, job_file = identify(built.release, built.kernels), built.job.source
-    with Ledger(session.settings) as ledger:
-        if not (identity.is_bundled or any(map(ledger.rehearsed, identity.release_ids))):
-            path = shlex.quote(str(job_file.parent if job_file.name == JOB_FILE else job_file))
-            progress.note(
-                f"This release has never passed a rehearsal here. Try `upmass rehearse {path}` first."
-            )
-        captured_by = (
-            request.input_from and ledger.run(request.input_from) and ledger.find_run(request.input_from)
-        )
+    path = shlex.quote(str(job_file.parent if job_file.name == JOB_FILE else job_file))
+    if note := rehearsal_note(session, built.release, identity, f"upmass rehearse {path}"):
+        progress.note(note)
+    captured_by = None
+    if request.input_from:
+        with session.ledger(request.input_from) as ledger:
+            captured_by = ledger.run(request.input_from) and ledger.find_run(request.input_from)
     if captured_by:
         if (
             find_satellite(session.client, ",".join(satellite_names(satellites))).id

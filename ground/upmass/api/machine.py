@@ -12,9 +12,10 @@ from upmass.api.keywords import spell_out_keywords
 from upmass.builder import build_job
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError, UpmassError
+from upmass.core.progress import SILENT
 from upmass.core.settings import Settings
 from upmass.job import init_job
-from upmass.operations import Ledger, Session, find_satellites
+from upmass.operations import Ledger, Session, SharedLedger, find_satellites
 from upmass.results import Downlink
 from upmass.twin import (
     Board,
@@ -113,7 +114,7 @@ def install_python36(*, settings: Settings | None = None) -> Path:
 
 
 def doctor(*, settings: Settings | None = None) -> list[Finding]:
-    """Try the token, the bucket, the ledger, the compiler, the sandbox, Python 3.6 and the GPU.
+    """Try the token, the bucket, the ledger, any store, the compiler, the sandbox, Python 3.6 and the GPU.
 
     Args:
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
@@ -123,6 +124,7 @@ def doctor(*, settings: Settings | None = None) -> list[Finding]:
     """
     settings = settings or Settings()
     needed = {"token": _token, "bucket": _bucket, "ledger": _ledger}
+    needed |= {"store": _store} if settings.store else {}
     useful = {"compiler": _compiler, "sandbox": _sandbox, "Python 3.6": _python36, "GPU": _gpu}
     return [_try(name, test, settings, name in needed) for name, test in (needed | useful).items()]
 
@@ -153,6 +155,13 @@ def _bucket(settings: Settings) -> str:
 def _ledger(settings: Settings) -> str:
     with Ledger(settings) as ledger:
         return f"{ledger.path} has {len(ledger.runs())} runs."
+
+
+def _store(settings: Settings) -> str:
+    with SharedLedger(settings, SILENT, shares=False) as ledger:
+        ledger.read_store()
+        ledger.store.try_out()
+        return f"{settings.store} can be listed, read and written, and honours conditional writes."
 
 
 def _compiler(settings: Settings) -> str:

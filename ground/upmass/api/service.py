@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from upmass.core.board import GPU_PAYLOAD, GPU_WINDOW
+from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.core.times import DAY, Duration, Time, When
@@ -176,7 +177,7 @@ def passes(
     Args:
         satellite: The satellite's id.
         over: The place: `(latitude, longitude)` or `"LAT,LON"`, in degrees, north and east positive.
-        tle: A file with the satellite's orbit as a TLE (two-line element set). With it, no token is needed.
+        tle: A file with the orbit: a TLE, or an OMM in CSV, JSON or XML. With it, no token is needed.
         start: When to search from. Default: now.
         days: How far to search.
         min_elevation: The lowest pass that counts, in degrees.
@@ -194,9 +195,14 @@ def passes(
     session, target = Session(settings, progress), Target.parse(over)
     when = When(0, relative=True) if start is None else When.parse(start)
     offline = tle and not session.settings.token
-    norad_id = satellite if offline else find_satellite(session.client, satellite).norad_id
+    try:
+        norad_id = satellite if offline else find_satellite(session.client, satellite).norad_id
+    except InputError:
+        if not tle:
+            raise
+        norad_id = None  # the file may hold a satellite that the token cannot task
     begin = when.at(time.time() if offline else session.client.now())
-    orbit = load_tle(Path(tle) if tle else None, session.settings.tle_url, norad_id)
+    orbit = load_tle(Path(tle) if tle else None, session.settings.tle_url, norad_id, satellite)
     found = find_passes(orbit, target, begin, begin + days * DAY, min_elevation, daylight)
     for warning in filter(
         None, [orbit.owner_warning(None if offline else norad_id), orbit.stale_warning(begin)]

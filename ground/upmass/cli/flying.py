@@ -1,5 +1,8 @@
 """The commands that book and cancel a job's windows."""
 
+import os
+import re
+import shlex
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,6 +16,9 @@ from upmass.cli.output import TERMINAL, note, print_json, say, show, table
 
 if TYPE_CHECKING:
     from upmass import Deployment, FileSent
+
+_SATELLITES = re.compile(r"all|(FM\d+,?)+", re.IGNORECASE)
+_RUNTIME = ("upmass_onboard/", "(loader)", "(capture)", "(inputs/marker)")
 
 Words = Annotated[
     list[str],
@@ -39,7 +45,7 @@ def probe(words: Words, **flags: Any) -> None:
 
 @takes(
     options.flag("--to", str, "RUN", "Book that run's release. Default: the release before the last."),
-    *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE],
+    *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE, options.RESEND],
     *options.POINTING,
     options.flag("--min-elevation", float, "DEGREES", "The lowest pass that counts. Default: the run's."),
     *[*options.PASS_SEARCH[1:], *options.BOOKING],
@@ -86,7 +92,25 @@ def _token_and_satellites(words: list[str]) -> tuple[str | None, str]:
             "Expected a token and a satellite, or a satellite alone.",
             "Join several satellites with commas, and name a job with --job.",
         )
+    # A job's folder or script is no token or satellite, and must not be sent to the service as one.
+    if job := next(filter(_is_job, words), None):
+        raise upmass.InputError(
+            f"{job} is a job, not a satellite or a token. Nothing was sent.",
+            f"Name it with --job: `deploy SAT_ID --job {shlex.quote(job)}`.",
+        )
+    if len(words) == 2 and _SATELLITES.fullmatch(words[0]):
+        raise upmass.InputError(
+            f"{words[0]} is where the token goes, and reads as a satellite. Nothing was sent.",
+            "The satellite comes last. Join several with commas, and name a job with --job.",
+        )
     return words[0] if len(words) == 2 else None, words[-1]
+
+
+def _is_job(word: str) -> bool:
+    """A folder that is named after a satellite, such as one from `pull`, does not count."""
+    if os.path.isdir(word):
+        return os.path.isfile(os.path.join(word, "upmass.toml")) and not _SATELLITES.fullmatch(word)
+    return os.path.isfile(word) and word.endswith((".toml", ".py", ".sh"))
 
 
 def _booking_keywords(flags: Flags) -> dict[str, Any]:
@@ -98,6 +122,7 @@ def _booking_keywords(flags: Flags) -> dict[str, Any]:
         _show_runs(plan, stderr=True)
         for text in [*plan.notes, *(f"{each.satellite_id}: {each.message}" for each in plan.failures)]:
             TERMINAL.note(text)
+        note(f"These windows take {plan.window_seconds:,} s in all.", "bold")
         return typer.confirm("Windows are paid for. Go ahead?", err=True)
 
     def announce(deployment: "Deployment") -> None:
@@ -113,7 +138,9 @@ def _booking_keywords(flags: Flags) -> dict[str, Any]:
         if flags["dry_run"]:
             say("\nA dry run: nothing was sent or booked.")
         elif deployment.runs:
-            if all(run.state == "already booked" for run in deployment.runs):
+            if flags.get("until") and not deployment.window_seconds:
+                say("\nThere is nothing new to book.")
+            elif all(run.state == "already booked" for run in deployment.runs):
                 say("\nThis was already booked. --again books another window.")
             run_id = deployment.runs[0].run_id
             say(f"\nNext: `upmass status`, or `upmass wait {run_id}` for the report.")
@@ -147,8 +174,12 @@ def _show_uplinks(deployment: "Deployment", stderr: bool = False) -> None:
 
 
 def _file_rows(files: "list[FileSent]") -> list[tuple[str, ...]]:
-    """A row for each file that is sent, and one for all those that need not be."""
-    rows = [(file.path, file.size, file.encoding, file.sent) for file in files if file.sent]
+    """A row for each of the job's files that is sent, one for our runtime, and one for what need not go."""
+    ours = [file for file in files if file.sent and file.path.startswith(_RUNTIME)]
+    rows = [(f.path, f.size, f.encoding, f.sent) for f in files if f.sent and f not in ours]
+    if ours:
+        how = ", ".join(sorted({file.encoding for file in ours}))
+        rows.append(("upmass's runtime", sum(f.size for f in ours), how, sum(f.sent for f in ours)))
     for state in dict.fromkeys(file.encoding for file in files if not file.sent):
         alike = [file for file in files if not file.sent and file.encoding == state]
         label = alike[0].path if len(alike) == 1 else f"{len(alike)} files"

@@ -60,6 +60,7 @@ def twin(
     folder: Annotated[
         Path | None, Option("--dir", metavar="DIR", help="Keep the payloads' disks here.")
     ] = None,
+    store: Annotated[bool, Option("--store", help="Also set UPMASS_STORE, to try a team's store.")] = False,
     **flags: Any,
 ) -> None:
     """Serve the twin on loopback, and print the variables that point any client at it."""
@@ -68,9 +69,9 @@ def twin(
     quirks = _take_quirks(flags)
     with upmass.start_twin(ids, port=port, folder=folder, quirks=quirks, **keywords(flags)) as served:
         if flags["json"]:
-            print_json(served.environment())
+            print_json(served.environment(store))
         else:
-            for name, value in served.environment().items():
+            for name, value in served.environment(store).items():
                 print(f"export {name}={shlex.quote(value)}", flush=True)
         note(
             "\nPaste those into another shell. The clock moves only when told; to play all that is booked:\n"
@@ -89,7 +90,7 @@ def twin(
 
 @takes(options.API_URL, options.DOWNLINK, options.HOME)
 def doctor(**flags: Any) -> None:
-    """Check the token, the bucket, the compiler and the sandbox."""
+    """Check the token, the bucket, the store, the compiler and the sandbox."""
     findings = upmass.doctor(**keywords(flags))
     rows = [(each.name, each.state, f"{each.detail}\n{each.hint}".strip()) for each in findings]
     show_list(flags, {"findings": findings}, ["part", "state", ""], rows)

@@ -89,6 +89,7 @@ DURATION = flag("--duration", str, "TIME", "The window's length: 180 or 3m.")
 SET = flag("--set", list[str], "KEY=VALUE", "A parameter for this run.")
 AGAIN = switch("--again", "Book another window, even if one that meets this request is or may be booked.")
 REPLACE = switch("--replace", "Move the job's booked windows to this release.")
+RESEND = switch("--resend", "Send everything again, whatever is believed to be on board.")
 LONG_UPLINK = switch("--accept-long-uplink", "Accept more than 7 days of uplink.")
 PASS_SEARCH = [
     flag("--min-elevation", float, "DEGREES", "The lowest pass that counts.", 10),
@@ -104,8 +105,10 @@ DEPLOY = [
     *[START, DURATION, SET, AGAIN, REPLACE],
     flag("--every", str, "TIME", "A series: the time between windows, such as 12h."),
     flag("--count", int, "N", "A series: how many windows."),
+    flag("--until", str, "TIME", "Book every pass or step up to then, such as +7d, that the job lacks."),
     *[*POINTING, *PASS_SEARCH],
     flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
+    RESEND,
     LONG_UPLINK,
 ]
 BOOKING = [

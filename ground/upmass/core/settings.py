@@ -38,6 +38,8 @@ class Settings(BaseSettings):
         token: The Tasking API's bearer token. A pasted `Bearer ` prefix and whitespace are removed.
         api_url: The Tasking API's address. Default: Spire's service.
         downlink: Where downlinked files arrive, as `s3://bucket/prefix`.
+        store: An S3 prefix in which a team shares its ledger, as `s3://bucket/prefix`. `none` turns off one
+            that the environment or the config file names.
         home: The folder for the ledger and the cache. Default: the user's data folder.
         python36: A Python 3.6 interpreter for rehearsals.
         tle_url: The address that serves the satellites' TLEs.
@@ -52,6 +54,7 @@ class Settings(BaseSettings):
     token: SecretStr | None = None
     api_url: str = "https://api.orb.spire.com"
     downlink: str | None = None
+    store: str | None = None
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("upmass"))
     python36: Path | None = None
     tle_url: str = "https://sea-public.spire.sh"
@@ -63,13 +66,14 @@ class Settings(BaseSettings):
         token: str | SecretStr | None = None,
         api_url: str | None = None,
         downlink: str | None = None,
+        store: str | None = None,
         home: Path | str | None = None,
         python36: Path | str | None = None,
         tle_url: str | None = None,
         s3_options: dict[str, str] | None = None,
         **values: Any,
     ) -> None:
-        values |= {"token": token, "api_url": api_url, "downlink": downlink, "home": home}
+        values |= {"token": token, "api_url": api_url, "downlink": downlink, "store": store, "home": home}
         values |= {"python36": python36, "tle_url": tle_url, "s3_options": s3_options}
         try:
             super().__init__(**{name: value for name, value in values.items() if value is not None})
@@ -102,6 +106,15 @@ class Settings(BaseSettings):
     @classmethod
     def _without_slash(cls, url: str) -> str:
         return url.strip().rstrip("/")
+
+    @field_validator("store")
+    @classmethod
+    def _as_s3_address(cls, url: str | None) -> str | None:
+        if url is None or url.strip().lower() in ("", "none"):
+            return None
+        if not (address := re.fullmatch(r"(?i:s3)://([\w.-]+)(?:/+(.*?))?/*", url.strip())):
+            raise ValueError("write it as s3://bucket/prefix")
+        return f"s3://{address[1]}/{address[2] or ''}".rstrip("/")
 
     @field_validator("home", "python36")
     @classmethod

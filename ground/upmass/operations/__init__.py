@@ -17,9 +17,9 @@ from upmass.operations.booking import (
     run_deployment,
     upload_file,
 )
-from upmass.operations.ledger import Ledger
+from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.operations.parameter_hints import unused_parameter_notes
-from upmass.operations.rehearsals import record_rehearsal
+from upmass.operations.rehearsals import record_rehearsal, rehearsal_note
 from upmass.operations.request import DeployOptions, DeployRequest
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import MIN_ELEVATION, Pass, Place, Target, find_passes, load_tle
@@ -61,6 +61,7 @@ __all__ = [
     "RunStatus",
     "SatelliteFailure",
     "Session",
+    "SharedLedger",
     "Status",
     "Target",
     "Tracker",
@@ -78,6 +79,7 @@ __all__ = [
     "pull_files",
     "record_rehearsal",
     "refuse_long_uplink",
+    "rehearsal_note",
     "review_run",
     "roll_back",
     "run_deployment",

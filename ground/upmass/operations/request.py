@@ -46,6 +46,8 @@ class DeployOptions(TypedDict, total=False):
     input_from: str | None
     replace: bool
     accept_long_uplink: bool
+    until: Time | None
+    resend: bool
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,8 @@ class DeployRequest:
     input_from: str | None = None
     replace: bool = False
     accept_long_uplink: bool = False
+    until: When | None = None
+    resend: bool = False
     moves: str | None = None
     """For `move`: the run to cancel once the new one is booked."""
     elevation_given: bool = False
@@ -74,9 +78,16 @@ class DeployRequest:
     @classmethod
     def parse(cls, options: DeployOptions) -> "DeployRequest":
         given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-        if bool(given.get("every")) != ("count" in given) and given.get("count") != 1:
+        if "until" in given:
+            if "count" in given or given.get("again") or given.get("input_from"):
+                raise InputError(
+                    "--until books each pass or step once, up to a time.",
+                    "Drop --count, --again and --input-from, or drop --until.",
+                )
+        elif bool(given.get("every")) != ("count" in given) and given.get("count") != 1:
             raise InputError(
-                "A series needs both --every and --count.", "For example: --every 12h --count 6."
+                "A series needs both --every and --count.",
+                "For example: --every 12h --count 6. Or end it at a time: --every 12h --until +7d.",
             )
         request = cls(
             **given | {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given},
@@ -93,12 +104,13 @@ class DeployRequest:
             raise InputError(f"--count is {self.count}.", f"A series has 1 to {MAX_COUNT} windows.")
         if self.over and self.start:
             raise InputError("--over chooses the start, and so does --start.", "Give one of them.")
-        if self.replace and (
+        if self.only_replaces and (
             self.start or self.duration or self.every or self.again or self.input_from or self._names_pass
         ):
             raise InputError(
                 "--replace keeps the job's windows as they are booked.",
-                "Drop --start, --duration, --every, --again, --input-from, and --over with its options.",
+                "Drop --start, --duration, --every, --again, --input-from, and --over with its options."
+                " With --until, they describe the windows to add.",
             )
         if self.input_from and not RUN_ID.fullmatch(self.input_from):
             raise InputError("--input-from is not a run id.", "`upmass status` lists them.")
@@ -113,16 +125,25 @@ class DeployRequest:
         check_parameters(self.parameters, {})
 
     @property
+    def only_replaces(self) -> bool:
+        """Whether it changes the booked windows and adds none."""
+        return self.replace and not self.until
+
+    @property
     def _names_pass(self) -> bool:
         return bool(self.over or self.tle or self.daylight or self.aperture)
 
     def elevation_is_idle(self, inherited: RunRequest) -> bool:
         """Whether `min_elevation` has no pass to choose. Released programs may pass it, so it is no error."""
-        return self.min_elevation != MIN_ELEVATION and (self.replace or not (self.over or inherited.target))
+        return self.min_elevation != MIN_ELEVATION and (
+            self.only_replaces or not (self.over or inherited.target)
+        )
 
     def check_target(self, inherited: RunRequest) -> None:
         if self._names_pass and not (self.over or inherited.target):
             raise InputError("--tle, --daylight and --aperture need a target.", "Add --over LAT,LON.")
+        if self.until and not (self.every or self.over or inherited.target):
+            raise InputError("--until needs passes or steps to book.", "Add --over LAT,LON or --every 12h.")
 
     def check_parameters(self, declared: Mapping[str, str]) -> None:
         check_parameters(self.parameters, declared)
@@ -139,7 +160,7 @@ class DeployRequest:
             "input_from": self.input_from,
         }
         asked = inherited.model_copy(update={name: value for name, value in typed.items() if value})
-        if asked.target and self.elevation_given and not self.replace:
+        if asked.target and self.elevation_given and not self.only_replaces:
             asked.min_elevation = float(self.min_elevation)
         elif asked.target and asked.min_elevation is None:
             asked.min_elevation = float(MIN_ELEVATION)
@@ -193,6 +214,7 @@ def _place(over: Place) -> str:
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "start": When.parse,
+    "until": lambda value: When.parse(value, "--until"),
     "duration": lambda value: parse_duration(value, "--duration"),
     "parameters": lambda values: {name: _as_text(value) for name, value in values.items()},
     "every": lambda value: parse_duration(value, "--every") if value else 0,

@@ -52,7 +52,7 @@ class RunRequest(Record):
     min_elevation: float | None = None
     """None with no target, and for a run of upmass 0.1, which recorded no conditions."""
     tle: str | None = None
-    """The file that gave the orbit. Only this machine's ledger has it."""
+    """The file that gave the orbit. No window carries it."""
     every: int | None = None
     """The spacing of its series, or 0. None for a run of upmass 0.1."""
     input_from: str | None = None
@@ -72,6 +72,14 @@ class Choice(Record):
         return int(self.at), self.number
 
 
+class SourceCapture(Record):
+    """When and where the capture was taken that an `--input-from` run works on."""
+
+    start: int
+    end: int
+    target: str | None = None
+
+
 class Run(RunRequest):
     run_id: str
     satellite_id: str
@@ -81,6 +89,9 @@ class Run(RunRequest):
     """The same for releases that differ only in upmass's own files. See `builder/identity.py`."""
     window: Slot
     capture: Slot | None = None
+    source_capture: SourceCapture | None = None
+    uplink_bytes: int | None = None
+    """What was uploaded for it. A series counts it all on its first run. None if that is not known."""
     state: Literal["planned", "booked", "cancelled", "dropped"] = "planned"
     """A `dropped` run was planned, and will not be booked."""
     pinned: bool = False

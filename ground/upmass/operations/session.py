@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.operations.ledger import Ledger
+from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.tasking import TaskingClient
 
 if TYPE_CHECKING:
@@ -31,9 +31,15 @@ class Session:
 
     def ledger(self, run_id: str | None = None) -> Ledger:
         """The ledger, with what the team's store adds: all of it, or only what concerns one run."""
-        ledger = Ledger(self.settings)
+        ledger = self.unread_ledger()
         ledger.catch_up(run_id)
         return ledger
+
+    def unread_ledger(self) -> Ledger:
+        """The ledger, before it has taken in the team's records. Files and rehearsals need none of them."""
+        if self.settings.store:
+            return SharedLedger(self.settings, self.progress, shares=not self.dry_run)
+        return Ledger(self.settings)
 
     @cached_property
     def client(self) -> TaskingClient:

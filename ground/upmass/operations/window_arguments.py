@@ -13,13 +13,13 @@ from pydantic import ValidationError
 from upmass.builder import Release
 from upmass.core.ids import RUN_ID, job_of
 from upmass.operations.capture_copies import capture_copies
-from upmass.operations.runs import Run, RunRequest, Slot
+from upmass.operations.runs import Run, RunRequest, Slot, SourceCapture
 from upmass.operations.uplink import FOLDER
 from upmass.tasking import Window, WindowRequest
 
 # The sensor's command is stopped this long before its window ends, so that its log can say so.
 _CAPTURE_MARGIN = 5
-# The tag of each field of a run that its GPU window carries as plain text. The board reads only `input`.
+# The tag of each field of a run that its GPU window carries as plain text.
 _TAGS = {
     "target": "over",
     "aperture": "aim",
@@ -60,6 +60,10 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
     else:
         options = {"set": encode_parameters(run.parameters)}
         options |= {tag: _as_text(getattr(run, name)) for name, tag in _TAGS.items()}
+        if capture := run.capture or run.source_capture:
+            options["capture"] = f"{capture.start},{capture.end}"
+        if run.source_capture:
+            options["target"] = _as_text(run.source_capture.target)
         arguments = [run.release, run.run_id, str(slot.duration)]
         arguments += [f"{tag}:{value}" for tag, value in options.items() if value]
         arguments += [f"await:{name}" for name in run.awaits]
@@ -115,6 +119,9 @@ def run_in(window: Window, captures: list[Window]) -> Run | None:
         value = given.pop(name)
         with contextlib.suppress(ValidationError):
             given[name] = getattr(RunRequest.model_validate({name: value}), name)
+    if "input" in tags and (times := re.fullmatch(r"(\d{1,12}),(\d{1,12})", tags.get("capture", ""))):
+        start, end = map(int, times.groups())
+        given["source_capture"] = SourceCapture(start=start, end=end, target=tags.get("target"))
     return Run(
         **given,
         run_id=run_id,

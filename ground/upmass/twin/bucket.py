@@ -1,4 +1,4 @@
-"""The customer's S3 bucket, served by moto, with Spire's key layout."""
+"""The customer's S3 buckets, served by moto: one with Spire's key layout, and one for a team's store."""
 
 import functools
 import secrets
@@ -9,6 +9,7 @@ from urllib.parse import quote
 from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
 from xml.sax.saxutils import escape
 
+from werkzeug import Response
 from werkzeug.test import Client
 
 from upmass.core.errors import ServiceError
@@ -32,6 +33,10 @@ class SimulatedBucket:
     def __init__(self) -> None:
         self.name = f"twin-{secrets.token_hex(6)}"
         self.url = f"s3://{self.name}/{PREFIX}"
+        self._store = f"{self.name}-store"
+        self.store_url = f"s3://{self._store}/team"
+        self._store_keys: set[str] = set()
+        self._using_store = threading.Lock()
         self._exists = False
         self._keys: set[str] = set()
 
@@ -57,37 +62,46 @@ class SimulatedBucket:
         return key
 
     def discard(self) -> None:
-        """Delete the bucket, since moto would keep its objects for the life of the process."""
-        keys = [f"<Object><Key>{escape(key)}</Key></Object>" for key in self._keys]
-        for first in range(0, len(keys), 1000):
-            listed = "".join(keys[first : first + 1000])
-            self._request("POST", "", f"<Delete><Quiet>true</Quiet>{listed}</Delete>".encode(), "delete")
-        if self._exists:
-            self._request("DELETE", "")
+        """Delete the buckets, since moto would keep their objects for the life of the process."""
+        for bucket, keys in {self.name: self._keys, self._store: self._store_keys}.items():
+            objects = [f"<Object><Key>{escape(key)}</Key></Object>" for key in keys]
+            for first in range(0, len(objects), 1000):
+                body = f"<Delete><Quiet>true</Quiet>{''.join(objects[first : first + 1000])}</Delete>"
+                self._request("POST", bucket, body.encode(), "delete")
+            if self._exists:
+                self._request("DELETE", bucket)
 
     def serve(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         self._create()
-        return _moto()(environ, start_response)
+        if not environ["PATH_INFO"].startswith(f"/{self._store}"):
+            return _moto()(environ, start_response)
+        # moto tests a write's condition and then writes, in two steps. S3 does both in one.
+        with self._using_store:
+            reply = Response.from_app(_moto(), environ, buffered=True)
+            if environ["REQUEST_METHOD"] == "PUT":
+                self._store_keys.add(environ["PATH_INFO"].removeprefix(f"/{self._store}/"))
+        start_response(reply.status, reply.headers.to_wsgi_list())
+        return [reply.get_data()]
 
     def _create(self) -> None:
         with _starting:
             if not self._exists:
-                self._request("PUT", "")
+                self._request("PUT", self.name)
+                self._request("PUT", self._store)
                 self._exists = True
 
     def _put(self, key: str, data: bytes) -> None:
         self._create()
-        if (status := self._request("PUT", key, data)) != 200:
+        if (status := self._request("PUT", f"{self.name}/{key}", data)) != 200:
             raise ServiceError(
                 f"The twin's S3 refused {key!r} with HTTP {status}.",
                 "If its bucket was deleted, start a new twin.",
             )
         self._keys.add(key)
 
-    def _request(self, method: str, key: str, data: bytes = b"", query: str = "") -> int:
-        path = quote(f"/{self.name}/{key}" if key else f"/{self.name}")
-        client = Client(_moto())
+    def _request(self, method: str, path: str, data: bytes = b"", query: str = "") -> int:
         # moto checks no signature, but lets no anonymous request overwrite an object.
         headers = {"Authorization": "twin", "Content-Type": "binary/octet-stream"}
+        client, path = Client(_moto()), quote(f"/{path}")
         with client.open(path, method=method, query_string=query, data=data, headers=headers) as response:
             return response.status_code

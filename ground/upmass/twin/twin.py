@@ -47,6 +47,7 @@ class Twin:
         token: The bearer token that the API requires.
         tle_url: The address that serves the satellites' TLEs.
         downlink: The bucket's address, as `s3://bucket/prefix`.
+        store: The address of an empty bucket that a team can use as its store.
         s3_options: Keyword arguments that point `boto3.client("s3", ...)` at the bucket.
         faults: The faults to inject. See `upmass.twin.faults`.
         history: Every request, upload, window and downlinked file so far.
@@ -98,7 +99,7 @@ class Twin:
             self._stack = stack.pop_all()
         self.url = api.url
         self.tle_url = f"{api.url}/tle"
-        self.downlink = bucket.url
+        self.downlink, self.store = bucket.url, bucket.store_url
         self.s3_options = {
             "endpoint_url": s3.url,
             "region_name": "us-east-1",
@@ -139,12 +140,17 @@ class Twin:
         """The simulated time, in Unix seconds."""
         return self._simulation.now
 
-    def environment(self) -> dict[str, str]:
-        """Return the environment variables that point upmass or boto3 in another process at this twin."""
+    def environment(self, store: bool = False) -> dict[str, str]:
+        """Return the environment variables that point upmass or boto3 in another process at this twin.
+
+        Args:
+            store: Whether to use the twin's store. Otherwise there is none, whatever else is configured.
+        """
         return {
             "UPMASS_API_URL": self.url,
             "UPMASS_TOKEN": self.token,
             "UPMASS_DOWNLINK": self.downlink,
+            "UPMASS_STORE": self.store if store else "none",
             "UPMASS_TLE_URL": self.tle_url,
             "AWS_ENDPOINT_URL": self.s3_options["endpoint_url"],
             "AWS_ACCESS_KEY_ID": self.s3_options["aws_access_key_id"],
@@ -153,16 +159,18 @@ class Twin:
             "AWS_EC2_METADATA_DISABLED": "true",
         }
 
-    def settings(self, home: Path | str) -> Settings:
+    def settings(self, home: Path | str, store: bool = False) -> Settings:
         """Return settings that point the library at this twin, overriding the environment's.
 
         Args:
             home: The folder for the ledger and the caches.
+            store: Whether to use the twin's store. Otherwise there is none.
         """
         return Settings(
             token=SecretStr(self.token),
             api_url=self.url,
             downlink=self.downlink,
+            store=self.store if store else "none",
             tle_url=self.tle_url,
             s3_options=self.s3_options,
             home=home,

@@ -1,8 +1,8 @@
 """Books each window exactly once.
 
 `deployer` drives a deploy. For each satellite, `planner` decides what to upload and book without changing
-anything, and `booker` then carries that plan out. The planner leaves the runs to `series` or `replacing`.
-`rebooking` makes a deploy from an earlier run.
+anything, and `booker` then carries that plan out. The planner leaves the runs to `series`, `standing` or
+`replacing`. `rebooking` makes a deploy from an earlier run.
 """
 
 from upmass.operations.booking.deployer import DeployInput, run_deployment

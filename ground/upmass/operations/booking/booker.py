@@ -14,7 +14,7 @@ from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.posting import HiddenWindowError, post_once, post_window, watch
 from upmass.operations.known_windows import hides_command
 from upmass.operations.ledger import UploadEntry
-from upmass.operations.runs import Run, Slot
+from upmass.operations.runs import Run, Slot, SourceCapture
 from upmass.operations.scheduling import attitude
 from upmass.operations.uplink import FOLDER, NewUpload, list_uploads, listed_states
 from upmass.operations.window_arguments import window_request
@@ -43,12 +43,16 @@ class Booker:
         self.client, self.ledger, self.known = context.session.client, context.ledger, plan.known
 
     def carry_out(self) -> None:
+        plan = self.plan
+        payer = min(plan.runs or plan.existing + plan.kept, key=lambda run: run.start, default=None)
         for upload in self.plan.upload_plan.new:
-            self._upload(upload)
+            self._upload(upload, payer)
             self.plan.sent_bytes += len(upload.data)
             self.step_done()
+        if payer:
+            self._count_uplink(payer)
         refusals = []
-        for run in self.plan.runs:
+        for run in [*plan.runs, *plan.existing]:
             try:
                 self._carry_out(run)
             except UpmassError as error:
@@ -61,6 +65,15 @@ class Booker:
         if refusals:
             refusals[-1].message = " ".join(error.message for error in refusals)
             raise refusals[-1]
+
+    def _count_uplink(self, run: Run) -> None:
+        uploads = self.ledger.uploads(run.satellite_id)
+        sent = sum(each.size for each in uploads if each.run_id == run.run_id and each.accepted)
+        if sent and sent != run.uplink_bytes:
+            run.uplink_bytes = sent
+            # A planned run is about to be saved in any case.
+            if run.state != "planned":
+                self.ledger.save_runs(run)
 
     def _carry_out(self, run: Run) -> None:
         request = self.context.request
@@ -77,7 +90,7 @@ class Booker:
         if run.state == "booked" and request.moves and run.replaces == request.moves:
             self._cancel(request.moves)
 
-    def _upload(self, upload: NewUpload) -> None:
+    def _upload(self, upload: NewUpload, payer: Run | None) -> None:
         satellite_id, payload, name = self.plan.satellite_id, upload.payload, upload.name
         sent = UploadEntry(
             satellite_id=satellite_id,
@@ -86,6 +99,7 @@ class Booker:
             size=len(upload.data),
             gives=upload.provides,
             posted_at=self.context.now,
+            run_id=payer.run_id if payer else None,
         )
         in_doubt = any((s.payload, s.name) == (payload, name) for s in self.ledger.uploads(satellite_id))
         self.ledger.save_uploads(sent)
@@ -98,6 +112,7 @@ class Booker:
             in_doubt,
             # Nothing but the list shows an upload, and a second copy would cost hours of uplink.
             seems_done=lambda: True,
+            after_waiting=self.ledger.take_turn,
         )
         sent.accepted = True
         self.ledger.save_uploads(sent)
@@ -130,7 +145,8 @@ class Booker:
                 )
                 run.capture.window_id = None
         # With nothing of the plan booked, the next try may as well plan afresh.
-        if not self.context.request.replace and all(each.is_untouched for each in self.plan.runs):
+        request = self.context.request
+        if not (request.replace or request.until) and all(each.is_untouched for each in self.plan.runs):
             for each in self.plan.runs:
                 each.state = "dropped"
         self.ledger.save_runs(*self.plan.runs)
@@ -157,6 +173,8 @@ class Booker:
         release = current if run.release == current.id else self.ledger.release(run.release)
         if release is None:
             raise ServiceError(f"This machine has no copy of the release of {run.run_id}.")
+        if (source := self.ledger.run(run.input_from or "")) and (capture := source.capture):
+            run.source_capture = SourceCapture(start=capture.start, end=capture.end, target=source.target)
         return window_request(run, slot, release, attitude(run, slot, release))
 
     def _post(self, run: Run, slot: Slot, request: WindowRequest) -> None:
@@ -190,7 +208,13 @@ class Booker:
         """A POST that was given up for lost may have landed after all."""
         kept = {slot.type: slot.window_id for slot in run.slots if slot.window_id}
         duplicates = [w for w in self.known.of(run.run_id) if w.id != kept.get(w.type, w.id)]
-        self.plan.notes += remove_windows(self.known, duplicates, f"a duplicate of {run.run_id}").warnings
+        removal = remove_windows(self.known, duplicates, f"a duplicate of {run.run_id}")
+        self.plan.notes += [
+            f"Window {window.id} at {utc(window.start)} was a duplicate of {run.run_id}, from a request that"
+            " landed late. upmass has asked the service to cancel it."
+            for window in removal.windows
+        ]
+        self.plan.notes += removal.warnings
 
     def _remove(self, run_id: str) -> Removal:
         self.known.refresh()

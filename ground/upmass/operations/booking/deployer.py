@@ -1,39 +1,34 @@
 """A deploy from end to end: plan for each satellite, ask the user, record the plans, and carry them out."""
 
-import contextlib
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import TypeVar
-
-import filelock
 
 from upmass.builder import JobIdentity, Release
 from upmass.core.board import GPU_WINDOW
-from upmass.core.errors import InputError, UpmassError
+from upmass.core.errors import InputError, ServiceError, UpmassError
 from upmass.core.times import utc
 from upmass.operations.booking.booker import Booker
-from upmass.operations.booking.deployment import (
-    CaptureWindow,
-    DeployedRun,
-    DeployError,
-    Deployment,
-    SatelliteFailure,
-    Uplink,
-)
+from upmass.operations.booking.deployment import DeployError, Deployment
+from upmass.operations.booking.describing import describe, total_note
+from upmass.operations.booking.latest_results import LatestResults
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.planner import plan_satellite
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
+from upmass.operations.parameter_hints import unused_parameter_notes
 from upmass.operations.request import DeployRequest, check_parameters
 from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellites, satellite_names
 from upmass.operations.session import Session
 from upmass.operations.slot_warnings import doubt_warning, empty_slot_warning, hidden_window_warning
+from upmass.operations.turns import in_turn
 from upmass.operations.uplink import Packer, hash_of, list_uploads, note_arrivals
 from upmass.operations.window_removal import remove_run
-from upmass.tasking import CONTACT_SECONDS, Satellite
+from upmass.tasking import Satellite
 
 T = TypeVar("T")
 
@@ -59,35 +54,22 @@ class DeployInput:
 def run_deployment(
     session: Session, satellites: str | Sequence[str], source: DeployInput, request: DeployRequest
 ) -> Deployment:
+    check_request(session, source, request)
+    return in_turn(session, lambda ledger: Deployer(session, ledger, satellites, source, request).run())
+
+
+def check_request(session: Session, source: DeployInput, request: DeployRequest) -> None:
     request.check_target(source.inherited)
     if request.elevation_is_idle(source.inherited):
         session.progress.note("--min-elevation has no effect here: it chooses among the passes of --over.")
     check_parameters(request.parameters, source.release.plan.parameters, source.inherited.parameters)
-    with Ledger(session.settings) as ledger, _one_at_a_time(session):
-        return _Deployer(session, ledger, satellites, source, request).run()
+    for note in unused_parameter_notes(source.release, request.parameters):
+        session.progress.note(note)
 
 
-@contextlib.contextmanager
-def _one_at_a_time(session: Session) -> Iterator[None]:
-    """Make deploys on this machine take turns. The system frees the lock of a process that dies."""
-    lock = filelock.FileLock(session.settings.home / "deploy.lock")
-    try:
-        lock.acquire(blocking=False)
-    except filelock.Timeout:
-        session.progress.note("Waiting for another deploy on this machine to finish.")
-        lock.acquire()
-    except OSError as error:
-        raise InputError(
-            f"Cannot write to {session.settings.home}: {error.strerror}.",
-            "A deploy must record what it books. Set UPMASS_HOME to a folder that you can write to.",
-        ) from None
-    try:
-        yield
-    finally:
-        lock.release()
+class Deployer:
+    """One attempt at a deploy, which `in_turn` may have to repeat."""
 
-
-class _Deployer:
     def __init__(
         self,
         session: Session,
@@ -102,7 +84,10 @@ class _Deployer:
         capture = None if request.input_from else source.release.plan.capture
         types = [GPU_WINDOW, *([capture.window_type] if capture else [])]
         self.satellites = find_satellites(session.client, satellites, types)
-        self.command = request.resume_key(satellite_names(satellites), source.origin)
+        self.command = self._resume_key(satellite_names(satellites), source)
+        ledger.fetch_files(
+            run.release for each in self.satellites for run in ledger.runs(each.id) if run.release
+        )
         uploads = list_uploads(session.client, self.notes.append)
         self.now = session.client.now()
         if not session.dry_run:
@@ -130,21 +115,37 @@ class _Deployer:
             given_up=self.given_up,
         )
 
+    def _resume_key(self, satellites: list[str], source: DeployInput) -> str:
+        """In a team it has no path in it, since each machine has the job and the orbit's file elsewhere."""
+        request = self.request
+        key = request.resume_key(satellites, source.origin)
+        if not (self.session.settings.store and Path(source.origin).is_absolute()) or self.ledger.plan(key):
+            return key
+        portable = replace(request, tle=request.tle and Path(request.tle.name))
+        return portable.resume_key(satellites, f"job {source.release.job}")
+
     def run(self) -> Deployment:
         session, ledger, resumed = self.session, self.ledger, self.resumed
+        results = LatestResults(session, ledger)
 
         def plan_one(satellite: Satellite) -> SatellitePlan:
+            self.notes.extend(results.read(satellite.id, self.now))
             return plan_satellite(
                 self.context, satellite, [run for run in resumed if run.satellite_id == satellite.id]
             )
 
         plans = self._for_each_satellite(plan_one, {satellite.id: satellite for satellite in self.satellites})
         if not plans and len(self.errors) == 1:
+            # The cause may be a window that a teammate has only just booked.
+            ledger.require_current()
             raise next(iter(self.errors.values()))
         work = sum(len(plan.upload_plan.new) + len(plan.runs) for plan in plans)
+        if total := total_note(plans):
+            session.progress.note(total)
         if not session.dry_run:
             if work and session.confirm and not session.confirm(self._describe(plans, planned=True)):
                 raise InputError("Nothing was sent or booked.")
+            ledger.take_turn()
             ledger.save_release(self.release)
             for plan in plans:
                 for run in plan.abandoned:
@@ -172,12 +173,20 @@ class _Deployer:
         # The plan is closed only after the user has been told. Until then the same command resumes it.
         if self.errors:
             if dropped := [run for plan in plans for run in plan.runs if run.state == "dropped"]:
-                ledger.save_runs(*dropped)
+                self._record_last(lambda: ledger.save_runs(*dropped))
             raise DeployError(deployment)
         if not session.dry_run:
             # A release that was booked already is chosen only now, or a resumed rollback would go further.
-            ledger.close_plan(self.command, *(run for plan in plans for run in _chosen_again(plan)))
+            chosen = [run for plan in plans for run in _chosen_again(plan)]
+            self._record_last(lambda: ledger.close_plan(self.command, *chosen))
         return deployment
+
+    def _record_last(self, write: Callable[[], None]) -> None:
+        """The outcome has been announced, and a store that fails now must not contradict it."""
+        try:
+            write()
+        except ServiceError as error:
+            self.session.progress.note(f"{error.message} The outcome above stands.")
 
     def _for_each_satellite(self, work: Callable[[T], object], items: dict[str, T]) -> list[SatellitePlan]:
         """Do the work in parallel. One satellite's failure is noted, and does not stop the others."""
@@ -206,6 +215,7 @@ class _Deployer:
             return runs
         self.given_up += runs
         if runs and not self.session.dry_run:
+            self.ledger.take_turn()
             for run in runs:
                 self._abandon(run)
             self.ledger.save_runs(*runs)
@@ -237,35 +247,7 @@ class _Deployer:
         self.notes.append(text)
 
     def _describe(self, plans: list[SatellitePlan], planned: bool) -> Deployment:
-        deployment = Deployment(job=self.release.job, release=self.release.id)
-        for plan in plans:
-            sent = plan.upload_plan.size if planned else plan.sent_bytes
-            deployment.uplinks.append(
-                Uplink(
-                    satellite_id=plan.satellite_id,
-                    files=plan.upload_plan.files,
-                    bytes=sent,
-                    queued_bytes=plan.queued_bytes,
-                    seconds=round(plan.uplinked_at - self.now),
-                )
-            )
-            runs = [_describe_run(run, run.state) for run in plan.runs if planned or run.state == "booked"]
-            runs += [_describe_run(run, "already booked") for run in plan.existing]
-            runs += [_describe_run(run, "kept") for run in plan.kept]
-            runs.sort(key=lambda run: run.start)
-            if runs:
-                runs[0].uplink_bytes = sent
-            deployment.runs += runs
-        deployment.notes = list(
-            dict.fromkeys([*self.notes, *(note for plan in plans for note in plan.notes)])
-        )
-        deployment.failures = [
-            SatelliteFailure(
-                satellite_id=name, message=error.message, hint=error.hint, exit_status=error.exit_status
-            )
-            for name, error in sorted(self.errors.items())
-        ]
-        return deployment
+        return describe(self.release, plans, self.errors, self.notes, self.now, planned)
 
 
 def _chosen_again(plan: SatellitePlan) -> list[Run]:
@@ -275,16 +257,3 @@ def _chosen_again(plan: SatellitePlan) -> list[Run]:
     run = plan.existing[0]
     run.choices = [*run.history, plan.choice]
     return [run]
-
-
-def _describe_run(run: Run, state: str) -> DeployedRun:
-    return DeployedRun.model_validate(
-        {
-            **run.model_dump(include={"run_id", "satellite_id", "release", "replaces"}),
-            **run.window.model_dump(include={"window_id", "start", "duration"}),
-            "uplink_bytes": 0,
-            "state": state,
-            "result_by": run.window.end + CONTACT_SECONDS,
-            "capture": run.capture and CaptureWindow.model_validate(run.capture, from_attributes=True),
-        }
-    )

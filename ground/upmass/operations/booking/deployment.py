@@ -35,7 +35,7 @@ class DeployedRun(BaseModel):
         duration: The GPU window's length, in seconds.
         uplink_bytes: What this command sent to the satellite. A series counts it all on its first run.
         state: `planned` in a dry run, `booked`, `already booked`, or `kept` for a window that `replace`
-            left on its old release.
+            or `until` left on its old release or options.
         release: The id of the release that it runs.
         result_by: When its result should be down, in Unix seconds.
         capture: Its window on a sensor, if the job has one.
@@ -106,6 +106,13 @@ class Deployment(BaseModel):
     def uplink_bytes(self) -> int:
         """The bytes uploaded to all satellites together."""
         return sum(uplink.bytes for uplink in self.uplinks)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def window_seconds(self) -> int:
+        """The total length of the windows that this deploy books, those of captures included."""
+        own = [run for run in self.runs if run.state in ("planned", "booked")]
+        return sum(run.duration + (run.capture.duration if run.capture else 0) for run in own)
 
 
 class DeployError(ServiceError):

@@ -8,10 +8,11 @@ from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import Duration, Time, When, parse_duration, span, utc
 from upmass.operations.booking.posting import post_once, post_window
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.ledger import Ledger, UploadEntry, WindowEntry
+from upmass.operations.ledger import UploadEntry, WindowEntry
 from upmass.operations.satellites import find_satellite
 from upmass.operations.scheduling import LEAD_SECONDS, Availability, Calendar, WindowShape, padding
 from upmass.operations.session import Session
+from upmass.operations.turns import acting
 from upmass.operations.uplink import SECONDS_PER_BYTE, list_uploads
 from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Refused, Upload, Window, WindowRequest
 
@@ -70,7 +71,7 @@ def upload_file(
         gives={},
         posted_at=client.now(),
     )
-    with Ledger(session.settings) as ledger:
+    with acting(session) as ledger:
         ledger.save_uploads(sent)
     queued = post_once(client, post, look, seems_done=lambda: True)
     session.progress.note(f"{len(data):,} bytes take about {span(len(data) * SECONDS_PER_BYTE)} of uplink.")
@@ -103,7 +104,7 @@ def book_window(
     request = WindowRequest(
         type=window_type, satellite_id=satellite_id, start=0, duration=seconds, parameters=asked
     )
-    with Ledger(session.settings) as ledger:
+    with acting(session) as ledger:
         known = KnownWindows(client, ledger, satellite_id)
         slack = WindowShape.of(request).length if when and when.relative else 1
 

@@ -59,6 +59,7 @@ class DeployContext:
             capture=Slot(type=sensor.window_type, start=0, duration=sensor.duration) if sensor else None,
             replaces=self.request.moves,
             deployed_at=self.now,
+            uplink_bytes=0,
             choices=[plan.choice] if plan.choice else [],
         )
 
@@ -85,7 +86,7 @@ class SatellitePlan:
     existing: list[Run] = field(default_factory=list)
     """Runs that were already booked, and meet the request."""
     kept: list[Run] = field(default_factory=list)
-    """Runs that --replace leaves on their old release."""
+    """Runs that --replace or --until leaves on their old release or options."""
     abandoned: list[Run] = field(default_factory=list)
     """Runs of an earlier attempt that it is too late to book, or that are no longer needed."""
     notes: list[str] = field(default_factory=list)

@@ -1,5 +1,6 @@
 """Decides what to upload to one satellite and which windows to book. It changes nothing on the service."""
 
+import math
 from pathlib import Path
 
 from upmass.core.board import GPU_WINDOW
@@ -9,11 +10,19 @@ from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.replacing import plan_followers, plan_replacements
 from upmass.operations.booking.series import Series
+from upmass.operations.booking.standing import StandingOrder
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.runs import Run
 from upmass.operations.scheduling import LEAD_SECONDS, Calendar, PassCriteria, Placer, Target, load_tle
 from upmass.operations.slot_warnings import doubt_warning, is_filled, missing_gpu_window_warning
-from upmass.operations.uplink import SECONDS_PER_BYTE, Inventory, Packer, hash_of, refuse_long_uplink
+from upmass.operations.uplink import (
+    SECONDS_PER_BYTE,
+    Inventory,
+    Packer,
+    UploadPlan,
+    hash_of,
+    refuse_long_uplink,
+)
 from upmass.operations.window_removal import pending_warning
 from upmass.tasking import Satellite, Window
 
@@ -35,23 +44,39 @@ class _Planner:
         self.known = KnownWindows(context.session.client, context.ledger, satellite.id)
         if not context.session.dry_run:
             self.known.remember(self.now)
-        self.inventory = Inventory(context.ledger, satellite.id, context.uploads, self.release, self.now)
-        capture = bool(self.release.plan.capture) and not context.asked.input_from
+        # What an earlier attempt of the same command has sent again need not go a third time.
+        self.resend_before = (
+            min(context.first_attempt_times, default=math.inf) if self.request.resend else None
+        )
+        self.inventory = Inventory(
+            context.ledger, satellite.id, context.uploads, self.release, self.now, self.resend_before
+        )
+        ahead = [run for run in self.known.runs() if run.window.start > self.now]
+        of_job = [run for run in ahead if job_of(run.run_id) == slug(self.release.job)]
+        # A lost loader cannot report itself, and a machine with no record cannot tell that runs were silent.
+        is_newcomer = not any(run.deployed_at for run in context.ledger.runs(satellite.id))
         calendar = Calendar(self.known.availability, self.known.standing)
         self.plan = SatellitePlan(
             satellite_id=satellite.id,
             known=self.known,
-            ahead=[run for run in self.known.runs() if run.window.start > self.now],
+            ahead=ahead,
             inventory=self.inventory,
-            placer=Placer(calendar, self.release, self._pass_criteria()),
-            upload_plan=context.packer.plan(self.inventory, capture=capture, loader_hash=context.loader_hash),
+            placer=Placer(calendar, self.release, self._pass_criteria(), [r for r in of_job if r.target]),
+            upload_plan=self._plan_uploads(fresh_loader=is_newcomer),
             choice=None if self.request.moves else self.known.next_choice(self.now, context.rolls_back),
         )
         self._estimate_uplink()
 
+    def _plan_uploads(self, fresh_loader: bool) -> UploadPlan:
+        context = self.context
+        capture = bool(self.release.plan.capture) and not context.asked.input_from
+        return context.packer.plan(
+            self.inventory, capture=capture, loader_hash=context.loader_hash, fresh_loader=fresh_loader
+        )
+
     def _pass_criteria(self) -> PassCriteria | None:
         asked = self.context.asked
-        if not asked.target or asked.min_elevation is None or self.request.replace:
+        if not asked.target or asked.min_elevation is None or self.request.only_replaces:
             return None
         file = Path(asked.tle) if asked.tle else None
         tle = load_tle(
@@ -73,7 +98,12 @@ class _Planner:
             self._resume(resumed)
         if self.request.replace:
             plan_replacements(context, plan)
-        elif not (plan.runs and self.request.moves):
+        if self.request.until:
+            StandingOrder(context, plan).plan_runs()
+            # A pass that is booked unseen is taken, and so cannot be booked twice. A step could.
+            if not plan.placer.pass_criteria:
+                Series(context, plan).require_consent()
+        elif not (self.request.replace or (plan.runs and self.request.moves)):
             series = Series(context, plan)
             if plan.runs:
                 series.drop_runs_booked_meanwhile()
@@ -103,16 +133,20 @@ class _Planner:
         """Booked windows already got their uploads, listed or not, so only reported losses are sent."""
         plan, ledger = self.plan, self.context.ledger
         # After an upgrade, a booked run of the same job has a release with upmass's earlier files.
-        run = next((run for run in plan.existing if self.inventory.needs_repair(run)), None)
+        booked = plan.existing + (plan.kept if self.request.until else [])
+        run = next((run for run in booked if self.request.resend or self.inventory.needs_repair(run)), None)
+        plan.upload_plan = self._plan_uploads(fresh_loader=False)
         if run and run.release != self.release.id and (earlier := ledger.release(run.release)):
-            inventory = Inventory(ledger, plan.satellite_id, self.context.uploads, earlier, self.now)
+            inventory = Inventory(
+                ledger, plan.satellite_id, self.context.uploads, earlier, self.now, self.resend_before
+            )
             plan.upload_plan = Packer(earlier, ledger.file).plan(
                 inventory, capture=False, loader_hash=hash_of(run.window.program)
             )
         elif run and run.release != self.release.id:
             plan.notes.append(f"The board may lack files of {run.run_id}. Rebook it with --replace.")
-        elif not run and (plan.existing or not self.inventory.may_lack(self.release.id)):
-            upgraded = plan.existing and all(run.release != self.release.id for run in plan.existing)
+        elif not run and (booked or not self.inventory.may_lack(self.release.id)):
+            upgraded = booked and all(run.release != self.release.id for run in booked)
             plan.upload_plan = plan.upload_plan.without_uploads("not needed" if upgraded else "on board")
         self._estimate_uplink()
 
@@ -150,6 +184,10 @@ class _Planner:
             old_stands = old and not self.known.is_being_cancelled(old[0])
             if run.start < self.plan.safe_start if old_stands else is_filled(run, self.known):
                 return True
+        elif self.request.until and run.is_untouched:
+            placer = self.plan.placer
+            fits = placer.calendar.fits(placer.shape(run, run.slots[0]), run.start)
+            return run.start < self.plan.safe_start or not fits
         return run.start <= self.now and not _is_movable(run)
 
     def _has_lost_source(self, run: Run) -> bool:
@@ -216,7 +254,7 @@ class _Planner:
                 f"{len(older)} more of this job's runs ahead on {plan.satellite_id} have another release."
                 f" {how} moves them to this one."
             )
-        reported = {run.run_id for run in plan.runs + plan.existing + older}
+        reported = {run.run_id for run in plan.runs + plan.existing + plan.kept + older}
         others = [run.run_id for run in of_job if run.run_id not in reported]
         if others and not self.request.again and any(run.state == "planned" for run in plan.runs):
             plan.notes.append(f"Booked with other options, and left as they are: {', '.join(others)}.")

@@ -30,16 +30,22 @@ def post_once(
     look: Callable[[], T | None],
     in_doubt: bool = False,
     seems_done: Callable[[], bool] = lambda: False,
+    after_waiting: Callable[[], None] = lambda: None,
 ) -> T:
     """Call `post`. If its reply is lost, call `look` to find what it made before posting again.
 
     `in_doubt` says that an earlier process may have posted already. `seems_done` says whether a POST may
-    have taken effect though the list does not show it, which earns the list more time.
+    have taken effect though the list does not show it, which earns the list more time. `after_waiting` is
+    called after each search that found nothing, and may raise to stop the next POST.
     """
 
     def search(seconds: float) -> T | None:
         found = watch(client, look, seconds)
-        return watch(client, look, _LIST_WAIT) if found is None and seems_done() else found
+        if found is None and seems_done():
+            found = watch(client, look, _LIST_WAIT)
+        if found is None:
+            after_waiting()
+        return found
 
     if in_doubt and (found := search(_RESUME_WAIT)) is not None:
         return found
@@ -85,7 +91,7 @@ def post_window(
         return not known.is_vacated(request, run_id)
 
     try:
-        return post_once(known.client, post, look, in_doubt, seems_done)
+        return post_once(known.client, post, look, in_doubt, seems_done, known.ledger.take_turn)
     except Refused:
         if not (looked and seems_done()):
             raise

@@ -7,7 +7,7 @@ from upmass.builder import identify
 from upmass.core.errors import InputError
 from upmass.core.ids import job_of
 from upmass.core.times import Time, utc
-from upmass.operations.booking.deployer import DeployInput, run_deployment
+from upmass.operations.booking.deployer import Deployer, DeployInput, check_request, run_deployment
 from upmass.operations.booking.deployment import Deployment
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
@@ -17,40 +17,47 @@ from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellite
 from upmass.operations.scheduling import Target, sun_elevation
 from upmass.operations.session import Session
+from upmass.operations.turns import in_turn
 from upmass.operations.uplink import hash_of
 from upmass.tasking import CONTACT_SECONDS
 
 
 def roll_back(session: Session, satellite: str, to: str | None, request: DeployRequest) -> Deployment:
     satellite_id = find_satellite(session.client, satellite).id
-    origin = f"rollback {to or ''}"
-    with Ledger(session.settings) as ledger:
-        # A teammate may have deployed since this machine last looked.
-        known = KnownWindows(session.client, ledger, satellite_id)
-        known.remember(known.now)
-        attempt = ledger.plan(request.resume_key([satellite_id.upper()], origin))
-        runs = [known.update(run) for run in ledger.runs(satellite_id)]
-        unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
-        runs = [run for run in runs if run not in unfinished]
-        if any(run.start > known.now for run in unfinished):
-            # The history is read as it was then, or the same command would go to another release.
-            began = max(choice.moment for run in unfinished for choice in run.history)
-            runs = [run for run in runs if all(choice.moment <= began for choice in run.history[:1])]
-        # An unfinished attempt may have replaced some of them already.
-        replaced = {run.replaces for run in unfinished}
-        in_time = [r for r in runs if r.state == "booked" and r.start > known.now + CONTACT_SECONDS]
-        slots = in_time + [run for run in runs if run.run_id in replaced] if request.replace else []
-        earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, satellite_id, runs, slots)
-        source = _input_from_run(ledger, earlier, origin)
-    # The earlier run's series and capture are past. --replace keeps the pointing of each booked window.
-    inherited = source.inherited.model_copy(update={"every": 0, "input_from": None})
-    inherited = RunRequest(parameters=earlier.parameters) if request.replace else inherited
-    source = dataclasses.replace(source, inherited=inherited, rolls_back=True)
+    # The release is chosen once, so that two rollbacks at the same moment go back one step.
+    source = in_turn(session, lambda ledger: _choose_rollback(session, ledger, satellite_id, to, request))
     return run_deployment(session, satellite_id, source, request)
 
 
+def _choose_rollback(
+    session: Session, ledger: Ledger, satellite_id: str, to: str | None, request: DeployRequest
+) -> DeployInput:
+    origin = f"rollback {to or ''}"
+    # A teammate may have deployed since this machine last looked.
+    known = KnownWindows(session.client, ledger, satellite_id)
+    known.remember(known.now)
+    attempt = ledger.plan(request.resume_key([satellite_id.upper()], origin))
+    runs = [known.update(run) for run in ledger.runs(satellite_id)]
+    unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
+    runs = [run for run in runs if run not in unfinished]
+    if any(run.start > known.now for run in unfinished):
+        # The history is read as it was then, or the same command would go to another release.
+        began = max(choice.moment for run in unfinished for choice in run.history)
+        runs = [run for run in runs if all(choice.moment <= began for choice in run.history[:1])]
+    # An unfinished attempt may have replaced some of them already.
+    replaced = {run.replaces for run in unfinished}
+    in_time = [r for r in runs if r.state == "booked" and r.start > known.now + CONTACT_SECONDS]
+    slots = in_time + [run for run in runs if run.run_id in replaced] if request.replace else []
+    earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, satellite_id, runs, slots)
+    source = _input_from_run(ledger, earlier, origin)
+    # The earlier run's series and capture are past. --replace keeps the pointing of each booked window.
+    inherited = source.inherited.model_copy(update={"every": 0, "input_from": None})
+    inherited = RunRequest(parameters=earlier.parameters) if request.replace else inherited
+    return dataclasses.replace(source, inherited=inherited, rolls_back=True)
+
+
 def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
-    with Ledger(session.settings) as ledger:
+    def attempt(ledger: Ledger) -> Deployment:
         run, known = look_up(session.client, ledger, run_id)
         request = DeployRequest.parse({"start": start, "input_from": run.input_from, "again": True})
         request = dataclasses.replace(request, over=run.target, aperture=run.aperture, moves=run.run_id)
@@ -65,7 +72,10 @@ def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
                 raise InputError(
                     f"{run.run_id} was cancelled.", "`upmass status` lists the runs that are booked."
                 )
-    return run_deployment(session, run.satellite_id, source, request)
+        check_request(session, source, request)
+        return Deployer(session, ledger, run.satellite_id, source, request).run()
+
+    return in_turn(session, attempt)
 
 
 def _run_to_return_to(ledger: Ledger, satellite_id: str, runs: list[Run], slots: list[Run]) -> Run:
@@ -124,7 +134,8 @@ def _input_from_run(ledger: Ledger, run: Run, origin: str) -> DeployInput:
     if release is None:
         raise InputError(
             f"The release of {run.run_id} was built elsewhere, and this machine has no copy of it.",
-            "Deploy that version of the job's folder: what is on board is not sent again.",
+            "Deploy that version of the job's folder: what is on board is not sent again."
+            " With UPMASS_STORE set on both machines, they share their releases.",
         )
     identity = identify(release)
     identity = dataclasses.replace(identity, job_hash=run.job_hash or identity.job_hash)

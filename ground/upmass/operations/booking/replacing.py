@@ -17,7 +17,7 @@ def plan_replacements(context: DeployContext, plan: SatellitePlan) -> None:
     emptied = _emptied_slots(context, plan)
     of_job = sorted(of_job + emptied, key=lambda run: run.start)
     unknown = _unknown_windows_warning(plan)
-    if not (of_job or plan.runs or plan.abandoned):
+    if not (of_job or plan.runs or plan.abandoned or context.request.until):
         raise InputError(
             f"{release.job} has no window ahead on {plan.satellite_id} to replace. {unknown}".strip(),
             "Deploy without --replace to book one.",
@@ -117,7 +117,7 @@ def plan_followers(context: DeployContext, plan: SatellitePlan) -> None:
             "input_from": source.run_id,
             "state": "planned",
         }
-        fresh |= {"deployed_at": context.now, "seen": {}, "choices": []}
+        fresh |= {"deployed_at": context.now, "seen": {}, "choices": [], "uplink_bytes": 0}
         run = _in_slot_of(old, old.model_copy(update=fresh))
         run.window.program = old.window.program
         plan.kept = [other for other in plan.kept if other is not old]

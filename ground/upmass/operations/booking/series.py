@@ -67,7 +67,10 @@ class Series:
         """Whether the list ends with another machine's run of this series, whose next slot is taken."""
         plan, every, criteria = self.plan, self.request.every, self.plan.placer.pass_criteria
         end = max((window.start for window in plan.known.listed.values()), default=None)
-        last = next((run for run in plan.existing if run.window.start == end and not run.deployed_at), None)
+        last = next(
+            (run for run in plan.existing + plan.kept if run.window.start == end and not run.deployed_at),
+            None,
+        )
         if not last or not every:
             return False
         slot, due = last.slots[0], last.start + every

@@ -1,6 +1,7 @@
 """The ledger: one SQLite file. It never sees the token."""
 
 import contextlib
+import json
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from upmass.operations.runs import Run
 from upmass_onboard.loader import digest
 
 R = TypeVar("R", bound=BaseModel)
+Statement = tuple[str, tuple[Any, ...]]
 
 SCHEMA_VERSION = 1
 # Each record is JSON, so that a new optional field needs no migration.
@@ -29,6 +31,9 @@ CREATE TABLE IF NOT EXISTS uploads (service TEXT, key TEXT PRIMARY KEY, record T
 CREATE TABLE IF NOT EXISTS windows (service TEXT, key TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS files (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS rehearsed_steps (release TEXT, steps TEXT, PRIMARY KEY (release, steps));
+CREATE TABLE IF NOT EXISTS shared (
+    store TEXT, kind TEXT, key TEXT, revision INTEGER, record TEXT, PRIMARY KEY (store, kind, key));
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
@@ -49,9 +54,9 @@ class Ledger:
             settings.home.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            # upmass 0.1 had no table of windows. It ignores one, so the version stays.
+            # upmass 0.1 had fewer tables. It ignores the others, so the version stays.
             if version <= SCHEMA_VERSION and not self._query(
-                "SELECT 1 FROM sqlite_master WHERE name = 'windows'"
+                "SELECT 1 FROM sqlite_master WHERE name = 'shared'"
             ):
                 self._connection.executescript(_SCHEMA)
         if version > SCHEMA_VERSION:
@@ -86,13 +91,13 @@ class Ledger:
         with self._lock, self._explained():
             return [row[0] for row in self._connection.execute(sql, values)]
 
-    def _write(self, statements: Iterable[tuple[str, tuple[Any, ...]]]) -> None:
+    def _write(self, statements: Iterable[Statement]) -> None:
         """Run the statements as one transaction. Every change goes through here."""
         with self._lock, self._explained(), self._connection:
             for sql, values in statements:
                 self._connection.execute(sql, values)
 
-    def _put(self, table: str, key: str, record: BaseModel) -> tuple[str, tuple[Any, ...]]:
+    def _put(self, table: str, key: str, record: BaseModel) -> Statement:
         # An update in place keeps the row's order, and the service that it was made for.
         sql = f"INSERT INTO {table} VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
         return sql, (self.service, key, record.model_dump_json())
@@ -111,7 +116,16 @@ class Ledger:
             return [model.model_validate_json(text) for text in self._query(sql, *values)]
 
     def catch_up(self, run_id: str | None = None) -> None:
-        """Take in what the team has recorded since."""
+        """Take in what the team has recorded since: all of it, or what concerns one run."""
+
+    def require_current(self) -> None:
+        """Raise if another machine has changed something on the service since the store was read."""
+
+    def take_turn(self) -> None:
+        """Call it before changing anything on the service. It raises if another machine may be doing so."""
+
+    def fetch_files(self, keys: Iterable[str]) -> None:
+        """Get those of these files that the team has and this machine lacks."""
 
     def runs(self, satellite_id: str | None = None) -> list[Run]:
         return self._all("runs", Run, satellite_id)
@@ -197,16 +211,19 @@ class Ledger:
         self._write(
             ("INSERT OR REPLACE INTO files VALUES (?, ?)", (key, data))
             for key, (_, data) in release.blobs.items()
-            if self.file(key) is None
+            if self._own_file(key) is None
         )
 
     def file(self, key: str) -> bytes | None:
+        return self._own_file(key)
+
+    def _own_file(self, key: str) -> bytes | None:
         found = self._query("SELECT data FROM files WHERE hash = ?", key)
         return found[0] if found and digest(found[0]) == key else None
 
     def release_hashes(self, release_id: str) -> dict[str, str]:
-        """By path; empty for a release that was built on another machine."""
-        manifest = self.file(release_id)
+        """By path; empty for another machine's release, until its manifest is fetched."""
+        manifest = self._own_file(release_id)
         return hashes_in(manifest) if manifest else {}
 
     def release(self, release_id: str) -> Release | None:
@@ -214,8 +231,20 @@ class Ledger:
         whole = {key: data for key, data in files.items() if data is not None}
         return Release.restore(whole[release_id], whole.__getitem__) if files and whole == files else None
 
-    def rehearsed(self, release_id: str) -> bool:
-        return bool(self._query("SELECT 1 FROM rehearsed WHERE release = ?", release_id))
+    def rehearsals(self, release_id: str) -> list[list[str] | None]:
+        """The steps that each passed rehearsal ran, or None where upmass 0.1 recorded it."""
+        return [steps for key, steps in self.all_rehearsals() if key == release_id]
 
-    def save_rehearsed(self, release_id: str) -> None:
-        self._write([("INSERT OR IGNORE INTO rehearsed VALUES (?)", (release_id,))])
+    def all_rehearsals(self) -> list[tuple[str, list[str] | None]]:
+        sql = (
+            "SELECT json_array(release, json(steps)) FROM rehearsed LEFT JOIN rehearsed_steps USING (release)"
+        )
+        return [(key, steps) for key, steps in map(json.loads, self._query(sql))]
+
+    def save_rehearsal(self, release_id: str, steps: list[str]) -> None:
+        self._write(
+            [
+                ("INSERT OR IGNORE INTO rehearsed VALUES (?)", (release_id,)),
+                ("INSERT OR IGNORE INTO rehearsed_steps VALUES (?, ?)", (release_id, json.dumps(steps))),
+            ]
+        )

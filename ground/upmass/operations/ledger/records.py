@@ -30,6 +30,8 @@ class UploadEntry(Record):
     accepted: bool = False
     uploaded_at: float | None = None
     """When the service was first seen to say UPLOADED."""
+    run_id: str | None = None
+    """The run that its bytes are counted on."""
 
 
 class WindowEntry(Record):

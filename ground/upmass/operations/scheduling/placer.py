@@ -1,6 +1,6 @@
 """Choose the starts of a run's windows: the first free slot, or the first free pass over a target."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +14,9 @@ from upmass.operations.scheduling.passes import Pass, find_passes
 from upmass.operations.scheduling.target import Target
 from upmass.operations.scheduling.tle import Tle
 
+# From a low orbit, a place is in sight for less than twice this. The next pass is an orbit later.
+_HALF_PASS_SECONDS = 600
+
 
 @dataclass(frozen=True)
 class PassCriteria:
@@ -24,9 +27,9 @@ class PassCriteria:
     min_elevation: float
     daylight_only: bool
 
-    def passes(self, since: float) -> Iterator[Pass]:
+    def passes(self, since: float, until: float | None = None) -> Iterator[Pass]:
         """In order. They are computed a few days at a time, as the first few usually do."""
-        for start in range(int(since), int(since) + SEARCH_SECONDS, 2 * DAY):
+        for start in range(int(since), int(until or since + SEARCH_SECONDS), 2 * DAY):
             end = start + 2 * DAY
             yield from find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
 
@@ -63,7 +66,15 @@ def attitude(run: Run, slot: Slot, release: Release) -> dict[str, Any] | None:
 
 
 class Placer:
-    def __init__(self, calendar: Calendar, release: Release, pass_criteria: PassCriteria | None) -> None:
+    def __init__(
+        self,
+        calendar: Calendar,
+        release: Release,
+        pass_criteria: PassCriteria | None,
+        booked: Iterable[Run] = (),
+    ) -> None:
+        """`booked` are the job's runs ahead, whose passes it must not be given again."""
+        self._held = [run.slots[0].middle for run in booked]
         self.calendar = calendar
         self._release = release
         self.pass_criteria = pass_criteria
@@ -72,7 +83,12 @@ class Placer:
         pointing = attitude(run, slot, self._release)
         return WindowShape(slot.type, slot.duration, pointing is not None and pointing.get("mode") != "NOOP")
 
+    def holds(self, found: Pass) -> bool:
+        """Whether the job has a run on this pass, wherever in it and for whichever target."""
+        return any(abs(middle - found.peak) < _HALF_PASS_SECONDS for middle in self._held)
+
     def hold(self, run: Run) -> None:
+        self._held.append(run.slots[0].middle)
         for slot in run.slots:
             self.calendar.hold(self.shape(run, slot), slot.start)
 
@@ -118,7 +134,7 @@ class Placer:
             start = round(found.peak - shape.duration / 2)
             if start >= near + within:
                 break
-            if start > near - within and self.calendar.fits(shape, start):
+            if start > near - within and not self.holds(found) and self.calendar.fits(shape, start):
                 return True
         return False
 
@@ -126,7 +142,7 @@ class Placer:
         starts, any_pass = [], False
         for found in over.passes(earliest):
             start, any_pass = round(found.peak - shape.duration / 2), True
-            if start >= earliest and self.calendar.fits(shape, start):
+            if start >= earliest and not self.holds(found) and self.calendar.fits(shape, start):
                 starts.append(start)
                 if start >= near:
                     break

@@ -35,8 +35,15 @@ class Inventory:
     """Which files one satellite has on board, which it can expect, and which uploads cannot be trusted."""
 
     def __init__(
-        self, ledger: Ledger, satellite_id: str, listing: list[Upload], release: Release | None, now: float
+        self,
+        ledger: Ledger,
+        satellite_id: str,
+        listing: list[Upload],
+        release: Release | None,
+        now: float,
+        resend_before: float | None = None,
     ) -> None:
+        """With `resend_before`, nothing that was sent before that time is relied on."""
         self._ledger = ledger
         self._sent = {(sent.payload, sent.name): sent for sent in ledger.uploads(satellite_id)}
         self._runs = {run.run_id: run for run in ledger.runs(satellite_id)}
@@ -53,7 +60,10 @@ class Inventory:
         self.taken = {name for _, name in self.states} | self.unreliable
         self.taken |= {sent.name for sent in self._sent.values() if sent.accepted}
 
-        self._known = [known for known in self._gather(release) if known.name not in self.unreliable]
+        self._known = list(self._gather(release))
+        if resend_before is not None:
+            self.unreliable |= {k.name for k in self._known if (k.posted_at or 0) < resend_before}
+        self._known = [known for known in self._known if known.name not in self.unreliable]
         self._confirmed: set[str] = set()
         # The releases shown whole since a result last found files lacking. None if no result ever did.
         self._whole_since_loss: set[str] | None = None
@@ -62,13 +72,15 @@ class Inventory:
                 self._whole_since_loss = set()
             elif outcome.lacking:
                 # The loader searched every upload, so this overrules what earlier results showed.
-                self._confirmed, self._whole_since_loss = set(), set()
                 for known in self._known:
-                    _correct(known, outcome)
+                    _correct(known, outcome, self._confirmed)
+                self._confirmed, self._whole_since_loss = set(), set()
             elif outcome.unpacked:
                 self._confirmed |= set(self._hashes(outcome.release, release).values())
                 if self._whole_since_loss is not None:
                     self._whole_since_loss.add(outcome.release)
+        if resend_before is not None:
+            self._confirmed = set()
         self.on_board = _decodable(self._confirmed, [known for known in self._known if known.arrived])
         """The files that have arrived, and so may be the base of a delta."""
         self.expected = _decodable(self._confirmed, self._known)
@@ -119,14 +131,14 @@ class Inventory:
     def _silent_loaders(self) -> set[str]:
         """The loaders whose runs sent no result. A lost or damaged loader cannot report that itself."""
         answered = {outcome.run_id for outcome in self._outcomes}
-        silences: dict[str, int] = {}
+        silent: set[str] = set()
         for run in sorted(self._runs.values(), key=lambda run: run.start):
             if run.run_id in answered:
-                # A loader that has worked is doubted only after two silent runs: windows get skipped.
-                silences[run.window.program] = -1
+                silent.discard(run.window.program)
             elif "overdue" in run.seen:
-                silences[run.window.program] = silences.get(run.window.program, 0) + 1
-        return {name for name, count in silences.items() if count > 0}
+                # The window may only have been skipped, but a loader costs less than a second silent window.
+                silent.add(run.window.program)
+        return silent
 
     def program(self, payload: str, content_hash: str) -> str | None:
         """The name of a usable copy of the loader or the capture script."""
@@ -145,11 +157,13 @@ class Inventory:
             if release.id in known.provides
             or known.provides.keys()
             & (release.blobs.keys() - (self._confirmed if known.arrived else self.on_board))
+            # Nothing but a result that names it can show that another machine's pack has been lost.
+            or (known.posted_at is None and known.provides.keys() & release.blobs.keys())
         ]
 
     def bases_for(self, path: str, job: str) -> Iterable[str]:
         """Earlier versions of a file that are on board: the same job's first, the newest first."""
-        runs = sorted(self._runs.values(), key=lambda run: run.job == job)[::-1]
+        runs = sorted(self._runs.values(), key=lambda run: (run.job == job, run.deployed_at or 0))[::-1]
         for release_id in dict.fromkeys(run.release for run in runs):
             key = self._ledger.release_hashes(release_id).get(path)
             if key in self.on_board:
@@ -183,10 +197,16 @@ class Inventory:
         return self._queue.estimate(through)
 
 
-def _correct(known: KnownUpload, outcome: Outcome) -> None:
+def _correct(known: KnownUpload, outcome: Outcome, confirmed: set[str]) -> None:
     """Stop relying on an upload for the files that a result shows it did not provide."""
     present = known.name in outcome.present
-    if known.posted_at is None:
+    # Earlier results showed its files, so it had arrived. A later attempt may have been sent since.
+    is_earlier = (
+        known.name.endswith("-1.pack") if known.posted_at is None else known.posted_at < outcome.ran_at
+    )
+    if not present and is_earlier and known.provides and known.provides.keys() <= confirmed:
+        known.provides = {}
+    elif known.posted_at is None:
         # Another machine's upload may hold or need the lost files, so it is not used as a base.
         known.arrived = known.arrived and not known.provides
         # It is on board, and yet files that its label promises are lacking, so none of it is trusted.

@@ -88,13 +88,23 @@ class Packer:
         self._packs: dict[tuple[Encoded, ...], bytes] = {}
 
     def plan(
-        self, inventory: Inventory | None, *, capture: bool, loader_hash: str | None = None
+        self,
+        inventory: Inventory | None,
+        *,
+        capture: bool,
+        loader_hash: str | None = None,
+        fresh_loader: bool = False,
     ) -> UploadPlan:
-        """No inventory means a new satellite. `loader_hash` names an older loader to use if it is there."""
+        """No inventory means a new satellite. `loader_hash` names an older loader to use if it is there.
+
+        With `fresh_loader`, the loader goes again unless a copy is still on its way.
+        """
         upload_plan = UploadPlan(packs=inventory.packs_for(self.release) if inventory else [])
         older = inventory and loader_hash and inventory.program(GPU_PAYLOAD, loader_hash)
+        current = inventory and inventory.program(GPU_PAYLOAD, digest(loader()))
+        reuse = not fresh_loader or bool(inventory and current and inventory.pending([current]))
         upload_plan.loader = older or self._program(
-            upload_plan, inventory, GPU_PAYLOAD, "loader", loader(), "pyz"
+            upload_plan, inventory, GPU_PAYLOAD, "loader", loader(), "pyz", reuse
         )
         if capture and (sensor := self.release.plan.capture):
             script = capture_script()

@@ -1,0 +1,82 @@
+"""Turns the satellites' plans into what the user is told."""
+
+from upmass.builder import Release
+from upmass.core.errors import UpmassError
+from upmass.operations.booking.deployment import (
+    CaptureWindow,
+    DeployedRun,
+    Deployment,
+    SatelliteFailure,
+    Uplink,
+)
+from upmass.operations.booking.plan import SatellitePlan
+from upmass.operations.runs import Run
+from upmass.tasking import CONTACT_SECONDS
+
+
+def describe(
+    release: Release,
+    plans: list[SatellitePlan],
+    errors: dict[str, UpmassError],
+    notes: list[str],
+    now: float,
+    planned: bool,
+) -> Deployment:
+    """With `planned`, what would be done; without it, what was."""
+    deployment = Deployment(job=release.job, release=release.id)
+    for plan in plans:
+        sent = plan.upload_plan.size if planned else plan.sent_bytes
+        deployment.uplinks.append(
+            Uplink(
+                satellite_id=plan.satellite_id,
+                files=plan.upload_plan.files,
+                bytes=sent,
+                queued_bytes=plan.queued_bytes,
+                seconds=round(plan.uplinked_at - now),
+            )
+        )
+        runs = [_describe_run(run, run.state) for run in plan.runs if planned or run.state == "booked"]
+        runs += [_describe_run(run, "already booked") for run in plan.existing]
+        runs += [_describe_run(run, "kept") for run in plan.kept]
+        runs.sort(key=lambda run: run.start)
+        if runs:
+            next((run for run in runs if run.state in ("planned", "booked")), runs[0]).uplink_bytes = sent
+        deployment.runs += runs
+    deployment.notes = list(dict.fromkeys([*notes, *(note for plan in plans for note in plan.notes)]))
+    deployment.failures = [
+        SatelliteFailure(
+            satellite_id=name, message=error.message, hint=error.hint, exit_status=error.exit_status
+        )
+        for name, error in sorted(errors.items())
+    ]
+    return deployment
+
+
+def _describe_run(run: Run, state: str) -> DeployedRun:
+    return DeployedRun.model_validate(
+        {
+            **run.model_dump(include={"run_id", "satellite_id", "release", "replaces"}),
+            **run.window.model_dump(include={"window_id", "start", "duration"}),
+            "uplink_bytes": 0,
+            "state": state,
+            "result_by": run.window.end + CONTACT_SECONDS,
+            "capture": run.capture and CaptureWindow.model_validate(run.capture, from_attributes=True),
+        }
+    )
+
+
+def total_note(plans: list[SatellitePlan]) -> str | None:
+    """The windows that are about to be paid for, if there are any."""
+    slots = [
+        (slot.duration, bool(run.replaces))
+        for plan in plans
+        for run in plan.runs
+        for slot in run.slots
+        if run.state == "planned" and not slot.window_id
+    ]
+    if not slots:
+        return None
+    windows = "1 window" if len(slots) == 1 else f"{len(slots)} windows"
+    swapped = sum(seconds for seconds, replaces in slots if replaces)
+    instead = f", of which {swapped:,} s take the place of booked ones" * bool(swapped)
+    return f"To book: {windows}, {sum(seconds for seconds, _ in slots):,} s in all{instead}."

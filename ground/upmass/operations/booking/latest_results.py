@@ -1,0 +1,59 @@
+"""Reads what has come down before a deploy is planned, so that a damaged or lost upload is sent again."""
+
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+from upmass.core.errors import UpmassError
+from upmass.core.times import DAY
+from upmass.operations.ledger import Ledger
+from upmass.operations.session import Session
+from upmass.operations.tracking.outcomes import record_files
+from upmass.operations.tracking.stages import OVERDUE_SECONDS
+from upmass.results import Downlink
+
+# How far back a machine that knows of no result looks.
+_HORIZON_SECONDS = 90 * DAY
+
+
+class LatestResults:
+    def __init__(self, session: Session, ledger: Ledger) -> None:
+        self._session, self._ledger = session, ledger
+        self._downlink: Downlink | None = None
+
+    def read(self, satellite_id: str, now: float) -> list[str]:
+        """Returns notes. A bucket that cannot be read is one of them, since it need not stop a booking."""
+        if not self._session.settings.downlink:
+            return []
+        try:
+            problems = self._read(satellite_id, now)
+        except UpmassError as error:
+            problems = [error.message]
+        return [
+            f"Not all of the latest results could be read, so a lost upload may go unnoticed. {problem}"
+            for problem in problems[:1]
+        ]
+
+    def _read(self, satellite_id: str, now: float) -> list[str]:
+        ledger, settings = self._ledger, self._session.settings
+        self._downlink = self._downlink or Downlink(settings)
+        answered = {outcome.run_id: outcome.ran_at for outcome in ledger.outcomes(satellite_id)}
+        begun = [run for run in ledger.runs(satellite_id) if run.start <= now and run.run_id not in answered]
+        awaited = [run for run in begun if run.state == "booked" and "overdue" not in run.seen]
+        latest = max(answered.values(), default=now - _HORIZON_SECONDS)
+        since = max(0, min([latest, *(run.start for run in awaited)]) - OVERDUE_SECONDS)
+        pulled = self._downlink.pull(
+            satellite_id,
+            settings.cache / "results" / quote(satellite_id, safe=""),
+            datetime.fromtimestamp(since, UTC),
+            results_only=True,
+            runs=[run.run_id for run in begun if run.start >= since],
+            skip_unreadable=True,
+        )
+        failed = record_files(ledger, satellite_id, pulled.downloaded + pulled.already_had)
+        problems = {each.run_id: each.message for each in pulled.unread}
+        problems |= {run_id: error.message for run_id, error in failed.items()}
+        for run in awaited:
+            is_silent = run.run_id not in problems and not ledger.outcome(run.run_id)
+            if is_silent and now >= run.window.end + OVERDUE_SECONDS:
+                ledger.note_stage(run.run_id, "overdue", now)
+        return list(problems.values())

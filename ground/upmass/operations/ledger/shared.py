@@ -1,0 +1,230 @@
+"""A ledger that is a cache of the team's store.
+
+A command changes things on the service only in its turn. It takes the turn by a conditional write, which
+fails if another command has acted since it read the store. Every write in the turn then goes to the store
+before it returns, and fails if the turn has been taken away. So a turn needs no owner's consent to end: a
+machine that was thought dead and was only slow stops before its next request.
+
+What is written outside a turn, such as a result that was read, is shared when the ledger is closed.
+"""
+
+import contextlib
+import json
+import secrets
+from collections.abc import Iterable
+from types import TracebackType
+
+from upmass.builder import Release
+from upmass.core.errors import OutageError, ServiceError, UpmassError
+from upmass.core.progress import Progress
+from upmass.core.settings import Settings
+from upmass.operations.ledger.database import Ledger, Statement, UnknownRunError
+from upmass.operations.ledger.replica import Replica
+from upmass.operations.runs import Run
+from upmass.operations.store import Row, Store
+
+_WRITES_TRIED = 8
+
+
+class OutdatedError(OutageError):
+    """Another machine has acted since this command read the store. Nothing was done, so it may plan again."""
+
+
+class OvertakenError(OutageError):
+    """Another machine took the turn from this command, which had begun to act."""
+
+
+class _UnreadRunError(UnknownRunError, OutageError):
+    """The run may be in the store, which is out of reach."""
+
+
+class SharedLedger(Ledger):
+    def __init__(self, settings: Settings, progress: Progress, shares: bool = True) -> None:
+        """`shares` is False for a dry run, which leaves the store as it is."""
+        super().__init__(settings)
+        self.store, self._progress, self._shares = Store(settings), progress, shares
+        self._replica = Replica(self._query, super()._write, self.service)
+        self._name = f"{self._replica.machine()}-{secrets.token_hex(4)}"
+        self._has_turn = self._is_whole = False
+        self._actions_seen = 0
+        self._failure: UpmassError | None = None
+        self._sought: set[str] = set()
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        try:
+            # A turn that is not given back lapses, and what is not shared now is shared by a later command.
+            with contextlib.suppress(UpmassError):
+                if self._has_turn:
+                    self._act(holder=None)
+                elif self._is_whole and self._shares and not error:
+                    self._share_observations()
+        finally:
+            super().__exit__(kind, error, trace)
+
+    def catch_up(self, run_id: str | None = None) -> None:
+        try:
+            self.read_store(run_id)
+        except UpmassError as error:
+            if not self._failure:
+                self._progress.note(f"{error.message} Your teammates' records may be missing here.")
+            self._failure = error
+
+    def read_store(self, run_id: str | None = None) -> None:
+        """As `catch_up`, but a store that cannot be read is an error."""
+        self._is_whole = False
+        self._pull(run_id)
+        self._is_whole, self._failure, self._actions_seen = run_id is None, None, self.store.head.actions
+
+    def _pull(self, run_id: str | None = None) -> None:
+        store, replica = self.store, self._replica
+        # Read first, since another process on this machine may take in a later head at any time.
+        revisions = replica.revisions()
+        store.read_head()
+        head = store.head
+        if revisions.get(head.id, 0) > head.revision:
+            replica.forget(head.id)  # the store was restored from a backup
+        wanted = head.segments
+        if run_id:
+            # The latest uploads say whether the run's files are still on their way.
+            uploads = [segment for segment in wanted if segment.has_uploads][-1:]
+            wanted = [each for each in wanted if run_id.strip().lower()[-8:] in each.runs or each in uploads]
+        had = replica.marked(head.id, "segments")
+        new = [segment for segment in wanted if segment.hash not in had]
+        replica.take_in(head.id, [*store.rows_in(new), *head.recent], keep_own=self._has_turn)
+        replica.mark(head.id, "segments", [segment.hash for segment in new])
+
+    def find_run(self, typed: str) -> Run:
+        try:
+            return super().find_run(typed)
+        except UnknownRunError:
+            if isinstance(self._failure, OutageError):
+                message = f"No such run is known here. {self._failure.message}"
+                raise _UnreadRunError(message, self._failure.hint) from None
+            raise
+
+    @property
+    def is_held_elsewhere(self) -> bool:
+        """Commands on one machine take turns by a file lock, so an earlier one of ours is surely over."""
+        holder = self.store.head.holder
+        return holder is not None and holder.partition("-")[0] != self._name.partition("-")[0]
+
+    def take_turn(self) -> None:
+        with self._lock:
+            if self._has_turn:
+                return self._act(self._name)
+            for _ in range(_WRITES_TRIED):
+                if self.store.head.actions != self._actions_seen:
+                    break
+                if not self._push(self._name, is_action=True):
+                    self._pull()
+                if self.store.head.holder == self._name:
+                    self._has_turn = True
+                    return None
+            raise self._outdated()
+
+    def require_current(self) -> None:
+        if not self._has_turn:
+            self._pull()
+            if self.store.head.actions != self._actions_seen:
+                raise self._outdated()
+
+    def _outdated(self) -> OutdatedError:
+        return OutdatedError(
+            f"Other machines keep changing the store {self.store.url}. Nothing was sent or booked.",
+            "Run the same command again.",
+        )
+
+    def _write(self, statements: Iterable[Statement]) -> None:
+        with self._lock:
+            super()._write(statements)
+            if self._has_turn:
+                self._act(self._name)
+
+    def open_plan(self, command: str, release: str, runs: list[Run]) -> None:
+        new = [run.run_id for run in runs if not self.run(run.run_id)]
+        try:
+            super().open_plan(command, release, runs)
+        except ServiceError:
+            # Shared later, these would be runs that nobody books. If the write did land, they come back.
+            self._replica.revert(self.store.head.id, [("runs", key) for key in new])
+            self._replica.revert(self.store.head.id, [("plans", f"{self.service} {command}")])
+            raise
+
+    def _act(self, holder: str | None) -> None:
+        """Share what has changed, in this command's turn. With no change, it still proves the turn."""
+        for _ in range(_WRITES_TRIED):
+            if self.store.head.holder != self._name:
+                raise OvertakenError(
+                    "This command was silent for so long that another machine took its turn.",
+                    "`upmass status` shows what is booked. The same command carries on whatever is left.",
+                )
+            if self._push(holder, is_action=True):
+                return
+            self.store.read_head()
+            if self.store.head.holder == self._name:
+                self._pull()  # an earlier write of ours landed, and its reply was lost
+        raise OutageError(f"The store {self.store.url} takes no write.", "Run the same command again.")
+
+    def _share_observations(self) -> None:
+        for _ in range(_WRITES_TRIED):
+            # A command in its turn must be the only writer.
+            if self.store.head.holder or self._push(None, is_action=False):
+                return
+            self._pull()
+
+    def _push(self, holder: str | None, is_action: bool) -> bool:
+        """Write what the store lacks: files first, so that no record names a release that is not there."""
+        store, replica, store_id = self.store, self._replica, self.store.head.id
+        rows = replica.unshared(store_id)
+        new = [row for row in rows if row.table == "runs" and replica.is_new_run(store_id, row)]
+        self._share_releases(new)
+        if not self._has_turn:
+            shared = replica.marked(store_id, "rehearsals")
+            rehearsals = {repr(each): each for each in self.all_rehearsals() if repr(each) not in shared}
+            store.save_rehearsals(rehearsals.values())
+            replica.mark(store_id, "rehearsals", rehearsals)
+        if not (rows or is_action):
+            return True
+        if not store.write_head(rows, holder, is_action):
+            return False
+        replica.note_shared(store_id, rows)
+        if new and not self._has_turn:
+            runs = "1 run" if len(new) == 1 else f"{len(new):,} runs"
+            self._progress.note(f"Carried {runs} from this machine's ledger into the store {store.url}.")
+        return True
+
+    def _share_releases(self, rows: list[Row]) -> None:
+        """Files that the store has are written again, which mends any that was damaged."""
+        releases = {json.loads(row.record or "{}")["release"] for row in rows}
+        keys = {key for release in releases for key in self.release_hashes(release).values()}
+        self.store.save_files(data for data in map(self._own_file, keys) if data is not None)
+
+    def fetch_files(self, keys: Iterable[str]) -> None:
+        with self._lock:
+            wanted = {key for key in keys if key not in self._sought and self._own_file(key) is None}
+            found = self.store.files(wanted)
+            self._sought |= wanted
+            for key in sorted(key for key, data in found.items() if data is None):
+                self._progress.note(f"files/{key} in the store {self.store.url} is damaged, and is not used.")
+            self._replica.keep_files({key: data for key, data in found.items() if data is not None})
+
+    def file(self, key: str) -> bytes | None:
+        self.fetch_files([key])
+        return super().file(key)
+
+    def release(self, release_id: str) -> Release | None:
+        self.fetch_files([release_id])
+        self.fetch_files(self.release_hashes(release_id).values())
+        return super().release(release_id)
+
+    def rehearsals(self, release_id: str) -> list[list[str] | None]:
+        return super().rehearsals(release_id) + self.store.rehearsals(release_id)
+
+    def save_rehearsal(self, release_id: str, steps: list[str]) -> None:
+        super().save_rehearsal(release_id, steps)
+        try:
+            self.store.save_rehearsals([(release_id, steps)])
+        except UpmassError as error:
+            self._progress.note(f"{error.message} The next `upmass status` shares this rehearsal.")

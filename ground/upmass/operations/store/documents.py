@@ -1,0 +1,66 @@
+"""The JSON documents in the store. Their field names are a stored format (docs/formats.md)."""
+
+import secrets
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+
+FORMAT = 1
+
+Table = Literal["runs", "outcomes", "plans", "uploads", "windows"]
+
+
+class _Part(BaseModel):
+    # A newer upmass may share the store, so fields that this version does not know are kept.
+    model_config = ConfigDict(extra="allow")
+
+
+class Document(_Part):
+    format: int = FORMAT
+
+
+class Row(_Part):
+    """One record of the ledger, as one write of the head left it."""
+
+    table: Table
+    key: str
+    service: str
+    record: str | None
+    """Its JSON text, or None once it is deleted."""
+    revision: int = 0
+
+
+class Rows(Document):
+    """The content of a segment."""
+
+    rows: list[Row]
+
+
+class Segment(_Part):
+    """Earlier rows, which were moved out of the head into a file that never changes."""
+
+    hash: str
+    runs: str
+    """The last 8 characters of each run that it concerns, so that a command about one run can pass it by."""
+    has_uploads: bool
+
+
+class Head(Document):
+    """The one document that changes. Each write is conditional on the version that its writer had read."""
+
+    id: str = Field(default_factory=lambda: secrets.token_hex(8))
+    """Tells this store from an earlier one at the same address."""
+    revision: int = 0
+    holder: str | None = None
+    """The command whose turn it is to change things on the service."""
+    actions: int = 0
+    """How many of the writes were made in a turn."""
+    segments: list[Segment] = []
+    recent: list[Row] = []
+
+
+class Rehearsal(Document):
+    """A rehearsal that passed."""
+
+    steps: list[str] | None
+    """The steps that it ran. None if upmass 0.1 recorded it."""

@@ -1,0 +1,121 @@
+"""Reads and writes objects under the store's prefix through boto3, and translates its errors."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from upmass.core.errors import InputError, OutageError, ServiceError
+from upmass.core.settings import Settings
+
+if TYPE_CHECKING:
+    from mypy_boto3_s3 import S3Client
+
+CONNECTIONS = 16
+_TIMEOUT_SECONDS = 8
+_ATTEMPTS = 3
+# S3 gives the second for a write that raced another, and the third if the object has been deleted.
+_CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+_ACCESS_HINT = (
+    "Check UPMASS_STORE and the AWS credentials. They need s3:GetObject, s3:PutObject and s3:ListBucket"
+    " there: `upmass doctor` tries each."
+)
+
+
+@dataclass(frozen=True)
+class Stored:
+    data: bytes
+    etag: str
+    age: float
+    """The seconds since it was written, by S3's own clock."""
+
+
+class Objects:
+    def __init__(self, settings: Settings) -> None:
+        assert settings.store
+        self.url = settings.store
+        self._bucket, _, prefix = self.url.removeprefix("s3://").partition("/")
+        self._prefix = f"{prefix}/".lstrip("/")
+        self._options: dict[str, Any] = dict(settings.s3_options)
+
+    def get(self, name: str) -> Stored | None:
+        with self._translated_errors():
+            try:
+                reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
+            except self._client.exceptions.NoSuchKey:
+                return None
+            # A proxy may add a second date, which boto3 joins to the first.
+            date = reply["ResponseMetadata"]["HTTPHeaders"].get("date", "").partition("GMT")[0]
+            age = parsedate_to_datetime(f"{date}GMT") - reply["LastModified"] if date else None
+            return Stored(reply["Body"].read(), reply["ETag"], age.total_seconds() if age else 0)
+
+    def put(self, name: str, data: bytes) -> None:
+        with self._translated_errors():
+            self._client.put_object(Bucket=self._bucket, Key=self._prefix + name, Body=data)
+
+    def replace(self, name: str, data: bytes, etag: str | None) -> str | None:
+        """Write only over the version with this ETag; with None, only where there is no object.
+
+        Returns the new ETag, or None if the condition failed. That includes a write that took effect, lost
+        its reply, and was then repeated by boto3.
+        """
+        condition: dict[str, Any] = {"IfMatch": etag} if etag else {"IfNoneMatch": "*"}
+        with self._translated_errors():
+            try:
+                key = self._prefix + name
+                return self._client.put_object(Bucket=self._bucket, Key=key, Body=data, **condition)["ETag"]
+            except self._client.exceptions.ClientError as error:
+                if error.response.get("Error", {}).get("Code") in _CONDITION_FAILED:
+                    return None
+                raise
+
+    def names(self, folder: str) -> list[str]:
+        with self._translated_errors():
+            lister = self._client.get_paginator("list_objects_v2")
+            pages = lister.paginate(Bucket=self._bucket, Prefix=self._prefix + folder)
+            return [item["Key"][len(self._prefix) :] for page in pages for item in page.get("Contents", [])]
+
+    @cached_property
+    def _client(self) -> "S3Client":
+        import boto3
+        from botocore.config import Config
+
+        config = Config(
+            connect_timeout=_TIMEOUT_SECONDS / 2,
+            read_timeout=_TIMEOUT_SECONDS,
+            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
+            max_pool_connections=CONNECTIONS,
+            signature_version="s3v4",
+        )
+        try:
+            client: S3Client = boto3.Session().client("s3", config=config, **self._options)
+        except (ValueError, TypeError) as error:
+            raise InputError(
+                f"The S3 settings are wrong: {error}.", "Check AWS_ENDPOINT_URL and the region."
+            ) from error
+        return client
+
+    @contextmanager
+    def _translated_errors(self) -> Iterator[None]:
+        from botocore import exceptions as boto
+
+        try:
+            yield
+        except boto.ClientError as error:
+            code = error.response.get("Error", {}).get("Code", "")[:60]
+            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+            if status >= 500 or code == "RequestTimeout":
+                raise self._outage(f"S3 answered {code!a}") from error
+            raise ServiceError(f"The store {self.url} refused a request ({code!a}).", _ACCESS_HINT) from error
+        except (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError) as error:
+            raise self._outage(type(error).__name__) from error
+        except boto.BotoCoreError as error:
+            raise ServiceError(f"The store {self.url} cannot be used: {error}.", _ACCESS_HINT) from error
+
+    def _outage(self, cause: str) -> OutageError:
+        return OutageError(
+            f"The store {self.url} is out of reach ({cause}).",
+            "Check the network and AWS_ENDPOINT_URL, then run the same command again.",
+        )
