@@ -55,6 +55,7 @@ def test_a_teammate_sends_whole_files_but_not_the_runtime(desk):
     theirs = desk.teammate().says("two")
     deployment = theirs.deploy()
     assert {path for path, how in encodings(deployment).items() if how != "on board"} == {
+        "(loader)",
         "main.py",
         "(file list)",
     }
@@ -88,7 +89,7 @@ def test_a_bad_upload_is_named_and_then_sent_again(desk, twin, fault, reader):
         desk = desk.teammate() if reader == "teammate" else desk
         assert desk.stage(run).verdict == "fail"
     mended = desk.run()
-    assert twin.history.uploads[3].destination_path == bad.replace("-1.pack", "-2.pack")
+    assert bad.replace("-1.pack", "-2.pack") in [each.destination_path for each in twin.history.uploads[3:5]]
     assert reader == "teammate" or len(twin.history.uploads) == 4
     assert desk.heard(mended) == "one"
     assert desk.run().uplink_bytes == 0

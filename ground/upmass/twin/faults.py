@@ -223,7 +223,8 @@ class S3Dropped(S3Fault):
     """The connection to S3 drops.
 
     Attributes:
-        midway: It drops after half of the reply's body, instead of before the reply.
+        midway: It drops after half of the reply's body, instead of before the reply. A write then
+            takes effect, and gets no reply.
     """
 
     midway: bool = False

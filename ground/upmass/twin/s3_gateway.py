@@ -41,6 +41,9 @@ class S3Gateway:
                 # The headers promise the whole body, and the server closes the connection after half of it.
                 whole = Response.from_app(self._bucket.serve, environ, buffered=True)
                 body = whole.get_data()
+                if not body:
+                    # A write has taken effect, and its reply is lost.
+                    hang_up(environ)
                 start_response(whole.status, whole.headers.to_wsgi_list())
                 return [body[: len(body) // 2]]
         for file in self._simulation.history.files:

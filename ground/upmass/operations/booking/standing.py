@@ -13,6 +13,7 @@ from upmass.core.ids import job_of, slug
 from upmass.core.times import DAY, utc
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.request import MAX_COUNT
+from upmass.operations.runs import Run
 from upmass.operations.scheduling import LEAD_SECONDS, PassCriteria
 
 MAX_DAYS = 366
@@ -46,7 +47,7 @@ class StandingOrder:
             starts = self._nearest_passes(criteria) if self.every else self._free_passes(criteria, self.until)
         else:
             starts = self._steps()
-        runs = []
+        runs: list[Run] = []
         for start in starts:
             if len(runs) == MAX_COUNT:
                 raise InputError(
@@ -131,5 +132,5 @@ class StandingOrder:
             raise InputError(
                 f"{plan.satellite_id} has no free {what} before {utc(self.until)}:"
                 f" the earliest start is {utc(self.earliest)}.",
-                "Give a later --until. `upmass passes` lists the passes, and `upmass windows` what is booked.",
+                "Give a later --until. `upmass passes` lists the passes.",
             )

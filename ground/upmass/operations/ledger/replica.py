@@ -122,7 +122,7 @@ class Replica:
     def _set(self, row: Row, record: str | None) -> Statement:
         if record is None:
             return f"DELETE FROM {row.table} WHERE key = ?", (row.key,)
-        sql = f"INSERT INTO {row.table} VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
+        sql = f"INSERT INTO {row.table} VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record"
         return sql, (row.service, row.key, record)
 
     def keep_files(self, files: dict[str, bytes]) -> None:

@@ -1,9 +1,9 @@
 """Reads and writes objects under the store's prefix through boto3, and translates its errors."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
+from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -41,15 +41,23 @@ class Objects:
         self._options: dict[str, Any] = dict(settings.s3_options)
 
     def get(self, name: str) -> Stored | None:
+        from botocore.exceptions import IncompleteReadError, ResponseStreamingError
+
         with self._translated_errors():
-            try:
-                reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
-            except self._client.exceptions.NoSuchKey:
-                return None
-            # A proxy may add a second date, which boto3 joins to the first.
-            date = reply["ResponseMetadata"]["HTTPHeaders"].get("date", "").partition("GMT")[0]
-            age = parsedate_to_datetime(f"{date}GMT") - reply["LastModified"] if date else None
-            return Stored(reply["Body"].read(), reply["ETag"], age.total_seconds() if age else 0)
+            for _ in range(_ATTEMPTS - 1):
+                # boto3 repeats a request that fails, but not a body that breaks off.
+                with suppress(IncompleteReadError, ResponseStreamingError):
+                    return self._get(name)
+            return self._get(name)
+
+    def _get(self, name: str) -> Stored | None:
+        try:
+            reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
+        except self._client.exceptions.NoSuchKey:
+            return None
+        date = parsedate_tz(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
+        age = mktime_tz(date) - reply["LastModified"].timestamp() if date else 0
+        return Stored(reply["Body"].read(), reply["ETag"], age)
 
     def put(self, name: str, data: bytes) -> None:
         with self._translated_errors():
