@@ -17,6 +17,7 @@ from unittest import mock
 from campaign.shortcuts import plain_exchange, replaced
 from upmass.core.times import DAY, HOUR
 from upmass.operations.ledger import Ledger
+from upmass.operations.store.objects import Objects
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import NoReply, Reply, exchange
 from upmass.twin import faults as twin_faults
@@ -45,8 +46,10 @@ class Faults:
         """Which of a command's requests and ledger writes, counting each one's before and after."""
         self.in_flight = False
         """The kill waits for the next POST to leave, which then lands a moment later."""
-        self.dead = False
-        self._moments = 0
+        self.rival_at, self.rival = None, None
+        """At that request of a command, to the service or to the store's head, another machine runs `rival`."""
+        self.dead = self.in_rival = False
+        self._moments = self._requests = 0
         self._clock = 0.0
         self.held = []
         """The requests that are still on their way, each with the time when it lands."""
@@ -64,18 +67,28 @@ class Faults:
     @contextlib.contextmanager
     def installed(self):
         clock = SimpleNamespace(monotonic=lambda: self._clock, time=lambda: self.twin.now, sleep=self.sleep)
-        write = Ledger._write
+        write, replace = Ledger._write, Objects.replace
 
         def mortal_write(ledger, statements):
             self._moment("kill before a ledger write")
             write(ledger, statements)
             self._moment("kill after a ledger write")
 
+        def mortal_replace(*arguments):
+            self._meet_rival()
+            self._moment("kill before a write to the store")
+            etag = replace(*arguments)
+            self._moment("kill after a write to the store")
+            return etag
+
         with (
+            mock.patch.object(Objects, "replace", mortal_replace),
             mock.patch(
                 "upmass.operations.session.TaskingClient", functools.partial(TaskingClient, sleep=self.sleep)
             ),
             mock.patch("upmass.tasking.transport.exchange", self._exchange),
+            # So that these short stories fill segments too.
+            mock.patch("upmass.operations.store.store.RECENT_ROWS", 5),
             replaced(time, clock, ("upmass.tasking.transport", "upmass.operations.")),
             mock.patch("botocore.endpoint.time", SimpleNamespace(sleep=lambda seconds: None)),
             mock.patch.object(Ledger, "_write", mortal_write),
@@ -83,7 +96,19 @@ class Faults:
             yield
 
     def new_process(self):
-        self.dead, self._moments = False, 0
+        self.dead, self._moments, self._requests = False, 0, 0
+
+    def _meet_rival(self):
+        """This command stands still, as a slow one does, for as long as the rival's takes."""
+        self._requests += 1
+        if self.rival_at is not None and self._requests > self.rival_at and not self.dead:
+            own = self.kill_at, self.in_flight, self._moments
+            self.rival_at = self.kill_at = None
+            self.struck["simultaneous deploy"] += 1
+            self.in_rival = True
+            self.rival()
+            self.in_rival = False
+            self.dead, (self.kill_at, self.in_flight, self._moments) = False, own
 
     def check_alive(self):
         if self.dead:
@@ -117,6 +142,7 @@ class Faults:
         send = functools.partial(
             exchange if self.through_requests else plain_exchange, method, url, timeout, **arguments
         )
+        self._meet_rival()
         with self._lock:
             flying = self.in_flight and method == "POST" and not self.dead
             try:

@@ -131,6 +131,7 @@ class Judge:
         # Its middle, which no quoting or escaping changes.
         secret = self.world.twin.token.split("/")[1].split("+")[0].encode()
         places = {path: path.read_bytes() for path in self.world.folder.rglob("*") if path.is_file()}
+        places["the store"] = b"".join(self.world.stored())
         places["the output"] = "".join(self.world.heard).encode()
         places["a request"] = repr((self.history.requests, self.history.windows)).encode()
         found = [place for place, data in places.items() if secret in data]

@@ -3,6 +3,7 @@
     python tests/campaign/run.py --seeds 0:5000 --workers 2
     python tests/campaign/run.py --seeds 17,204,311     # these alone
     python tests/campaign/run.py --seeds 17 --story     # with what was typed and said
+    python tests/campaign/run.py --store                # a team on many machines, with a store
 
 The seed fixes every choice. Only where a timed power cut strikes, and the order of threads, may differ.
 The payload is the Python that UPMASS_PYTHON36 names, else this one.
@@ -55,11 +56,13 @@ def cpu_seconds():
     return sum(os.times()[:4])
 
 
-def attempt(seed, plain):
+def attempt(seed, plain, store):
     """The counts of one schedule, its CPU time, its story, and a line on its failure if it had one."""
     python36, began = os.environ.get("UPMASS_PYTHON36"), cpu_seconds()
     try:
-        schedule = play(seed, Path(tempfile.gettempdir()), python36 and Path(python36), plain=plain)
+        schedule = play(
+            seed, Path(tempfile.gettempdir()), python36 and Path(python36), plain=plain, store=store
+        )
     except Exception as error:
         kind = "" if isinstance(error, Violation) else f"{type(error).__name__}: "
         return {}, cpu_seconds() - began, traceback.format_exc(-3), f"{kind}{error}"
@@ -78,6 +81,7 @@ def main():
     parser.add_argument("--workers", type=int, default=os.cpu_count())
     parser.add_argument("--story", action="store_true", help="print each schedule's story")
     parser.add_argument("--plain", action="store_true", help="draw no quirks for the service")
+    parser.add_argument("--store", action="store_true", help="a team shares a store, and deploys at once")
     parser.add_argument("--quiet", action="store_true", help="leave out the counts of faults and checks")
     options = parser.parse_args()
     seeds, say = options.seeds, functools.partial(print, flush=True)
@@ -93,7 +97,7 @@ def main():
         tempfile.TemporaryDirectory(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None) as folder,
         ProcessPoolExecutor(workers, initializer=start_worker, initargs=(folder, cores)) as pool,
     ):
-        futures = {pool.submit(attempt, seed, options.plain): seed for seed in seeds}
+        futures = {pool.submit(attempt, seed, options.plain, options.store): seed for seed in seeds}
         try:
             for done, future in enumerate(as_completed(futures), 1):
                 counts, seconds, story, failure = future.result()

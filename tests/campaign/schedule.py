@@ -1,5 +1,6 @@
 """One seeded schedule: a few tasks under faults, then calm, in which the job must come to pass."""
 
+import itertools
 import random
 from unittest import mock
 
@@ -176,11 +177,28 @@ class Schedule(Tasks):
             runs = self.audit()
 
 
-def play(seed, cache, python36=None, network=None, plain=False):
+def _team_homes(rng, faults):
+    fresh, numbers, last = rng.choice([0, 0.4, 1]), itertools.count(), ["first"]
+
+    def choose():
+        if rng.random() < fresh:
+            faults.struck["a fresh home"] += 1
+            return f"fresh-{next(numbers)}"
+        # A rival on the same machine would wait for its lock, and so not be simultaneous.
+        others = [name for name in ("first", "teammate") if not (faults.in_rival and name == last[0])]
+        name = rng.choice(others)
+        last[0] = last[0] if faults.in_rival else name
+        return name
+
+    return choose
+
+
+def play(seed, cache, python36=None, network=None, plain=False, store=False):
     """Returns the schedule, with its counts. An error carries the story so far as a note.
 
     `network` is a rate of faults in requests, in place of those that the seed would draw. `plain` leaves out
-    the service's quirks, which shows whether a failure needs them.
+    the service's quirks, which shows whether a failure needs them. With `store`, a team shares one: it has two
+    homes, or a fresh one for every command, or both.
     """
     rng = random.Random(f"world {seed}")
     theme = rng.choices(list(THEMES), [12, 4, 2, 2])[0]
@@ -190,11 +208,16 @@ def play(seed, cache, python36=None, network=None, plain=False):
     threads = rng.choice([1, 8])
     quirks = None if plain else draw_service(rng)
     with (
-        new_world(cache, python36, seed=seed, satellites=satellites, capture=capture, quirks=quirks) as world,
+        new_world(
+            cache, python36, seed=seed, satellites=satellites, capture=capture, quirks=quirks, store=store
+        ) as world,
         mock.patch("upmass.operations.booking.deployer._THREADS", threads),
     ):
         schedule = Schedule(world, seed, satellites, theme)
         world.faults.through_requests = rng.random() < 0.1
+        if store:
+            schedule.rivals = rng.choice([0, 0.5, 1])
+            world.choose_home = _team_homes(random.Random(f"homes {seed}"), world.faults)
         if network:
             schedule.network, schedule.kills, world.faults.orbit = network, 0, 0
         service = described(world.twin.quirks)

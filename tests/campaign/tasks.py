@@ -19,6 +19,8 @@ class Tasks(User):
         super().__init__(world, seed)
         self.wishes, self.cancellations = self.judge.wishes, self.judge.cancellations
         self.releases = Releases(world)
+        self.rivals = 0
+        """The share of deploys that another machine types at the same moment."""
         self._tasks = 0
         self._replaced = set()
         """The slots that an unfinished --replace set out to change. The next may fill those left empty."""
@@ -64,7 +66,7 @@ class Tasks(User):
                 self.edit()
             elif chance < 0.16 and not books_more:
                 self.change_machine()
-            elif chance < 0.24 and not books_more:
+            elif chance < 0.24 and not books_more and not world.store:
                 machine, world.machine = world.machine, "colleague"
                 self.faults.struck["teammate's machine"] += 1
                 check(self.once(False, deploy, list(satellites), world.job, **options))
@@ -73,6 +75,14 @@ class Tasks(User):
             if chance < 0.24:
                 self.releases.unclear(*satellites)
 
+        def rival():
+            rates = self.faults.network, self.faults.refusal, self.faults.s3
+            check(self.once(False, deploy, list(satellites), world.job, **options))
+            self.faults.network, self.faults.refusal, self.faults.s3 = rates
+
+        # A fleet's threads cannot stand still for another command in this process.
+        if world.store and len(satellites) == 1 and not books_more and rng.random() < self.rivals:
+            self.faults.rival_at, self.faults.rival = rng.randrange(24), rival
         judged, began = {}, self.twin.now
         self.wishes.expect = lambda window: [wish()]
         typed = self.insist(deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, **options)

@@ -36,6 +36,8 @@ class User:
 
     def change_machine(self):
         self.pause(LONGEST_LAG)
+        if self.world.store:
+            return  # each command chooses its own home
         if self.rng.random() < 0.5:
             self.world.machine = "first" if self.world.machine == "teammate" else "teammate"
             self.faults.struck["teammate's machine"] += 1
@@ -47,7 +49,9 @@ class User:
         rng, faults = self.rng, self.faults
         if stormy:
             faults.network, faults.refusal, faults.s3 = self.network, self.refusal, self.s3
-            faults.kill_at = int(rng.triangular(0, 55, 18)) if rng.random() < self.kills else None
+            # A store adds two writes to each of the ledger's.
+            moments = 1 + 1.5 * self.world.store
+            faults.kill_at = int(rng.triangular(0, 55, 18) * moments) if rng.random() < self.kills else None
             faults.in_flight = rng.random() < 0.2
         kill_at, warned = faults.kill_at, len(self.world.warnings)
         typed = self.world.type(call, *arguments, **options)
@@ -69,7 +73,8 @@ class User:
         # Where a cancelled window keeps its slot, each replacement may have to wait for a contact.
         calm_tries = 2 + len(self.world.ahead(None)) * self.twin.quirks.cancelled_blocks
         for attempt in range(TRIES_UNDER_FAULTS + calm_tries):
-            calm = attempt >= TRIES_UNDER_FAULTS or not (self.network or self.refusal or self.kills)
+            stormy = self.network or self.refusal or self.kills or (self.world.store and self.s3)
+            calm = attempt >= TRIES_UNDER_FAULTS or not (stormy or self.faults.rival_at is not None)
             typed = self.once(not calm, call, *arguments, **options)
             check(typed)
             # Exit status 2 says that the command cannot work as typed, so nobody would type it again.

@@ -16,6 +16,7 @@ from upmass.builder import assemble_release
 from upmass.core.errors import UpmassError
 from upmass.core.progress import Progress
 from upmass.job import load_job
+from upmass.operations.store.objects import Objects
 from upmass.twin import BoardOptions, Twin
 
 START = 1_900_000_000
@@ -57,10 +58,13 @@ class Typed:
 
 
 class World(Progress):
-    def __init__(self, folder, job, twin, seed, capture):
+    def __init__(self, folder, job, twin, seed, capture, store):
         self.folder, self.twin, self.capture = folder, twin, capture
         self.faults = Faults(twin, seed)
         self.machine = "first"
+        self.store = store
+        """With a store the team is one machine to the judge, who then excuses no ignorance of a teammate."""
+        self.choose_home = lambda: self.machine
         self._settings = functools.cache(self._new_settings)
         self.heard = []
         """All that the user was told."""
@@ -80,10 +84,10 @@ class World(Progress):
 
     @property
     def settings(self):
-        return self._settings(self.folder / "homes" / self.machine)
+        return self._settings(self.folder / "homes" / self.choose_home())
 
     def _new_settings(self, home):
-        settings = self.twin.settings(home)
+        settings = self.twin.settings(home, self.store)
         if self.twin.quirks.keys.startswith("ops/"):
             return settings
         # The user knows the bucket, and no more of where Spire puts files in it.
@@ -149,7 +153,7 @@ class World(Progress):
                 self.heard.append("".join(traceback.format_exception(error)))
                 self.note(f"{error.message} {error.hint}")
         typed.killed = self.faults.dead
-        self.faults.kill_at = None
+        self.faults.kill_at = self.faults.rival_at = None
         self._note_machine()
         return typed
 
@@ -171,6 +175,13 @@ class World(Progress):
     def wait(self, seconds):
         self.faults.sleep(seconds)
         self._note_machine()
+
+    def stored(self):
+        """The content of each object in the team's store."""
+        if not self.store:
+            return []
+        objects = Objects(self.twin.settings(self.folder, store=True))
+        return [objects.get(name).data for name in objects.names("")]
 
     def standing(self, kind=GPU):
         """The windows that were booked and not cancelled, by the twin's own history."""
@@ -198,7 +209,7 @@ def release_of(window):
 
 
 @contextlib.contextmanager
-def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=False, quirks=None):
+def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=False, quirks=None, store=False):
     """`cache` is a folder that worlds may share, one at a time."""
     signal = cache / "signal"
     if not signal.exists():
@@ -216,6 +227,6 @@ def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=Fals
             quirks=quirks or plain_service(),
         ) as twin,
     ):
-        world = World(Path(name), cache / "job", twin, seed, capture)
+        world = World(Path(name), cache / "job", twin, seed, capture, store)
         with world.faults.installed(), shortcuts():
             yield world
