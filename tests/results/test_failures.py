@@ -41,9 +41,15 @@ WORDINGS = {
         "CUDA error at a.cu:1 code=35(cudaErrorInsufficientDriver)",
         "Failed to initialize NVML: Driver/library version mismatch",
     ],
-    "no_device": ["cuInit: CUDA_ERROR_NO_DEVICE (100)", "There is no device supporting CUDA."],
+    "no_device": [
+        "Couldn't create nvvic Session: Cannot allocate memory",
+        "open(/dev/nvhost-ctrl): No such file or directory",
+        "cuInit: CUDA_ERROR_NO_DEVICE (100)",
+        "There is no device supporting CUDA.",
+    ],
     "no_cuda": ["cudaGetDeviceCount returned 30", "cuInit(0) returned 999"],
     "gpu_memory": [
+        "[TensorRT] ERROR: ../rtSafe/safeRuntime.cpp (25) - Cuda Error in allocate: 2 (out of memory)",
         "cuMemAlloc_v2: CUDA_ERROR_OUT_OF_MEMORY (2)",
         "RuntimeError: CUDA out of memory. Tried to allocate 20.00 MiB",
         "Error: CUDNN_STATUS_ALLOC_FAILED",
@@ -93,6 +99,9 @@ WORDINGS = {
         "./a: /lib/aarch64-linux-gnu/libc.so.6: version `GLIBC_2.34' not found (required by ./a)",
     ],
     "missing_library": [
+        "OSError: dlopen: cannot load any more object with static TLS",
+        "./a: symbol lookup error: ./a: undefined symbol: cudnnFoo",
+        "ImportError: libb.so: failed to map segment from shared object: Cannot allocate memory",
         "ModuleNotFoundError: No module named 'numpy'",
         "./a: error while loading shared libraries: libfftw3.so.3: cannot open shared object file",
     ],
@@ -114,13 +123,63 @@ WORDINGS = {
         "FileNotFoundError: [Errno 2] No such file or directory: '/persist/upmass/work/job/a'",
     ],
     "shell": ["job.sh: line 7: syntax error near unexpected token `fi'", "job.sh: 2: Bad substitution"],
-    "cuda_library": ["cufftPlanMany: CUFFT_INVALID_SIZE", "cublasCreate: CUBLAS_STATUS_NOT_INITIALIZED"],
-    "cuda": ["cuLaunchKernel: CUDA_ERROR_INVALID_VALUE (1)", "CUDA error: invalid argument"],
-    "python": ["SyntaxError: invalid syntax", "json.decoder.JSONDecodeError: Expecting value"],
-    "abort": ["Aborted (core dumped)", "a: a.c:4: main: Assertion `n > 0' failed."],
+    "cuda_library": [
+        "[TensorRT] ERROR: no output",
+        "[12/20/2026-06:00:01] [E] [TRT] 4: [network.cpp::validate::2411] no input",
+        "[TRT] [E] 1: [a.cpp::b::30] Error Code 1: Serialization (Magic tag does not match)",
+        "ERROR: builtin_op_importers.cpp:695 In function importGather:",
+        "UffParser: Validator error: a: Unsupported operation _Cast",
+        "cufftPlanMany: CUFFT_INVALID_SIZE",
+        "cublasCreate: CUBLAS_STATUS_NOT_INITIALIZED",
+    ],
+    "cuda": [
+        "scan.cu(45) : CUDA error: invalid argument",
+        "cuMemHostRegister failed: invalid value",
+        "copy: invalid pitch argument",
+        "cuLaunchKernel: CUDA_ERROR_INVALID_VALUE (1)",
+        "CUDA error: invalid argument",
+    ],
+    "python": [
+        "cv2.error: OpenCV(3.3.1) /src/a.cpp:7: error: (-215) n > 0 in function f",
+        "SyntaxError: invalid syntax",
+        "json.decoder.JSONDecodeError: Expecting value",
+    ],
+    "abort": [
+        "OpenCV Error: Assertion failed (scn == 3) in cvtColor, file color.cpp, line 11",
+        "/src/a.cpp:7: error: (-215) n > 0 in function f",
+        "a.cpp:3:9: runtime error: signed integer overflow",
+        "Aborted (core dumped)",
+        "a: a.c:4: main: Assertion `n > 0' failed.",
+    ],
     "sample": ["Result = FAIL", "Test failed!"],
     "make": ["make[1]: *** [all] Error 2", "Makefile:4: *** missing separator.  Stop."],
-    "error": ["ERROR: no frame", "12:00:01 [ERROR] gave up", "EXIT CODE: 1", "[TensorRT] ERROR: no output"],
+    "error": [
+        "ERROR: no frame",
+        "12:00:01 [ERROR] gave up",
+        "EXIT CODE: 1",
+        "Error: ./tiles/3.png is empty",
+        "error: 3 tiles are missing",
+        "ERROR: 0 frames were decoded",
+        "Error: -22",
+        "ERROR:root:no frame",
+        "2026-12-20 06:00:01,120 - survey - ERROR - no frame",
+        "[06:00:01] [error] gave up",
+        "E1220 06:00:01.123456  411 net.cpp:71] no such layer",
+        "[ERROR:0] VIDEOIO: no backend",
+        "** ERROR: <main:61>: no pipeline",
+        "Failed to read the calibration table",
+        "survey: could not map the buffer",
+        "readTile() failed",
+        "ioctl: Invalid argument",
+    ],
+    "network": [
+        "wget: unable to resolve host address 'a.example'",
+        "OSError: [Errno 101] Network is unreachable",
+    ],
+    "media": [
+        "nvbuf_utils: Failed to create EGLImage from dma-buf fd (-1)",
+        "(Argus) Error Timeout: (propagating from a.cpp)",
+    ],
 }
 HARMLESS = [
     "Build finished: 0 errors, 0 warnings",
@@ -150,6 +209,23 @@ HARMLESS = [
     "the root is a read-only file system, so building in /persist",
     "Run time limit on kernels: Yes",
     "exit status 0",
+    "error: 0",
+    "error: -0.25 (limit 0.5)",
+    "error: .5",
+    "error: 3e-7",
+    "error: 2 px",
+    "mean squared error: 12",
+    "ERROR: 0.004",
+    "INFO 3, WARNING 0, ERROR 0",
+    "PASSED: 12 FAILED: 0",
+    "[I] [TRT] Some tactics do not have sufficient workspace memory to run.",
+    "[12/20/2026-06:00:01] [W] [TRT] Skipping tactic 3: out of memory",
+    "[TensorRT] VERBOSE: ImporterContext.hpp:97: Registering tensor: error_map",
+    "nvbuf_utils: Could not get EGL display connection",
+    "NvMMLiteOpen : Block : BlockType = 261",
+    "Could not find a cache, so building one instead",
+    "Device has ECC support: Disabled",
+    "Error Correction: off",
 ]
 # Each is run for real, so that the wording is the tool's own.
 COMMANDS = [
@@ -231,3 +307,37 @@ def test_an_exception_of_a_known_kind_is_one_cause_with_its_place(review, tmp_pa
 def test_a_symptom_gives_way_to_its_cause(review):
     report = review("make: *** [a] Error 1\ncp: a: No space left on device\nResult = FAIL\n")
     assert [cause.kind for cause in report.causes] == ["disk_full"]
+
+
+@pytest.mark.parametrize(
+    ("crash", "kind"),
+    [
+        ("Segmentation fault (core dumped)", "segfault"),
+        (
+            "Traceback (most recent call last):\n  File \"a.py\", line 1\nTypeError: 'NoneType' is no list",
+            "python",
+        ),
+    ],
+)
+@pytest.mark.parametrize(
+    ("error", "first"), [("ERROR: no calibration table", "error"), ("[E] [TRT] no bindings", "cuda_library")]
+)
+def test_the_first_cause_comes_before_the_crash_that_followed_it(review, error, first, crash, kind):
+    assert [cause.kind for cause in review(f"{error}\nloading\n{crash}\n").causes] == [first, kind]
+
+
+def test_a_logged_exception_is_its_traceback(review):
+    log = 'ERROR:root:tile 3\nTraceback (most recent call last):\n  File "a.py", line 1\nKeyError: 3\n'
+    assert [cause.kind for cause in review(log).causes] == ["python"]
+
+
+def test_an_uncaught_cpp_exception_is_quoted_by_its_own_words(review):
+    [cause] = review(
+        "terminate called after throwing an instance of 'E'\n  what():  no tiles\nAborted\n"
+    ).causes
+    assert cause.message.endswith("no tiles")
+
+
+def test_a_native_library_has_nothing_to_do_with_pip(review):
+    [cause] = review("ImportError: libcublas.so.9.0: cannot open shared object file: No such file\n").causes
+    assert ("LD_LIBRARY_PATH" in cause.hint, "pip" in cause.hint) == (True, False)

@@ -124,3 +124,25 @@ def test_arrays_and_text_agree(differ, a, b, tolerance):
     as_array = differ(".npy", [a], [b], tolerance)
     as_text = differ(".txt", repr(a), repr(b), tolerance)
     assert (as_array is None) == (as_text is None)
+
+
+CLEAN = 'kernel,ms,ok\n"add, 2d",1.5,true\nsum;max,-2e-05,false\nnote\n'
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        'kernel;ms;ok\r\nadd, 2d;1,5;TRUE\r\n"sum;max";-2,00E-05;FALSE\r\nnote;;\r\n',
+        '\ufeffsep=;\r\nkernel;ms;ok\r\n;;\r\nadd, 2d;1.5;true\r\n"sum;max";-2e-05;false\r\nnote\r\n;;\r\n',
+        '"sep=,"\n,,,\nkernel,ms,ok,\n"add, 2d",1.5,true,\n \nsum;max,-2e-05,false,\nnote,,,\n"","",,\n',
+        "kernel\tms\tok\radd, 2d\t1,5\ttrue\rsum;max\t-0,00002\tfalse\rnote\t\t\r",
+    ],
+)
+def test_a_csv_as_a_spreadsheet_saves_it_compares_as_a_clean_one(differ, saved):
+    assert differ(".csv", CLEAN, saved) is None
+    assert "row 2, column 2" in differ(".csv", CLEAN.replace("1.5", "1.6"), saved)
+
+
+def test_one_column_with_decimal_commas(differ):
+    assert differ(".csv", "ms\n1.5\n2\n", "ms\n1,5\n2\n") is None
+    assert differ(".csv", "1.5\n2.5\n", "1,5\n2,5\n")  # with no heading, these are two columns

@@ -1,7 +1,6 @@
 """Compares a job's output with the reference that it should match."""
 
 import csv
-import io
 import json
 import math
 import re
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
 from upmass.core.errors import InputError
+from upmass.core.spreadsheets import read_rows
 from upmass.core.text import clipped
 
 # `sm_53`, `12ab` and `1.2.3` are words, not numbers. Only a decimal fraction may have a unit attached.
@@ -97,7 +97,7 @@ def _read_json(path: Path) -> Any:
 
 
 def _read_rows(path: Path) -> list[list[str]]:
-    return [row for row in csv.reader(io.StringIO(_read_text(path))) if row]
+    return read_rows(_read_text(path))
 
 
 def _number(text: str) -> Number:
@@ -197,9 +197,13 @@ def _json_difference(found: Any, wanted: Any, tolerance: float, path: str = "") 
 
 def _table_difference(found: list[list[str]], wanted: list[list[str]], tolerance: float) -> str | None:
     for row, (ours, theirs) in enumerate(zip(found, wanted, strict=False), 1):
-        if len(ours) != len(theirs):
+        # A spreadsheet pads a short row with empty cells.
+        shared = min(len(ours), len(theirs))
+        if "".join(ours[shared:] + theirs[shared:]).strip():
             return f"Row {row} of the output has {len(ours)} columns where the reference has {len(theirs)}."
-        for column, (a, b) in enumerate(zip(ours, theirs, strict=True), 1):
+        for column, (a, b) in enumerate(zip(ours, theirs, strict=False), 1):
+            if a.lower() == b.lower() and a.lower() in ("true", "false"):  # a spreadsheet writes TRUE
+                continue
             if difference := _line_difference(f"row {row}, column {column}", a, b, tolerance):
                 return difference
     return _length_difference("rows", len(found), len(wanted))

@@ -1,10 +1,13 @@
 """The ISS TLEs are those in Skyfield's documentation; Vallado's ship with the sgp4 package."""
 
+import json
+import re
 from importlib.resources import files
 
 import pytest
 from sgp4.api import Satrec
-from sgp4.io import compute_checksum
+from sgp4.exporter import export_omm
+from sgp4.io import compute_checksum, fix_checksum
 
 from support.scripted_server import reply, scripted_server
 from support.service import START, client_fixture, twin_fixture  # noqa: F401
@@ -23,9 +26,9 @@ FM1 = make_tle("FM1", "99901", START)
 
 @pytest.fixture
 def read(tmp_path):
-    def read(content, norad_id=None):
+    def read(content, norad_id=None, name=None):
         (tmp_path / "sat.tle").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_tle(tmp_path / "sat.tle", norad_id)
+        return read_tle(tmp_path / "sat.tle", norad_id, name)
 
     return read
 
@@ -125,3 +128,84 @@ def test_fetching_sends_no_token(monkeypatch):
 def test_a_fetch_that_brings_the_wrong_thing(body, norad_id, message):
     with scripted_server(reply(body)) as (url, _), pytest.raises(ServiceError, match=message):
         fetch_tle(url, norad_id)
+
+
+@pytest.mark.parametrize("name", ["ISS (ZARYA)", "iss", "Zarya", "iss-zarya"])
+def test_a_satellite_is_picked_by_name(read, name):
+    assert read(FM1 + ISS, "7", name).line1 == ONE
+
+
+def test_an_id_goes_before_a_name_and_a_shared_name_is_refused(read):
+    assert read(FM1 + ISS, "99901", "ISS").name == "FM1"
+    with pytest.raises(InputError, match=r"2 TLEs: DEB \(99901\), DEB \(99902\)"):
+        read(ISS + make_tle("DEB", "99901", START) + make_tle("DEB", "99902", START), None, "DEB")
+
+
+def as_omm(form, *changes):
+    """The ISS's orbit, as sgp4 itself writes it, once for each set of changed fields."""
+    fields = export_omm(Satrec.twoline2rv(ONE, TWO), "ISS")
+    messages = [{k: v for k, v in (fields | change).items() if v is not None} for change in changes]
+    if form == "json":
+        return json.dumps(messages if messages[1:] else messages[0])
+    if form == "xml":
+        parts = ("".join(f"<{k}>{v}</{k}>" for k, v in message.items()) for message in messages)
+        segments = (
+            f"<segment><metadata/><data><meanElements>{part}</meanElements><tleParameters/></data></segment>"
+            for part in parts
+        )
+        return f'<?xml version="1.0" encoding="UTF-8"?>\n<ndm xmlns="urn:a">{"".join(segments)}</ndm>'
+    rows = [messages[0], *(message.values() for message in messages)]
+    text = "".join(f"{';'.join(map(str, row))}\r\n" for row in rows)
+    return text.replace(";", ",") if form == "csv" else "\ufeffsep=;\r\n" + re.sub(r"(?<!:\d\d)\.", ",", text)
+
+
+FORMS = ["csv", "spreadsheet", "json", "xml"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_an_omm_gives_the_tles_orbit_whatever_its_number(read, form):
+    other = {"OBJECT_NAME": "OTHER", "NORAD_CAT_ID": 5, "INCLINATION": 98}
+    text = as_omm(form, other, {"NORAD_CAT_ID": 799_500_123})
+    assert read(text, "799500123") == read(text, None, "iss")
+    tle = read(text, "799500123")
+    assert tle.label == "ISS (799500123)"
+    ours, theirs = (
+        Satrec.twoline2rv(*lines).sgp4_tsince(1440)[1] for lines in ((tle.line1, tle.line2), (ONE, TWO))
+    )
+    assert ours == pytest.approx(theirs, abs=0.01)
+    assert tle.epoch == pytest.approx(read(ISS).epoch, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    "epoch", ["2014-01-20T22:23:04", "2014-01-20 22:23:04.000Z", "2014-01-20T23:23:04+01:00"]
+)
+def test_an_omms_epoch_as_people_write_it(read, epoch):
+    assert read(as_omm("json", {"EPOCH": epoch, "OBJECT_ID": None})).epoch == pytest.approx(
+        1390256584, abs=0.01
+    )
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("change", "said"),
+    [
+        ({"BSTAR": None}, "BSTAR is missing"),
+        ({"EPOCH": "20/1/14"}, "not a time"),
+        ({"ECCENTRICITY": 3}, "no orbit"),
+        ({"MEAN_ELEMENT_THEORY": "DSST"}, "not for SGP4"),
+    ],
+)
+def test_a_bad_omm_is_explained(read, form, change, said):
+    with pytest.raises(InputError, match=said):
+        read(as_omm(form, change))
+
+
+@pytest.mark.parametrize("form", ["json", "xml"])
+def test_an_omm_that_is_cut_short(read, form):
+    with pytest.raises(InputError, match="cannot be read as an OMM"):
+        read(as_omm(form, {})[:-9])
+
+
+def test_a_number_with_a_letter_is_the_same_as_its_six_digits(read):
+    lines = [fix_checksum(line.replace("25544", "A0901")) for line in (ONE, TWO)]
+    assert read(ISS + "\n".join(["NEW", *lines]), "100901").label == "NEW (100901)"

@@ -1,4 +1,4 @@
-"""A satellite's orbit as a TLE (two-line element set), from a file or from Spire."""
+"""A satellite's orbit as a TLE (two-line element set): from Spire, or from a file of TLEs or OMMs."""
 
 import re
 from dataclasses import dataclass
@@ -6,7 +6,9 @@ from datetime import UTC, datetime
 from itertools import pairwise
 from pathlib import Path
 
+from upmass.core import omm
 from upmass.core.errors import InputError, ServiceError
+from upmass.core.spelling import did_you_mean
 from upmass.core.text import printable
 from upmass.tasking import NoReply, send_request
 
@@ -28,10 +30,12 @@ class Tle:
     name: str
     line1: str
     line2: str
+    number: str | None = None
+    """The catalogue number of an orbit that came as an OMM. It may be too long for the lines."""
 
     @property
     def norad_id(self) -> str:
-        return _plain_id(self.line1[2:7])
+        return _plain_id(self.line1[2:7] if self.number is None else self.number)
 
     @property
     def epoch(self) -> float:
@@ -42,7 +46,7 @@ class Tle:
 
     @property
     def label(self) -> str:
-        return f"{self.name} ({self.norad_id})" if self.name else self.norad_id
+        return f"{self.name} ({self.norad_id})" if self.name and self.norad_id else self.name or self.norad_id
 
     def owner_warning(self, norad_id: str | None) -> str | None:
         if norad_id and _plain_id(norad_id) != self.norad_id:
@@ -63,19 +67,19 @@ class Tle:
 
 def load_tle(file: Path | None, base_url: str, norad_id: str | None, name: str | None = None) -> Tle:
     """From the user's file if there is one, else from the service."""
-    return read_tle(file, norad_id) if file else fetch_tle(base_url, norad_id)
+    return read_tle(file, norad_id, name) if file else fetch_tle(base_url, norad_id)
 
 
-def read_tle(path: Path, norad_id: str | None = None) -> Tle:
-    """The file's only TLE, whichever satellite it is for; or, of several, the newest with this NORAD id."""
+def read_tle(path: Path, norad_id: str | None = None, name: str | None = None) -> Tle:
+    """The newest orbit of the file's only satellite or, of several, of that with this NORAD id or name."""
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
     except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.", "Name a file with a TLE.") from None
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Name a TLE or an OMM file.") from None
     if len(data) > MAX_FILE_BYTES:
         raise InputError(f"{path} is over {MAX_FILE_BYTES:,} bytes.", "Keep only this satellite's lines.")
-    return parse_tle(data.decode("utf-8-sig", "replace"), str(path), norad_id)
+    return parse_tle(data.decode("utf-8-sig", "replace"), str(path), norad_id, name)
 
 
 def fetch_tle(base_url: str, norad_id: str | None) -> Tle:
@@ -99,25 +103,29 @@ def fetch_tle(base_url: str, norad_id: str | None) -> Tle:
     return tle
 
 
-def parse_tle(text: str, source: str, norad_id: str | None = None) -> Tle:
+def parse_tle(text: str, source: str, norad_id: str | None = None, name: str | None = None) -> Tle:
     """`source` names the text in messages."""
-    sets = _find_sets(text)
-    if not sets:
-        raise InputError(
-            f"{source} holds no TLE.",
-            "It must be UTF-8 text with a line that starts `1 ` and then one that starts `2 `, "
-            "69 characters each; a name may come before them.",
+    if messages := omm.read_messages(text, source):
+        # Only the wanted satellite's orbits are converted: a catalogue has tens of thousands.
+        owners = [
+            Tle(printable(each.get("OBJECT_NAME", "")[:40]), "", "", each.get("NORAD_CAT_ID", ""))
+            for each in messages
+        ]
+        wanted = _choose(owners, source, norad_id, name)
+        orbits = (
+            Tle(owner.name, *omm.tle_lines(message, source), owner.number)
+            for owner, message in zip(owners, messages, strict=True)
+            if owner in wanted
         )
-    if len({tle.norad_id for tle in sets}) > 1:
-        labels = [tle.label for tle in sets]
-        sets = {e: lines for e, lines in sets.items() if norad_id and e.norad_id == _plain_id(norad_id)}
-        if not sets:
-            lack = f", and none for NORAD id {norad_id}" if norad_id else ""
-            raise InputError(
-                f"{source} holds {len(labels)} TLEs{lack}: "
-                f"{', '.join(labels[:5])}{', ...' if labels[5:] else ''}.",
-                "Keep only the wanted satellite's lines in the file.",
-            )
+        return max(orbits, key=lambda tle: tle.epoch)
+    found = _find_sets(text)
+    if not found:
+        raise InputError(
+            f"{source} holds no TLE and no OMM.",
+            "It must be UTF-8 text: an OMM in CSV, JSON or XML, or a line that starts `1 ` and then one that "
+            "starts `2 `, 69 characters each, with a name before them if you like.",
+        )
+    sets = {tle: found[tle] for tle in _choose(list(found), source, norad_id, name)}
     for tle, numbers in sets.items():
         for line, number, layout in zip((tle.line1, tle.line2), numbers, _LAYOUTS, strict=True):
             _check_line(line, layout, f"{source}:{number}")
@@ -128,8 +136,41 @@ def parse_tle(text: str, source: str, norad_id: str | None = None) -> Tle:
     return max(sets, key=lambda tle: tle.epoch)
 
 
+def _choose(orbits: list[Tle], source: str, norad_id: str | None, name: str | None) -> list[Tle]:
+    """The orbits of the one satellite that is meant."""
+    typed = _plain_name(name or norad_id or "")
+    for matches in (
+        lambda tle: True,
+        lambda tle: norad_id and tle.norad_id == _plain_id(norad_id),
+        lambda tle: typed and _plain_name(tle.name) == typed,
+        # The catalogue gives some satellites two names, as in "ISS (ZARYA)".
+        lambda tle: typed and typed in map(_plain_name, re.split(r"[()\[\]]", tle.name)),
+    ):
+        chosen = list(filter(matches, orbits))
+        if len({tle.norad_id or tle.name for tle in chosen}) == 1:
+            return chosen
+        if chosen and len(chosen) < len(orbits):
+            orbits = chosen
+            break
+    labels = list(dict.fromkeys(tle.label for tle in orbits))
+    lack = f", and none for NORAD id {norad_id}" if norad_id and norad_id.isdecimal() and not chosen else ""
+    guess = did_you_mean((name or "").upper(), [tle.name for tle in orbits]) if not chosen else ""
+    raise InputError(
+        f"{source} holds {len(labels)} TLEs{lack}: {', '.join(labels[:5])}{', ...' if labels[5:] else ''}.",
+        f"{guess} Give one satellite's name or NORAD id, or keep only its orbit in the file.".strip(),
+    )
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"[\W_]", "", name).casefold()
+
+
 def _plain_id(norad_id: str) -> str:
-    return printable(norad_id).strip().lstrip("0")
+    """The id as a number. From 100,000 on, a TLE writes it with a letter first: A0001 is 100001."""
+    from sgp4.alpha5 import from_alpha5
+
+    text = printable(norad_id).strip()
+    return str(from_alpha5(text)) if re.fullmatch(r"[A-Z][0-9]{4}", text) else text.lstrip("0")
 
 
 def _find_sets(text: str) -> dict[Tle, tuple[int, int]]:

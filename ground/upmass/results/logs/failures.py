@@ -3,10 +3,12 @@
 To add one, add a `FailurePattern` here, and real examples of its messages to tests/results/test_failures.py.
 
 Patterns are RE2 (no look-around). They match anywhere in one line's bytes and ignore case. A line belongs to
-the first entry that matches it, so specific kinds come first.
+the first entry that matches it, so specific kinds come first. Entries may share a kind.
 """
 
+from upmass.results.logs import jetson
 from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_signal, signal
+from upmass.results.logs.symptoms import SYMPTOMS
 
 _NO_SUCH_FILE = errno("No such file or directory", "ENOENT")
 _UPLOAD = r"/persist/(?:[^u]|u[^p])"  # but not /persist/upmass, which is the runner's own folder
@@ -23,9 +25,10 @@ FAILURES = (
         "architecture",
         "The code was built for another GPU architecture",
         "Build for the board: `-arch=sm_53`, or `make SMS=53`. CUDA 10.0 knows sm_30 to sm_75.",
-        cuda("no binary for gpu", "no kernel image for device", "invalid device function"),
+        cuda("no binary for gpu", "no kernel image for device", "invalid device function", "invalid symbol"),
         r"unsupported gpu architecture|no kernel image is available|invalid device function",
-        r"is not defined for option '(?:gpu-|arch)|_STATUS_ARCH_MISMATCH|requires \.target sm_",
+        r"invalid device symbol|is not defined for option '(?:gpu-|arch)|_STATUS_ARCH_MISMATCH"
+        r"|requires \.target sm_",
         r"SM version specified by \.target is higher|unsupported \.target",
     ),
     FailurePattern(
@@ -74,12 +77,23 @@ FAILURES = (
         r"no available device\(s\) that support CUDA|invalid device ordinal|are busy or unavailable",
         r"\bNvRm\w+ failed|^\s*No devices were found",
     ),
+    jetson.DEVICE_NODE,
+    FailurePattern(
+        "missing_library",
+        "The loader could not load a native library",
+        "No memory is lacking. For static TLS, load the library first, by LD_PRELOAD or the "
+        "order of imports. "
+        "For a missing symbol, build against the board's own libraries.",
+        r"in static TLS block|any more object with static TLS|failed to map segment from shared object",
+        r"symbol lookup error|\.so[.\d]*: (?:undefined symbol|symbol \S+ version)|version .lib\S+' not found",
+    ),
     FailurePattern(
         "gpu_memory",
         "The GPU ran out of memory",
         "The board's 2 GB are shared by CPU and GPU. Work in pieces, and free arrays when done with them.",
         cuda("out of memory", "memory allocation"),
-        r"(?:\bcu(?:da|mem)|gpuassert|error code).*out of memory",
+        r"(?:\bcu(?:da|mem)|gpuassert|error code|gpu api call|\.cu\b).*out of memory|OOM when allocating",
+        jetson.TENSORRT_MEMORY,
         r"\bCU\w+_ALLOC_FAILED|NvMapMemAlloc\w*.*error 12",
     ),
     FailurePattern(
@@ -91,7 +105,7 @@ FAILURES = (
         errno("Cannot allocate memory", "ENOMEM"),
         r"Killed \(program|Killed signal terminated|error: Killed|Killed process \d|signal: killed",
         r"invoked oom-killer|\boom-?kill(?:ed)?\b|(?:^|[:\]] )out of memory",
-        r"MemoryError(?::|\s*$)|std::bad_alloc|memory exhausted",
+        r"MemoryError(?::|\s*$)|std::bad_alloc|memory exhausted|\(-4\b.*Failed to allocate \d",
     ),
     FailurePattern(
         "kernel_fault",
@@ -155,13 +169,28 @@ FAILURES = (
         shell_signal("Illegal instruction"),
         r"exec format error|cannot execute(?: binary file|: required file)|bad interpreter",
         r"\\r\W+ (?:command not found|no such file)|version .GLIBC\w*_[\d.]+' not found|wrong ELF class",
+        r"invalid ELF header|ELF load command|\.so[.\d]*: file too short",
     ),
     FailurePattern(
         "missing_library",
-        "A library or Python module is not on board",
+        "A native library is not on board",
+        "Link against the board's own CUDA 10.0, cuDNN 7.5 and TensorRT 5.1, or put the library in `files` "
+        "and its folder on LD_LIBRARY_PATH.",
+        r"error while loading shared libraries|cannot open shared object file|\.so[.\d]* => not found",
+    ),
+    FailurePattern(
+        "missing_library",
+        "A Python module is not on board",
         "The board's Python 3 has no numpy and no pip. `upmass check` finds such imports on the ground.",
-        r"error while loading shared libraries|cannot open shared object file",
         r"\b(?:ModuleNotFound|Import)Error: |: No module named ",
+    ),
+    *jetson.TENSORRT,
+    FailurePattern(
+        "abort",
+        "A check failed while the program ran",
+        "The program was built, and was given something that it refuses: often an image that did not load.",
+        r"what\(\): .*:\d+: error|^ *(?:OpenCV\([\w.-]+\) )?[\w./-]+:\d+: error: \(-\d"
+        r"|\bOpenCV(?:\S+)? Error: ",
     ),
     FailurePattern(
         "link",
@@ -174,7 +203,9 @@ FAILURES = (
         "compile",
         "The code did not compile",
         "Fix the line that is named. The board has gcc 7.4 and CUDA 10.0.",
-        r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|s)(?::\d+(?::\d+)?|\(\d+\)) ?: (?:\w+ )?error\b",
+        # A running OpenCV words its errors alike, but with a code: "error: (-215)".
+        r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|s)(?::\d+(?::\d+)?|\(\d+\)) ?: "
+        r"(?:fatal |catastrophic |internal )?error(?: |: (?:[^(]|\([^-]))",
         r"(?:^|[\s/-])(?:gcc|[gc]\+\+|cc|cc1|cc1plus|clang)(?:-\d+)?: (?:fatal )?error",
         r"\b(?:nvcc|ptxas) (?:fatal|error) *:|[1-9]\d* (?:\w+ )?errors? detected in the compilation",
         r"internal compiler error|^<(?:command-line|stdin)>.*: (?:fatal )?error|^\s*CMake Error",
@@ -200,6 +231,15 @@ FAILURES = (
         r"\bFileNotFoundError: |\*\*\* No rule to make target|: \d+: can't cd to",
     ),
     FailurePattern(
+        "network",
+        "Something reached for the network",
+        "The board reaches only the satellite's other payloads. Put what the job needs in `files`.",
+        r"Network is unreachable|Temporary failure (?:in name resolution|resolving)"
+        r"|Name or service not known",
+        r"(?:could not|unable to) resolve host|(?-i:No route to host|Connection refused)",
+    ),
+    jetson.MEDIA,
+    FailurePattern(
         "shell",
         "A shell script has a mistake",
         "The board has bash 4.4, and `sh` is dash. `upmass check` finds syntax errors on the ground.",
@@ -210,7 +250,8 @@ FAILURES = (
         "cuda_library",
         "A CUDA library reported an error",
         "Look the status up for cuDNN 7.5 or CUDA 10.0. On a Tegra an internal error can be lack of memory.",
-        r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE)_STATUS_(?:NOT_|BAD_|IN|EXEC|MAPPING|RUNTIME|VERSION))",
+        r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE|CUSOLVER)_STATUS_(?:NOT_|BAD_|IN|EXEC|MAPPING"
+        r"|RUNTIME|VERSION))",
         r"(?-i:\bCUFFT_(?:INVALID|INTERNAL|EXEC|SETUP|NOT)_)",
     ),
     FailurePattern(
@@ -220,56 +261,19 @@ FAILURES = (
         r"(?-i:\bCUDA_ERROR_[A-Z]|\bcudaError[A-Z])|\bGPUassert: |ERROR SUMMARY: [1-9]",
         r"\bCUDA (?:runtime |driver |status )?(?:API )?(?:error|failure) ?(?::|at |in |\(|\d)",
         r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",
+        r"(?-i:\bcu(?:da)?(?:Mem|Mal|Launch|Ctx|Module|Stream|Event|Device|Set)\w+ failed)"
+        r"|\bRuntime API error|\bCUDA error \W?[a-z]|thrust::system::system_error",
+        r"invalid (?:resource handle|device (?:pointer|context)|pitch argument"
+        r"|texture reference|copy direction)",
     ),
     FailurePattern(
         "python",
         "A Python script raised an exception",
         "Fix the line that the traceback ends in. Then check the fix with `upmass rehearse`.",
         r"Traceback \(most recent call last\)|^Fatal Python error",
-        r"(?-i:^\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception): )",
+        r"(?-i:^\s*(?:\w+\.)*[A-Z]\w*(?:Error|Exception): |^\w+\.error: )",
     ),
-    FailurePattern(
-        "no_cuda",
-        "CUDA could not start",
-        "The driver is not loaded, or the GPU is not open to this user. `upmass probe` shows what is there.",
-        r"\b(?:cudaGetDevice(?:Count|Properties)|cuInit)\b.{0,12}\b(?:failed|returned [1-9])",
-        r"^\s*-> (?:unknown|initialization) error",
-        symptom=True,
-    ),
-    FailurePattern(
-        "abort",
-        "A program aborted",
-        "The lines before it say which check failed.",
-        shell_signal("Aborted|Floating point exception"),
-        signal(6, "ABRT"),
-        r"Assertion .*failed\.|terminate called (?:after|without)|\(core dumped\)|\] Check failed: ",
-        symptom=True,
-    ),
-    FailurePattern(
-        "sample",
-        "A test reported a failure",
-        "Read the lines before it. A result that changes between runs points to a race, or to the hardware.",
-        r"Result = FAIL|(?:^|\W )\s*Test failed\b|(?-i:^\s*(?:&&&& )?FAILED\s*$|kernel FAILED)",
-        r"Result verification failed|^\s*(?:CUDNN|CUBLAS|CUDA) failure",
-        symptom=True,
-    ),
-    FailurePattern(
-        "make",
-        "make stopped",
-        "The lines before it show the command that failed.",
-        r"\bg?make(?:\[\d+\])?: \*\*\* |^\S*Makefile:\d+: \*\*\* |^ninja: build stopped",
-        r"recipe for target .* failed",
-        symptom=True,
-    ),
-    FailurePattern(
-        "error",
-        "The log reports an error",
-        "Read the lines around it.",
-        r"^\s*(?:[\w./-]+: )?(?:fatal error|error|fatal): *[^\s\d.+-]",
-        r"(?-i:\[(?:ERROR|FATAL)\]|^(?:ERROR|FATAL) |(?:\] |\d |^[A-Z]+_)(?:ERROR|FATAL): +[^\s\d.+-])",
-        r"^\s*exit (?:code|status):? [1-9]\d*\s*$",
-        symptom=True,
-    ),
+    *SYMPTOMS,
 )
 
 BY_KIND = {failure.kind: failure for failure in FAILURES}

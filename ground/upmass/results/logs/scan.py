@@ -34,6 +34,7 @@ _RULES = [*OPENERS, *DETAILS]
 _OPENERS = frozenset(range(len(OPENERS)))
 _DETAILS = frozenset(range(len(OPENERS), len(_RULES)))
 _FAILURES = dict(enumerate(FAILURES, len(_RULES)))
+_CATCH_ALL = next(number for number, failure in _FAILURES.items() if failure.kind == "error")
 
 Matcher = Callable[[bytes], list[int] | None]  # the numbers of the patterns that match
 
@@ -136,6 +137,8 @@ class Scan:
         self._keep(lines, shown[-1] - CONTEXT_LINES * 5, shown[-1] + 1)
         if len(evidence) >= EVIDENCE_LINES:
             self._wanted_failures.remove(number)
+        if not failure.symptom:  # a later error of no known kind would not be reported
+            self._wanted_failures.discard(_CATCH_ALL)
 
     def _keep(self, lines: list[bytes], start: int, end: int) -> None:
         for index in range(max(start, 0), min(end, len(lines))):

@@ -1,5 +1,6 @@
 """A section of a log, such as one step's output, and how the failures found in it become causes."""
 
+import re
 from dataclasses import dataclass, field
 
 from upmass.core.text import clipped
@@ -8,6 +9,9 @@ from upmass.results.logs.patterns import FailurePattern
 from upmass.results.report import Cause, Line
 
 _PYTHON = BY_KIND["python"]
+_CRASHES = ("segfault", "abort", "python")
+# An error this few lines before a crash is taken for its cause.
+_NEAR_LINES = 40
 
 
 @dataclass
@@ -31,7 +35,11 @@ class Section:
     def causes(self) -> list[Cause]:
         """Return the causes in the log's order, since the first failure tends to cause the others."""
         found = [failure for failure, lines in self.evidence.items() if lines]
-        explained = [failure for failure in found if not failure.symptom] or found[:1]
+        # Of several entries of one kind, the later ones are the first's consequences.
+        kinds = {failure.kind: failure for failure in reversed(found) if not failure.symptom}
+        explained = [failure for failure in found if failure in kinds.values()] or found[:1]
+        if explained and explained[0].kind in _CRASHES and self._led_to(found[0], explained[0]):
+            explained.insert(0, found[0])
         causes = [self._cause(failure, 0) for failure in explained if failure is not _PYTHON]
         if _PYTHON not in explained:
             return causes
@@ -42,10 +50,23 @@ class Section:
                 lines = {line.number: line for line in traceback.lines + cause.lines}
                 cause.lines = [lines[number] for number in sorted(lines)]
                 return causes
-        return [*causes, traceback]
+        causes.insert(explained.index(_PYTHON), traceback)
+        return causes
+
+    def _led_to(self, error: FailurePattern, crash: FailurePattern) -> bool:
+        """Whether the log's first error, which would otherwise count as a symptom, explains the crash."""
+        if error.kind not in ("error", "no_cuda"):
+            return False
+        first = self.evidence[crash][0]
+        before = [line for line in self.evidence[error] if 0 < first.number - line.number <= _NEAR_LINES]
+        # Python's logging.exception prints a line of its own, and then the traceback that matters.
+        logged = crash is _PYTHON and all(re.search(r"ERROR:\S*:|ERROR[ \]]", line.text) for line in before)
+        return bool(before) and (not logged or "NoneType" in self.evidence[crash][-1].text)
 
     def _cause(self, failure: FailurePattern, quoted: int) -> Cause:
         lines = self.evidence[failure]
+        if "terminate called" in lines[0].text:  # the exception's own words are on the next line
+            quoted = next((at for at, line in enumerate(lines) if "what():" in line.text), quoted)
         return Cause(
             kind=failure.kind,
             summary=f"{failure.message}.",

@@ -1,0 +1,88 @@
+"""Reads orbits written as OMM (Orbit Mean-Elements Messages) in CSV, JSON or XML, with sgp4."""
+
+import io
+import json
+import math
+import re
+from collections.abc import Mapping
+from csv import Error as CsvError
+from datetime import UTC, datetime
+from xml.etree.ElementTree import ParseError
+
+from upmass.core.errors import InputError
+from upmass.core.spreadsheets import read_rows
+
+Message = dict[str, str]
+"""One orbit's fields, by their names in the standard."""
+
+_ELEMENTS = (
+    "MEAN_MOTION",
+    "ECCENTRICITY",
+    "INCLINATION",
+    "RA_OF_ASC_NODE",
+    "ARG_OF_PERICENTER",
+    "MEAN_ANOMALY",
+    "BSTAR",
+)
+# SGP4 makes no use of these, so a file may leave them out. A TLE has no room for a long catalogue number.
+_UNUSED = {
+    **dict.fromkeys(("EPHEMERIS_TYPE", "ELEMENT_SET_NO", "REV_AT_EPOCH", "NORAD_CAT_ID"), "0"),
+    **dict.fromkeys(("MEAN_MOTION_DOT", "MEAN_MOTION_DDOT"), "0"),
+    "CLASSIFICATION_TYPE": "U",
+    "OBJECT_ID": "",
+}
+_HINT = "Download it again, as a TLE or as an OMM in CSV, JSON or XML."
+
+
+def read_messages(text: str, source: str) -> list[Message]:
+    """Return the text's messages, or none if it is not an OMM. `source` names it in errors."""
+    from sgp4 import omm
+
+    text = text.strip()
+    if "MEAN_MOTION" not in text:
+        return []
+    try:
+        if text.startswith("<"):
+            records = list(omm.parse_xml(io.StringIO(re.sub(r'\sxmlns="[^"]*"', "", text))))
+        elif text.startswith(("[", "{")):
+            loaded = json.loads(text)
+            records = loaded if isinstance(loaded, list) else [loaded]
+        else:
+            header, *rows = read_rows(text)
+            records = [dict(zip(header, row, strict=False)) for row in rows if len(header) > len(_ELEMENTS)]
+        return [_message(record) for record in records]
+    except (ValueError, TypeError, AttributeError, RecursionError, ParseError, CsvError) as error:
+        raise InputError(f"{source} cannot be read as an OMM: {error}.", _HINT) from None
+
+
+def _message(record: Mapping[str, object]) -> Message:
+    return {name.strip(): str(value).strip() for name, value in record.items() if value not in (None, "")}
+
+
+def tle_lines(message: Message, source: str) -> tuple[str, str]:
+    """Return the same orbit as a TLE's lines, with 0 for its catalogue number."""
+    from sgp4 import exporter, omm
+    from sgp4.api import Satrec
+
+    for name in ("EPOCH", *_ELEMENTS):
+        if not _is_readable(name, message.get(name, "")):
+            wanted = "a time such as 2026-12-20T06:00:00" if name == "EPOCH" else "a number"
+            fault = f"{message[name][:40]!r}, not {wanted}" if name in message else "missing"
+            raise InputError(f"{source}: the orbit's {name} is {fault}.", _HINT)
+    if (theory := message.get("MEAN_ELEMENT_THEORY", "SGP4")).upper() not in ("SGP4", "SGP/SGP4", "TLE"):
+        raise InputError(f"{source}: the orbit is for the theory {theory[:20]!r}, not for SGP4.", _HINT)
+    epoch = datetime.fromisoformat(message["EPOCH"])
+    epoch = epoch.astimezone(UTC) if epoch.tzinfo else epoch
+    model = Satrec()
+    omm.initialize(model, message | _UNUSED | {"EPOCH": f"{epoch:%Y-%m-%dT%H:%M:%S.%f}"})
+    if model.error or not (1957 <= epoch.year <= 2056 and 0 <= model.inclo <= math.pi and model.no_kozai > 0):
+        raise InputError(f"{source}: the elements describe no orbit.", _HINT)
+    line1, line2 = exporter.export_tle(model)
+    return line1, line2
+
+
+def _is_readable(name: str, text: str) -> bool:
+    try:
+        return bool(datetime.fromisoformat(text)) if name == "EPOCH" else math.isfinite(float(text))
+    except ValueError:
+        return False

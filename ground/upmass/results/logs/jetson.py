@@ -1,0 +1,76 @@
+"""Failures of TensorRT and of the Tegra's own libraries. `failures.py` gives them their order."""
+
+from upmass.results.logs.patterns import FailurePattern
+
+# How TensorRT's loggers mark an error: Python's, the samples', DeepStream's and jetson-inference's.
+_TENSORRT_ERROR = (
+    r"(?-i:\[TensorRT\] (?:INTERNAL.)?ERROR|\[[EF]\] +\[TRT\]"
+    r"|\[TRT\] +\[[EF]\]|ERROR:? +\[TRT\]|\[TRT\] +ERROR)"
+)
+
+# These often end in "Cannot allocate memory", though no memory is lacking.
+DEVICE_NODE = FailurePattern(
+    "no_device",
+    "A device of the Tegra could not be opened",
+    "Its node under /dev is missing, or closed to this user. `upmass probe` shows whether the "
+    "GPU can be used.",
+    r"initialize nvrm channel|create (?:ddk|nv)vic session|NvRm\w+: (?:could not|can't|unable to|NvError)",
+    r"(?:can't|cannot|could not|couldn't|failed to|unable to) open\b.*/dev/(?:nv|tegra|video)",
+    r"/dev/(?:nv|tegra|video)\S*.*(?:no such (?:file|device)|cannot allocate memory|not found|open failed)",
+)
+
+TENSORRT_MEMORY = (
+    rf"{_TENSORRT_ERROR}.*out ?of ?memory|Cuda Error in \w+: 2\b|\bCuda failure: 2\b|\(OutOfMemory\b"
+)
+
+TENSORRT = (
+    FailurePattern(
+        "cuda_library",
+        "TensorRT could not load an engine",
+        "An engine runs only on the TensorRT and the GPU that built it. Build it on board, "
+        "with TensorRT 5.1.",
+        r"engine plan file is (?:not compatible|generated on an incompatible)"
+        r"|Serialization (?:Error|assertion)",
+        r"(?:version|magic) tag does not match|Deserialize the cuda engine failed"
+        r"|failed to deserialize.*engine",
+    ),
+    FailurePattern(
+        "cuda_library",
+        "TensorRT found no way to run a layer",
+        "Give the builder a larger workspace (max_workspace_size), or a smaller batch. The "
+        "board has 2 GB in all.",
+        r"Try increasing the workspace size|could not find any implementation for node",
+    ),
+    FailurePattern(
+        "cuda_library",
+        "TensorRT could not read the network",
+        "The board's TensorRT 5.1 takes ONNX up to opset 9, and few layers. "
+        "Export the network again, or fly it under [models].",
+        r"No importer registered for op|getPluginCreator could not find|Plugin not found, are the plugin",
+        r"\bUffParser: (?:validator|parser|graph|unsupported|invalid|could)"
+        r"|Network must have at least one output",
+        r"(?:ModelImporter|builtin_op_importers|onnx2trt_utils)\.[ch]pp:\d+ In function"
+        r"|Unsupported ONNX data type",
+        r"(?:failed to|could not) parse (?:the )?(?:onnx|uff|caffe|deploy file)",
+    ),
+    FailurePattern(
+        "cuda_library",
+        "TensorRT reported an error",
+        "Look the message up for TensorRT 5.1. An engine that fails to build or load is null, "
+        "so a crash may follow.",
+        _TENSORRT_ERROR,
+        r"(?-i:\bError Code \d+: \w+ (?:\w+ )?(?:\(|Error)|Parameter check failed at: |(?:Cudnn"
+        r"|Cublas|Cask) Error in )",
+        r"\[TRT\] +(?:device GPU, )?(?:failed to (?:load|build|create|find|exec)|\d+: \[)",
+    ),
+)
+
+MEDIA = FailurePattern(
+    "media",
+    "The Tegra's camera, video or buffer library failed",
+    "The GPU's payload has no camera and no display. Take frames from files, and release each buffer once.",
+    r"\b(?:nvbuf_utils|nvbufsurface|nvbufsurftransform|NvMM\w+|NvEGL\w+"
+    r"|nvvidconv)\b.*\b(?:failed|not found|error|invalid)",
+    r"\((?:Argus|NvCamV4l2|NvOdmDevice)\) Error|\bSCF: Error|Error generated\. /dvs/|\bNvBuffer\w+ failed",
+    r"(?-i:^\s*ERROR:? from \w)|erroneous pipeline: |\bVIDIOC_\w+\W+(?:failed|error|cannot)",
+)
