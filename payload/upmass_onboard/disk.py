@@ -46,7 +46,7 @@ class Disk:
         return held + name
 
     def account(self) -> None:
-        disk: Dict[str, Any] = {"free_bytes": shutil.disk_usage(self.folder).free}
+        disk: Dict[str, Any] = {"time": time.time(), "free_bytes": shutil.disk_usage(self.folder).free}
         for key, folder, ending in (("held", "held/", ""), ("captures", "inputs/", ".bin")):
             # A link stands for a capture that could not be kept.
             paths = [

@@ -24,21 +24,31 @@ _COLOURS = {
 
 
 def show_report(report: Report, console: Console) -> None:
-    verdict = _text(report.verdict.upper(), f"bold {_COLOURS[report.verdict]}")
-    gaps = _text(f" {formatting.gaps(report)}".rstrip(), "yellow")
-    console.print(
-        Text.assemble(verdict, gaps, "  ", _text(formatting.subject(report), "bold")), soft_wrap=True
-    )
+    console.print(headline(report), soft_wrap=True)
     for alert in report.alerts[:MAX_ROWS]:
-        console.print(_text(f"! {alert}", "bold yellow"))
+        console.print(_text(f"! {alert}", "bold yellow"), soft_wrap=True)
     for title, body in _sections(report):
         console.print()
-        if title:
-            console.print(_text(title, "bold"))
-        for segments in console.render_lines(Padding(body, (0, 0, 0, 2))):
-            line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-            line.rstrip()  # tables pad their lines, which shows in a file or a narrowed window
-            console.print(line)
+        show_section(console, title, body)
+
+
+def headline(report: Report) -> Text:
+    verdict = _text(report.verdict.upper(), f"bold {_COLOURS[report.verdict]}")
+    gaps = _text(f" {formatting.gaps(report)}".rstrip(), "yellow")
+    return Text.assemble(verdict, gaps, "  ", _text(formatting.subject(report), "bold"))
+
+
+def show_section(console: Console, title: str, body: RenderableType) -> None:
+    if title:
+        console.print(_text(title, "bold"))
+    for segments in console.render_lines(Padding(body, (0, 0, 0, 2))):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()  # tables pad their lines, which shows in a file or a narrowed window
+        console.print(line)
+
+
+def text_grid(rows: list[tuple[str, str]], labels: str = "dim") -> RenderableType:
+    return _grid([[_text(label, labels), _text(value)] for label, value in rows]) if rows else Group()
 
 
 def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
@@ -54,7 +64,7 @@ def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
         ]
         yield "Steps", _grid(rows, right=2)
     if facts := formatting.facts(report):
-        yield "", _grid([[_text(label, "dim"), _text(value)] for label, value in facts])
+        yield "", text_grid(facts)
     if report.figures:
         rows = [
             [_text(item.name), _text(formatting.cell(item.value)), _text(item.unit)]

@@ -5,11 +5,22 @@ from pathlib import Path
 from upmass.core.conditions import Condition
 from upmass.results import formatting
 from upmass.results.csv_export import write_csv
-from upmass.results.disk import DiskAccount, FileOnBoard, FolderAccount, HeldOutput
-from upmass.results.downlink import Downlink, Pulled, RefusedKey, UnreadKey
+from upmass.results.disk import HELD_FOLDER, DiskAccount, FileOnBoard, FolderAccount, HeldOutput
+from upmass.results.downlink import (
+    Delivery,
+    Downlink,
+    Pulled,
+    RefusedKey,
+    UnjoinedFile,
+    UnreadKey,
+    is_part,
+    join_fetched,
+)
 from upmass.results.estimates import Estimate, EstimatePart
-from upmass.results.files import find_log
+from upmass.results.files import files_in, find_log
 from upmass.results.gaps import Gap
+from upmass.results.history import History, HistoryRun, HistoryTotals
+from upmass.results.history_table import tabulate_history
 from upmass.results.junit import write_junit
 from upmass.results.mismatches import save_mismatches
 from upmass.results.page import write_html
@@ -26,8 +37,8 @@ from upmass.results.report import (
     Step,
     Table,
 )
-from upmass.results.result import Result, read_result
-from upmass.results.review import review_path
+from upmass.results.result import Result, read_result, result_among
+from upmass.results.review import review_files, review_path
 
 
 def compare_with_reference(output: Path, reference: Path, tolerance: float) -> str | None:
@@ -41,8 +52,10 @@ def compare_with_reference(output: Path, reference: Path, tolerance: float) -> s
 
 
 __all__ = [
+    "HELD_FOLDER",
     "Cause",
     "Condition",
+    "Delivery",
     "Device",
     "DiskAccount",
     "Downlink",
@@ -55,6 +68,9 @@ __all__ = [
     "FolderAccount",
     "Gap",
     "HeldOutput",
+    "History",
+    "HistoryRun",
+    "HistoryTotals",
     "Line",
     "ModelRun",
     "Pulled",
@@ -64,13 +80,20 @@ __all__ = [
     "Sample",
     "Step",
     "Table",
+    "UnjoinedFile",
     "UnreadKey",
     "compare_with_reference",
+    "files_in",
     "find_log",
     "formatting",
+    "is_part",
+    "join_fetched",
     "read_result",
+    "result_among",
+    "review_files",
     "review_path",
     "save_mismatches",
+    "tabulate_history",
     "write_csv",
     "write_html",
     "write_junit",

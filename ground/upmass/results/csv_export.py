@@ -1,4 +1,4 @@
-"""Writes a report's figures and tables as CSV."""
+"""Writes a report's figures and tables, or a history, as CSV."""
 
 import csv
 import io
@@ -6,27 +6,64 @@ from pathlib import Path
 
 from upmass.core.errors import InputError
 from upmass.core.text import printable
+from upmass.core.times import iso
 from upmass.results.files import write_text
+from upmass.results.gaps import summary
+from upmass.results.history import History
 from upmass.results.report import Report, Value
 
 MAX_CELLS = 10_000_000
+_RUN_COLUMNS = (
+    *("run_id", "satellite_id", "job", "start", "duration", "release", "latitude", "longitude"),
+    *("capture_start", "capture_end", "stage", "verdict", "gaps", "seconds", "bytes_up", "bytes_down"),
+)
 # A spreadsheet takes a cell that starts so for a formula.
 _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def write_csv(report: Report, file: Path | str) -> None:
-    """Write a report's figures and tables as one CSV file.
+def write_csv(report: Report | History, file: Path | str) -> None:
+    """Write a report's figures and tables, or a history, as one CSV file.
 
-    There is a row for each figure and for each row of each table, and the `table` column says which. Text
-    that a spreadsheet would take for a formula gets a leading `'`.
+    A report has a row for each figure and for each row of each table, and the `table` column says which. A
+    history has a row for each run, with a column for each parameter and each figure. Text that a spreadsheet
+    would take for a formula gets a leading `'`.
 
     Args:
-        report: The report, as `review`, `rehearse` or `wait` returns it.
+        report: What `review`, `rehearse`, `wait` or `history` returns.
         file: The file to write. Its folder is created if needed.
 
     Raises:
         InputError: The file cannot be written, or it would have over 10 million cells.
     """
+    header, records = _history(report) if isinstance(report, History) else _report(report)
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(_safe_cell, header))
+    writer.writerows([_safe_cell(record.get(key)) for key in header] for record in records)
+    write_text(Path(file), text.getvalue())
+
+
+def _history(history: History) -> tuple[list[str], list[dict[str, Value]]]:
+    figures = {
+        label: f"figure {label}" if label in _RUN_COLUMNS else label for label in history.figure_labels
+    }
+    parameters = dict.fromkeys(f"parameter {name}" for run in history.runs for name in run.parameters)
+    if (len(figures) + len(parameters)) * len(history.runs) > MAX_CELLS:
+        raise InputError(f"The table would take over {MAX_CELLS:,} cells.", "Use --json, or fewer runs.")
+    records: list[dict[str, Value]] = []
+    for run in history.runs:
+        record = run.model_dump(include=set(_RUN_COLUMNS))
+        record |= {
+            name: record[name] and iso(record[name]) for name in ("start", "capture_start", "capture_end")
+        }
+        record |= zip(("latitude", "longitude"), run.target or (), strict=False)
+        record |= {f"parameter {name}": value for name, value in run.parameters.items()}
+        record |= {figures[label]: value for label, value in run.values.items()}
+        records.append(record | {"gaps": summary(run.gaps)})
+    return [*_RUN_COLUMNS, *parameters, *figures.values()], records
+
+
+def _report(report: Report) -> tuple[list[str], list[dict[str, Value]]]:
     widths = sum(table.width for table in report.tables)
     if widths * max((len(table.rows) for table in report.tables), default=0) > MAX_CELLS:
         raise InputError(f"The tables would take over {MAX_CELLS:,} cells.", "Use --json for this run.")
@@ -39,12 +76,7 @@ def write_csv(report: Report, file: Path | str) -> None:
             keys.append(f"{column} ({place})" if column in keys else column)
         header.update(dict.fromkeys(keys))
         records += (dict(zip(keys, [table.name, table.step, *row], strict=True)) for row in rows)
-
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(_safe_cell, header))
-    writer.writerows([_safe_cell(record.get(key)) for key in header] for record in records)
-    write_text(Path(file), text.getvalue())
+    return list(header), records
 
 
 def _safe_cell(value: Value) -> Value:

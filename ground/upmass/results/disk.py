@@ -108,6 +108,7 @@ class ListedFolder(BaseModel):
 
 
 class ListedDisk(BaseModel):
+    time: float = 0
     free_bytes: int
     held: ListedFolder
     captures: ListedFolder

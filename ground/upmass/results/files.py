@@ -122,14 +122,14 @@ class RunFiles:
 
 def _check(item: ListedFile, copies: list[Path]) -> File:
     for copy in copies:
-        if copy.stat().st_size == item.bytes and _sha256(copy) == item.sha256:
+        if copy.stat().st_size == item.bytes and sha256_of(copy) == item.sha256:
             return File(name=item.name, state="whole", bytes=item.bytes, path=copy)
     if copies:
         return File(name=item.name, state="damaged", bytes=item.bytes, path=copies[-1])
     return File(name=item.name, state="on_its_way", bytes=item.bytes)
 
 
-def _sha256(path: Path) -> str:
+def sha256_of(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
@@ -139,6 +139,12 @@ def find_log(path: Path | str, run_id: str) -> Path | None:
     with reading(Path(path)):
         files = RunFiles(files_in(Path(path)), run_id)
         return files.largest(ids.LOG) or files.largest(ids.CAPTURE_LOG)
+
+
+def leaves_folder(path: str) -> bool:
+    """Whether the path could escape the folder on any system, since a mirror may be copied to another."""
+    parts = path.replace("\\", "/").split("/")
+    return "\0" in path or any(not part.strip(". ") or part[1:2] == ":" for part in parts)
 
 
 def write_text(path: Path, text: str) -> None:

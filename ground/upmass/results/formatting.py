@@ -8,6 +8,7 @@ from upmass.core.text import clipped
 from upmass.results.disk import DiskAccount
 from upmass.results.estimates import Estimate
 from upmass.results.gaps import summary
+from upmass.results.history import History, HistoryTotals
 from upmass.results.report import Device, Report, Step, Table, Value
 
 MAX_PARTS = 3
@@ -37,6 +38,32 @@ def gaps(report: Report) -> str:
 def place(target: tuple[float, float]) -> str:
     """A latitude and a longitude, as --over takes them."""
     return ",".join(str(degrees).removesuffix(".0") for degrees in target)
+
+
+def short_release(release: str) -> str:
+    return release[:8]
+
+
+def history_subject(history: History) -> str:
+    """Name a history by its jobs and satellites, where they are few, and its days."""
+    if not history.runs:
+        return "No runs"
+    jobs, satellites = (
+        sorted({getattr(run, name) for run in history.runs}) for name in ("job", "satellite_id")
+    )
+    what = ", ".join(jobs) if len(jobs) <= 3 else f"{len(jobs)} jobs"
+    where = ", ".join(satellites) if len(satellites) <= 3 else f"{len(satellites)} satellites"
+    days = dict.fromkeys(times.utc(history.runs[at].start)[:10] for at in (0, -1))
+    return f"{what} on {where}, {' to '.join(days)}"
+
+
+def totals(sums: HistoryTotals) -> str:
+    outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in sums.outcomes.items())
+    return (
+        f"{sums.runs:,} {'run' if sums.runs == 1 else 'runs'}{f' ({outcomes})' * bool(outcomes)},"
+        f" {sums.window_seconds:,} s of GPU windows,"
+        f" {sums.bytes_up:,} bytes up, {sums.bytes_down:,} bytes down"
+    )
 
 
 def size(count: int) -> str:

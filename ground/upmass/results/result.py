@@ -141,6 +141,12 @@ def read_result(path: Path | str, run_id: str) -> Result | None:
         return load_result(path, run_id) if named else best_result(RunFiles(files_in(path), run_id))
 
 
+def result_among(files: list[Path], run_id: str) -> Result | None:
+    """Read the run's result from a list of files, which spares a search of their folder."""
+    with reading(files[0] if files else Path()):
+        return best_result(RunFiles(sorted(files, key=lambda file: file.name), run_id))
+
+
 def best_result(files: RunFiles) -> Result | None:
     """Choose among the copies of a result that was delivered more than once.
 

@@ -83,6 +83,11 @@ def _run_id_of(file: Path) -> str | None:
     return run_id if ours else None
 
 
+def review_files(files: list[Path], run_id: str) -> Report:
+    """Review a run from a list of its files, which spares a search of their folder."""
+    return _review_files(RunFiles(sorted(files, key=lambda file: file.name), run_id))
+
+
 def _review_files(files: RunFiles) -> Report:
     if result := best_result(files):
         return review_run(result, files)

@@ -1,22 +1,33 @@
 """Follows runs after their deploy: where each stands, what it sent down, and cancelling it."""
 
 from upmass.operations.tracking.cancelling import Cancelled, cancel_run, cancel_window
+from upmass.operations.tracking.fetching import FetchPlan, FilesOnBoard, files_on_board, plan_fetch
+from upmass.operations.tracking.history import HistoryFilter, read_history
 from upmass.operations.tracking.outcomes import run_folder
 from upmass.operations.tracking.reports import fetch_log, pull_files, review_run
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Status, Tracker
-from upmass.operations.tracking.waiting import wait_for_result
+from upmass.operations.tracking.waiting import NoResult, Waited, wait_for_result, wait_for_results
 
 __all__ = [
     "Cancelled",
+    "FetchPlan",
+    "FilesOnBoard",
+    "HistoryFilter",
+    "NoResult",
     "RunStatus",
     "Status",
     "Tracker",
+    "Waited",
     "cancel_run",
     "cancel_window",
     "fetch_log",
+    "files_on_board",
+    "plan_fetch",
     "pull_files",
+    "read_history",
     "review_run",
     "run_folder",
     "wait_for_result",
+    "wait_for_results",
 ]

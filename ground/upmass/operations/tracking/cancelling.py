@@ -5,10 +5,10 @@ from pydantic import BaseModel
 from upmass.core.errors import InputError
 from upmass.core.times import utc
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.ledger import Ledger
 from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.satellites import find_satellite
 from upmass.operations.session import Session
+from upmass.operations.turns import acting
 from upmass.operations.window_removal import Removal, remove_run, remove_windows
 
 
@@ -34,7 +34,7 @@ def _describe(run_id: str | None, removal: Removal) -> Cancelled:
 
 
 def cancel_run(session: Session, run_id: str) -> Cancelled:
-    with Ledger(session.settings) as ledger:
+    with acting(session) as ledger:
         run, known = look_up(session.client, ledger, run_id)
         later = successor_of(known, run.run_id)
         if later and not known.of(run.run_id) and not known.pending_of(run.run_id):
@@ -71,7 +71,7 @@ def cancel_run(session: Session, run_id: str) -> Cancelled:
 
 def cancel_window(session: Session, satellite: str, window_id: str) -> Cancelled:
     satellite_id = find_satellite(session.client, satellite).id
-    with Ledger(session.settings) as ledger:
+    with acting(session) as ledger:
         known = KnownWindows(session.client, ledger, satellite_id)
         found = [window for window in known.standing + known.pending if window.id == window_id.strip()]
         if not found:

@@ -1,42 +1,64 @@
 """Tell the ledger what came down, so that the next deploy knows what the board has."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable
+from datetime import UTC, date, datetime
 from pathlib import Path
+from urllib.parse import quote
 
 from upmass.core import ids
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError
 from upmass.core.ids import job_of
 from upmass.core.settings import Settings
+from upmass.core.times import DAY
 from upmass.operations.ledger import Ledger, Outcome
 from upmass.operations.runs import Run, Slot
-from upmass.results import Result, read_result
+from upmass.results import Result, result_among
 from upmass.tasking import CONTACT_SECONDS
 
 # How a damaged capture script can end: 125 by its own check, the rest when the damage is in that check.
 _DAMAGED_SCRIPT = (None, 0, 2, 125, 126, 127)
+# Only the commands that list a satellite's whole folder find a file that came down later than this.
+_LATE_SECONDS = 14 * DAY
 
 
 def run_folder(settings: Settings, run_id: str) -> Path:
     return settings.cache / "runs" / run_id
 
 
+def results_folder(settings: Settings, satellite_id: str) -> Path:
+    """The cache's mirror of a satellite's folder, which has every result that was ever read."""
+    return settings.cache / "results" / quote(satellite_id, safe="")
+
+
+def days_of(run: Run, outcome: Outcome | None) -> tuple[date, date]:
+    """The days in whose folders a command about one run looks for its files."""
+    last = max(run.window.end, (outcome and outcome.delivered_at) or 0) + _LATE_SECONDS
+    return datetime.fromtimestamp(max(0, run.start - DAY), UTC).date(), datetime.fromtimestamp(
+        last, UTC
+    ).date()
+
+
+def by_run(files: Iterable[Path], suffix: str = "") -> dict[str, list[Path]]:
+    """Group files by their run. With a suffix, take only each run's own file of that kind."""
+    found = defaultdict(list)
+    for file in files:
+        if (run_id := ids.run_of(file.name)) and (not suffix or ids.unstamped(file.name) == run_id + suffix):
+            found[run_id].append(file)
+    return found
+
+
 def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> dict[str, InputError]:
     """Record each run's result, chosen among its copies as `review` chooses. Returns, by run, what failed."""
-    copies = defaultdict(list)
-    for file in files:
-        if (run_id := ids.run_of(file.name)) and ids.unstamped(file.name) == run_id + ids.RESULT:
-            copies[run_id].append(file)
-    recorded = {outcome.run_id: outcome.copies for outcome in ledger.outcomes(satellite_id)}
     unreadable = {}
-    for run_id, paths in copies.items():
+    for run_id, paths in by_run(files, ids.RESULT).items():
         marks = sorted(f"{path.name} {path.stat().st_size} {path.stat().st_mtime:.0f}" for path in paths)
-        if marks == recorded.get(run_id):
+        # A command about one run may not list the day of a late copy.
+        if (recorded := ledger.outcome(run_id)) and set(marks) <= set(recorded.copies):
             continue
         try:
-            result = read_result(os.path.commonpath(paths), run_id)
+            result = result_among(paths, run_id)
         except InputError as error:
             unreadable[run_id] = error
         else:
@@ -95,5 +117,6 @@ def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> R
         release=result.release or "",
         window=Slot(type=GPU_WINDOW, start=int(start), duration=int(result.window_seconds or 0)),
         parameters={name: str(value) for name, value in result.parameters.items()},
+        target=result.target and "{:.5f},{:.5f}".format(*result.target),
         state="booked",
     )

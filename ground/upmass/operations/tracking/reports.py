@@ -7,29 +7,71 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from upmass.core.errors import InputError, NoResultError
-from upmass.core.ids import RUN_ID, SHORT_RUN_ID
-from upmass.core.times import Time, When, to_seconds, utc
+from upmass.core.ids import RUN_ID, SHORT_RUN_ID, belongs_to, unstamped
+from upmass.core.times import DAY, Time, When, to_seconds, utc
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
-from upmass.results import Cause, Downlink, Event, Pulled, Report, find_log, read_result, review_path
+from upmass.operations.tracking.on_board import follow_held
+from upmass.results import (
+    Cause,
+    Downlink,
+    Event,
+    Pulled,
+    Report,
+    find_log,
+    is_part,
+    join_fetched,
+    read_result,
+    result_among,
+    review_path,
+)
 
 
 def pull_files(session: Session, satellite: str, out: Path, since: Time | None, run_id: str | None) -> Pulled:
-    with Ledger(session.settings) as ledger:
-        run_id = run_id and _identify(ledger, run_id)[0]
+    with session.ledger(run_id) as ledger:
+        run_id, run = _identify(ledger, run_id) if run_id else (None, None)
         known = {run.satellite_id.upper(): run.satellite_id for run in ledger.runs()}
         satellite_id = known.get(satellite.strip().upper(), satellite.strip().upper())
-        runs = [run.run_id for run in ledger.runs(satellite_id)]
         downlink = Downlink(session.settings)
-        pulled = downlink.pull(satellite, out, _since(since), run_id, session.progress, runs=runs)
-        outcomes.record_files(ledger, satellite_id, pulled.downloaded + pulled.already_had)
+        first = (
+            None if since is None else datetime.fromtimestamp(past_time(since, "--since", time.time()), UTC)
+        )
+        if run and run.satellite_id == satellite_id and not first:
+            pulled = _pull_run(session, ledger, downlink, run, out)
+        else:
+            runs = [run.run_id for run in ledger.runs(satellite_id)]
+            pulled = downlink.pull(satellite, out, first, run_id, session.progress, runs=runs)
+        outcomes.record_files(ledger, satellite_id, pulled.files)
+    if any(map(is_part, pulled.files)):
+        pulled.joined, pulled.unjoined = join_fetched(out)
+    return pulled
+
+
+def _pull_run(session: Session, ledger: Ledger, downlink: Downlink, run: Run, out: Path) -> Pulled:
+    """Pull from the days around the run's result, and from later ones only if a listed file is absent."""
+    days = outcomes.days_of(run, ledger.outcome(run.run_id))
+
+    def pull(stop_early: bool) -> Pulled:
+        found = downlink.finder.of_run(run.satellite_id, run.run_id, days, stop_early, session.progress)
+        return downlink.mirror(
+            found, out, lambda each: belongs_to(each.name, run.run_id), session.progress, limit_results=False
+        )
+
+    pulled = pull(stop_early=True)
+    result = result_among(pulled.files, run.run_id)
+    names = {name for file in pulled.files for name in (file.name, unstamped(file.name))}
+    if result and (result.verdict == "incomplete" or any(file.name not in names for file in result.files)):
+        later = pull(stop_early=False)
+        pulled.downloaded += later.downloaded
+        pulled.downloaded_bytes += later.downloaded_bytes
+        pulled.already_had = [file for file in later.already_had if file not in pulled.downloaded]
     return pulled
 
 
 def fetch_log(session: Session, run_id: str) -> str:
-    with Ledger(session.settings) as ledger:
+    with session.ledger(run_id) as ledger:
         run_id, run = _identify(ledger, run_id)
         log = find_log(_fetched(session, ledger, run_id, run), run_id)
     if log is None:
@@ -43,35 +85,54 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
         report = review_path(Path(typed), run_id)
         # A plain log needs no ledger.
         if report.run_id:
-            with Ledger(session.settings) as ledger:
+            with session.ledger(report.run_id) as ledger:
                 ledger.turn_to_service_of(report.run_id)
                 if (run := ledger.run(report.run_id)) and (result := read_result(Path(typed), run.run_id)):
                     outcomes.record(ledger, run.satellite_id, result)
-                _add_history(ledger, report)
+                add_history(ledger, report)
+                follow_held(session, ledger, report, Path(typed), ask_bucket=False)
         return report
     if not re.fullmatch(rf"{RUN_ID.pattern}|{SHORT_RUN_ID.pattern}", typed.strip().lower()):
         raise InputError(
             "That is neither a run id nor a file or folder that exists.",
             "Name a log, a folder with a run's files, or a run from `upmass status`.",
         )
-    with Ledger(session.settings) as ledger:
+    with session.ledger(typed) as ledger:
         run_id, run = _identify(ledger, typed)
         folder = _fetched(session, ledger, run_id, run)
         if not read_result(folder, run_id):
             raise _nothing_yet(f"The result of {run_id}", run)
         report = review_path(folder, run_id)
-        _add_history(ledger, report)
+        add_history(ledger, report)
+        follow_held(session, ledger, report, folder, ask_bucket=True)
     return report
 
 
-def _add_history(ledger: Ledger, report: Report) -> None:
+def add_history(ledger: Ledger, report: Report) -> None:
+    """Add what only the ledger knows of a run: its satellite, its place and times, and its booked release."""
     if run := ledger.run(report.run_id or ""):
         report.satellite_id = run.satellite_id
+        report.target = report.target or target_of(run)
+        if (capture := capture_of(run)) and not report.capture_start:
+            report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in capture)
         report.timeline = _timeline(ledger, run, report)
         if mix_up := outcomes.other_release_warning(run, report.release):
             hint = "Find out who else writes to the bucket, or books under this run id. Then deploy again."
             report.verdict = "unknown"
             report.causes.insert(0, Cause(message=mix_up, hint=hint))
+
+
+def target_of(run: Run) -> tuple[float, float] | None:
+    """The place that a run was booked over, or that the capture which it works on was."""
+    text = run.target or (run.source_capture and run.source_capture.target)
+    # Another machine's run has this from a window's arguments, which may hold anything.
+    found = re.fullmatch(r"(-?\d+(?:\.\d+)?),(-?\d+(?:\.\d+)?)", text or "")
+    return (float(found[1]), float(found[2])) if found else None
+
+
+def capture_of(run: Run) -> tuple[int, int] | None:
+    capture = run.capture or run.source_capture
+    return (capture.start, capture.end) if capture else None
 
 
 def _timeline(ledger: Ledger, run: Run, report: Report) -> list[Event]:
@@ -118,7 +179,10 @@ def _fetched(session: Session, ledger: Ledger, run_id: str, run: Run | None) -> 
             f"{run_id} is not in this machine's ledger, and the bucket has no result for it.",
             "Check the id with `upmass status`, which also finds a teammate's runs.",
         )
-    downlink.pull(satellite_id, folder, run_id=run_id, progress=session.progress)
+    if run:
+        _pull_run(session, ledger, downlink, run, folder)
+    else:
+        downlink.pull(satellite_id, folder, run_id=run_id, progress=session.progress)
     if satellite_id and (result := read_result(folder, run_id)):
         outcomes.record(ledger, satellite_id, result)
     return folder
@@ -136,11 +200,10 @@ def _nothing_yet(what: str, run: Run | None) -> NoResultError:
     )
 
 
-def _since(value: Time | None) -> datetime | None:
-    if value is None:
-        return None
+def past_time(value: Time, option: str, now: float, end_of_day: bool = False) -> int:
+    """A time that may also be a UTC date, or an age such as `2d`."""
     if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value.strip()):
-        value = f"{value.strip()}T00:00Z"
-    elif isinstance(value, str) and value[-1:].isalpha() and to_seconds(value):
+        return When.parse(f"{value.strip()}T00:00Z", option).at(now) + end_of_day * (DAY - 1)
+    if isinstance(value, str) and value[-1:].isalpha() and to_seconds(value):
         value = f"-{value}"
-    return datetime.fromtimestamp(When.parse(value, "--since").at(time.time()), UTC)
+    return When.parse(value, option).at(now)

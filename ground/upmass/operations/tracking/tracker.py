@@ -1,19 +1,20 @@
 """Brings the ledger up to date from the service's lists and the bucket, and says where each run stands."""
 
 import time
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from urllib.parse import quote
 
 from pydantic import BaseModel
 
-from upmass.core.errors import OutageError, ServiceError, UpmassError
+from upmass.core.errors import InputError, OutageError, ServiceError, UpmassError
+from upmass.core.progress import SILENT
 from upmass.operations.known_windows import KnownWindows, assume_booked_if_begun
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
 from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
 from upmass.operations.uplink import Inventory, list_uploads, note_arrivals
-from upmass.results import Downlink
+from upmass.results import Delivery, Downlink
 from upmass.tasking import Upload
 
 
@@ -39,9 +40,11 @@ class Tracker:
         self.taskable: set[str] | None = None
         self.unreadable: dict[str, UpmassError] = {}
         """By run, why its result could not be read at the last look. An `OutageError` may pass."""
+        self.listed: dict[str, list[Delivery]] = {}
+        """By satellite, all that the bucket held when its whole folder was last listed."""
 
-    def look(self, typed_run: str | None) -> Status:
-        """Bring the ledger up to date, for one run or for all, and say where each stands."""
+    def look(self, typed_run: str | None, satellite_id: str | None = None) -> Status:
+        """Bring the ledger up to date, for one run, one satellite or all, and say where each run stands."""
         ledger, self.unreadable = self.ledger, {}
         try:
             known = ledger.find_run(typed_run) if typed_run else None
@@ -50,7 +53,7 @@ class Tracker:
         uploads = list_uploads(self.client) if self.client else []
         now = self.client.now() if self.client else time.time()
         note_arrivals(ledger, uploads, now)
-        satellites = {known.satellite_id} if known else self._satellites()
+        satellites = {known.satellite_id} if known else {satellite_id} if satellite_id else self._satellites()
         only = known.run_id if known else None
         with ThreadPoolExecutor(16) as pool:
             found = pool.map(lambda name: self._satellite(name, only, uploads, now), satellites)
@@ -67,6 +70,15 @@ class Tracker:
             run_id = ledger.find_run(typed_run).run_id
             runs = [run for run in runs if run.run_id == run_id]
         return Status(now=int(now), runs=runs)
+
+    def satellite_named(self, typed: str) -> str:
+        """The id of a satellite that the service, the bucket or the ledger knows, in its own spelling."""
+        known = sorted(self._satellites())
+        for name in known:
+            if name.casefold() == typed.strip().casefold():
+                return name
+        # What was typed is not repeated: it may be a token in the wrong place.
+        raise InputError("No such satellite is known.", f"There are: {', '.join(known) or 'none'}.")
 
     def _satellites(self) -> set[str]:
         if self.client:
@@ -88,7 +100,7 @@ class Tracker:
         self._read_results(satellite_id, only, now)
         view = ServiceView(known, Inventory(ledger, satellite_id, uploads, None, now)) if known else None
         found = []
-        for run in ledger.runs(satellite_id):
+        for run in filter(None, [ledger.run(only)]) if only else ledger.runs(satellite_id):
             run = known.update(run) if known else assume_booked_if_begun(run, now)
             shown = run.state != "dropped" or (known and known.of(run.run_id))
             if run.run_id == only or (only is None and shown):
@@ -108,15 +120,25 @@ class Tracker:
     def _read_results(self, satellite_id: str, only: str | None, now: float) -> None:
         if not self.downlink:
             return
-        folder = self.settings.cache / "results" / quote(satellite_id, safe="")
-        # With no token the time is this machine's, which a twin's is not.
-        begun = [r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client]
-        pulled = self.downlink.pull(
-            satellite_id, folder, run_id=only, results_only=True, runs=begun, skip_unreadable=True
+        finder = self.downlink.finder
+        deliveries: Iterable[Delivery]
+        if run := only and self.ledger.run(only):
+            days = outcomes.days_of(run, self.ledger.outcome(run.run_id))
+            deliveries = finder.of_run(satellite_id, run.run_id, days, True, SILENT)
+        else:
+            # With no token the time is this machine's, which a twin's is not.
+            begun = {r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client}
+            deliveries = self.listed[satellite_id] = list(
+                finder.of_satellite(satellite_id, None, begun, SILENT, quiet=False)
+            )
+        pulled = self.downlink.mirror(
+            deliveries,
+            outcomes.results_folder(self.settings, satellite_id),
+            lambda each: each.result_of and only in (None, each.result_of),
+            skip_unreadable=True,
         )
         for each in pulled.unread:
             if each.run_id:
                 kind = OutageError if each.transient else ServiceError
                 self.unreadable[each.run_id] = kind(each.message, each.hint)
-        files = pulled.downloaded + pulled.already_had
-        self.unreadable.update(outcomes.record_files(self.ledger, satellite_id, files))
+        self.unreadable.update(outcomes.record_files(self.ledger, satellite_id, pulled.files))

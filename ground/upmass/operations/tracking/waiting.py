@@ -1,11 +1,16 @@
-"""Polls until a run's result is down."""
+"""Polls until the results of one run or several are down."""
 
 import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TypeVar
+
+from pydantic import BaseModel
 
 from upmass.core.errors import NoResultError, OutageError, ServiceError
 from upmass.core.ids import RUN_ID
-from upmass.core.times import utc
-from upmass.operations.ledger import Ledger, UnknownRunError
+from upmass.core.times import DAY, utc
+from upmass.operations.ledger import UnknownRunError
 from upmass.operations.session import Session
 from upmass.operations.tracking.reports import review_run
 from upmass.operations.tracking.stages import RunStatus
@@ -14,6 +19,31 @@ from upmass.results import Downlink, Report
 
 _FIRST_POLL_SECONDS = 2.0
 _SLOWEST_POLL_SECONDS = 300.0
+_WILL_NOT_RUN = ("cancelled", "cancellation pending", "not booked")
+# A key of `Run.seen`.
+_REPORTED = "reported"
+
+T = TypeVar("T")
+
+
+class NoResult(BaseModel):
+    """Why a wait ended with no result for `run_id`: the error's `message` and `hint`."""
+
+    run_id: str
+    message: str
+    hint: str
+
+
+class Waited(BaseModel):
+    """The outcome of a wait for several runs.
+
+    Attributes:
+        reports: The report of each run whose result came down.
+        no_result: The runs that were cancelled or overdue, or had no result when the timeout passed.
+    """
+
+    reports: list[Report] = []
+    no_result: list[NoResult] = []
 
 
 def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
@@ -21,7 +51,7 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
     downlink = Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
     deadline = time.monotonic() + seconds
     pause, said = _FIRST_POLL_SECONDS, ""
-    with Ledger(session.settings) as ledger:
+    with session.ledger(run_id) as ledger:
         tracker = Tracker(session, ledger)
         while True:
             try:
@@ -29,13 +59,17 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
                 if run is None:
                     return review_run(session, run_id)
                 if run.stage == "result down":
-                    return review_run(session, run.run_id)
+                    report = review_run(session, run.run_id)
+                    ledger.note_stage(run.run_id, _REPORTED, run.start)
+                    return report
                 if run.run_id in tracker.unreadable:
                     raise tracker.unreadable[run.run_id]
                 news = (
                     f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
                 )
-                if run.stage in ("overdue", "cancelled", "cancellation pending", "not booked"):
+                if run.stage in ("overdue", *_WILL_NOT_RUN):
+                    if run.stage == "overdue":
+                        ledger.note_stage(run.run_id, _REPORTED, run.start)
                     raise NoResultError(f"No result. {news}.")
                 news = "\n".join([news, *run.warnings])
                 key = run.stage + str(len(run.warnings))
@@ -50,6 +84,61 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
                 )
             time.sleep(max(0, min(pause, deadline - time.monotonic())))
             pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
+            ledger.catch_up(run_id)
+
+
+def wait_for_results(session: Session, run_ids: Sequence[str] | None, seconds: float) -> Waited:
+    """Wait for each run in turn, under one deadline. None stands for all that are still to be reported."""
+    Downlink(session.settings)  # raises now if no bucket is set
+    deadline = time.monotonic() + seconds
+    waited = Waited()
+    for run_id in _unreported(session, deadline) if run_ids is None else _known(session, run_ids, deadline):
+        try:
+            report = wait_for_result(session, run_id, deadline - time.monotonic())
+        except NoResultError as error:
+            waited.no_result.append(NoResult(run_id=run_id, message=error.message, hint=error.hint))
+        else:
+            waited.reports.append(report)
+    return waited
+
+
+def _known(session: Session, typed: Sequence[str], deadline: float) -> list[str]:
+    """Each run's full id, once. A mistyped one is refused now, and not after a day's wait for the others."""
+    found = []
+    for each in typed:
+        with session.ledger(each) as ledger:
+            try:
+                found.append(ledger.find_run(each).run_id)
+            except UnknownRunError:
+                poll = partial(_poll, Tracker(session, ledger), Downlink(session.settings), each)
+                run = _through_outages(poll, session, deadline)
+                found.append(run.run_id if run else each)
+    return list(dict.fromkeys(found))
+
+
+def _unreported(session: Session, deadline: float) -> list[str]:
+    """The runs that are still to fly or come down, and the last week's that `wait` has not reported."""
+    with session.ledger() as ledger:
+        status = _through_outages(partial(Tracker(session, ledger).look, None), session, deadline)
+        reported = {run.run_id for run in ledger.runs() if _REPORTED in run.seen}
+    return [
+        run.run_id
+        for run in status.runs
+        if run.stage not in _WILL_NOT_RUN and run.run_id not in reported and run.start > status.now - 7 * DAY
+    ]
+
+
+def _through_outages(call: Callable[[], T], session: Session, deadline: float) -> T:
+    pause = _FIRST_POLL_SECONDS
+    while True:
+        try:
+            return call()
+        except OutageError as error:
+            if time.monotonic() >= deadline:
+                raise
+            session.progress.note(f"{error.message} Still waiting.")
+        time.sleep(max(0, min(pause, deadline - time.monotonic())))
+        pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
 
 
 def _poll(tracker: Tracker, downlink: Downlink, run_id: str) -> RunStatus | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -14,11 +14,14 @@ from upmass.core.settings import Settings
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
+    from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
 
 CONNECTIONS = 32  # enough to hide the latency of small objects; boto3's CPU time is then the limit
 ATTEMPTS = 3
 # A search stops after this many pages, since the bucket may hold millions of other objects.
 SEARCH_PAGES = 50
+# The keys in a page, where the listing is likely to stop or jump before S3's own 1,000.
+SHORT_PAGE = 250
 
 _ADDRESS = re.compile(r"(?i:s3)://([\w.-]+)(?:/(.*))?")
 _DATED = re.compile(r"\d{4}/\d\d/\d\d/")
@@ -54,10 +57,35 @@ class Delivery:
         return ids.delivery_time(self.name) or self.modified
 
     @property
+    def day(self) -> date | None:
+        """The day that its folder is named for, if it is."""
+        return _day(self.path)
+
+    @property
+    def result_of(self) -> str | None:
+        """The id of the run whose result this is, if it is one."""
+        run_id = ids.run_of(self.name)
+        return run_id if run_id and ids.unstamped(self.name) == run_id + ids.RESULT else None
+
+    @property
     def satellite(self) -> str:
         """The satellite that its key names, or "" if it names none."""
         folder = _SATELLITE_FOLDER.search(self.key)
         return folder[1] if folder else ""
+
+
+def _files_in(page: "ListObjectsV2OutputTypeDef", prefix: str) -> Iterator[Delivery]:
+    for item in page.get("Contents", []):
+        path = item["Key"][len(prefix) :]
+        if path and not path.endswith("/"):
+            yield Delivery(item["Key"], path, item["Size"], item["LastModified"])
+
+
+def _day(path: str) -> date | None:
+    try:
+        return date.fromisoformat(path[:10].replace("/", "-")) if _DATED.match(path) else None
+    except ValueError:
+        return None
 
 
 @dataclass(frozen=True)
@@ -87,31 +115,64 @@ class Bucket:
 
     def folders(self) -> list[str]:
         """Return the names of the folders directly under the prefix."""
+        return self._folders_in(self.prefix)
+
+    def _folders_in(self, prefix: str) -> list[str]:
         with self._translated_errors():
             pages = self._client.get_paginator("list_objects_v2").paginate(
-                Bucket=self.name, Prefix=self.prefix, Delimiter="/"
+                Bucket=self.name, Prefix=prefix, Delimiter="/"
             )
             found = [item["Prefix"] for page in pages for item in page.get("CommonPrefixes", [])]
-        return sorted(filter(None, (prefix[len(self.prefix) : -1] for prefix in found)))
+        return sorted(filter(None, (each[len(prefix) : -1] for each in found)))
+
+    def _folder_of(self, satellite: str) -> str:
+        return f"{self.prefix}{satellite}/downlink/"
+
+    def is_dated(self, satellite: str) -> bool:
+        """Whether the satellite's folder holds years and nothing else, as Spire documents it."""
+        prefix = self._folder_of(satellite)
+        with self._translated_errors():
+            page = self._client.list_objects_v2(Bucket=self.name, Prefix=prefix, Delimiter="/", MaxKeys=100)
+        names = [item["Prefix"] for item in page.get("CommonPrefixes", [])]
+        names += (item["Key"] for item in page.get("Contents", []) if item["Key"] != prefix)
+        return bool(names) and all(re.fullmatch(r"\d{4}/", name[len(prefix) :]) for name in names)
+
+    def days(self, satellite: str, above: str = "") -> Iterator[date]:
+        """Yield the days that have a folder, latest first, without listing their files."""
+        for name in reversed(self._folders_in(self._folder_of(satellite) + above)):
+            if day := _day(f"{above}{name}/"):
+                yield day
+            elif above.count("/") < 2:
+                yield from self.days(satellite, f"{above}{name}/")
+
+    def deliveries_from(self, satellite: str, first: date) -> Iterator[Delivery]:
+        """Yield a satellite's files in key order, from the folder of one day on. Pages are read as needed."""
+        prefix = self._folder_of(satellite)
+        with self._translated_errors():
+            pages = self._client.get_paginator("list_objects_v2").paginate(
+                Bucket=self.name,
+                Prefix=prefix,
+                StartAfter=f"{prefix}{first:%Y/%m/%d}",
+                PaginationConfig={"PageSize": SHORT_PAGE},
+            )
+            for page in pages:
+                yield from _files_in(page, prefix)
 
     def deliveries(self, satellite: str, since: datetime | None = None) -> Iterator[Delivery]:
         """Yield a satellite's files in key order.
 
         `since` is not a filter. It only lets a listing of several pages skip the folders of earlier days.
         """
-        prefix = f"{self.prefix}{satellite}/downlink/"
+        prefix = self._folder_of(satellite)
         first_day = f"{since.astimezone(UTC):%Y/%m/%d}" if since else ""
         position: dict[str, Any] = {}
         while True:
             with self._translated_errors():
                 page = self._client.list_objects_v2(Bucket=self.name, Prefix=prefix, **position)
-            path = ""
-            for item in page.get("Contents", []):
-                path = item["Key"][len(prefix) :]
-                if path and not path.endswith("/"):
-                    yield Delivery(item["Key"], path, item["Size"], item["LastModified"])
+            yield from _files_in(page, prefix)
             if not page.get("IsTruncated"):
                 return
+            path = "".join(item["Key"][len(prefix) :] for item in page.get("Contents", [])[-1:])
             if _DATED.match(path) and path < first_day:
                 position = {"StartAfter": prefix + first_day}
             else:
@@ -135,7 +196,7 @@ class Bucket:
     def _search_under(self, scope: str, found: dict[str, Delivery]) -> bool:
         """Add to `found`, and return whether the listing came to its end."""
         documented = re.compile(rf"{re.escape(self.prefix)}[^/]+/downlink(?=/)")
-        position: dict[str, Any] = {}
+        position: dict[str, Any] = {"MaxKeys": SHORT_PAGE}
         for _ in range(SEARCH_PAGES):
             with self._translated_errors():
                 page = self._client.list_objects_v2(Bucket=self.name, Prefix=scope, **position)
@@ -150,7 +211,7 @@ class Bucket:
                 return True
             if inside := documented.match(key):
                 # "0" follows "/", so this passes over the rest of that satellite's folder.
-                position = {"StartAfter": inside[0] + "0"}
+                position = {"StartAfter": inside[0] + "0", "MaxKeys": SHORT_PAGE}
             else:
                 position = {"ContinuationToken": page["NextContinuationToken"]}
         return False

@@ -5,9 +5,7 @@ import hashlib
 import os
 import secrets
 import stat
-import threading
-import time
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -18,7 +16,10 @@ from upmass.core import ids
 from upmass.core.errors import InputError, OutageError, ServiceError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectError, Search
+from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectError
+from upmass.results.downlink.finder import Finder
+from upmass.results.downlink.joining import UnjoinedFile
+from upmass.results.files import leaves_folder
 from upmass.results.result import MAX_RESULT_BYTES
 
 # These errors mean that one key's name is unusable. Any other OSError concerns the whole output folder.
@@ -70,6 +71,8 @@ class Pulled:
         refused: The objects that were skipped because of their keys.
         downloaded_bytes: The total size of `downloaded`.
         unread: The objects that could not be read. It is empty unless the pull had `skip_unreadable`.
+        joined: The files that `fetch` brought down, whole and verified, under `fetched/`.
+        unjoined: Those that could not be put together, each with the reason.
     """
 
     downloaded: list[Path] = field(default_factory=list)
@@ -77,6 +80,13 @@ class Pulled:
     refused: list[RefusedKey] = field(default_factory=list)
     downloaded_bytes: int = 0
     unread: list[UnreadKey] = field(default_factory=list)
+    joined: list[Path] = field(default_factory=list)
+    unjoined: list[UnjoinedFile] = field(default_factory=list)
+
+    @property
+    def files(self) -> list[Path]:
+        """All the files that the pull asked for and that are now here."""
+        return self.downloaded + self.already_had
 
 
 class _UnusableKey(Exception):
@@ -96,8 +106,7 @@ class Downlink:
 
     def __init__(self, settings: Settings, *, timeout: float = 8) -> None:
         self._bucket = Bucket(settings, timeout)
-        self._searching = threading.Lock()
-        self._last_search: tuple[float, Search] | None = None
+        self.finder = Finder(self._bucket)
 
     def satellites(self) -> list[str]:
         """Return the ids of the satellites that have a folder in the bucket."""
@@ -105,14 +114,11 @@ class Downlink:
 
     def results(self, satellite: str) -> set[str]:
         """Return the ids of the runs whose result file is in the satellite's folder."""
-        return set(filter(None, map(_result_of, self._documented(satellite, None, SILENT))))
+        return {each.result_of for each in self.finder.documented(satellite, None, SILENT) if each.result_of}
 
     def satellite_of(self, run_id: str) -> str | None:
         """Return the satellite that sent a run's result: "" if its key names none, None if none came."""
-        for satellite in self.satellites():
-            if any(_result_of(delivery) == run_id for delivery in self._bucket.deliveries(satellite)):
-                return satellite
-        return next((each.satellite for each in self._search().found if _result_of(each) == run_id), None)
+        return self.finder.satellite_of(run_id)
 
     def pull(
         self,
@@ -148,7 +154,28 @@ class Downlink:
             InputError: The AWS settings are unusable, or `out` cannot be written.
             ServiceError: S3 is unreachable, or refused the listing or an object.
         """
-        out = Path(out)
+
+        def is_wanted(delivery: Delivery) -> bool:
+            return (
+                (not since or delivery.delivered >= since)
+                and (not run_id or ids.belongs_to(delivery.name, run_id))
+                and (not results_only or ids.unstamped(delivery.name).endswith(ids.RESULT))
+            )
+
+        awaited = {run_id} if run_id else set(runs)
+        deliveries = self.finder.of_satellite(satellite, since, awaited, progress, quiet=bool(run_id))
+        return self.mirror(deliveries, Path(out), is_wanted, progress, skip_unreadable, results_only)
+
+    def mirror(
+        self,
+        deliveries: Iterable[Delivery],
+        out: Path,
+        is_wanted: Callable[[Delivery], object],
+        progress: Progress = SILENT,
+        skip_unreadable: bool = False,
+        limit_results: bool = True,
+    ) -> Pulled:
+        """Download the wanted deliveries that `out` lacks, as `pull` does with those that it finds."""
         pulled = Pulled()
         fetches: dict[Future[None], tuple[Delivery, Path]] = {}
         taken: set[str] = set()
@@ -156,19 +183,14 @@ class Downlink:
         pool = ThreadPoolExecutor(CONNECTIONS)
         try:
             out.mkdir(parents=True, exist_ok=True)
-            wanted = {run_id} if run_id else set(runs)
-            for delivery in self._deliveries(satellite, since, wanted, progress, quiet=bool(run_id)):
+            for delivery in deliveries:
                 path = _distinct(delivery.path, taken)
-                if since and delivery.delivered < since:
-                    continue
-                if run_id and not ids.belongs_to(delivery.name, run_id):
-                    continue
-                if results_only and not ids.unstamped(delivery.name).endswith(ids.RESULT):
+                if not is_wanted(delivery):
                     continue
                 target = out / path
-                if _leaves_folder(path):
+                if leaves_folder(path):
                     pulled.refused.append(RefusedKey(delivery.key, "is not a plain path inside the folder"))
-                elif results_only and delivery.size > MAX_RESULT_BYTES:
+                elif limit_results and delivery.result_of and delivery.size > MAX_RESULT_BYTES:
                     message = f"{delivery.key!a} has {delivery.size:,} bytes, too many for a result."
                     pulled.unread.append(_unread(delivery, ObjectError(message, "Read the run's log.")))
                 elif _is_current(target, delivery):
@@ -190,64 +212,6 @@ class Downlink:
             raise (OutageError if first.transient else ServiceError)(first.message + counts, first.hint)
         return pulled
 
-    def _deliveries(
-        self, satellite: str, since: datetime | None, runs: set[str], progress: Progress, quiet: bool
-    ) -> Iterator[Delivery]:
-        """Yield the satellite's folder, then the files of those of `runs` that have no result in it."""
-        awaited: set[str | None] = set(runs)
-        is_empty = True
-        for delivery in self._documented(satellite, since, SILENT if quiet or runs else progress):
-            is_empty = False
-            awaited.discard(_result_of(delivery))
-            yield delivery
-        if not awaited and not (is_empty and progress is not SILENT):
-            return
-        search, typed = self._search(), satellite.strip().casefold()
-        possible = [each for each in search.found if not typed or each.satellite.casefold() in ("", typed)]
-        yield from (each for each in possible if ids.run_of(each.name) in awaited)
-        if not search.complete:
-            progress.note(
-                "The bucket is too large to search whole. If files are delivered outside"
-                f" {self._bucket}, set UPMASS_DOWNLINK to where they are."
-            )
-        others = [each for each in possible if ids.run_of(each.name) not in runs]
-        if others and is_empty and not quiet:
-            progress.note(
-                f"Files of other runs lie elsewhere in the bucket ({len(others)}), such as {others[0].key!a}."
-                " They may not be yours, and were left. Name a run to pull it, or correct UPMASS_DOWNLINK."
-            )
-
-    def _search(self) -> Search:
-        """Search the bucket. Threads that wait for one search share the next, to spare a fleet's requests."""
-        asked = time.monotonic()
-        with self._searching:
-            if not self._last_search or self._last_search[0] <= asked:
-                self._last_search = time.monotonic(), self._bucket.search()
-            return self._last_search[1]
-
-    def _documented(self, satellite: str, since: datetime | None, progress: Progress) -> Iterator[Delivery]:
-        if since and since.utcoffset() is None:
-            raise InputError("The `since` time has no zone.", "Give it one, as in 2030-03-17T00:00:00Z.")
-        satellite = satellite.strip()
-        listing = self._bucket.deliveries(satellite, since)
-        if first := next(listing, None):
-            yield first
-            yield from listing
-            return
-        try:
-            known = self.satellites()
-        except ServiceError:  # the credentials may be limited to one satellite's folder
-            return
-        if satellite in known:
-            return
-        if spelled := [name for name in known if name.casefold() == satellite.casefold()]:
-            yield from self._bucket.deliveries(spelled[0], since)
-        elif known:
-            # The argument is not echoed: it may be a misplaced token.
-            progress.note(f"{self._bucket} has nothing from that satellite. It has {ascii(known)[1:-1]}.")
-        else:
-            progress.note(f"{self._bucket} has no <satellite>/downlink/ folder yet. Is the prefix right?")
-
     def _fetch(self, delivery: Delivery, target: Path, prepare: Callable[[Path], None]) -> None:
         temporary = target.with_name(f".{secrets.token_hex(8)}{ids.TEMPORARY}")
         try:
@@ -264,12 +228,6 @@ class Downlink:
             if error.errno in _UNUSABLE_NAME:
                 raise _UnusableKey(f"cannot be a file here ({error.strerror})") from error
             raise
-
-
-def _result_of(delivery: Delivery) -> str | None:
-    """Return the id of the run whose result this is, if it is one."""
-    run_id = ids.run_of(delivery.name)
-    return run_id if run_id and ids.unstamped(delivery.name) == run_id + ids.RESULT else None
 
 
 def _unread(delivery: Delivery, error: ServiceError) -> UnreadKey:
@@ -312,12 +270,6 @@ def _distinct(path: str, taken: set[str]) -> str:
         path = f"{folder}{slash}also-{hashlib.sha256(path.encode()).hexdigest()[:8]}/{name}"
     taken.add(path.casefold())
     return path
-
-
-def _leaves_folder(path: str) -> bool:
-    """Whether the path could escape the folder on any system, since a mirror may be copied to another."""
-    parts = path.replace("\\", "/").split("/")
-    return "\0" in path or any(not part.strip(". ") or part[1:2] == ":" for part in parts)
 
 
 def _is_current(target: Path, delivery: Delivery) -> bool:

@@ -1,47 +1,47 @@
-"""Renders a report as one HTML page that needs no network and runs no script."""
+"""Renders a report or a history as an HTML page that needs no network and runs no script."""
 
 from pathlib import Path
-from typing import Any
 
-from upmass.core.text import clipped, printable
-from upmass.results import formatting
-from upmass.results.files import write_text
+from upmass.results.history import History
+from upmass.results.history_table import tabulate_history
+from upmass.results.page.pictures import pictures
+from upmass.results.page.plots import plots
+from upmass.results.page.rendering import render
+from upmass.results.page.trends import release_changes, trends
 from upmass.results.report import Event, Report
 
 MAX_ROWS = 300
 MAX_COLUMNS = 30
 MAX_TABLES = 30
+MAX_FIGURE_COLUMNS = 8
 
 
-def write_html(report: Report, file: Path | str) -> None:
-    """Write a report as one self-contained HTML page, with its plots and images.
+def write_html(report: Report | History, file: Path | str) -> None:
+    """Write a report or a history as one self-contained HTML page, with its plots and images.
 
-    Images are read from the run's files, so call this while those are still in place.
+    Images are read from the run's files, so call this while those are still in place. A history's `reports`
+    get pages of their own, which its page links to: those of `week.html` are in `week-runs/`.
 
     Args:
-        report: The report, as `review`, `rehearse` or `wait` returns it.
+        report: What `review`, `rehearse`, `wait` or `history` returns.
         file: The file to write. Its folder is created if needed.
 
     Raises:
         InputError: The file cannot be written.
     """
-    import jinja2
+    if isinstance(report, History):
+        _write_history(report, Path(file))
+    else:
+        _write_report(report, Path(file))
 
-    from upmass.results.page.pictures import pictures
-    from upmass.results.page.plots import plots
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__name__, "."),
-        autoescape=True,
-        finalize=_shown,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+def _write_report(report: Report, file: Path) -> None:
     shown_pictures, left_out = pictures(report.files)
-    page = environment.get_template("page.html").render(
+    render(
+        "page.html",
+        file,
         report=report,
-        words=formatting,
+        notes=[note for note in report.notes + report.emulator_notes if note not in report.alerts],
         timeline=_timeline(report.timeline),
         span=max([(step.started or 0) + (step.seconds or 0) for step in report.steps], default=0) or 1,
         plots=plots(report.tables[:MAX_TABLES]),
@@ -53,12 +53,25 @@ def write_html(report: Report, file: Path | str) -> None:
         max_columns=MAX_COLUMNS,
         max_tables=MAX_TABLES,
     )
-    write_text(Path(file), page)
 
 
-def _shown(value: Any) -> Any:
-    """Clean and shorten any text that is not the template's own markup. Jinja then escapes it."""
-    return clipped(printable(value), 2000) if type(value) is str else value
+def _write_history(history: History, file: Path) -> None:
+    pages = {run_id: file.parent / f"{file.stem}-runs" / f"{run_id}.html" for run_id in history.reports}
+    columns, rows = tabulate_history(history, MAX_FIGURE_COLUMNS)
+    shown, left_out = trends(history)
+    render(
+        "history.html",
+        file,
+        history=history,
+        columns=columns,
+        rows=rows,
+        pages=pages,
+        plots=shown,
+        plots_left_out=left_out,
+        changed=release_changes(history.runs),
+    )
+    for run_id, page in pages.items():
+        _write_report(history.reports[run_id], page)
 
 
 def _timeline(events: list[Event]) -> list[tuple[Event, str]]:

@@ -19,7 +19,7 @@ MAX_SERIES = 8
 MAX_POINTS = 64
 
 _MEASURES = {"ms": ("Time", "ms"), "gb_s": ("Bandwidth", "GB/s")}
-_COLOURS = ["#2563eb", "#d97706", "#059669", "#db2777", "#7c3aed", "#0891b2", "#65a30d", "#64748b"]
+COLOURS = ["#2563eb", "#d97706", "#059669", "#db2777", "#7c3aed", "#0891b2", "#65a30d", "#64748b"]
 _MARKERS = "osD^vP<>"
 
 Series = dict[str, dict[float, float]]
@@ -104,9 +104,9 @@ def _by_block(timings: list[_Timing], best: Callable[[float, float], float]) -> 
 
 
 def _lines(caption: str, series: Series, x_label: str, unit: str, log: bool) -> Picture:
-    axes = _axes()
+    axes = new_axes()
     lines = []
-    for points, colour, marker in zip(series.values(), _COLOURS, _MARKERS, strict=False):
+    for points, colour, marker in zip(series.values(), COLOURS, _MARKERS, strict=False):
         xs = sorted(points)[:: math.ceil(len(points) / MAX_POINTS)]
         lines += axes.plot(xs, [points[x] for x in xs], color=colour, marker=marker, markersize=4)
     axes.set_xscale("log", base=2)
@@ -131,25 +131,25 @@ def _lines(caption: str, series: Series, x_label: str, unit: str, log: bool) -> 
     )
     for text, label in zip(legend.get_texts(), labels, strict=True):
         text.set(text=label, parse_math=False)  # a kernel's name is never TeX
-    return _picture(caption + _left_out(series), axes)
+    return picture(caption + _left_out(series), axes)
 
 
 def _bars(caption: str, series: Series, unit: str) -> Picture:
-    axes = _axes()
+    axes = new_axes()
     names = list(series)[:MAX_SERIES]
-    axes.barh(range(len(names)), [max(series[name].values()) for name in names], 0.6, color=_COLOURS[0])
+    axes.barh(range(len(names)), [max(series[name].values()) for name in names], 0.6, color=COLOURS[0])
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.invert_yaxis()
     axes.grid(False, axis="y")
     axes.set_xlabel(unit)
-    return _picture(caption + _left_out(series), axes)
+    return picture(caption + _left_out(series), axes)
 
 
 def _left_out(series: Series) -> str:
     return f" (the first {MAX_SERIES} of {len(series)} kernels)" if len(series) > MAX_SERIES else ""
 
 
-def _axes() -> "Axes":
+def new_axes() -> "Axes":
     from matplotlib.figure import Figure
 
     axes = Figure(figsize=(5.4, 3.3), layout="constrained").subplots()
@@ -161,7 +161,7 @@ def _axes() -> "Axes":
     return axes
 
 
-def _picture(caption: str, axes: "Axes") -> Picture:
+def picture(caption: str, axes: "Axes") -> Picture:
     figure = axes.figure.figure
     svg = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # a name in a script that the font lacks

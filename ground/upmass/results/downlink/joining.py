@@ -1,0 +1,162 @@
+"""Joins the parts that `upmass fetch` brought down, and verifies each file against its hash on board."""
+
+import hashlib
+import secrets
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
+
+from upmass.core import ids
+from upmass.results.files import files_in, leaves_folder, sha256_of
+
+FOLDER = "fetched"
+_STEM = "_upmass-fetched"
+
+
+@dataclass(frozen=True)
+class UnjoinedFile:
+    """A fetched file that a pull could not put together.
+
+    Attributes:
+        path: Its path on board, or the name of a list of parts that could not be read.
+        reason: Why, and what to do about it, as the rest of a sentence that starts with the path.
+        damaged: True if waiting will not help.
+    """
+
+    path: str
+    reason: str
+    damaged: bool = False
+
+    def __str__(self) -> str:
+        return f"Not joined: {self.path} {self.reason}"
+
+
+class _Piece(BaseModel):
+    path: str
+    bytes: NonNegativeInt
+    sha256: str
+    offset: NonNegativeInt
+    length: NonNegativeInt
+
+
+class _Index(BaseModel):
+    format: Literal[1]
+    part: PositiveInt
+    parts: PositiveInt
+    pieces: list[_Piece]
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where one piece lies on this machine. `blob` is None until it has come down whole."""
+
+    piece: _Piece
+    index: _Index
+    blob: Path | None
+    position: int
+
+
+def is_part(file: Path) -> bool:
+    return ids.unstamped(file.name).endswith((f"{_STEM}.json", f"{_STEM}.bin"))
+
+
+def join_fetched(out: Path) -> tuple[list[Path], list[UnjoinedFile]]:
+    """Write each file whose parts are all in `out` under `out/fetched`, with its path on board."""
+    sources, unjoined = _read_indexes([file for file in files_in(out) if is_part(file)])
+    joined = []
+    for path, versions in sources.items():
+        relative = path.removeprefix("/")
+        target = out / FOLDER / relative
+        if leaves_folder(relative) or not target.resolve().is_relative_to(out.resolve()):
+            unjoined.append(UnjoinedFile(path, "is not a plain path inside the folder.", damaged=True))
+            continue
+        # The file may have changed on board, and the latest version that is whole counts.
+        problems = []
+        for each in reversed(versions.values()):
+            try:
+                problem = _join(each, target, changed=len(versions) > 1)
+            except OSError as error:
+                problem = UnjoinedFile(
+                    path, f"cannot be written as {target}: {error.strerror}.", damaged=True
+                )
+            if not problem:
+                joined.append(target)
+                break
+            problems.append(problem)
+        unjoined += problems[:1]
+    return joined, unjoined
+
+
+def _read_indexes(files: list[Path]) -> tuple[dict[str, dict[str, list[_Source]]], list[UnjoinedFile]]:
+    """The pieces by path and then by the whole file's hash, in order of delivery."""
+    blobs = defaultdict(list)
+    for file in files:
+        blobs[ids.unstamped(file.name)].append(file)
+    sources: dict[str, dict[str, list[_Source]]] = defaultdict(dict)
+    unreadable = []
+    for file in (file for file in files if ids.unstamped(file.name).endswith(".json")):
+        try:
+            index = _Index.model_validate_json(file.read_bytes())
+        except ValidationError:
+            reason = "is damaged, or of a newer upmass. Delete it and pull again, or upgrade."
+            unreadable.append(UnjoinedFile(file.name, reason, damaged=True))
+            continue
+        size = sum(piece.length for piece in index.pieces)
+        copies = blobs[ids.unstamped(file.name).removesuffix("json") + "bin"]
+        blob = next((copy for copy in reversed(copies) if copy.stat().st_size == size), None)
+        position = 0
+        for piece in index.pieces:
+            earlier = sources[piece.path].pop(piece.sha256, [])
+            sources[piece.path][piece.sha256] = [*earlier, _Source(piece, index, blob, position)]
+            position += piece.length
+    return sources, unreadable
+
+
+def _join(sources: list[_Source], target: Path, changed: bool) -> UnjoinedFile | None:
+    whole = sources[-1].piece
+    if target.is_file() and target.stat().st_size == whole.bytes and sha256_of(target) == whole.sha256:
+        return None
+    # Of two pieces that start together the later is used, as it may have been fetched to mend the other.
+    here = sorted((each for each in reversed(sources) if each.blob), key=lambda each: each.piece.offset)
+    chosen, reached = [], 0
+    for source in here:
+        if source.piece.offset <= reached < source.piece.offset + source.piece.length:
+            chosen.append((source, reached - source.piece.offset))
+            reached = source.piece.offset + source.piece.length
+    if reached < whole.bytes:
+        parts = ", ".join(map(str, sorted({each.index.part for each in here}))) or "none"
+        why = "It changed on board between two windows. " if changed else ""
+        return UnjoinedFile(
+            whole.path,
+            f"is not all down (of {sources[-1].index.parts} parts, here: {parts}). {why}Pull again later, or"
+            " run the same `upmass fetch` to book what is not booked.",
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    draft = target.with_name(f".{secrets.token_hex(8)}{ids.TEMPORARY}")
+    try:
+        with draft.open("xb") as file:
+            digest = _write(chosen, file)
+        if digest != whole.sha256:
+            reason = "does not match its hash on board, so a part is damaged. Fetch it with --again."
+            return UnjoinedFile(whole.path, reason, damaged=True)
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+    return None
+
+
+def _write(chosen: list[tuple[_Source, int]], file: BinaryIO) -> str:
+    """Write each piece but for its first bytes, which the one before has given. Returns the hash."""
+    digest = hashlib.sha256()
+    for source, skipped in chosen:
+        assert source.blob
+        with source.blob.open("rb") as blob:
+            blob.seek(source.position + skipped)
+            for left in range(source.piece.length - skipped, 0, -(1 << 20)):
+                block = blob.read(min(left, 1 << 20))
+                digest.update(block)
+                file.write(block)
+    return digest.hexdigest()

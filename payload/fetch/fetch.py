@@ -1,0 +1,75 @@
+"""Send one part of some files. Laid end to end, they are cut every `cap` bytes; `upmass pull` joins them."""
+
+import glob
+import hashlib
+import json
+import os
+from typing import Any, BinaryIO, Dict, Iterator, List
+
+from upmass_onboard import record
+
+OUTPUT = os.environ["OUTBOX"] + "/upmass-fetched"
+# On board this is empty. A twin with no sandbox has /persist in a folder of its own.
+ROOT = os.environ["PERSIST"][: -len("/persist")]
+
+
+def matches(pattern: str) -> Iterator[str]:
+    literal = ROOT + pattern
+    for found in (
+        [literal] if os.path.exists(literal) else glob.glob(glob.escape(ROOT) + pattern, recursive=True)
+    ):
+        inside = (os.path.join(top, name) for top, _, names in os.walk(found) for name in names)
+        for path in [found, *inside]:
+            # This run's own folder would differ from one part to the next.
+            if os.path.isfile(path) and os.access(path, os.R_OK) and "/upmass/work/" not in path:
+                yield os.path.normpath(path)
+
+
+def copy_piece(path: str, offset: int, length: int, blob: BinaryIO) -> Dict[str, Any]:
+    """The whole file is hashed in the same pass, so that parts of two versions of it are never joined."""
+    sha256, begun, at = hashlib.sha256(), blob.tell(), 0
+    with open(path, "rb") as file:
+        for block in iter(lambda: file.read(1 << 20), b""):
+            sha256.update(block)
+            blob.write(block[max(0, offset - at) : max(0, offset + length - at)])
+            at += len(block)
+    name = os.fsencode(path[len(ROOT) :]).decode(errors="replace")
+    return {
+        "path": name,
+        "bytes": at,
+        "sha256": sha256.hexdigest(),
+        "offset": offset,
+        "length": blob.tell() - begun,
+    }
+
+
+def main() -> None:
+    part, cap = int(record.parameter("part") or 1), int(record.parameter("cap") or 1)
+    found = {pattern: set(matches(pattern)) for pattern in (record.parameter("paths") or "").split("\n")}
+    sizes = {path: os.path.getsize(path) for paths in found.values() for path in paths}
+    parts = max(1, -(-sum(sizes.values()) // cap))
+    pieces: List[Dict[str, Any]] = []
+    # Where this part starts, counted from the start of the file at hand.
+    start = (part - 1) * cap
+    with open(OUTPUT + ".bin", "wb") as blob:
+        for path in sorted(sizes):
+            offset, end = max(0, start), min(sizes[path], start + cap)
+            if offset < end or (part == 1 and not sizes[path]):
+                pieces.append(copy_piece(path, offset, max(0, end - offset), blob))
+            start -= sizes[path]
+    if not os.path.getsize(blob.name):
+        os.remove(blob.name)
+    if pieces:
+        with open(OUTPUT + ".json", "w") as index:
+            json.dump({"format": 1, "part": part, "parts": parts, "pieces": pieces}, index)
+        record.figure("part", part)
+        record.figure("parts", parts)
+        rows = [[piece["path"], piece["bytes"], piece["length"]] for piece in pieces[:100]]
+        record.table("files, which `upmass pull` joins", ["path", "bytes", "bytes in this part"], rows)
+    absent = [pattern for pattern in found if not found[pattern]]
+    if absent:
+        raise SystemExit("No readable file on board matches " + ", ".join(sorted(absent)))
+
+
+if __name__ == "__main__":
+    main()
