@@ -55,7 +55,12 @@ class Desk:
     def teammate(self):
         other = Desk(self.twin, self.folder / f"teammate{len(os.listdir(self.folder))}")
         other.job = self.job
-        return other
+        other.folder.mkdir()
+        return other.with_store() if self.settings.store else other
+
+    def with_store(self):
+        self.settings = self.twin.settings(self.settings.home, store=True)
+        return self
 
     def windows(self):
         return [window for window in self.twin.history.windows if window.cancelled_at is None]

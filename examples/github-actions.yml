@@ -1,0 +1,86 @@
+# Rehearses each pull request. On a merge, and once a day, it books the coming week's daylight passes.
+# Copy it to .github/workflows/ in a repository whose job is in job/, and set:
+#   the secret     UPMASS_TOKEN
+#   the variables  UPMASS_SOURCE (what pip installs upmass from: its git URL with a commit, or its wheel),
+#                  UPMASS_DOWNLINK, UPMASS_STORE, AWS_ROLE, AWS_REGION, SATELLITE and TARGET (LAT,LON)
+# docs/operating.md has the role's policy. Nothing is kept between runs of the workflow: the store has it all.
+name: mission
+
+on:
+  pull_request:
+  push:
+    branches: [main]
+  schedule:
+    - cron: "17 5 * * *"
+
+permissions:
+  contents: read
+
+env:
+  UPMASS_SOURCE: ${{ vars.UPMASS_SOURCE }}
+
+jobs:
+  # It has no token and no AWS role, so a pull request can book nothing.
+  rehearse:
+    if: github.event_name == 'pull_request'
+    runs-on: ubuntu-22.04 # 24.04 forbids the user namespaces that bubblewrap needs
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install
+        run: |
+          sudo apt-get update && sudo apt-get install --yes bubblewrap
+          pip install "$UPMASS_SOURCE"
+          upmass install-python36
+      - name: Rehearse
+        run: mkdir -p reports && upmass rehearse job --junit reports/rehearsal.xml --html reports/rehearsal.html
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: rehearsal
+          path: reports/
+
+  deploy:
+    if: github.event_name != 'pull_request'
+    runs-on: ubuntu-22.04
+    # The store keeps two deploys from booking twice. This keeps an older commit from replacing a newer one.
+    concurrency: deploy
+    permissions:
+      contents: read
+      id-token: write
+    env:
+      UPMASS_DOWNLINK: ${{ vars.UPMASS_DOWNLINK }}
+      UPMASS_STORE: ${{ vars.UPMASS_STORE }}
+      SATELLITE: ${{ vars.SATELLITE }}
+      TARGET: ${{ vars.TARGET }}
+    steps:
+      - uses: actions/checkout@v4
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.12"
+      - uses: mamba-org/setup-micromamba@v2
+      - name: Install
+        run: |
+          sudo apt-get update && sudo apt-get install --yes bubblewrap
+          pip install "$UPMASS_SOURCE"
+          upmass install-python36
+      - uses: aws-actions/configure-aws-credentials@v4
+        with:
+          role-to-assume: ${{ vars.AWS_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - name: Rehearse what was merged
+        run: mkdir -p reports && upmass rehearse job --junit reports/rehearsal.xml
+      - name: Book the week, and give the booked passes this release
+        run: deploy "$SATELLITE" --job job --over="$TARGET" --daylight --until +7d --replace --yes
+        env:
+          UPMASS_TOKEN: ${{ secrets.UPMASS_TOKEN }}
+      - name: Chart the mission so far
+        run: upmass history --html reports/history.html
+      - uses: actions/upload-artifact@v4
+        if: always()
+        with:
+          name: mission
+          path: reports/

@@ -1,0 +1,95 @@
+"""`--until`, typed day after day."""
+
+import itertools
+
+import pytest
+
+import upmass
+from upmass.core.times import DAY, HOUR
+from upmass.twin.faults import RefusedSlot, Skipped
+
+PLACE = (51.48, -0.01)
+
+
+@pytest.fixture(autouse=True)
+def _nothing_flies(twin):
+    twin.faults.on_window = lambda window: Skipped()
+
+
+def starts(deployment, *states):
+    return [run.start for run in deployment.runs if run.state in states]
+
+
+def test_every_pass_is_booked_once_through_top_ups_edits_and_replacing(desk, twin):
+    order = {"over": PLACE, "daylight": True, "until": "+3d"}
+    found = desk.call(upmass.passes, "FM1", PLACE, start="+24h", days=3, daylight=True)
+    due = [round(each.peak - 30) for each in found]
+    today = desk.deploy(**order)
+    count = len(today.runs)
+    assert 2 < count < len(due) and today.window_seconds == 60 * count
+    assert starts(today, "booked") == pytest.approx([t for t in due if t <= twin.now + 3 * DAY], abs=2)
+    assert f"To book: {count} windows, {60 * count} s in all." in desk.notes
+
+    # Even with another length and other parameters, and from a machine with no record.
+    edited = desk.teammate().says("two").deploy(**order, duration=30, parameters={"gain": 2})
+    assert (starts(edited, "kept"), edited.uplink_bytes) == (starts(today, "booked"), 0)
+    assert len(edited.runs) == count and edited.window_seconds == 0
+
+    twin.advance(DAY)
+    tomorrow = desk.deploy(**order, replace=True)
+    assert [window.start for window in sorted(desk.windows(), key=lambda w: w.start)] == pytest.approx(due, abs=2)
+    late = [run for run in tomorrow.runs if run.start > twin.now + 7 * HOUR]
+    assert {run.release for run in late} == {edited.release}
+    assert {bool(run.replaces) for run in late} == {True, False}
+    assert desk.deploy(**order, replace=True).window_seconds == 0
+
+
+def test_steps_keep_their_rhythm_around_what_is_in_the_way(desk, twin):
+    first = int(twin.now) + DAY
+    twin.reserve("FM1", first + 11 * HOUR, first + 13 * HOUR)
+    twin.reserve("FM1", first + 23 * HOUR, first + 31 * HOUR)
+    today = desk.deploy(every="12h", until="+61h")
+    assert [round((t - first) / HOUR) for t in starts(today, "booked")] == [0, 13, 36]
+    assert any("has no room for the step at" in note for note in today.notes)
+    twin.advance(17 * HOUR)
+    later = desk.says("two").deploy(every="12h", until="+61h")
+    assert starts(later, "booked") == [today.runs[0].start + 48 * HOUR]
+
+
+def test_a_pass_a_day_is_the_same_pass_when_typed_again(desk, twin):
+    order = {"over": PLACE, "every": "1d", "until": "+5d"}
+    today = starts(desk.deploy(**order), "booked")
+    assert len(today) >= 4 and all(abs(b - a - DAY) < 3 * HOUR for a, b in itertools.pairwise(today))
+    assert starts(desk.deploy(**order), "booked") == []
+    twin.advance(2 * DAY)
+    assert min(starts(desk.deploy(**order), "booked")) > today[-1] + DAY / 2
+
+
+def test_a_refused_step_holds_up_no_other_and_is_tried_again_with_the_next_top_up(desk, twin):
+    twin.faults.add(RefusedSlot())
+    with pytest.raises(upmass.DeployError, match="is not booked") as refused:
+        desk.deploy(every="12h", until="+49h")
+    second, third = starts(refused.value.deployment, "booked")
+    twin.advance(12 * HOUR)
+    desk.deploy(every="12h", until="+49h")
+    assert sorted(w.start for w in desk.windows()) == [second - 12 * HOUR, second, third, third + 12 * HOUR]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"until": "+7d"}, "needs passes or steps"),
+        ({"until": "+7d", "every": "1d", "count": 3}, "Drop --count"),
+        ({"until": "+7d", "every": "1d", "again": True}, "Drop --count, --again"),
+        ({"until": "2030-04-01", "every": "1d"}, "no time zone"),
+        ({"until": "-1h", "every": "1d"}, "within the next 366 days"),
+        ({"until": "+400d", "over": PLACE}, "within the next 366 days"),
+        ({"until": "+300d", "every": "1h"}, "over 100 windows"),
+        ({"until": "+2d", "every": "1m"}, "with its padding"),
+        ({"until": "+12h", "every": "1h"}, "the earliest start is"),
+    ],
+)
+def test_an_order_that_cannot_be_met_books_nothing(desk, twin, options, message):
+    with pytest.raises(upmass.InputError, match=message):
+        desk.deploy(**options)
+    assert not (twin.history.windows or twin.history.uploads)
