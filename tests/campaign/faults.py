@@ -47,7 +47,7 @@ class Faults:
         self.in_flight = False
         """The kill waits for the next POST to leave, which then lands a moment later."""
         self.rival_at, self.rival = None, None
-        """At that request of a command, to the service or to the store's head, another machine runs `rival`."""
+        """At that request of a command, to the service or the store, another machine runs `rival`."""
         self.dead = self.in_rival = False
         self._moments = self._requests = 0
         self._clock = 0.0

@@ -197,8 +197,8 @@ def play(seed, cache, python36=None, network=None, plain=False, store=False):
     """Returns the schedule, with its counts. An error carries the story so far as a note.
 
     `network` is a rate of faults in requests, in place of those that the seed would draw. `plain` leaves out
-    the service's quirks, which shows whether a failure needs them. With `store`, a team shares one: it has two
-    homes, or a fresh one for every command, or both.
+    the service's quirks, which shows whether a failure needs them. With `store`, a team shares one: it has
+    two homes, or a fresh one for every command, or both.
     """
     rng = random.Random(f"world {seed}")
     theme = rng.choices(list(THEMES), [12, 4, 2, 2])[0]

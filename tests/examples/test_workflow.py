@@ -55,5 +55,8 @@ def test_a_pull_request_is_rehearsed_and_each_merge_books_the_week(tmp_path, mon
         standing = [window for window in twin.history.windows if window.cancelled_at is None]
         assert sorted(window.start for window in standing) == week and len(week) >= 6
         assert standing == twin.history.windows[len(week) :]
-    assert standing[0].parameters["user_command"]["executable_arguments"][1] in Path("reports/history.html").read_text()
+    assert (
+        standing[0].parameters["user_command"]["executable_arguments"][1]
+        in Path("reports/history.html").read_text()
+    )
     assert "never passed a rehearsal" not in capsys.readouterr().err

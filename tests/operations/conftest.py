@@ -1,6 +1,9 @@
 import functools
 import os
+import threading
+from types import SimpleNamespace
 
+import boto3
 import pytest
 
 import upmass
@@ -64,6 +67,20 @@ class Desk:
 
     def windows(self):
         return [window for window in self.twin.history.windows if window.cancelled_at is None]
+
+
+_session, _making_client = functools.cache(boto3.Session), threading.Lock()
+
+
+@pytest.fixture(autouse=True)
+def _one_boto_session(monkeypatch):
+    """A new session reads S3's description from disk, which takes longer than most commands here."""
+
+    def client(*arguments, **options):
+        with _making_client:
+            return _session().client(*arguments, **options)
+
+    monkeypatch.setattr("boto3.Session", lambda: SimpleNamespace(client=client))
 
 
 @pytest.fixture

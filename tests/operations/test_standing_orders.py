@@ -37,7 +37,9 @@ def test_every_pass_is_booked_once_through_top_ups_edits_and_replacing(desk, twi
 
     twin.advance(DAY)
     tomorrow = desk.deploy(**order, replace=True)
-    assert [window.start for window in sorted(desk.windows(), key=lambda w: w.start)] == pytest.approx(due, abs=2)
+    assert [window.start for window in sorted(desk.windows(), key=lambda w: w.start)] == pytest.approx(
+        due, abs=2
+    )
     late = [run for run in tomorrow.runs if run.start > twin.now + 7 * HOUR]
     assert {run.release for run in late} == {edited.release}
     assert {bool(run.replaces) for run in late} == {True, False}
