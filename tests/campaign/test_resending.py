@@ -1,8 +1,12 @@
 """Sequences that once wasted uplink, or never recovered from a lost or damaged upload."""
 
+import shutil
 from unittest import mock
 
-from campaign.scenes import fly, strike
+import pytest
+
+from campaign.invariants import Judge
+from campaign.scenes import fly, killed_at, kinds, strike
 from upmass import cancel
 from upmass.builder import capture_script
 from upmass.core.times import DAY
@@ -16,7 +20,7 @@ def test_a_teammates_upload_that_was_lost_on_board_is_sent_again(world):
     world.machine = "teammate"
     world.status()
     world.edit()
-    assert fly(world) == ("pass", ["runtime", "job"])
+    assert fly(world) == ("pass", ["loader", "runtime", "job"])
 
 
 def test_an_upload_lost_on_board_long_before_is_named_in_the_result(world):
@@ -25,7 +29,7 @@ def test_an_upload_lost_on_board_long_before_is_named_in_the_result(world):
     world.type(cancel, run_id)
     world.wait(DAY)
     world.machine = "teammate"
-    assert fly(world) == ("fail", [])
+    assert fly(world) == ("fail", ["loader"])
     assert fly(world) == ("pass", ["runtime"])
 
 
@@ -33,8 +37,7 @@ def test_one_damaged_upload_does_not_cost_a_teammate_the_sound_ones(world):
     strike(world, "job", Damaged())
     assert fly(world)[0] == "fail"
     world.machine = "teammate"
-    world.status()
-    assert fly(world) == ("pass", ["job"])
+    assert fly(world) == ("pass", ["loader", "job"])
 
 
 def test_a_loader_that_finds_itself_damaged_costs_only_a_loader(world):
@@ -46,14 +49,37 @@ def test_a_loader_that_finds_itself_damaged_costs_only_a_loader(world):
     assert fly(world) == ("pass", ["loader"])
 
 
-def test_a_teammate_uses_the_loader_that_was_sent_again(world):
-    strike(world, "loader", LostOnBoard())
-    assert fly(world)[0] is None
-    world.wait(3 * DAY)
-    world.status()
-    assert fly(world) == ("pass", ["loader"])
-    world.machine = "teammate"
-    assert fly(world) == ("pass", [])
+def fly_unwatched(world):
+    """As `fly`, but no command reads the result before the next deploy."""
+    before = len(world.twin.history.uploads)
+    run_id = world.deploy().value.runs[0].run_id
+    world.wait(5 * DAY)
+    passed = Judge(world).ended("FM1", run_id) == "0"
+    return passed, kinds(world, world.twin.history.uploads[before:])
+
+
+@pytest.mark.parametrize("machines", [["first"] * 3, ["new-1", "new-2"]])
+def test_a_wiped_disk_is_noticed_and_filled_by_deploys_alone(world, machines):
+    assert fly_unwatched(world)[0]
+    shutil.rmtree(world.twin.root("FM1") / "persist/upmass")
+    flights = []
+    for world.machine in machines:
+        flights.append(fly_unwatched(world))
+    assert flights[-2] == (False, ["loader"])
+    assert flights[-1][0] and flights[-1][1][-2:] == ["runtime", "job"]
+
+
+def test_resend_sends_everything_once_even_if_it_is_cut_short(world):
+    assert fly_unwatched(world)[0]
+    booked = world.deploy().value.runs[0]
+    shutil.rmtree(world.twin.root("FM1") / "persist/upmass")
+    with killed_at(world, "upload", 2):
+        world.deploy(resend=True, replace=True)
+    (run,) = world.deploy(resend=True, replace=True).value.runs
+    assert (run.replaces, run.start) == (booked.run_id, booked.start)
+    assert kinds(world, world.twin.history.uploads) == ["loader", "runtime", "job"] * 2
+    world.wait(2 * DAY)
+    assert world.status()[run.run_id].verdict == "pass"
 
 
 def test_a_booked_run_gets_what_a_result_found_damaged_though_another_release_has_passed(world):

@@ -88,7 +88,7 @@ def test_the_served_twin_takes_a_real_deploy_from_token_to_report(shell, tmp_pat
     [
         (["wrong/token+0123456789abcdef", "FM1"], 3, "401"),
         (["TOKEN", "FM9"], 2, "FM1, FM2, FM3"),
-        (["FM1", "TOKEN"], 3, "401"),
+        (["FM1", "TOKEN"], 2, "where the token goes"),
         (["TOKEN"], 2, "UPMASS_TOKEN"),
         (["TOKEN", "FM1", "TOKEN"], 2, "Expected a token"),
         (["TOKEN", "FM1", "--count", "TOKEN"], 2, "--count"),

@@ -102,6 +102,7 @@ def test_a_write_whose_reply_is_lost_is_not_taken_for_a_rivals(first, twin, monk
         if (method, key) == ("PUT", "team/head.json"):
             writes.append(key)
             return S3Dropped(midway=True) if len(writes) % 3 == 1 else None
+        return None
 
     twin.faults.on_s3 = lose_every_third
     assert first.run().state == "booked" and len(writes) > 20

@@ -33,14 +33,14 @@ Words = Annotated[
 def deploy(words: Words, **flags: Any) -> None:
     """Check, build and upload a job, and book its window."""
     flags["token"], satellites = _token_and_satellites(words)
-    upmass.deploy(satellites, **_booking_keywords(flags))
+    upmass.deploy(satellites, **booking_keywords(flags))
 
 
 @takes(options.START, options.AGAIN, *options.BOOKING)
 def probe(words: Words, **flags: Any) -> None:
     """Book a first window that reports what the board really has."""
     flags["token"], satellites = _token_and_satellites(words)
-    upmass.probe(satellites, **_booking_keywords(flags))
+    upmass.probe(satellites, **booking_keywords(flags))
 
 
 @takes(
@@ -52,13 +52,13 @@ def probe(words: Words, **flags: Any) -> None:
 )
 def rollback(satellite: options.SatelliteId, **flags: Any) -> None:
     """Book an earlier release of a job, with nothing uplinked."""
-    upmass.rollback(satellite, **_booking_keywords(flags))
+    upmass.rollback(satellite, **booking_keywords(flags))
 
 
 @takes(options.START, *options.BOOKING)
 def move(run: options.RunId, **flags: Any) -> None:
     """Book a run in another slot, then cancel its old one."""
-    upmass.move(run, **_booking_keywords(flags))
+    upmass.move(run, **booking_keywords(flags))
 
 
 @takes(options.API_URL, options.HOME)
@@ -113,7 +113,7 @@ def _is_job(word: str) -> bool:
     return os.path.isfile(word) and word.endswith((".toml", ".py", ".sh"))
 
 
-def _booking_keywords(flags: Flags) -> dict[str, Any]:
+def booking_keywords(flags: Flags) -> dict[str, Any]:
     """The arguments of a call that books: it asks first on a terminal, and prints the outcome."""
     asks = not (flags["yes"] or flags["dry_run"]) and sys.stdin.isatty() and sys.stderr.isatty()
 

@@ -114,7 +114,7 @@ DEPLOY = [
 BOOKING = [
     switch("--dry-run", "Show the plan; send and book nothing."),
     switch("--yes -y", "Do not ask first."),
-    *[API_URL, HOME],
+    *[API_URL, DOWNLINK, HOME],
 ]
 
 OUT = flag("--out", Path, "DIR", "Keep the downlinked files here.")

@@ -1,13 +1,12 @@
 """Reads what has come down before a deploy is planned, so that a damaged or lost upload is sent again."""
 
 from datetime import UTC, datetime
-from urllib.parse import quote
 
 from upmass.core.errors import UpmassError
 from upmass.core.times import DAY
 from upmass.operations.ledger import Ledger
 from upmass.operations.session import Session
-from upmass.operations.tracking.outcomes import record_files
+from upmass.operations.tracking.outcomes import record_files, results_folder
 from upmass.operations.tracking.stages import OVERDUE_SECONDS
 from upmass.results import Downlink
 
@@ -43,13 +42,13 @@ class LatestResults:
         since = max(0, min([latest, *(run.start for run in awaited)]) - OVERDUE_SECONDS)
         pulled = self._downlink.pull(
             satellite_id,
-            settings.cache / "results" / quote(satellite_id, safe=""),
+            results_folder(settings, satellite_id),
             datetime.fromtimestamp(since, UTC),
             results_only=True,
             runs=[run.run_id for run in begun if run.start >= since],
             skip_unreadable=True,
         )
-        failed = record_files(ledger, satellite_id, pulled.downloaded + pulled.already_had)
+        failed = record_files(ledger, satellite_id, pulled.files)
         problems = {each.run_id: each.message for each in pulled.unread}
         problems |= {run_id: error.message for run_id, error in failed.items()}
         for run in awaited:

@@ -21,6 +21,9 @@ from upmass.operations.turns import in_turn
 from upmass.operations.uplink import hash_of
 from upmass.tasking import CONTACT_SECONDS
 
+# Bundled jobs that come between the deploys of a user's own, which is the one to roll back.
+_ERRANDS = ("fetch", "probe")
+
 
 def roll_back(session: Session, satellite: str, to: str | None, request: DeployRequest) -> Deployment:
     satellite_id = find_satellite(session.client, satellite).id
@@ -83,6 +86,7 @@ def _run_to_return_to(ledger: Ledger, satellite_id: str, runs: list[Run], slots:
 
     `slots` are the runs that --replace would reach.
     """
+    runs = [run for run in runs if job_of(run.run_id) not in _ERRANDS] or runs
     history = sorted(
         ((choice, run) for run in runs if run.state in ("booked", "cancelled") for choice in run.history),
         key=lambda pair: pair[0].moment,
