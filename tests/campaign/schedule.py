@@ -20,6 +20,7 @@ THEMES = {
     "mixed": {"deploy": 5, "replace": 3, "rollback": 1, "move": 1.5, "cancel": 2, "look": 1.5, "wait": 0.7},
     "pointing": {"deploy": 5, "replace": 2, "rollback": 1, "move": 2, "cancel": 0.5},
     "inputs": {"input_from": 4, "replace": 2, "move": 1.5, "cancel": 1},
+    "standing": {"top_up": 4, "cancel": 1, "look": 0.5},
     "releases": {"new_release": 1, "rollback": 1},
 }
 
@@ -48,7 +49,10 @@ class Schedule(Tasks):
         if rng.random() < 0.3:
             begin = self.twin.now + rng.uniform(20, 26) * HOUR
             self.world.reserve("FM1", begin, begin + rng.uniform(0, 6) * HOUR)
-        self.draw_deploy()
+        if self.theme == "standing":
+            self.draw_top_up()
+        else:
+            self.draw_deploy()
         tasks = rng.choices(*zip(*THEMES[self.theme].items(), strict=True), k=rng.randint(1, 3))
         if self.theme in ("inputs", "releases"):
             tasks = ["input_from" if self.theme == "inputs" else "new_release", *tasks]
@@ -120,6 +124,14 @@ class Schedule(Tasks):
         if rng.random() < 0.25:
             options |= {"every": rng.choice(["1d", "1d", "2d"]), "count": rng.randint(2, 3)}
         return options
+
+    def draw_top_up(self):
+        rng = self.rng
+        if self.story and rng.random() < 0.6:
+            self.edit()
+        orders = [{"every": "12h"}, {"over": PLACES[0], "daylight": True}, {"over": PLACES[0], "every": "1d"}]
+        self._options = self._options or rng.choice(orders)
+        self.standing_order(**self._options, until="+60h", replace=rng.random() < 0.4)
 
     def draw_new_release(self):
         self.edit()
@@ -201,7 +213,7 @@ def play(seed, cache, python36=None, network=None, plain=False, store=False):
     two homes, or a fresh one for every command, or both.
     """
     rng = random.Random(f"world {seed}")
-    theme = rng.choices(list(THEMES), [12, 4, 2, 2])[0]
+    theme = rng.choices(list(THEMES), [11, 4, 2, 1.5, 1.5])[0]
     satellites = ["FM1", "FM2", "FM3"][: rng.choices([1, 2, 3], [17, 2, 1])[0] if theme == "mixed" else 1]
     capture = theme == "inputs" or rng.random() < 0.15
     # Threads make a replay inexact, so only half of the fleets have them.

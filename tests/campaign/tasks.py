@@ -1,5 +1,6 @@
 """What a user sets out to do, each with what the judge then demands. A schedule chooses the arguments."""
 
+import itertools
 from dataclasses import replace
 
 from campaign.releases import Releases
@@ -28,6 +29,43 @@ class Tasks(User):
     def number(self):
         self._tasks += 1
         return self._tasks
+
+    def draw_rival(self, satellites, options, check):
+        """Perhaps have another machine type the same deploy, in the midst of the next one."""
+        faults = self.faults
+
+        def rival():
+            rates, faults.s3, faults.network = (faults.network, faults.refusal, faults.s3), 0, 0
+            check(self.once(False, deploy, list(satellites), self.world.job, **options))
+            faults.network, faults.refusal, faults.s3 = rates
+
+        # A fleet's threads cannot stand still for another command in this process.
+        if self.rivals and len(satellites) == 1 and self.rng.random() < self.rivals:
+            faults.rival_at, faults.rival = self.rng.randrange(24), rival
+
+    def standing_order(self, **options):
+        """Top up an order on FM1, which has no other runs."""
+        world, judge = self.world, self.judge
+        self.faults.struck["option: until"] += 1
+        wish = Wish.of(world.release, options).alone()
+        apart = Wish.of(world.release, options).every / 2 or HOUR / 2
+        self.wishes.expect = lambda window: [wish]
+
+        def check(typed):
+            # Another machine's window that a list hides or cuts off is excused, as for any deploy.
+            known = [w for w in judge.runs_ahead() if not judge.excuses.is_unknowable(w)]
+            for first, second in itertools.pairwise(sorted(known, key=lambda window: window.start)):
+                judge.at_most(1 + (second.start - first.start >= apart), [first, second])
+
+        self.draw_rival(["FM1"], options, check)
+        began = self.twin.now
+        typed = self.insist(deploy, ["FM1"], world.job, check=check, **options)
+        if typed and typed.succeeded and "over" not in options and not world.reserved:
+            # From the earliest start to the end, no step is empty. A plan may have been made hours ago.
+            starts = [window.start for window in world.ahead()]
+            for time in range(int(self.twin.now) + 40 * HOUR, int(began) + 55 * HOUR, HOUR):
+                near = any(abs(start - time) <= 2 * apart for start in starts)
+                judge.require("a standing order has no gap", near, f"at {time}, among {starts}")
 
     def deploy(self, satellites=("FM1",), **options):
         rng, world, judge = self.rng, self.world, self.judge
@@ -75,14 +113,8 @@ class Tasks(User):
             if chance < 0.24:
                 self.releases.unclear(*satellites)
 
-        def rival():
-            rates = self.faults.network, self.faults.refusal, self.faults.s3
-            check(self.once(False, deploy, list(satellites), world.job, **options))
-            self.faults.network, self.faults.refusal, self.faults.s3 = rates
-
-        # A fleet's threads cannot stand still for another command in this process.
-        if world.store and len(satellites) == 1 and not books_more and rng.random() < self.rivals:
-            self.faults.rival_at, self.faults.rival = rng.randrange(24), rival
+        if not books_more:
+            self.draw_rival(satellites, options, check)
         judged, began = {}, self.twin.now
         self.wishes.expect = lambda window: [wish()]
         typed = self.insist(deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, **options)
@@ -123,6 +155,7 @@ class Tasks(User):
         self.wishes.expect = lambda window: [
             replace(wish, release=world.release) for wish in self.wishes.of_slot(window)
         ]
+        self.draw_rival(satellites, {"replace": True}, check)
         typed = self.insist(
             deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, replace=True
         )
