@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ["start_up", "uplink", "fleet", "stand_in", "capture", "networks", "review", "pull"]
+NAMES = ["start_up", "uplink", "fleet", "stand_in", "capture", "networks", "review", "pull", "mission"]
 # Each starts servers of its own on loopback. These are so that a slip could reach nothing else.
 NOWHERE = {
     "UPMASS_API_URL": "http://127.0.0.1:9",

@@ -22,7 +22,15 @@ from .api.machine import (
     install_python36 as install_python36,
     start_twin as start_twin,
 )
-from .api.results import logs as logs, pull as pull, review as review, status as status, wait as wait
+from .api.mission import fetch as fetch, files as files, history as history
+from .api.results import (
+    logs as logs,
+    pull as pull,
+    review as review,
+    status as status,
+    wait as wait,
+    wait_all as wait_all,
+)
 from .api.service import (
     book as book,
     passes as passes,
@@ -51,11 +59,14 @@ from .operations import (
     Deployment as Deployment,
     DeployOptions as DeployOptions,
     FileSent as FileSent,
+    FilesOnBoard as FilesOnBoard,
+    NoResult as NoResult,
     Pass as Pass,
     RunStatus as RunStatus,
     SatelliteFailure as SatelliteFailure,
     Status as Status,
     Uplink as Uplink,
+    Waited as Waited,
 )
 from .results import (
     Cause as Cause,
@@ -71,6 +82,9 @@ from .results import (
     FolderAccount as FolderAccount,
     Gap as Gap,
     HeldOutput as HeldOutput,
+    History as History,
+    HistoryRun as HistoryRun,
+    HistoryTotals as HistoryTotals,
     Line as Line,
     ModelRun as ModelRun,
     Pulled as Pulled,
@@ -79,6 +93,7 @@ from .results import (
     Sample as Sample,
     Step as Step,
     Table as Table,
+    UnjoinedFile as UnjoinedFile,
     UnreadKey as UnreadKey,
     write_csv as write_csv,
     write_html as write_html,

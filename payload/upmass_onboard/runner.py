@@ -136,11 +136,8 @@ class Runner:
                 capture.send_evidence()
             if REHEARSAL:
                 # By these the ground tells a command that this machine lacks from one that the job mislaid.
-                result["commands"] = [
-                    name
-                    for path in filter(os.path.isdir, env["PATH"].split(":"))
-                    for name in os.listdir(path)
-                ]
+                folders = filter(os.path.isdir, env["PATH"].split(":"))
+                result["commands"] = " ".join({name for path in folders for name in os.listdir(path)})
         self.log.say("verdict: " + verdict)
         self.log.sync()
         result["files"].append(describe(self.log_path))

@@ -5,7 +5,7 @@ import pytest
 from support.downlinked import step, write_run
 from upmass.results import review_path
 
-THERE = ["ls", "make", "python3", "sh"]
+THERE = "ls make python3 sh"
 SUBPROCESS = (
     'Traceback (most recent call last):\n  File "/usr/lib/python3.6/subprocess.py", line 1364\n'
     "FileNotFoundError: [Errno 2] No such file or directory: 'identify': 'identify'\n"

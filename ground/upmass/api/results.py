@@ -1,6 +1,7 @@
 """The calls that follow a run and read what it sent down."""
 
 import math
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -8,14 +9,15 @@ from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.core.times import Duration, Time, parse_duration
 from upmass.operations import (
-    Ledger,
     Session,
     Status,
     Tracker,
+    Waited,
     fetch_log,
     pull_files,
     review_run,
     wait_for_result,
+    wait_for_results,
 )
 from upmass.results import Pulled, Report
 
@@ -40,7 +42,7 @@ def status(
     session = Session(settings, progress)
     if not session.settings.token:
         progress.note("UPMASS_TOKEN is not set, so the service was not asked about uploads and windows.")
-    with Ledger(session.settings) as ledger:
+    with session.ledger(run_id) as ledger:
         return Tracker(session, ledger).look(run_id)
 
 
@@ -66,11 +68,39 @@ def wait(
         NoResultError: The timeout passed, or the run is cancelled or overdue.
         InputError: The run is unknown or another service's, or no bucket is set.
     """
-    session = Session(settings, progress)
+    return wait_for_result(Session(settings, progress), run_id, _seconds(timeout))
+
+
+def wait_all(
+    run_ids: Sequence[str] | None = None,
+    timeout: float | Duration | None = None,
+    *,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+) -> Waited:
+    """Wait for several runs. One that has no result does not stop the wait for the others.
+
+    Args:
+        run_ids: The runs. Default: every open run, and those of the last week that no wait has reported.
+        timeout: When to give up on them all, as for `wait`.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        The reports, and why any run has none.
+
+    Raises:
+        InputError: A run is unknown or another service's, or no bucket is set.
+    """
+    several = [run_ids] if isinstance(run_ids, str) else run_ids
+    return wait_for_results(Session(settings, progress), several, _seconds(timeout))
+
+
+def _seconds(timeout: float | Duration | None) -> float:
     if isinstance(timeout, str):
         timeout = 0 if timeout == "0" else parse_duration(timeout, "--timeout")
     seconds = timeout.total_seconds() if isinstance(timeout, timedelta) else timeout
-    return wait_for_result(session, run_id, math.inf if seconds is None else seconds)
+    return math.inf if seconds is None else seconds
 
 
 def review(
@@ -127,6 +157,8 @@ def pull(
     progress: Progress = SILENT,
 ) -> Pulled:
     """Mirror a satellite's downlink folder from S3, fetching only what is new.
+
+    The parts that `fetch` brought down are joined under `out/fetched`, and verified.
 
     Args:
         satellite: The satellite's id.

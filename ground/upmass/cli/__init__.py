@@ -11,7 +11,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from upmass.cli import flying, jobs, machine, options, results, service
+from upmass.cli import flying, jobs, machine, mission, options, results, service
 from upmass.cli.output import guarded, redacted
 
 
@@ -55,6 +55,7 @@ _COMMANDS: dict[str, list[options.Command]] = {
     "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse],
     "Fly it": [flying.deploy, flying.probe, flying.rollback, flying.move, flying.cancel],
     "See what happened": [results.status, results.wait, results.review, results.logs, results.pull],
+    "The mission": [mission.history, mission.files, mission.fetch],
     "The service": [
         service.satellites,
         service.windows,

@@ -39,7 +39,7 @@ def _story(report: Report) -> list[tuple[str, str]]:
         f" at {formatting.utc(event.time)}" for event in report.timeline if event.label == "Window opened"
     )
     ran = [step.name for step in report.steps if step.status == "pass"]
-    where = "this machine's GPU" if report.engine == "cuda" else "the CPU, as there is no GPU here"
+    where = "this machine's GPU" if report.engine == "cuda" else "the CPU, which stood in for the GPU"
     story = [
         ("built", f"{report.job}, as release {report.release}"),
         ("uploaded", f"{sent:,} bytes, about {span(sent * SECONDS_PER_BYTE)} of a real uplink"),

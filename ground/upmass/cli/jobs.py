@@ -9,8 +9,8 @@ from typer import Argument, Option
 import upmass
 from upmass.cli import options
 from upmass.cli.options import keywords, takes
-from upmass.cli.output import TERMINAL, note, print_json, say, show, table
-from upmass.cli.results import FOR_CI, errors_in_junit, finish_with, report_keywords
+from upmass.cli.output import TERMINAL, console, note, print_json, say, show, table
+from upmass.cli.results import FOR_CI, errors_in_junit, finish_with, report_keywords, save_report
 
 if TYPE_CHECKING:
     from upmass import Built, ModelFacts
@@ -19,7 +19,13 @@ if TYPE_CHECKING:
 @takes(options.OUT, *options.REPORT, *options.BOARD, options.HOME)
 def demo(**flags: Any) -> None:
     """Fly the CUDA demo on a private twin. It needs no account and no GPU."""
-    finish_with(upmass.demo(progress=TERMINAL, **keywords(flags)), flags)
+    from upmass.cli.demo import show_demo
+
+    report = upmass.demo(progress=TERMINAL, **keywords(flags))
+    if flags["json"] or not report.passed():
+        finish_with(report, flags)
+    save_report(report, flags)
+    show_demo(report, console())
 
 
 @takes(

@@ -44,9 +44,12 @@ def table(columns: Sequence[str], rows: Rows, empty: str = "", stderr: bool = Fa
     shown = Table(box=None, pad_edge=False, header_style="dim")
     for column in columns:
         justify: rich.console.JustifyMethod = "right" if column[:1] == ">" else "left"
-        # People copy run ids and window types, so those are never folded.
+        # People copy run ids, times and window types, so those are never folded.
         shown.add_column(
-            column.lstrip(">"), justify=justify, overflow="fold", no_wrap=column in ("run", "type")
+            column.lstrip(">"),
+            justify=justify,
+            overflow="fold",
+            no_wrap=column in ("run", "type", "window (UTC)"),
         )
     for row in rows:
         shown.add_row(*(escaped(str(cell)) for cell in row))

@@ -15,7 +15,7 @@ from upmass.cli.output import TERMINAL, console, note, print_json, redacted, say
 from upmass.core.text import escaped
 
 if TYPE_CHECKING:
-    from upmass import Report
+    from upmass import Report, Waited
 
 
 FOR_CI = [
@@ -67,41 +67,79 @@ def finish_with(report: "Report", flags: Flags) -> NoReturn:
     raise typer.Exit(0 if report.passed(flags.get("strict", False)) else 1)
 
 
-@takes(options.API_URL, options.DOWNLINK, options.HOME)
+@takes(
+    options.switch("--all", "List every run, not only a screenful."),
+    *[options.API_URL, options.DOWNLINK, options.HOME],
+)
 def status(
-    run: Annotated[str | None, Argument(metavar="[RUN]", help="Default: every run.")] = None, **flags: Any
+    run: Annotated[
+        str | None, Argument(metavar="[RUN]", help="One run, in full. Default: a line for each.")
+    ] = None,
+    **flags: Any,
 ) -> None:
     """Show where each run stands, and what is expected next."""
-    from upmass.core.times import utc
+    from upmass.cli.status import show_run, show_runs
 
+    everything = flags.pop("all")
     found = upmass.status(run, progress=TERMINAL, **keywords(flags))
-    json = flags["json"]
-    if json or not found.runs:
+    if flags["json"] or not found.runs:
         show(flags, found, "No runs yet. `deploy SAT_ID` books one.")
-    for each in found.runs:
-        if not json:
-            verdict = f", {each.verdict}" if each.verdict else ""
-            say(f"{each.run_id} on {each.satellite_id}: {each.stage}{verdict}", "bold")
-        if not json and each.stage == "cancelled" and each.next != "nothing":
-            say(f"  {each.next}")
-        elif not json and each.stage != "cancelled":
-            if each.capture:
-                say(f"  capture  {utc(each.capture.start)}")
-            say(f"  window   {utc(each.start)}, {each.duration} s")
-            say(f"  next     {each.next} {utc(each.next_at) if each.next_at else ''}".rstrip())
-        for warning in each.warnings:
-            note(f"  {warning}")
+    elif run:
+        show_run(found.runs[0])
+    else:
+        show_runs(found.runs, everything)
 
 
 @takes(
+    options.switch("--all", "Every open run, and those of the last week that no wait has reported."),
     flag("--timeout", str, "TIME", "Give up after this long: 600 or 30h."),
     *[*FOR_CI, *options.REPORT, options.API_URL, options.DOWNLINK, options.HOME],
 )
-def wait(run: options.RunId, **flags: Any) -> None:
-    """Wait for a run's result, print its report, and exit with its verdict."""
+def wait(
+    run: Annotated[
+        list[str] | None, Argument(metavar="RUN...", help="Run ids, or their last 8 characters.")
+    ] = None,
+    **flags: Any,
+) -> None:
+    """Wait for runs' results, print their reports, and exit with their verdict."""
+    everything = flags.pop("all")
     with errors_in_junit(flags):
-        report = upmass.wait(run, **report_keywords(flags))
-    finish_with(report, flags)
+        if everything == bool(run):
+            raise upmass.InputError(
+                "Name one run or more, or give --all, but not both.", "`upmass status` lists them."
+            )
+        if run and len(run) == 1:
+            finish_with(upmass.wait(run[0], **report_keywords(flags)), flags)
+        if flags["html"] or flags["csv"]:
+            raise upmass.InputError(
+                "--html and --csv write one run's report.", "For several runs, give them to `upmass history`."
+            )
+        waited = upmass.wait_all(run or None, **report_keywords(flags))
+    _finish_with_several(waited, flags)
+
+
+def _finish_with_several(waited: "Waited", flags: Flags) -> NoReturn:
+    """A pass gets its headline, and any other run its whole report. A bad verdict outranks no result."""
+    from upmass.cli.report import headline, show_report
+
+    TERMINAL.stop()
+    errors = {each.run_id: upmass.NoResultError(each.message, each.hint) for each in waited.no_result}
+    if flags["junit"]:
+        upmass.write_junit(waited.reports, flags["junit"], strict=flags["strict"], errors=errors)
+    refused = [report for report in waited.reports if not report.passed(flags["strict"])]
+    if flags["json"]:
+        print_json(waited)
+    else:
+        for report in refused:
+            show_report(report, console())
+            say()
+        for report in waited.reports:
+            console().print(headline(report), soft_wrap=True)
+        for run_id, error in errors.items():
+            say(f"NO RESULT  {run_id}. {error.message}", "yellow")
+        if not (waited.reports or errors):
+            say("No run is open or unreported. `upmass history` has the earlier ones.")
+    raise typer.Exit(1 if refused else upmass.NoResultError.exit_status if errors else 0)
 
 
 @takes(
@@ -140,7 +178,14 @@ def pull(
     run: Annotated[str | None, Option("--run", metavar="RUN", help="Only this run's files.")] = None,
     **flags: Any,
 ) -> None:
-    """Mirror a satellite's downlink folder from S3."""
+    """Mirror a satellite's downlink folder from S3, and join what was fetched."""
     pulled = upmass.pull(satellite, out, since, run, progress=TERMINAL, **keywords(flags))
     new = f"{len(pulled.downloaded):,} files ({pulled.downloaded_bytes:,} bytes)"
-    show(flags, pulled, f"Downloaded {new} to {out}; {len(pulled.already_had):,} were there already.")
+    said = [f"Downloaded {new} to {out}; {len(pulled.already_had):,} were there already."]
+    said += (f"Joined and verified {file}" for file in pulled.joined[-20:])
+    said += [f"and {len(pulled.joined) - 20:,} more."] if len(pulled.joined) > 20 else []
+    show(flags, pulled, "\n".join(said))
+    for file in pulled.unjoined:
+        note(str(file))
+    if any(file.damaged for file in pulled.unjoined):
+        raise typer.Exit(1)

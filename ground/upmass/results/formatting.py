@@ -100,8 +100,9 @@ def facts(report: Report) -> list[tuple[str, str]]:
         found.append(("Target", place(report.target)))
     if report.capture_start and report.capture_end:
         found.append(("Capture", f"{utc(report.capture_start)} to {utc(report.capture_end)}"))
-    if report.disk and not report.rehearsal:
-        found.append(("Disk", disk(report.disk)))
+    # A rehearsal's own twin is gone when it ends, and its disk with it.
+    if report.disk and (not report.rehearsal or (report.satellite_id and report.uplink_bytes is None)):
+        found.append(("Disk then", disk(report.disk)))
     for label, values in (("Parameters", report.parameters), ("Input", report.input)):
         if values:
             found.append((label, ", ".join(f"{name}={cell(value)}" for name, value in values.items())))

@@ -65,7 +65,7 @@ def excuse_lacking_tools(report: Report, result: Result) -> None:
     """Make what the rehearsal lacks the cause of such steps. With no other cause, the verdict is unknown."""
     if not (result.rehearsal and result.commands and report.verdict == "fail"):
         return
-    lacking = COMMANDS - set(result.commands)
+    lacking = COMMANDS - set(result.commands.split())
     excused: dict[str, Cause] = {}
     for step in (step for step in result.steps if step.status == "fail"):
         own = [cause for cause in report.causes if cause.step == step.name or cause.file]

@@ -107,7 +107,7 @@ class Result(BaseModel):
     dropped: list[OnErrorOmit[tuple[str, int]]] = []
     estimates: list[OnErrorOmit[EstimatePart]] = []
     emulator_notes: list[Label] = []
-    commands: list[str] = []
+    commands: str = ""
 
     problem: str | None = Field(default=None, exclude=True)
     path: Path | None = Field(default=None, exclude=True)

@@ -1,0 +1,64 @@
+"""Where runs stand, in the terminal: one run in full, or a screen with a line for each."""
+
+from datetime import UTC, datetime
+
+from upmass.cli.output import note, say, table
+from upmass.core.times import utc
+from upmass.operations import RunStatus
+
+MAX_RUNS = 16
+MAX_WARNINGS = 4
+# However many runs are open, this many rows are kept for those that have ended.
+_RECENT = 5
+_ENDED = ("result down", "cancelled", "overdue")
+
+
+def show_run(run: RunStatus) -> None:
+    say(f"{run.run_id} on {run.satellite_id}: {_stage(run)}", "bold")
+    if run.stage != "cancelled":
+        if run.capture:
+            say(f"  capture  {utc(run.capture.start)}")
+        say(f"  window   {utc(run.start)}, {run.duration} s")
+        say(f"  next     {run.next} {utc(run.next_at) if run.next_at else ''}".rstrip())
+    elif run.next != "nothing":
+        say(f"  {run.next}")
+    for warning in run.warnings:
+        note(f"  {warning}")
+
+
+def show_runs(runs: list[RunStatus], everything: bool) -> None:
+    """Open runs come first, soonest first; then those that have ended, latest first, the cancelled last."""
+    opened = [run for run in runs if run.stage not in _ENDED]
+    ended = sorted(
+        (run for run in reversed(runs) if run.stage in _ENDED), key=lambda r: r.stage == "cancelled"
+    )
+    shown = opened + ended
+    if not everything:
+        shown = opened[: MAX_RUNS - min(len(ended), _RECENT)]
+        shown += ended[: MAX_RUNS - len(shown)]
+    rows = [(run.run_id, run.satellite_id, _short(run.start), _stage(run)) for run in shown]
+    table(["run", "satellite", "window (UTC)", "stage"], rows)
+    if hidden := len(runs) - len(shown):
+        still_open = len(opened) - sum(run.stage not in _ENDED for run in shown)
+        say(f"and {hidden:,} more, {still_open:,} of them open: --all lists every run.", "dim")
+    if upcoming := next((run for run in opened if run.next_at), None):
+        say(f"Next, for {upcoming.run_id}: {upcoming.next} {utc(upcoming.next_at or 0)}.")
+    # A run that has no row may still have a warning that must be read. Some stages are one themselves.
+    warnings = [f"{run.run_id}: {text}" for run in opened + ended for text in run.warnings]
+    warnings += (f"{run.run_id}: {run.next}." for run in shown if _needs_action(run))
+    for warning in warnings if everything else warnings[:MAX_WARNINGS]:
+        note(warning)
+    if not everything and len(warnings) > MAX_WARNINGS:
+        note(f"and {len(warnings) - MAX_WARNINGS:,} more warnings: --all has them.")
+
+
+def _needs_action(run: RunStatus) -> bool:
+    return run.next_at is None and run.stage not in ("result down", "cancelled")
+
+
+def _stage(run: RunStatus) -> str:
+    return f"{run.stage}, {run.verdict}" if run.verdict else run.stage
+
+
+def _short(time: int) -> str:
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}"

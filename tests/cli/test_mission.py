@@ -1,0 +1,131 @@
+"""Several runs on the twin: their history, a wait for them all, and the files that they leave on board."""
+
+import csv
+import hashlib
+import re
+from urllib.parse import unquote
+from xml.etree import ElementTree
+
+import pytest
+
+from support.jobs import write_job
+from support.service import twin_fixture  # noqa: F401
+
+pytestmark = pytest.mark.usefixtures("python36")
+
+PRODUCT = """import os
+from upmass_onboard import record
+n = int(record.parameter("n"))
+with open(os.environ["OUTBOX"] + "/full.bin", "wb") as file:
+    file.write(bytes((n * at * at) % 251 for at in range(3000)))
+record.figure("=cloud", n * 10, "%")
+raise SystemExit(n == 2)
+"""
+QUOTA = 'downlink_cap = 1000\nheld_quota = 7000\n[parameters]\nn = "0"'
+
+
+def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, tmp_path):
+    runs = []
+    for n in (1, 2, 3):
+        write_job(tmp_path / "job", {"main.py": PRODUCT + "# edited" * (n == 3)}, top=QUOTA)
+        runs += cli("deploy", "FM1", "--job", "job", "--set", f"n={n}", "--start", f"+{n + 1}d", "--json")[
+            "runs"
+        ]
+    first, second, third = (run["run_id"] for run in runs)
+    cli("files", "FM1", status=4)
+    twin.advance(2.5 * 86400)
+    waited = cli("wait", first, second[-8:], "--timeout", "0", "--json", status=4)
+    assert ([each["run_id"] for each in waited["reports"]], waited["no_result"][0]["run_id"]) == (
+        [first],
+        second,
+    )
+    assert waited["reports"][0]["gaps"] == [{"kind": "held", "name": "full.bin"}]
+    assert cli("review", first, "--strict", status=1).startswith("PASS with gaps: 1 output held")
+
+    twin.advance_until_idle()
+    # Before any other command has read the later results.
+    said = cli("review", first)
+    assert f"has been dropped: it was gone when {third} ended" in said and "was held as" not in said
+    cli("wait", "--all", "--junit", "all.xml", status=1)
+    suites = ElementTree.parse(tmp_path / "all.xml").getroot()
+    assert [(each.get("name"), each.get("failures")) for each in suites] == [
+        (second, "2"),
+        (third, "0"),
+    ]
+    assert "No run is open" in cli("wait", "--all")
+
+    history = cli("history", "--json", "--csv", "h.csv", "--html", "pages/h.html")
+    assert [(run["verdict"], run["figures"][0]["value"]) for run in history["runs"]] == [
+        ("pass", 10),
+        ("fail", 20),
+        ("pass", 30),
+    ]
+    assert history["totals"] == {
+        "runs": 3,
+        "outcomes": {"pass": 2, "fail": 1},
+        "window_seconds": 180,
+        "bytes_up": sum(run["uplink_bytes"] for run in runs),
+        "bytes_down": sum(file.size for file in twin.history.files),
+    }
+    rows = list(csv.DictReader((tmp_path / "h.csv").open()))
+    assert [(row["parameter n"], row["'=cloud (%)"]) for row in rows] == [
+        ("1", "10"),
+        ("2", "20"),
+        ("3", "30"),
+    ]
+    page = (tmp_path / "pages/h.html").read_text()
+    links = [tmp_path / "pages" / unquote(link) for link in re.findall(r'href="([^"]+)"', page)]
+    assert [link.stem for link in links] == [first, second, third] and "dropped" in links[0].read_text()
+    assert re.findall(r'<tr class="([^"]+)"', page) == ["pass", "fail", "pass changed"]
+    assert second not in cli("history", "--verdict", "pass", "--job", "JOB", "--satellite", "fm1")
+    assert [
+        run["run_id"]
+        for run in cli("history", "--since", runs[1]["start"], "--until", runs[1]["start"], "--json")["runs"]
+    ] == [second]
+    cli("history", "--verdict", "good", status=2)
+
+    account = cli("files", "FM1", "--home", "fresh", "--json")
+    held = [f"/persist/upmass/held/{run_id}_full.bin" for run_id in (third, second, first)]
+    assert [file["path"] for file in account["held"]["files"] + account["dropped"]] == held
+    assert held[0] in cli("files", "FM1") and "is not on board" in cli("fetch", "FM1", held[2], status=2)
+
+    fetch = ["fetch", "FM1", held[0], f"{second}_full.bin", "--cap", "4KB", "--json"]
+    parts = cli(*fetch)["runs"]
+    assert [run["state"] for run in parts + cli(*fetch)["runs"]] == ["booked"] * 2 + ["already booked"] * 2
+    twin.advance_until_idle()
+    joined = cli("pull", "FM1", "--out", "down", "--json")["joined"]
+    assert sorted(joined) == sorted(f"down/fetched{path}" for path in held[:2])
+    for path in held[:2]:
+        assert (tmp_path / f"down/fetched{path}").read_bytes() == (twin.root("FM1") / path[1:]).read_bytes()
+    # A folder alone, on a machine that knows nothing of these runs.
+    assert "has been dropped" in cli("review", "down", "--run", first, "--home", "other")
+
+
+def test_a_file_of_unknown_size_comes_down_in_two_rounds(cli, twin, tmp_path):
+    data = hashlib.shake_128(b"seed").digest(2500)
+    (twin.root("FM1") / "persist/my data").mkdir(parents=True)
+    (twin.root("FM1") / "persist/my data/\u00e9 [1].bin").write_bytes(data)
+    fetch = ["fetch", "FM1", "/persist/my data/", "--cap", "1300", "--json"]
+    assert "run the same command again" in cli(*fetch)["notes"][0]
+    twin.advance_until_idle()
+    assert "is not all down (of 2 parts, here: 1)" in cli("pull", "FM1")
+    assert len(cli(*fetch)["runs"]) == 1
+    twin.advance_until_idle()
+    cli("pull", "FM1")
+    assert (tmp_path / "downlink/fetched/persist/my data/\u00e9 [1].bin").read_bytes() == data
+
+
+def test_status_fits_a_screen_with_the_open_runs_first(cli, twin, tmp_path):
+    write_job(tmp_path / "job", steps=["true"])
+    runs = cli("deploy", "FM1", "--job", "job", "--every", "1h", "--count", "30", "--json")["runs"]
+    cli("cancel", runs[0]["run_id"])
+    lines = cli("status").splitlines()
+    assert len(lines) < 24 and max(map(len, lines[:17])) <= 80
+    assert lines[1].startswith(runs[1]["run_id"]) and "and 14 more, 14 of them open" in lines[17]
+    assert all(run["run_id"] in cli("status", "--all") for run in runs[-1:])
+    assert len(cli("status", "--json")["runs"]) == 30
+
+
+def test_junit_says_why_there_is_no_report(cli, tmp_path):
+    cli("review", "absent.log", "--junit", "junit.xml", status=2)
+    assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors") == "1"
