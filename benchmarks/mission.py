@@ -3,9 +3,9 @@
     python benchmarks/mission.py
 
 The Tasking API is a twin's, and the store is moto's. moto sorts a whole bucket for each page that it lists,
-which S3 does not, so the downlink bucket is the small server below. A run flies every 3 hours, and the one
-asked about is in the middle. The library call is timed, which leaves out the start-up that would flatter
-the ratio.
+which S3 does not, so the downlink bucket is the small server below. A run flies every 3 hours. One run from
+the middle is asked about, and one that is still to fly. The library call is timed, which leaves out the
+start-up that would flatter the ratio.
 """
 
 import bisect
@@ -88,7 +88,8 @@ def delivered(run: Run) -> dict[str, bytes]:
 
 
 class Mission:
-    def __init__(self, stack: ExitStack, twin: upmass.Twin, size: int, store: bool) -> None:
+    def __init__(self, stack: ExitStack, size: int, store: bool) -> None:
+        twin = stack.enter_context(upmass.start_twin(["FM1"], sandbox=None))
         runs = [
             Run(
                 run_id=f"job-{n:08x}",
@@ -100,7 +101,6 @@ class Mission:
             )
             for n in range(size)
         ]
-        self.run_id = runs[size // 2].run_id
         self.bucket = Bucket({key: data for run in runs for key, data in delivered(run).items()})
         server = stack.enter_context(closing(LoopbackServer(self.bucket)))
         options = twin.s3_options | {"endpoint_url": server.url}
@@ -112,6 +112,9 @@ class Mission:
         self.settings = twin.settings(home).model_copy(update=changes)
         with Session(self.settings).ledger() as ledger:
             ledger.save_runs(*runs)
+        (home / "job.sh").write_text("#!/bin/sh\ntrue\n")
+        booked = upmass.deploy("FM1", home / "job.sh", again=True, settings=self.settings).runs[0]
+        self.asked = {"result down": runs[size // 2].run_id, "queued": booked.run_id}
 
     def history(self) -> tuple[float, int]:
         began, before = time.perf_counter(), self.bucket.downloads
@@ -120,9 +123,9 @@ class Mission:
             sys.exit("The history is not of every run.")
         return time.perf_counter() - began, self.bucket.downloads - before
 
-    def status(self) -> float:
+    def status(self, stage: str) -> float:
         began, self.bucket.listed = time.perf_counter(), 0
-        if upmass.status(self.run_id, settings=self.settings).runs[0].verdict != "pass":
+        if upmass.status(self.asked[stage], settings=self.settings).runs[0].stage != stage:
             sys.exit("The status is wrong.")
         return time.perf_counter() - began
 
@@ -132,20 +135,23 @@ def main() -> None:
     for store in (False, True):
         print("With a store" if store else "With no store")
         with ExitStack() as stack:
-            twin = stack.enter_context(upmass.start_twin(["FM1"], sandbox=None))
-            small, large = (Mission(stack, twin, size, store) for size in SIZES)
+            small, large = (Mission(stack, size, store) for size in SIZES)
             small.history()
             (first, fetched), (second, again) = large.history(), large.history()
-            pairs = [(small.status(), large.status()) for _ in range(ROUNDS)]
-        few, many = (statistics.median(column) for column in zip(*pairs, strict=True))
-        print(
-            f"  status RUN: {few * 1000:.0f} ms at {SIZES[0]:,} runs, {many * 1000:.0f} ms at {SIZES[1]:,}:"
-            f" {many / few:.2f} times (limit {LIMIT}). Medians of {ROUNDS}."
-            f" It lists {large.bucket.listed:,} keys.\n"
-            f"  history of {SIZES[1]:,} runs: {first:.1f} s and {fetched:,} downloads;"
-            f" again, {second:.1f} s and {again} (limit 0)."
-        )
-        missed |= many > LIMIT * few or again > 0
+            print(
+                f"  history of {SIZES[1]:,} runs: {first:.1f} s and {fetched:,} downloads;"
+                f" again, {second:.1f} s and {again} (limit 0)."
+            )
+            missed |= again > 0
+            for stage in large.asked:
+                pairs = [(small.status(stage), large.status(stage)) for _ in range(ROUNDS)]
+                few, many = (statistics.median(column) for column in zip(*pairs, strict=True))
+                print(
+                    f"  status RUN, {stage}: {few * 1000:.0f} ms at {SIZES[0]:,} runs,"
+                    f" {many * 1000:.0f} ms at {SIZES[1]:,}: {many / few:.2f} times (limit {LIMIT})."
+                    f" Medians of {ROUNDS}. It lists {large.bucket.listed:,} keys."
+                )
+                missed |= many > LIMIT * few
     sys.exit(missed)
 
 

@@ -1,3 +1,4 @@
+from .api.built import Built as Built, KernelFacts as KernelFacts, ModelFacts as ModelFacts
 from .api.flying import (
     cancel as cancel,
     cancel_window as cancel_window,
@@ -7,9 +8,6 @@ from .api.flying import (
     rollback as rollback,
 )
 from .api.jobs import (
-    Built as Built,
-    KernelFacts as KernelFacts,
-    ModelFacts as ModelFacts,
     build as build,
     check as check,
     demo as demo,

@@ -22,7 +22,8 @@ def newest_first(folder: str) -> List[str]:
 
 class Disk:
     def __init__(self, root: str, quota: int, result: Dict[str, Any]) -> None:
-        self.folder = root + "/persist/upmass/"
+        self.persist = root + "/persist"
+        self.folder = self.persist + "/upmass/"
         self.quota = quota
         self.result = result
 
@@ -46,7 +47,14 @@ class Disk:
         return held + name
 
     def account(self) -> None:
-        disk: Dict[str, Any] = {"time": time.time(), "free_bytes": shutil.disk_usage(self.folder).free}
+        # A step may have done anything to these folders, and the result matters more than its account.
+        try:
+            self.result["disk"] = self.look()
+        except OSError:
+            self.result.pop("disk", None)
+
+    def look(self) -> Dict[str, Any]:
+        disk: Dict[str, Any] = {"time": time.time(), "free_bytes": shutil.disk_usage(self.persist).free}
         for key, folder, ending in (("held", "held/", ""), ("captures", "inputs/", ".bin")):
             # A link stands for a capture that could not be kept.
             paths = [
@@ -58,4 +66,4 @@ class Disk:
                 "bytes": sum(size for _, size in files),
                 "newest": files[:LISTED_FILES],
             }
-        self.result["disk"] = disk
+        return disk

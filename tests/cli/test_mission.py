@@ -129,3 +129,17 @@ def test_status_fits_a_screen_with_the_open_runs_first(cli, twin, tmp_path):
 def test_junit_says_why_there_is_no_report(cli, tmp_path):
     cli("review", "absent.log", "--junit", "junit.xml", status=2)
     assert ElementTree.parse(tmp_path / "junit.xml").getroot().get("errors") == "1"
+
+
+def test_the_demo_tells_its_story_in_one_screen(cli):
+    lines = cli("demo", "--no-gpu").splitlines()
+    assert len(lines) <= 22
+    stages = ["built", "uploaded", "booked", "flown", "pulled", "PASS", "Next"]
+    assert [word for line in lines for word in line.split()[:1] if word in stages] == stages
+    suggested = next(line for line in lines if "upmass review" in line).split()[1:3]
+    assert cli(*suggested, "--strict", status=1).startswith("PASS with gaps: 5 steps skipped")
+
+
+def test_a_capture_job_with_no_capture_is_told_what_to_add(cli, tmp_path):
+    write_job(tmp_path, steps=["true"], top='[capture]\npayload = "IPI"\nrun = ["touch", "{output}"]')
+    assert "Add --capture FILE" in cli("rehearse", status=2)

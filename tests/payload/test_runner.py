@@ -1,4 +1,5 @@
 import hashlib
+import os
 import signal
 import tarfile
 import time
@@ -7,6 +8,7 @@ import psutil
 import pytest
 
 from support.jobs import RUN, Disk, write_job
+from upmass.results import review_path
 
 
 @pytest.fixture
@@ -175,6 +177,41 @@ def test_an_output_over_the_cap_stays_on_board_and_is_named(board):
     assert list(disk.outputs()) == ["small"]
     assert "a-big (5000 bytes) is over the downlink cap" in result["notes"][0]
     assert sorted(path.stat().st_size for path in (disk.store / "held").iterdir()) == [5000, 6000]
+
+
+def test_held_outputs_keep_to_their_quota_oldest_out_first_whatever_the_clock_says(board):
+    script = "for size in $PARAM_sizes; do head -c $size /dev/zero > $OUTBOX/f$size; done"
+    disk = board(steps=[script], top="downlink_cap = 10\nheld_quota = 1000")
+
+    def fly(run, sizes):
+        result = disk.fly(run=run, options=[f"set:sizes={sizes}"])
+        held = result["disk"]["held"]
+        assert {name for name, _ in held["newest"]} == {path.name for path in (disk.store / "held").iterdir()}
+        return [size for _, size in held["newest"]], [size for _, size in result.get("dropped", [])], result
+
+    assert fly("a-00000001", "300")[:2] == ([300], [])
+    os.utime(disk.store / "held/a-00000001_f300", (2**32, 2**32))
+    assert fly("a-00000002", "100+400")[:2] == ([400, 100, 300], [])
+    assert fly("a-00000003", "500")[:2] == ([500, 400, 100], [300])
+    held, dropped, result = fly("a-00000004", "1001")
+    assert (held, dropped) == ([500, 400, 100], []) and "over held_quota" in result["notes"][0]
+    assert fly("a-00000005", "600+700")[:2] == ([700], [500, 400, 100, 600])
+    assert [file.state for file in review_path(disk.outbox, "a-00000005").held] == ["dropped", "held"]
+
+
+def test_a_step_that_empties_persist_still_gets_its_result(board):
+    result = board(steps=['rm -rf "$PERSIST/upmass"']).fly()
+    assert (result["verdict"], result["disk"]["held"]["count"]) == ("pass", 0)
+
+
+def test_steps_read_where_and_when(board):
+    disk = board(
+        steps=["echo at $UPMASS_TARGET_LAT $UPMASS_TARGET_LON $UPMASS_CAPTURE_START $UPMASS_CAPTURE_END"]
+    )
+    disk.fly(options=["over:1,2", "target:-3.5,4", "capture:1900000000,1900000060"])
+    assert "\nat -3.5 4 1900000000 1900000060\n" in disk.log()
+    report = review_path(disk.outbox)
+    assert (report.target, report.capture_end.timestamp()) == ((-3.5, 4), 1900000060)
 
 
 def test_parameters_figures_and_tables_reach_the_result(board):

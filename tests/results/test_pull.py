@@ -9,6 +9,8 @@ from moto.moto_server.werkzeug_app import create_backend_app
 from moto.s3.models import s3_backends
 from werkzeug import Request, Response
 
+import upmass
+from support.downlinked import write_run
 from upmass.core import ids
 from upmass.core.errors import InputError, OutageError, ServiceError
 from upmass.core.progress import Progress
@@ -287,3 +289,28 @@ def test_unreadable_results_can_be_listed_instead_of_raised(s3, tmp_path):
         ("old-00000000", False),
     ]
     assert list(tree(tmp_path)) == [f"{DAY}{RUN}.result.json"]
+
+
+def test_a_command_about_one_run_lists_only_its_days_and_a_second_history_downloads_nothing(s3, tmp_path):
+    for day in range(1, 29):
+        run_id, stamp = f"job-{day:08x}", f"2030/03/{day:02}/203003{day:02}T120000Z_"
+        started = datetime(2030, 3, day, 10, tzinfo=UTC).timestamp()
+        write_run(tmp_path / run_id, run_id=run_id, started=started, outputs={"a.bin": b"a"})
+        for file in (tmp_path / run_id).iterdir():
+            late = file.name == "job-0000000a_a.bin"
+            s3.put(("2030/03/20/20300320T120000Z_" if late else stamp) + file.name, file.read_bytes())
+        for n in range(30):
+            s3.put(f"{stamp}other-{n}.bin")
+    options = {"endpoint_url": s3.server.url}
+    settings = Settings(downlink=f"s3://{s3.bucket}/ops", s3_options=options, home=tmp_path / "home")
+    assert upmass.history(settings=settings).totals.outcomes == {"pass": 28}
+    assert len(s3.downloads()) == 2 * 28
+    s3.requests.clear()
+    assert not any(run.gaps for run in upmass.history(settings=settings).runs) and not s3.downloads()
+
+    s3.requests.clear()
+    assert upmass.status("0000000a", settings=settings).runs[0].verdict == "pass"
+    (listing,) = s3.requests
+    assert (listing.args["start-after"], listing.args["max-keys"]) == ("ops/FM1/downlink/2030/03/09", "250")
+    assert upmass.review("0000000a", settings=settings).gaps == []
+    assert all("start-after" in request.args for request in s3.requests if "list-type" in request.args)

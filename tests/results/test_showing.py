@@ -1,6 +1,7 @@
 import csv
 import io
 import os
+import re
 import shutil
 
 import pytest
@@ -168,3 +169,29 @@ def test_a_folder_of_several_runs_points_to_the_flag(tmp_path):
     with pytest.raises(InputError) as raised:
         review_path(tmp_path)
     assert "--run" in raised.value.hint
+
+
+def test_what_is_empty_or_held_is_left_out_and_the_estimate_is_labelled(tmp_path):
+    table = {"name": "t", "columns": ["kept", "hollow", "late"], "rows": [[1, None]] * 400 + [[1, "", 2]]}
+    estimates = [{"step": "main", "name": "blur", "launches": 3, "seconds": 0.012}, {"name": 5}]
+    notes = ["No line map."] * 2
+    write_run(tmp_path, tables=[table], estimates=estimates, emulator_notes=notes, engine="cpu", seconds=0.55)
+    report = review_path(tmp_path)
+    report.conditions = [{"name": "a held one", "held": True}]
+    write_html(report, tmp_path / "page.html")
+    for text in (printed(report), (tmp_path / "page.html").read_text(encoding="utf-8")):
+        assert "late" in text and "hollow" not in text and "a held one" not in text
+        assert "at least 12 ms on the X1 (a lower bound" in text and "blur 12 ms (3 launches)" in text
+        assert text.count("No line map.") == 1
+    assert report.passed(strict=True)
+
+
+def test_the_page_puts_the_answer_first_and_links_the_files(tmp_path):
+    outputs = {"a#b.png": image("L", "PNG")}
+    write_run(tmp_path / "my files", outputs=outputs, figures=[{"name": "n"}], target=["51.5", "-0.1"])
+    report = review_path(tmp_path)
+    report.satellite_id = "FM7"
+    write_html(report, tmp_path / "page.html")
+    page = (tmp_path / "page.html").read_text(encoding="utf-8")
+    assert re.findall(r'<section id="(\w+)"', page)[:3] == ["figures", "pictures", "files"]
+    assert f"<h1>{RUN} on FM7, over 51.5,-0.1</h1>" in page and f'href="my%20files/{RUN}_a%23b.png"' in page

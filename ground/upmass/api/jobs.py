@@ -4,23 +4,19 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Unpack
 
-from pydantic import BaseModel
-
 from upmass.api.building import build_in
+from upmass.api.built import Built, describe_built
 from upmass.api.keywords import spell_out_keywords
 from upmass.api.machine import BoardKeywords, start_twin
 from upmass.api.rehearsal import fly_on_twin
 from upmass.builder import BuiltJob, assemble_release
-from upmass.core.board import is_placeholder
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.core.times import DAY, Duration
+from upmass.core.times import Duration
 from upmass.job import bundled_job, init_job, read_job
 from upmass.operations import (
-    SECONDS_PER_BYTE,
     DeployRequest,
-    FileSent,
     Packer,
     Place,
     Session,
@@ -30,78 +26,6 @@ from upmass.operations import (
 )
 from upmass.results import Report
 from upmass.twin import BoardOptions
-
-
-class KernelFacts(BaseModel):
-    """One compiled kernel.
-
-    Attributes:
-        name: The name that `gpu.kernel` takes.
-        signature: Its argument types.
-        registers: The registers that one thread uses on the board's GPU.
-        shared_bytes: The static shared memory that one block uses.
-        bytes: The size of its PTX.
-    """
-
-    name: str
-    signature: str
-    registers: int
-    shared_bytes: int
-    bytes: int
-
-
-class ModelFacts(BaseModel):
-    """One network, as it flies.
-
-    Attributes:
-        name: The name that `nn.load` takes.
-        bytes: What it costs to uplink to a new satellite: its layers, its base and all its updates.
-        days: The same, in days of uplink.
-        update_bytes: The bytes of each update, oldest first. A satellite needs only those that it lacks.
-        input_shapes: The input that the next two figures are for.
-        multiply_adds: The work of its convolutions and matrix products.
-        memory_bytes: Its weights and tensors on board, without cuDNN's own memory.
-        exact: Whether its weights are float32, unchanged.
-        snr_db: The ratio of float32's output to the error, in decibels. None if it was not measured.
-        agreement: The share of top classes that match float32's, if it has classes and was measured.
-        samples: How many samples those two were measured on. The rounding did not use them.
-    """
-
-    name: str
-    bytes: int
-    days: float
-    update_bytes: list[int]
-    input_shapes: list[list[int]]
-    multiply_adds: int
-    memory_bytes: int
-    exact: bool
-    snr_db: float | None
-    agreement: float | None
-    samples: int
-
-
-class Built(BaseModel):
-    """A job that is fit to fly.
-
-    Attributes:
-        job: The job's name.
-        release: The id of its release.
-        uplink_bytes: What it costs to send to a satellite that has none of its files.
-        files: Each file that flies, with its share of those bytes.
-        kernels: Its compiled kernels.
-        warnings: What may go wrong, but does not stop it from flying.
-        models: Its networks.
-        deployable: False while the capture command is a PLACEHOLDER: the job can only be rehearsed.
-    """
-
-    job: str
-    release: str
-    uplink_bytes: int
-    files: list[FileSent]
-    kernels: list[KernelFacts]
-    warnings: list[Problem]
-    models: list[ModelFacts] = []
-    deployable: bool = True
 
 
 def init(folder: Path | str) -> list[Path]:
@@ -141,7 +65,7 @@ def check(
         JobError: The job would fail in orbit. Its `problems` lists every one.
         InputError: There is no job at that path.
     """
-    return _describe(*_build_and_pack(Session(settings, progress), job, accept_long_uplink))
+    return describe_built(*_build_and_pack(Session(settings, progress), job, accept_long_uplink))
 
 
 def build(
@@ -166,7 +90,7 @@ def build(
     if Path(out).resolve() == built.job.folder.resolve():
         raise InputError("--out is the job's own folder, whose files would be overwritten.", "Name another.")
     built.release.write(Path(out))
-    return _describe(built, uploads)
+    return describe_built(built, uploads)
 
 
 @spell_out_keywords(BoardOptions)
@@ -292,25 +216,3 @@ def _build_and_pack(
     if problems:
         raise JobError(problems)
     return built, uploads
-
-
-def _describe(built: BuiltJob, uploads: UploadPlan) -> Built:
-    capture = built.job.spec.capture
-    return Built(
-        deployable=not (capture and is_placeholder(capture.run)),
-        job=built.release.job,
-        release=built.release.id,
-        uplink_bytes=uploads.size,
-        files=uploads.files,
-        kernels=[KernelFacts(**vars(kernel), bytes=len(kernel.ptx)) for kernel in built.kernels],
-        warnings=built.warnings,
-        models=[
-            ModelFacts(
-                **vars(model),
-                **vars(model.match),
-                bytes=model.total_bytes,
-                days=round(model.total_bytes * SECONDS_PER_BYTE / DAY, 2),
-            )
-            for model in built.models
-        ],
-    )

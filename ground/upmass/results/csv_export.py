@@ -7,10 +7,11 @@ from pathlib import Path
 from upmass.core.errors import InputError
 from upmass.core.text import printable
 from upmass.core.times import iso
+from upmass.results.cells import Value
 from upmass.results.files import write_text
 from upmass.results.gaps import summary
 from upmass.results.history import History
-from upmass.results.report import Report, Value
+from upmass.results.report import Report
 
 MAX_CELLS = 10_000_000
 _RUN_COLUMNS = (

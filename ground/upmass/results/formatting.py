@@ -5,11 +5,12 @@ from typing import Protocol
 
 from upmass.core import times
 from upmass.core.text import clipped
+from upmass.results.cells import Value
 from upmass.results.disk import DiskAccount
 from upmass.results.estimates import Estimate
 from upmass.results.gaps import summary
 from upmass.results.history import History, HistoryTotals
-from upmass.results.report import Device, Report, Step, Table, Value
+from upmass.results.report import Device, Report, Step, Table
 
 MAX_PARTS = 3
 FILE_STATES = {

@@ -4,8 +4,9 @@ from collections import Counter
 
 from pydantic import BaseModel, Field, computed_field
 
+from upmass.results.cells import Value
 from upmass.results.gaps import Gap
-from upmass.results.report import Figure, Report, Value
+from upmass.results.report import Figure, Report
 
 
 class HistoryRun(BaseModel):

@@ -1,46 +1,19 @@
 """The report and its parts. `Report.model_dump(mode="json")` is the document that `--json` prints."""
 
-import json
-import math
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_field
 
 from upmass.core.conditions import Condition
-from upmass.core.text import clipped
+from upmass.results.cells import Cell, Label, Value, as_list
 from upmass.results.disk import DiskAccount, HeldOutput
 from upmass.results.estimates import Estimate
 from upmass.results.gaps import Gap, find_gaps
 
-MAX_CELL_CHARACTERS = 2000
-
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
 StepStatus = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
-
-
-def _cell(value: Any) -> Any:
-    """Convert a value that a job recorded to a scalar of strict JSON. Anything else becomes text."""
-    if isinstance(value, float):
-        return value if math.isfinite(value) else json.dumps(value)
-    if value is None or (isinstance(value, int) and abs(value) < 2**64):
-        return value
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return clipped(text, MAX_CELL_CHARACTERS)
-
-
-def _label(value: Any) -> str:
-    return "" if value is None else str(_cell(value))
-
-
-def _as_list(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [value]
-
-
-Value = bool | int | float | str | None
-Cell = Annotated[Value, BeforeValidator(_cell)]
-Label = Annotated[str, BeforeValidator(_label)]
 
 
 class _Model(BaseModel):
@@ -159,8 +132,8 @@ class Table(_Model):
     """
 
     name: Label = ""
-    columns: Annotated[list[Label], BeforeValidator(_as_list)] = []
-    rows: Annotated[list[Annotated[list[Cell], BeforeValidator(_as_list)]], BeforeValidator(_as_list)] = []
+    columns: Annotated[list[Label], BeforeValidator(as_list)] = []
+    rows: Annotated[list[Annotated[list[Cell], BeforeValidator(as_list)]], BeforeValidator(as_list)] = []
     step: Label = ""
 
     @property

@@ -16,6 +16,7 @@ from pydantic import (
 )
 
 from upmass.core import ids
+from upmass.results.cells import Cell, Label
 from upmass.results.disk import (
     CAPTURES_FOLDER,
     HELD_FOLDER,
@@ -29,7 +30,7 @@ from upmass.results.disk import (
 )
 from upmass.results.estimates import EstimatePart
 from upmass.results.files import ListedFile, RunFiles, check_size, files_in, reading
-from upmass.results.report import Cause, Cell, Figure, Label, ModelRun, Step, Table, Verdict
+from upmass.results.report import Cause, Figure, ModelRun, Step, Table, Verdict
 
 FORMAT: Final = 1
 MAX_RESULT_BYTES = 20_000_000

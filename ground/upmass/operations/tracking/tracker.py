@@ -94,6 +94,8 @@ class Tracker:
     ) -> list[RunStatus]:
         ledger = self.ledger
         askable = self.client and (self.taskable is None or satellite_id in self.taskable)
+        # Once a run's result is down, the service has nothing to add.
+        askable = askable and not (only and ledger.outcome(only))
         known = KnownWindows(self.client, ledger, satellite_id) if self.client and askable else None
         if known:
             known.remember(now)

@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from upmass.core.text import clipped, printable
+from upmass.results.cells import Value
 from upmass.results.page.pictures import Picture, embedded
-from upmass.results.report import Table, Value
+from upmass.results.report import Table
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
