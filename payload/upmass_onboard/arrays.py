@@ -25,6 +25,7 @@ CODES = {
     "float64": "d",
     "complex64": "ff",
     "complex128": "dd",
+    "xoroshiro128p": "QQ",
 }
 _DTYPES = {code: dtype for dtype, code in CODES.items()}
 _DTYPES.update(l="int64", L="uint64", c="uint8", Zf="complex64", Zd="complex128")

@@ -5,9 +5,12 @@
     print(x.copy_to_host()[999])
 
 A kernel's PTX begins with `//` and a line of JSON: `args` holds [dtype, dimensions] for each argument
-(0 dimensions: a scalar), and `launch` a library kernel's launch shape. Its entry has the kernel's name and
-one parameter, a buffer in which each argument starts at the next multiple of 8 bytes: an array as numba's
-5 + 2 x ndim fields of 64 bits, a scalar at its own width (bool: one byte; complex: real, imaginary).
+(0 dimensions: a scalar; -1: a pointer), `launch` a library kernel's launch shape, `variables` those
+that the job may set, and `constants` those that it must.
+
+Its entry has the kernel's name and one parameter, a buffer in
+which each argument starts at the next multiple of 8 bytes: an array as numba's 5 + 2 x ndim fields of 64
+bits, a pointer as one, a scalar at its own width (bool: one byte; complex: real, imaginary).
 """
 
 import json
@@ -53,13 +56,15 @@ def _distance(given: Any, wanted: List[Any]) -> int:
     """How far an argument is from a parameter's type; negative when it will not do."""
     dtype, ndim = wanted
     if ndim:
-        return 0 if given == (dtype, ndim) else -1
+        return 0 if isinstance(given, tuple) and given[0] == dtype and ndim in (given[1], -1) else -1
     return _NUMBERS.get(given, "").find(dtype[0])
 
 
 def _describe(kinds: Sequence[Any]) -> str:
     names = (
-        kind.__name__ if isinstance(kind, type) else "%s[%s]" % (kind[0], ",".join(":" * kind[1]))
+        kind.__name__
+        if isinstance(kind, type)
+        else kind[0] + ("[%s]" % ",".join(":" * kind[1]) if kind[1] >= 0 else "*")
         for kind in kinds
     )
     return ", ".join(names).replace("[]", "")
@@ -101,10 +106,13 @@ class Kernel:
         if not self._signatures:
             raise LookupError("no kernel %r: name it under [kernels] in upmass.toml" % name)
 
-    @lru_cache()  # noqa: B019 (kernels live as long as the process)
     def __getitem__(self, config: Tuple[Any, ...]) -> Callable[..., None]:
-        return self._configure(*config)
+        try:
+            return self._configure(*config)
+        except TypeError:  # a list cannot be a key of the cache
+            return self._configure(*[tuple(part) if isinstance(part, list) else part for part in config])
 
+    @lru_cache()  # noqa: B019 (kernels live as long as the process)
     def _configure(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
         # There is one queue, so the stream is not used.
         return partial(self._launch, (*_dimensions(grid), *_dimensions(block), shared, None))
@@ -123,7 +131,28 @@ class Kernel:
             wanted = ") or (".join(_describe(signature["args"]) for signature in self._signatures)
             raise TypeError("%s takes (%s), not (%s)" % (self.name, wanted, _describe(kinds)))
         signature = min(fitting)[2]
-        if "function" not in signature:
+        if signature.get("constants"):
+            raise CudaError("%s needs set_constant(%r, ...) first" % (self.name, signature["constants"][0]))
+        self._load(signature)
+        self._chosen[kinds] = signature
+        return signature
+
+    def set_constant(self, name: str, data: Any) -> None:
+        """Copy a buffer or a device array to the start of a __constant__ variable, for this kernel alone."""
+        source = data if isinstance(data, DeviceArray) else to_device(data)
+        using = [each for each in self._signatures if name in each.get("variables", ())]
+        if not using:
+            raise LookupError("%s uses no variable %r" % (self.name, name))
+        for signature in using:
+            size = c_size_t()
+            pointer = create("cuModuleGetGlobal_v2", byref(size), self._load(signature), name.encode())
+            if source.nbytes > size.value:
+                raise ValueError("%d bytes do not fit %s, which has %d" % (source.nbytes, name, size.value))
+            call("cuMemcpyDtoD_v2", pointer, source.pointer, source.nbytes)
+            signature["constants"] = [each for each in signature.get("constants", ()) if each != name]
+
+    def _load(self, signature: Dict[str, Any]) -> Any:
+        if "module" not in signature:
             announce()
             log = create_string_buffer(4096)
             # The options are CU_JIT_ERROR_LOG_BUFFER and its size.
@@ -135,8 +164,8 @@ class Kernel:
                     raise CudaError("%s: %s\n%s" % (self.name, cause, log.value.decode())) from None
                 module = create("cuModuleLoadData", _assemble(signature["path"]))
             signature["function"] = create("cuModuleGetFunction", module, self.name.encode())
-        self._chosen[kinds] = signature
-        return signature
+            signature["module"] = module
+        return signature["module"]
 
     def _launch(self, config: Optional[Tuple[Any, ...]], *args: Any) -> None:
         kinds = tuple([arg._kind if type(arg) is DeviceArray else type(arg) for arg in args])
@@ -147,7 +176,10 @@ class Kernel:
             signature = self._choose(kinds)
         packed = b""
         for arg, (dtype, ndim) in zip(args, signature["args"]):
-            packed += arg._packed if ndim else pack_scalar(arg, dtype).ljust(8, b"\0")
+            if ndim < 0:
+                packed += pack_scalar(arg.pointer, "uint64")
+            else:
+                packed += arg._packed if ndim else pack_scalar(arg, dtype).ljust(8, b"\0")
         config = config or self._own_shape(signature, args)
         code = cuda.cuLaunchKernel(signature["function"], *config, byref(c_char_p(packed)), None)
         if code:

@@ -1,4 +1,4 @@
-"""Compiles numba kernels on the ground to PTX that the board's CUDA 10.0 can load."""
+"""Compiles numba and CUDA C kernels on the ground to PTX that the board's CUDA 10.0 can load."""
 
 from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels

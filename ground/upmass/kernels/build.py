@@ -1,20 +1,20 @@
 """Gets a job's kernels as PTX: from `compiled/` if that is up to date, else from the compiler."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upmass.core.errors import JobError, Problem
-from upmass.kernels import compiler, debug_info, requests, sources, store
+from upmass.core.spelling import suggest
+from upmass.kernels import compiler, debug_info, requests, signatures, sources, store
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult
 
 if TYPE_CHECKING:
     from upmass.job import Job
 
-JOB_RECORD = "compiled/kernels.json"
 _REGISTER_NUMBER = re.compile(rb"%[a-z]+\d+")
 
 
@@ -35,13 +35,15 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
         return []
     problems: list[Problem] = []
     kernels: list[CompiledKernel] = []
-    request = requests.module_request(job, problems)
-    if request:
-        build = _obtain(job, request, job.folder / JOB_RECORD, cache)
+    modules = requests.module_requests(job, problems)
+    builds = [_obtain(job, request, record, cache) for record, request in modules.items()]
+    for build in builds:
         problems += build.problems
         for kernel in build.kernels:
             made_from = repr([sorted(build.job_files.items()), kernel.name, kernel.signature])
             kernels.append(replace(kernel, source_hash=sha256(made_from.encode()).hexdigest()))
+    if len(builds) == len(job.spec.kernels.modules):
+        problems += _names_in_no_module_or_several(job, builds)
     own = {kernel.name for kernel in kernels}
     library = job.spec.kernels.library
     for name, chosen in (requests.library_choices(job, library, problems) if library else {}).items():
@@ -68,6 +70,32 @@ def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[Compi
     return [kernel for build in builds for kernel in build.kernels]
 
 
+def _names_in_no_module_or_several(job: "Job", builds: list[CompileResult]) -> Iterator[Problem]:
+    holders: dict[str, set[str]] = {}
+    for build in builds:
+        for kernel in build.kernels:
+            holders.setdefault(kernel.name, set()).add(compiler.module_file(build.request))
+    for name, files in holders.items():
+        if len(files) > 1:
+            message = f"{' and '.join(sorted(files))} each have a kernel {name}"
+            yield job.locator.problem(("kernels", "signatures", name), message, "Rename one.")
+    if any(build.problems and not build.defined for build in builds):
+        return
+    defined = {name for build in builds for name in build.defined}
+    for kernel in {each.name: each for build in builds for each in build.request.kernels}.values():
+        asked = [build for build in builds if kernel in build.request.kernels]
+        made = {each.signature for build in asked for each in build.kernels if each.name == kernel.name}
+        for text in [text for text in kernel.signatures if text not in made] or ([] if made else [""]):
+            function = signatures.bare_name(signatures.function_in(text)) or kernel.name
+            if not any(function in build.defined for build in asked):
+                files = " or ".join(compiler.module_file(build.request) for build in asked)
+                fix = suggest(function, defined - {function})
+                if function in defined:
+                    fix = 'Write its arrays as "float32[::1]" for numba, and as "float32*" for CUDA C.'
+                message = f"there is no kernel {function} in {files}"
+                yield job.locator.problem(("kernels", "signatures", kernel.name), message, fix)
+
+
 def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:
     return _obtain(job, requests.library_request(name), debug_info.LIBRARY_COMPILED / f"{name}.json", cache)
 
@@ -81,7 +109,7 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
         cached_record, request, job.folder
     )
     if not build:
-        if reason := compiler.missing():
+        if reason := compiler.missing(request.language):
             return CompileResult(request, problems=[_cannot_compile(job, record, reason)])
         build = compiler.run(request, job.folder)
         if build.problems:
@@ -90,7 +118,8 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
             store.save(build, cached_record if request.root is None else record)
         except OSError:
             store.save(build, cached_record)
-    sources.remember(build, job.folder, cache)
+    if request.language == "numba":
+        sources.remember(build, job.folder, cache)
     if request.root is not None or build.debug:
         found = build.debug or store.read_debug_info(build, record)
         for key, info in (found or _debug_info_in_cache(build, job.folder, cached_record)).items():
@@ -101,7 +130,7 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
 def _debug_info_in_cache(build: CompileResult, folder: Path, record: Path) -> dict[str, debug_info.DebugInfo]:
     """For a fresh `compiled/` that has no debug info. That folder, and what flies, stay as they are."""
     found = store.read_debug_info(build, record)
-    if found or compiler.missing():
+    if found or compiler.missing(build.request.language):
         return found
     again = compiler.run(build.request, folder)
     if again.problems:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from upmass.core.errors import Problem
-from upmass.kernels.debug_info import DebugInfo
+from upmass.kernels.debug_info import DebugInfo, Language
 
 
 @dataclass(frozen=True)
@@ -74,14 +74,16 @@ class CompileRequest:
     """The kernels to compile from one module.
 
     Attributes:
-        module: The module's import name.
+        module: The module's import name or, in CUDA C, its path in the job's folder.
         root: The folder that it is imported from, relative to the job's. None for the library.
-        kernels: The kernels. If empty, every kernel whose decorator has a signature is compiled.
+        kernels: The kernels. If empty, every kernel whose decorator has a signature is compiled or, in
+            CUDA C, every one that is not a template. Those that the module lacks are passed over.
     """
 
     module: str
     root: str | None
     kernels: list[KernelRequest]
+    language: Language = "numba"
 
 
 @dataclass(frozen=True)
@@ -91,10 +93,12 @@ class CompileResult:
     Attributes:
         request: What was asked for.
         kernels: The kernels that compiled.
-        job_files: The hash of each of the job's files that the module imported or read.
+        job_files: The hash of each of the job's files that the module imported or read. It is empty
+            for a header that was looked for in vain.
         upmass_files: The hash of each file of this package that it imported.
         problems: The errors. A result that has any is never stored.
         debug: The kernels' line maps and checked builds, by `debug_info.key_of`. They have their own file.
+        defined: The names of all the module's kernels, compiled or not.
     """
 
     request: CompileRequest
@@ -103,3 +107,4 @@ class CompileResult:
     upmass_files: dict[str, str] = field(default_factory=dict)
     problems: list[Problem] = field(default_factory=list)
     debug: dict[str, DebugInfo] = field(default_factory=dict, compare=False, repr=False)
+    defined: list[str] = field(default_factory=list, compare=False)

@@ -11,11 +11,10 @@ from upmass.core.errors import InputError, JobError, Problem, UpmassError
 from upmass.core.spelling import suggest
 from upmass.job import BUNDLED_JOBS, load_job
 from upmass.kernels import compiler, store
-from upmass.kernels.build import JOB_RECORD
 from upmass.kernels.debug_info import LIBRARY_COMPILED
 from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 from upmass.kernels.model import CompileRequest
-from upmass.kernels.requests import library_request, module_request
+from upmass.kernels.requests import library_request, module_requests
 
 
 class PrebuildTarget(NamedTuple):
@@ -36,8 +35,8 @@ def shipped() -> dict[str, PrebuildTarget]:
     for file in sorted(BUNDLED_JOBS.glob("*/upmass.toml")):
         job = load_job(file)
         problems: list[Problem] = []
-        if request := module_request(job, problems):
-            found[file.parent.name] = PrebuildTarget(request, job.folder, job.folder / JOB_RECORD)
+        for record, request in module_requests(job, problems).items():
+            found[file.parent.name] = PrebuildTarget(request, job.folder, record)
         if problems:
             raise JobError(problems)
     return found

@@ -1,11 +1,13 @@
 """Turns a job's `[kernels]` table into requests for the compiler."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from upmass.core.errors import InputError, Problem
 from upmass.core.spelling import suggest
 from upmass.kernels import signatures
+from upmass.kernels.debug_info import Language
 from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 from upmass.kernels.model import CompileRequest, KernelRequest
 
@@ -52,46 +54,71 @@ def unknown_allowances(job: "Job", kernels: set[str]) -> list[Problem]:
     ]
 
 
-def module_request(job: "Job", problems: list[Problem]) -> CompileRequest | None:
-    """Return the request for the job's own module, and add what is wrong to `problems`.
-
-    Returns None if the job has no module, or if nothing in it can be compiled.
-    """
-    # Imported here because the emulator imports this package at every step, and needs no job parser.
-    from upmass.job import ground_file_problem
-
+def module_requests(job: "Job", problems: list[Problem]) -> dict[Path, CompileRequest]:
+    """Return a request for each of the job's modules, by its record, and add what is wrong to `problems`."""
     table = job.spec.kernels
-    if not table or not table.module:
+    if not table or not table.modules:
         if table and table.signatures:
             fix = 'Add module = "kernels.py" under [kernels].'
             problems.append(
                 job.locator.problem(("kernels", "signatures"), "there are signatures but no module", fix)
             )
-        return None
-    if problem := ground_file_problem(job, ("kernels", "module"), table.module):
+        return {}
+    wanted = list(_named_kernels(job, table.signatures, problems))
+    requests = {}
+    for module in table.modules:
+        if request := _empty_request(job, module, problems):
+            # The first module's files lie in compiled/ itself.
+            folder = job.folder / "compiled" / (module if module != table.modules[0] else "")
+            requests[folder / "kernels.json"] = request
+    if table.signatures and not wanted:
+        return {}
+    is_mixed = len({request.language for request in requests.values()}) > 1
+    for request in requests.values():
+        request.kernels.extend(each for each in wanted if not is_mixed or _may_be_in(request.language, each))
+    return requests
+
+
+def _named_kernels(
+    job: "Job", table: dict[str, str | list[str]], problems: list[Problem]
+) -> Iterator[KernelRequest]:
+    for name, given in sorted(table.items()):
+        try:
+            if "<" in name or "::" in name:
+                key = signatures.bare_name(name)
+                fix = f'Give it a plain name, and put this one in its signature: {key} = "{name}({given})".'
+                raise InputError("this cannot be a kernel's name on board", fix)
+            texts = [signatures.normalize(text) for text in ([given] if isinstance(given, str) else given)]
+            yield KernelRequest(name, name, list(dict.fromkeys(texts)))
+        except InputError as error:
+            place = ("kernels", "signatures", name)
+            problems.append(job.locator.problem(place, f"{name}: {error.message}", error.hint))
+
+
+def _may_be_in(language: Language, kernel: KernelRequest) -> bool:
+    if language == "numba":
+        return not any(map(signatures.is_for_cuda_c, kernel.signatures))
+    return not any("[" in text and not signatures.is_for_cuda_c(text) for text in kernel.signatures)
+
+
+def _empty_request(job: "Job", module: str, problems: list[Problem]) -> CompileRequest | None:
+    # Imported here because the emulator imports this package at every step, and needs no job parser.
+    from upmass.job import ground_file_problem
+
+    if problem := ground_file_problem(job, ("kernels", "module"), module):
         problems.append(problem)
         return None
     folder = job.folder.resolve()
-    file = (folder / table.module).resolve()
+    file = (folder / module).resolve()
+    if file.suffix in (".cu", ".cuh"):
+        return CompileRequest(file.relative_to(folder).as_posix(), ".", [], "cuda-c")
     if file.suffix != ".py" or "." in file.stem:
-        message = f"{table.module} is not a Python module in the job's folder"
-        problems.append(
-            job.locator.problem(("kernels", "module"), message, "Name a file such as kernels.py.")
-        )
-        return None
-    wanted = []
-    for name, given in sorted(table.signatures.items()):
-        try:
-            texts = [signatures.normalize(text) for text in ([given] if isinstance(given, str) else given)]
-            wanted.append(KernelRequest(name, name, list(dict.fromkeys(texts))))
-        except InputError as error:
-            key = ("kernels", "signatures", name)
-            problems.append(job.locator.problem(key, f"{name}: {error.message}", error.hint))
-    if table.signatures and not wanted:
+        message, fix = f"{module} is not a module of kernels", "Name a file such as kernels.py or kernels.cu."
+        problems.append(job.locator.problem(("kernels", "module"), message, fix, holding=module))
         return None
     root = _import_root(file, folder)
-    module = ".".join(file.relative_to(root).with_suffix("").parts)
-    return CompileRequest(module, root.relative_to(folder).as_posix(), wanted)
+    name = ".".join(file.relative_to(root).with_suffix("").parts)
+    return CompileRequest(name, root.relative_to(folder).as_posix(), [])
 
 
 def _import_root(file: Path, folder: Path) -> Path:

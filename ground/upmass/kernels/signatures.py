@@ -1,12 +1,19 @@
-"""Kernel signatures in numba's notation, such as `float32[:, ::1], int32`. The text is never evaluated."""
+"""Kernel signatures, which are never evaluated.
+
+numba's are in its own notation: `float32[:, ::1], int32`. CUDA C's have pointers, and may name the C++
+function: `float32*, int32` or `blur<float, 3>(float32*, int32)`.
+"""
 
 import ast
+import re
 from typing import Any, NamedTuple
 
 from upmass.core.errors import InputError
 from upmass.core.spelling import did_you_mean
 
 MAX_DIMENSIONS = 5
+POINTER = -1
+RANDOM_STATE = "xoroshiro128p"
 ITEM_BYTES = {
     "bool": 1,
     **{f"{kind}{8 * size}": size for kind in ("int", "uint") for size in (1, 2, 4, 8)},
@@ -14,6 +21,7 @@ ITEM_BYTES = {
     "float64": 8,
     "complex64": 8,
     "complex128": 16,
+    RANDOM_STATE: 16,
 }
 _ALIASES = {
     **{f"{kind[0]}{size}": f"{kind}{8 * size}" for kind in ("int", "uint") for size in (1, 2, 4, 8)},
@@ -30,8 +38,16 @@ _ALIASES = {
     "double": "float64",
     "c8": "complex64",
     "c16": "complex128",
+    "xoroshiro128p_type": RANDOM_STATE,
+    "xoroshiro128p_dtype": RANDOM_STATE,
 }
-_EXAMPLE = 'Write it like "float32[::1], uint8[:, ::1], int32": a 1-D array, a 2-D array and a number.'
+# Pointers often come with C's names for types. These are never taken, as a size should be explicit.
+_C_NAMES = {"float": "float32", "int": "int32", "unsigned": "uint32", "short": "int16", "size_t": "uint64"}
+_FUNCTION = re.compile(r"\s*(\w[\w:]*(?:\s*<[\w\s:,<>*+-]*>)?)\s*\((.*)\)\s*", re.S | re.A)
+_EXAMPLE = (
+    'Write it like "float32[::1], uint8[:, ::1], int32": a 1-D array, a 2-D array and a number.'
+    ' In CUDA C, write "float32*, uint8*, int32", with no const and no names.'
+)
 
 
 class Argument(NamedTuple):
@@ -39,7 +55,7 @@ class Argument(NamedTuple):
 
     Attributes:
         dtype: The element type, which is a key of `ITEM_BYTES`.
-        ndim: The number of dimensions, or 0 for a scalar.
+        ndim: The number of dimensions, 0 for a scalar, or `POINTER`.
         contiguous: Whether the array is declared C-contiguous, with `::1` on its last axis.
     """
 
@@ -48,6 +64,8 @@ class Argument(NamedTuple):
     contiguous: bool = False
 
     def __str__(self) -> str:
+        if self.ndim == POINTER:
+            return f"{self.dtype}*"
         axes = [":"] * self.ndim
         if self.contiguous:
             axes[-1] = "::1"
@@ -60,8 +78,10 @@ def read(text: str) -> tuple[Argument, ...]:
     Raises:
         InputError: The text is not a signature, or has a type that is not supported.
     """
+    types = text[text.index("(") :] if function_in(text) else text
     try:
-        tree = ast.parse(text.strip() or "()", mode="eval").body
+        # A pointer is read as an array whose axes are an ellipsis.
+        tree = ast.parse(re.sub(r"\s*\*", "[...]", types).strip() or "()", mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         raise InputError(f"{text!r} is not a signature", _EXAMPLE) from None
     if isinstance(tree, ast.Call) and not tree.keywords:
@@ -73,7 +93,24 @@ def read(text: str) -> tuple[Argument, ...]:
 
 def normalize(text: str) -> str:
     """Return a signature in its standard spelling, so that equal signatures compare equal."""
-    return ", ".join(map(str, read(text)))
+    types, function = ", ".join(map(str, read(text))), function_in(text)
+    return f"{function}({types})" if function else types
+
+
+def function_in(text: str) -> str:
+    """Return the C++ function that a signature names before its types, or ""."""
+    found = _FUNCTION.fullmatch(text)
+    name = " ".join(found[1].split()) if found else ""
+    return "" if name in ("void", "none", "UniTuple", "Tuple", *ITEM_BYTES, *_ALIASES) else name
+
+
+def bare_name(function: str) -> str:
+    """Return `blur` for `image::blur<float>`."""
+    return function.partition("<")[0].rpartition(":")[2].strip()
+
+
+def is_for_cuda_c(text: str) -> bool:
+    return "*" in text or bool(function_in(text))
 
 
 def parse(text: str) -> tuple[Any, ...]:
@@ -81,7 +118,10 @@ def parse(text: str) -> tuple[Any, ...]:
     from numba import types
 
     def numba_type(argument: Argument) -> Any:
-        scalar = types.boolean if argument.dtype == "bool" else getattr(types, argument.dtype)
+        if argument.dtype == RANDOM_STATE:
+            from numba.cuda.random import xoroshiro128p_type as scalar
+        else:
+            scalar = types.boolean if argument.dtype == "bool" else getattr(types, argument.dtype)
         layout = "C" if argument.contiguous else "A"
         return types.Array(scalar, argument.ndim, layout) if argument.ndim else scalar
 
@@ -90,7 +130,11 @@ def parse(text: str) -> tuple[Any, ...]:
 
 def _argument(node: ast.expr) -> Argument:
     if not isinstance(node, ast.Subscript):
+        if _dtype(node) == RANDOM_STATE:
+            raise InputError("random states must be an array", f"Write {ast.unparse(node)}[::1].")
         return Argument(_dtype(node), 0)
+    if ast.unparse(node.slice) == "...":
+        return Argument("uint64" if isinstance(node.value, ast.Subscript) else _dtype(node.value), POINTER)
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     axes = [ast.unparse(part) for part in parts]
     text = ast.unparse(node)
@@ -107,6 +151,7 @@ def _dtype(node: ast.expr) -> str:
     name = ast.unparse(node)
     dtype = _ALIASES.get(name, name)
     if dtype not in ITEM_BYTES:
-        fix = f"{did_you_mean(name, ITEM_BYTES)} Kernels take arrays and numbers of: {', '.join(ITEM_BYTES)}."
+        meant = did_you_mean(_C_NAMES.get(name, name), ITEM_BYTES)
+        fix = f"{meant} Kernels take arrays and numbers of: {', '.join(ITEM_BYTES)}."
         raise InputError(f"the type {name} is not supported", fix.strip())
     return dtype

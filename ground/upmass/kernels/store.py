@@ -7,17 +7,27 @@ from pathlib import Path
 from uuid import uuid4
 
 from upmass.kernels import debug_info
-from upmass.kernels.compiler import VERSION
+from upmass.kernels.compiler import VERSIONS
 from upmass.kernels.model import CompileRequest, CompileResult
 
 FORMAT = 1
 PACKAGE = Path(__file__).parent
+_TEXT_SUFFIXES = {".py", ".txt", ".csv", ".json", ".toml"} | {
+    ".cu",
+    ".cuh",
+    ".h",
+    ".hpp",
+    ".inl",
+    ".inc",
+    ".c",
+    ".cpp",
+}
 
 
 def source_hash(file: Path) -> str:
     """Hash a source file. In text, line endings and a byte-order mark are ignored, as git changes them."""
     data = file.read_bytes()
-    if file.suffix in (".py", ".txt", ".csv", ".json", ".toml"):
+    if file.suffix in _TEXT_SUFFIXES:
         data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
     return sha256(data).hexdigest()
 
@@ -41,7 +51,7 @@ def save(build: CompileResult, record: Path) -> None:
         del kernel["source_hash"]
         kernel["sha256"] = sha256(ptx).hexdigest()
         write_whole(record.with_name(Path(kernel["path"]).name), ptx)
-    text = json.dumps({"format": FORMAT, "compiler": VERSION, **fields}, indent=1)
+    text = json.dumps({"format": FORMAT, "compiler": VERSIONS[build.request.language], **fields}, indent=1)
     write_whole(record, text.encode() + b"\n")
     if earlier:
         for path in {kernel.path for kernel in earlier.kernels} - {kernel.path for kernel in build.kernels}:
@@ -68,14 +78,17 @@ def read(record: Path) -> CompileResult | None:
 
     try:
         fields = json.loads(record.read_bytes())
-        if (fields["format"], fields["compiler"]) != (FORMAT, VERSION):
+        if (fields["format"], fields["compiler"]) != (
+            FORMAT,
+            VERSIONS[fields["request"].get("language", "numba")],
+        ):
             return None
         for kernel in fields["kernels"]:
             kernel["ptx"] = record.with_name(Path(kernel["path"]).name).read_bytes().replace(b"\r\n", b"\n")
             if sha256(kernel["ptx"]).hexdigest() != kernel["sha256"]:
                 return None
         return TypeAdapter(CompileResult).validate_python(fields)
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         return None
 
 
@@ -84,7 +97,9 @@ def changed_files(build: CompileResult, folder: Path) -> list[str]:
     # upmass's own files guard only the library. An upgrade must not make a job's build stale, because
     # the machine may have no compiler, and the PTX is complete without the code that generated it.
     base, files = (PACKAGE, build.upmass_files) if build.request.root is None else (folder, build.job_files)
-    return [name for name in files if not (base / name).is_file() or source_hash(base / name) != files[name]]
+    return [
+        name for name in files if files[name] != (source_hash(base / name) if (base / name).is_file() else "")
+    ]
 
 
 def load_fresh(record: Path, request: CompileRequest, folder: Path) -> CompileResult | None:

@@ -1,4 +1,4 @@
-"""The compiler. It runs in a child process, because it alters numba and executes the user's module."""
+"""The compiler. It runs in a child process, because it alters numba, runs the user's code, and may crash."""
 
 import os
 import pickle
@@ -9,6 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from upmass.core.errors import Problem
+from upmass.kernels.debug_info import Language
 from upmass.kernels.model import CompileRequest, CompileResult
 
 NVCC_WHEEL = "nvidia-cuda-nvcc-cu12"
@@ -16,15 +17,20 @@ PINNED = {"numba": "0.65.1", "llvmlite": "0.47.0", NVCC_WHEEL: "12.4.131"}
 # Changing this makes every job's compiled/ folder stale, even on machines that cannot compile.
 # Raise the last number only if PTX that was compiled earlier must no longer fly.
 VERSION = ", ".join(f"{name} {version}" for name, version in PINNED.items()) + ", recipe 1"
+NVRTC_WHEEL = "nvidia-cuda-nvrtc-cu12"
+HEADER_WHEELS = {"nvidia-cuda-runtime-cu12": "12.4.127", "nvidia-cuda-cccl-cu12": "12.4.127.post1"}
+PINNED_FOR_CUDA_C = {NVRTC_WHEEL: "12.4.127", **HEADER_WHEELS}
+VERSIONS: dict[Language, str] = {"numba": VERSION, "cuda-c": f"{NVRTC_WHEEL} 12.4.127, recipe 1"}
 TIMEOUT_SECONDS = 600
 
 
-def missing() -> str | None:
+def missing(language: Language = "numba") -> str | None:
     """Return the reason why this machine cannot compile, or None if it can."""
-    for name, version in PINNED.items():
+    for name, version in (PINNED if language == "numba" else PINNED | PINNED_FOR_CUDA_C).items():
         if _installed(name) != version:
             return f"{name} {version} is not installed"
-    return "numba-cuda replaces the pinned numba.cuda" if _installed("numba-cuda") else None
+    is_replaced = language == "numba" and _installed("numba-cuda")
+    return "numba-cuda replaces the pinned numba.cuda" if is_replaced else None
 
 
 def _installed(name: str) -> str | None:
@@ -40,6 +46,8 @@ def path_on_board(name: str, number: int) -> str:
 
 
 def module_file(request: CompileRequest) -> str:
+    if request.language == "cuda-c":
+        return request.module
     return (Path(request.root or ".") / (request.module.replace(".", "/") + ".py")).as_posix()
 
 
@@ -69,5 +77,5 @@ def run(request: CompileRequest, folder: Path) -> CompileResult:
             message = f"the compiler stopped with status {child.returncode}: {last_line}"
         except subprocess.TimeoutExpired:
             message = f"compiling took more than {TIMEOUT_SECONDS} s"
-    fix = 'Put host code under `if __name__ == "__main__":`, or name fewer kernels to find the cause.'
+    fix = "Name fewer kernels, to find the one that causes it."
     return CompileResult(request, problems=[Problem(module_file(request), None, message, fix)])

@@ -3,12 +3,13 @@
 import ast
 import linecache
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from upmass.core.errors import Problem
 from upmass.kernels.compiler.diagnostics import Diagnostics
 from upmass.kernels.compiler.ptx import SourceLine, Statement
+from upmass.kernels.signatures import Argument
 
 _ARITHMETIC = re.compile(r"\b(add|sub|mul|fma|mad|div|rcp|sqrt|rsqrt|min|max|setp)\.[\w.]*f64 ")
 # sinf and cosf scale very large arguments by this float64; no change to a kernel avoids it.
@@ -21,16 +22,32 @@ _INHERITED_FIX = (
 )
 
 
-def warnings(statements: list[Statement], diagnostics: Diagnostics) -> list[Problem]:
+def is_asked_for(arguments: Iterable[Argument]) -> bool:
+    return any(argument.dtype in ("float64", "complex128") for argument in arguments)
+
+
+def call_chains(statements: list[Statement], diagnostics: Diagnostics) -> set[tuple[SourceLine, ...]]:
+    """For each instruction that computes in float64, its lines in the job's files, the innermost first."""
     chains = {
         tuple(place for place in places if diagnostics.is_job_file(place.file))
         for text, places in statements
         if _ARITHMETIC.search(text) and _ANGLE_REDUCTION not in text
+        # numba's random numbers pass through float64, whatever the kernel asks for.
+        if not any(place.file.match("numba/cuda/random.py") for place in places)
     }
-    causes = dict(sorted(cause for chain in chains if chain for cause in _origins(chain)))
-    return [
-        replace(diagnostics.at([place], _MESSAGE, fix), severity="warning") for place, fix in causes.items()
-    ]
+    return chains - {()}
+
+
+def warning(place: SourceLine, fix: str, diagnostics: Diagnostics) -> Problem:
+    return replace(diagnostics.at([place], _MESSAGE, fix), severity="warning")
+
+
+def warnings(statements: list[Statement], diagnostics: Diagnostics) -> list[Problem]:
+    """The warnings for a numba kernel."""
+    causes = dict(
+        sorted(cause for chain in call_chains(statements, diagnostics) for cause in _origins(chain))
+    )
+    return [warning(place, fix, diagnostics) for place, fix in causes.items()]
 
 
 def _origins(chain: tuple[SourceLine, ...]) -> list[tuple[SourceLine, str]]:

@@ -1,4 +1,4 @@
-"""Rewrites numba's PTX for the board: ISA 6.3, a single parameter, and no comments or debug data."""
+"""Rewrites a compiler's PTX for the board: ISA 6.3, a single parameter, and no comments or debug data."""
 
 import ast
 import os
@@ -9,9 +9,11 @@ from typing import NamedTuple
 
 from upmass.kernels.signatures import ITEM_BYTES, Argument
 
-_SYMBOL = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*")
-_VARIABLE = re.compile(r"(?:\.\w+ )?\.(?:global|shared|const|local) \.align \d+ \.\w+ ([\w$]+)")
+# A word with a dot after it is an instruction, even where a variable has its name.
+_SYMBOL = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*(?![\w$.])")
+_VARIABLE = re.compile(r"(?:\.\w+ )?\.(?:global|shared|const|local) (?:\S+\) )?\.align \d+ \.\w+ ([\w$]+)")
 _FUNCTION = re.compile(r"(?:\.\w+ )?\.func (?:\(.*?\) )?([\w$]+)")
+_ENTRY = re.compile(r"(?:\.\w+ )?\.entry ([\w$]+)")
 
 
 class SourceLine(NamedTuple):
@@ -25,11 +27,18 @@ class Statement(NamedTuple):
     """The source lines that it comes from: the innermost function first, then the calls that led there."""
 
 
-def read(ptx: str) -> list[Statement]:
+class Layout(NamedTuple):
+    """Where each of the compiler's parameters lies in the buffer that upmass_onboard.gpu packs."""
+
+    offsets: list[int]
+    size: int
+
+
+def read(ptx: str, folder: Path = Path()) -> list[Statement]:
     """Split PTX into statements, each with its source lines. Comments and debug data are dropped."""
     # Paths are quoted as in C, with octal escapes.
     quoted = re.findall(r'\.file\s+(\d+)\s+(".*")', ptx)
-    files = {number: Path(os.fsdecode(ast.literal_eval("b" + path))) for number, path in quoted}
+    files = {number: folder / os.fsdecode(ast.literal_eval("b" + path)) for number, path in quoted}
     code = re.split(r"^\s*\.(?:file|section)\s", re.sub(r"//.*", "", ptx), maxsplit=1, flags=re.M)[0]
     statements = []
     places: tuple[SourceLine, ...] = ()
@@ -52,20 +61,37 @@ def write(statements: list[Statement]) -> str:
     return "".join(f"{statement.text}\n" for statement in statements)
 
 
+def symbols(text: str) -> list[str]:
+    return _SYMBOL.findall(text)
+
+
+def declared_name(text: str) -> str:
+    """Return the name of the kernel, function or variable that a statement begins, or "" for any other."""
+    found = _ENTRY.match(text) or _FUNCTION.match(text) or _VARIABLE.match(text)
+    return found[1] if found else ""
+
+
+def calls_to(function: str, statements: list[Statement]) -> list[SourceLine]:
+    return [place for text, places in statements if text.startswith(f"{function},") for place in places]
+
+
 def external_functions(statements: list[Statement]) -> list[str]:
     found = (_FUNCTION.match(text) for text, _ in statements if text.startswith(".extern "))
     return [match[1] for match in found if match]
 
 
 def finish(
-    statements: list[Statement], name: str, arguments: Sequence[Argument], max_registers: int | None
+    statements: list[Statement], name: str, layout: Layout, max_registers: int | None, names: dict[str, str]
 ) -> list[Statement]:
-    """Rewrite the statements for the board. Each stays one line, so ptxas's errors map to the source."""
+    """Rewrite the statements for the board. Each stays one line, so ptxas's errors map to the source.
+
+    `names` has the symbols that must not be numbered, each with the name that it is to have.
+    """
     statements = _without_unused_variables(statements)
-    statements = list(_with_one_parameter(statements, arguments, max_registers))
+    statements = list(_with_one_parameter(statements, layout, max_registers))
     text = "\n".join(statement.text for statement in statements)
     text = re.sub(r"^\.version .*", ".version 6.3", text)
-    text = _rename_symbols(text, name)
+    text = _rename_symbols(text, {"$entry": name, **names})
     text = re.sub(r" ?([,=]) ?", r"\1", text).replace("+0]", "]")
     return [Statement(line, old.places) for line, old in zip(text.split("\n"), statements, strict=True)]
 
@@ -78,8 +104,8 @@ def _without_unused_variables(statements: list[Statement]) -> list[Statement]:
     return [each for each in statements if not (found := _VARIABLE.match(each.text)) or found[1] in used]
 
 
-def _offsets(arguments: Sequence[Argument]) -> tuple[list[int], int]:
-    """Return the offsets of numba's parameters in the buffer that upmass_onboard.gpu packs, and its size."""
+def numba_layout(arguments: Sequence[Argument]) -> Layout:
+    """numba takes an array as its fields, and a complex number as its parts."""
     offsets: list[int] = []
     start = 0
     for dtype, ndim, _ in arguments:
@@ -87,35 +113,37 @@ def _offsets(arguments: Sequence[Argument]) -> tuple[list[int], int]:
         width = 8 if ndim else size // 2 if dtype.startswith("complex") else size
         offsets += range(start, start + size, width)
         start += max(size, 8)
-    return offsets, start
+    return Layout(offsets, start)
 
 
 def _with_one_parameter(
-    statements: list[Statement], arguments: Sequence[Argument], max_registers: int | None
+    statements: list[Statement], layout: Layout, max_registers: int | None
 ) -> Iterator[Statement]:
-    offsets, size = _offsets(arguments)
+    offsets, size = layout
     first = next(index for index, (text, _) in enumerate(statements) if ".entry " in text)
     body = next(index for index in range(first, len(statements)) if statements[index].text == "{")
     entry = statements[first].text.split()[-1].rstrip("()")
     if sum(text.startswith(".param ") for text, _ in statements[first:body]) != len(offsets):
-        raise ValueError("numba's parameters are not those of the signature")
+        raise ValueError("the compiler's parameters are not those of the signature")
     yield from statements[:first]
     parameter = f".param .align 8 .b8 $arguments[{size}]" if size else ""
     limit = f" .maxnreg {max_registers}" if max_registers else ""
     yield Statement(f".visible .entry $entry({parameter}){limit}", ())
-    load = re.compile(rf"\[{re.escape(entry)}_param_(\d+)\]")
+    # What __launch_bounds__ becomes.
+    yield from (each for each in statements[first:body] if each.text.startswith((".maxn", ".minn")))
+    use = re.compile(rf"(?<![\w$]){re.escape(entry)}_param_(\d+)(?:\+(\d+))?")
     for text, places in statements[body:]:
-        yield Statement(load.sub(lambda found: f"[$arguments+{offsets[int(found[1])]}]", text), places)
+        text = use.sub(lambda found: f"$arguments+{offsets[int(found[1])] + int(found[2] or 0)}", text)
+        yield Statement(text, places)
 
 
-def _rename_symbols(text: str, name: str) -> str:
-    """Number the symbols, because numba's names are long and depend on what else was compiled."""
+def _rename_symbols(text: str, names: dict[str, str]) -> str:
+    """Number the symbols, because the compilers' names are long and depend on what else was compiled."""
     declared = {"$arguments", *re.findall(r"^([\w$]+):$", text, re.M)}
     for line in text.split("\n"):
         if found := _VARIABLE.match(line) or (not line.startswith(".extern ") and _FUNCTION.match(line)):
             declared.add(found[1])
     declared.update([word for word in _SYMBOL.findall(text) if word.rpartition("_param_")[0] in declared])
-    names = {"$entry": name}
     return _SYMBOL.sub(
         lambda found: (
             names.setdefault(found[0], f"${len(names)}")

@@ -1,0 +1,48 @@
+"""The last steps for a kernel in either language: its header line, and the checks that it can fly."""
+
+import json
+import re
+from collections.abc import Sequence
+
+from upmass.core.errors import InputError, JobError
+from upmass.kernels import signatures
+from upmass.kernels.compiler import path_on_board, ptx, ptxas
+from upmass.kernels.compiler.diagnostics import Diagnostics
+from upmass.kernels.model import CompiledKernel
+
+HEADER_FORMAT = 1
+# The limit for one block on sm_53. ptxas accepts more, but the launch then fails.
+MAX_SHARED_BYTES = 48 * 1024
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z]\w*|_\w+", name, re.ASCII):
+        raise InputError(
+            "PTX allows only ASCII letters, digits and underscores in a name", "Rename the kernel."
+        )
+
+
+def with_header(
+    statements: list[ptx.Statement], arguments: Sequence[signatures.Argument], **more: object
+) -> list[ptx.Statement]:
+    """Put first the line that `upmass_onboard.gpu` reads. It has those of `more` that are not empty."""
+    header = {"format": HEADER_FORMAT, "args": [argument[:2] for argument in arguments]}
+    header |= {key: value for key, value in more.items() if value}
+    return [ptx.Statement("//" + json.dumps(header, separators=(",", ":")), ()), *statements]
+
+
+def assemble(
+    statements: list[ptx.Statement], name: str, signature: str, number: int, diagnostics: Diagnostics
+) -> CompiledKernel:
+    """Return the finished kernel, if ptxas accepts it for the board. `number` counts its signatures."""
+    code = ptx.write(statements).encode()
+    assembly = ptxas.assemble(code)
+    if (shared_bytes := assembly.shared_bytes) > MAX_SHARED_BYTES:
+        message = f"it has {shared_bytes:,} bytes of shared memory, and the board allows {MAX_SHARED_BYTES:,}"
+        raise InputError(message, "Use smaller shared arrays.")
+    if not assembly.accepted:
+        raise JobError(diagnostics.ptxas_errors(assembly.log, statements))
+    path = path_on_board(name, number)
+    return CompiledKernel(
+        name, signatures.normalize(signature), path, code, assembly.registers, shared_bytes, []
+    )

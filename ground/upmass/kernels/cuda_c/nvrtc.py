@@ -1,0 +1,96 @@
+"""Calls NVRTC, NVIDIA's CUDA C++ compiler, which needs no GPU."""
+
+import ctypes
+import os
+import re
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from upmass.kernels import compiler
+
+# -default-device lets a kernel use a constexpr function that has no __device__.
+_OPTIONS = ["-arch=compute_53", "-std=c++17", "-lineinfo", "-default-device"]
+_MESSAGE = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*)", re.M)
+
+
+class Message(NamedTuple):
+    """An error or a warning. Its `places` are its own file and line, then those that instantiated it."""
+
+    text: str
+    places: list[tuple[str, int]]
+
+
+@dataclass(frozen=True)
+class Compilation:
+    """What NVRTC made of a program.
+
+    Attributes:
+        ptx: All its kernels, or nothing if there were errors.
+        entries: The name in the PTX of each kernel that was asked for.
+    """
+
+    ptx: str
+    entries: list[str]
+    errors: list[Message]
+    warnings: list[Message]
+
+
+def compile_program(text: str, kernels: list[str], includes: Path) -> Compilation:
+    """Compile a program after prelude.h. `kernels` are C++ expressions, whose templates get instantiated."""
+    nvrtc, program = _library(), ctypes.c_void_p()
+    source = Path(__file__).with_name("prelude.h").read_text("utf-8") + text
+    nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"prelude.h", 0, None, None)
+    for kernel in kernels:
+        nvrtc.nvrtcAddNameExpression(program, kernel.encode())
+    folders = [includes, *(_wheel_folder(name) / "include" for name in compiler.HEADER_WHEELS)]
+    options = [*map(os.fsencode, _OPTIONS), *(b"-I" + os.fsencode(folder) for folder in folders)]
+    failed = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
+    log = _output(program, "ProgramLog")
+    errors, warnings = _messages(log, "error"), _messages(log, "warning")
+    if failed:
+        # The later stages of the compiler name no line.
+        causes = [line for line in log.splitlines() if "error" in line.lower()] or [log.strip()]
+        return Compilation("", [], errors or [Message(causes[0], [])], warnings)
+    entries = []
+    for kernel in kernels:
+        name = ctypes.c_char_p()
+        nvrtc.nvrtcGetLoweredName(program, kernel.encode(), ctypes.byref(name))
+        entries.append((name.value or b"").decode())
+    return Compilation(_output(program, "PTX"), entries, [], warnings)
+
+
+def _messages(log: str, severity: str) -> list[Message]:
+    found = list(_MESSAGE.finditer(log))
+    messages = []
+    for match, end in zip(found, [*(later.start() for later in found[1:]), len(log)], strict=False):
+        callers = re.findall(r"at line (\d+)(?: of (.+))?$", log[match.end() : end], re.M)
+        places = [(match[1], int(match[2])), *((file or match[1], int(line)) for line, file in callers)]
+        if match[3] == severity:
+            messages.append(Message(match[4], places))
+    return messages
+
+
+def _output(program: ctypes.c_void_p, what: str) -> str:
+    size = ctypes.c_size_t()
+    getattr(_library(), f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+    buffer = ctypes.create_string_buffer(size.value + 1)
+    getattr(_library(), f"nvrtcGet{what}")(program, buffer)
+    return buffer.value.decode(errors="replace")
+
+
+def _wheel_folder(wheel: str) -> Path:
+    name = wheel.removeprefix("nvidia-").removesuffix("-cu12").replace("-", "_")
+    return Path(str(metadata.distribution(wheel).locate_file(f"nvidia/{name}")))
+
+
+@cache
+def _library() -> Any:
+    folder = _wheel_folder(compiler.NVRTC_WHEEL)
+    files = [*folder.glob("lib/*nvrtc*.so*"), *folder.glob("bin/nvrtc*.dll")]
+    # NVRTC opens its builtins by name, which works only if they are loaded already.
+    return [ctypes.CDLL(str(file)) for file in sorted(files, key=lambda file: "builtins" not in file.name)][
+        -1
+    ]

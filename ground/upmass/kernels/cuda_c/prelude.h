@@ -1,0 +1,166 @@
+// Included before every CUDA C module. It has what device code takes from the C library's headers, which
+// NVRTC lacks, and the templates with which parameters.py asks for a kernel's parameters.
+
+typedef signed char int8_t;
+typedef short int16_t;
+typedef int int32_t;
+typedef unsigned char uint8_t;
+typedef unsigned short uint16_t, ushort;
+typedef unsigned int uint32_t, uint;
+typedef unsigned long ulong;
+typedef ptrdiff_t int64_t, intptr_t, intmax_t, ssize_t;
+typedef size_t uint64_t, uintptr_t, uintmax_t;
+typedef int64_t int_fast16_t, int_fast32_t, int_fast64_t;
+typedef uint64_t uint_fast16_t, uint_fast32_t, uint_fast64_t;
+typedef int8_t int_fast8_t;
+typedef uint8_t uint_fast8_t;
+
+#define CUDART_VERSION 12040
+#define CUDA_VERSION 12040
+
+#define CHAR_BIT 8
+#define SCHAR_MIN (-128)
+#define SCHAR_MAX 127
+#define UCHAR_MAX 255
+#define CHAR_MIN SCHAR_MIN
+#define CHAR_MAX SCHAR_MAX
+#define SHRT_MIN (-32768)
+#define SHRT_MAX 32767
+#define USHRT_MAX 65535
+#define INT_MAX 2147483647
+#define INT_MIN (-INT_MAX - 1)
+#define UINT_MAX 4294967295U
+#define LONG_MAX ((long)(~0UL >> 1))
+#define LONG_MIN (-LONG_MAX - 1)
+#define ULONG_MAX (~0UL)
+#define LLONG_MAX 9223372036854775807LL
+#define LLONG_MIN (-LLONG_MAX - 1)
+#define ULLONG_MAX (~0ULL)
+#define INT8_MIN SCHAR_MIN
+#define INT8_MAX SCHAR_MAX
+#define UINT8_MAX UCHAR_MAX
+#define INT16_MIN SHRT_MIN
+#define INT16_MAX SHRT_MAX
+#define UINT16_MAX USHRT_MAX
+#define INT32_MIN INT_MIN
+#define INT32_MAX INT_MAX
+#define UINT32_MAX UINT_MAX
+#define INT64_MIN LLONG_MIN
+#define INT64_MAX LLONG_MAX
+#define UINT64_MAX ULLONG_MAX
+#define SIZE_MAX ULLONG_MAX
+#define INT32_C(value) value
+#define UINT32_C(value) value##U
+#define INT64_C(value) ((int64_t)value##LL)
+#define UINT64_C(value) ((uint64_t)value##ULL)
+#define RAND_MAX INT_MAX
+
+#define FLT_EPSILON 0x1p-23f
+#define FLT_MIN 0x1p-126f
+#define FLT_MAX 0x1.fffffep127f
+#define DBL_EPSILON 0x1p-52
+#define DBL_MIN 0x1p-1022
+#define DBL_MAX 0x1.fffffffffffffp1023
+#define INFINITY __builtin_huge_valf()
+#define HUGE_VALF __builtin_huge_valf()
+#define HUGE_VAL __builtin_huge_val()
+#define NAN __builtin_nanf("")
+
+#define M_E 2.718281828459045
+#define M_LOG2E 1.4426950408889634
+#define M_LOG10E 0.4342944819032518
+#define M_LN2 0.6931471805599453
+#define M_LN10 2.302585092994046
+#define M_PI 3.141592653589793
+#define M_PI_2 1.5707963267948966
+#define M_PI_4 0.7853981633974483
+#define M_1_PI 0.3183098861837907
+#define M_2_PI 0.6366197723675814
+#define M_2_SQRTPI 1.1283791670955126
+#define M_SQRT2 1.4142135623730951
+#define M_SQRT1_2 0.7071067811865476
+
+// CUDA 10.0 has these, and 12 has dropped them. As templates, they give way to a module's own.
+template <class = void> __device__ float saturate(float x) { return __saturatef(x); }
+template <class = void> __device__ int mul24(int a, int b) { return __mul24(a, b); }
+template <class = void> __device__ unsigned umul24(unsigned a, unsigned b) { return __umul24(a, b); }
+template <class = void> __device__ int float_as_int(float x) { return __float_as_int(x); }
+template <class = void> __device__ float int_as_float(int x) { return __int_as_float(x); }
+
+namespace cuda {
+namespace std {}
+}
+
+namespace std {
+using namespace ::cuda::std;
+using ::int8_t, ::int16_t, ::int32_t, ::int64_t, ::uint8_t, ::uint16_t, ::uint32_t, ::uint64_t;
+using ::size_t, ::ptrdiff_t, ::intptr_t, ::uintptr_t, ::printf, ::memcpy, ::memset;
+using ::abs, ::fabs, ::min, ::max, ::fmin, ::fmax, ::fmod, ::fma, ::copysign, ::isnan, ::isinf, ::isfinite;
+using ::floor, ::ceil, ::trunc, ::round, ::lround, ::rint, ::lrint, ::sqrt, ::cbrt, ::hypot, ::pow;
+using ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::ldexp, ::frexp, ::erf, ::erfc;
+using ::sin, ::cos, ::tan, ::asin, ::acos, ::atan, ::atan2, ::sinh, ::cosh, ::tanh;
+}
+
+struct __half;
+struct __half2;
+
+namespace upmass {
+
+// A type in four bytes: '*' or ' ', a letter for its kind of number, that number's size, and their count.
+struct Type {
+    char pointer, kind, size, count;
+};
+
+template <class T> struct Of {
+    static constexpr Type type() {
+        if constexpr (__is_enum(T)) return {' ', 'n', sizeof(T), 1};
+        return {' ', 's', 1, 1};
+    }
+};
+template <class T> struct Of<const T> : Of<T> {};
+template <class T> struct Of<volatile T> : Of<T> {};
+template <class T> struct Of<const volatile T> : Of<T> {};
+template <class T, size_t length> struct Of<T[length]> : Of<T> {};
+template <class T, size_t length> struct Of<const T[length]> : Of<T> {};
+template <class T> struct Of<T *__restrict__> : Of<T *> {};
+template <class T> struct Of<T *> {
+    static constexpr Type type() {
+        Type item = Of<T>::type();
+        return item.pointer == '*' ? Type{'*', 'u', 8, 1} : Type{'*', item.kind, item.size, item.count};
+    }
+};
+
+#define UPMASS_TYPE(T, kind, size, count) \
+    template <> struct Of<T> { static constexpr Type type() { return {' ', kind, size, count}; } };
+#define UPMASS_TYPES(T, vector, kind) \
+    UPMASS_TYPE(T, kind, sizeof(T), 1) \
+    UPMASS_TYPE(vector##1, kind, sizeof(T), 1) \
+    UPMASS_TYPE(vector##2, kind, sizeof(T), 2) \
+    UPMASS_TYPE(vector##3, kind, sizeof(T), 3) \
+    UPMASS_TYPE(vector##4, kind, sizeof(T), 4)
+UPMASS_TYPES(signed char, char, 'i')
+UPMASS_TYPES(short, short, 'i')
+UPMASS_TYPES(int, int, 'i')
+UPMASS_TYPES(long, long, 'i')
+UPMASS_TYPES(long long, longlong, 'i')
+UPMASS_TYPES(unsigned char, uchar, 'u')
+UPMASS_TYPES(unsigned short, ushort, 'u')
+UPMASS_TYPES(unsigned int, uint, 'u')
+UPMASS_TYPES(unsigned long, ulong, 'u')
+UPMASS_TYPES(unsigned long long, ulonglong, 'u')
+UPMASS_TYPES(float, float, 'f')
+UPMASS_TYPES(double, double, 'f')
+UPMASS_TYPE(char, 'n', 1, 1)
+UPMASS_TYPE(bool, 'b', 1, 1)
+UPMASS_TYPE(__half, 'u', 2, 1)
+UPMASS_TYPE(__half2, 'u', 2, 2)
+
+template <class Kernel> struct Parameters;
+template <class... Each> struct Parameters<void (*)(Each...)> {
+    Type types[sizeof...(Each) + 1] = {Of<Each>::type()..., {'.', '.', '.', '.'}};
+};
+
+// Picks a kernel out from the functions of its name that return something, such as CUDA's own `norm`.
+template <class... Each> auto kernel(void (*function)(Each...)) -> decltype(function);
+
+}  // namespace upmass
