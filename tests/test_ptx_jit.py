@@ -1,10 +1,10 @@
 """NVIDIA's 10.1 JIT, the nearest to the board's that can be had, accepts all PTX in the repository."""
 
-import ctypes
-import os
 from pathlib import Path
 
 import pytest
+
+from support.ptx_jit import jit_accepts
 
 ROOT = Path(__file__).parents[1]
 PTX_FILES = sorted(
@@ -13,22 +13,8 @@ PTX_FILES = sorted(
 SCALE = ROOT / "payload/starter/compiled/scale.ptx"
 
 
-@pytest.fixture(scope="module")
-def jit_accepts():
-    if not os.environ.get("UPMASS_PTX_JIT"):
-        pytest.skip("needs UPMASS_PTX_JIT to name the library that .ci/fetch-jit unpacks")
-    jit = ctypes.CDLL(os.environ["UPMASS_PTX_JIT"])
-
-    def accepts(ptx):
-        handle = ctypes.c_void_p()
-        assert jit.nvPTXCompilerCreate(ctypes.byref(handle), ctypes.c_size_t(len(ptx)), ptx) == 0
-        return jit.nvPTXCompilerCompile(handle, 1, (ctypes.c_char_p * 1)(b"--gpu-name=sm_53")) == 0
-
-    return accepts
-
-
 @pytest.mark.parametrize("path", PTX_FILES, ids=lambda path: str(path.relative_to(ROOT)))
-def test_the_jit_accepts(jit_accepts, path):
+def test_the_jit_accepts(path):
     assert jit_accepts(path.read_bytes())
 
 
@@ -37,6 +23,6 @@ def test_the_jit_accepts(jit_accepts, path):
     [(b".version 6.3", b".version 7.0"), (b"sm_53", b"sm_70"), (b"ret;", b"nanosleep.u32 1;ret;")],
     ids=["a newer PTX", "a newer GPU", "a newer GPU's instruction"],
 )
-def test_the_jit_refuses_what_the_board_cannot_run(jit_accepts, good, bad):
+def test_the_jit_refuses_what_the_board_cannot_run(good, bad):
     assert SCALE in PTX_FILES and good in SCALE.read_bytes()
     assert not jit_accepts(SCALE.read_bytes().replace(good, bad))

@@ -108,7 +108,7 @@ def test_mistakes_in_the_job_file_come_with_those_in_the_module(tmp_path):
     expected = [
         ("upmass.toml:9", "Did you mean float32?"),
         ("kernels.py:6", "Fortran order"),
-        ("kernels.py", "Did you mean scale?"),
+        ("upmass.toml:10", "Did you mean scale?"),
         ("upmass.toml:7", "Did you mean sobel?"),
         ("upmass.toml:7", "add2d:float32"),
         ("upmass.toml:7", "both a library kernel and"),

@@ -9,7 +9,7 @@ from upmass_onboard.arrays import CODES
 
 arguments = st.builds(
     lambda dtype, ndim, contiguous: Argument(dtype, ndim, contiguous and ndim > 0),
-    st.sampled_from(list(signatures.ITEM_BYTES)),
+    st.sampled_from([dtype for dtype in signatures.ITEM_BYTES if dtype != signatures.RANDOM_STATE]),
     st.integers(0, 5),
     st.booleans(),
 )
@@ -28,6 +28,20 @@ def test_spellings(text):
 
 
 @pytest.mark.parametrize(
+    ("text", "normal"),
+    [
+        ("f4 *,int32", "float32*, int32"),
+        ("void(uint8*)", "uint8*"),
+        ("float32**", "uint64*"),
+        (" a::blur<unsigned  int, 3> (uint32*)", "a::blur<unsigned int, 3>(uint32*)"),
+        ("tick<2>()", "tick<2>()"),
+    ],
+)
+def test_spellings_for_cuda_c(text, normal):
+    assert signatures.normalize(text) == signatures.normalize(normal) == normal
+
+
+@pytest.mark.parametrize(
     ("text", "words"),
     [
         ("float16[:]", "float16 is not supported"),
@@ -35,6 +49,8 @@ def test_spellings(text):
         ("float32[::1, :]", "Fortran"),
         ("int8[:, :, :, :, :, :]", "more than 5"),
         ("float32[3]", "not an array type"),
+        ("const float32*", "no const"),
+        ("xoroshiro128p_type", "must be an array"),
         ("float32[]", "not a signature"),
         ("float32(float32)", "cannot return"),
     ],

@@ -1,5 +1,6 @@
 """Builds a job for `check`, `build`, `rehearse` and `deploy`, with what the ledger knows of its models."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -9,14 +10,16 @@ from upmass.operations import Ledger, Session
 
 
 def build_in(session: Session, job: Path | str | None) -> BuiltJob:
-    return build_job(job, session.settings.cache, partial(_was_deployed, session), session.progress)
+    was_deployed = partial(_was_deployed, session.unread_ledger)
+    return build_job(job, session.settings.cache, was_deployed, session.progress)
 
 
 def record_deployed_models(session: Session, built: BuiltJob) -> None:
-    record_deploy(built.job, partial(_was_deployed, session))
+    # A deploy has left its files in this machine's ledger, and may have failed for want of the store.
+    record_deploy(built.job, partial(_was_deployed, partial(Ledger, session.settings)))
 
 
-def _was_deployed(session: Session, key: str) -> bool:
+def _was_deployed(open_ledger: Callable[[], Ledger], key: str) -> bool:
     # The ledger keeps a copy of every file that was deployed. It is opened only for a model that needs it.
-    with Ledger(session.settings) as ledger:
+    with open_ledger() as ledger:
         return ledger.file(key) is not None

@@ -11,16 +11,17 @@ from upmass.core.text import printable
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, job_schema
 
 
-def bundled_job(name: Literal["cuda_demo", "fetch", "probe", "starter"]) -> Path:
+def bundled_job(name: Literal["cuda_demo", "fetch", "probe", "starter", "starter_cuda_c"]) -> Path:
     """Return the folder of the job `name` that ships with upmass."""
     return BUNDLED_JOBS / name
 
 
-def init_job(folder: Path) -> list[Path]:
+def init_job(folder: Path, cuda_c: bool = False) -> list[Path]:
     """Write a small working job, named after its folder.
 
     Args:
         folder: Where to write it. The folder is created if needed.
+        cuda_c: Whether its kernel is in CUDA C, and not in numba.
 
     Returns:
         The files that were written.
@@ -29,11 +30,12 @@ def init_job(folder: Path) -> list[Path]:
         InputError: One of the files exists already, or the folder cannot be written.
     """
     folder = Path(os.path.expanduser(folder))
-    starter = bundled_job("starter")
+    starter = bundled_job("starter_cuda_c" if cuda_c else "starter")
     # The compiled kernels are copied too, so that a machine with no compiler can deploy the job.
     compiled = [f"compiled/{path.name}" for path in sorted((starter / "compiled").iterdir())]
     texts = {
-        name: (starter / name).read_text(encoding="utf-8") for name in (JOB_FILE, "main.py", "kernels.py")
+        name: (starter / name).read_text(encoding="utf-8")
+        for name in (JOB_FILE, "main.py", "kernels.cu" if cuda_c else "kernels.py")
     }
     name = " ".join(printable(Path(os.path.abspath(folder)).name).split()) or "scale"
     texts[JOB_FILE] = texts[JOB_FILE].replace('"starter"', json.dumps(name, ensure_ascii=False))

@@ -43,7 +43,7 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
             made_from = repr([sorted(build.job_files.items()), kernel.name, kernel.signature])
             kernels.append(replace(kernel, source_hash=sha256(made_from.encode()).hexdigest()))
     if len(builds) == len(job.spec.kernels.modules):
-        problems += _names_in_no_module_or_several(job, builds)
+        problems += [*_names_in_several_modules(job, builds), *_names_in_no_module(job, builds)]
     own = {kernel.name for kernel in kernels}
     library = job.spec.kernels.library
     for name, chosen in (requests.library_choices(job, library, problems) if library else {}).items():
@@ -70,7 +70,7 @@ def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[Compi
     return [kernel for build in builds for kernel in build.kernels]
 
 
-def _names_in_no_module_or_several(job: "Job", builds: list[CompileResult]) -> Iterator[Problem]:
+def _names_in_several_modules(job: "Job", builds: list[CompileResult]) -> Iterator[Problem]:
     holders: dict[str, set[str]] = {}
     for build in builds:
         for kernel in build.kernels:
@@ -79,21 +79,23 @@ def _names_in_no_module_or_several(job: "Job", builds: list[CompileResult]) -> I
         if len(files) > 1:
             message = f"{' and '.join(sorted(files))} each have a kernel {name}"
             yield job.locator.problem(("kernels", "signatures", name), message, "Rename one.")
-    if any(build.problems and not build.defined for build in builds):
-        return
+
+
+def _names_in_no_module(job: "Job", builds: list[CompileResult]) -> Iterator[Problem]:
     defined = {name for build in builds for name in build.defined}
-    for kernel in {each.name: each for build in builds for each in build.request.kernels}.values():
-        asked = [build for build in builds if kernel in build.request.kernels]
-        made = {each.signature for build in asked for each in build.kernels if each.name == kernel.name}
-        for text in [text for text in kernel.signatures if text not in made] or ([] if made else [""]):
-            function = signatures.bare_name(signatures.function_in(text)) or kernel.name
-            if not any(function in build.defined for build in asked):
+    for wanted in {each.name: each for build in builds for each in build.request.kernels}.values():
+        asked = [build for build in builds if wanted in build.request.kernels]
+        made = {each.signature for build in asked for each in build.kernels if each.name == wanted.name}
+        for text in [text for text in wanted.signatures if text not in made] or ([] if made else [""]):
+            function = signatures.bare_name(signatures.function_in(text)) or wanted.name
+            # A module that could not be read at all may well have it.
+            if not any(function in each.defined or (each.problems and not each.defined) for each in asked):
                 files = " or ".join(compiler.module_file(build.request) for build in asked)
-                fix = suggest(function, defined - {function})
+                fix = suggest(function, defined)
                 if function in defined:
                     fix = 'Write its arrays as "float32[::1]" for numba, and as "float32*" for CUDA C.'
                 message = f"there is no kernel {function} in {files}"
-                yield job.locator.problem(("kernels", "signatures", kernel.name), message, fix)
+                yield job.locator.problem(("kernels", "signatures", wanted.name), message, fix)
 
 
 def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:

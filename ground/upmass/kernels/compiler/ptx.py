@@ -34,11 +34,11 @@ class Layout(NamedTuple):
     size: int
 
 
-def read(ptx: str, folder: Path = Path()) -> list[Statement]:
+def read(ptx: str) -> list[Statement]:
     """Split PTX into statements, each with its source lines. Comments and debug data are dropped."""
     # Paths are quoted as in C, with octal escapes.
     quoted = re.findall(r'\.file\s+(\d+)\s+(".*")', ptx)
-    files = {number: folder / os.fsdecode(ast.literal_eval("b" + path)) for number, path in quoted}
+    files = {number: Path(os.fsdecode(ast.literal_eval("b" + path))) for number, path in quoted}
     code = re.split(r"^\s*\.(?:file|section)\s", re.sub(r"//.*", "", ptx), maxsplit=1, flags=re.M)[0]
     statements = []
     places: tuple[SourceLine, ...] = ()

@@ -65,12 +65,7 @@ class _Build:
         instances = list(self._instances(self._request.kernels or self._plain_kernels()))
         functions = list(dict.fromkeys(each.function for each in instances))
         translation = Translator(self._sources, functions).run()
-        files = {self._sources.folder / name for name in self._sources.files}
-        # NVRTC's own headers have relative paths too.
-        statements = [
-            ptx.Statement(text, tuple(place for place in places if place.file in files))
-            for text, places in ptx.read(translation.ptx, self._sources.folder)
-        ]
+        statements = self._statements(translation)
         kernels, debug = [], {}
         for instance in instances:
             diagnostics = self._diagnostics(instance)
@@ -89,6 +84,14 @@ class _Build:
             kernels[0].warnings.extend(variables.sharing_warnings(self._users))
         hashes, problems = dict(sorted(self._sources.hashes.items())), list(dict.fromkeys(self._problems))
         return CompileResult(self._request, kernels, hashes, {}, problems, debug, sorted(self._definitions))
+
+    def _statements(self, translation: Translation) -> list[ptx.Statement]:
+        # NVRTC takes every file to be in the current folder, its own headers too.
+        files = {Path(name).absolute(): self._sources.folder / name for name in self._sources.files}
+        return [
+            ptx.Statement(text, tuple(ptx.SourceLine(files[file], n) for file, n in places if file in files))
+            for text, places in ptx.read(translation.ptx)
+        ]
 
     def _plain_kernels(self) -> list[KernelRequest]:
         names = sorted(name for name, found in self._definitions.items() if "template" not in found[0].head)
@@ -116,8 +119,8 @@ class _Build:
 
     def _diagnostics(self, instance: Instance) -> Diagnostics:
         found = self._definitions_of(instance.function)
-        place = (found[0].file, found[0].line) if found else (self._request.module, None)
-        return Diagnostics(self._sources.folder, f"kernel {instance.name}", Problem(*place, "", ""))
+        file, line = (found[0].file, found[0].line) if found else (self._request.module, None)
+        return Diagnostics(self._sources.folder, f"kernel {instance.name}", Problem(file, line, "", ""))
 
     def _refuse(self, instance: Instance, reason: str) -> None:
         """Explain why a name is not one kernel. A name that the module lacks is for the caller to report."""

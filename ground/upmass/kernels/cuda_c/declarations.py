@@ -69,6 +69,10 @@ class Declaration:
     def holds(self, file: str, line: int) -> bool:
         return file == self.file and self.line <= line <= self.tokens[-1].line
 
+    def spans(self, line: int, column: int) -> bool:
+        first, last = self.tokens[0], self.tokens[-1]
+        return (first.line, first.column) <= (line, column) <= (last.line, last.column)
+
 
 def used_by(names: Iterable[str], declarations: list[Declaration]) -> set[str]:
     """Return these names and all that their declarations mention, directly or not. It errs towards more."""

@@ -13,14 +13,21 @@ from upmass.kernels import compiler
 
 # -default-device lets a kernel use a constexpr function that has no __device__.
 _OPTIONS = ["-arch=compute_53", "-std=c++17", "-lineinfo", "-default-device"]
+_OWN_HEADERS = Path(__file__).with_name("include")
 _MESSAGE = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*)", re.M)
 
 
 class Message(NamedTuple):
-    """An error or a warning. Its `places` are its own file and line, then those that instantiated it."""
+    """An error or a warning.
+
+    Attributes:
+        places: Its own file and line, then those that instantiated the template that it is in.
+        column: Where in its own line it points, from 0.
+    """
 
     text: str
     places: list[tuple[str, int]]
+    column: int = 0
 
 
 @dataclass(frozen=True)
@@ -41,11 +48,11 @@ class Compilation:
 def compile_program(text: str, kernels: list[str], includes: Path) -> Compilation:
     """Compile a program after prelude.h. `kernels` are C++ expressions, whose templates get instantiated."""
     nvrtc, program = _library(), ctypes.c_void_p()
-    source = Path(__file__).with_name("prelude.h").read_text("utf-8") + text
+    source = (_OWN_HEADERS / "prelude.h").read_text("utf-8") + text
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"prelude.h", 0, None, None)
     for kernel in kernels:
         nvrtc.nvrtcAddNameExpression(program, kernel.encode())
-    folders = [includes, *(_wheel_folder(name) / "include" for name in compiler.HEADER_WHEELS)]
+    folders = [includes, _OWN_HEADERS, *(_wheel_folder(name) / "include" for name in compiler.HEADER_WHEELS)]
     options = [*map(os.fsencode, _OPTIONS), *(b"-I" + os.fsencode(folder) for folder in folders)]
     failed = nvrtc.nvrtcCompileProgram(program, len(options), (ctypes.c_char_p * len(options))(*options))
     log = _output(program, "ProgramLog")
@@ -69,7 +76,8 @@ def _messages(log: str, severity: str) -> list[Message]:
         callers = re.findall(r"at line (\d+)(?: of (.+))?$", log[match.end() : end], re.M)
         places = [(match[1], int(match[2])), *((file or match[1], int(line)) for line, file in callers)]
         if match[3] == severity:
-            messages.append(Message(match[4], places))
+            caret = re.search(r"^  ([ \t]*)\^$", log[match.end() : end], re.M)
+            messages.append(Message(match[4], places, len(caret[1]) if caret else 0))
     return messages
 
 

@@ -18,8 +18,9 @@ MAX_FILE_BYTES = 5_000_000
 LEFT_OUT = "upmass left out"
 
 _INCLUDE = re.compile(r'#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
-_NVIDIAS = re.compile(
-    r"cooperative_groups(/\w+)?\.h|cuda_fp16\.h|cuComplex\.h|math_constants\.h|cuda/std/\w+|nv/target"
+# The headers in include/, and those of NVIDIA's wheels that are for device code.
+_PROVIDED = re.compile(
+    r"cooperative_groups(/\w+)?\.h|cuda_fp16\.h|cuComplex\.h|cufft\.h|math_constants\.h|cuda/std/\w+|nv/target"
 )
 _STANDARD_FOR_DEVICES = {"array", "complex", "limits", "tuple", "type_traits", "utility"}
 # Headers that are nobody's own. NVRTC or prelude.h has what they can give to a kernel, if anything.
@@ -73,7 +74,9 @@ class Sources:
         copies = {name: f"source_{number}.h" for number, name in enumerate(self.files)}
         edits: dict[str, dict[int, tuple[Token, str]]] = {name: {} for name in self.files}
         for declaration in left_out:
-            edits[declaration.file].update({token.start: (token, "") for token in declaration.tokens})
+            edits[declaration.file].update(
+                {token.start: (token, " " * len(token.text)) for token in declaration.tokens}
+            )
         for name, file in self.files.items():
             for token in file.tokens.directives:
                 if token.start in file.includes:
@@ -144,7 +147,7 @@ class Sources:
 
 
 def _foreign_include(name: str, is_quoted: bool) -> str:
-    if _NVIDIAS.fullmatch(name):
+    if _PROVIDED.fullmatch(name):
         return f"#include <{name}>"
     if name in _STANDARD_FOR_DEVICES:
         return f"#include <cuda/std/{name}>"

@@ -33,6 +33,7 @@ class Token:
     text: str
     start: int
     line: int
+    column: int
     closed_at: int = 0
 
     @property
@@ -57,11 +58,11 @@ def tokenize(text: str) -> Tokens:
     # For each #if around this point: whether it is `#if 0`, and the brackets that were open before it.
     conditions: list[tuple[bool, list[Token]]] = []
     # Each branch of an #if may open a bracket of its own, all of which one later bracket closes.
-    alternatives: dict[int, list[Token]] = {}
+    alternatives: dict[tuple[int, str], list[Token]] = {}
     line, position = 1, 0
     for match in _TOKEN.finditer(text):
         line, position = line + text.count("\n", position, match.start()), match.start()
-        token = Token(match[0], position, line)
+        token = Token(match[0], position, line, position - text.rfind("\n", 0, position) - 1)
         if match["directive"]:
             found.directives.append(token)
             if re.match(r"#\s*if", token.text):
@@ -69,7 +70,7 @@ def tokenize(text: str) -> Tokens:
             elif conditions and re.match(r"#\s*el", token.text):
                 before = conditions.pop()[1]
                 for depth in range(len(before), len(opened)):
-                    alternatives.setdefault(depth, []).append(opened[depth])
+                    alternatives.setdefault((depth, opened[depth].text), []).append(opened[depth])
                 opened = before[:]
                 conditions.append((False, before))
             elif conditions and re.match(r"#\s*endif", token.text):
@@ -80,7 +81,7 @@ def tokenize(text: str) -> Tokens:
             elif token.text in _CLOSES:
                 if not opened or opened[-1].text != _CLOSES[token.text]:
                     raise UnpairedBracket(opened[-1] if opened and token.text == "}" else token)
-                for bracket in (opened.pop(), *alternatives.pop(len(opened), ())):
+                for bracket in (opened.pop(), *alternatives.pop((len(opened), _CLOSES[token.text]), ())):
                     bracket.closed_at = len(found.code)
             found.code.append(token)
     if opened:

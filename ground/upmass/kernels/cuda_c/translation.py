@@ -101,7 +101,9 @@ class Translator:
 
         If a kernel needs anything else that is left out, NVRTC says that it is undefined.
         """
-        is_specialisation = "template" in declaration.head and not declaration.is_function
+        if declaration.tokens[0].text == "template" and declaration.tokens[1].text != "<":
+            return False  # It only instantiates a template, which NVRTC does itself where it must.
+        is_specialisation = "template" in declaration.head and "(" not in declaration.head
         is_named = not declaration.names or bool(declaration.names & self._used)
         return is_named and (declaration.is_device_code or is_specialisation)
 
@@ -111,7 +113,9 @@ class Translator:
         for error in errors:
             place = self._place(error)
             around = [each for each in self._sources.declarations if place and each.holds(*place)]
-            # A member function comes before its class, and must be left out alone.
+            if place and place == error.places[0]:
+                around = [each for each in around if each.spans(place[1], error.column)] or around
+            # A member function is left out alone, and its class stays.
             around = [each for each in around if each.is_member] or around
             for declaration in around:
                 if not self._is_needed(declaration):
@@ -135,8 +139,11 @@ class Translator:
         found: dict[str, Problem] = {}
         for error in errors:
             problem = self._explain(error, result)
-            found.setdefault(problem.place, problem)
-        return [each for each in found.values() if each.fix in _FIXES.values()] or list(found.values())
+            if problem.place not in found or '"__global__" does not apply' in found[problem.place].message:
+                found[problem.place] = problem
+        return [each for each in found.values() if each.fix in (*_FIXES.values(), _ANONYMOUS)] or list(
+            found.values()
+        )
 
     def _explain(self, error: nvrtc.Message, result: nvrtc.Compilation, depth: int = 0) -> Problem:
         """Return the problem for an error, or for the earlier one that made its name undefined."""
@@ -146,12 +153,17 @@ class Translator:
             if undefined and undefined[0] in declaration.names and depth < len(self._left_out):
                 if cause and not declaration.is_function:
                     return self._explain(cause, result, depth + 1)
-                message = f"a kernel uses {undefined[0]}, which is host code ({declaration.file}:{declaration.line})"
+                place = f"{declaration.file}:{declaration.line}"
+                message = f"a kernel uses {undefined[0]}, which is host code ({place})"
                 return Problem(file, line, message, "Mark it __device__, or do its work in the job's Python.")
         fix = next((fix for words, fix in _FIXES.items() if re.search(words, self._line(error))), "")
         headers = ", ".join(dict.fromkeys(header for header, _ in _headers_left_out(result)))
         if self._is_anonymous_struct(error):
             fix = _ANONYMOUS
+        elif 'overloaded function "atomicAdd"' in error.text:
+            fix = (
+                "sm_53 adds only int, unsigned, unsigned long long and float: for others, loop on atomicCAS."
+            )
         elif headers and not fix and re.search('undefined|followed by "::"|no operator', error.text):
             fix = f"If it needs a header, copy that into the job's folder. Not found: {headers}."
         return Problem(file, line, error.text, fix or f"Change that line. {_SUPPORTED}")

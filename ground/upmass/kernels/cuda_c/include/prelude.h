@@ -8,13 +8,18 @@ typedef unsigned char uint8_t;
 typedef unsigned short uint16_t, ushort;
 typedef unsigned int uint32_t, uint;
 typedef unsigned long ulong;
-typedef ptrdiff_t int64_t, intptr_t, intmax_t, ssize_t;
-typedef size_t uint64_t, uintptr_t, uintmax_t;
-typedef int64_t int_fast16_t, int_fast32_t, int_fast64_t;
-typedef uint64_t uint_fast16_t, uint_fast32_t, uint_fast64_t;
+typedef ptrdiff_t ssize_t;
+// As NVIDIA's <cuda/std/cstdint> has them, which may declare them again.
+typedef long long int64_t, int_fast64_t, intptr_t, intmax_t;
+typedef unsigned long long uint64_t, uint_fast64_t, uintptr_t, uintmax_t;
 typedef int8_t int_fast8_t;
+typedef int16_t int_fast16_t;
+typedef int32_t int_fast32_t;
 typedef uint8_t uint_fast8_t;
+typedef uint16_t uint_fast16_t;
+typedef uint32_t uint_fast32_t;
 
+#define register  // C++17 has dropped it
 #define CUDART_VERSION 12040
 #define CUDA_VERSION 12040
 

@@ -1,0 +1,188 @@
+"""CUDA C modules: what compiles, what is refused at which line, and when compiled/ is stale."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+import upmass
+from support.kernel_jobs import kernel_job
+from support.ptx_jit import jit_accepts
+from upmass.core.errors import JobError
+from upmass.job import init_job, load_job
+from upmass.kernels import compile_kernels, compiler, find_debug_info
+from upmass.kernels.cuda_c.build import build
+
+JOB = Path(__file__).parent / "job"
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    folder = shutil.copytree(JOB, tmp_path_factory.mktemp("first") / "mön dossier")
+    return folder, compile_kernels(load_job(folder), folder.parent / "cache")
+
+
+@pytest.fixture
+def folder(first, tmp_path):
+    return shutil.copytree(first[0], tmp_path / "checkout")
+
+
+@pytest.fixture
+def no_compiler(first, monkeypatch):
+    monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
+
+
+@pytest.fixture
+def compile_source(tmp_path, monkeypatch):
+    """Compiles in this process, which is quicker."""
+    monkeypatch.setattr(compiler, "run", build)
+
+    def run(source, **signatures):
+        job = kernel_job(tmp_path / "job", {"k.cu": source}, module="k.cu", signatures=signatures)
+        return compile_kernels(job, tmp_path / "cache")
+
+    return run
+
+
+def test_each_kernel_is_a_file_of_its_own_with_one_entry_and_no_path(first):
+    folder, kernels = first
+    by_path = {kernel.path.removeprefix("kernels/"): kernel for kernel in kernels}
+    assert " ".join(by_path) == (
+        "convolve.ptx fill_sevens.ptx norm.ptx reverse.ptx total.ptx total.1.ptx increment.ptx"
+    )
+    for kernel in kernels:
+        assert re.findall(rb"\.entry (\w+)", kernel.ptx) == [kernel.name.encode()] and kernel.warnings == []
+        assert ",".join(map(str, b"/tmp/")).encode() not in kernel.ptx
+    assert json.loads(by_path["convolve.ptx"].ptx.splitlines()[0][2:]) == {
+        "format": 1,
+        "args": [["float32", -1], ["float32", -1], ["uint64", 0]],
+        "variables": ["primes", "taps"],
+        "constants": ["taps"],
+    }
+    assert b".maxntid 64" in by_path["total.ptx"].ptx and b"taps" not in by_path["total.ptx"].ptx
+    reverse = by_path["reverse.ptx"]
+    assert reverse.signature == "uint16*"
+    info = find_debug_info(reverse.ptx, folder.parent / "cache")
+    (place,) = [at for text, at in zip(reverse.ptx.splitlines(), info.lines, strict=True) if b"st.gl" in text]
+    line = (JOB / "kernels.cu").read_text().splitlines()[int(place.removeprefix("kernels.cu:")) - 1]
+    assert line.endswith("the reversal") and (info.language, info.checked) == ("cuda-c", None)
+
+
+def test_the_jit_accepts_each(first):
+    assert all(jit_accepts(kernel.ptx) for kernel in first[1])
+
+
+def test_each_gives_the_right_answer_in_rehearsal(folder, tmp_path):
+    report = upmass.rehearse(folder, settings=upmass.Settings(home=tmp_path / "home"), out=tmp_path / "out")
+    assert report.verdict == "pass"
+
+
+def save_on_windows(folder, comment=b""):
+    for file in (folder / "kernels.cu", folder / "include/config.h"):
+        file.write_bytes(b"\xef\xbb\xbf" + file.read_bytes().replace(b"\n", b"\r\n") + comment)
+
+
+@pytest.mark.usefixtures("no_compiler")
+def test_a_teammate_needs_no_compiler_even_after_git_changed_the_line_ends(first, folder, tmp_path):
+    save_on_windows(folder)
+    assert compile_kernels(load_job(folder), tmp_path) == first[1]
+
+
+def test_the_ptx_depends_on_neither_the_folder_nor_how_the_files_were_saved(first, folder, tmp_path):
+    save_on_windows(folder, "// Tromsø".encode("latin-1"))
+    module = folder / "kernels.cu"
+    module.write_bytes(module.read_bytes().replace(b"util/tile.cuh", b"Util\\Tile.cuh"))
+    assert compile_kernels(load_job(folder), tmp_path) == first[1]
+
+
+@pytest.mark.usefixtures("no_compiler")
+@pytest.mark.parametrize("header", ["include/config.h", "helper_cuda.h"])
+def test_a_header_that_changes_or_appears_makes_it_stale(folder, tmp_path, header):
+    (folder / header).write_text("#define TILE 16\n")
+    with pytest.raises(JobError, match=f"stale .{header} changed"):
+        compile_kernels(load_job(folder), tmp_path)
+
+
+@pytest.mark.usefixtures("no_compiler")
+def test_the_starter_needs_no_compiler(tmp_path):
+    init_job(tmp_path / "job", cuda_c=True)
+    (kernel,) = compile_kernels(load_job(tmp_path / "job"), tmp_path)
+    assert kernel.signature == "float32*, float32, int32"
+
+
+KERNEL = "__global__ void k(float *x, int n) {\n%s\n}\n"
+TEMPLATE = "\ntemplate <class T, int N> __global__ void k(T *x) {\nx[0] = x[1] % N; }"
+
+
+@pytest.mark.parametrize(
+    ("source", "signature", "place", "words"),
+    [
+        (KERNEL % "x[0] = y;", [], "k.cu:2", '"y" is undefined'),
+        (KERNEL % "if (n) {", [], "k.cu:1", "{ on this line has no partner"),
+        (KERNEL % "", "float32*", "k.cu:1", 'takes 2 arguments.*"float32\\*, int32"'),
+        (KERNEL % "", "float64*, int32", "k.cu:1", "parameter 1 is float32\\*"),
+        (KERNEL % "", "float32*, uint32", "k.cu:1", "parameter 2 is int32"),
+        (KERNEL % "", "float32[::1], int32", "k.cu:1", "parameter 1 is float32\\*"),
+        (KERNEL % "", "float*, int32", "upmass.toml:8", "Did you mean float32"),
+        (KERNEL % "", "kk(float32*, int32)", "upmass.toml:8", "no kernel kk.*Did you mean k"),
+        ("__global__ void k(float3 x) {}", [], "k.cu:1", "parameter 1 is a struct or a vector"),
+        (TEMPLATE, "int32*", "k.cu:2", 'template.*"k<T, N>'),
+        (TEMPLATE, "k<float, 2>(float32*)", "k.cu:3", "integral"),
+        ("float f() { return 1; }\n" + KERNEL % "x[0] = f();", [], "k.cu:3", "f, which is host code .k.cu:1"),
+        ("__device__ float f();\n" + KERNEL % "x[0] = f();", [], "k.cu:3", "calls f, which no device code"),
+        ("texture<float> t;\n" + KERNEL % "x[0] = tex1Dfetch(t, n);", [], "k.cu:1", "Textures are not"),
+        (KERNEL % "x[0] = tex1Dfetch<float>(1ULL, n);", [], "k.cu:2", "textures are not"),
+        (KERNEL % "k<<<1, 1>>>(x, n);", [], "k.cu:2", "launch both from"),
+        (KERNEL % 'asm("nanosleep.u32 1;");', [], "k.cu:2", "sm_53 cannot take"),
+        (KERNEL % "volatile __shared__ float s[13000]; s[n] = 1;", [], "k.cu:1", "52,000 bytes of shared"),
+        ('#include "mine.h"\n' + KERNEL % "x[0] = GAIN;", [], "k.cu:3", 'Not found: "mine.h"'),
+        (
+            "struct S { struct { int a; };\nint b; };\n" + KERNEL % "((S *)x)->b = 1;",
+            [],
+            "k.cu:1",
+            "anonymous",
+        ),
+        # Leaving out the overload that has the error would let the other be taken in silence.
+        (
+            "__device__ float f(double x) { return 1; }\n__device__ float f(float x) { return y; }\n"
+            + KERNEL % "x[0] = f(x[1]);",
+            [],
+            "k.cu:2",
+            '"y" is undefined',
+        ),
+    ],
+)
+def test_a_refusal_points_at_the_line(compile_source, source, signature, place, words):
+    with pytest.raises(JobError) as raised:
+        compile_source("/**/" + source, k=signature)
+    (problem,) = raised.value.problems
+    assert problem.place == place and re.search(words, str(problem), re.S)
+
+
+def test_warnings_point_at_the_line(compile_source):
+    source = """
+        #include "settings.h"
+        typedef double real;
+        __device__ int counter;
+        __global__ void slow(float *x) {
+            x[0] = x[1] * 0.1f + counter++;
+            x[2] = x[3] * 0.1;
+        }
+        __global__ void meant(float *x) {
+            real sum = counter;
+            x[0] = sum + x[1] * 0.1;
+        }
+    """
+    found = {warning.line: warning for kernel in compile_source(source) for warning in kernel.warnings}
+    assert sorted(found) == [1, 3, 6]
+    assert "compiled without it" in found[1].message and "its own counter" in found[3].message
+    assert "float64" in found[6].message and "0.1f" in found[6].fix
+
+
+def test_two_modules_cannot_share_a_name(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler, "run", build)
+    job = kernel_job(tmp_path, dict.fromkeys(["a.cu", "b.cu"], KERNEL % ""), module=["a.cu", "b.cu"])
+    with pytest.raises(JobError, match=r"a\.cu and b\.cu each have a kernel k"):
+        compile_kernels(job, tmp_path / "cache")
