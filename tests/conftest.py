@@ -5,12 +5,14 @@ With CI set, a test that would be skipped fails instead.
 
 import os
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from guard import sitecustomize  # noqa: F401  (importing it installs the guard)
+from upmass.emulator import StandIn
 
 # Tests already run on every core, where threads that spin while they wait only slow each other down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -74,6 +76,25 @@ def _loopback_only(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("UPMASS_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _translate_once(tmp_path_factory):
+    """Every stand-in shares one folder of translated code. It is keyed by content, so no test can tell."""
+    top = tmp_path_factory.getbasetemp()
+    shared = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "translated"
+    shared.mkdir(exist_ok=True)
+    start = StandIn.__init__
+
+    def start_sharing(self, folder, cache, **limits):
+        cache.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            (cache / "emulator").symlink_to(shared)
+        start(self, folder, cache, **limits)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(StandIn, "__init__", start_sharing)
+        yield
 
 
 def _required(found, what):

@@ -20,7 +20,7 @@ SIGNATURES = {
     "collective": "int64[:, ::1]",
     "atomics": "int32[:, ::1], uint32[::1], float32[::1], float64[::1]",
     "arithmetic": "float32[::1], int32[::1], int64[::1], uint8[::1], float64[::1]",
-    "garbage": "int32[:, ::1]",
+    "tiled": "int32[::1]",
     "access": "int32[::1], int32[:, ::1], int32",
     "divergent": "int32[::1], int32",
     "hungry": "float32[::1]",

@@ -3,6 +3,7 @@
 import pytest
 
 ACCESS = "gpu.kernel('access')[2, 5](gpu.zeros({}, 'int32'), gpu.zeros((3, 6), 'int32'), {})"
+ALONE = "gpu.kernel('access')[1, 1](gpu.zeros(2, 'int32'), gpu.zeros((1, 1), 'int32'), {})"
 
 
 def only(step, kind):
@@ -68,11 +69,11 @@ def test_a_warp_that_splits_where_it_must_not(run, place, how, line):
     ],
 )
 def test_a_launch_that_the_tegra_would_refuse(run, config, words):
-    assert words in only(run(f"gpu.kernel('garbage')[{config}](gpu.zeros((1, 2), 'int32'))"), "fault")
+    assert words in only(run(f"gpu.kernel('tiled')[{config}](gpu.zeros(1, 'int32'))"), "fault")
 
 
 def test_a_launch_at_the_limits_runs(run):
-    assert run("gpu.kernel('garbage')[1, 1024, 0, 49152 - 16](gpu.zeros((1, 2), 'int32')); print(1)").value
+    assert run("gpu.kernel('tiled')[1, 1024, 0, 49152 - 16](gpu.zeros(1, 'int32')); print(1)").value
 
 
 def test_too_many_registers_for_a_block(run):
@@ -112,9 +113,8 @@ def test_a_forked_child_cannot_use_its_parents_gpu(run):
 @pytest.mark.parametrize(
     ("script", "words"),
     [
-        ("gpu.kernel('bessel')[1, 1](gpu.zeros(1))", "kernel bessel uses libdevice.j0f"),
         ("driver.call('cuStreamCreate', 0, 0)", "the call cuStreamCreate"),
-        ("driver.create('cuModuleLoadData', b'.version 6.3')", "PTX that upmass did not compile"),
+        ("driver.create('cuModuleLoadData', b'.version 6.3\\nnot PTX')", "cannot read, at line 2: not PTX"),
         ("driver.load_library('libcurand.so.10.0')", "the library libcurand.so.10.0"),
         ("driver.attribute(13)", "device attribute 13"),
     ],
@@ -125,10 +125,8 @@ def test_what_it_cannot_run_is_named(run, script, words):
 
 def test_an_endless_kernel_and_endless_launches_are_stopped(window):
     with window(launch_seconds=0.2) as (_, steps):
-        endless = only(steps.run(ACCESS.format(10, 11)), "unsupported")
+        endless = only(steps.run(ALONE.format(11)), "unsupported")
         assert "more than 0.2 s: stopped kernel access at kernels.py:" in endless
         assert steps.run(ACCESS.format(10, 0) + "; print(1)").value
     with window(total_seconds=1) as (_, steps):
-        assert "more than 1 s of work" in only(
-            steps.run("while True: " + ACCESS.format(10, 12)), "unsupported"
-        )
+        assert "more than 1 s of work" in only(steps.run("while True: " + ALONE.format(12)), "unsupported")

@@ -7,7 +7,7 @@ from operator import xor
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, special
 
 GARBAGE = struct.unpack("i", b"\xcd" * 4)[0]
 
@@ -47,7 +47,7 @@ def test_dynamic_shared_arrays_are_one_memory_and_threads_may_return_before_a_ba
 
 
 def test_counting_barriers_shuffles_and_votes(run):
-    (out,) = launch(run, "gpu.kernel('collective')[2, 64](out)", "out", out="gpu.zeros((11, 64), 'int64')")
+    (out,) = launch(run, "gpu.kernel('collective')[1, 64](out)", "out", out="gpu.zeros((11, 64), 'int64')")
     for t, column in enumerate(np.reshape(out, (11, 64)).T.tolist()):
         lane, second = t % 32, t >= 32
         assert column == [
@@ -96,9 +96,13 @@ def test_arithmetic_has_the_types_and_the_edges_of_a_gpu(run):
     assert step.output.startswith("thread 0 2.500000\n")
 
 
-def test_shared_local_and_device_memory_start_as_garbage(run):
-    (out,) = launch(run, "gpu.kernel('garbage')[2, 1](out)", "out", out="gpu.device_array((2, 3), 'int32')")
-    assert out == [GARBAGE] * 6
+def test_libdevice_needs_no_list_of_functions(run):
+    (x,) = launch(run, "gpu.kernel('bessel')[1, 1](x)", "x", x="gpu.to_device(array('f', [12.5]))")
+    assert x == [pytest.approx(special.j0(12.5), abs=1e-6)]
+
+
+def test_unwritten_memory_holds_garbage_and_may_be_copied(run):
+    assert launch(run, "", "out", out="gpu.device_array(3, 'int32')") == [[GARBAGE] * 3]
 
 
 def test_every_library_kernel(run, job):

@@ -1,5 +1,6 @@
 """The stand-in's life: its clock, its memory, its cache and its process."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -136,29 +137,30 @@ def test_the_server_dies_with_its_parent(tmp_path_factory):
 
 
 def test_only_a_changed_kernel_or_a_damaged_cache_compiles_again(window, tmp_path):
-    # The server has imported a module of the helper's name, which must not be taken for it.
-    kernel = "from numba import cuda\nfrom requests import N\n@cuda.jit\ndef put(x):\n    x[0] = N"
-    cache, job = tmp_path / "cache", tmp_path / "job"
+    kernel = "from numba import cuda\n@cuda.jit\ndef put(x):\n    x[0] = {}"
+    job, cache = tmp_path / "job", tmp_path / "cache"
 
-    def build(number):
-        build_job(
-            job, cache, {"put": "int32[::1]"}, files={"kernels.py": kernel, "requests.py": f"N = {number}"}
+    def put():
+        """What the kernel writes, and the files that were compiled for it."""
+        with window(job, cache) as (_, steps):
+            value = steps.run("x = array('i', [0]); gpu.kernel('put')[1, 1](x); print(x[0])").value
+        files = {file: file.stat().st_ino for file in (cache / "emulator").iterdir()}
+        written = [file for file in files if known.get(file) != files[file]]
+        known.update(files)
+        return value, written
+
+    # A folder of its own, which starts with whatever other tests have compiled, the runtime above all.
+    with window(job, tmp_path / "shared"):
+        shutil.copytree(
+            tmp_path / "shared" / "emulator", cache / "emulator", ignore=shutil.ignore_patterns("*.tmp")
         )
-
-    def put(steps):
-        return steps.run("x = array('i', [0]); gpu.kernel('put')[1, 1](x); print(x[0])").value
-
-    def compiled_anything(steps):
-        return any("numba" in mapped.path for mapped in servers(steps.folder)[0].memory_maps())
-
-    build(1)
-    with window(job, cache) as (_, steps):
-        assert (put(steps), compiled_anything(steps)) == (1, True)
-        build(2)
-        assert put(steps) == 2
-    with window(job, cache) as (_, steps):
-        assert (put(steps), compiled_anything(steps)) == (2, False)
-    for program in (cache / "stand-in").iterdir():
-        program.write_bytes(program.read_bytes()[:-9])
-    with window(job, cache) as (_, steps):
-        assert (put(steps), compiled_anything(steps)) == (2, True)
+    known = {}
+    build_job(job, cache, {"put": "int32[::1]"}, files={"kernels.py": kernel.format(1)})
+    assert put()[0] == 1
+    build_job(job, cache, {"put": "int32[::1]"}, files={"kernels.py": kernel.format(2)})
+    value, flown_and_checked = put()
+    assert (value, len(flown_and_checked)) == (2, 2)
+    assert put() == (2, [])
+    damaged = flown_and_checked[0]
+    damaged.write_bytes(damaged.read_bytes()[:-9])
+    assert put() == (2, [damaged])

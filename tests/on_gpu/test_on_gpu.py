@@ -74,7 +74,8 @@ def test_feature(checks, name):
 
 
 def test_the_engine_is_recorded_once_and_the_exit_is_quiet(checks):
-    process, (record,) = checks
+    process, records = checks
+    (record,) = [each for each in records if not {"estimates", "emulator_notes"} & set(each)]
     assert (process.returncode, process.stderr) == (0, "")
     assert "hello from thread 0" in process.stdout
     assert record["engine"] == ("cuda" if HAS_GPU else "cpu")

@@ -1,7 +1,9 @@
 """A stand-in for the board's GPU, for rehearsal on a machine that has none. See docs/stand-in.md.
 
 client/ runs in the job's Python 3.6 and looks like the CUDA libraries. It talks over a socket to server.py,
-a child process with the ground's Python, where engine/ runs each kernel's source on the CPU.
+a child process with the ground's Python, which runs the uploaded PTX on the CPU:
+
+    ptx/ reads it -> translator/ makes LLVM IR -> native.py compiles that -> processor.py and runtime/ run it
 """
 
 from upmass.emulator.supervisor import StandIn

@@ -1,4 +1,4 @@
-"""cuDNN's convolutions, through numpy."""
+"""cuDNN's convolutions, through numpy. Each returns its multiply-adds and the bytes that it touches."""
 
 from collections.abc import Iterator, Sequence
 from math import prod
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from upmass.emulator.errors import JobFault
-from upmass.emulator.memory import Memory
+from upmass.emulator.memory import Allocation, Memory
 
 Array = NDArray[np.float32]
 Tensor = tuple[list[int], int]
@@ -25,7 +25,7 @@ def convolve(
     y: Tensor,
     added: Sequence[Tensor] = (),
     relu: bool = False,
-) -> None:
+) -> tuple[float, int]:
     source, filters, out = _arrays(memory, settings, x, w, y)
     groups, (height, width) = settings[0], out.shape[2:]
     matrices = filters.reshape(groups, len(filters) // groups, -1)
@@ -42,9 +42,13 @@ def convolve(
             for extra in extras:
                 result += extra[images, :, part]
             out[images, :, part] = np.maximum(result, 0) if relu else result
+    _mark_written(memory, y, x, w, *added)
+    return _work(out.size, filters, source, out)
 
 
-def convolve_transposed(memory: Memory, settings: list[int], x: Tensor, w: Tensor, y: Tensor) -> None:
+def convolve_transposed(
+    memory: Memory, settings: list[int], x: Tensor, w: Tensor, y: Tensor
+) -> tuple[float, int]:
     out, filters, source = _arrays(memory, settings, y, w, x)
     groups, top, left = settings[:3]
     # One matrix for each position in the filter, from a group's input channels to its output channels.
@@ -56,6 +60,26 @@ def convolve_transposed(memory: Memory, settings: list[int], x: Tensor, w: Tenso
         for matrix, tap in zip(matrices, _taps(padded, settings, filters.shape, source.shape), strict=True):
             tap += (matrix @ image.reshape(groups, len(image) // groups, -1)).reshape(tap.shape)
         result[:] = padded[0, :, top : top + result.shape[1], left : left + result.shape[2]]
+    _mark_written(memory, y, x, w)
+    return _work(source.size, filters, source, out)
+
+
+def _work(pixels: int, filters: Array, source: Array, out: Array) -> tuple[float, int]:
+    # Winograd's algorithm needs as little as a quarter of the multiplications of a 3 x 3 filter.
+    saving = 4 if min(filters.shape[2:]) >= 3 else 1
+    return pixels * filters[0].size / saving, filters.nbytes + source.nbytes + out.nbytes
+
+
+def _mark_written(memory: Memory, out: Tensor, x: Tensor, w: Tensor, *added: Tensor) -> None:
+    """An image of the output is undefined if anything that went into it is."""
+    result, weights, *images = (
+        _view(memory, each).shadow.reshape(each[0][0], -1) for each in (out, w, x, *added)
+    )
+    origin = np.uint8(memory.origin_of_inputs("cuDNN", weights, *images))
+    undefined = np.full((len(result), 1), bool(origin and weights.any()))
+    for shadow in images if origin else ():
+        undefined |= shadow.any(1, keepdims=True)
+    result[:] = origin * undefined
 
 
 def _taps(padded: Array, settings: list[int], filters: Sequence[int], out: Sequence[int]) -> Iterator[Array]:
@@ -65,9 +89,13 @@ def _taps(padded: Array, settings: list[int], filters: Sequence[int], out: Seque
         yield padded[:, :, y * y_gap :: down, x * x_gap :: across][:, :, : out[2], : out[3]]
 
 
-def _array(memory: Memory, tensor: Tensor) -> Array:
+def _view(memory: Memory, tensor: Tensor) -> Allocation:
     shape, address = tensor
-    return memory.view(address, 4 * prod(shape), "a tensor of a convolution").view(np.float32).reshape(shape)
+    return memory.view(address, 4 * prod(shape), "a tensor of a convolution")
+
+
+def _array(memory: Memory, tensor: Tensor) -> Array:
+    return _view(memory, tensor).data.view(np.float32).reshape(tensor[0])
 
 
 def _arrays(memory: Memory, settings: list[int], x: Tensor, w: Tensor, y: Tensor) -> list[Array]:

@@ -7,11 +7,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from upmass.emulator.engine.kernel import Kernel
 from upmass.emulator.errors import Unsupported
 from upmass.emulator.memory import Budget
 from upmass.emulator.meter import Meter
-from upmass.kernels import find_source
+from upmass.emulator.module import Image, Kernel
+from upmass.emulator.processor import Processor
 
 COMPILE_SECONDS = 300
 
@@ -25,13 +25,15 @@ def _abort_compile(name: str) -> None:
 class EmulatedDevice:
     def __init__(self, cache: Path, meter: Meter, launch_seconds: float, total_seconds: float) -> None:
         self.budget = Budget(meter)
+        self.too_long = f"a launch that takes the CPU stand-in more than {launch_seconds:g} s"
         self._cache = cache
         self._meter = meter
         self._launch_seconds = launch_seconds
         self._total_seconds = total_seconds
         self._lock = threading.Lock()
-        self._loaded: dict[bytes, Kernel] = {}
-        self._running: tuple[Kernel, float, Callable[[], bool]] | None = None
+        self._images: dict[bytes, Image] = {}
+        self._processor: Processor | None = None
+        self._running: tuple[Processor, float, Callable[[], bool]] | None = None
         threading.Thread(target=self._watch, daemon=True).start()
 
     @contextmanager
@@ -45,46 +47,42 @@ class EmulatedDevice:
             with self._meter.paused():
                 yield
 
-    def load(self, ptx: bytes) -> Kernel:
+    def load(self, ptx: bytes) -> Image:
         with self.working():
-            if ptx not in self._loaded:
-                self._loaded[ptx] = self._compile(ptx)
-            return self._loaded[ptx]
+            if ptx not in self._images:
+                self._images[ptx] = Image(ptx, self._cache)
+            return self._images[ptx]
+
+    def translate(self, image: Image, name: str) -> Kernel:
+        limit = threading.Timer(COMPILE_SECONDS, _abort_compile, [name])
+        with self.working():
+            limit.start()
+            try:
+                self._start_processor()  # kernels link to its runtime
+                return image.kernel(name)
+            finally:
+                limit.cancel()
 
     @contextmanager
-    def running(self, kernel: Kernel, abandoned: Callable[[], bool]) -> Iterator[None]:
+    def running(self, abandoned: Callable[[], bool]) -> Iterator[Processor]:
         """Hold the device for one launch, and stop the kernel at the time limit or once `abandoned()`."""
         with self.working():
-            self._running = kernel, time.monotonic() + self._launch_seconds, abandoned
+            processor = self._start_processor()
+            processor.state["stop"] = 0
+            self._running = processor, time.monotonic() + self._launch_seconds, abandoned
             try:
-                yield
+                yield processor
             finally:
                 self._running = None
 
-    def _compile(self, ptx: bytes) -> Kernel:
-        source = find_source(ptx, self._cache)
-        if source is None:
-            raise Unsupported(
-                "PTX that upmass did not compile from a numba kernel: the stand-in runs Python source"
-            )
-        name = ptx.partition(b".entry")[2].partition(b"(")[0].strip().decode()
-        limit = threading.Timer(COMPILE_SECONDS, _abort_compile, [name])
-        limit.start()
-        try:
-            return Kernel(name, source, ptx, self._cache)
-        except Unsupported as feature:
-            raise Unsupported(f"kernel {name} uses {feature}") from None
-        except Exception as error:
-            raise Unsupported(
-                f"kernel {name} does not compile for the CPU: {str(error).strip()[:600]}"
-            ) from None
-        finally:
-            limit.cancel()
+    def _start_processor(self) -> Processor:
+        self._processor = self._processor or Processor(self._cache)
+        return self._processor
 
     def _watch(self) -> None:
         while True:
             time.sleep(0.1)
             if running := self._running:
-                kernel, deadline, abandoned = running
+                processor, deadline, abandoned = running
                 if (time.monotonic() > deadline or abandoned()) and running is self._running:
-                    kernel.stop(f"a launch that takes the CPU stand-in more than {self._launch_seconds:g} s")
+                    processor.stop()

@@ -1,17 +1,28 @@
 """Emulated device memory, allocated in the server's process and counted against the board's limit."""
 
+import ctypes
 import threading
-from bisect import bisect_right, insort
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import cycle
 
 import numpy as np
 from numpy.typing import NDArray
 
 from upmass.core.board import MEMORY_BYTES
-from upmass.emulator.engine.state import GARBAGE
-from upmass.emulator.errors import OUT_OF_MEMORY, JobFault
+from upmass.emulator.errors import OUT_OF_MEMORY, JobFault, Unsupported
 from upmass.emulator.meter import Meter
+from upmass.emulator.runtime import state as s
 
-ALIGNMENT = 256  # as the driver's
+Bytes = NDArray[np.uint8]
+PAGE = 4096
+# A region is reused as late as possible, so that a stale pointer, or another process's, leads nowhere.
+_REGION_NUMBERS = cycle(range(s.SMALL_REGIONS, s.REGIONS))
+
+
+def region_of(address: int) -> int:
+    return (address >> s.LARGE_SHIFT) % s.REGIONS or (address >> s.SMALL_SHIFT) % s.SMALL_REGIONS
 
 
 class Budget:
@@ -35,51 +46,140 @@ class Budget:
             self._meter.set_device_bytes(self.used)
 
 
+@dataclass(frozen=True)
+class Allocation:
+    data: Bytes
+    shadow: Bytes
+
+
 class Memory:
-    """One process's allocations. Every address that the process sends is looked up here."""
+    """One process's allocations. Every address from the process or from its kernels is looked up here.
+
+    Attributes:
+        regions: The table by which running kernels find them: see runtime/state.py.
+    """
 
     def __init__(self, budget: Budget) -> None:
-        self._budget = budget
-        self._blocks: dict[int, NDArray[np.uint8]] = {}
-        self._starts: list[int] = []
+        self.budget = budget
+        self.regions = np.zeros(s.REGIONS, s.REGION)
+        self._allocations: dict[int, Allocation] = {}
+        self._origins: dict[str, int] = {}
+        self._saved: dict[int, list[tuple[Bytes, Bytes]]] = {}
 
     def allocate(self, size: int) -> int:
         if size <= 0:
             raise JobFault(f"an allocation of {size} bytes")
-        self._budget.take(size)
+        if len(self._allocations) == s.REGIONS - s.SMALL_REGIONS:
+            raise Unsupported("a million allocations at once")
+        self.budget.take(size)
         try:
-            padded = np.full(size + ALIGNMENT, GARBAGE, np.uint8)
+            allocation = Allocation(np.full(size, s.GARBAGE, np.uint8), np.full(size, s.UNWRITTEN, np.uint8))
         except MemoryError:
-            self._budget.take(-size)
+            self.budget.take(-size)
             raise
-        skip = -padded.ctypes.data % ALIGNMENT
-        address = padded.ctypes.data + skip
-        self._blocks[address] = padded[skip : skip + size]
-        insort(self._starts, address)
-        return address
+        number = next(number for number in _REGION_NUMBERS if number not in self._allocations)
+        self._allocations[number] = allocation
+        self.set_region(number, allocation.data.ctypes.data, allocation.shadow.ctypes.data, size)
+        return s.region_start(number)
+
+    def set_region(self, number: int, data: int, shadow: int, size: int, writable: bool = True) -> None:
+        start = s.region_start(number)
+        self.regions[number] = start, size, start, size * writable, data - start, shadow - start
 
     def free(self, address: int) -> None:
-        if address not in self._blocks:
+        number = region_of(address)
+        if number not in self._allocations or address != s.region_start(number):
             raise JobFault(f"a free of {address:#x}, which is not the start of an allocation")
-        self._starts.remove(address)
-        self._budget.take(-self._blocks.pop(address).size)
+        self.set_region(number, 0, 0, 0)
+        self.budget.take(-self._allocations.pop(number).data.size)
 
     def free_all(self) -> None:
-        size = sum(block.size for block in self._blocks.values())
-        self._blocks.clear()
-        self._starts.clear()
-        self._budget.take(-size)
+        for number in list(self._allocations):
+            self.free(s.region_start(number))
 
-    def view(self, address: int, size: int, what: str) -> NDArray[np.uint8]:
-        """Return a view of `size` bytes at `address`, which must lie inside one allocation."""
+    def view(self, address: int, size: int, what: str) -> Allocation:
+        """Return views of `size` bytes at `address`, which must lie inside one allocation."""
         if size == 0:
-            return np.empty(0, np.uint8)
-        position = bisect_right(self._starts, address)
-        if position and size > 0:
-            start = self._starts[position - 1]
-            view = self._blocks[start][address - start : address - start + size]
-            if view.size == size:
-                return view
-        raise JobFault(
-            f"{what} is out of bounds: {size:,} bytes at {address:#x} are not inside one allocation"
+            return Allocation(np.empty(0, np.uint8), np.empty(0, np.uint8))
+        whole, offset = (
+            self._allocations.get(region_of(address)),
+            address - s.region_start(region_of(address)),
         )
+        if not whole or not 0 <= offset < offset + size <= whole.data.size:
+            raise JobFault(
+                f"{what} is out of bounds: {size:,} bytes at {address:#x} are not inside one allocation"
+            )
+        return Allocation(whole.data[offset : offset + size], whole.shadow[offset : offset + size])
+
+    def bytes_from(self, address: int) -> int:
+        """How many bytes a running kernel may read from this address on, in any kind of memory."""
+        start, size, *_ = self.regions[region_of(address)].item()
+        return int(start + size - address) if start <= address < start + size else 0
+
+    def peek(self, address: int, size: int) -> bytes:
+        """Read as a running kernel would, but stop at the end of the region."""
+        size = min(size, self.bytes_from(address))
+        return (
+            ctypes.string_at(int(self.regions[region_of(address)]["data"]) + address, size) if size else b""
+        )
+
+    def new_origin(self, description: str) -> int:
+        """Return the number by which shadows refer to this read of unwritten memory."""
+        if len(self._origins) >= s.UNWRITTEN - 2 and description not in self._origins:
+            description = "a kernel read memory that nothing wrote"
+        return self._origins.setdefault(description, len(self._origins) + 1)
+
+    def describe_origin(self, number: int) -> str:
+        return next(
+            (text for text, each in self._origins.items() if each == number), "memory was read unwritten"
+        )
+
+    def origin_in(self, shadow: Bytes) -> int:
+        """The origin of a byte here that was computed from unwritten memory, or 0 if there is none."""
+        if not self._origins or not shadow.size:
+            return 0
+        # Adding one wraps UNWRITTEN round to 0.
+        return max(int((shadow + np.uint8(1)).max()) - 1, 0)
+
+    def origin_of_inputs(self, reader: str, *shadows: Bytes) -> int:
+        """The origin of what a library computes from these inputs, or 0 if they are all written."""
+        undefined = [shadow for shadow in shadows if np.count_nonzero(shadow)]
+        if not undefined:
+            return 0
+        return max(map(self.origin_in, undefined)) or self.new_origin(
+            f"{reader} read memory that nothing wrote"
+        )
+
+    @contextmanager
+    def scratch_writes(self, addresses: Iterable[int]) -> Iterator[None]:
+        """Undo, at the end, what a kernel writes to these addresses' allocations.
+
+        They start read-only, and `make_writable` saves as much of each as the kernel turns out to write.
+        """
+        self._saved = {number: [] for number in map(region_of, addresses) if number in self._allocations}
+        for number in self._saved:
+            self.regions[number]["write_size"] = 0
+        try:
+            yield
+        finally:
+            for number, pieces in self._saved.items():
+                for piece, before in pieces:
+                    piece[:] = before
+                region = self.regions[number]
+                region["write_start"], region["write_size"] = region["start"], region["size"]
+            self._saved = {}
+
+    def make_writable(self, address: int, size: int) -> bool:
+        number = region_of(address)
+        if number not in self._saved or self.bytes_from(address) < size or address % size:
+            return False
+        data, region, start = self._allocations[number].data, self.regions[number], s.region_start(number)
+        page, span = (address - start) // PAGE * PAGE, int(region["write_size"])
+        low = int(region["write_start"]) - start if span else page
+        high = low + span
+        # The part that is saved at least doubles, so that this is called only a few times.
+        new_low = max(0, min(page, low - span)) if page < low else low
+        new_high = min(data.size, max(page + PAGE, high + span)) if address - start + size > high else high
+        self._saved[number] += [(piece, piece.copy()) for piece in (data[new_low:low], data[high:new_high])]
+        region["write_start"], region["write_size"] = start + new_low, new_high - new_low
+        return True

@@ -9,8 +9,6 @@ from pathlib import Path
 
 from upmass.emulator.meter import Meter
 
-STACK_BYTES = 64 * 2**20  # a kernel's local arrays are on the stack
-
 
 def _end_with_parent() -> None:
     os.read(0, 1)
@@ -25,7 +23,6 @@ def serve(listener: int, files: list[int], cache: str, launch_seconds: float, to
     meter = Meter(*files)
     device = EmulatedDevice(Path(cache), meter, launch_seconds, total_seconds)
     meter.resume()
-    threading.stack_size(STACK_BYTES)
     with socket.socket(fileno=listener) as server:
         while True:
             threading.Thread(target=ClientSession(server.accept()[0], device).serve, daemon=True).start()

@@ -1,9 +1,9 @@
 """Serves the requests of one process of the job.
 
 A request is a line of JSON, `[name, argument, ...]`. Its reply is a line of JSON with `value`, or with `code`
-and either `fault` or `unsupported`. A launch's reply also has what the kernel `printed`. The bytes of a copy
-follow the reply. Arguments are only numbers, PTX and a launch's packed arguments, and every address is looked
-up in that process's own allocations.
+and either `fault` or `unsupported`. A reply may also have what a kernel `printed`, and `records` for the
+result. The bytes of a copy follow the reply. Arguments are only numbers, names, PTX and a launch's packed
+arguments, and every address is looked up in that process's own allocations.
 """
 
 import json
@@ -16,10 +16,14 @@ from typing import Any
 from upmass.core.board import MEMORY_BYTES
 from upmass.emulator import convolution, toolkit
 from upmass.emulator.device import EmulatedDevice
-from upmass.emulator.engine.kernel import Kernel
 from upmass.emulator.errors import NOT_SUPPORTED, JobFault, Unsupported
-from upmass.emulator.launch import ATTRIBUTES, check_arrays, check_shape
+from upmass.emulator.estimate import Estimates
+from upmass.emulator.launcher import Launcher
+from upmass.emulator.limits import ATTRIBUTES
 from upmass.emulator.memory import Memory
+from upmass.emulator.module import Kernel, LoadedModule
+from upmass.emulator.processor import Launch
+from upmass.emulator.runtime.state import WRITTEN
 
 MAX_REQUEST_BYTES = 64 * 2**20
 
@@ -30,8 +34,11 @@ class ClientSession:
         self._reader = connection.makefile("rb")
         self._device = device
         self._memory = Memory(device.budget)
-        self._kernels: list[Kernel] = []
-        self._reply: dict[str, Any] = {}
+        self._estimates = Estimates()
+        self._launcher = Launcher(device, self._memory, self._estimates, self._abandoned)
+        self._notes_sent = 0
+        self._modules: list[LoadedModule] = []
+        self._kernels: list[tuple[LoadedModule, Kernel]] = []
         self._transfer: Callable[[], object] | None = None
 
     def serve(self) -> None:
@@ -43,20 +50,28 @@ class ClientSession:
             self._memory.free_all()
 
     def _answer(self, line: bytes) -> None:
-        self._reply = {}
+        reply: dict[str, Any]
         try:
             name, *arguments = json.loads(line)
-            self._reply["value"] = getattr(self, f"on_{name}")(*arguments)
+            reply = {"value": getattr(self, f"on_{name}")(*arguments)}
         except JobFault as fault:
-            self._reply |= {"code": fault.code, "fault": str(fault)}
+            reply = {"code": fault.code, "fault": str(fault)}
         except Unsupported as feature:
-            self._reply |= {"code": NOT_SUPPORTED, "unsupported": str(feature)}
+            reply = {"code": NOT_SUPPORTED, "unsupported": str(feature)}
         except Exception as error:
-            self._reply |= {"code": NOT_SUPPORTED, "unsupported": f"the CPU stand-in failed: {error!r:.600}"}
-        self._connection.sendall(json.dumps(self._reply).encode() + b"\n")
+            reply = {"code": NOT_SUPPORTED, "unsupported": f"the CPU stand-in failed: {error!r:.600}"}
+        reply["printed"], self._launcher.printed = self._launcher.printed, ""
+        reply["records"] = self._new_records(everything=False)
+        self._connection.sendall(json.dumps(reply).encode() + b"\n")
         transfer, self._transfer = self._transfer, None
         if transfer:
             transfer()
+
+    def _new_records(self, everything: bool) -> list[dict[str, Any]]:
+        notes = list(self._launcher.notes.values())[self._notes_sent :]
+        self._notes_sent += len(notes)
+        totals = self._estimates.take(everything)
+        return [*({"emulator_notes": note} for note in notes), *({"estimates": total} for total in totals)]
 
     def _abandoned(self) -> bool:
         """Whether the client has gone. It sends nothing while it waits, so a readable socket means EOF."""
@@ -81,51 +96,70 @@ class ClientSession:
 
     def on_write(self, address: int, size: int) -> None:
         target = self._memory.view(address, size, "a copy to the device")
-        self._transfer = lambda: self._reader.readinto(target.data)
+        target.shadow[:] = WRITTEN
+        self._estimates.add_call("copies", 0, 2 * size)
+        self._transfer = lambda: self._reader.readinto(target.data.data)
 
     def on_read(self, address: int, size: int) -> None:
+        """Unwritten bytes may be copied, as the job may skip them. What was computed from them may not."""
         source = self._memory.view(address, size, "a copy from the device")
-        self._transfer = lambda: self._connection.sendall(source.data)
+        if origin := self._memory.origin_in(source.shadow):
+            read = self._memory.describe_origin(origin)
+            raise JobFault(f"{read}, and a result that was copied to the host depends on that")
+        self._estimates.add_call("copies", 0, 2 * size)
+        self._transfer = lambda: self._connection.sendall(source.data.data)
 
     def on_copy(self, target: int, source: int, size: int) -> None:
         with self._device.working():
-            data = self._memory.view(source, size, "the source of a copy")
-            self._memory.view(target, size, "the target of a copy")[:] = data
+            original = self._memory.view(source, size, "the source of a copy")
+            copy = self._memory.view(target, size, "the target of a copy")
+            copy.data[:], copy.shadow[:] = original.data, original.shadow
+            self._estimates.add_call("copies", 0, 2 * size)
 
     def on_fill(self, address: int, value: int, count: int, width: int) -> None:
         with self._device.working():
-            self._memory.view(address, count * width, "a memset").view(f"u{width}")[:] = value % 256**width
+            target = self._memory.view(address, count * width, "a memset")
+            target.data.view(f"u{width}")[:], target.shadow[:] = value % 256**width, WRITTEN
+            self._estimates.add_call("copies", 0, count * width)
 
-    def on_load(self, ptx: str) -> tuple[int, str, int]:
-        """Return the kernel's handle, its name, and the size of its arguments."""
-        kernel = self._device.load(ptx.encode("latin-1"))
-        self._kernels.append(kernel)
-        return len(self._kernels), kernel.name, kernel.offsets[-1]
+    def on_load(self, ptx: str) -> int:
+        """Return the module's handle."""
+        self._modules.append(LoadedModule(self._device.load(ptx.encode("latin-1")), self._memory))
+        return len(self._modules)
+
+    def on_function(self, handle: int, name: str) -> tuple[int, list[tuple[int, int]]]:
+        """Return the kernel's handle, and the offset and size of each of its parameters."""
+        module = self._modules[handle - 1]
+        kernel = self._device.translate(module.image, name)
+        self._kernels.append((module, kernel))
+        return len(self._kernels), [(at, each.size) for each, at in kernel.flown.layout.parameters.items()]
+
+    def on_variable(self, handle: int, name: str) -> tuple[int, int]:
+        return self._modules[handle - 1].find(name)
 
     def on_launch(
         self, handle: int, grid: list[int], block: list[int], shared_bytes: int, packed: str
     ) -> None:
-        kernel, arguments = self._kernels[handle - 1], bytes.fromhex(packed)
-        check_shape(kernel, grid, block, shared_bytes)
-        check_arrays(kernel, arguments, self._memory)
-        with self._device.running(kernel, self._abandoned):
-            try:
-                kernel.run(grid, block, shared_bytes, arguments)
-            finally:
-                self._reply["printed"] = kernel.printed
+        self._launcher.launch(
+            *self._kernels[handle - 1], Launch(grid, block, shared_bytes, bytes.fromhex(packed))
+        )
+
+    def on_finish(self) -> list[dict[str, Any]]:
+        """Return the records that are still to be sent, as the process is about to end."""
+        return self._new_records(everything=True)
+
+    def _call(self, library: str, function: Callable[..., tuple[float, int]], *arguments: Any) -> None:
+        with self._device.working():
+            self._estimates.add_call(library, *function(self._memory, *arguments))
 
     def on_fft(self, *arguments: Any) -> None:
-        with self._device.working():
-            toolkit.fft(self._memory, *arguments)
+        self._call("cuFFT", toolkit.fft, *arguments)
 
     def on_convolve(self, *arguments: Any) -> None:
-        with self._device.working():
-            convolution.convolve(self._memory, *arguments)
+        self._call("cuDNN", convolution.convolve, *arguments)
 
     def on_convolve_transposed(self, *arguments: Any) -> None:
-        with self._device.working():
-            convolution.convolve_transposed(self._memory, *arguments)
+        self._call("cuDNN", convolution.convolve_transposed, *arguments)
 
     def on_gemm(self, *arguments: Any) -> None:
-        with self._device.working():
-            toolkit.gemm(self._memory, *arguments)
+        self._call("cuBLAS", toolkit.gemm, *arguments)

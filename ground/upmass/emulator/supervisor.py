@@ -27,7 +27,7 @@ class StandIn:
 
     Args:
         folder: Where to put the client and its socket. The job finds it through UPMASS_REHEARSAL.
-        cache: The cache that holds the kernels' sources and their compiled code.
+        cache: The cache for translated kernels. Line maps and checked builds are looked for there too.
         launch_seconds: A launch that takes longer is stopped.
         total_seconds: After this much work in all, further work is refused.
     """
@@ -118,7 +118,7 @@ class StandIn:
     def _run_server(self, listener: socket.socket, lifeline: socket.socket, meter: Meter) -> str:
         """Run the server until it exits, and describe how it ended."""
         options = {"listener": listener.fileno(), "files": meter.files, **self._options}
-        # The user's own numba settings (the simulator, debug info) must not change what a kernel does.
+        # numba compiles the runtime, and the user's own settings for it must not change that.
         environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
         with TemporaryFile() as errors:
             server = subprocess.Popen(
@@ -127,8 +127,7 @@ class StandIn:
                 stdout=subprocess.DEVNULL,
                 stderr=errors,
                 pass_fds=(listener.fileno(), *meter.files),
-                env=environment
-                | {"NUMBA_DISABLE_CUDA": "1", "NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING": "1"},
+                env=environment | {"NUMBA_OPT": "0"},  # native.py optimises it
                 start_new_session=True,
             )
             status = server.wait()

@@ -3,13 +3,14 @@
 from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptxas import count_registers
-from upmass.kernels.debug_info import Check, CheckedBuild, DebugInfo, find_debug_info
+from upmass.kernels.debug_info import CHECK_FAILED, Check, CheckedBuild, DebugInfo, find_debug_info
 from upmass.kernels.model import CompiledKernel, KernelSource
 from upmass.kernels.signatures import ITEM_BYTES, Argument
 from upmass.kernels.sources import find_source
 from upmass.kernels.store import write_whole
 
 __all__ = [
+    "CHECK_FAILED",
     "ITEM_BYTES",
     "Argument",
     "Check",

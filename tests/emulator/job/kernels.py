@@ -122,12 +122,11 @@ def arithmetic(x, n, whole, small, real):
 
 
 @cuda.jit
-def garbage(out):
+def tiled(out):
     tile = cuda.shared.array(4, int32)
-    scratch = cuda.local.array(50_000, int32)  # a large one must not swamp the compiler
-    out[cuda.blockIdx.x, 0] = tile[1]
-    out[cuda.blockIdx.x, 1] = scratch[1]
-    tile[1] = scratch[1] = 0
+    tile[cuda.threadIdx.x % 4] = 7
+    cuda.syncthreads()
+    out[0] = tile[1]
 
 
 @cuda.jit
@@ -175,6 +174,8 @@ def divergent(out, how):
 
 @cuda.jit
 def hungry(x):
+    if cuda.threadIdx.x:
+        return
     kept = cuda.local.array(48, float32)
     for k in range(48):
         kept[k] = x[k]

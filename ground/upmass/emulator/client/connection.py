@@ -1,5 +1,6 @@
 """The job's connection to the server. session.py describes the protocol."""
 
+import atexit
 import json
 import os
 import socket
@@ -51,6 +52,12 @@ class Connection:
         else:
             self.ask("free", address)
 
+    def finish(self) -> None:
+        """Fetch the last of the estimates, unless another thread is still in a call."""
+        if self.socket and not self.lost and os.getpid() == self.process and not self.lock.locked():
+            for record in self.ask("finish"):
+                emit(**record)
+
     def _exchange(self, request: Tuple[Any, ...], host: Any = None) -> Any:
         if self.lost:
             raise CallError(unsupported=self.lost)
@@ -61,7 +68,9 @@ class Connection:
             self.lost = "the CPU stand-in crashed during a %s (%s)" % (request[0], _exit_reason())
             raise CallError(unsupported=self.lost) from None
         self.lost = ""
-        sys.stdout.write(reply.pop("printed", ""))
+        sys.stdout.write(reply.pop("printed"))
+        for record in reply.pop("records"):
+            emit(**record)
         if "code" in reply:
             raise CallError(**reply)
         return reply["value"]
@@ -96,3 +105,4 @@ def _exit_reason() -> str:
 
 
 server = Connection()
+atexit.register(server.finish)

@@ -1,9 +1,9 @@
 """The calls of libcuda that upmass_onboard.gpu makes."""
 
 from ctypes import c_char, c_int, c_size_t, string_at
-from typing import Dict, Tuple
+from typing import Dict, List, Tuple
 
-from .connection import CallError, server
+from .connection import server
 from .library import latest, put, word
 
 ERROR_NAMES = {
@@ -21,7 +21,7 @@ class Driver:
     """Every call waits for its work, so there is nothing to synchronise, and events hold no time."""
 
     def __init__(self) -> None:
-        self.kernels: Dict[int, Tuple[str, int]] = {}
+        self.parameters: Dict[int, List[Tuple[int, int]]] = {}
 
     def _nothing(self, *words: int) -> None:
         pass
@@ -73,19 +73,24 @@ class Driver:
         server.ask("fill", target, value, count, 4)
 
     def cuModuleLoadDataEx(self, module: int, ptx: int, *options: int) -> None:
-        handle, name, size = server.ask("load", string_at(ptx).decode("latin-1"))
-        self.kernels[handle] = name, size
-        put(module, handle)
+        put(module, server.ask("load", string_at(ptx).decode("latin-1")))
 
     cuModuleLoadData = cuModuleLoadDataEx
 
     def cuModuleGetFunction(self, function: int, module: int, name: int) -> None:
-        if string_at(name).decode() != self.kernels[module][0]:
-            raise CallError(500, fault="the PTX has no kernel named " + string_at(name).decode())
-        put(function, module)
+        handle, parameters = server.ask("function", module, string_at(name).decode())
+        self.parameters[handle] = parameters
+        put(function, handle)
+
+    def cuModuleGetGlobal_v2(self, address: int, size: int, module: int, name: int) -> None:
+        for target, value in zip((address, size), server.ask("variable", module, string_at(name).decode())):
+            if target:
+                put(target, value)
 
     def cuLaunchKernel(self, function: int, *words: int) -> None:
-        shared_bytes, _stream, parameters, _extra = words[6:]
-        size = self.kernels[function][1]
-        packed = string_at(c_size_t.from_address(parameters).value, size) if size else b""
+        shared_bytes, _stream, pointers, _extra = words[6:]
+        packed = b""
+        for number, (offset, size) in enumerate(self.parameters[function]):
+            value = string_at(c_size_t.from_address(pointers + 8 * number).value, size)
+            packed = packed.ljust(offset, b"\0") + value
         server.ask("launch", function, words[:3], words[3:6], shared_bytes, packed.hex())

@@ -1,0 +1,180 @@
+"""Answers the events of one running launch, and puts what went wrong into words."""
+
+import ctypes
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from upmass.emulator import printing
+from upmass.emulator.errors import ILLEGAL_ADDRESS, JobFault, Unsupported
+from upmass.emulator.memory import Memory, region_of
+from upmass.emulator.processor import Launch, Processor
+from upmass.emulator.program import Program
+from upmass.emulator.ptx.syntax import Variable
+from upmass.emulator.runtime import state as s
+from upmass.kernels import CHECK_FAILED
+
+_FAULTS = {
+    s.SPLIT_BARRIER: "threads of one warp wait at different barriers, which is undefined on a GPU",
+    s.SPLIT_WARP: "a warp operation's mask names a lane that waits elsewhere, which is undefined on a GPU",
+    s.TRAP: "it ran a trap, which ends the launch on a GPU",
+    s.TOO_DEEP: f"its calls nest more than {s.MAX_CALL_DEPTH} deep, which overflows a GPU thread's stack",
+}
+
+
+class Findings:
+    """
+    Args:
+        pointers: The address in each argument that is an array, by the argument's number from 1.
+        allowed: The kinds of finding that the job allows in this kernel.
+
+    Attributes:
+        failure: The first thing that went wrong, which has stopped the launch.
+        let_pass: The first finding of each kind that was allowed.
+        stopped_at: Where a thread was when the launch was stopped from outside.
+    """
+
+    def __init__(
+        self,
+        program: Program,
+        launch: Launch,
+        processor: Processor,
+        memory: Memory,
+        pointers: dict[int, int],
+        allowed: Collection[str],
+    ) -> None:
+        self._program, self._launch, self._processor, self._memory = program, launch, processor, memory
+        self._pointers, self._allowed = pointers, allowed
+        self.failure: Exception | None = None
+        self.let_pass: dict[str, str] = {}
+        self.printed = ""
+        self.stopped_at = f"kernel {program.name}"
+
+    def on_event(self, event: int, site: int, first: int, second: int) -> int:
+        """Called from machine code, which no exception may reach."""
+        try:
+            if event == s.NEW_ORIGIN:
+                return self._origin(site, first)
+            if event == s.BAD_WRITE and self._memory.make_writable(first, second):
+                return 1
+            if not self._processor.state["stop"]:
+                self._judge(event, site, first, second)
+            elif not self.failure and event in (s.STOPPED, s.TOO_DEEP):
+                self.stopped_at = self._where(site)
+        except Exception as error:
+            self.failure = self.failure or error
+            self._processor.stop()
+        return 0
+
+    def _judge(self, event: int, site: int, first: int, second: int) -> None:
+        if event in (s.BAD_READ, s.BAD_WRITE):
+            self._bad_access(event == s.BAD_WRITE, site, first % 2**64, second)
+        elif event == s.RACE:
+            self._race(site, first, second)
+        elif event == s.UNDEFINED_BRANCH:
+            decided = f"a write at {self._program.place(site)} depends on that"
+            raise JobFault(f"{self._last_undefined_read()}, and {decided}", ILLEGAL_ADDRESS)
+        elif event == s.EXTERNAL_CALL:
+            self._external_call(site)
+        elif event == s.UNSUPPORTED:
+            program = self._program
+            raise Unsupported(f"kernel {program.name} uses {program.lacking(site)}, at {program.place(site)}")
+        else:
+            self._found("", self._where(site), _FAULTS[event])
+
+    def _found(self, kind: str, where: str, message: str) -> None:
+        if kind not in self._allowed:
+            raise JobFault(f"{where}: {message}", ILLEGAL_ADDRESS)
+        self.let_pass.setdefault(kind, f"{where}: {message}")
+
+    def _thread(self, number: int | None = None, block: int | None = None) -> str:
+        number = self._processor.running["number"] if number is None else number
+        block = self._processor.state["block_number"] if block is None else block
+        return f"thread {_index(number, self._launch.block)} of block {_index(block, self._launch.grid)}"
+
+    def _where(self, site: int, place: str = "", thread: int | None = None) -> str:
+        return f"kernel {self._program.name} at {place or self._program.place(site)}, {self._thread(thread)}"
+
+    def _byte(self, address: int) -> str:
+        """Name the byte at an address by the memory that it is in or beside."""
+        number = region_of(address)
+        start, size, *_ = self._memory.regions[number].item()
+        ours = [(pointer, n) for n, pointer in self._pointers.items() if region_of(pointer) == number]
+        if not start or (number >= s.SMALL_REGIONS and not size):
+            return f"address {address:#x}, which is in no allocation"
+        if ours:
+            pointer, argument = max((each for each in ours if each[0] <= address), default=min(ours))
+            return f"byte {address - pointer:,} of argument {argument} ({start + size - pointer:,} bytes)"
+        names = {s.PARAMETER_REGION: "the parameters", s.LOCAL_REGION: "local memory"}
+        names[s.DYNAMIC_SHARED_REGION] = "dynamic shared memory"
+        name = names.get(number) or ("a shared array" if number < s.SMALL_REGIONS else "an array")
+        return f"byte {address - start:,} of {name} ({size:,} bytes)"
+
+    def _bad_access(self, writes: bool, site: int, address: int, size: int) -> None:
+        problem = "misaligned" if address % size else "out of bounds"
+        message = f"{problem} {'write' if writes else 'read'} of {size} bytes at {self._byte(address)}"
+        if self._processor.running["origin"] and not self._allowed:
+            message += f". Before that, {self._last_undefined_read()}"
+        self._found("" if writes or address % size else "out-of-bounds", self._where(site), message)
+
+    def _race(self, site: int, record: int, address: int) -> None:
+        _, thread, earlier, _ = np.frombuffer(ctypes.string_at(record, s.ACCESS.itemsize), s.ACCESS)[0].item()
+        block, number = divmod(thread, s.MAX_THREADS)
+        ours, theirs = (self._program.instructions[each].name for each in (site, earlier))
+        verbs = {"st": "writes", "atom": "atomically changes", "red": "atomically changes"}
+        fix = "Put a barrier between them, or make both atomic"
+        if block != self._processor.state["block_number"]:
+            fix = "Blocks run in any order: make both atomic, or split the work into two launches"
+        space = "global" if address >> s.LARGE_SHIFT else "shared"
+        message = (
+            f"a race in {space} memory: it {verbs.get(ours, 'reads')} {self._byte(address)}, which "
+            f"{self._thread(number, block)} {verbs.get(theirs, 'reads')} at {self._program.place(earlier)}, "
+            f"and nothing orders the two. {fix}"
+        )
+        self._found("race", self._where(site), message)
+
+    def _describe_read(self, site: int, thread: int | None = None) -> str:
+        instruction = self._program.instructions[site]
+        if instruction.name == "shfl":
+            what = "a shuffle read from a lane that takes no part in it"
+        else:
+            space = "" if instruction.space == "generic" else f"{instruction.space} "
+            what = f"it read {space}memory that nothing wrote"
+        return f"{self._where(site, thread=thread)}: {what}"
+
+    def _origin(self, site: int, thread: int) -> int:
+        return self._memory.new_origin(self._describe_read(site, thread))
+
+    def _last_undefined_read(self) -> str:
+        origin = int(self._processor.running["origin"])
+        return self._describe_read(-1 - origin) if origin < 0 else self._memory.describe_origin(origin)
+
+    def _external_call(self, site: int) -> None:
+        program, thread = self._program, self._processor.running
+        call = program.instructions[site]
+        offsets = {
+            variable: at for frame in program.layout.frames.values() for variable, at in frame.offsets.items()
+        }
+        start = int(thread["local"] + thread["frame"])
+        values = [
+            int.from_bytes(ctypes.string_at(start + offsets[each], each.size), "little", signed=True)
+            for each in call.arguments
+            if isinstance(each, Variable)
+        ]
+        if call.callee == CHECK_FAILED and program.checks:
+            kind, place, message, allowable = program.checks[values[0]]
+            self._found(kind if allowable else "", self._where(site, place), message.format(*values[1:]))
+        elif call.callee == "vprintf":
+            if len(self.printed) < printing.MAX_PRINTED:
+                self.printed += printing.format_message(self._memory, *values)
+        elif call.callee == "__assertfail":
+            # This is never allowed: unlike numba's, it ends the launch on a GPU.
+            self._found(
+                "", self._where(site), f"the assertion {printing.text_at(self._memory, values[0])} is false"
+            )
+        else:
+            raise Unsupported(f"kernel {program.name} calls {call.callee}, at {program.place(site)}")
+
+
+def _index(number: int, lengths: Sequence[int]) -> tuple[int, ...]:
+    return tuple(int(each) for each in np.unravel_index(number, lengths, order="F"))

@@ -1,0 +1,115 @@
+"""Where one kernel's variables lie, and what its threads need. The translator and each launch follow it."""
+
+from dataclasses import dataclass, field
+
+from upmass.emulator.errors import Unsupported
+from upmass.emulator.ptx.flow import waits
+from upmass.emulator.ptx.syntax import BITS, Function, Instruction, Module, Variable, parts
+from upmass.emulator.runtime import state as s
+
+
+def round_up(number: int, step: int) -> int:
+    return -(-number // step) * step
+
+
+def access_bytes(instruction: Instruction) -> int:
+    count = 4 if instruction.has("v4") else 2 if instruction.has("v2") else 1
+    return BITS[instruction.types[0]] // 8 * count if instruction.types else 1
+
+
+@dataclass
+class Frame:
+    """The local memory of one call: its parameters, those of the calls that it makes, then its arrays."""
+
+    offsets: dict[Variable, int] = field(default_factory=dict)
+    arrays_start: int = 0
+    size: int = 0
+
+
+class Layout:
+    """
+    Attributes:
+        functions: The kernel, then every function that it can call.
+        parameters: The offset of each of the kernel's parameters.
+        shared: The region of each shared variable.
+        variables: The module's global and constant variables, in the order of the launch's table.
+        local_bytes: The local memory of one thread, with one call of each function.
+        max_calls: How deep calls may nest.
+        written: Every register that an instruction writes.
+        stack_bytes: Room for the registers that one thread saves, with one call of each function.
+        threads_wait: Whether a thread can be suspended, so that each needs stacks of its own.
+    """
+
+    def __init__(self, module: Module, kernel: Function) -> None:
+        self.module, self.kernel = module, kernel
+        self.functions = [kernel, *self._callees(kernel)]
+        code = [instruction for function in self.functions for instruction in function.instructions]
+        self.parameters: dict[Variable, int] = {}
+        self.parameter_bytes = _place(kernel.parameters, self.parameters, 0)
+        self.variables = [variable for variable in module.variables if variable.space in ("global", "const")]
+
+        shared = _variables(code, "shared")
+        static = [variable for variable in shared if variable.size]
+        if s.FIRST_STATIC_SHARED_REGION + len(static) > s.SMALL_REGIONS:
+            raise Unsupported(f"{len(static)} shared variables")
+        self.shared = dict.fromkeys(shared, s.DYNAMIC_SHARED_REGION)
+        self.shared.update(zip(static, range(s.FIRST_STATIC_SHARED_REGION, s.SMALL_REGIONS), strict=False))
+        self.shared_bytes = _place(static, {}, 0)
+
+        self.frames = {function: _frame(function) for function in self.functions}
+        self.local_bytes = sum(frame.size for frame in self.frames.values())
+        self.is_recursive = any(function in self._callees(function) for function in self.functions)
+        self.max_calls = s.MAX_CALL_DEPTH if self.is_recursive else len(self.functions)
+        self.written = {register for instruction in code for register in instruction.writes}
+        self.stack_bytes = 16 * (len(self.written) + len(self.functions))
+        self.threads_wait = any(waits(each) or each.name == "atom" or each.has("volatile") for each in code)
+
+        # The race detector watches memory in cells as large as the kernel's smallest access.
+        accesses = [each for each in code if each.is_access]
+        self.access_count = len([each for each in accesses if each.space != "param"])
+        self.cell_bytes = {
+            space: min((access_bytes(each) for each in accesses if each.space in spaces), default=4)
+            for space, spaces in (
+                ("shared", ("shared", "generic")),
+                ("global", ("global", "const", "generic")),
+            )
+        }
+
+    def _callees(self, caller: Function) -> list[Function]:
+        found: list[Function] = []
+        waiting = [caller]
+        while waiting:
+            for instruction in waiting.pop().instructions:
+                callee = self.module.functions.get(instruction.callee) if instruction.name == "call" else None
+                if callee and callee not in found and not callee.is_kernel:
+                    found.append(callee)
+                    waiting.append(callee)
+        return found
+
+
+def _variables(code: list[Instruction], space: str) -> list[Variable]:
+    used = (part for instruction in code for part in parts(instruction.operands))
+    return list(dict.fromkeys(part for part in used if isinstance(part, Variable) and part.space == space))
+
+
+def _place(variables: list[Variable], offsets: dict[Variable, int], end: int) -> int:
+    """Lay the variables out from `end` on, and return the new end."""
+    for variable in variables:
+        offsets[variable] = round_up(end, variable.alignment)
+        end = offsets[variable] + variable.size
+    return end
+
+
+def _frame(function: Function) -> Frame:
+    frame = Frame()
+    own = [] if function.is_kernel else [*function.parameters, *function.results]
+    start = _place(own, frame.offsets, 0)
+    # Each call declares its arguments inside braces of its own, so those of different calls can overlap.
+    passed = [variable for variable in _variables(function.instructions, "param") if variable.scope]
+    ends = [
+        _place([variable for variable in passed if variable.scope == scope], frame.offsets, start)
+        for scope in {variable.scope for variable in passed}
+    ]
+    frame.arrays_start = round_up(max(ends, default=start), 16)
+    frame.size = _place(_variables(function.instructions, "local"), frame.offsets, frame.arrays_start)
+    return frame

@@ -1,0 +1,121 @@
+"""A PTX module that one process has loaded: its variables, its kernels and their checked builds."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from upmass.emulator.errors import NOT_FOUND, JobFault, Unsupported
+from upmass.emulator.memory import Memory
+from upmass.emulator.program import Program
+from upmass.emulator.ptx.parser import parse
+from upmass.emulator.ptx.syntax import BITS, Address, Constant, Module, Operand, Variable
+from upmass.emulator.runtime import state as s
+from upmass.kernels import find_debug_info
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """What the emulator knows of a kernel. All that decides its results comes from the uploaded PTX.
+
+    Attributes:
+        arguments: The dtype and the dimensions of each, from the PTX's header: 0 for a number, and -1 for a
+            pointer. None for PTX that upmass did not compile.
+        allowed: The kinds of finding that the job allows in it.
+        unchecked: A sentence on what cannot be checked or shown, for lack of the optional files.
+    """
+
+    name: str
+    flown: Program
+    checked: Program | None
+    arguments: list[tuple[str, int]] | None
+    allowed: frozenset[str]
+    unchecked: str
+
+
+class Image:
+    """The parsed text of a module, which processes share. Kernels are translated when first asked for."""
+
+    def __init__(self, ptx: bytes, cache: Path) -> None:
+        if ptx.startswith((b"\x7fELF", b"P\xedU\xba")):
+            raise Unsupported("a module of machine code: the emulator runs PTX")
+        self._ptx, self._cache = ptx, cache
+        self.module = parse(ptx.decode("latin-1"))
+        self._kernels: dict[str, Kernel] = {}
+
+    def kernel(self, name: str) -> Kernel:
+        if name not in self._kernels:
+            if name not in self.module.functions or not self.module.functions[name].is_kernel:
+                raise JobFault(f"the PTX has no kernel named {name}", NOT_FOUND)
+            self._kernels[name] = self._translate(name)
+        return self._kernels[name]
+
+    def _translate(self, name: str) -> Kernel:
+        first_line = self._ptx.partition(b"\n")[0]
+        header = json.loads(first_line[2:]) if first_line.startswith(b'//{"') else {}
+        arguments = [(dtype, ndim) for dtype, ndim in header["args"]] if header else None
+        info = find_debug_info(self._ptx, self._cache)
+        flown = Program(self._ptx, self.module, name, self._cache, info.lines if info else ())
+        checked = None
+        if build := info and info.checked:
+            checked = Program(
+                build.ptx, parse(build.ptx.decode()), name, self._cache, build.lines, build.checks
+            )
+        unchecked = []
+        if not info and any(ndim > 0 for _, ndim in arguments or ()):
+            unchecked.append(
+                "no checked build, so indices past an inner axis, negative indices and asserts went unchecked"
+            )
+        if not info or not any(info.lines):
+            unchecked.append("no line map, so findings name lines of the PTX")
+        note = f"Kernel {name} has {', and '.join(unchecked)}." if unchecked else ""
+        return Kernel(name, flown, checked, arguments, frozenset(header.get("allow", ())), note)
+
+
+class LoadedModule:
+    """An image with its global and constant variables in one process's memory."""
+
+    def __init__(self, image: Image, memory: Memory) -> None:
+        self.image, self._memory = image, memory
+        self._addresses: dict[Variable, int] = {}
+        self._place(image.module)
+
+    def addresses(self, program: Program) -> list[int]:
+        self._place(program.layout.module)
+        return [self._addresses[variable] for variable in program.layout.variables]
+
+    def find(self, name: str) -> tuple[int, int]:
+        """The address and the size of a variable."""
+        for variable in self.image.module.variables:
+            if variable.name == name and variable in self._addresses:
+                return self._addresses[variable], variable.size
+        raise JobFault(f"the PTX has no variable named {name}", NOT_FOUND)
+
+    def _place(self, module: Module) -> None:
+        new = [
+            each
+            for each in module.variables
+            if each.space in ("global", "const") and each not in self._addresses
+        ]
+        self._addresses |= {variable: self._memory.allocate(variable.size or 1) for variable in new}
+        for variable in new:
+            size = BITS[variable.type] // 8
+            initial = b"".join(
+                (self._bits(item, variable.type) % 256**size).to_bytes(size, "little")
+                for item in variable.initial
+            )
+            target = self._memory.view(self._addresses[variable], variable.size, "a variable")
+            target.data[:] = np.frombuffer(initial.ljust(variable.size, b"\0"), np.uint8)
+            target.shadow[:] = s.WRITTEN
+
+    def _bits(self, item: Operand, kind: str) -> int:
+        match item:
+            case Constant():
+                return item.bits_as(kind)
+            case Address(base, offset):
+                return self._bits(base, kind) + offset
+            case Variable():
+                return self._addresses[item]
+        # A function's address. Calling through it is what is unsupported.
+        return 0

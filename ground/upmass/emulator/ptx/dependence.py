@@ -1,0 +1,117 @@
+"""What the values in a function may come from, and what they are used for."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from upmass.emulator.ptx.flow import Block
+from upmass.emulator.ptx.syntax import Function, Instruction, Register, registers
+
+# Atomics that are commonly tried only after a plain read has suggested that they are needed.
+COMPARING_ATOMICS = ("cas", "min", "max", "and", "or", "exch")
+
+
+@dataclass
+class Undefined:
+    """Where values from unwritten memory can go.
+
+    Attributes:
+        registers: Those that can hold one. The others need no tracking.
+        deciding_writes: The blocks whose closing branch can depend on one, and decides whether memory that
+            other threads see is written.
+        deciding_values: The other blocks whose branch can, each with the registers that it then decides.
+    """
+
+    registers: set[Register] = field(default_factory=set)
+    deciding_writes: set[Block] = field(default_factory=set)
+    deciding_values: dict[Block, set[Register]] = field(default_factory=dict)
+
+
+def trace_undefined(function: Function, blocks: list[Block]) -> Undefined:
+    found = Undefined()
+    users: dict[Register, list[Register]] = defaultdict(list)
+    fresh: list[Register] = []
+    for instruction in function.instructions:
+        for register in instruction.reads:
+            users[register] += instruction.writes
+        is_argument = function.is_kernel and _reads_parameter(instruction, function)
+        if instruction.name in ("ld", "ldu", "atom", "shfl") and not is_argument:
+            fresh += instruction.writes
+    branching = {block for block in blocks if len(block.successors) == 2}
+    while fresh:
+        found.registers |= _closure(fresh, users)
+        fresh = []
+        for block in [
+            each for each in branching if found.registers.intersection(each.instructions[-1].reads)
+        ]:
+            branching.remove(block)
+            decided = [instruction for each in block.until_join() for instruction in each.instructions]
+            if any(map(_is_visible_write, decided)):
+                found.deciding_writes.add(block)
+            elif block.join:
+                written = {register for instruction in decided for register in instruction.writes}
+                found.deciding_values[block] = written & block.join.live
+                fresh += written & block.join.live
+    return found
+
+
+@dataclass
+class Reads:
+    """The reads that are sound without synchronisation, or that are themselves a way to synchronise.
+
+    Attributes:
+        polls: Atomics whose result is used, and volatile loads that decide a branch.
+        guesses: Plain loads that only prepare an atomic, as before a compare-and-swap loop.
+    """
+
+    polls: set[Instruction]
+    guesses: set[Instruction]
+
+
+def classify_reads(function: Function) -> Reads:
+    code = function.instructions
+    sources: dict[Register, list[Register]] = defaultdict(list)
+    for instruction in code:
+        if instruction.name != "atom":
+            for register in instruction.writes:
+                sources[register] += instruction.reads
+
+    def feeding(instructions: Iterable[Instruction]) -> set[Register]:
+        return _closure([register for each in instructions for register in each.reads], sources)
+
+    used = {register for instruction in code for register in instruction.reads}
+    tested = feeding(each for each in code if each.guard)
+    stored = feeding(each for each in code if each.name == "st")
+    swaps = [each for each in code if each.name == "atom" and each.has("cas")]
+    compared = _closure([register for each in swaps for register in registers(each.operands[2:3])], sources)
+    atomics = [each.site for each in code if each.name in ("atom", "red") and each.has(*COMPARING_ATOMICS)]
+    loads = [each for each in code if each.name == "ld"]
+    return Reads(
+        {each for each in code if each.name == "atom" and used.intersection(each.writes)}
+        | {each for each in loads if each.has("volatile") and tested.intersection(each.writes)},
+        {
+            each
+            for each in loads
+            if compared.intersection(each.writes)
+            or (each.site < max(atomics, default=0) and stored.isdisjoint(each.writes))
+        },
+    )
+
+
+def _closure(start: list[Register], edges: dict[Register, list[Register]]) -> set[Register]:
+    found: set[Register] = set()
+    while start:
+        if (register := start.pop()) not in found:
+            found.add(register)
+            start += edges[register]
+    return found
+
+
+def _reads_parameter(instruction: Instruction, kernel: Function) -> bool:
+    return (
+        instruction.space == "param" and getattr(instruction.operands[-1], "base", None) in kernel.parameters
+    )
+
+
+def _is_visible_write(instruction: Instruction) -> bool:
+    return instruction.name in ("st", "atom", "red") and instruction.space not in ("local", "param")

@@ -1,0 +1,96 @@
+"""The records and numbers that translated kernels, the runtime and the server's Python all share."""
+
+import numpy as np
+
+WARP = 32
+MAX_THREADS = 1024
+MAX_SHARED_BYTES = 48 * 1024
+MAX_CALL_DEPTH = 256
+
+# What memory holds before it is written: far from zero in every type (-4.3e8 as a float32).
+GARBAGE = 0xCD
+
+# Every byte of memory has a shadow byte. It is WRITTEN, or UNWRITTEN, or else the byte was computed from
+# unwritten memory and the shadow is the number of an origin, which says where that memory was read.
+WRITTEN, UNWRITTEN = 0, 255
+
+# A kernel never sees an address of the host. The upper bits of its addresses index a table of regions.
+# Shared memory, local memory and the parameters need 32-bit addresses, so they take the first regions.
+SMALL_SHIFT, SMALL_REGIONS = 24, 128
+LARGE_SHIFT, REGIONS = 40, 2**20
+PARAMETER_REGION, LOCAL_REGION, DYNAMIC_SHARED_REGION, FIRST_STATIC_SHARED_REGION = 1, 2, 3, 4
+
+
+def region_start(number: int) -> int:
+    """A region starts in the middle of its range, so an access just before it is still traced to it."""
+    return (2 * number + 1) << (SMALL_SHIFT if number < SMALL_REGIONS else LARGE_SHIFT) - 1
+
+
+def _words(names: str) -> list[tuple[str, type]]:
+    return [(name, np.int64) for name in names.split()]
+
+
+# `data` and `shadow` are added to a kernel's address to give the host's.
+REGION = np.dtype(_words("start size write_start write_size data shadow"))
+
+LAUNCH = np.dtype(
+    _words("nctaid_x nctaid_y nctaid_z ntid_x ntid_y ntid_z ctaid_x ctaid_y ctaid_z block_number")
+    + _words("thread_count dynamic_smem_size threads_wait")
+    + _words("running stop")  # the address of the running thread's record, and a flag that any thread may set
+    + _words("run_thread on_event")  # functions
+    + _words("regions threads variables origins")  # tables
+    + _words("parameters scratch shared shared_shadow shared_bytes")  # buffers
+    + _words("tracks_unwritten updates_shadows seeks_races")
+    # The race detector's.
+    + _words("clock start_time block_time barrier_time shared_cell_shift global_cell_shift")
+    + _words("shared_cells global_cells thread_fences block_fences cells_visited cells_forgotten")
+    # The work done.
+    + _words("instructions warp_instructions longest_thread float64_instructions global_bytes")
+)
+
+SCRATCH_MASK = 16  # where the scratch buffer has its mask
+
+THREAD = np.dtype(
+    _words("tid_x tid_y tid_z number status instructions")
+    # Where it goes on, and its stack of saved registers and of local memory.
+    + _words("resume_point stack stack_top call_depth local local_shadow frame local_size")
+    # What it waits for, and the answer.
+    + _words(
+        "site rank mask value value_shadow source_lane clamp undefined_lanes result result_shadow in_range"
+    )
+    # Where it last read something undefined: an origin, or minus one minus the site if that has none yet.
+    + _words("origin undefined_branch")
+    # The race detector's. `synchronised` is the address of a time for each lane of its warp.
+    + _words("synchronised acquired fenced just_fenced written_sites")
+)
+
+# A thread's status. From SYNC_WARP on, it waits for lanes of its own warp.
+DONE, READY = 0, 1
+BARRIER, BARRIER_COUNT, BARRIER_ALL, BARRIER_ANY = 2, 3, 4, 5
+SYNC_WARP = 6
+VOTE_ALL, VOTE_ANY, VOTE_EQUAL, VOTE_BALLOT = 7, 8, 9, 10
+SHUFFLE_INDEX, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_XOR = 11, 12, 13, 14
+
+# The flags of an access. ptx/dependence.py explains polls and guesses.
+ATOMIC, COMPARING, POLL, GUESS = 1, 2, 4, 8
+SIGNAL = 16  # a volatile store, or the first store after a fence
+SILENT = 32  # a store of the value that was there all along
+REPEATED = 64  # a store of the value that another thread has just stored
+
+# The race detector remembers two accesses of each kind to a cell. `thread` counts through the grid.
+ACCESS = np.dtype([*_words("time thread"), ("site", np.int32), ("flags", np.int32)])
+CELL = np.dtype(
+    _words("address since")
+    + [(f"{which}{kind}", ACCESS) for kind in ("write", "read", "atomic") for which in ("", "other_")]
+)
+CELLS = 2**19
+FENCES = 2**20
+
+# The events that running code reports to Python, each with a site and two numbers.
+BAD_READ, BAD_WRITE = 1, 2  # the address and the size
+RACE = 3  # the address of the earlier ACCESS record, and the kernel's address
+NEW_ORIGIN = 4  # Python returns the origin's number
+UNDEFINED_BRANCH = 5
+SPLIT_BARRIER, SPLIT_WARP = 6, 7
+EXTERNAL_CALL = 8
+TRAP, TOO_DEEP, UNSUPPORTED, STOPPED = 9, 10, 11, 12
