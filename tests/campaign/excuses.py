@@ -1,6 +1,7 @@
 """What no client could know, and the words that count as telling the user. Nothing else is excused.
 
 A window is another machine's when that machine booked it. A lost ledger counts as another machine.
+Machines that share a store count as one.
 
 - Another machine's window is beyond the end of a list that is cut short. `status` may leave it out. It may be
   booked again if the user is told of the doubt, or if none of this machine's own windows shows the cut.
@@ -13,6 +14,7 @@ A window is another machine's when that machine booked it. A lost ledger counts 
 - Another machine cancelled a window. It may be called booked while it is listed in its old state, and after
   that only if the user is told of the doubt.
 - The list of uploads is cut short or missing. A file may be posted twice.
+- An upload stalls for so long that another machine takes the turn. That file may be posted twice.
 - Another machine's result is delivered outside the satellite's folder. `status` may leave the run out.
 - S3 denies a file. That run's verdict may be unknown.
 

@@ -48,6 +48,8 @@ class Faults:
         """The kill waits for the next POST to leave, which then lands a moment later."""
         self.rival_at, self.rival = None, None
         """At that request of a command, to the service or the store, another machine runs `rival`."""
+        self.stalled_uploads = set()
+        """The paths of the uploads that were on their way throughout a rival's command."""
         self.dead = self.in_rival = False
         self._moments = self._requests = 0
         self._clock = 0.0
@@ -109,6 +111,8 @@ class Faults:
             self.rival()
             self.in_rival = False
             self.dead, (self.kill_at, self.in_flight, self._moments) = False, own
+            return True
+        return False
 
     def check_alive(self):
         if self.dead:
@@ -142,7 +146,8 @@ class Faults:
         send = functools.partial(
             exchange if self.through_requests else plain_exchange, method, url, timeout, **arguments
         )
-        self._meet_rival()
+        if self._meet_rival() and method == "POST" and url.endswith("/upload"):
+            self.stalled_uploads.add(arguments["params"]["destination_path"])
         with self._lock:
             flying = self.in_flight and method == "POST" and not self.dead
             try:

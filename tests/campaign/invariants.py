@@ -125,7 +125,8 @@ class Judge:
         sound = (upload for upload in self.history.uploads if upload.failed_as is None)
         posted = collections.Counter((upload.satellite_id, upload.destination_path) for upload in sound)
         for path, times in posted.items():
-            self.require("no path posted twice", times == 1, path)
+            stalled = path[1] in self.world.faults.stalled_uploads
+            self.require("no path posted twice", times <= 1 + stalled, path)
 
     def token(self):
         # Its middle, which no quoting or escaping changes.

@@ -21,6 +21,11 @@ def test_schedule(seed, board_cache, python36):
     assert play(seed, board_cache, python36).judge.checked["no double booking"]
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_schedule_of_a_team_with_a_store(seed, board_cache, python36):
+    assert play(seed, board_cache, python36, store=True).judge.checked["no double booking"]
+
+
 def another_series(world):
     world.deploy(start="+30h")
     return lambda: world.deploy(again=True, start="+36h", every="6h", count=2), 3

@@ -34,6 +34,17 @@ def test_one_deploy_books_the_capture_over_the_target_and_the_gpu_after_both_pad
     assert desk.heard(run) == "30000"
 
 
+def test_a_run_on_another_runs_capture_is_told_where_and_when_that_was_taken(desk):
+    names = " ".join(
+        f"$UPMASS_{name}" for name in ("TARGET_LAT", "TARGET_LON", "CAPTURE_START", "CAPTURE_END")
+    )
+    first = desk.write(steps=[f"echo said {names}"], top=CAPTURE).run(over="10.5,-20")
+    later = desk.run(input_from=first.run_id, start=first.start + 3600)
+    expected = [10.5, -20, first.capture.start, first.capture.start + first.capture.duration]
+    for run in (first, later):
+        assert [float(word) for word in desk.heard(run).split()] == expected
+
+
 def test_parameters_reach_the_capture_command(desk):
     top = (
         CAPTURE.replace('"-w"', '"-f{hz}", "{band}", "{other}", "-w"')

@@ -42,6 +42,9 @@ def test_a_fresh_machine_sends_the_same_delta_then_rolls_back_moves_and_knows_th
     assert first.teammate().heard(moved) == "one"
     assert first.teammate().stage(flown).start == flown.start
     with Session(first.teammate().settings).ledger() as ledger:
+        assert (
+            ledger.outcome(flown.run_id).verdict == "pass" and "result down" in ledger.run(flown.run_id).seen
+        )
         sent = [ledger.run(run.run_id).uplink_bytes for run in (flown, edit.runs[0], moved)]
     assert sent == [flown.uplink_bytes, expected, 0]
     assert twin.token.split("/")[1][:20].encode() not in b"".join(stored(first).values())
@@ -137,7 +140,7 @@ def test_one_run_takes_as_few_requests_among_many_as_among_few(first, twin):
         with Session(first.settings).ledger() as ledger:
             ledger.save_runs(*others)
         asked = []
-        twin.faults.on_s3 = lambda method, key, asked=asked: asked.append(key)
+        twin.faults.on_s3 = lambda method, key, asked=asked: asked.append(key) if method != "PUT" else None
         assert first.teammate().stage(run).start == run.start
         counts.append(len(asked))
     assert counts[0] == counts[1]

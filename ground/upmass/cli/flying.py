@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from upmass import Deployment, FileSent
 
 _SATELLITES = re.compile(r"all|(FM\d+,?)+", re.IGNORECASE)
+_RUNS_IN_FULL = 4
 _RUNTIME = ("upmass_onboard/", "(loader)", "(capture)", "(inputs/marker)")
 
 Words = Annotated[
@@ -192,6 +193,19 @@ def _file_rows(files: "list[FileSent]") -> list[tuple[str, ...]]:
 def _show_runs(deployment: "Deployment", stderr: bool = False) -> None:
     from upmass.core.times import utc
 
+    if len(deployment.runs) > _RUNS_IN_FULL:
+        rows = [
+            (
+                run.run_id,
+                run.satellite_id,
+                utc(run.start),
+                f"{run.capture.duration} + {run.duration}" if run.capture else str(run.duration),
+                run.state + (f", for {run.replaces[-8:]}" if run.replaces else ""),
+            )
+            for run in deployment.runs
+        ]
+        table(["run", "on", "window", ">s", "state"], rows, stderr=stderr)
+        return
     for run in deployment.runs:
         lines = [
             f"  window   {utc(run.start)}, {run.duration} s",

@@ -263,8 +263,12 @@ class KnownWindows:
                 moved = earlier and earlier.release == run.release
                 choices = [] if moved else [self.next_choice(now, rollback=None)]
                 changed[run.run_id] = self.update(run.model_copy(update={"choices": choices}))
+        # Copying every record is slow, and only these can have changed.
+        listed = {self._owners.get(window.id) for window in self.standing}
         for record in self._records.values():
-            if record.state in ("booked", "cancelled"):
+            slot = record.window
+            may_change = record.run_id in listed or slot.in_doubt or slot.window_id in self._removed
+            if may_change and record.state in ("booked", "cancelled"):
                 run = self.update(record.model_copy(deep=True))
                 changed |= {run.run_id: run} if run.state != record.state else {}
         if changed:

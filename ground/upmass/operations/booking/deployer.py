@@ -85,9 +85,7 @@ class Deployer:
         types = [GPU_WINDOW, *([capture.window_type] if capture else [])]
         self.satellites = find_satellites(session.client, satellites, types)
         self.command = self._resume_key(satellite_names(satellites), source)
-        ledger.fetch_files(
-            run.release for each in self.satellites for run in ledger.runs(each.id) if run.release
-        )
+        ledger.fetch_files(run.release for each in self.satellites for run in ledger.runs(each.id))
         uploads = list_uploads(session.client, self.notes.append)
         self.now = session.client.now()
         if not session.dry_run:
@@ -140,7 +138,8 @@ class Deployer:
             ledger.require_current()
             raise next(iter(self.errors.values()))
         work = sum(len(plan.upload_plan.new) + len(plan.runs) for plan in plans)
-        if total := total_note(plans):
+        # `confirm` is given the total with the plan.
+        if (session.dry_run or not session.confirm) and (total := total_note(plans)):
             session.progress.note(total)
         if not session.dry_run:
             if work and session.confirm and not session.confirm(self._describe(plans, planned=True)):

@@ -27,8 +27,10 @@ _ERRANDS = ("fetch", "probe")
 
 def roll_back(session: Session, satellite: str, to: str | None, request: DeployRequest) -> Deployment:
     satellite_id = find_satellite(session.client, satellite).id
-    # The release is chosen once, so that two rollbacks at the same moment go back one step.
-    source = in_turn(session, lambda ledger: _choose_rollback(session, ledger, satellite_id, to, request))
+    # The release is chosen before waiting for a turn, so that two rollbacks at once go back one step.
+    with session.unread_ledger() as ledger:
+        ledger.read_store()
+        source = _choose_rollback(session, ledger, satellite_id, to, request)
     return run_deployment(session, satellite_id, source, request)
 
 

@@ -115,8 +115,13 @@ class Ledger:
         with self._explained():
             return [model.model_validate_json(text) for text in self._query(sql, *values)]
 
+    # These five do nothing without a store. `SharedLedger` gives them their work.
+
     def catch_up(self, run_id: str | None = None) -> None:
         """Take in what the team has recorded since: all of it, or what concerns one run."""
+
+    def read_store(self, run_id: str | None = None) -> None:
+        """As `catch_up`, but a store that cannot be read is an error, and not a note."""
 
     def require_current(self) -> None:
         """Raise if another machine has changed something on the service since the store was read."""

@@ -58,15 +58,18 @@ class Replica:
     def forget(self, store: str) -> None:
         self._write([("DELETE FROM shared WHERE ? IN (store, key)", (store,))])
 
-    def unshared(self, store: str) -> list[Row]:
+    def unshared(self, store: str, ending: str = "") -> list[Row]:
+        """With `ending`, only the record and the outcome of the run whose id ends in those 8 characters."""
         rows = []
-        for table in get_args(Table):
+        for table in ("runs", "outcomes") if ending else get_args(Table):
             changed = f"""SELECT json_array(own.key, own.record) FROM {table} own LEFT JOIN shared
                           ON (store, kind, shared.key) = (?, ?, own.key)
-                          WHERE service = ? AND own.record IS NOT shared.record ORDER BY own.rowid"""
+                          WHERE service = ? AND ? IN ('', substr(own.key, -8))
+                          AND own.record IS NOT shared.record ORDER BY own.rowid"""
             deleted = f"""SELECT json_array(key, NULL) FROM shared WHERE store = ? AND kind = ?
                           AND record IS NOT NULL AND key NOT IN (SELECT key FROM {table})"""
-            found = self._query(changed, store, table, self._service) + self._query(deleted, store, table)
+            found = self._query(changed, store, table, self._service, ending)
+            found += [] if ending else self._query(deleted, store, table)
             rows += [
                 Row(table=table, key=key, service=self._service, record=record)
                 for key, record in map(json.loads, found)

@@ -45,7 +45,9 @@ class SharedLedger(Ledger):
         self.store, self._progress, self._shares = Store(settings), progress, shares
         self._replica = Replica(self._query, super()._write, self.service)
         self._name = f"{self._replica.machine()}-{secrets.token_hex(4)}"
-        self._has_turn = self._is_whole = False
+        self._has_turn = self._is_read = False
+        self._only: str | None = None
+        """The one run whose records were read, if not all were."""
         self._actions_seen = 0
         self._failure: UpmassError | None = None
         self._sought: set[str] = set()
@@ -58,8 +60,11 @@ class SharedLedger(Ledger):
             with contextlib.suppress(UpmassError):
                 if self._has_turn:
                     self._act(holder=None)
-                elif self._is_whole and self._shares and not error:
-                    self._share_observations()
+                elif self._is_read and self._shares and not error:
+                    if self._only:
+                        self._share_one_run(self._only)
+                    else:
+                        self._share_observations()
         finally:
             super().__exit__(kind, error, trace)
 
@@ -72,12 +77,11 @@ class SharedLedger(Ledger):
             self._failure = error
 
     def read_store(self, run_id: str | None = None) -> None:
-        """As `catch_up`, but a store that cannot be read is an error."""
-        self._is_whole = False
-        self._pull(run_id)
-        self._is_whole, self._failure, self._actions_seen = run_id is None, None, self.store.head.actions
+        self._is_read, self._only = False, run_id and run_id.strip().lower()[-8:]
+        self._pull()
+        self._is_read, self._failure, self._actions_seen = True, None, self.store.head.actions
 
-    def _pull(self, run_id: str | None = None) -> None:
+    def _pull(self) -> None:
         store, replica = self.store, self._replica
         # Read first, since another process on this machine may take in a later head at any time.
         revisions = replica.revisions()
@@ -86,10 +90,10 @@ class SharedLedger(Ledger):
         if revisions.get(head.id, 0) > head.revision:
             replica.forget(head.id)  # the store was restored from a backup
         wanted = head.segments
-        if run_id:
+        if self._only:
             # The latest uploads say whether the run's files are still on their way.
             uploads = [segment for segment in wanted if segment.has_uploads][-1:]
-            wanted = [each for each in wanted if run_id.strip().lower()[-8:] in each.runs or each in uploads]
+            wanted = [each for each in wanted if self._only in each.runs or each in uploads]
         had = replica.marked(head.id, "segments")
         new = [segment for segment in wanted if segment.hash not in had]
         replica.take_in(head.id, [*store.rows_in(new), *head.recent], keep_own=self._has_turn)
@@ -167,18 +171,41 @@ class SharedLedger(Ledger):
                 self._pull()  # an earlier write of ours landed, and its reply was lost
         raise OutageError(f"The store {self.store.url} takes no write.", "Run the same command again.")
 
+    def _share_one_run(self, ending: str) -> None:
+        """Only this run's rows are known to be current. One try is enough for what was merely seen."""
+        store, store_id = self.store, self.store.head.id
+        rows = self._replica.unshared(store_id, ending)
+        if (
+            rows
+            and not (store.head.holder or self._new_runs(rows))
+            and store.write_head(rows, None, is_action=False)
+        ):
+            self._replica.note_shared(store_id, rows)
+
     def _share_observations(self) -> None:
-        for _ in range(_WRITES_TRIED):
+        cause = "Another command has the turn. If it has died, the next deploy frees the store."
+        try:
             # A command in its turn must be the only writer.
-            if self.store.head.holder or self._push(None, is_action=False):
-                return
-            self._pull()
+            for _ in range(_WRITES_TRIED):
+                if self.store.head.holder:
+                    break
+                if self._push(None, is_action=False):
+                    return
+                self._pull()
+        except UpmassError as error:
+            cause = error.message
+        if self._new_runs(self._replica.unshared(self.store.head.id)):
+            self._progress.note(f"This machine's ledger has runs that the store still lacks. {cause}")
+
+    def _new_runs(self, rows: list[Row]) -> list[Row]:
+        store_id = self.store.head.id
+        return [row for row in rows if row.table == "runs" and self._replica.is_new_run(store_id, row)]
 
     def _push(self, holder: str | None, is_action: bool) -> bool:
         """Write what the store lacks: files first, so that no record names a release that is not there."""
         store, replica, store_id = self.store, self._replica, self.store.head.id
         rows = replica.unshared(store_id)
-        new = [row for row in rows if row.table == "runs" and replica.is_new_run(store_id, row)]
+        new = self._new_runs(rows)
         self._share_releases(new)
         if not self._has_turn:
             shared = replica.marked(store_id, "rehearsals")

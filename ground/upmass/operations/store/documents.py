@@ -1,9 +1,10 @@
 """The JSON documents in the store. Their field names are a stored format (docs/formats.md)."""
 
+import json
 import secrets
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 FORMAT = 1
 
@@ -28,6 +29,13 @@ class Row(_Part):
     record: str | None
     """Its JSON text, or None once it is deleted."""
     revision: int = 0
+
+    @field_validator("record")
+    @classmethod
+    def _is_an_object(cls, record: str | None) -> str | None:
+        if record is not None and not isinstance(json.loads(record), dict):
+            raise ValueError("a record is a JSON object")
+        return record
 
 
 class Rows(Document):

@@ -1,6 +1,7 @@
 """What lies where in the store, and the checks on what is read from it."""
 
 import json
+import re
 import secrets
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -20,6 +21,8 @@ HEAD = "head.json"
 # Each write sends the whole head, so it keeps only this many rows.
 RECENT_ROWS = 64
 SEGMENT_ROWS = 250
+# A release's id may come from a window or a result, where anything can stand.
+_HASH = re.compile("[0-9a-f]{20}")
 
 
 def _in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
@@ -76,7 +79,9 @@ class Store:
 
     def files(self, keys: Iterable[str]) -> dict[str, bytes | None]:
         """The content of those of these files that the store has; None for one that fails its hash."""
-        found = _in_parallel(lambda key: (key, self._objects.get(f"files/{key}")), keys)
+        found = _in_parallel(
+            lambda key: (key, self._objects.get(f"files/{key}")), filter(_HASH.fullmatch, keys)
+        )
         return {key: each.data if digest(each.data) == key else None for key, each in found if each}
 
     def save_files(self, files: Iterable[bytes]) -> None:
