@@ -143,3 +143,7 @@ def test_the_demo_tells_its_story_in_one_screen(cli):
 def test_a_capture_job_with_no_capture_is_told_what_to_add(cli, tmp_path):
     write_job(tmp_path, steps=["true"], top='[capture]\npayload = "IPI"\nrun = ["touch", "{output}"]')
     assert "Add --capture FILE" in cli("rehearse", status=2)
+
+
+def test_init_can_start_a_job_in_cuda_c(cli):
+    assert "job/kernels.cu" in cli("init", "job", "--cuda-c", "--json")["files"]

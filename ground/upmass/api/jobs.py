@@ -28,11 +28,12 @@ from upmass.results import Report
 from upmass.twin import BoardOptions
 
 
-def init(folder: Path | str) -> list[Path]:
-    """Write a small working job, with a numba kernel, to start from.
+def init(folder: Path | str, *, cuda_c: bool = False) -> list[Path]:
+    """Write a small working job, with one kernel, to start from.
 
     Args:
         folder: Where to write it. The job takes the folder's name.
+        cuda_c: Write the kernel in CUDA C, and not in numba.
 
     Returns:
         The files that were written.
@@ -40,7 +41,7 @@ def init(folder: Path | str) -> list[Path]:
     Raises:
         InputError: One of the files exists already, so nothing was written.
     """
-    return init_job(Path(folder))
+    return init_job(Path(folder), cuda_c)
 
 
 def check(

@@ -41,10 +41,10 @@ def rehearse(job: options.JobPath = None, **flags: Any) -> None:
     finish_with(report, flags)
 
 
-@takes()
+@takes(options.switch("--cuda-c", "Write the kernel in CUDA C, not numba."))
 def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where to write it.")], **flags: Any) -> None:
     """Write a small working job to start from."""
-    files = upmass.init(folder)
+    files = upmass.init(folder, cuda_c=flags["cuda_c"])
     written = "".join(f"Wrote {file}\n" for file in files)
     show(flags, {"files": files}, f"{written}\nNext: upmass rehearse {shlex.quote(str(folder))}")
 

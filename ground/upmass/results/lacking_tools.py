@@ -36,7 +36,11 @@ _OWN_CHECK = re.compile(
 _UNMISTAKABLE = re.compile(
     r"(?<![\w./-])(?:nv\w+|convert|cmake|gcc|g\+\+|[a-z]+[\d-][\w.-]*\w|[a-z]+\d)(?= |$)"
 )
-_CMAKE = re.compile("No CMAKE_CUDA_COMPILER could be found|Specify CUDA_TOOLKIT_ROOT_DIR|Failed to find nvcc")
+# What a build says where there is no CUDA toolkit at all.
+_NO_TOOLKIT = re.compile(
+    r"No CMAKE_CUDA_COMPILER could be found|Specify CUDA_TOOLKIT_ROOT_DIR|Failed to find nvcc"
+    r"|(?:/usr/local/cuda(?:-10\.0)?(?:/(?:samples|include|lib64)\S*)?|\bcu(?:da|blas|fft)\w*\.h)'?: No such file"
+)
 _STARTS_PROGRAM = re.compile(r'subprocess\.py", line|/os\.py", line|^\[upmass\] could not run', re.MULTILINE)
 _CUDA_FOLDER = re.compile(r"(?:.*/)?usr/local/cuda(?:-10\.0)?/bin")
 _REFUSED = re.compile(r"(?:unsupported gpu architecture|value) '(?:sm|compute)_(\d+)'", re.IGNORECASE)
@@ -52,6 +56,7 @@ _OWN_FAULTS = {
     "wrong_binary",
     "disk_full",
 }
+_OWN_EXCEPTION = re.compile(r"\b(?:Name|Syntax|Indentation|Type|Attribute|ZeroDivision)Error: (?!.*NoneType)")
 # What a later step shows when an earlier one did not build or write what it needs.
 _CONSEQUENCES = {"missing_file", "missing_upload", "missing_command", "make", "step", KIND}
 
@@ -69,7 +74,7 @@ def excuse_lacking_tools(report: Report, result: Result) -> None:
     excused: dict[str, Cause] = {}
     for step in (step for step in result.steps if step.status == "fail"):
         own = [cause for cause in report.causes if cause.step == step.name or cause.file]
-        if any(cause.kind in _OWN_FAULTS and not _is_about_nvcc(cause) for cause in own):
+        if any(map(_is_own_fault, own)):
             continue
         found = (_explain(step, part, lacking) for part in _output_of(step, report))
         if cause := next(filter(None, found), None) or _lacking_gpu(step, own, result):
@@ -86,8 +91,11 @@ def excuse_lacking_tools(report: Report, result: Result) -> None:
         report.verdict = "unknown"
 
 
-def _is_about_nvcc(cause: Cause) -> bool:
-    return bool(_REFUSED.search(cause.message)) or "CMake Error" in cause.message
+def _is_own_fault(cause: Cause) -> bool:
+    said = cause.message
+    if _REFUSED.search(said) or _NO_TOOLKIT.search(said) or "CMake Error" in said:
+        return False
+    return cause.kind in _OWN_FAULTS or bool(_OWN_EXCEPTION.search(said))
 
 
 def _output_of(step: ResultStep, report: Report) -> Iterator[tuple[list[Line], File | None]]:
@@ -137,7 +145,7 @@ def _explain(step: ResultStep, part: tuple[list[Line], File | None], lacking: fr
 
 def _not_found(text: str, lacking: frozenset[str], starts_program: bool) -> str | None:
     """The lacking command that a line says was not found, if it was looked for where the board has it."""
-    if _CMAKE.search(text) and "nvcc" in lacking:
+    if _NO_TOOLKIT.search(text) and "nvcc" in lacking:
         return "nvcc"
     for found in (each for pattern in _NOT_FOUND for each in pattern.finditer(text)):
         folder, _, name = (found["name"] or found["dash"]).rpartition("/")
