@@ -131,6 +131,7 @@ def test_status_carries_a_ledger_into_the_store_and_a_damaged_file_is_not_used(d
 
 def test_one_run_takes_as_few_requests_among_many_as_among_few(first, twin):
     run, counts = first.run(), []
+    first.stage(run)
     for total in (100, 1000):
         slot = Slot(type="PAYLOAD_SABERTOOTH", start=0, duration=60)
         others = [
