@@ -7,14 +7,13 @@ from numba import complex64, cuda, float32
 
 
 @cuda.jit
-def cut_segments(iq: Any, window: Any, segments: Any) -> None:
+def cut_segments(iq: Any, zero: float, window: Any, segments: Any) -> None:
     """Windowed segments that overlap by half, from [sample, I or Q]."""
     i, segment = cuda.grid(2)
     if segment < segments.shape[0] and i < window.size:
         at = segment * (window.size >> 1) + i
-        segments[segment, i] = complex64(
-            complex(float32(iq[at, 0]) * window[i], float32(iq[at, 1]) * window[i])
-        )
+        real, imaginary = float32(iq[at, 0]) - zero, float32(iq[at, 1]) - zero
+        segments[segment, i] = complex64(complex(real * window[i], imaginary * window[i]))
 
 
 @cuda.jit

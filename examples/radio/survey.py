@@ -1,4 +1,4 @@
-"""16-bit I/Q to an averaged spectrum, a waterfall and a list of signals, in memory that does not grow."""
+"""I/Q to an averaged spectrum, a waterfall and a list of signals, in memory that does not grow."""
 
 import math
 import os
@@ -7,11 +7,10 @@ from array import array
 from typing import Any, List, Sequence, Tuple
 
 import detection
+from samples import Recording, open_recording
 
 from upmass_onboard import fft, files, gpu, record
 
-SAMPLE_BYTES = 4
-FULL_SCALE = 32768
 FFT_SIZES = [1 << power for power in range(6, 14)]
 BATCH_POINTS = 1 << 20  # 8 MB of complex64: each launch stays far from the watchdog
 PICTURE_WIDTH, PICTURE_HEIGHT = 512, 128
@@ -46,19 +45,21 @@ def fft_size(path: str, samples: int) -> int:
     return max(size for size in FFT_SIZES if size <= min(asked, samples))
 
 
-def waterfall(path: str, window: Sequence[float], segments: int, per_row: int) -> gpu.DeviceArray:
+def waterfall(recording: Recording, window: Sequence[float], segments: int, per_row: int) -> gpu.DeviceArray:
     """Power by [time, frequency], each row the sum of `per_row` segments."""
     size, hop = len(window), len(window) // 2
+    stored = recording.format
     batch = min(BATCH_POINTS // size, segments)
-    weights = gpu.to_device(array("f", [weight / FULL_SCALE for weight in window]))
-    iq = gpu.device_array(((batch + 1) * hop, 2), "int16")
+    weights = gpu.to_device(array("f", [weight / stored.full_scale for weight in window]))
+    iq = gpu.device_array(((batch + 1) * hop, 2), stored.name)
     work = gpu.device_array((batch, size), "complex64")
     rows = gpu.zeros((-(-segments // per_row), size), "float32")
     for first in range(0, segments, batch):
         count = min(batch, segments - first)
-        files.load(path, offset=first * hop * SAMPLE_BYTES, out=iq[: (count + 1) * hop])
+        offset = recording.offset + first * hop * stored.sample_bytes
+        files.load(recording.path, offset=offset, out=iq[: (count + 1) * hop])
         spectra = work[:count]
-        launch("cut_segments", iq, weights, spectra)
+        launch("cut_segments", iq, float(stored.zero), weights, spectra)
         fft.fft(spectra, out=spectra)
         touched = rows[first // per_row : (first + count - 1) // per_row + 1]
         launch("add_power", spectra, first % per_row, per_row, touched)
@@ -91,8 +92,11 @@ def with_floor(density: gpu.DeviceArray) -> Tuple[List[float], List[float]]:
 
 
 def main() -> None:
-    path, centre, rate = os.environ["CAPTURE"], setting("centre_hz", 0), setting("rate_hz", 1)
-    samples = os.path.getsize(path) // SAMPLE_BYTES  # a capture that was cut may end in part of one
+    recording = open_recording(os.environ["CAPTURE"], record.parameter("format") or "auto")
+    path, samples = recording.path, recording.samples
+    centre, rate = setting("centre_hz", 0), recording.rate_hz or setting("rate_hz", 1)
+    if recording.format.name != "int16":
+        record.figure("samples read as", recording.format.name)
     size = fft_size(path, samples)
     segments = samples // (size // 2) - 1
     factor = detection.threshold(segments, setting("min_snr_db", 0))
@@ -100,9 +104,11 @@ def main() -> None:
     window = [0.5 - 0.5 * math.cos(2 * math.pi * i / size) for i in range(size)]
     to_density = 1 / (rate * sum(weight * weight for weight in window))
     per_row = -(-segments // PICTURE_HEIGHT)
-    rows = waterfall(path, window, segments, per_row)
+    rows = waterfall(recording, window, segments, per_row)
     density = gpu.device_array(size, "float32")
     launch("average", rows, to_density / segments, density)
+    if not all(map(math.isfinite, density.copy_to_host())):
+        raise SystemExit(f"The capture {path}, read as {recording.format.name}, has NaN or infinite samples.")
     spectrum, floor = with_floor(density)
     noise = statistics.median(floor)
 
@@ -119,7 +125,7 @@ def main() -> None:
             round(decibels(peak), 2),
             round(decibels(power * bin_hz), 2),
         )
-        for offset, bins, peak, power in detection.signals(spectrum, floor, factor)
+        for offset, bins, peak, power, _ in detection.signals(spectrum, floor, factor)
     )
     record.table("signals", ["frequency_hz", "width_hz", "snr_db", "power_dbfs"], found)
     record.figure("signals", len(found))
