@@ -1,33 +1,30 @@
-"""A colour frame to its cloud fraction, and to the bright targets on its water with a chip of each."""
+"""A colour frame to its cloud fraction, and to the targets on its water with a chip of each."""
 
 import os
-import re
 from typing import Any, List, Tuple
 
 from upmass_onboard import files, gpu, record
 
 WATER, WHITE = 0, 255  # as in the kernels
-LONGEST, CLEAR = 24, 32  # pixels: the largest target, and the open water around one
+CLEAR = 28  # pixels of open water around a target
 CHIP_SIDE, MAP_SIDE = 40, 512
 # These bound the downlink, whatever the frame holds.
 MAX_CHIPS, MAX_LISTED = 16, 500
 BLOCK = (32, 8)
 
-GAP = rb"(?:\s|#[^\r\n]*[\r\n])+"
-PPM_HEADER = re.compile(GAP.join([b"P6", rb"([1-9]\d*)", rb"([1-9]\d*)", rb"255\s"]))
-
 
 def load_frame(path: str) -> gpu.DeviceArray:
-    """[row, column, colour]. Change this if your camera writes another format."""
-    with open(path, "rb") as file:
-        header = PPM_HEADER.match(file.read(65536))
-    if not header:
-        raise SystemExit(f"The capture {path} is not a binary PPM (P6) with samples up to 255.")
-    width, height = map(int, header.groups())
-    size, needed = os.path.getsize(path), header.end() + 3 * width * height
-    if size < needed:
-        raise SystemExit(f"The capture {path} is cut short: {size} bytes of {needed}.")
-    return files.load(path, "uint8", (height, width, 3), header.end())
+    """8-bit [row, column, colour], from a JPEG, PNG, TIFF or PNM file."""
+    try:
+        image = files.load_image(path)
+    except ValueError as error:
+        raise SystemExit(f"The capture is no frame: {error}.") from None
+    if image.dtype == "uint8" and image.shape[2:] == (3,):
+        return image
+    frame = gpu.device_array((*image.shape[:2], 3), "uint8")
+    shift = 0 if image.dtype == "uint8" else max(level("bits") - 8, 0)
+    launch("to_rgb", image.reshape((*image.shape[:2], -1)), shift, frame)
+    return frame
 
 
 def level(name: str) -> int:
@@ -50,12 +47,12 @@ def classes_of(frame: gpu.DeviceArray) -> gpu.DeviceArray:
     return classes
 
 
-def targets_in(classes: gpu.DeviceArray) -> List[Tuple[int, int, int]]:
-    """(pixels, x, y), the largest first."""
-    found = gpu.zeros((classes.shape[0] // CLEAR + 1, classes.shape[1] // CLEAR + 1, 3), "int32")
-    launch("find_targets", classes, LONGEST, CLEAR, found)
+def targets_in(classes: gpu.DeviceArray) -> List[Tuple[int, int, int, int]]:
+    """(pixels, x, y, white pixels), the largest first."""
+    found = gpu.zeros((classes.shape[0] // CLEAR + 1, classes.shape[1] // CLEAR + 1, 4), "int32")
+    launch("find_targets", classes, level("longest"), CLEAR, found)
     cells = found.copy_to_host()
-    return sorted((cell for cell in zip(cells[::3], cells[1::3], cells[2::3]) if cell[0]), reverse=True)
+    return sorted((cell for cell in zip(cells[::4], cells[1::4], cells[2::4], cells[3::4]) if cell[0]), reverse=True)
 
 
 def save_chip(name: str, frame: gpu.DeviceArray, x: int, y: int) -> None:
@@ -78,13 +75,13 @@ def main() -> None:
 
     counts = gpu.zeros(256, "uint32")
     gpu.kernel("histogram")(classes.reshape(-1), counts)
-    cloud = counts[WHITE] - sum(pixels for pixels, _, _ in targets)
+    cloud = counts[WHITE] - sum(white for _, _, _, white in targets)
     record.figure("cloud fraction", round(cloud / classes.size, 4))
     record.figure("water fraction", round(counts[WATER] / classes.size, 4))
     record.figure("targets", len(targets))
 
     rows = []
-    for number, (pixels, x, y) in enumerate(targets[:MAX_LISTED], 1):
+    for number, (pixels, x, y, _) in enumerate(targets[:MAX_LISTED], 1):
         chip = f"target-{number:02}.png" if number <= MAX_CHIPS else None
         if chip:
             save_chip(chip, frame, x, y)

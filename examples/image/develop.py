@@ -61,12 +61,10 @@ def preview(name: str, image: gpu.DeviceArray) -> None:
 
 
 def main() -> None:
-    path = frames.find()
-    layout = frames.layout_of(path)
+    layout, raw = frames.load(frames.find())
     shape, levels = layout.shape[:2], layout.top + 1
     record.figure("frame", f"{shape[1]} x {shape[0]}")
 
-    raw = files.load(path, "uint8", layout.shape, layout.offset)
     grey = checked("grey", per_pixel("to_grey", gpu.device_array(shape, "uint16"), raw, layout.big_endian))
     del raw  # frees it: host and GPU share 2 GB
     denoised = checked("denoised", per_pixel("median", gpu.device_array(shape, "uint16"), grey))

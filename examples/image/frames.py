@@ -1,16 +1,17 @@
-"""Finds the frame in /inbox, and works out how its bytes are laid out."""
+"""Finds the frame in /inbox, and loads its bytes."""
 
 import fnmatch
 import os
 import re
 from typing import Tuple
 
-from upmass_onboard import record
+from upmass_onboard import files, gpu, record
 
 HEADER_BYTES = 65536
 # A comment may stand wherever white space may. After the last number, one byte of space ends the header.
 COMMENT = rb"#[^\r\n]*(?=[\r\n])"
 NUMBER = rb"(?:\s|%s)+(\d{1,9})" % COMMENT
+COMPRESSED = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")  # how PNG, JPEG and TIFF files begin
 HEADER = re.compile(rb"P([56])%s(?:%s)?\s" % (NUMBER * 3, COMMENT))
 
 
@@ -18,7 +19,7 @@ class Layout:
     """`shape` is (height, width, channels, bytes in a sample), and `top` the largest value of a sample."""
 
     def __init__(self, width: int, height: int, channels: int, top: int, offset: int = 0) -> None:
-        if min(width, height) < 1 or channels not in (1, 3) or not 0 < top < 65536:
+        if min(width, height) < 1 or channels not in (1, 3, 4) or not 0 < top < 65536:
             raise ValueError(f"it cannot be {width} x {height}, in {channels} channels of values up to {top}")
         self.shape: Tuple[int, ...] = (height, width, channels, 1 if top < 256 else 2)
         self.top = top
@@ -46,7 +47,8 @@ def netpbm_layout(path: str) -> Layout:
         header = HEADER.match(file.read(HEADER_BYTES))
     if not header:
         raise ValueError(
-            "it is not a binary PGM or PPM (P5 or P6). For a raw frame, give --set width=W --set height=H"
+            "it is not a binary PGM or PPM (P5 or P6), a JPEG, a PNG or a TIFF."
+            " For a raw frame, give --set width=W --set height=H"
         )
     kind, width, height, top = map(int, header.groups())
     return Layout(width, height, 1 if kind == 5 else 3, top, header.end())
@@ -66,10 +68,22 @@ def raw_layout() -> Layout:
     return Layout(width, height, channels, (1 << bits) - 1)
 
 
-def layout_of(path: str) -> Layout:
+def decoded(path: str) -> Tuple[Layout, gpu.DeviceArray]:
+    image = files.load_image(path)
+    height, width, channels = (*image.shape, 1)[:3]
+    layout = Layout(width, height, channels, (1 << 8 * image.itemsize) - 1)
+    return layout, gpu.to_device(memoryview(image.copy_to_host()).cast("B")).reshape(layout.shape)
+
+
+def load(path: str) -> Tuple[Layout, gpu.DeviceArray]:
+    """The frame's layout, and its bytes in that shape."""
     # A raw frame may begin with any bytes, P5 too, so the parameters decide which kind it is.
     is_raw = record.parameter("width") != "0" or record.parameter("height") != "0"
+    with open(path, "rb") as file:
+        is_compressed = not is_raw and file.read(4).startswith(COMPRESSED)
     try:
+        if is_compressed:
+            return decoded(path)
         layout = raw_layout() if is_raw else netpbm_layout(path)
         size = os.path.getsize(path)
         # More pictures may follow a PGM's first. In a raw frame, bytes to spare mean a wrong size.
@@ -78,4 +92,4 @@ def layout_of(path: str) -> Layout:
             raise ValueError(f"it has {size} bytes, and {described} takes {layout.file_bytes}")
     except ValueError as error:
         raise SystemExit(f"Cannot read the frame {path}: {error}.") from None
-    return layout
+    return layout, files.load(path, "uint8", layout.shape, layout.offset)

@@ -20,7 +20,7 @@ def to_grey(raw: Any, big_endian: bool, out: Any) -> None:
     x, y = cuda.grid(2)
     if y < out.shape[0] and x < out.shape[1]:
         value = sample(raw, y, x, 0, big_endian)
-        if raw.shape[2] == 3:
+        if raw.shape[2] >= 3:  # a fourth channel is transparency
             # BT.601's weights, in 256ths.
             green, blue = sample(raw, y, x, 1, big_endian), sample(raw, y, x, 2, big_endian)
             value = (77 * value + 150 * green + 29 * blue + 128) >> 8
