@@ -11,6 +11,7 @@ MIN_BLUENESS = 12
 MAX_WARMTH = 12  # how far red may pass green, or in deep water blue, before it is soil
 MAX_RIPPLE = 10  # between neighbouring pixels of smooth water
 MIN_PIXELS, MIN_HULL_PIXELS = 6, 30
+MIN_STEP = 48  # in red, over two pixels: a hull has a sharp edge, and a wisp of cloud has none
 LARGEST_SPOT = 24  # a white patch that is larger, and not long, is a cloud
 
 
@@ -20,7 +21,8 @@ def to_rgb(samples: Any, shift: int, frame: Any) -> None:
     x, y = cuda.grid(2)
     if y < frame.shape[0] and x < frame.shape[1]:
         for colour in range(3):
-            frame[y, x, colour] = min(samples[y, x, min(colour, samples.shape[2] - 1)] >> shift, 255)
+            sample = int32(samples[y, x, min(colour, samples.shape[2] - 1)])
+            frame[y, x, colour] = min(sample >> shift, 255)
 
 
 @cuda.jit(device=True)
@@ -76,7 +78,7 @@ def despeckle(classes: Any, out: Any) -> None:
 
 @cuda.jit(device=True)
 def extent(classes: Any, y: int, x: int, longest: int, clear: int) -> tuple[int, int, int]:
-    """The left, right and bottom of the patch that begins at (x, y) and ends where `clear` pixels are open water.
+    """The left, right and bottom of the patch that begins at (x, y), with `clear` pixels of water around it.
 
     The bottom is -1 if the patch begins elsewhere, is over `longest` across, or comes near the frame's edge.
     """
@@ -90,7 +92,11 @@ def extent(classes: Any, y: int, x: int, longest: int, clear: int) -> tuple[int,
             for column in range(first, last + 1):
                 if classes[row, column] != WATER:
                     # In cloud or on land this ends the search at once, which keeps the launch short.
-                    if row < y or (row == y and column < x) or max(row - y, column - left, right - column) >= longest:
+                    if (
+                        row < y
+                        or (row == y and column < x)
+                        or max(row - y, column - left, right - column) >= longest
+                    ):
                         return 0, 0, -1
                     grown |= column < left or column > right or row > bottom
                     left, right, bottom = min(left, column), max(right, column), max(bottom, row)
@@ -98,11 +104,11 @@ def extent(classes: Any, y: int, x: int, longest: int, clear: int) -> tuple[int,
 
 
 @cuda.jit
-def find_targets(classes: Any, longest: int, clear: int, found: Any) -> None:
+def find_targets(classes: Any, frame: Any, longest: int, clear: int, found: Any) -> None:
     """A target is alone in water, and either a small white spot or shaped like a hull.
 
-    The thread of its first pixel writes (pixels, x, y, white pixels) to that pixel's cell of `found`. Two such
-    pixels are over `clear` apart, so cells of that size need no atomics and cannot overflow.
+    The thread of its first pixel writes (pixels, x, y, white pixels) to that pixel's cell of `found`.
+    Two such pixels are over `clear` apart, so cells of that size need no atomics and cannot overflow.
     """
     x, y = cuda.grid(2)
     if not (clear <= y < classes.shape[0] and x < classes.shape[1]) or classes[y, x] == WATER:
@@ -110,14 +116,22 @@ def find_targets(classes: Any, longest: int, clear: int, found: Any) -> None:
     left, right, bottom = extent(classes, y, x, longest, clear)
     if bottom < 0:
         return
-    pixels = white = sum_x = sum_y = sum_xx = sum_xy = sum_yy = 0
+    pixels = white = sum_x = sum_y = sum_xx = sum_xy = sum_yy = step = 0
     for down in range(bottom - y + 1):
         for across in range(right - left + 1):
-            value = classes[y + down, left + across]
+            row, column = y + down, left + across
+            value, red = classes[row, column], int32(frame[row, column, 0])
             if value != WATER:
+                step = max(
+                    step, red - int32(frame[row - 2, column, 0]), red - int32(frame[row, column - 2, 0])
+                )
                 pixels, white = pixels + 1, white + (value == WHITE)
                 sum_x, sum_y = sum_x + across, sum_y + down
-                sum_xx, sum_xy, sum_yy = sum_xx + across * across, sum_xy + across * down, sum_yy + down * down
+                sum_xx, sum_xy, sum_yy = (
+                    sum_xx + across * across,
+                    sum_xy + across * down,
+                    sum_yy + down * down,
+                )
     # The patch's covariance, in sixteenths, gives the ellipse that fits it.
     xx = 16 * (pixels * sum_xx - sum_x * sum_x) // (pixels * pixels)
     xy = 16 * (pixels * sum_xy - sum_x * sum_y) // (pixels * pixels)
@@ -127,7 +141,7 @@ def find_targets(classes: Any, longest: int, clear: int, found: Any) -> None:
     is_solid = 4 * pixels * pixels >= determinant  # it fills about 64% of the ellipse
     # A puff of cloud is mostly haze, and an islet mostly land.
     is_spot = white >= MIN_PIXELS and 2 * white >= pixels and max(right - left, bottom - y) <= LARGEST_SPOT
-    if is_spot or (pixels >= MIN_HULL_PIXELS and is_long and is_solid):
+    if is_spot or (pixels >= MIN_HULL_PIXELS and is_long and is_solid and step >= MIN_STEP):
         row, column = y // clear, x // clear
         found[row, column, 0] = pixels
         found[row, column, 1] = left + (sum_x + pixels // 2) // pixels

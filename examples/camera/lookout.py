@@ -47,12 +47,14 @@ def classes_of(frame: gpu.DeviceArray) -> gpu.DeviceArray:
     return classes
 
 
-def targets_in(classes: gpu.DeviceArray) -> List[Tuple[int, int, int, int]]:
+def targets_in(classes: gpu.DeviceArray, frame: gpu.DeviceArray) -> List[Tuple[int, int, int, int]]:
     """(pixels, x, y, white pixels), the largest first."""
     found = gpu.zeros((classes.shape[0] // CLEAR + 1, classes.shape[1] // CLEAR + 1, 4), "int32")
-    launch("find_targets", classes, level("longest"), CLEAR, found)
+    launch("find_targets", classes, frame, level("longest"), CLEAR, found)
     cells = found.copy_to_host()
-    return sorted((cell for cell in zip(cells[::4], cells[1::4], cells[2::4], cells[3::4]) if cell[0]), reverse=True)
+    return sorted(
+        (cell for cell in zip(cells[::4], cells[1::4], cells[2::4], cells[3::4]) if cell[0]), reverse=True
+    )
 
 
 def save_chip(name: str, frame: gpu.DeviceArray, x: int, y: int) -> None:
@@ -71,7 +73,7 @@ def save_map(classes: gpu.DeviceArray) -> None:
 def main() -> None:
     frame = load_frame(os.environ["CAPTURE"])
     classes = classes_of(frame)
-    targets = targets_in(classes)
+    targets = targets_in(classes, frame)
 
     counts = gpu.zeros(256, "uint32")
     gpu.kernel("histogram")(classes.reshape(-1), counts)

@@ -17,7 +17,12 @@ class Format(NamedTuple):
 
 FORMATS = {
     each.name: each
-    for each in (Format("int16", 4, 32768), Format("float32", 8, 1), Format("int8", 2, 128), Format("uint8", 2, 128, 127.5))
+    for each in (
+        Format("int16", 4, 32768),
+        Format("float32", 8, 1),
+        Format("int8", 2, 128),
+        Format("uint8", 2, 128, 127.5),
+    )
 }
 
 
@@ -53,7 +58,9 @@ def wav_recording(path: str, file: BinaryIO, size: int) -> Recording:
         if header.getnchannels() != 2 or header.getsampwidth() > 2:
             raise wave.Error("it has other channels or wider samples")
     except (wave.Error, EOFError) as error:
-        raise SystemExit(f"The capture {path} is not a WAV file of 8-bit or 16-bit I and Q: {error}.") from None
+        raise SystemExit(
+            f"The capture {path} is not a WAV file of 8-bit or 16-bit I and Q: {error}."
+        ) from None
     stored = FORMATS["int16" if header.getsampwidth() == 2 else "uint8"]
     samples = min(header.getnframes(), (size - file.tell()) // stored.sample_bytes)
     return Recording(path, stored, samples, file.tell(), header.getframerate())

@@ -59,16 +59,40 @@ def test_a_tiny_frame_and_an_overcast_one(run_step, tmp_path, side, cloud):
 @pytest.mark.parametrize(
     ("data", "said"),
     [
-        (b"\xff\xd8\xff", "is not a binary PPM"),
-        (b"P6\n# note\n2 2\n255\nabc", "is cut short: 21 bytes of 30"),
+        (b"GIF89a", "it is not PNG, JPEG"),
+        (b"P6\n# note\n2 2\n255\nabc", "it has 3 of its 12 bytes"),
     ],
 )
 def test_a_bad_frame_is_named(run_step, tmp_path, data, said):
     (tmp_path / "bad").write_bytes(data)
-    with pytest.raises(RuntimeError, match=f"^The capture .*/bad {said}"):
+    with pytest.raises(RuntimeError, match=f"^The capture is no frame: .*/bad: {said}"):
         run_step(JOB, tmp_path / "bad")
 
 
 def test_the_placeholder_fails_and_says_what_it_is():
     done = subprocess.run(load_job(JOB).spec.capture.run, capture_output=True, text=True)
     assert (done.returncode, done.stdout[:12]) == (1, "PLACEHOLDER:")
+
+
+@pytest.mark.parametrize(
+    ("name", "mode", "water"),
+    [
+        ("deep.png", "RGBA", (12, 15, 19)),
+        ("bay.jpg", "RGB", (80, 92, 76)),
+        ("grey.png", "I;16", (30, 30, 30)),
+    ],
+)
+def test_a_red_hull_on_water_that_is_not_blue(run_step, tmp_path, name, mode, water):
+    frame = np.full((200, 300, 3), water, np.int16) + np.random.default_rng(0).integers(-3, 4, (200, 300, 1))
+    frame[95:105, 70:130] = (200, 90, 60)
+    frame[:, 240:] = (150, 130, 90)  # a shore
+    image = (
+        Image.fromarray(np.uint16(frame[..., 0]) * 257)
+        if mode == "I;16"
+        else Image.fromarray(np.uint8(frame)).convert(mode)
+    )
+    image.save(tmp_path / name)
+    run = Run(run_step(JOB, tmp_path / name))
+    [ship] = run.tables["targets"]
+    assert (ship["x"], ship["y"]) == pytest.approx((100, 100), abs=2)
+    assert run.figures["water fraction"] == pytest.approx(0.79, abs=0.02)

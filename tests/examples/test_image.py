@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from PIL import Image
 
 from support.example_image import JOB, compare, judge, judge_samples, make_input
 from support.example_runs import Run, ground_script
@@ -77,3 +78,14 @@ def test_two_frames_are_not_chosen_between(run_step, tmp_path):
         (tmp_path / name).touch()
     with pytest.raises(RuntimeError, match=r"More than one frame.*holds: frame\.pgm, frame\.ppm"):
         run_step(JOB, inbox=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "channels", "top"), [("frame.png", 4, 255), ("frame.png", 1, 65535), ("frame.jpg", 1, 255)]
+)
+def test_a_png_or_a_jpeg(run_step, tmp_path, name, channels, top):
+    samples = np.random.default_rng(0).integers(0, top + 1, (30, 41, channels), np.min_scalar_type(top))
+    Image.fromarray(samples.squeeze()).save(tmp_path / name)
+    with Image.open(tmp_path / name) as image:
+        saved = np.asarray(image).reshape(samples.shape)
+    judge_samples(run_step(JOB, inbox=tmp_path), saved[..., :3], top)

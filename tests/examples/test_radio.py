@@ -3,6 +3,7 @@ import os
 import numpy as np
 import pytest
 from scipy import signal
+from scipy.io import wavfile
 
 from support.example_radio import (
     JOB,
@@ -83,6 +84,7 @@ def test_a_dead_receiver_gives_no_signal(run_step, tmp_path):
     [
         (255, {}, "The capture .*/short has 63 samples, and a spectrum needs 64"),
         (4096, {"fft_size": 1000}, "fft_size is 1000. Give one of"),
+        (4096, {"format": "cs16"}, "format is 'cs16'. Give auto"),
         (4096, {"rate_hz": "1 MHz"}, "rate_hz is '1 MHz'. Give a number"),
     ],
 )
@@ -90,3 +92,45 @@ def test_what_cannot_be_done_is_named(run_step, tmp_path, size, parameters, said
     (tmp_path / "short").write_bytes(bytes(size))
     with pytest.raises(RuntimeError, match=f"^{said}"):
         run_step(JOB, tmp_path / "short", **parameters)
+
+
+def keyed(kind, samples_per_symbol):
+    """A strong transmitter at +100 kHz, a weak carrier at -300 kHz, and noise."""
+    rng, count = np.random.default_rng(0), 100_000
+    bits, t = rng.integers(0, 2, count).repeat(samples_per_symbol)[:count], np.arange(count)
+    symbols = {"FSK": np.exp(2j * np.pi * np.cumsum(0.04 * bits - 0.02)), "OOK": bits, "PSK": 2 * bits - 1}[
+        kind
+    ]
+    noise = 0.003 * rng.standard_normal(2 * count).view(complex)
+    return 0.3 * symbols * np.exp(0.2j * np.pi * t) + 0.01 * np.exp(-0.6j * np.pi * t) + noise
+
+
+def frequencies(run):
+    return [round(row["frequency_hz"], -4) for row in run.tables["signals"]]
+
+
+@pytest.mark.parametrize(("kind", "samples_per_symbol"), [("FSK", 130), ("OOK", 50), ("PSK", 90)])
+def test_sidelobes_are_not_signals_but_another_transmitter_is(run_step, tmp_path, kind, samples_per_symbol):
+    np.rint(keyed(kind, samples_per_symbol).view(float) * 32768).astype("<i2").tofile(tmp_path / "a")
+    found = frequencies(Run(run_step(JOB, tmp_path / "a", centre_hz=0)))
+    assert found in ([-300_000, 100_000], [-300_000, 80_000, 120_000])
+
+
+@pytest.mark.parametrize(
+    ("stored", "scale", "zero"), [("float32", 1, 0), ("int8", 128, 0), ("uint8", 128, 127.5)]
+)
+def test_other_receivers_samples_are_recognised_and_said(run_step, tmp_path, stored, scale, zero):
+    values = keyed("OOK", 50).view(float) * scale + zero
+    (values if scale == 1 else np.rint(values)).astype(stored).tofile(tmp_path / "a")
+    run = Run(run_step(JOB, tmp_path / "a", centre_hz=0))
+    assert (run.figures["samples read as"], frequencies(run)) == (stored, [-300_000, 100_000])
+    assert run.tables["signals"][0]["power_dbfs"] == pytest.approx(-40, abs=1)
+
+
+def test_a_wav_file_gives_its_own_rate_and_float64_is_refused(run_step, tmp_path):
+    values = keyed("OOK", 50).view(float)
+    wavfile.write(tmp_path / "a", 2_000_000, np.int16(values * 32768).reshape(-1, 2))
+    assert frequencies(Run(run_step(JOB, tmp_path / "a", centre_hz=0))) == [-600_000, 200_000]
+    values.tofile(tmp_path / "b")
+    with pytest.raises(RuntimeError, match="seems to hold float64"):
+        run_step(JOB, tmp_path / "b")
