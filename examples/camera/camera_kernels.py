@@ -116,15 +116,14 @@ def find_targets(classes: Any, frame: Any, longest: int, clear: int, found: Any)
     left, right, bottom = extent(classes, y, x, longest, clear)
     if bottom < 0:
         return
-    pixels = white = sum_x = sum_y = sum_xx = sum_xy = sum_yy = step = 0
+    pixels = white = sum_x = sum_y = sum_xx = sum_xy = sum_yy = sharp = 0
     for down in range(bottom - y + 1):
         for across in range(right - left + 1):
             row, column = y + down, left + across
             value, red = classes[row, column], int32(frame[row, column, 0])
             if value != WATER:
-                step = max(
-                    step, red - int32(frame[row - 2, column, 0]), red - int32(frame[row, column - 2, 0])
-                )
+                behind = min(int32(frame[row - 2, column, 0]), int32(frame[row, column - 2, 0]))
+                sharp += red - behind >= MIN_STEP
                 pixels, white = pixels + 1, white + (value == WHITE)
                 sum_x, sum_y = sum_x + across, sum_y + down
                 sum_xx, sum_xy, sum_yy = (
@@ -139,9 +138,10 @@ def find_targets(classes: Any, frame: Any, longest: int, clear: int, found: Any)
     determinant = xx * yy - xy * xy
     is_long = (xx + yy) * (xx + yy) >= 8 * determinant  # about 2.4 times as long as it is wide
     is_solid = 4 * pixels * pixels >= determinant  # it fills about 64% of the ellipse
+    length = max(right - left, bottom - y)
     # A puff of cloud is mostly haze, and an islet mostly land.
-    is_spot = white >= MIN_PIXELS and 2 * white >= pixels and max(right - left, bottom - y) <= LARGEST_SPOT
-    if is_spot or (pixels >= MIN_HULL_PIXELS and is_long and is_solid and step >= MIN_STEP):
+    is_spot = white >= MIN_PIXELS and 2 * white >= pixels and length <= LARGEST_SPOT
+    if is_spot or (pixels >= MIN_HULL_PIXELS and is_long and is_solid and 4 * sharp >= length):
         row, column = y // clear, x // clear
         found[row, column, 0] = pixels
         found[row, column, 1] = left + (sum_x + pixels // 2) // pixels
