@@ -137,11 +137,12 @@ def find_targets(classes: Any, frame: Any, longest: int, clear: int, found: Any)
     yy = 16 * (pixels * sum_yy - sum_y * sum_y) // (pixels * pixels)
     determinant = xx * yy - xy * xy
     is_long = (xx + yy) * (xx + yy) >= 8 * determinant  # about 2.4 times as long as it is wide
+    is_slim = 25 * determinant <= (xx + yy) * longest * longest  # about a fifth of `longest` wide, at most
     is_solid = 4 * pixels * pixels >= determinant  # it fills about 64% of the ellipse
     length = max(right - left, bottom - y)
     # A puff of cloud is mostly haze, and an islet mostly land.
     is_spot = white >= MIN_PIXELS and 2 * white >= pixels and length <= LARGEST_SPOT
-    if is_spot or (pixels >= MIN_HULL_PIXELS and is_long and is_solid and 4 * sharp >= length):
+    if is_spot or (pixels >= MIN_HULL_PIXELS and is_long and is_slim and is_solid and 4 * sharp >= length):
         row, column = y // clear, x // clear
         found[row, column, 0] = pixels
         found[row, column, 1] = left + (sum_x + pixels // 2) // pixels

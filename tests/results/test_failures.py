@@ -8,7 +8,10 @@ from support.downlinked import DEVICE_QUERY
 from upmass.results import review_path
 from upmass.results.logs.failures import FAILURES
 
+KERNEL = "CudaError: cuLaunchKernel: CUDA_ERROR_ILLEGAL_ADDRESS (700): kernel k, thread (1) of block (0): "
 WORDINGS = {
+    "race": [KERNEL + "a race in shared memory: it reads what thread 0 wrote"],
+    "unwritten": [KERNEL + "it read shared memory that nothing wrote, and a write depends on that"],
     "watchdog": [
         "upmass_onboard.driver.CudaError: cuCtxSynchronize: CUDA_ERROR_LAUNCH_TIMEOUT (702)",
         'CUDA error at scan.cu:88 code=6(cudaErrorLaunchTimeout) "cudaDeviceSynchronize()"',
@@ -66,6 +69,8 @@ WORDINGS = {
         "  what():  std::bad_alloc",
     ],
     "kernel_fault": [
+        KERNEL.replace("ILLEGAL_ADDRESS", "INVALID_VALUE") + "it ran a trap",
+        "CUDA_ERROR_OUT_OF_MEMORY (2): kernel k at a.py:3, every thread: 600,000 bytes of local memory",
         "cuMemcpyDtoH_v2: CUDA_ERROR_ILLEGAL_ADDRESS (700)",
         "GPUassert: unspecified launch failure main.cu 40",
         "========= Invalid __global__ write of size 4",
@@ -133,6 +138,7 @@ WORDINGS = {
         "cublasCreate: CUBLAS_STATUS_NOT_INITIALIZED",
     ],
     "cuda": [
+        "[cuda]   operation not supported (error 801) (hex 0x321)",
         "scan.cu(45) : CUDA error: invalid argument",
         "cuMemHostRegister failed: invalid value",
         "copy: invalid pitch argument",
@@ -162,6 +168,8 @@ WORDINGS = {
         "ERROR: 0 frames were decoded",
         "Error: -22",
         "ERROR:root:no frame",
+        "tileNet -- failed to start",
+        "seek went wrong (errno 29)",
         "2026-12-20 06:00:01,120 - survey - ERROR - no frame",
         "[06:00:01] [error] gave up",
         "E1220 06:00:01.123456  411 net.cpp:71] no such layer",
@@ -177,6 +185,7 @@ WORDINGS = {
         "OSError: [Errno 101] Network is unreachable",
     ],
     "media": [
+        "[gstreamer] gstDecoder failed to open the stream",
         "nvbuf_utils: Failed to create EGLImage from dma-buf fd (-1)",
         "(Argus) Error Timeout: (propagating from a.cpp)",
     ],

@@ -71,8 +71,7 @@ def tle_lines(message: Message, source: str) -> tuple[str, str]:
             raise InputError(f"{source}: the orbit's {name} is {fault}.", _HINT)
     if (theory := message.get("MEAN_ELEMENT_THEORY", "SGP4")).upper() not in ("SGP4", "SGP/SGP4", "TLE"):
         raise InputError(f"{source}: the orbit is for the theory {theory[:20]!r}, not for SGP4.", _HINT)
-    epoch = datetime.fromisoformat(message["EPOCH"])
-    epoch = epoch.astimezone(UTC) if epoch.tzinfo else epoch
+    epoch = _time(message["EPOCH"])
     model = Satrec()
     omm.initialize(model, message | _UNUSED | {"EPOCH": f"{epoch:%Y-%m-%dT%H:%M:%S.%f}"})
     if model.error or not (1957 <= epoch.year <= 2056 and 0 <= model.inclo <= math.pi and model.no_kozai > 0):
@@ -81,8 +80,16 @@ def tle_lines(message: Message, source: str) -> tuple[str, str]:
     return line1, line2
 
 
+def _time(text: str) -> datetime:
+    """A time in UTC. The standard lets its date be a day of the year, as 2026-354."""
+    if re.match(r"\d{4}-\d{3}T", text):
+        text = f"{datetime.strptime(text[:8], '%Y-%j'):%Y-%m-%d}{text[8:]}"
+    time = datetime.fromisoformat(text)
+    return time.astimezone(UTC) if time.tzinfo else time
+
+
 def _is_readable(name: str, text: str) -> bool:
     try:
-        return bool(datetime.fromisoformat(text)) if name == "EPOCH" else math.isfinite(float(text))
+        return bool(_time(text)) if name == "EPOCH" else math.isfinite(float(text))
     except ValueError:
         return False

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 
 import pytest
+from hypothesis import given, settings, strategies as st
 
 from support.job_folders import job_file, refusal, write_job
 from upmass.builder.preflight import check_job
@@ -164,3 +165,16 @@ def test_cmakes_version_and_architectures(tmp_path):
     text = "cmake_minimum_required(VERSION 3.18)\nset(CMAKE_CUDA_ARCHITECTURES 53 87)\n# -arch=sm_90\n"
     found = problems(job(tmp_path, ["cmake", "."], CMakeLists_txt=text))
     assert [(each.line, each.severity) for each in found] == [(1, "error"), (2, "warning")]
+
+
+PIECES = (
+    "\n|\n\t|\n  |a|:|=|+=|$(|)|$|%|,| |;|#|\\|'|ifeq (|else|endif|define "
+    "|include |eval |foreach |cd |make |nvcc |-arch=|-gencode |code=|.DEFAULT_GOAL"
+)
+
+
+@settings(max_examples=60, derandomize=True, deadline=None)
+@given(st.lists(st.sampled_from(PIECES.split("|")), max_size=25).map("".join))
+def test_any_text_gets_problems_with_fixes_and_no_crash(tmp_path_factory, text):
+    folder = job(tmp_path_factory.mktemp("any"), Makefile=f"a:\n\t{text}")
+    assert all(problem.message and problem.fix for problem in problems(folder))

@@ -177,7 +177,8 @@ def test_an_omm_gives_the_tles_orbit_whatever_its_number(read, form):
 
 
 @pytest.mark.parametrize(
-    "epoch", ["2014-01-20T22:23:04", "2014-01-20 22:23:04.000Z", "2014-01-20T23:23:04+01:00"]
+    "epoch",
+    ["2014-01-20T22:23:04", "2014-020T22:23:04.0", "2014-01-20 22:23:04.000Z", "2014-01-20T23:23:04+01:00"],
 )
 def test_an_omms_epoch_as_people_write_it(read, epoch):
     assert read(as_omm("json", {"EPOCH": epoch, "OBJECT_ID": None})).epoch == pytest.approx(

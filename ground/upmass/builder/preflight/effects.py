@@ -6,7 +6,7 @@ from ipaddress import ip_address, ip_network
 from posixpath import basename
 
 from upmass.builder.preflight.commands import MessageAndFix
-from upmass.builder.preflight.shell_tree import ShellCommand, is_known
+from upmass.builder.preflight.shell_tree import UNKNOWN, ShellCommand, is_known
 from upmass.core.board import READ_ONLY_FOLDERS
 
 # The payloads are on 10.2.1.x, and see those of a linked satellite as 172.16.0.x.
@@ -104,7 +104,7 @@ def system_write(path: str | None) -> MessageAndFix | None:
     if not path or not _SYSTEM_PATH.match(path):
         return None
     return (
-        f"It writes to {path}, but the system's folders are read-only on board.",
+        f"It writes to {path.replace(UNKNOWN, '...')}, but the system's folders are read-only on board.",
         "Write in the job's folder, or under $OUTBOX, $PERSIST or $TMPDIR. Copy sources there to build.",
     )
 

@@ -66,6 +66,8 @@ def make_problems(name: str, command: ShellCommand, job: Job, check_recipe: Chec
         for target, rule in _rules_for(goals or _default_goal(makefile), makefile):
             for problem in _rule_problems(target, rule, makefile, folder, job, check_recipe):
                 yield _where_written(problem, name, command, job)
+    except MakeError as error:
+        yield Problem(file, None, *error.args)
     except RecursionError:
         yield Problem(file, None, "It nests too deeply to be checked.", "Simplify its variables.", "warning")
 
@@ -125,7 +127,7 @@ def _rule_problems(
         try:
             prefix, recipe = re.findall(r"(?s)^([\s@+-]*)(.*)", makefile.variables.expand(text, automatic))[0]
         except MakeError as error:
-            yield Problem(file, line, f"make cannot read this: {error.args[0]}.", error.args[1])
+            yield Problem(file, line, *error.args)
             continue
         recipe = recipe.replace(OPAQUE, UNKNOWN) + (" || true" if "-" in prefix else "")
         for problem in check_recipe(file, recipe, folder):

@@ -22,7 +22,10 @@ _LONGEST_VALUE = 100_000
 
 
 class MakeError(Exception):
-    """make would stop here. The arguments are a message and a fix."""
+    """make would stop here. Its `args` are a message and a fix."""
+
+    def __init__(self, what: str, fix: str) -> None:
+        super().__init__(f"make cannot read this: {what}.", fix)
 
 
 def stem(pattern: str, word: str) -> str | None:
@@ -174,4 +177,7 @@ def _end_of_reference(text: str, start: int) -> int:
         depth += (text[index] == opener) - (text[index] == closer)
         if not depth:
             return index + 1
-    raise MakeError(f"this ${opener} is never closed", f"Add its {closer}.")
+    raise MakeError(
+        f"this ${opener} is never closed",
+        f"Add its {closer}. To the board's make 4.1, a # begins a comment even there: write \\#.",
+    )

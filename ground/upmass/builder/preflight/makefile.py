@@ -80,7 +80,9 @@ class Makefile:
         return any(each.taken is False for each in self._open)
 
     def _refuse(self, what: str, fix: str) -> None:
-        message = f"make cannot read this: {what}."
+        self._report(*MakeError(what, fix).args)
+
+    def _report(self, message: str, fix: str) -> None:
         self.problems.append(
             Problem(self._file, self._line, message, fix, "error" if self._certain else "warning")
         )
@@ -94,7 +96,7 @@ class Makefile:
             try:
                 self._take(text, lines)
             except MakeError as error:
-                self._refuse(*error.args)
+                self._report(*error.args)
         if unclosed := self._open[depth:]:
             del self._open[depth:]
             self._line = unclosed[-1].line

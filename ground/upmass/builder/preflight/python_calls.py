@@ -187,7 +187,7 @@ class Calls:
             method.attr in _PATH_METHODS or (method.attr == "open" and writes(_argument(call, 0, "mode")))
         ):
             path = method.value
-        yield system_write(self._text(path).replace(UNKNOWN, "...")) if path else None
+        yield system_write(self._text(path)) if path else None
 
 
 def _argument(call: ast.Call, position: int | None, *names: str) -> ast.expr | None:

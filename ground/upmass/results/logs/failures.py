@@ -6,7 +6,7 @@ Patterns are RE2 (no look-around). They match anywhere in one line's bytes and i
 the first entry that matches it, so specific kinds come first. Entries may share a kind.
 """
 
-from upmass.results.logs import jetson
+from upmass.results.logs import jetson, stand_in
 from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_signal, signal
 from upmass.results.logs.symptoms import SYMPTOMS
 
@@ -14,6 +14,7 @@ _NO_SUCH_FILE = errno("No such file or directory", "ENOENT")
 _UPLOAD = r"/persist/(?:[^u]|u[^p])"  # but not /persist/upmass, which is the runner's own folder
 
 FAILURES = (
+    *stand_in.FINDINGS,
     FailurePattern(
         "watchdog",
         "A kernel ran too long, and the GPU's watchdog stopped it",
@@ -110,7 +111,8 @@ FAILURES = (
     FailurePattern(
         "kernel_fault",
         "A kernel accessed memory out of bounds",
-        "Guard each index (`if i < out.size`). The CPU stand-in names the kernel, the thread and the line.",
+        "Guard each index (`if i < out.size`). The CPU stand-in names the kernel, the thread and the line. "
+        'If the value is read and dropped, add KERNEL = ["out-of-bounds"] under [kernels.allow].',
         cuda("illegal (?:address|instruction)", "misaligned address", "launch fail(?:ed|ure)", "assert"),
         r"illegal memory access|unspecified launch failure|misaligned address|device-side assert trig",
         r"Invalid __(?:global|shared|local)__ (?:read|write)|\bkernel\b.*\bthread\b.*out of bounds",
@@ -263,6 +265,7 @@ FAILURES = (
         r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",
         r"(?-i:\bcu(?:da)?(?:Mem|Mal|Launch|Ctx|Module|Stream|Event|Device|Set)\w+ failed)"
         r"|\bRuntime API error|\bCUDA error \W?[a-z]|thrust::system::system_error",
+        r"^\[cuda\] .*\(error [1-9]|\bcuda (?:runtime )?error\W+(?:code|number)\W+[1-9]",
         r"invalid (?:resource handle|device (?:pointer|context)|pitch argument"
         r"|texture reference|copy direction)",
     ),

@@ -61,7 +61,7 @@ TENSORRT = (
         _TENSORRT_ERROR,
         r"(?-i:\bError Code \d+: \w+ (?:\w+ )?(?:\(|Error)|Parameter check failed at: |(?:Cudnn"
         r"|Cublas|Cask) Error in )",
-        r"\[TRT\] +(?:device GPU, )?(?:failed to (?:load|build|create|find|exec)|\d+: \[)",
+        r"\[(?:TRT|GIE)\] +(?:device GPU, )?(?:failed to |\d+: \[)|: E \S+/trt_logger",
     ),
 )
 
@@ -72,5 +72,6 @@ MEDIA = FailurePattern(
     r"\b(?:nvbuf_utils|nvbufsurface|nvbufsurftransform|NvMM\w+|NvEGL\w+"
     r"|nvvidconv)\b.*\b(?:failed|not found|error|invalid)",
     r"\((?:Argus|NvCamV4l2|NvOdmDevice)\) Error|\bSCF: Error|Error generated\. /dvs/|\bNvBuffer\w+ failed",
-    r"(?-i:^\s*ERROR:? from \w)|erroneous pipeline: |\bVIDIOC_\w+\W+(?:failed|error|cannot)",
+    r"(?-i:^\s*ERROR:? from \w)|erroneous pipeline: |^\[gstreamer\] .*\b(?:failed to|ERROR)"
+    r"|\bVIDIOC_\w+\W+(?:failed|error|cannot)",
 )

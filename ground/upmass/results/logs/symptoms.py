@@ -23,6 +23,7 @@ _ERRORS_OF_NO_KNOWN_KIND = (
     rf"^\s*{_TIME_OR_TAG}{_PROGRAM}(?:failed to|unable to|could ?n[o']t|can(?:no|')t) \w",
     rf"^\s*{_TIME_OR_TAG}{_PROGRAM}error(?:!| (?:while|when|opening|reading|writing|loading"
     r"|creating|parsing|code|response) )",
+    r"^(?:\[\w+\] +\w+ |\S+ -- )failed to \w|\((?:errno|error|error code)[ =:]+-?[1-9]\d*\)",
     r"(?:\w\(\)|(?-i:[a-z][A-Z_][a-z]+)) failed(?:[:!.]|\s*$| with| \()",
     r"(?-i:: (?:Invalid argument|Input/output error|Too many open files|Device or resource busy"
     r"|No such device))",
