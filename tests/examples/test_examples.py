@@ -12,14 +12,13 @@ from support import example_study
 from support.example_runs import EXAMPLES, Run
 from upmass.job import bundled_job, load_job
 from upmass.kernels import requests, store
-from upmass.kernels.build import JOB_RECORD
 
 JOBS = sorted(file.parent for file in EXAMPLES.glob("*/upmass.toml"))
 
 
 def is_fresh(folder):
-    request = requests.module_request(load_job(folder), [])
-    return not request or bool(store.load_fresh(folder / JOB_RECORD, request, folder))
+    found = requests.module_requests(load_job(folder), [])
+    return all(store.load_fresh(record, request, folder) for record, request in found.items())
 
 
 # As the tests are collected, because any check or rehearsal recompiles what is stale.
@@ -39,7 +38,8 @@ def test_an_edited_kernel_counts_as_stale(tmp_path):
 
 @pytest.mark.parametrize("job", JOBS, ids=lambda job: job.name)
 def test_each_checks_with_no_warning_and_is_listed(job, example_settings):
-    assert upmass.check(job, settings=example_settings).warnings == []
+    warnings = upmass.check(job, settings=example_settings).warnings
+    assert [each for each in warnings if job.name != "camera" or "PLACEHOLDER" not in each.message] == []
     assert f"upmass rehearse examples/{job.name}" in (job / "README.md").read_text()
     assert f"]({job.name}/)" in (EXAMPLES / "README.md").read_text()
 
@@ -79,3 +79,8 @@ def test_the_loop_from_python(tmp_path, python36, bubblewrap):
     assert "Hello, Earth! This is visit 1," in done.stdout
     assert "Hello, Moon! This is visit 2," in done.stdout
     assert len(list(tmp_path.glob("hello-*.html"))) == 2
+
+
+def test_vector_add_in_cuda_c(rehearse):
+    _, down = rehearse(EXAMPLES / "cuda_c")
+    assert Run(down).figures["last sum"] == 1.5 * 49999

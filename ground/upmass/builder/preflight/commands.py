@@ -77,7 +77,7 @@ def left_out(name: str, job: Job) -> MessageAndFix | None:
     """Report a file that is in the job's folder but is not uploaded."""
     if name in job.files or not find_file(job.folder, name):
         return None
-    if job.spec.kernels and name == job.spec.kernels.module:
+    if job.spec.kernels and name in job.spec.kernels.modules:
         return (
             f"{name} is the kernels module, which stays on the ground.",
             'Launch its kernels with upmass_onboard.gpu.kernel("name"); keep shared code in another file.',

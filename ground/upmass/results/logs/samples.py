@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
-from upmass.results.report import Device, Figure, Sample, Table, Value, Verdict
+from upmass.results.cells import Value
+from upmass.results.report import Device, Figure, Sample, Table, Verdict
 
 MAX_LISTED = 1000
 _DIRECTIONS = {"Host to Device": "h2d", "Device to Host": "d2h", "Device to Device": "d2d"}
