@@ -39,7 +39,8 @@ _UNMISTAKABLE = re.compile(
 # What a build says where there is no CUDA toolkit at all.
 _NO_TOOLKIT = re.compile(
     r"No CMAKE_CUDA_COMPILER could be found|Specify CUDA_TOOLKIT_ROOT_DIR|Failed to find nvcc"
-    r"|(?:/usr/local/cuda(?:-10\.0)?(?:/(?:samples|include|lib64)\S*)?|\bcu(?:da|blas|fft)\w*\.h)'?: No such file"
+    r"|(?:/usr/local/cuda(?:-10\.0)?(?:/(?:samples|include|lib64)\S*)?"
+    r"|\bcu(?:da|blas|fft)\w*\.h)'?: No such file"
 )
 _STARTS_PROGRAM = re.compile(r'subprocess\.py", line|/os\.py", line|^\[upmass\] could not run', re.MULTILINE)
 _CUDA_FOLDER = re.compile(r"(?:.*/)?usr/local/cuda(?:-10\.0)?/bin")
