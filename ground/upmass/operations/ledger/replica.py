@@ -12,7 +12,7 @@ from typing import Any, get_args
 from upmass.operations.ledger.database import Statement
 from upmass.operations.store import Row, Table
 
-_NOTE = """INSERT INTO shared VALUES (?, ?, ?, ?, ?) ON CONFLICT DO UPDATE
+_NOTE = """INSERT INTO shared VALUES (?, ?, ?, ?, ?) ON CONFLICT (store, kind, key) DO UPDATE
            SET revision = excluded.revision, record = excluded.record WHERE revision < excluded.revision"""
 _SHARED = "FROM shared WHERE store = ? AND kind = ? AND key = ?"
 
@@ -125,7 +125,8 @@ class Replica:
     def _set(self, row: Row, record: str | None) -> Statement:
         if record is None:
             return f"DELETE FROM {row.table} WHERE key = ?", (row.key,)
-        sql = f"INSERT INTO {row.table} VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET record = excluded.record"
+        sql = f"""INSERT INTO {row.table} VALUES (?, ?, ?)
+                  ON CONFLICT (key) DO UPDATE SET record = excluded.record"""
         return sql, (row.service, row.key, record)
 
     def keep_files(self, files: dict[str, bytes]) -> None:

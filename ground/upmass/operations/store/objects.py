@@ -7,7 +7,8 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from upmass.core.errors import InputError, OutageError, ServiceError
+from upmass.core.errors import OutageError, ServiceError
+from upmass.core.s3 import ATTEMPTS, s3_client
 from upmass.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
 
 CONNECTIONS = 16
 _TIMEOUT_SECONDS = 8
-_ATTEMPTS = 3
 # S3 gives the second for a write that raced another, and the third if the object has been deleted.
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _ACCESS_HINT = (
@@ -44,7 +44,7 @@ class Objects:
         from botocore.exceptions import IncompleteReadError, ResponseStreamingError
 
         with self._translated_errors():
-            for _ in range(_ATTEMPTS - 1):
+            for _ in range(ATTEMPTS - 1):
                 # boto3 repeats a request that fails, but not a body that breaks off.
                 with suppress(IncompleteReadError, ResponseStreamingError):
                     return self._get(name)
@@ -87,23 +87,7 @@ class Objects:
 
     @cached_property
     def _client(self) -> "S3Client":
-        import boto3
-        from botocore.config import Config
-
-        config = Config(
-            connect_timeout=_TIMEOUT_SECONDS / 2,
-            read_timeout=_TIMEOUT_SECONDS,
-            retries={"mode": "standard", "total_max_attempts": _ATTEMPTS},
-            max_pool_connections=CONNECTIONS,
-            signature_version="s3v4",
-        )
-        try:
-            client: S3Client = boto3.Session().client("s3", config=config, **self._options)
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"The S3 settings are wrong: {error}.", "Check AWS_ENDPOINT_URL and the region."
-            ) from error
-        return client
+        return s3_client(self._options, _TIMEOUT_SECONDS, CONNECTIONS)
 
     @contextmanager
     def _translated_errors(self) -> Iterator[None]:
