@@ -146,3 +146,9 @@ def test_a_csv_as_a_spreadsheet_saves_it_compares_as_a_clean_one(differ, saved):
 def test_one_column_with_decimal_commas(differ):
     assert differ(".csv", "ms\n1.5\n2\n", "ms\n1,5\n2\n") is None
     assert differ(".csv", "1.5\n2.5\n", "1,5\n2,5\n")  # with no heading, these are two columns
+
+
+@pytest.mark.parametrize("formatted", ["1,234.5", "1.234,5", "1\N{NO-BREAK SPACE}234,5", "1234,5"])
+def test_a_number_as_a_spreadsheet_formats_it(differ, formatted):
+    assert differ(".csv", "n,ms\n1,1234.5\n", f'n,ms\n1,"{formatted}"\n') is None
+    assert differ(".csv", "n,ms\n1,1.2345\n", f'n,ms\n1,"{formatted}"\n')

@@ -7,6 +7,7 @@ import re
 from collections.abc import Mapping
 from csv import Error as CsvError
 from datetime import UTC, datetime
+from itertools import dropwhile
 from xml.etree.ElementTree import ParseError
 
 from upmass.core.errors import InputError
@@ -39,7 +40,7 @@ def read_messages(text: str, source: str) -> list[Message]:
     from sgp4 import omm
 
     text = text.strip()
-    if "MEAN_MOTION" not in text:
+    if "MEAN_MOTION" not in text.upper():
         return []
     try:
         if text.startswith("<"):
@@ -48,7 +49,8 @@ def read_messages(text: str, source: str) -> list[Message]:
             loaded = json.loads(text)
             records = loaded if isinstance(loaded, list) else [loaded]
         else:
-            header, *rows = read_rows(text)
+            # A title may stand above the header.
+            header, *rows = dropwhile(lambda row: "MEAN_MOTION" not in "".join(row).upper(), read_rows(text))
             records = [dict(zip(header, row, strict=False)) for row in rows if len(header) > len(_ELEMENTS)]
         return [_message(record) for record in records]
     except (ValueError, TypeError, AttributeError, RecursionError, ParseError, CsvError) as error:
@@ -56,7 +58,9 @@ def read_messages(text: str, source: str) -> list[Message]:
 
 
 def _message(record: Mapping[str, object]) -> Message:
-    return {name.strip(): str(value).strip() for name, value in record.items() if value not in (None, "")}
+    return {
+        name.strip().upper(): str(value).strip() for name, value in record.items() if value not in (None, "")
+    }
 
 
 def tle_lines(message: Message, source: str) -> tuple[str, str]:

@@ -34,14 +34,24 @@ def read_rows(text: str) -> list[list[str]]:
     ]
 
 
+def plain_number(cell: str) -> str:
+    """Return a number as `1234.5` if it was formatted as `1,234.5`, `1.234,5`, `1 234,5` or `1234,5`."""
+    text = re.sub(r"(?<=\d)\s(?=\d{3}\b)", "", cell.strip())
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?", text):
+        return text.replace(",", "")
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2}(\.\d{3})+,\d+", text) or _DECIMAL_COMMA.fullmatch(text):
+        return text.replace(".", "").replace(",", ".")
+    return text
+
+
 def _separator(text: str) -> str:
-    """Return a semicolon or a tab if every line has one outside quotes, else a comma.
+    """Return a semicolon or a tab if the first line and most others have one outside quotes, else a comma.
 
     csv.Sniffer will not do: it takes decimal commas for separators.
     """
     lines = [line for line in _QUOTED.sub("x", text).splitlines() if line.strip()][:_SAMPLED_LINES]
     for separator in ";\t":
-        if lines and all(separator in line for line in lines):
+        if lines and separator in lines[0] and 2 * sum(separator in line for line in lines) > len(lines):
             return separator
     # One column has no separator to see, but a heading with no comma over numbers that have one.
     if (

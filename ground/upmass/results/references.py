@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
 from upmass.core.errors import InputError
-from upmass.core.spreadsheets import read_rows
+from upmass.core.spreadsheets import plain_number, read_rows
 from upmass.core.text import clipped
 
 # `sm_53`, `12ab` and `1.2.3` are words, not numbers. Only a decimal fraction may have a unit attached.
@@ -204,6 +204,8 @@ def _table_difference(found: list[list[str]], wanted: list[list[str]], tolerance
         for column, (a, b) in enumerate(zip(ours, theirs, strict=False), 1):
             if a.lower() == b.lower() and a.lower() in ("true", "false"):  # a spreadsheet writes TRUE
                 continue
+            if (token := TOKEN.fullmatch(a.strip())) and token["number"]:
+                b = plain_number(b)
             if difference := _line_difference(f"row {row}, column {column}", a, b, tolerance):
                 return difference
     return _length_difference("rows", len(found), len(wanted))

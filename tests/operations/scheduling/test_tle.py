@@ -210,3 +210,8 @@ def test_an_omm_that_is_cut_short(read, form):
 def test_a_number_with_a_letter_is_the_same_as_its_six_digits(read):
     lines = [fix_checksum(line.replace("25544", "A0901")) for line in (ONE, TWO)]
     assert read(ISS + "\n".join(["NEW", *lines]), "100901").label == "NEW (100901)"
+
+
+def test_an_omm_table_under_a_title_and_in_lower_case(read):
+    header, row = as_omm("csv", {"NORAD_CAT_ID": 25544.0}).splitlines()
+    assert read(f"Our fleet,,\n{header.lower()}\n{row}").label == "ISS (25544)"

@@ -169,7 +169,7 @@ def _plain_id(norad_id: str) -> str:
     """The id as a number. From 100,000 on, a TLE writes it with a letter first: A0001 is 100001."""
     from sgp4.alpha5 import from_alpha5
 
-    text = printable(norad_id).strip()
+    text = printable(norad_id).strip().removesuffix(".0")  # as pandas writes a column with gaps
     return str(from_alpha5(text)) if re.fullmatch(r"[A-Z][0-9]{4}", text) else text.lstrip("0")
 
 
