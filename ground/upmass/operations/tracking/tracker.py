@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 from pydantic import BaseModel
 
@@ -10,6 +11,8 @@ from upmass.core.errors import InputError, OutageError, ServiceError, UpmassErro
 from upmass.core.progress import SILENT
 from upmass.operations.known_windows import KnownWindows, assume_booked_if_begun
 from upmass.operations.ledger import Ledger, UnknownRunError
+from upmass.operations.run_lookup import look_up
+from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
 from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
@@ -46,10 +49,7 @@ class Tracker:
     def look(self, typed_run: str | None, satellite_id: str | None = None) -> Status:
         """Bring the ledger up to date, for one run, one satellite or all, and say where each run stands."""
         ledger, self.unreadable = self.ledger, {}
-        try:
-            known = ledger.find_run(typed_run) if typed_run else None
-        except UnknownRunError:
-            known = None
+        known = self._find(typed_run) if typed_run else None
         uploads = list_uploads(self.client) if self.client else []
         now = self.client.now() if self.client else time.time()
         note_arrivals(ledger, uploads, now)
@@ -70,6 +70,14 @@ class Tracker:
             run_id = ledger.find_run(typed_run).run_id
             runs = [run for run in runs if run.run_id == run_id]
         return Status(now=int(now), runs=runs)
+
+    def _find(self, typed: str) -> Run | None:
+        """The service lists a teammate's run until it flies, which spares a search of the whole bucket."""
+        with suppress(UnknownRunError):
+            return self.ledger.find_run(typed)
+        with suppress(UnknownRunError):
+            return look_up(self.client, self.ledger, typed)[0] if self.client else None
+        return None
 
     def satellite_named(self, typed: str) -> str:
         """The id of a satellite that the service, the bucket or the ledger knows, in its own spelling."""
