@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 
 from upmass.core import ids
 from upmass.core.errors import InputError, OutageError, ServiceError, UpmassError
+from upmass.core.s3 import ATTEMPTS, s3_client
 from upmass.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -17,7 +18,6 @@ if TYPE_CHECKING:
     from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
 
 CONNECTIONS = 32  # enough to hide the latency of small objects; boto3's CPU time is then the limit
-ATTEMPTS = 3
 # A search stops after this many pages, since the bucket may hold millions of other objects.
 SEARCH_PAGES = 50
 # The keys in a page, where the listing is likely to stop or jump before S3's own 1,000.
@@ -239,23 +239,7 @@ class Bucket:
 
     @cached_property
     def _client(self) -> "S3Client":
-        import boto3
-        from botocore.config import Config
-
-        config = Config(
-            connect_timeout=self._timeout / 2,
-            read_timeout=self._timeout,
-            retries={"mode": "standard", "total_max_attempts": ATTEMPTS},
-            max_pool_connections=CONNECTIONS + 1,
-            signature_version="s3v4",
-        )
-        try:
-            client: S3Client = boto3.Session().client("s3", config=config, **self._options)
-        except (ValueError, TypeError) as error:
-            raise InputError(
-                f"The S3 settings are wrong: {error}.", "Check AWS_ENDPOINT_URL and the region."
-            ) from error
-        return client
+        return s3_client(self._options, self._timeout, CONNECTIONS + 1)
 
     @contextmanager
     def _translated_errors(self, key: str | None = None) -> Iterator[None]:
