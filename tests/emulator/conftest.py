@@ -63,9 +63,9 @@ def run(window):
 def place(job):
     """file:line of the line that ends with this comment."""
 
-    def find(comment, file="kernels.py"):
-        lines = (job / file).read_text().splitlines()
-        (number,) = [n for n, line in enumerate(lines, 1) if line.endswith(f"# {comment}")]
+    def find(comment, file="kernels.py", folder=job):
+        lines = (folder / file).read_text().splitlines()
+        (number,) = [n for n, line in enumerate(lines, 1) if line.endswith((f"# {comment}", f"// {comment}"))]
         return f"{file}:{number}"
 
     return find

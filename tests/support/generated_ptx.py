@@ -205,6 +205,7 @@ def memory_cases():
         "and.b64 %d64,%l0,4; mov.u64 %u,table; add.s64 %d64,%d64,%u; ld.const.f32 %d32,[%d64+4];",
         "f32",
     )
+    yield Case("generic const", "cvta.const.u64 %d64,table; ld.f32 %d32,[%d64];", "f32")
     yield Case(
         "ld.global.nc",
         "ld.global.nc.u64 %d64,[pointer]; ld.u16 %d16,[%d64]; ldu.global.u16 %d16,[numbers+4];",

@@ -41,6 +41,10 @@ def build_job(folder, cache, signatures=None, library=(), files=None):
         lines += ['module = "kernels.py"', "[kernels.signatures]"]
         lines += [f"{name} = {json.dumps(signature)}" for name, signature in signatures.items()]
     (folder / "upmass.toml").write_text("\n".join(lines))
+    return stage_kernels(folder, cache)
+
+
+def stage_kernels(folder, cache):
     kernels = compile_kernels(load_job(folder), cache)
     for kernel in kernels:
         (folder / kernel.path).parent.mkdir(exist_ok=True)

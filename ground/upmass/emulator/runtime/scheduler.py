@@ -43,7 +43,7 @@ def shuffle(launch: Record, thread: Record, first: int, lanes: int) -> None:
         if other.value_shadow:
             thread.origin = origin_of(launch, other)
     else:
-        thread.result, thread.result_shadow = s.GARBAGE * 0x01010101, -launch.tracks_unwritten
+        thread.result, thread.result_shadow = 0, -launch.tracks_unwritten
         thread.origin = -1 - thread.site
 
 

@@ -2,7 +2,6 @@
 
 from llvmlite import ir
 
-from upmass.emulator.ptx.syntax import SPACES
 from upmass.emulator.translator.code import BIT, INT, WORD, Builder, Value, ones
 from upmass.emulator.translator.operations import INTEGERS, RAW, Operands, Spread, operation
 
@@ -10,7 +9,7 @@ EVERY_TYPE = f"{INTEGERS} {RAW} f32 f64"
 
 
 # Each kind of memory has addresses of its own here, so an address is the same in generic form.
-@operation("cvta", "u32 u64", "to " + " ".join(SPACES), Spread.ALONG)
+@operation("cvta", "u64", "to global shared local const", Spread.ALONG)
 @operation("mov", f"{EVERY_TYPE} pred", spread=Spread.ALONG)
 def move(op: Operands) -> Value:
     return op.data(1)

@@ -121,7 +121,8 @@ _ALL, _FULL = "f16 f16x2 f32 f64", "f32 f64"
 for _name in ("add", "sub", "mul"):
     operation(_name, _ALL, f"{ROUNDING} ftz sat")(_fusable(f"f{_name}"))
 for _names, _types, _modifiers, _formula in (
-    ("fma mad", _ALL, f"{ROUNDING} ftz sat", _by_name("fma")),
+    ("fma", _ALL, f"{ROUNDING} ftz sat", _by_name("fma")),
+    ("mad", _FULL, f"{ROUNDING} ftz sat", _by_name("fma")),
     ("neg", _ALL, "ftz", lambda b, x: b.fneg(x)),
     ("abs", _FULL, "ftz", _by_name("fabs")),
     ("min", _FULL, "ftz", lambda b, x, y: extreme(b, "min", x, y)),
