@@ -49,6 +49,8 @@ class DeployInput:
     """What the earlier run was asked to meet. It is not part of the resume key."""
     rolls_back: bool = False
     notes: list[str] = field(default_factory=list)
+    is_part: bool = False
+    """One of several deploys that one command makes, which gives the total of their windows itself."""
 
 
 def run_deployment(
@@ -111,6 +113,7 @@ class Deployer:
             first_attempt_times=frozenset(run.deployed_at for run in self.resumed if run.deployed_at),
             rolls_back=source.rolls_back,
             given_up=self.given_up,
+            is_part=source.is_part,
         )
 
     def _resume_key(self, satellites: list[str], source: DeployInput) -> str:
@@ -139,7 +142,8 @@ class Deployer:
             raise next(iter(self.errors.values()))
         work = sum(len(plan.upload_plan.new) + len(plan.runs) for plan in plans)
         # `confirm` is given the total with the plan.
-        if (session.dry_run or not session.confirm) and (total := total_note(plans)):
+        is_told = self.context.is_part or (session.confirm and not session.dry_run)
+        if not is_told and (total := total_note(plans)):
             session.progress.note(total)
         if not session.dry_run:
             if work and session.confirm and not session.confirm(self._describe(plans, planned=True)):

@@ -37,6 +37,8 @@ class DeployContext:
     rolls_back: bool
     given_up: list[Run]
     """The runs of this command's last attempt, if the job has changed since."""
+    is_part: bool
+    """One of several deploys that one command makes."""
 
     @property
     def release(self) -> Release:

@@ -256,7 +256,8 @@ class _Planner:
             )
         reported = {run.run_id for run in plan.runs + plan.existing + plan.kept + older}
         others = [run.run_id for run in of_job if run.run_id not in reported]
-        if others and not self.request.again and any(run.state == "planned" for run in plan.runs):
+        expected = self.request.again or self.context.is_part
+        if others and not expected and any(run.state == "planned" for run in plan.runs):
             plan.notes.append(f"Booked with other options, and left as they are: {', '.join(others)}.")
 
     def _warn_of_pointing(self) -> None:
