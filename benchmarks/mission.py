@@ -9,6 +9,7 @@ start-up that would flatter the ratio.
 """
 
 import bisect
+import gc
 import json
 import statistics
 import sys
@@ -32,7 +33,7 @@ from upmass.twin.loopback import LoopbackServer
 
 SIZES = (100, 1000)
 FILES_PER_RUN = 20
-ROUNDS = 15
+ROUNDS = 21
 LIMIT = 1.5
 
 
@@ -143,6 +144,9 @@ def main() -> None:
                 f" again, {second:.1f} s and {again} (limit 0)."
             )
             missed |= again > 0
+            # Or a full collection of the servers' objects, which no user's process has, would be timed.
+            gc.collect()
+            gc.freeze()
             for stage in large.asked:
                 pairs = [(small.status(stage), large.status(stage)) for _ in range(ROUNDS)]
                 few, many = (statistics.median(column) for column in zip(*pairs, strict=True))
