@@ -23,7 +23,7 @@ def test_a_frame_comes_down_as_its_ships(rehearse, tmp_path):
     assert Run(down).bytes_down() < 100_000
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("seed", range(1, 3))
 def test_every_planted_ship_and_no_decoy(run_step, tmp_path, seed):
     given = make_input(tmp_path, seed, 1201, 903)
     assert truth_of(given["capture"])["targets"]

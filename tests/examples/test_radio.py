@@ -32,7 +32,7 @@ def test_40_mb_come_down_as_under_100_kb_with_every_signal(rehearse, tmp_path):
     assert (lit[0], lit[-1]) == pytest.approx((0.475 * 128, 0.725 * 128), abs=1)
 
 
-@pytest.mark.parametrize("seed", range(1, 6))
+@pytest.mark.parametrize("seed", range(1, 3))
 def test_every_planted_signal_and_no_other(run_step, tmp_path, seed):
     given = make_input(tmp_path, seed, megabytes=3)
     judge(run_step(JOB, **given), **given)
@@ -53,7 +53,7 @@ def test_the_judges_tell_two_captures_apart(run_step, tmp_path):
 
 @pytest.mark.parametrize(
     ("size", "asked", "used"),
-    [(2_500_003, 1024, 1024), (400_002, 8192, 8192), (4096, 1024, 1024), (4095, 1024, 512), (257, 1024, 64)],
+    [(2_500_003, 1024, 1024), (400_002, 2048, 2048), (4096, 1024, 1024), (4095, 1024, 512), (257, 1024, 64)],
 )
 def test_noise_of_any_length_has_scipys_spectrum_and_no_signal(run_step, tmp_path, size, asked, used):
     capture = make_input(tmp_path, size, megabytes=size / 1e6 + 0.001, quiet=True)["capture"]

@@ -35,6 +35,7 @@ SHELL = [
     ("python3 -c 'import numpy'", "numpy"),
 ]
 SOUND_SHELL = [
+    'case $(uname) in Darwin) TOOL=brew;; esac\n[ -d /Users ] && TO=/usr/local\n$TOOL list > "$TO/a"',
     "wget http://10.2.1.12:10080/a.bin; nc 172.16.0.10 10001 < a.txt; ping -c 1 localhost",
     'wget "http://$SDR/a.bin" -O a.bin; scp a.txt 10.2.1.16:/persist; rsync -a a.d/ b.d/',
     "echo 'see https://docs.example.invalid' # wget https://a.example.invalid",

@@ -148,7 +148,12 @@ def shell_commands(
     redirects: dict[Node, list[Node]] = {}
     # For each `cd` that still holds: the byte where its scope ends, and the folder to go back to there.
     entered: list[tuple[int, str | None]] = []
+    # For each assignment in a branch: the byte where the branch ends, and the variable, unknown
+    # from there on.
+    assigned: list[tuple[int, str]] = []
     for node, may_fail, in_branch, scope in nodes(script):
+        while assigned and node.start_byte >= assigned[-1][0]:
+            variables[assigned.pop()[1]] = UNKNOWN
         while entered and node.start_byte >= entered[-1][0]:
             folder = entered.pop()[1]
         if node.type == "redirected_statement":
@@ -172,6 +177,8 @@ def shell_commands(
             elif value.startswith("(") or (in_branch and variables.get(target, value) != value):
                 value = UNKNOWN
             variables[target] = value
+            if in_branch:
+                assigned.append((scope.end_byte if scope.type in _BRANCHES else node.end_byte, target))
         elif node.type == "command" and not node.has_error:
             words = []
             for part in [node.child_by_field_name("name"), *node.children_by_field_name("argument")]:
