@@ -90,6 +90,10 @@ def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, 
     assert held[0] in cli("files", "FM1") and "is not on board" in cli("fetch", "FM1", held[2], status=2)
 
     fetch = ["fetch", "FM1", held[0], f"{second}_full.bin", "--cap", "4KB", "--json"]
+    asked = []
+    with pytest.raises(upmass.InputError, match="Nothing was sent"):
+        upmass.fetch("FM1", held[:2], cap=4000, confirm=lambda plan: bool(asked.append(plan.notes)))
+    assert asked == [["This fetch takes 2 windows, one for each part: 360 s in all."]]
     parts = cli(*fetch)["runs"]
     assert [run["state"] for run in parts + cli(*fetch)["runs"]] == ["booked"] * 2 + ["already booked"] * 2
     twin.advance_until_idle()

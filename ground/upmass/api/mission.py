@@ -127,7 +127,9 @@ def fetch(
     typed = [paths] if isinstance(paths, str) else [str(path) for path in paths]
     plan = plan_fetch(session, satellite, typed, _bytes(cap), again)
     built = build_in(session, bundled_job("fetch"))
-    source = DeployInput(built.release, identify(built.release), built.job.spec.duration, "fetch")
+    source = DeployInput(
+        built.release, identify(built.release), built.job.spec.duration, "fetch", is_part=True
+    )
     whole = Deployment(job=built.release.job, release=built.release.id, notes=plan.notes)
     requests = [
         DeployRequest.parse(
@@ -140,9 +142,11 @@ def fetch(
         )
         for each in plan.windows
     ]
-    if len(requests) > 1:
+    if requests:
         seconds = len(requests) * (requests[0].duration or source.duration)
-        whole.notes.append(f"This takes {len(requests)} windows, one for each part: {seconds:,} s in all.")
+        windows = f"{len(requests)} windows, one for each part" if requests[1:] else "1 window"
+        whole.notes.append(f"This fetch takes {windows}: {seconds:,} s in all.")
+        progress.note(whole.notes[-1])
 
     def ask_once(part: Deployment) -> bool:
         session.confirm = None

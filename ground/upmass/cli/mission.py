@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument
+from typer import Argument, confirm
 
 import upmass
 from upmass.cli import options
@@ -109,6 +109,16 @@ def fetch(
     **flags: Any,
 ) -> None:
     """Book the windows that bring files down from the board."""
-    booked = upmass.fetch(satellite, paths, **booking_keywords(flags))
+    call = booking_keywords(flags)
+    booked = upmass.fetch(satellite, paths, **call | {"confirm": call["confirm"] and _confirm_fetch})
     if booked.runs and not (flags["json"] or flags["dry_run"]):
         say(f"Then `upmass pull {booked.runs[0].satellite_id}` joins and verifies the files.")
+
+
+def _confirm_fetch(plan: "upmass.Deployment") -> bool:
+    """The plan has only the first new part's window, so its notes give the total."""
+    from upmass.core.times import utc
+
+    for text in [*plan.notes, *(f"The next window is at {utc(run.start)}." for run in plan.runs)]:
+        TERMINAL.note(text)
+    return confirm("Windows are paid for. Go ahead?", err=True)
