@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 
 import pytest
 
+import upmass
 from support.jobs import write_job
 from support.service import twin_fixture  # noqa: F401
 

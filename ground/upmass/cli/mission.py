@@ -110,7 +110,8 @@ def fetch(
 ) -> None:
     """Book the windows that bring files down from the board."""
     call = booking_keywords(flags)
-    booked = upmass.fetch(satellite, paths, **call | {"confirm": call["confirm"] and _confirm_fetch})
+    call["confirm"] = call["confirm"] and _confirm_fetch
+    booked = upmass.fetch(satellite, paths, **call)
     if booked.runs and not (flags["json"] or flags["dry_run"]):
         say(f"Then `upmass pull {booked.runs[0].satellite_id}` joins and verifies the files.")
 

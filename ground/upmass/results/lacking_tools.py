@@ -54,6 +54,8 @@ _OWN_FAULTS = {
     "missing_library",
     "shell",
     "kernel_fault",
+    "race",
+    "unwritten",
     "wrong_binary",
     "disk_full",
 }
