@@ -8,7 +8,7 @@ if __name__ == "__main__":
     exchange = Path(sys.argv.pop())
     request = pickle.loads(exchange.read_bytes())
     if request.language == "numba":
-        from upmass.kernels.compiler.from_numba import build
+        from upmass.kernels.numba_module.build import build
     else:
         from upmass.kernels.cuda_c.build import build
     exchange.write_bytes(pickle.dumps(build(request, Path.cwd())))

@@ -64,6 +64,10 @@ class Diagnostics:
                 return replace(problem, file=file.relative_to(self.folder).as_posix(), line=line)
         return problem
 
+    def about(self, place: SourceLine) -> "Diagnostics":
+        """Return these diagnostics, with a kernel's definition as the place to fall back on."""
+        return replace(self, fallback=self.at([place], "", ""))
+
     def exception(self, error: BaseException) -> Problem:
         """Return the problem for an error that importing or compiling raised."""
         if isinstance(error, InputError):
@@ -72,10 +76,10 @@ class Diagnostics:
         places = [place for place in self._places(error, text) if self.is_job_file(place.file)][:1]
         kind = type(error).__name__
         if kind in ("CudaSupportError", "SystemExit"):
-            fix = 'Put host code under `if __name__ == "__main__":`.'
-            return self.at(places, "it uses the GPU or exits as it is imported", fix)
+            fix = "Work it out with no GPU, or write its value here. Nothing is launched while compiling."
+            return self.at(places, "this line uses the GPU or exits", fix)
         if isinstance(error, ImportError):
-            fix = "Install it beside upmass, or import it only in the host code that uses it."
+            fix = "Install it beside upmass, put it in the job's folder, or do without it here."
             return self.at(places, text, fix)
         # numba's words for what it does not support are often obscure, so quote the line too.
         code = [linecache.getline(str(file), line).partition("#")[0].strip() for file, line in places]

@@ -67,6 +67,22 @@ Dispatcher.disable_compile = lambda self: self.overloads and _disable_compile(se
 Dispatcher.__init__ = _initialize_with_lines
 compiler.Flags.options["dbg_directives_only"]._default = True
 
+NoGpu = cuda.CudaSupportError
+
+
+def _refuse_launch(*arguments: Any, **named: Any) -> None:
+    raise NoGpu("there is no GPU while compiling")
+
+
+# 6. A module defines its kernels as it would on a machine with a GPU, but cannot launch them.
+cuda.is_available = lambda: True
+Dispatcher.call = Dispatcher.specialize = _refuse_launch
+
+
+def forget_functions() -> None:
+    """Call this before importing a module again."""
+    _dispatchers.clear()
+
 
 def to_ptx(function: Any, argument_types: tuple[Any, ...], fastmath: Any) -> str:
     return str(cuda.compile_ptx(function, argument_types, cc=CAPABILITY, fastmath=fastmath, lineinfo=True)[0])

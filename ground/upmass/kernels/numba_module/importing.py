@@ -3,6 +3,8 @@
 import importlib
 import os
 import sys
+from collections.abc import Collection
+from functools import partial
 from importlib.machinery import SOURCE_SUFFIXES, FileFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -11,15 +13,24 @@ from typing import Any
 from upmass.core.errors import InputError
 from upmass.kernels import store
 from upmass.kernels.model import CompileRequest
+from upmass.kernels.numba_module.running import Run
 
 
-class _SourceOnly(SourceFileLoader):
+class _Loader(SourceFileLoader):
+    def __init__(self, name: str, path: str, importer: "Importer") -> None:
+        super().__init__(name, path)
+        self._importer = importer
+
     def path_stats(self, path: str) -> dict[str, Any]:
         # Raising here turns off __pycache__, which would miss an edit made within the same second.
         raise OSError
 
+    def exec_module(self, module: ModuleType) -> None:
+        if not self._importer.run_in_part(Path(self.path).resolve(), module):
+            super().exec_module(module)
 
-class UserModule:
+
+class Importer:
     def __init__(self, request: CompileRequest, folder: Path) -> None:
         self.request = request
         self.folder = folder
@@ -27,18 +38,41 @@ class UserModule:
         self._installed = [Path(entry).resolve() for entry in sys.path]
         self._modules_before = set(sys.modules)
         self._hashes: dict[Path, str] = {}
+        self._run: Run | None = None
+        self._files: Collection[Path] = ()
 
-    def load(self) -> ModuleType:
+    def load(self, run: Run, files: Collection[Path]) -> ModuleType:
+        """Import the module afresh. Of these `files`, only what `run` has chosen is run."""
         if self.request.root is None:
             return importlib.import_module(self.request.module)
+        if not self._run:
+            self._install()
+        self._run, self._files = run, files
+        os.chdir(self.folder)
+        for name in set(sys.modules) - self._modules_before:
+            if isinstance(getattr(sys.modules[name], "__dict__", {}).get("__loader__"), _Loader):
+                del sys.modules[name]
+        module = importlib.import_module(self.request.module)
+        for file in self._outside_imports():
+            raise InputError(f"it imports {file.name} from outside the job's folder", "Move it into the job.")
+        return module
+
+    def run_in_part(self, file: Path, module: ModuleType) -> bool:
+        if not self._run or file not in self._files:
+            return False
+        self._note_read(file)
+        self._run.execute(file, vars(module))
+        return True
+
+    def _install(self) -> None:
         top = self.request.module.partition(".")[0]
         if top in sys.modules:
             raise InputError(f"the name {top} is taken by a module that the compiler uses", "Rename it.")
-        sys.path.insert(0, str(self.root))
+        # A module in a subfolder may import its neighbours by their paths from the job's folder.
+        sys.path[:] = [str(self.root), *sys.path, str(self.folder)]
         sys.path_hooks.insert(0, self._find_sources)
         sys.path_importer_cache.clear()
         sys.addaudithook(self._note_opened)
-        return importlib.import_module(self.request.module)
 
     def job_files(self) -> dict[str, str]:
         hashes = {file.relative_to(self.folder).as_posix(): digest for file, digest in self._hashes.items()}
@@ -48,7 +82,7 @@ class UserModule:
         files = sorted(file for file in self._imported() if file.is_relative_to(store.PACKAGE))
         return {file.relative_to(store.PACKAGE).as_posix(): store.source_hash(file) for file in files}
 
-    def outside_imports(self) -> list[Path]:
+    def _outside_imports(self) -> list[Path]:
         """Return modules imported from a sys.path folder outside the job, which a teammate lacks."""
         added = {Path(entry).resolve() for entry in sys.path}
         known = [self.folder, *self._installed]
@@ -71,7 +105,7 @@ class UserModule:
     def _find_sources(self, entry: str) -> FileFinder:
         if not (self._in_job(Path(entry)) and os.path.isdir(entry)):
             raise ImportError
-        return FileFinder(entry, (_SourceOnly, SOURCE_SUFFIXES))
+        return FileFinder(entry, (partial(_Loader, importer=self), SOURCE_SUFFIXES))  # type: ignore[arg-type]
 
     def _note_opened(self, event: str, args: tuple[Any, ...]) -> None:
         """Hash each job file that is opened for reading, including data such as a constant array."""
@@ -80,7 +114,9 @@ class UserModule:
             and isinstance(args[0], str | os.PathLike)
             and not args[2] & (os.O_WRONLY | os.O_RDWR)
         ):
-            file = Path(os.path.abspath(args[0]))
-            if file not in self._hashes and self._in_job(file) and file.is_file():
-                self._hashes[file] = ""  # hashing opens it again
-                self._hashes[file] = store.source_hash(file)
+            self._note_read(Path(os.path.abspath(args[0])))
+
+    def _note_read(self, file: Path) -> None:
+        if file not in self._hashes and self._in_job(file) and file.is_file():
+            self._hashes[file] = ""  # hashing opens it again
+            self._hashes[file] = store.source_hash(file)

@@ -1,21 +1,20 @@
-"""Answers a request for the kernels of a numba module. Only the compiler's child process imports this."""
+"""Answers a request for the kernels of a numba module."""
 
 import inspect
 import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from types import ModuleType
 from typing import Any, NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.kernels import signatures
 from upmass.kernels.compiler import float64, gate, module_file, ptx, toolchain
 from upmass.kernels.compiler.diagnostics import Diagnostics
-from upmass.kernels.compiler.user_module import UserModule
 from upmass.kernels.debug_info import CheckedBuild, DebugInfo, key_of
 from upmass.kernels.library.catalog import NETWORK_KERNELS
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
+from upmass.kernels.numba_module.kernels import KernelModule
 from upmass.kernels.store import PACKAGE
 
 KNOWN_OPTIONS = {"cache", "debug", "device", "fastmath", "inline", "lineinfo", "max_registers", "opt"}
@@ -34,86 +33,80 @@ def build(request: CompileRequest, folder: Path) -> CompileResult:
     diagnostics = Diagnostics(
         folder, "the module cannot be used", Problem(module_file(request), None, "", "")
     )
-    source = UserModule(request, folder)
     try:
-        module = source.load()
-        for file in source.outside_imports():
-            raise InputError(f"it imports {file.name} from outside the job's folder", "Move it into the job.")
+        module = KernelModule(request, folder)
         wanted_kernels = request.kernels or _declared_kernels(module)
     except (Exception, SystemExit) as error:
         return CompileResult(request, problems=[diagnostics.exception(error)])
     kernels: list[Built] = []
     problems: list[Problem] = []
     for wanted in wanted_kernels:
-        diagnostics = Diagnostics(folder, f"kernel {wanted.name}", diagnostics.fallback)
-        kernels += _compile_all_signatures(module, wanted, diagnostics, problems)
+        about_kernel = replace(diagnostics, subject=f"kernel {wanted.name}")
+        try:
+            # If this module lacks it another may have it, so the caller reports that.
+            if function := module.find(wanted.function, about_kernel):
+                kernels += _compile_all_signatures(module, function, wanted, about_kernel, problems)
+        except JobError as error:
+            problems += error.problems
     compiled = [kernel.compiled for kernel in kernels]
-    result = CompileResult(request, compiled, source.job_files(), source.upmass_files())
-    result.defined.extend(sorted(_kernels_in(module)))
-    if problems:
-        return replace(result, problems=list(dict.fromkeys(problems)))
+    if compiled:
+        compiled[0].warnings.extend(module.warnings(replace(diagnostics, subject="host code")))
+    files = module.importer.job_files(), module.importer.upmass_files()
+    result = CompileResult(request, compiled, *files, list(dict.fromkeys(problems)), {}, module.names)
     if request.root is None:
         diagnostics = replace(diagnostics, folder=PACKAGE / "library")
-    return replace(result, debug=_debug_info(kernels, diagnostics))
+    return result if problems else replace(result, debug=_debug_info(module, kernels, diagnostics))
 
 
-def _debug_info(kernels: list[Built], diagnostics: Diagnostics) -> dict[str, DebugInfo]:
-    checker = toolchain.start_checking(diagnostics.name_place)
-    found = {}
-    for compiled, statements, function, wanted in kernels:
-        checked = None
+def _debug_info(module: KernelModule, kernels: list[Built], diagnostics: Diagnostics) -> dict[str, DebugInfo]:
+    found = {
+        key_of(each.compiled.ptx): DebugInfo("numba", diagnostics.line_map(each.statements))
+        for each in kernels
+    }
+    checker = None
+    for compiled, _, function, wanted in kernels:
         # A kernel that can fly is never refused for want of a checked build: the report says it had none.
-        with suppress(Exception):
+        with suppress(Exception), module.as_at_first_launch(function):
             if not (wanted.launch and wanted.name in NETWORK_KERNELS):
-                lines = _finish(
-                    function, wanted, compiled.signature, _translate(function, compiled.signature)
-                )
+                checker = checker or toolchain.start_checking(diagnostics.name_place)
+                text, key = compiled.signature, key_of(compiled.ptx)
+                lines = _finish(function, wanted, text, _translate(function, text))
                 checked = CheckedBuild(ptx.write(lines).encode(), diagnostics.line_map(lines), checker.checks)
-        found[key_of(compiled.ptx)] = DebugInfo("numba", diagnostics.line_map(statements), checked)
+                found[key] = replace(found[key], checked=checked)
     return found
 
 
-def _kernels_in(module: ModuleType) -> dict[str, Any]:
-    return {
-        name: value
-        for name, value in vars(module).items()
-        if isinstance(value, toolchain.Dispatcher) and not value.targetoptions.get("device")
-    }
-
-
-def _declared_kernels(module: ModuleType) -> list[KernelRequest]:
-    kernels = _kernels_in(module)
-    names = sorted(name for name, kernel in kernels.items() if kernel in toolchain.declared_signatures)
+def _declared_kernels(module: KernelModule) -> list[KernelRequest]:
+    names = list(filter(module.may_have_signature, module.names))
     if not names:
-        example = f'signatures = {{ {next(iter(kernels), "name")} = "float32[::1], int32" }}'
+        example = f'signatures = {{ {next(iter(module.names), "name")} = "float32[::1], int32" }}'
         raise InputError("no kernel in it has a signature", f"Give each one under [kernels], like {example}.")
     return [KernelRequest(name, name, []) for name in names]
 
 
 def _compile_all_signatures(
-    module: ModuleType, wanted: KernelRequest, diagnostics: Diagnostics, problems: list[Problem]
+    module: KernelModule,
+    kernel: Any,
+    wanted: KernelRequest,
+    diagnostics: Diagnostics,
+    problems: list[Problem],
 ) -> list[Built]:
-    kernel = _kernels_in(module).get(wanted.function)
-    if kernel is None:
-        return []  # Another module may have it, so the caller reports this.
     code = kernel.py_func.__code__
-    definition = diagnostics.at([ptx.SourceLine(Path(code.co_filename), code.co_firstlineno)], "", "")
-    diagnostics = Diagnostics(diagnostics.folder, diagnostics.subject, definition)
+    diagnostics = diagnostics.about(ptx.SourceLine(Path(code.co_filename), code.co_firstlineno))
     compiled: list[Built] = []
     declared = toolchain.declared_signatures.get(kernel, [])
     texts = wanted.signatures or [", ".join(map(_signature_text, types)) for types in declared]
     if not texts and code.co_argcount:
-        problems.append(
-            diagnostics.at((), "it has no signature", "Give one under [kernels], or in its decorator.")
-        )
-        return []
+        fix = "Give one under [kernels], or in its decorator."
+        raise JobError([diagnostics.at((), "it has no signature", fix)])
     for text in texts or [""]:
         try:
-            compiled.append(_compile(kernel, wanted, text, len(compiled), diagnostics))
+            with module.as_at_first_launch(kernel):
+                compiled.append(_compile(kernel, wanted, text, len(compiled), diagnostics))
         except JobError as error:
             problems += error.problems
         except Exception as error:
-            problems.append(diagnostics.exception(error))
+            problems.append(module.explain(error, diagnostics))
     return compiled
 
 
@@ -121,6 +114,8 @@ def _signature_text(numba_type: Any) -> str:
     """Write a decorator's numba type as signature text, so that the same checks apply to both."""
     scalar = getattr(numba_type, "dtype", numba_type) if hasattr(numba_type, "ndim") else numba_type
     name = re.split(r"\W", str(scalar))[0] or "tuple"
+    if re.fullmatch(r"Record\(s0\[type=uint64;\S*,s1\[type=uint64;\S*", str(scalar)):
+        name = signatures.RANDOM_STATE
     if scalar is numba_type:
         return name
     axes = [":"] * numba_type.ndim
