@@ -1,4 +1,4 @@
-"""What is kept in compiled/, when it counts as fresh, and the way back from PTX to source."""
+"""What is kept in compiled/, and when it counts as fresh."""
 
 import json
 import shutil
@@ -10,7 +10,7 @@ import pytest
 from support.kernel_jobs import kernel_job
 from upmass.core.errors import JobError
 from upmass.job import load_job
-from upmass.kernels import compile_kernels, compiler, find_source
+from upmass.kernels import compile_kernels, compiler
 
 FILES = {
     "gpu/__init__.py": "",
@@ -140,16 +140,6 @@ def test_a_job_whose_folder_cannot_be_written_compiles_once(first, folder, build
     assert build() == first[1]
 
 
-def test_find_source_keeps_the_source_as_it_was(folder, build, tmp_path):
-    ptx = build()[1].ptx
-    shutil.rmtree(folder)
-    source = find_source(ptx, tmp_path / "cache")
-    assert (source.module, source.function, source.signature) == ("gpu.kernels", "shift", "int32[::1]")
-    assert (source.folder / "gpu/helpers.py").read_text() == FILES["gpu/helpers.py"]
-    assert (source.folder / "gpu/offset.txt").exists()
-    assert find_source(ptx + b"\n", tmp_path / "cache") is None
-
-
 @pytest.mark.usefixtures("no_compiler")
 def test_a_job_gets_only_the_library_kernels_that_it_names(tmp_path):
     kernels = compile_kernels(kernel_job(tmp_path, library=["add:int32", "sum"]), tmp_path / "cache")
@@ -157,8 +147,6 @@ def test_a_job_gets_only_the_library_kernels_that_it_names(tmp_path):
         ("kernels/add.ptx", "int32"),
         ("kernels/sum.ptx", "float32"),
     ]
-    source = find_source(kernels[1].ptx, tmp_path / "another cache")
-    assert (source.folder, source.module) == (None, "upmass.kernels.library.reduce")
 
 
 def test_the_calling_process_never_imports_numba(folder, tmp_path):

@@ -35,6 +35,7 @@ def problems_of(job, cache):
     return raised.value.problems
 
 
+USES_N = "from numba import cuda\n@cuda.jit('void(int32[:])')\ndef k(x): x[0] = N\n"
 ERRORS = marked("error", "mistakes.py", "faulty_helpers.py")
 
 
@@ -69,10 +70,8 @@ def test_only_accidental_float64_gets_a_warning(tmp_path):
     ("source", "line", "words"),
     [
         ("import math\ndef broken(:\n", 2, "SyntaxError"),
-        ("import math\nimport not_installed\n", 2, "No module named 'not_installed'"),
-        ("from numba import cuda\n\ncuda.to_device([1.0])\n", 3, "__main__"),
-        ("import os\nos._exit(3)\n", None, "stopped with status 3"),
-        ("import sys\nsys.path.append('..')\nimport stray\n", None, "stray.py from outside the job's folder"),
+        (f"import os\nN = os._exit(3)\n{USES_N}", None, "stopped with status 3"),
+        (f"import sys\nsys.path.append('..')\nfrom stray import *\n{USES_N}", None, "stray.py from outside"),
         ("from numba import cuda\n@cuda.jit\ndef k(x): pass\n", None, "signatures = { k ="),
     ],
 )

@@ -155,6 +155,9 @@ UNREACHABLE = """
         @cuda.jit  # twice: each define it
         def twice(x): x[0] = 1
 
+    @vectorize(["float32(float32)"], target="cuda")
+    def ufunc(x): return x  # ufunc: a ufunc is not a kernel
+
     class Other:
         @cuda.jit
         def twice(x): x[0] = 2

@@ -7,8 +7,8 @@ import pytest
 from upmass.core.errors import InputError
 from upmass.kernels import compiler, prebuild, store
 from upmass.kernels.compiler import ptxas
+from upmass.kernels.debug_info import LIBRARY_COMPILED
 from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
-from upmass.kernels.sources import LIBRARY_COMPILED
 
 SHIPPED = prebuild.shipped()
 # The shipped PTX is compiled with Python 3.11. From 3.14 on, the bytecode gives numba other PTX.
@@ -30,7 +30,8 @@ def test_shipped_ptx_matches_a_fresh_compile(name):
     assert interface(shipped) == interface(fresh), fix
     assert all(ptxas.assemble(kernel.ptx).accepted for kernel in shipped.kernels)
     if SAME_PTX:
-        assert shipped == fresh, fix
+        assert shipped == fresh and store.read_debug_info(shipped, record) == fresh.debug, fix
+    assert all(bool(info.checked) == (name in LIBRARY or name == "starter") for info in fresh.debug.values())
 
 
 def test_nothing_is_left_of_removed_kernels():

@@ -4,9 +4,8 @@ from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptxas import count_registers
 from upmass.kernels.debug_info import CHECK_FAILED, Check, CheckedBuild, DebugInfo, find_debug_info
-from upmass.kernels.model import CompiledKernel, KernelSource
+from upmass.kernels.model import CompiledKernel
 from upmass.kernels.signatures import ITEM_BYTES, Argument
-from upmass.kernels.sources import find_source
 from upmass.kernels.store import write_whole
 
 __all__ = [
@@ -17,12 +16,10 @@ __all__ = [
     "CheckedBuild",
     "CompiledKernel",
     "DebugInfo",
-    "KernelSource",
     "compile_kernels",
     "compiler",
     "count_registers",
     "find_debug_info",
-    "find_source",
     "network_kernels",
     "signatures",
     "write_whole",

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from upmass.core.errors import JobError, Problem
 from upmass.core.spelling import suggest
-from upmass.kernels import compiler, debug_info, requests, signatures, sources, store
+from upmass.kernels import compiler, debug_info, requests, signatures, store
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult
 
 if TYPE_CHECKING:
@@ -120,8 +120,6 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
             store.save(build, cached_record if request.root is None else record)
         except OSError:
             store.save(build, cached_record)
-    if request.language == "numba":
-        sources.remember(build, job.folder, cache)
     if request.root is not None or build.debug:
         found = build.debug or store.read_debug_info(build, record)
         for key, info in (found or _debug_info_in_cache(build, job.folder, cached_record)).items():

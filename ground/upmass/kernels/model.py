@@ -1,7 +1,6 @@
 """The compiler's requests and results. Their field names are the keys of the stored `compiled/*.json`."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from upmass.core.errors import Problem
@@ -31,25 +30,6 @@ class CompiledKernel:
     shared_bytes: int
     warnings: list[Problem]
     source_hash: str = field(default="", compare=False)
-
-
-@dataclass(frozen=True)
-class KernelSource:
-    """The Python function that a PTX file was compiled from.
-
-    Attributes:
-        folder: The folder to put on sys.path, which has a copy of the sources. None for a library kernel.
-        module: The module's import name.
-        function: The function's name in the module.
-        signature: The argument types that it was compiled for.
-        key: A hash of all its source files.
-    """
-
-    folder: Path | None
-    module: str
-    function: str
-    signature: str
-    key: str
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Turns errors from numba and ptxas into problems that point at the user's own lines."""
+"""Turns errors from the compilers and ptxas into problems that point at the user's own lines."""
 
 import linecache
 import os

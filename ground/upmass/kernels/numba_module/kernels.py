@@ -40,6 +40,12 @@ class KernelModule:
             for name, found in self._definitions.items()
             if name in names and len(found) == 1 and found[0].around
         }
+        self._ufuncs = {
+            min(each.binds): each.node.lineno
+            for each in self._program.statements[self._file]
+            if "vectorize" in statements.decorators(each.node)
+        }
+        self._wanted = {kernel.function for kernel in request.kernels}
         self._import(names | {name for each in self._lifted.values() for name in each.reads})
 
     def _import(self, names: set[str]) -> None:
@@ -60,7 +66,13 @@ class KernelModule:
     @property
     def names(self) -> list[str]:
         """Those of all its kernels, whether or not they can be reached."""
-        return sorted({*self._definitions, *filter(self._is_kernel, self._globals)})
+        return sorted(
+            {
+                *self._definitions,
+                *(self._wanted & set(self._run.failures)),
+                *filter(self._is_kernel, self._globals),
+            }
+        )
 
     def may_have_signature(self, name: str) -> bool:
         """Whether a kernel's decorator gives it one, going by its look if it has not been defined."""
@@ -79,6 +91,9 @@ class KernelModule:
         """
         if self._is_kernel(name):
             return self._globals[name]
+        if name in self._ufuncs:
+            place, fix = SourceLine(self._file, self._ufuncs[name]), "Write it with @cuda.jit and cuda.grid."
+            raise JobError([diagnostics.at([place], "a ufunc is not a kernel", fix)])
         found = self._definitions.get(name, [])
         if found:
             diagnostics = diagnostics.about(SourceLine(self._file, found[0].line))
@@ -119,16 +134,15 @@ class KernelModule:
                     statement.launches and statement.reads & names
                 )
                 if cause and names and not is_done:
-                    message = (
-                        f"this line cannot run here ({cause}), and was left out. It mentions {min(names)}"
-                    )
-                    fix = f"If it changes {min(names)}, which a kernel uses, work that out with plain numpy instead."
+                    name = min(names)
+                    message = f"this line mentions {name}, which a kernel uses, and cannot run here: {cause}"
+                    fix = f"It was left out. If it changes {name}, work that out with plain numpy instead."
                     problem = diagnostics.at([SourceLine(file, statement.node.lineno)], message, fix)
                     yield replace(problem, severity="warning")
 
     @contextmanager
     def as_at_first_launch(self, kernel: Any) -> Iterator[None]:
-        """numba compiles a kernel when it is first launched, and a script may change a constant after that."""
+        """numba compiles a kernel at its first launch, and a script may change a constant after that."""
         namespace = kernel.py_func.__globals__
         final = dict(namespace)
         namespace.update(self._run.at_first_launch.get(id(kernel), {}) if namespace is self._globals else {})
