@@ -66,13 +66,8 @@ class KernelModule:
     @property
     def names(self) -> list[str]:
         """Those of all its kernels, whether or not they can be reached."""
-        return sorted(
-            {
-                *self._definitions,
-                *(self._wanted & set(self._run.failures)),
-                *filter(self._is_kernel, self._globals),
-            }
-        )
+        unreachable = self._wanted & {*self._run.failures, *self._ufuncs}
+        return sorted({*self._definitions, *unreachable, *filter(self._is_kernel, self._globals)})
 
     def may_have_signature(self, name: str) -> bool:
         """Whether a kernel's decorator gives it one, going by its look if it has not been defined."""
