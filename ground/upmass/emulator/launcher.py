@@ -15,12 +15,10 @@ from upmass.emulator.program import Program
 
 # Looking for races is some ten times slower. It is done in the first launch of each shape, and in later
 # ones until this many cells of memory have been visited for that shape.
-CELLS_FOR_EACH_SHAPE = 1_000_000
+CELLS_FOR_EACH_SHAPE = 250_000
 
 
-LARGE_LAUNCH = (
-    "In launches that touch over half a million elements, races between accesses far apart can be missed."
-)
+LARGE_LAUNCH = "In launches that touch over 250,000 elements, races between accesses far apart can be missed."
 
 
 class Launcher:
@@ -35,6 +33,8 @@ class Launcher:
     ) -> None:
         self._device, self._memory, self._estimates, self._abandoned = device, memory, estimates, abandoned
         self._cells_visited: Counter[object] = Counter()
+        # The last launch that passed each checked build, where the same launch is sure to pass again.
+        self._passed: dict[Program, Launch] = {}
         self.printed = ""
         self.notes: dict[tuple[str, str], str] = {}
 
@@ -72,12 +72,15 @@ class Launcher:
                         f"{self._device.too_long}: stopped {findings.stopped_at}"
                     )
 
-            if kernel.checked:
+            if kernel.checked and self._passed.get(kernel.checked) != launch:
                 state["seeks_races"] = state["tracks_unwritten"] = False
                 with self._memory.scratch_writes(addresses):
                     run(kernel.checked)
+                if not kernel.checked.layout.is_steered_by_data:
+                    self._passed[kernel.checked] = launch
             state["seeks_races"], state["tracks_unwritten"] = seeks_races, "unwritten" not in kernel.allowed
-            run(kernel.flown)
+            with self._memory.only_read(addresses, kernel.flown.layout.written_pointers(launch.packed)):
+                run(kernel.flown)
             self._cells_visited[shape] += int(state["cells_visited"])
             self._estimates.add_launch(kernel.name, state, sum(dict(arrays.values()).values()))
             self._note_gaps(kernel, seeks_races, bool(state["seeks_races"]), bool(state["cells_forgotten"]))

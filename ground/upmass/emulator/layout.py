@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from upmass.emulator.errors import Unsupported
+from upmass.emulator.ptx import dependence
 from upmass.emulator.ptx.flow import waits
 from upmass.emulator.ptx.syntax import BITS, Function, Instruction, Module, Variable, parts
 from upmass.emulator.runtime import state as s
@@ -37,6 +38,7 @@ class Layout:
         max_calls: How deep calls may nest.
         written: Every register that an instruction writes.
         stack_bytes: Room for the registers that one thread saves, with one call of each function.
+        is_steered_by_data: Whether what is in memory can affect its branches or its calls.
         threads_wait: Whether a thread can be suspended, so that each needs stacks of its own.
     """
 
@@ -64,6 +66,9 @@ class Layout:
         self.stack_bytes = 16 * (len(self.written) + len(self.functions))
         self.threads_wait = any(waits(each) or each.name == "atom" or each.has("volatile") for each in code)
 
+        self.is_steered_by_data = dependence.is_steered_by_data(self.functions)
+        self._written_pointers = dependence.written_pointers(self.functions)
+
         # The race detector watches memory in cells as large as the kernel's smallest access.
         accesses = [each for each in code if each.is_access]
         self.access_count = len([each for each in accesses if each.space != "param"])
@@ -74,6 +79,17 @@ class Layout:
                 ("global", ("global", "const", "generic")),
             )
         }
+
+    def written_pointers(self, packed: bytes) -> list[int] | None:
+        """The addresses in a launch's parameters that the kernel may write through, or None if any."""
+        if self._written_pointers is None:
+            return None
+        starts = [
+            self.parameters[each.base] + each.offset
+            for each in self._written_pointers
+            if isinstance(each.base, Variable)
+        ]
+        return [int.from_bytes(packed[start : start + 8], "little") for start in starts]
 
     def _callees(self, caller: Function) -> list[Function]:
         found: list[Function] = []

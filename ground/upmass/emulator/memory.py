@@ -84,7 +84,7 @@ class Memory:
 
     def set_region(self, number: int, data: int, shadow: int, size: int, writable: bool = True) -> None:
         start = s.region_start(number)
-        self.regions[number] = start, size, start, size * writable, data - start, shadow - start
+        self.regions[number] = start, size, start, size * writable, data - start, shadow - start, 0, 0
 
     def free(self, address: int) -> None:
         number = region_of(address)
@@ -151,6 +151,18 @@ class Memory:
         )
 
     @contextmanager
+    def only_read(self, addresses: Iterable[int], written: Iterable[int] | None) -> Iterator[None]:
+        """Mark these addresses' allocations as only read, but for those `written`, where None means all."""
+        numbers = (
+            [] if written is None else list(set(map(region_of, addresses)) - set(map(region_of, written)))
+        )
+        self.regions["only_read_size"][numbers] = self.regions["size"][numbers]
+        try:
+            yield
+        finally:
+            self.regions["only_read_size"][numbers] = 0
+
+    @contextmanager
     def scratch_writes(self, addresses: Iterable[int]) -> Iterator[None]:
         """Undo, at the end, what a kernel writes to these addresses' allocations.
 
@@ -178,7 +190,7 @@ class Memory:
         low = int(region["write_start"]) - start if span else page
         high = low + span
         # The part that is saved at least doubles, so that this is called only a few times.
-        new_low = max(0, min(page, low - span)) if page < low else low
+        new_low = max(0, min(page, (low - span) // PAGE * PAGE)) if page < low else low
         new_high = min(data.size, max(page + PAGE, high + span)) if address - start + size > high else high
         self._saved[number] += [(piece, piece.copy()) for piece in (data[new_low:low], data[high:new_high])]
         region["write_start"], region["write_size"] = start + new_low, new_high - new_low

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from upmass.emulator.ptx.flow import Block
-from upmass.emulator.ptx.syntax import Function, Instruction, Register, registers
+from upmass.emulator.ptx.syntax import BITS, Address, Function, Instruction, Register, registers
 
 # Atomics that are commonly tried only after a plain read has suggested that they are needed.
 COMPARING_ATOMICS = ("cas", "min", "max", "and", "or", "exch")
@@ -70,11 +70,7 @@ class Reads:
 
 def classify_reads(function: Function) -> Reads:
     code = function.instructions
-    sources: dict[Register, list[Register]] = defaultdict(list)
-    for instruction in code:
-        if instruction.name != "atom":
-            for register in instruction.writes:
-                sources[register] += instruction.reads
+    sources = _sources(each for each in code if each.name != "atom")
 
     def feeding(instructions: Iterable[Instruction]) -> set[Register]:
         return _closure([register for each in instructions for register in each.reads], sources)
@@ -96,6 +92,40 @@ def classify_reads(function: Function) -> Reads:
             or (each.site < max(atomics, default=0) and stored.isdisjoint(each.writes))
         },
     )
+
+
+def written_pointers(functions: list[Function]) -> list[Address] | None:
+    """The kernel's parameters that may point at the global memory that it writes, or None if any may."""
+    kernel, *callees = functions
+    stores = [each for each in kernel.instructions if _is_visible_write(each) and each.space != "shared"]
+    addresses = [register for each in stores for register in registers(each.operands[each.has_result])]
+    loads = _loads_behind(addresses, kernel.instructions)
+    wide = [each for each in loads if BITS[each.types[0]] == 64]
+    if callees or not all(_reads_parameter(each, kernel) and not each.has("v2") for each in wide):
+        return None
+    return [operand for each in wide for operand in each.operands if isinstance(operand, Address)]
+
+
+def is_steered_by_data(functions: list[Function]) -> bool:
+    """Whether what is in memory can affect a branch or a call. If not, the launch alone decides them."""
+    code = [instruction for function in functions for instruction in function.instructions]
+    steering = [each for each in code if each.guard or (each.name == "st" and not _is_visible_write(each))]
+    loads = _loads_behind([register for each in steering for register in each.reads], code)
+    return any(each.space != "param" for each in loads)
+
+
+def _sources(code: Iterable[Instruction]) -> dict[Register, list[Register]]:
+    sources: dict[Register, list[Register]] = defaultdict(list)
+    for instruction in code:
+        for register in instruction.writes:
+            sources[register] += instruction.reads
+    return sources
+
+
+def _loads_behind(start: list[Register], code: list[Instruction]) -> list[Instruction]:
+    """The loads and atomics that these registers' values may be computed from."""
+    behind = _closure(start, _sources(each for each in code if not each.is_access))
+    return [each for each in code if each.is_access and each.types and behind.intersection(each.writes)]
 
 
 def _closure(start: list[Register], edges: dict[Register, list[Register]]) -> set[Register]:

@@ -43,7 +43,7 @@ def load(launch: Record, number: int, address: int, size: int, site: int, flags:
         byte_at(launch.scratch, index).value = value
         byte_at(launch.scratch, s.SCRATCH_MASK + index).value = 255 * undefined
     step = cell_size(launch, number)
-    if inside and step:
+    if inside and step and not region.only_read_size:
         launch.clock += 1
         for cell in range(address, address + size, step):
             races.check_read(launch, thread, cell, site, flags)

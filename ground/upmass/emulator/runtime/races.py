@@ -9,7 +9,7 @@ from upmass.emulator.runtime import state as s
 from upmass.emulator.runtime.pointers import Record, address_of, call, cell_at, compiled, thread_at, word_at
 
 # Spreads arrays over the table, so that equal indices of different arrays do not evict each other.
-_REGION_STRIDE = 200_003
+_REGION_STRIDE = 100_003
 
 
 @compiled

@@ -30,8 +30,9 @@ def _words(names: str) -> list[tuple[str, type]]:
     return [(name, np.int64) for name in names.split()]
 
 
-# `data` and `shadow` are added to a kernel's address to give the host's.
-REGION = np.dtype(_words("start size write_start write_size data shadow"))
+# `data` and `shadow` are added to a kernel's address to give the host's. The race detector skips
+# the reads of a region that this launch does not write, which has its size in `only_read_size` too.
+REGION = np.dtype(_words("start size write_start write_size data shadow only_read_size unused"))
 
 LAUNCH = np.dtype(
     _words("nctaid_x nctaid_y nctaid_z ntid_x ntid_y ntid_z ctaid_x ctaid_y ctaid_z block_number")
@@ -83,7 +84,7 @@ CELL = np.dtype(
     _words("address since")
     + [(f"{which}{kind}", ACCESS) for kind in ("write", "read", "atomic") for which in ("", "other_")]
 )
-CELLS = 2**19
+CELLS = 2**18
 FENCES = 2**20
 
 # The events that running code reports to Python, each with a site and two numbers.

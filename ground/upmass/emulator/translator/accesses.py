@@ -8,7 +8,7 @@ from upmass.emulator.ptx.dependence import COMPARING_ATOMICS, Reads
 from upmass.emulator.ptx.syntax import BITS, SPACES, Address, Instruction, Variable, registers
 from upmass.emulator.runtime import state as s
 from upmass.emulator.translator import floats
-from upmass.emulator.translator.code import BIT, FLOATS, WORD, Builder, Code, Value, ones
+from upmass.emulator.translator.code import FLOATS, WORD, Builder, Code, Value, ones
 
 # Inlined checks run faster, but a kernel with very many would take seconds to compile.
 MAX_INLINED = 48
@@ -106,9 +106,7 @@ def _known_place(code: Code, instruction: Instruction, position: int) -> tuple[V
                 offset += code.frame.offsets[variable]
                 return code.in_frame(offset), code.in_frame(offset, "local_shadow")
             if position:
-                return code.b.add(
-                    code.of_launch("parameters"), WORD(code.layout.parameters[variable] + offset)
-                ), None
+                return code.b.add(code.parameters, WORD(code.layout.parameters[variable] + offset)), None
     return None
 
 
@@ -120,7 +118,7 @@ def _arguments(code: Code, instruction: Instruction, position: int, flags: int) 
         region = b.select(b.is_set(large), large, small)
     else:
         region = large if instruction.space in ("global", "const") else small
-    return [code.launch, code.regions, code.seeks_races, region, address, WORD(instruction.site), WORD(flags)]
+    return [code.launch, code.regions, code.unwatched, region, address, WORD(instruction.site), WORD(flags)]
 
 
 def _with_address(code: Code, instruction: Instruction, position: int, shadow: Value) -> Value:
@@ -154,20 +152,23 @@ def _helper(code: Code, action: str, size: int) -> Value:
     if name in code.module.globals:
         return code.module.globals[name]
     pair = ir.LiteralStructType([kind, kind])
-    parameters = [WORD, WORD, BIT, WORD, WORD, WORD, WORD] + [kind, kind] * stores
+    parameters = [WORD] * 7 + [kind, kind] * stores
     function = ir.Function(code.module, ir.FunctionType(ir.VoidType() if stores else pair, parameters), name)
     function.linkage = "internal"
     function.attributes.add("alwaysinline" if code.layout.access_count <= MAX_INLINED else "noinline")
-    launch, regions, seeks_races, number, address, site, flags, *stored = function.args
+    launch, regions, unwatched, number, address, site, flags, *stored = function.args
     b, inside, plain, slow = (Builder(function.append_basic_block()) for _ in range(4))
 
     region = b.add(regions, b.mul(number, WORD(s.REGION.itemsize)))
     prefix = "write_" * stores
     offset = b.sub(address, b.get(region, s.REGION, f"{prefix}start"))
-    room = b.sub(b.get(region, s.REGION, f"{prefix}size"), WORD(size))
-    outside = b.or_(b.icmp_signed("<", offset, WORD(0)), b.icmp_signed(">", offset, room))
-    unusual = b.or_(b.or_(outside, seeks_races), b.is_set(b.and_(address, WORD(size - 1))))
-    b.cbranch(unusual, slow.block, inside.block).set_weights([1, 99])
+    reach = b.and_(b.get(region, s.REGION, f"{prefix}size"), unwatched)
+    if not stores:
+        reach = b.or_(reach, b.get(region, s.REGION, "only_read_size"))
+    # Rotated, an offset that is misaligned or negative becomes a huge index, so one comparison does for all.
+    shift = WORD(size.bit_length() - 1)
+    is_inside = b.icmp_unsigned("<", b.intrinsic("fshr", offset, offset, shift), b.lshr(reach, shift))
+    b.cbranch(is_inside, inside.block, slow.block).set_weights([99, 1])
 
     data, shadow = (inside.add(inside.get(region, s.REGION, plane), address) for plane in ("data", "shadow"))
     mask = stored[1] if stores else inside.read(shadow, kind) if code.tracks_unwritten else kind(0)

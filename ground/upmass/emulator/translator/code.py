@@ -103,7 +103,10 @@ class Code:
         self.b = Builder(self.function.append_basic_block())
         self._slots: dict[object, Value] = {}
         self.regions = self.prologue.get(self.launch, s.LAUNCH, "regions")
+        self.parameters = self.prologue.get(self.launch, s.LAUNCH, "parameters")
         self.seeks_races = self.prologue.is_set(self.prologue.get(self.launch, s.LAUNCH, "seeks_races"))
+        # All ones, or zero to send every access to the race detector.
+        self.unwatched = self.prologue.sext(self.prologue.not_(self.seeks_races), WORD)
 
     def slot(self, key: object, kind: Any) -> Value:
         """A variable of the function, which starts at zero."""

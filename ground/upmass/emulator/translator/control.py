@@ -64,6 +64,10 @@ class _FunctionTranslator:
 
     def translate_instruction(self, instruction: Instruction, block: Block) -> None:
         code, name = self.code, instruction.name
+        # A checked build is run only for its checks, and most kernels' checks depend on no data.
+        is_needed = code.tracks_unwritten or code.layout.is_steered_by_data
+        if instruction.is_access and instruction.space not in ("param", "local") and not is_needed:
+            return
         if flow.waits(instruction):
             live = block.successors[0].live - set(instruction.writes)
             if not instruction.is_access:
