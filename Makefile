@@ -16,7 +16,7 @@ lint: .venv/dev-installed
 	$(BIN)/lint-imports --no-logo
 	$(BIN)/mypy
 	@# One by one, as jobs are not packages and reuse file names.
-	for program in benchmarks payload/cuda_demo payload/probe payload/starter examples/*.py \
+	for program in benchmarks payload/cuda_demo payload/fetch payload/probe payload/starter* examples/*.py \
 		$$(dirname $$(ls examples/*/*.py) | uniq); do $(BIN)/mypy $$program || exit; done
 	$(BIN)/vermin -t=3.6- --eval-annotations --violations --no-tips payload
 
@@ -29,6 +29,7 @@ benchmarks: .venv/dev-installed
 
 campaign: .venv/dev-installed
 	$(BIN)/python tests/campaign/run.py --seeds 0:5000
+	$(BIN)/python tests/campaign/run.py --seeds 0:1000 --store
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
