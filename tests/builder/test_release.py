@@ -51,6 +51,7 @@ def test_a_module_flies_only_with_jobs_that_use_it(tmp_path, script, extra):
     assert {path.split("/")[-1][:-3] for path in ours} == {
         "__init__",
         "runner",
+        "disk",
         "log",
         "outbox",
         "process",

@@ -113,10 +113,13 @@ def test_stale_kernels_never_fly(folder, build, file, old, new, words):
     assert words in problem.message and "no compiler" in problem.message and "compiled/" in problem.fix
 
 
-def test_ptx_depends_on_neither_place_nor_comments_nor_settings(first, folder, build, monkeypatch):
+def test_ptx_depends_on_no_place_comment_encoding_or_setting(first, folder, build, monkeypatch):
     module = folder / "gpu/kernels.py"
     setting = "import os\nos.environ['NUMBA_DEBUGINFO'] = '1'\n"
     module.write_text(setting + module.read_text().replace("    cuda.sync", "\n    # wait\n    cuda.sync"))
+    module.write_bytes(b"\xef\xbb\xbf" + module.read_bytes())
+    helpers = folder / "gpu/helpers.py"
+    helpers.write_bytes("# coding: latin-1\n# Tromsø\n".encode("latin-1") + helpers.read_bytes())
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
     assert build() == first[1]
 

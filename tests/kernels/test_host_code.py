@@ -21,7 +21,7 @@ SCRIPT = """
     from gpu.settings import plot, SHARED
 
     try:
-        import tensorrt
+        import tensorrt, torch
         HAVE_GPU = torch.cuda.is_available()
     except ImportError:
         HAVE_GPU = False

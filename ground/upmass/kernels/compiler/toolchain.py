@@ -4,6 +4,7 @@ The patches use numba's internals, which is why numba is pinned to one version.
 """
 
 import os
+import tokenize
 from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
@@ -23,6 +24,7 @@ os.environ.update(
 from numba import cuda  # noqa: E402
 from numba.core import compiler, config, debuginfo, lowering, sigutils  # noqa: E402
 from numba.cuda import cuda_paths, dispatcher, target  # noqa: E402
+from numba.misc import firstlinefinder  # noqa: E402
 
 from upmass.kernels.compiler import checks  # noqa: E402
 
@@ -77,6 +79,9 @@ def _refuse_launch(*arguments: Any, **named: Any) -> None:
 # 6. A module defines its kernels as it would on a machine with a GPU, but cannot launch them.
 cuda.is_available = lambda: True
 Dispatcher.call = Dispatcher.specialize = _refuse_launch
+
+# 7. For line numbers numba reads the source again, and would trip on a byte-order mark or on Latin-1.
+firstlinefinder.open = tokenize.open
 
 
 def forget_functions() -> None:

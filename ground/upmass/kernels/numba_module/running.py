@@ -101,7 +101,9 @@ class Run:
             else:
                 kept += self._launches_in(statement)
                 continue
-            if not is_caught:
+            # In `try: import numba, cupy`, a cupy that only host code needs must not cost the kernels numba.
+            essential = self._selection.essential
+            if not is_caught or (statement not in essential and statement.blocks[-1] in essential):
                 hook = ast.parse(f"{_HOOKS}.attempt({id(node)}, globals())", mode="eval").body
                 new = ast.copy_location(ast.With([ast.withitem(hook)], [new]), node)
             kept.append(new)

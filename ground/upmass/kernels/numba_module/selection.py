@@ -131,6 +131,7 @@ class Selection:
     Attributes:
         needed: Every name that they read.
         chosen: Those statements, with the blocks around them.
+        essential: Those that define a needed name, before any that merely mention one are counted.
         touching: Those that are run only because they mention a mutable name.
     """
 
@@ -145,12 +146,14 @@ class Selection:
         self.runs_as_main = runs_as_main
         self.needed = set(names)
         self.chosen: set[Statement] = set()
+        self.essential: set[Statement] = set()
         self.touching: set[Statement] = set()
         self._add(each for each in candidates if _always_runs(each))
         while True:
             others = [each for each in candidates if each not in self.chosen]
             new = [each for each in others if (each.binds | program.effects(each).changes) & self.needed]
             if not new:
+                self.essential = self.essential or set(self.chosen)
                 new = [each for each in others if _may_change(program.effects(each), mutable)]
                 self.touching.update(new)
                 self.needed.update(name for each in new if _is_view(each, mutable) for name in each.binds)
