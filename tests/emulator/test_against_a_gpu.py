@@ -1,4 +1,4 @@
-"""Generated kernels give on the emulator what they gave on a real GPU: see support/gpu_answers.py."""
+"""Generated kernels, and our own, give what they gave on a real GPU: see support/gpu_answers.py."""
 
 import json
 
@@ -22,7 +22,7 @@ def test_the_cases_use_every_instruction_and_modifier_that_computes():
 
 
 def test_each_case_gives_the_gpus_answer(window, tmp_path):
-    expected = json.loads(gpu_answers.FILE.read_text())["answers"]
+    expected = json.loads(gpu_answers.FILE.read_text())["generated"]
     with window(tmp_path) as (_, steps):
         _, results = gpu_answers.run(steps)
     assert [case.name for case in results] == list(expected)
@@ -32,3 +32,8 @@ def test_each_case_gives_the_gpus_answer(window, tmp_path):
         return np.allclose(ours, theirs, WITHIN, WITHIN) if case.is_approximate else ours == theirs
 
     assert [case.name for case, bits in results.items() if not agrees(case, bits)] == []
+
+
+def test_the_librarys_and_the_examples_kernels_give_the_gpus_answers(window, tmp_path):
+    with window(tmp_path) as (_, steps):
+        assert gpu_answers.run_own_kernels(steps) == json.loads(gpu_answers.FILE.read_text())["own"]

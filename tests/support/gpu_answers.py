@@ -1,9 +1,10 @@
-"""Runs the generated kernels, and keeps what a real GPU makes of them in tests/emulator/gpu_answers.json.
+"""Runs the generated kernels and our own, and keeps a real GPU's answers in tests/emulator/gpu_answers.json.
 
 To renew that file, on a machine with an NVIDIA GPU:  cd tests && python -m support.gpu_answers
 """
 
 import json
+import shutil
 import sys
 import tempfile
 from hashlib import sha256
@@ -15,7 +16,8 @@ from support import generated_ptx
 from support.generated_ptx import THREADS
 from support.stand_in import Steps
 
-FILE = Path(__file__).parents[1] / "emulator" / "gpu_answers.json"
+ROOT = Path(__file__).parents[2]
+FILE = ROOT / "tests/emulator/gpu_answers.json"
 RUN = """
 import glob
 from ctypes import addressof, c_size_t
@@ -47,6 +49,17 @@ def run(steps):
     return device, dict(zip(generated_ptx.all_cases(), np.concatenate(outputs), strict=False))
 
 
+def run_own_kernels(steps):
+    """Return a checksum of what each launch of a library's or an example's kernel wrote."""
+    (steps.job / "kernels").mkdir()
+    for file in [
+        *ROOT.glob("examples/*/compiled/*.ptx"),
+        *ROOT.glob("ground/upmass/kernels/library/*/*.ptx"),
+    ]:
+        shutil.copy(file, steps.job / "kernels")
+    return steps.run(Path(__file__).with_name("own_kernels.py").read_text()).value
+
+
 def answer(case, bits):
     """A hash of an exact result, in which all NaNs are alike. For an approximate one, some of its values."""
     if case.result[0] == "f":
@@ -60,6 +73,7 @@ def answer(case, bits):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        name, results = run(Steps(sys.executable, Path(folder), ""))
-    lines = [f"{json.dumps(case.name)}: {json.dumps(answer(case, bits))}" for case, bits in results.items()]
-    FILE.write_text(f'{{"device": {json.dumps(name)}, "answers": {{\n' + ",\n".join(lines) + "\n}}\n")
+        steps = Steps(sys.executable, Path(folder), "")
+        (name, results), own = run(steps), run_own_kernels(steps)
+    generated = {case.name: answer(case, bits) for case, bits in results.items()}
+    FILE.write_text(json.dumps({"device": name, "own": own, "generated": generated}, indent=0) + "\n")
