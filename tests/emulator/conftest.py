@@ -24,6 +24,7 @@ SIGNATURES = {
     "access": "int32[::1], int32[:, ::1], int32",
     "divergent": "int32[::1], int32",
     "hungry": "float32[::1]",
+    "accumulate": "int32[::1], int32, float64[:, ::1]",
     "bessel": "float32[::1]",
 }
 
@@ -41,11 +42,12 @@ def job(tmp_path_factory, cache):
 
 
 @pytest.fixture(scope="package")
-def window(python36, job, cache):
+def window(python36, cache, request):
     """Opens a stand-in of its own, and gives it with the means to run steps on it."""
 
     @contextmanager
-    def open_window(job=job, cache=cache, **limits):
+    def open_window(job=None, cache=cache, **limits):
+        job = job or request.getfixturevalue("job")
         with tempfile.TemporaryDirectory() as folder, StandIn(Path(folder), cache, **limits) as stand_in:
             yield stand_in, Steps(python36, job, Path(folder))
 
@@ -60,11 +62,11 @@ def run(window):
 
 
 @pytest.fixture(scope="package")
-def place(job):
+def place(request):
     """file:line of the line that ends with this comment."""
 
-    def find(comment, file="kernels.py", folder=job):
-        lines = (folder / file).read_text().splitlines()
+    def find(comment, file="kernels.py", folder=None):
+        lines = ((folder or request.getfixturevalue("job")) / file).read_text().splitlines()
         (number,) = [n for n, line in enumerate(lines, 1) if line.endswith((f"# {comment}", f"// {comment}"))]
         return f"{file}:{number}"
 

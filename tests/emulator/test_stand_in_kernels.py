@@ -96,6 +96,15 @@ def test_arithmetic_has_the_types_and_the_edges_of_a_gpu(run):
     assert step.output.startswith("thread 0 2.500000\n")
 
 
+def test_what_a_checked_build_writes_is_undone_wherever_it_lies(run):
+    rows = [700, 1, 999, 350, 0, 2, 998, 701]
+    x, out = f"gpu.to_device(array('i', {rows}))", "gpu.zeros((1000, 9), 'float64')"
+    (found,) = launch(run, "gpu.kernel('accumulate')[1, 8](x, 3, out)", "out", x=x, out=out)
+    expected = np.zeros((1000, 9))
+    expected[rows, range(8)] = 3 * np.sign(rows)
+    assert found == expected.ravel().tolist()
+
+
 def test_libdevice_needs_no_list_of_functions(run):
     (x,) = launch(run, "gpu.kernel('bessel')[1, 1](x)", "x", x="gpu.to_device(array('f', [12.5]))")
     assert x == [pytest.approx(special.j0(12.5), abs=1e-6)]

@@ -32,13 +32,12 @@ class Estimates:
         self._totals: dict[str, Total] = defaultdict(Total)
         self._seconds = 0.0
 
-    def add_launch(self, name: str, counts: Any, reachable_bytes: int) -> None:
+    def add_launch(self, name: str, counts: Any, reachable_bytes: int, share_done: float) -> None:
         """`counts` is the launch's record. A cache may serve repeated reads, so no byte counts twice."""
-        cycles = max(
-            counts["warp_instructions"] / WARPS_AT_ONCE,
-            counts["float64_instructions"] / FLOAT64_UNITS,
-            counts["longest_thread"],
+        issuing = max(
+            counts["warp_instructions"] / WARPS_AT_ONCE, counts["float64_instructions"] / FLOAT64_UNITS
         )
+        cycles = max(issuing / share_done, counts["longest_thread"])
         self._add(
             name, int(counts["instructions"]), cycles, min(int(counts["global_bytes"]), reachable_bytes)
         )

@@ -8,7 +8,7 @@ import numpy as np
 from upmass.emulator import printing
 from upmass.emulator.errors import ILLEGAL_ADDRESS, JobFault, Unsupported
 from upmass.emulator.memory import Memory, region_of
-from upmass.emulator.processor import Launch, Processor
+from upmass.emulator.processor import DeviceArray, Launch, Processor
 from upmass.emulator.program import Program
 from upmass.emulator.ptx.syntax import Variable
 from upmass.emulator.runtime import state as s
@@ -25,7 +25,6 @@ _FAULTS = {
 class Findings:
     """
     Args:
-        pointers: The address in each argument that is an array, by the argument's number from 1.
         allowed: The kinds of finding that the job allows in this kernel.
 
     Attributes:
@@ -40,11 +39,11 @@ class Findings:
         launch: Launch,
         processor: Processor,
         memory: Memory,
-        pointers: dict[int, int],
+        arrays: list[DeviceArray],
         allowed: Collection[str],
     ) -> None:
         self._program, self._launch, self._processor, self._memory = program, launch, processor, memory
-        self._pointers, self._allowed = pointers, allowed
+        self._arrays, self._allowed = arrays, allowed
         self.failure: Exception | None = None
         self.let_pass: dict[str, str] = {}
         self.printed = ""
@@ -99,7 +98,7 @@ class Findings:
         """Name the byte at an address by the memory that it is in or beside."""
         number = region_of(address)
         start, size, *_ = self._memory.regions[number].item()
-        ours = [(pointer, n) for n, pointer in self._pointers.items() if region_of(pointer) == number]
+        ours = [(each.address, each.argument) for each in self._arrays if region_of(each.address) == number]
         if not start or (number >= s.SMALL_REGIONS and not size):
             return f"address {address:#x}, which is in no allocation"
         if ours:

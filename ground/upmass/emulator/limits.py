@@ -8,7 +8,7 @@ from upmass.emulator.errors import LAUNCH_OUT_OF_RESOURCES, OUT_OF_MEMORY, JobFa
 from upmass.emulator.layout import round_up
 from upmass.emulator.memory import Budget, Memory
 from upmass.emulator.module import Kernel
-from upmass.emulator.processor import Launch
+from upmass.emulator.processor import DeviceArray, Launch
 from upmass.emulator.program import Program
 from upmass.emulator.ptx.syntax import Variable, parts
 from upmass.emulator.runtime.state import MAX_SHARED_BYTES, MAX_THREADS, WARP
@@ -91,11 +91,8 @@ def _first_local_access(kernel: Program) -> int:
     return (accesses or uses or code)[0].site
 
 
-def find_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> dict[int, tuple[int, int]]:
-    """Return the address and the bytes of each array, by the argument's number from 1.
-
-    A numba array must lie inside an allocation. A pointer reaches as far as its allocation does.
-    """
+def find_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> list[DeviceArray]:
+    """Return the arrays among the arguments, once each of numba's is seen to lie inside an allocation."""
     layout = kernel.flown.layout
     if len(packed) != layout.parameter_bytes:
         raise JobFault(
@@ -109,19 +106,20 @@ def find_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> dict[int, tupl
         for dtype, ndim in kernel.arguments:
             described.append((dtype, ndim, offset))
             offset += 8 * (SHAPE + 2 * ndim) if ndim > 0 else 8 if ndim else max(ITEM_BYTES[dtype], 8)
-    arrays = {}
+    arrays = []
     for number, (dtype, ndim, offset) in enumerate(described, 1):
         if ndim > 0:
             fields = struct.unpack_from(f"{SHAPE + 2 * ndim}q", packed, offset)
-            arrays[number] = _check_array(f"argument {number} of kernel {kernel.name}", dtype, fields, memory)
+            size = _check_array(f"argument {number} of kernel {kernel.name}", dtype, fields, memory)
+            arrays.append(DeviceArray(number, fields[DATA], size, fields[SHAPE : SHAPE + ndim]))
         elif ndim:
             (pointer,) = struct.unpack_from("q", packed, offset)
             if size := memory.bytes_from(pointer):
-                arrays[number] = pointer, size
+                arrays.append(DeviceArray(number, pointer, size))
     return arrays
 
 
-def _check_array(what: str, dtype: str, fields: tuple[int, ...], memory: Memory) -> tuple[int, int]:
+def _check_array(what: str, dtype: str, fields: tuple[int, ...], memory: Memory) -> int:
     size, ndim = ITEM_BYTES[dtype], (len(fields) - SHAPE) // 2
     shape, strides = fields[SHAPE : SHAPE + ndim], fields[SHAPE + ndim :]
     if (
@@ -133,4 +131,4 @@ def _check_array(what: str, dtype: str, fields: tuple[int, ...], memory: Memory)
         raise JobFault(f"{what} is not a contiguous array of {dtype}")
     if fields[DATA] % (size // 2 if dtype.startswith("complex") else size):
         raise JobFault(f"{what} is misaligned for {dtype}")
-    return fields[DATA], memory.view(fields[DATA], prod(shape) * size, what).data.size
+    return memory.view(fields[DATA], prod(shape) * size, what).data.size

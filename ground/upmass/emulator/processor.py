@@ -31,6 +31,16 @@ class Launch:
     packed: bytes
 
 
+@dataclass(frozen=True)
+class DeviceArray:
+    """An array among a launch's arguments. A pointer has no shape, and reaches as far as its allocation."""
+
+    argument: int
+    address: int
+    size: int
+    shape: tuple[int, ...] = ()
+
+
 def _build_runtime() -> tuple[Any, dict[str, Any]]:
     from upmass.emulator.runtime.entries import runtime_module
 

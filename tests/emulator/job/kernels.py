@@ -187,5 +187,14 @@ def hungry(x):
 
 
 @cuda.jit
+def accumulate(x, count, out):
+    """Its check depends on data, so its checked build has to run in full, and must then be undone."""
+    i = cuda.grid(1)
+    if x[i] > 0:
+        for _ in range(count):
+            out[x[i], i] += 1
+
+
+@cuda.jit
 def bessel(x):
     x[0] = libdevice.j0f(x[0])
