@@ -18,7 +18,9 @@ def from_integer(op: Operands) -> Value:
     if target[0] == "f":
         kind = DOUBLE if bits == 16 else FLOATS[bits]
         how = "sitofp" if op.signed else "uitofp"
-        return to_bits(op, rounded(op, lambda b, x: getattr(b, how)(x, kind), kind, value), bits)
+        number = rounded(op, lambda b, x: getattr(b, how)(x, kind), kind, value)
+        # An x86 with no AVX-512 converts unsigned numbers by subtracting, which rounds 0 down to -0.0.
+        return to_bits(op, number if op.signed else b.intrinsic("fabs", number), bits)
     if op.has("sat"):
         return clamp(b, b.resize(value, 128, op.signed), bits, target[0] == "s")
     return b.resize(value, bits, op.signed)
