@@ -110,5 +110,5 @@ def test_the_published_schema_is_current():
 
 
 def test_the_reference_names_every_key():
-    quoted = set(re.findall(r"`\[*(\w+)\]*`", (DOCS / "job-file.md").read_text(encoding="utf-8")))
+    quoted = set(re.findall(r"`\[*(\w+)\]*`", (DOCS / "jobs.md").read_text(encoding="utf-8")))
     assert set(schema_keys()) - quoted == set()

@@ -1,6 +1,6 @@
 """A floor on the time that work would take on the Tegra X1, from counts of what was done.
 
-Each figure assumes the chip's best case, so the real time is longer: docs/stand-in.md has the method.
+Each figure assumes the chip's best case, so the real time is longer: docs/rehearsal.md has the method.
 """
 
 from collections import defaultdict

@@ -12,7 +12,7 @@ from support.stand_in import Steps, build_job
 from upmass.emulator import StandIn
 from upmass.kernels.library.catalog import LIBRARY
 
-MANUAL = Path(__file__).parents[3] / "docs" / "kernel-library.md"
+MANUAL = Path(__file__).parents[3] / "docs" / "kernels.md"
 
 
 @pytest.fixture(scope="module")

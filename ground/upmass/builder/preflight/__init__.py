@@ -12,7 +12,7 @@ A check is a function that takes a `Job` and yields `Problem`s. Add a rule to th
     secrets.py   keys and passwords
 
 For a new subject, write a module with such a function and add it to `CHECKS` in check.py. To point at a key
-of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/job-file.md. The rule for a single
+of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/rehearsal.md. The rule for a single
 key's value belongs in `upmass.job.values` instead.
 """
 
