@@ -100,8 +100,9 @@ class Network:
         if fixed:
             return int(fixed)
         free, total = gpu.memory_info()
+        # The CPU shares the board's memory, and a sixteenth of it is plenty of work for 128 cores.
         # The last limit keeps every index within 32 bits.
-        room = min(free // 4, total // 8, 1 << 32)
+        room = min(free // 4, total // 16, 1 << 32)
         each = 4 * self.sizes([(1, *shape[1:]) for shape in shapes]).place_tensors()[1]
         if each > free:
             raise MemoryError(
