@@ -41,6 +41,8 @@ class Faults:
         self.least_sleep = 0
         self.cut_off = set()
         """The ids of the windows that a list has left out because it was cut short."""
+        self.refused = set()
+        """The arguments of the windows that were refused, among which are their runs' ids."""
         self.struck = collections.Counter()
         self.kill_at = None
         """Which of a command's requests and ledger writes, counting each one's before and after."""
@@ -206,6 +208,7 @@ class Faults:
     def _on_booking(self, request):
         rng = self._stream("booking", request.satellite_id)
         if rng.random() < self.refusal:
+            self.refused.update(request.parameters["user_command"]["executable_arguments"])
             return self._pick(rng, {"refused slot": twin_faults.RefusedSlot()})
         return None
 

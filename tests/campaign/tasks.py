@@ -129,7 +129,9 @@ class Tasks(User):
             spare = sum(window.start <= self.twin.now for window in flown)
             whole = 0 <= count * len(satellites) - told <= spare
             judge.require("all that was asked is booked", whole, typed.announced)
-            if self.faults.struck["refused slot"] == refusals:
+            # A series that is already booked may have met its refusal in an earlier task.
+            displaced = any(run.run_id in self.faults.refused for run in typed.announced.runs)
+            if self.faults.struck["refused slot"] == refusals and not displaced:
                 self.wishes.spacing(typed.announced, wish())
         return typed
 

@@ -27,6 +27,18 @@ def test_schedule_of_a_team_with_a_store(seed, board_cache, python36):
     assert play(seed, board_cache, python36, store=True).judge.checked["no double booking"]
 
 
+@pytest.mark.parametrize(
+    ("seed", "store"),
+    [
+        pytest.param(827, False, id="a series that a refusal displaced is typed again"),
+        pytest.param(1464, False, id="a kill comes between a guess and its warning"),
+        pytest.param(492, True, id="a stalled request lands after a successor has moved the run"),
+    ],
+)
+def test_rare_schedule(seed, store, board_cache, python36):
+    assert play(seed, board_cache, python36, store=store).judge.checked["what is announced is booked"]
+
+
 def another_series(world):
     world.deploy(start="+30h")
     return lambda: world.deploy(again=True, start="+36h", every="6h", count=2), 3

@@ -62,7 +62,11 @@ def test_machines_that_deploy_at_the_same_moment_book_one_window(first, twin, mo
     assert len(twin.history.uploads) == 3
 
 
-def test_a_successor_in_another_folder_carries_on_and_the_slow_machine_stops(first, twin, monkeypatch):
+@pytest.mark.parametrize("omit_parameters", [False, True])
+def test_a_successor_carries_on_and_the_slow_machine_cancels_its_late_window(
+    first, twin, monkeypatch, omit_parameters
+):
+    twin.quirks.omit_parameters = omit_parameters
     successor, book, done = first.teammate(), TaskingClient.book, []
     successor.job = successor.folder / "checkout"
     successor.says("one")
@@ -79,10 +83,9 @@ def test_a_successor_in_another_folder_carries_on_and_the_slow_machine_stops(fir
         first.deploy(every="6h", count=3)
     assert stopped.value.exit_status == 3
     assert "This carries on the same command's unfinished plan." in done[0].notes
-    assert (done[0].uplink_bytes, len(first.windows())) == (0, 4)
-
-    again = first.teammate().deploy(every="6h", count=3)
-    assert f"was a duplicate of {done[0].runs[0].run_id}" in " ".join(again.notes)
+    assert done[0].uplink_bytes == 0
+    assert stopped.value.deployment.runs[0].window_id == done[0].runs[0].window_id
+    assert f"was a duplicate of {done[0].runs[0].run_id}" in " ".join(stopped.value.deployment.notes)
     assert [window.start for window in first.windows()] == [run.start for run in done[0].runs]
 
 

@@ -82,6 +82,13 @@ class KnownWindows:
             if self.is_anonymous(window) and _same_slot(window, slot)
         }
         self._owners |= self._guessed
+        # The command that made a guess may have been killed before it could say so.
+        self._guessed |= {
+            window.id: run_id
+            for run_id, slot in slots
+            if slot.matched_by_time and (window := self.listed.get(slot.window_id or ""))
+            if hides_command(window)
+        }
 
     def _is_cancelled(self, entry: WindowEntry) -> bool:
         window = self.listed.get(entry.window.id)
@@ -163,6 +170,10 @@ class KnownWindows:
         """Whether neither the list nor the ledger says what a window runs."""
         return hides_command(window) and window.id not in self._owners and window.id not in self.entries
 
+    def is_guessed(self, window: Window) -> bool:
+        """Whether only its time shows which run a window belongs to."""
+        return window.id in self._guessed
+
     def of(self, run_id: str | None, window_type: str | None = None) -> list[Window]:
         """A run's standing windows."""
         return [
@@ -190,7 +201,7 @@ class KnownWindows:
             )
         if window.state not in _DOCUMENTED:
             return f"The service lists {name} as {window.state!a}. upmass cannot tell what that means."
-        if window.id in self._guessed:
+        if self.is_guessed(window):
             return (
                 f"Only its time shows that {name} is the one asked for: upmass cannot tell it from a"
                 " teammate's, as the reply was lost and the list has no parameters."
@@ -203,6 +214,7 @@ class KnownWindows:
             if found := self.of(run.run_id, slot.type):
                 window = next((window for window in found if window.id == slot.window_id), found[0])
                 slot.window_id, slot.start, slot.in_doubt = window.id, window.start, False
+                slot.matched_by_time = self.is_guessed(window)
                 if slot is run.window:
                     run.state, run.cancelled_at = "booked", None
             elif slot.window_id in self._removed and run.state == "planned":

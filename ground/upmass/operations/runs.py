@@ -28,6 +28,8 @@ class Slot(Record):
     in_doubt: bool = False
     """A request to book it was sent, and it is not known whether that took effect."""
     booked_at: float | None = None
+    matched_by_time: bool = False
+    """Only its time shows that the window with this id is the one asked for. It may be a teammate's."""
 
     @property
     def end(self) -> int:

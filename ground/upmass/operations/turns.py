@@ -32,7 +32,14 @@ def in_turn(session: Session, work: Callable[[Ledger], T]) -> T:
 def acting(session: Session) -> Iterator[Ledger]:
     """The ledger for a command that acts at once. With no store, it need not wait for a deploy."""
     alone = _alone_on_this_machine(session) if session.settings.store else contextlib.nullcontext()
-    with alone, session.unread_ledger() as ledger:
+    with alone, next_turn(session) as ledger:
+        yield ledger
+
+
+@contextlib.contextmanager
+def next_turn(session: Session) -> Iterator[Ledger]:
+    """A ledger that has the team's turn, for a command that is already alone on this machine."""
+    with session.unread_ledger() as ledger:
         _until_in_time(session, ledger, lambda ledger: ledger.take_turn())
         yield ledger
 

@@ -10,10 +10,11 @@ from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import OutageError, ServiceError, UpmassError
 from upmass.core.times import utc
 from upmass.operations.booking.capture_sources import require_after
+from upmass.operations.booking.duplicates import remove_duplicates
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.posting import HiddenWindowError, post_once, post_window, watch
 from upmass.operations.known_windows import hides_command
-from upmass.operations.ledger import UploadEntry
+from upmass.operations.ledger import OvertakenError, UploadEntry, WindowEntry
 from upmass.operations.runs import Run, Slot, SourceCapture
 from upmass.operations.scheduling import attitude
 from upmass.operations.uplink import FOLDER, NewUpload, list_uploads, listed_states
@@ -23,7 +24,6 @@ from upmass.operations.window_removal import (
     Removal,
     cancelled_windows,
     remove_run,
-    remove_windows,
 )
 from upmass.tasking import Refused, Unauthorized, Window, WindowRequest
 
@@ -86,7 +86,7 @@ class Booker:
             self._swap(run, run.replaces)
         elif run.state == "planned":
             self._book(run)
-        self._remove_duplicates(run)
+        self.plan.notes += remove_duplicates(self.known, run)
         if run.state == "booked" and request.moves and run.replaces == request.moves:
             self._cancel(request.moves)
 
@@ -195,26 +195,21 @@ class Booker:
             self.ledger.save_runs(run)
             raise
         slot.window_id, slot.start, slot.in_doubt = window.id, window.start, False
-        slot.booked_at = self.client.now()
+        slot.booked_at, slot.matched_by_time = self.client.now(), self.known.is_guessed(window)
         if slot is run.window:
             run.state, run.cancelled_at = "booked", None
-        self.ledger.save_runs(run)
+        try:
+            self.ledger.save_runs(run)
+        except OvertakenError:
+            # A guessed window may be a teammate's, which must not be cancelled as a duplicate.
+            if not slot.matched_by_time:
+                late = WindowEntry(window=window, run_id=run.run_id, booked_at=slot.booked_at)
+                self.plan.late_windows.append(late)
+            raise
         if looked:
             self.plan.notes += filter(None, [self.known.doubt(window)])
             # The list may by now show a duplicate.
             self.known.refresh()
-
-    def _remove_duplicates(self, run: Run) -> None:
-        """A POST that was given up for lost may have landed after all."""
-        kept = {slot.type: slot.window_id for slot in run.slots if slot.window_id}
-        duplicates = [w for w in self.known.of(run.run_id) if w.id != kept.get(w.type, w.id)]
-        removal = remove_windows(self.known, duplicates, f"a duplicate of {run.run_id}")
-        self.plan.notes += [
-            f"Window {window.id} at {utc(window.start)} was a duplicate of {run.run_id}, from a request that"
-            " landed late. upmass has asked the service to cancel it."
-            for window in removal.windows
-        ]
-        self.plan.notes += removal.warnings
 
     def _remove(self, run_id: str) -> Removal:
         self.known.refresh()

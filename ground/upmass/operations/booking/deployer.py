@@ -14,6 +14,7 @@ from upmass.core.times import utc
 from upmass.operations.booking.booker import Booker
 from upmass.operations.booking.deployment import DeployError, Deployment
 from upmass.operations.booking.describing import describe, total_note
+from upmass.operations.booking.duplicates import settle_late
 from upmass.operations.booking.latest_results import LatestResults
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.planner import plan_satellite
@@ -169,6 +170,9 @@ class Deployer:
                 ).carry_out()
 
             self._for_each_satellite(carry_out, {plan.satellite_id: plan for plan in plans})
+            for plan in plans:
+                for late in plan.late_windows:
+                    settle_late(session, plan, late)
 
         deployment = self._describe(plans, planned=session.dry_run)
         if session.announce:

@@ -6,7 +6,7 @@ from upmass.builder import JobIdentity, Release
 from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import new_run_id
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.ledger import Ledger
+from upmass.operations.ledger import Ledger, WindowEntry
 from upmass.operations.request import DeployRequest
 from upmass.operations.runs import Choice, Run, RunRequest, Slot
 from upmass.operations.scheduling import Placer
@@ -91,6 +91,8 @@ class SatellitePlan:
     """Runs that --replace or --until leaves on their old release or options."""
     abandoned: list[Run] = field(default_factory=list)
     """Runs of an earlier attempt that it is too late to book, or that are no longer needed."""
+    late_windows: list[WindowEntry] = field(default_factory=list)
+    """Windows that were booked after another machine took the turn, and that the store therefore lacks."""
     notes: list[str] = field(default_factory=list)
 
     @property

@@ -5,12 +5,13 @@ With a store set it is a cache of the team's record.
 
 from upmass.operations.ledger.database import Ledger, UnknownRunError
 from upmass.operations.ledger.records import Outcome, UploadEntry, WindowEntry
-from upmass.operations.ledger.shared import OutdatedError, SharedLedger
+from upmass.operations.ledger.shared import OutdatedError, OvertakenError, SharedLedger
 
 __all__ = [
     "Ledger",
     "Outcome",
     "OutdatedError",
+    "OvertakenError",
     "SharedLedger",
     "UnknownRunError",
     "UploadEntry",
