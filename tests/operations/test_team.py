@@ -62,11 +62,8 @@ def test_machines_that_deploy_at_the_same_moment_book_one_window(first, twin, mo
     assert len(twin.history.uploads) == 3
 
 
-@pytest.mark.parametrize("omit_parameters", [False, True])
-def test_a_successor_carries_on_and_the_slow_machine_cancels_its_late_window(
-    first, twin, monkeypatch, omit_parameters
-):
-    twin.quirks.omit_parameters = omit_parameters
+def overtake(first, monkeypatch):
+    """Stall the next booking. Returns a list that gets the successor's deployment."""
     successor, book, done = first.teammate(), TaskingClient.book, []
     successor.job = successor.folder / "checkout"
     successor.says("one")
@@ -79,6 +76,33 @@ def test_a_successor_carries_on_and_the_slow_machine_cancels_its_late_window(
         return book(client, request.model_copy(update={"start": request.start + 3600}))
 
     monkeypatch.setattr(TaskingClient, "book", stall)
+    return done
+
+
+def test_a_later_deploy_cancels_the_late_window_of_a_machine_that_died(first, monkeypatch):
+    done = overtake(first, monkeypatch)
+    stall = TaskingClient.book
+
+    def die(client, request):
+        stall(client, request)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(TaskingClient, "book", die)
+    with pytest.raises(KeyboardInterrupt):
+        first.deploy(every="6h", count=3)
+    assert (done[0].uplink_bytes, len(first.windows())) == (0, 4)
+
+    again = first.teammate().deploy(every="6h", count=3)
+    assert f"was a duplicate of {done[0].runs[0].run_id}" in " ".join(again.notes)
+    assert [window.start for window in first.windows()] == [run.start for run in done[0].runs]
+
+
+@pytest.mark.parametrize("omit_parameters", [False, True])
+def test_a_successor_carries_on_and_the_slow_machine_cancels_its_late_window(
+    first, twin, monkeypatch, omit_parameters
+):
+    twin.quirks.omit_parameters = omit_parameters
+    done = overtake(first, monkeypatch)
     with pytest.raises(upmass.DeployError, match="another machine took its turn") as stopped:
         first.deploy(every="6h", count=3)
     assert stopped.value.exit_status == 3

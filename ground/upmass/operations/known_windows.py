@@ -74,20 +74,19 @@ class KnownWindows:
         self._owners |= {w.id: run_id for w in self.listed.values() if (run_id := run_id_of(w))}
         self.unanswered = [entry for entry in entries if not entry.window.id]
         """The plain windows that were asked for with no reply."""
-        self._guessed = {
+        guesses = {
             window.id: run_id
             for run_id, slot in slots
             if slot.in_doubt and not slot.window_id
             for window in self.listed.values()
             if self.is_anonymous(window) and _same_slot(window, slot)
         }
-        self._owners |= self._guessed
+        self._owners |= guesses
         # The command that made a guess may have been killed before it could say so.
-        self._guessed |= {
-            window.id: run_id
-            for run_id, slot in slots
-            if slot.matched_by_time and (window := self.listed.get(slot.window_id or ""))
-            if hides_command(window)
+        earlier = {slot.window_id for _, slot in slots if slot.matched_by_time}
+        self._guessed = {
+            *guesses,
+            *(w.id for w in self.listed.values() if w.id in earlier and hides_command(w)),
         }
 
     def _is_cancelled(self, entry: WindowEntry) -> bool:
