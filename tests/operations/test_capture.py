@@ -5,7 +5,6 @@ import hashlib
 import pytest
 
 import upmass
-from support.first_release import first_release_fixture  # noqa: F401
 from upmass.twin import BoardOptions
 from upmass.twin.faults import LostOnBoard, RefusedSlot, Skipped
 from upmass.twin.payload import Board
@@ -118,14 +117,3 @@ def test_a_capture_outlives_a_run_whose_upload_was_lost(desk, twin):
     lost = desk.run()
     assert "Nothing ran" in desk.land(lost).causes[0].message
     assert desk.heard(desk.run(input_from=lost.run_id)) == "30000"
-
-
-def test_a_moved_run_of_version_0_1_gets_a_marker_that_makes_its_folder(desk, twin, first_release):
-    code = f"print(upmass.deploy('FM1', {str(desk.job)!r}).model_dump_json())"
-    old = first_release(code, twin, desk.settings.home)["runs"][0]["run_id"]
-    moved = desk.call(upmass.move, old, "+40h").runs[0]
-    moved = desk.call(upmass.move, moved.run_id, "+50h").runs[0]
-    copies = desk.windows()[1].parameters["copy_from"]
-    assert all(copy["dst_path"].startswith("/persist/upmass/inputs/") for copy in copies)
-    assert sum("/inputs/" in upload.destination_path for upload in twin.history.uploads) == 1
-    assert desk.heard(moved) == "30000"

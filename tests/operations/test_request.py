@@ -162,10 +162,9 @@ def test_a_renamed_run_is_not_cancelled_or_moved_by_its_old_id(desk, twin):
 
 def test_an_elevation_is_never_dropped_unsaid(desk):
     run = desk.run(**POINTED)
-    for options in ({}, {"replace": True}):
-        desk.notes.clear()
-        desk.deploy(min_elevation=60, dry_run=True, **options)
-        assert any("--min-elevation has no effect" in note for note in desk.notes)
+    for options, words in (({}, "need a target"), ({"replace": True}, "keeps the job's windows")):
+        with pytest.raises(upmass.InputError, match=words):
+            desk.deploy(min_elevation=60, **options)
     desk.call(upmass.rollback, "FM1", run.run_id, min_elevation=10, again=True)
     assert {"elev:10", "sun:1"} < {*desk.windows()[1].parameters["user_command"]["executable_arguments"]}
 

@@ -225,13 +225,8 @@ class KnownWindows:
     def _run_of(self, window: Window, captures: list[Window]) -> Run | None:
         """The run of a GPU window. The ledger's record is fuller than the window's arguments."""
         run_id = self._owners.get(window.id)
-        listed = run_in(window, captures)
         record = run_id and (self._records.get(run_id) or self.ledger.run(run_id))
-        if not record or not record.release:
-            return listed
-        # upmass 0.1 recorded a teammate's run without its pointing.
-        record.aperture = record.aperture or (listed.aperture if listed and not record.deployed_at else None)
-        return record
+        return record if record and record.release else run_in(window, captures)
 
     def runs(self) -> list[Run]:
         """The runs whose GPU window stands, soonest first."""

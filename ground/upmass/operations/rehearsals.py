@@ -15,12 +15,12 @@ def record_rehearsal(session: Session, release_id: str, report: Report) -> None:
 def rehearsal_note(session: Session, release: Release, identity: JobIdentity, command: str) -> str | None:
     """What no rehearsal has shown of a release, if anything. `command` is the one that would rehearse it."""
     with session.unread_ledger() as ledger:
-        passed = [steps for key in sorted(identity.release_ids) for steps in ledger.rehearsals(key)]
+        passed = ledger.rehearsals(release.id)
     if not passed:
         where = "on any machine of the team" if session.settings.store else "here"
         never = f"This release has never passed a rehearsal {where}. Try `{command}` first."
         return None if identity.is_bundled else never
-    # upmass 0.1 did not record the steps, so its rehearsals alone say nothing either way.
+    # A rehearsal that was recorded without its steps says nothing about them either way.
     known = [steps for steps in passed if steps is not None]
     unrun = [step.name for step in release.plan.steps if not any(step.name in steps for steps in known)]
     if not (known and unrun):

@@ -23,7 +23,8 @@ from upmass.operations.window_arguments import encode_parameters
 
 MAX_COUNT = 100
 MAX_PARAMETER_BYTES = 1000
-_FIRST_FIELDS = (
+# The fields that every resume key holds. Another counts only when it is used, so adding one changes no key.
+_KEY_FIELDS = (
     *("start", "duration", "parameters", "again", "every", "count", "over", "tle", "min_elevation"),
     *("daylight", "aperture", "input_from", "replace", "accept_long_uplink", "moves"),
 )
@@ -131,17 +132,14 @@ class DeployRequest:
 
     @property
     def _names_pass(self) -> bool:
-        return bool(self.over or self.tle or self.daylight or self.aperture)
-
-    def elevation_is_idle(self, inherited: RunRequest) -> bool:
-        """Whether `min_elevation` has no pass to choose. Released programs may pass it, so it is no error."""
-        return self.min_elevation != MIN_ELEVATION and (
-            self.only_replaces or not (self.over or inherited.target)
-        )
+        chooses = self.daylight or self.min_elevation != MIN_ELEVATION
+        return bool(self.over or self.tle or self.aperture or chooses)
 
     def check_target(self, inherited: RunRequest) -> None:
         if self._names_pass and not (self.over or inherited.target):
-            raise InputError("--tle, --daylight and --aperture need a target.", "Add --over LAT,LON.")
+            raise InputError(
+                "--tle, --min-elevation, --daylight and --aperture need a target.", "Add --over LAT,LON."
+            )
         if self.until and not (self.every or self.over or inherited.target):
             raise InputError("--until needs passes or steps to book.", "Add --over LAT,LON or --every 12h.")
 
@@ -171,13 +169,12 @@ class DeployRequest:
         return run.replaces not in (None, self.moves)
 
     def resume_key(self, *context: object) -> str:
-        """A hash of the command as typed. The ledger keeps an unfinished deploy under it."""
+        """A hash of the command as typed. Unfinished deploys are kept under it, so it is a stored format."""
         given = dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False, elevation_given=False))
-        # The hash is a stored format, so a field that upmass 0.1 lacked counts only when it is used.
         unused = dataclasses.asdict(DeployRequest())
         typed = [
             *context,
-            {k: value for k, value in given.items() if k in _FIRST_FIELDS or value != unused[k]},
+            {k: value for k, value in given.items() if k in _KEY_FIELDS or value != unused[k]},
         ]
         return hashlib.sha256(json.dumps(typed, sort_keys=True, default=str).encode()).hexdigest()
 

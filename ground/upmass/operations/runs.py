@@ -53,11 +53,11 @@ class RunRequest(Record):
     aperture: str | None = None
     daylight: bool = False
     min_elevation: float | None = None
-    """None with no target, and for a run of upmass 0.1, which recorded no conditions."""
+    """None with no target, and in a version-1 record without the conditions of its pass."""
     tle: str | None = None
     """The file that gave the orbit. No window carries it."""
     every: int | None = None
-    """The spacing of its series, or 0. None for a run of upmass 0.1."""
+    """The spacing of its series, or 0. None in a version-1 record without it."""
     input_from: str | None = None
 
 
@@ -107,7 +107,7 @@ class Run(RunRequest):
     """When each stage was first seen."""
     cancelled_at: float | None = None
     choices: list[Choice] | None = None
-    """None for a run of upmass 0.1 or of another machine."""
+    """None for another machine's run, and in a version-1 record without them."""
 
     @property
     def request(self) -> RunRequest:

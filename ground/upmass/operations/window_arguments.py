@@ -107,13 +107,7 @@ def run_in(window: Window, captures: list[Window]) -> Run | None:
     options = [word.partition(":")[::2] for word in arguments[3:]]
     tags = dict(options)
     given: dict[str, Any] = {name: unquote(tags[tag]) for name, tag in _TAGS.items() if tag in tags}
-    if "job" in tags:
-        given.setdefault("every", 0)
-    elif "over" in tags:
-        # upmass 0.1 wrote no tag for the aperture, so only the pointing itself shows it.
-        match [*captures, window][0].parameters.get("adcs_config"):
-            case {"mode": "TRACKING", "aperture": str(aperture)}:
-                given.setdefault("aperture", aperture)
+    given.setdefault("every", 0)
     for name in given.keys() & RunRequest.model_fields.keys():
         # A value that this version cannot read must not hide the run.
         value = given.pop(name)

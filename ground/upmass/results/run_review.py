@@ -114,9 +114,6 @@ def _sections(steps: list[ResultStep]) -> list[Section]:
 def _causes(result: Result, sections: list[Section], excerpt: list[Line], files: list[File]) -> list[Cause]:
     unexplained = False
     causes = [_disk_full(cause.message) or cause for cause in result.causes]
-    # With no room for its result, a runner of upmass 0.1 left `incomplete`, and at best a line in its log.
-    if result.verdict == "incomplete":
-        causes += [cause for line in excerpt[-3:] if (cause := _disk_full(line.text))][-1:]
     is_full = any(cause.kind == "disk_full" for cause in causes)
     by_step = {section.step: section for section in sections}
     for step in result.steps:

@@ -63,8 +63,6 @@ def run_deployment(
 
 def check_request(session: Session, source: DeployInput, request: DeployRequest) -> None:
     request.check_target(source.inherited)
-    if request.elevation_is_idle(source.inherited):
-        session.progress.note("--min-elevation has no effect here: it chooses among the passes of --over.")
     check_parameters(request.parameters, source.release.plan.parameters, source.inherited.parameters)
     for note in unused_parameter_notes(source.release, request.parameters):
         session.progress.note(note)

@@ -15,7 +15,6 @@ from upmass.operations.request import DeployRequest
 from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.runs import Run, RunRequest, choices_in_order
 from upmass.operations.satellites import find_satellite
-from upmass.operations.scheduling import Target, sun_elevation
 from upmass.operations.session import Session
 from upmass.operations.turns import in_turn
 from upmass.operations.uplink import hash_of
@@ -145,9 +144,7 @@ def _input_from_run(ledger: Ledger, run: Run, origin: str) -> DeployInput:
     loader_hash = hash_of(run.window.program) if run.window.program else None
     inherited, notes = run.request, []
     if run.target and run.min_elevation is None:
-        inherited.daylight = sun_elevation(Target.parse(run.target), run.slots[0].middle) > 0
-        light = ", in daylight like its own" if inherited.daylight else ""
-        notes.append(f"The conditions that {run.run_id} was booked with are unknown. Any pass counts{light}.")
+        notes.append(f"The conditions that {run.run_id} was booked with are unknown. Any pass counts.")
     if run.tle and not os.path.exists(run.tle):
         inherited.tle = None
         notes.append(f"{run.run_id} was placed by the TLE in {run.tle}, which is gone. Spire's is used.")

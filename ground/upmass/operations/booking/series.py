@@ -86,7 +86,6 @@ class Series:
         """Since the plan was made, another command or a teammate may have booked what it still lacks."""
         plan = self.plan
         for run in plan.runs:
-            run.every = self.request.every if run.every is None else run.every
             if self.source and run.state == "planned" and not run.window.in_doubt:
                 run.input_from = self.source.run_id
                 require_after(self.source, run)
@@ -203,9 +202,6 @@ class Series:
                 return run is first
             if abs(late) < min(shape.length, every / 2):
                 return True
-            if run.every is None:
-                # upmass 0.1 did not record the spacing, and it never placed a run early.
-                return 0 <= late < every
             if self.asked.target:
                 near = abs(late) < every / 2
                 return near and (run.every == every or not placer.has_free_pass(shape, due, abs(late)))

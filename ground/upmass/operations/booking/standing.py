@@ -41,7 +41,7 @@ class StandingOrder:
             run.start
             for run in context.ledger.runs(self.plan.satellite_id)
             if context.is_of_job(run.run_id) and run.target == context.asked.target and run.state == "booked"
-            if run.every in (self.every, None) and 0 <= context.now - run.start < 2 * self.every
+            if run.every == self.every and 0 <= context.now - run.start < 2 * self.every
         ]
         return sorted(starts)[-1:]
 

@@ -54,7 +54,7 @@ class Ledger:
             settings.home.mkdir(parents=True, exist_ok=True)
             self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            # upmass 0.1 had fewer tables. It ignores the others, so the version stays.
+            # A version-1 ledger may lack `windows`, `rehearsed_steps` and `shared`, which are then added.
             if version <= SCHEMA_VERSION and not self._query(
                 "SELECT 1 FROM sqlite_master WHERE name = 'shared'"
             ):
@@ -237,7 +237,7 @@ class Ledger:
         return Release.restore(whole[release_id], whole.__getitem__) if files and whole == files else None
 
     def rehearsals(self, release_id: str) -> list[list[str] | None]:
-        """The steps that each passed rehearsal ran, or None where upmass 0.1 recorded it."""
+        """The steps that each passed rehearsal ran, or None for one that was recorded without them."""
         return [steps for key, steps in self.all_rehearsals() if key == release_id]
 
     def all_rehearsals(self) -> list[tuple[str, list[str] | None]]:

@@ -1,7 +1,7 @@
 """Which of a ledger's rows a store has, and how the store's rows are taken in.
 
 The table `shared` keeps each row as the store had it. A row that differs from that copy has yet to be shared,
-whoever changed it: this command, one with no store set, or upmass 0.1.
+whoever changed it: this command, or one with no store set.
 """
 
 import json

@@ -2,7 +2,7 @@
 
 from upmass.operations.scheduling.availability import Availability
 from upmass.operations.scheduling.calendar import LEAD_SECONDS, Calendar, WindowShape, padding
-from upmass.operations.scheduling.passes import MIN_ELEVATION, Pass, find_passes, sun_elevation
+from upmass.operations.scheduling.passes import MIN_ELEVATION, Pass, find_passes
 from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude
 from upmass.operations.scheduling.target import Place, Target
 from upmass.operations.scheduling.tle import load_tle
@@ -22,5 +22,4 @@ __all__ = [
     "find_passes",
     "load_tle",
     "padding",
-    "sun_elevation",
 ]

@@ -33,17 +33,15 @@ class PassCriteria:
             end = start + 2 * DAY
             yield from find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
 
-    def hold_at(self, time: float, margin: float = 0) -> bool:
-        """Whether such a pass is under way. `margin` is how many degrees too low it may be."""
-        lowest = max(0, self.min_elevation - margin)
-        found = find_passes(self.tle, self.target, time - HOUR, time + HOUR, lowest, self.daylight_only)
+    def hold_at(self, time: float) -> bool:
+        """Whether such a pass is under way."""
+        start, end = time - HOUR, time + HOUR
+        found = find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
         return any(each.rise <= time <= each.set for each in found)
 
     def are_met_by(self, run: Run) -> bool:
         """A newer TLE shifts a pass a little, which must not disown a run that was booked for it."""
-        if run.min_elevation is None:
-            return self.hold_at(run.slots[0].middle, margin=1)
-        as_strict = run.min_elevation >= self.min_elevation and run.daylight >= self.daylight_only
+        as_strict = (run.min_elevation or 0) >= self.min_elevation and run.daylight >= self.daylight_only
         return as_strict or self.hold_at(run.slots[0].middle)
 
 

@@ -71,4 +71,4 @@ class Rehearsal(Document):
     """A rehearsal that passed."""
 
     steps: list[str] | None
-    """The steps that it ran. None if upmass 0.1 recorded it."""
+    """The steps that it ran. None if the ledger had the rehearsal without them."""

@@ -19,7 +19,7 @@ _MARKER_LABEL, _MARKER = "inputs/marker", b"upmass\n"
 
 
 def reads_inbox(release: Release) -> bool:
-    """Whether the release takes its capture from /inbox. Those of upmass 0.1 need it copied into place.
+    """Whether the release takes its capture from /inbox. A stored one may need it copied into place.
 
     Its own code is asked, because a key in the plan would make the same job look like another.
     """
