@@ -14,6 +14,7 @@ import pytest
 
 from upmass.core.board import COMMANDS
 from upmass.core.errors import InputError
+from upmass.host import sandbox_problem
 from upmass.twin.payload import (
     Board,
     BoardOptions,
@@ -21,7 +22,6 @@ from upmass.twin.payload import (
     gpu,
     has_gpu,
     monitor,
-    sandbox_problem,
 )
 
 PYTHON = (
@@ -362,7 +362,7 @@ def test_where_bubblewrap_is_missing_or_cannot_work(tmp_path, monkeypatch, refus
         (tmp_path / "bwrap").write_text("#!/bin/sh\necho 'bwrap: No permissions' >&2; exit 1")
         (tmp_path / "bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert ("No permissions" if refusing else "apt install bubblewrap") in sandbox_problem()
+    assert ("No permissions" if refusing else "install-python36") in sandbox_problem(shutil.which("bwrap"))
     with pytest.raises(InputError, match="--no-sandbox"):
         Payload(tmp_path, sandbox=True)
     fallen_back = Payload(tmp_path)

@@ -14,19 +14,11 @@ from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError, UpmassError
 from upmass.core.progress import SILENT
 from upmass.core.settings import Settings
+from upmass.host import fetch_python36, find_tools, sandbox_problem
 from upmass.job import init_job
 from upmass.operations import Ledger, Session, SharedLedger, find_satellites
 from upmass.results import Downlink
-from upmass.twin import (
-    Board,
-    BoardOptions,
-    Quirks,
-    Twin,
-    fetch_python36,
-    find_python36,
-    has_gpu,
-    sandbox_problem,
-)
+from upmass.twin import Board, BoardOptions, Quirks, Twin, has_gpu
 
 
 class BoardKeywords(TypedDict, total=False):
@@ -92,8 +84,11 @@ def start_twin(
         InputError: A path is wrong, the port is taken, or this machine cannot make the sandbox.
     """
     settings = settings or Settings()
-    board["python36"] = board.get("python36") or find_python36(settings)
-    options = BoardOptions(settings.cache, sandbox, **board)
+    tools = find_tools(settings)
+    board["python36"] = board.get("python36") or tools.python36
+    board["cuda"] = board.get("cuda") or tools.cuda
+    board["samples"] = board.get("samples") or tools.samples
+    options = BoardOptions(settings.cache, sandbox, bubblewrap=tools.bubblewrap, **board)
     return Twin(options, satellites=satellites, port=port, folder=folder, inbox=inbox, quirks=quirks)
 
 
@@ -173,13 +168,13 @@ def _compiler(settings: Settings) -> str:
 
 
 def _sandbox(settings: Settings) -> str:
-    if problem := sandbox_problem():
+    if problem := sandbox_problem(find_tools(settings).bubblewrap):
         raise InputError(problem, "Until then, `rehearse` needs --no-sandbox.")
     return "bubblewrap works."
 
 
 def _python36(settings: Settings) -> str:
-    python = find_python36(settings)
+    python = find_tools(settings).python36
     if python is None:
         raise InputError(
             "Rehearsals use this machine's Python.", "`upmass install-python36` gets the board's."

@@ -42,6 +42,8 @@ class Settings(BaseSettings):
             that the environment or the config file names.
         home: The folder for the ledger and the cache. Default: the user's data folder.
         python36: A Python 3.6 interpreter for rehearsals.
+        cuda: A CUDA toolkit for rehearsals: a folder with `bin/nvcc`.
+        samples: A folder of NVIDIA's CUDA samples, for rehearsals.
         tle_url: The address that serves the satellites' TLEs.
         s3_options: Arguments for boto3's S3 client, for a caller that must not depend on `AWS_*`.
 
@@ -57,6 +59,8 @@ class Settings(BaseSettings):
     store: str | None = None
     home: Path = Field(default_factory=lambda: platformdirs.user_data_path("upmass"))
     python36: Path | None = None
+    cuda: Path | None = None
+    samples: Path | None = None
     tle_url: str = "https://sea-public.spire.sh"
     s3_options: dict[str, str] = Field(default_factory=dict, repr=False)
 
@@ -69,12 +73,15 @@ class Settings(BaseSettings):
         store: str | None = None,
         home: Path | str | None = None,
         python36: Path | str | None = None,
+        cuda: Path | str | None = None,
+        samples: Path | str | None = None,
         tle_url: str | None = None,
         s3_options: dict[str, str] | None = None,
         **values: Any,
     ) -> None:
         values |= {"token": token, "api_url": api_url, "downlink": downlink, "store": store, "home": home}
-        values |= {"python36": python36, "tle_url": tle_url, "s3_options": s3_options}
+        values |= {"python36": python36, "cuda": cuda, "samples": samples}
+        values |= {"tle_url": tle_url, "s3_options": s3_options}
         try:
             super().__init__(**{name: value for name, value in values.items() if value is not None})
         except SettingsError:
@@ -116,7 +123,7 @@ class Settings(BaseSettings):
             raise ValueError("write it as s3://bucket/prefix")
         return f"s3://{address[1]}/{address[2] or ''}".rstrip("/")
 
-    @field_validator("home", "python36")
+    @field_validator("home", "python36", "cuda", "samples")
     @classmethod
     def _absolute(cls, path: Path | None) -> Path | None:
         return path and Path(os.path.expanduser(path)).absolute()

@@ -1,17 +1,7 @@
 """A simulation of Spire's service on loopback: the Tasking API, S3, a clock, and payloads that run jobs."""
 
-from upmass.twin.payload import Board, BoardOptions, has_gpu, sandbox_problem
-from upmass.twin.payload.install import fetch_python36, find_python36
+from upmass.twin.payload import Board, BoardOptions, has_gpu
 from upmass.twin.quirks import Quirks
 from upmass.twin.twin import Twin
 
-__all__ = [
-    "Board",
-    "BoardOptions",
-    "Quirks",
-    "Twin",
-    "fetch_python36",
-    "find_python36",
-    "has_gpu",
-    "sandbox_problem",
-]
+__all__ = ["Board", "BoardOptions", "Quirks", "Twin", "has_gpu"]

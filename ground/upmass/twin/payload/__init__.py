@@ -2,6 +2,5 @@
 
 from upmass.twin.payload.board import Board, BoardOptions
 from upmass.twin.payload.gpu import has_gpu
-from upmass.twin.payload.sandbox import sandbox_problem
 
-__all__ = ["Board", "BoardOptions", "has_gpu", "sandbox_problem"]
+__all__ = ["Board", "BoardOptions", "has_gpu"]

@@ -1,6 +1,7 @@
 """Runs one window at a time, and reports which of the board's conditions it could reproduce."""
 
 import os
+import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -12,6 +13,7 @@ from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMAN
 from upmass.core.conditions import Condition
 from upmass.core.errors import InputError
 from upmass.emulator import StandIn
+from upmass.host import sandbox_problem
 from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
 from upmass.twin.payload.imagemagick import imagemagick_stand_in
@@ -19,7 +21,7 @@ from upmass.twin.payload.interpreter import ground_python, python36
 from upmass.twin.payload.layout import WRITABLE
 from upmass.twin.payload.monitor import WindowMonitor
 from upmass.twin.payload.resources import HostResources
-from upmass.twin.payload.sandbox import Sandbox, python_problem, sandbox_problem
+from upmass.twin.payload.sandbox import Sandbox, python_problem
 from upmass.twin.payload.scratch import ScratchRoot, under
 
 HOST_TOOLKIT = Path("/usr/local/cuda")
@@ -38,6 +40,7 @@ class BoardOptions:
         samples: A folder to show as /usr/local/cuda/samples. Default: the toolkit's, if it has one.
         gpu: True requires an NVIDIA GPU, False uses the CPU stand-in, and None uses a GPU if there is one.
         capture: A file that takes the place of the radio's or camera's recording.
+        bubblewrap: The `bwrap` program. Default: the one on the PATH.
     """
 
     cache: Path | str
@@ -47,6 +50,7 @@ class BoardOptions:
     samples: Path | str | None = None
     gpu: bool | None = None
     capture: Path | str | None = None
+    bubblewrap: Path | str | None = None
 
 
 class Board:
@@ -73,7 +77,8 @@ class Board:
         self._no_sandbox = (
             "It was turned off."
             if options.sandbox is False
-            else sandbox_problem() or python_problem(self._resources.python)
+            else sandbox_problem(self._resources.bubblewrap)
+            or python_problem(self._resources.python, self._resources.bubblewrap)
         )
         if options.sandbox and self._no_sandbox:
             raise InputError(
@@ -185,7 +190,9 @@ class Board:
             resources = self._resources
             if payload != GPU_PAYLOAD:
                 commands = SENSOR_COMMANDS.get(payload, frozenset.intersection(*SENSOR_COMMANDS.values()))
-                resources = HostResources(resources.python, commands, capture=self._capture)
+                resources = HostResources(
+                    resources.python, commands, capture=self._capture, bubblewrap=resources.bubblewrap
+                )
             self._launchers[payload] = (ScratchRoot if self._no_sandbox else Sandbox)(resources, self._cache)
         return self._launchers[payload]
 
@@ -204,7 +211,10 @@ def _resources(options: BoardOptions) -> HostResources:
     samples = _existing(options.samples, Path.is_dir, "folder of CUDA samples")
     if not samples and cuda and (cuda / "samples").is_dir():
         samples = (cuda / "samples").resolve()
-    return HostResources(python, COMMANDS, cuda, samples, driver)
+    bubblewrap = options.bubblewrap or shutil.which("bwrap")
+    return HostResources(
+        python, COMMANDS, cuda, samples, driver, bubblewrap=Path(bubblewrap) if bubblewrap else None
+    )
 
 
 def _is_toolkit(folder: Path) -> bool:

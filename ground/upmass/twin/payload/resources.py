@@ -17,6 +17,7 @@ class HostResources:
         samples: A folder of CUDA samples.
         driver: The folder of a real GPU's driver.
         capture: The file that replaces a sensor's recording.
+        bubblewrap: The program that makes the sandbox.
     """
 
     python: Interpreter
@@ -25,3 +26,4 @@ class HostResources:
     samples: Path | None = None
     driver: Path | None = None
     capture: Path | None = None
+    bubblewrap: Path | None = None

@@ -3,26 +3,19 @@
 import functools
 import json
 import os
-import shutil
-import subprocess
-import sys
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from upmass.core.board import CUDA_COMMANDS
+from upmass.host import ISOLATION, trial_error
 from upmass.twin.payload.gpu import device_nodes, driver_variables
 from upmass.twin.payload.interpreter import Interpreter
 from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, toolkit_layout
 from upmass.twin.payload.processes import PidNamespace, spawn
 from upmass.twin.payload.resources import HostResources
 
-ISOLATION = (
-    *("--unshare-all", "--die-with-parent", "--new-session"),
-    # Without this, root could make the read-only folders writable.
-    *("--cap-drop", "ALL"),
-)
 COMMAND_FOLDERS = tuple(map(Path, ("/usr/bin", "/bin", "/usr/sbin", "/sbin")))
 SYSTEM_FOLDERS = tuple(
     map(Path, ("/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share", "/lib", "/lib64"))
@@ -34,41 +27,16 @@ DRIVER = HOST / "driver"
 CAPTURE = HOST / "capture"
 
 
-def sandbox_problem() -> str | None:
-    """Say why the sandbox cannot work here and how to fix that, or return None if it can."""
-    if sys.platform != "linux":
-        return "The sandbox needs Linux. Use a Linux machine, a virtual one or WSL 2."
-    bwrap = shutil.which("bwrap")
-    if not bwrap:
-        return "bubblewrap is not installed. Install it, for example with `sudo apt install bubblewrap`."
-    error_text = _trial_error(
-        (bwrap, *ISOLATION, "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
-    )
-    return error_text and (
-        f"bubblewrap cannot make a sandbox here ({error_text}). Allow it unprivileged user namespaces: "
-        "on Ubuntu 24.04 AppArmor withholds them, and in a container its security options do."
-    )
-
-
 @functools.cache
-def python_problem(python: Interpreter) -> str | None:
+def python_problem(python: Interpreter, bubblewrap: Path | None) -> str | None:
     """Say why `python` does not start in the sandbox, or return None if it does."""
     with tempfile.TemporaryDirectory() as cache:
-        sandbox = Sandbox(HostResources(python, frozenset()), Path(cache))
-        error_text = _trial_error((*sandbox.view(), "--remount-ro", "/", "/usr/bin/python3", "-c", ""))
+        sandbox = Sandbox(HostResources(python, frozenset(), bubblewrap=bubblewrap), Path(cache))
+        error_text = trial_error((*sandbox.view(), "--remount-ro", "/", "/usr/bin/python3", "-c", ""))
     return error_text and (
         f"{python.executable} does not start in the sandbox ({error_text}). "
         "Set UPMASS_PYTHON36 to a Python 3.6 from conda-forge, which holds all that it needs."
     )
-
-
-@functools.cache
-def _trial_error(arguments: tuple[str, ...]) -> str | None:
-    try:
-        trial = subprocess.run(arguments, env={}, capture_output=True, text=True, errors="replace")
-    except OSError as error:
-        return str(error)
-    return (trial.stderr.strip() or f"exit status {trial.returncode}") if trial.returncode else None
 
 
 class Sandbox:
@@ -80,7 +48,7 @@ class Sandbox:
         self._resources = resources
         self._mounts = _system_mounts() + _python_mounts(resources.python) + _resource_mounts(resources)
         self._folder = CachedFolder(cache, _layout(resources))
-        self._bwrap = shutil.which("bwrap") or "bwrap"
+        self._bwrap = str(resources.bubblewrap)
 
     def view(self, beneath: Sequence[str] = ()) -> list[str]:
         """Return the start of the bubblewrap command line. The system is mounted over `beneath`."""

@@ -14,11 +14,6 @@ def _installed_at(settings: Settings) -> Path:
     return settings.home / "python36" / "bin" / "python3.6"
 
 
-def find_python36(settings: Settings) -> Path | None:
-    """Return the Python 3.6 that the settings name, else the one that upmass installed, else None."""
-    return settings.python36 or (_installed_at(settings) if _installed_at(settings).exists() else None)
-
-
 def fetch_python36(settings: Settings) -> Path:
     """Install Python 3.6 and bash 4.4 under `settings.home`, with micromamba, mamba or conda.
 
