@@ -2,13 +2,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint docs benchmarks campaign
+.PHONY: demo test tools lint docs benchmarks campaign
 
-demo: .venv/installed
+demo: tools
 	$(BIN)/upmass demo
 
-test: .venv/dev-installed
+test: .venv/dev-installed tools
 	$(BIN)/pytest -n auto --dist worksteal
+
+# Without these tools the demo and the tests still run what they can, so a failure here stops neither.
+tools: .venv/installed
+	$(BIN)/upmass install-python36 || true
+	$(BIN)/upmass install-cuda || true
 
 lint: .venv/dev-installed
 	$(BIN)/ruff check

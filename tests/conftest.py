@@ -12,7 +12,9 @@ import pytest
 from hypothesis import settings
 
 from guard import sitecustomize  # noqa: F401  (importing it installs the guard)
+from upmass import Settings
 from upmass.emulator import StandIn
+from upmass.host import find_tools
 
 # Tests already run on every core, where threads that spin while they wait only slow each other down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -21,7 +23,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 NOWHERE = "http://127.0.0.1:9"
-PYTHON36 = os.environ.get("UPMASS_PYTHON36")
+# The tools that upmass installed are in the user's home, which no test sees.
+TOOLS = find_tools(Settings())
+if TOOLS.python36:
+    os.environ["UPMASS_PYTHON36"] = str(TOOLS.python36)
+if TOOLS.bubblewrap and not shutil.which("bwrap"):
+    os.environ["PATH"] += os.pathsep + str(TOOLS.bubblewrap.parent)
 # Real logs and networks that are not ours to publish: each variable, and the folder that CI sets it to.
 SHARED = Path(__file__).parents[2] / "shared"
 SHARED_DATA = {"UPMASS_LOG_CORPUS": SHARED / "logs", "UPMASS_NETWORKS": SHARED / "networks"}
@@ -105,9 +112,19 @@ def _required(found, what):
 
 @pytest.fixture(scope="session")
 def python36():
-    return Path(_required(PYTHON36, "UPMASS_PYTHON36 to name a Python 3.6"))
+    return _required(TOOLS.python36, "Python 3.6: run `upmass install-python36`")
 
 
 @pytest.fixture(scope="session")
 def bubblewrap():
-    return _required(shutil.which("bwrap"), "bubblewrap")
+    return _required(shutil.which("bwrap"), "bubblewrap: run `upmass install-python36`")
+
+
+@pytest.fixture(scope="session")
+def cuda():
+    return _required(TOOLS.cuda, "nvcc: run `upmass install-cuda`")
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return _required(TOOLS.samples, "NVIDIA's samples: run `upmass install-cuda`")

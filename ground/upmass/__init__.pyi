@@ -17,6 +17,7 @@ from .api.jobs import (
 from .api.machine import (
     Finding as Finding,
     doctor as doctor,
+    install_cuda as install_cuda,
     install_python36 as install_python36,
     start_twin as start_twin,
 )
@@ -48,6 +49,7 @@ from .core.errors import (
 )
 from .core.progress import Progress as Progress
 from .core.settings import Settings as Settings
+from .host import InstalledCuda as InstalledCuda
 from .job import job_schema as job_schema
 from .operations import (
     Cancelled as Cancelled,

@@ -76,7 +76,9 @@ def test_the_served_twin_takes_a_real_deploy_from_token_to_report(shell, tmp_pat
                 == 2
             )
             findings = shell("upmass", "doctor", "--json", env=env).json["findings"]
-            assert {f["state"] for f in findings if f["name"] != "Python 3.6"} == {"ok"}
+            assert {f["state"] for f in findings if f["name"] not in ("Python 3.6", "nvcc", "samples")} == {
+                "ok"
+            }
         finally:
             served.terminate()
     stored = [path.read_bytes() for path in Path(os.environ["UPMASS_HOME"]).rglob("*") if path.is_file()]

@@ -1,6 +1,5 @@
 """Each command's flags reach the service. test_commands.py has the journeys through the installed scripts."""
 
-import os
 import re
 from pathlib import Path
 
@@ -115,15 +114,3 @@ def test_passes_obey_their_filters(cli):
     high = cli("passes", *search, "--min-elevation", 30, "--daylight", "--json")["passes"]
     assert 0 < len(high) < len(every) and all(each["elevation"] >= 30 and each["daylight"] for each in high)
     assert len(cli("passes", *search).splitlines()) == 1 + len(every)
-
-
-def test_install_python36_asks_micromamba_for_the_boards_versions(cli, tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    assert "micromamba" in cli("install-python36", status=2)
-    fake = tmp_path / "micromamba"
-    fake.write_text('#!/bin/sh\necho "$@" > asked\nmkdir -p "$5/bin" && touch "$5/bin/python3.6"\n')
-    fake.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.defpath}")
-    python = Path(cli("install-python36", "--home", tmp_path / "home", "--json")["python36"])
-    assert python.is_file() and python.is_relative_to(tmp_path / "home")
-    assert Path("asked").read_text().endswith("-c conda-forge python=3.6 bash=4.4\n")

@@ -12,9 +12,19 @@ from upmass.api.keywords import spell_out_keywords
 from upmass.builder import build_job
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError, UpmassError
-from upmass.core.progress import SILENT
+from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
-from upmass.host import fetch_python36, find_tools, sandbox_problem
+from upmass.host import (
+    SAMPLES,
+    SAMPLES_VERSION,
+    TOOLKIT_FOR_GPU,
+    InstalledCuda,
+    fetch_cuda,
+    fetch_python36,
+    find_tools,
+    sandbox_problem,
+    version_of,
+)
 from upmass.job import init_job
 from upmass.operations import Ledger, Session, SharedLedger, find_satellites
 from upmass.results import Downlink
@@ -72,8 +82,8 @@ def start_twin(
         quirks: How the service behaves where Spire's documents are silent.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         python36: A Python 3.6 for the payload. Default: the settings', else `install_python36`'s.
-        cuda: A CUDA toolkit's folder, for jobs that build with nvcc.
-        samples: A folder of NVIDIA's CUDA samples.
+        cuda: A CUDA toolkit's folder. Default: the settings', else `install_cuda`'s.
+        samples: A folder of NVIDIA's CUDA samples. Default: the settings', else `install_cuda`'s.
         capture: A file that stands in for what the sensor records.
         gpu: Whether kernels run on this machine's GPU. Default: they do if there is one.
 
@@ -92,24 +102,61 @@ def start_twin(
     return Twin(options, satellites=satellites, port=port, folder=folder, inbox=inbox, quirks=quirks)
 
 
-def install_python36(*, settings: Settings | None = None) -> Path:
-    """Put the board's Python 3.6 and bash 4.4 where rehearsals find them, from conda-forge.
+def install_python36(*, settings: Settings | None = None, progress: Progress = SILENT) -> Path:
+    """Put the board's Python 3.6 and bash 4.4 where rehearsals find them, and bubblewrap if there is none.
+
+    They come from conda-forge. If they are installed already, the network is not used.
 
     Args:
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: A listener for notes and progress.
 
     Returns:
         The path of that Python.
 
     Raises:
-        InputError: None of micromamba, mamba and conda is on the PATH.
-        ServiceError: The packages could not be installed.
+        InputError: There are no packages for this kind of machine, or the disk is full or read-only.
+        ServiceError: A download failed.
     """
-    return fetch_python36(settings or Settings())
+    settings = settings or Settings()
+    python = fetch_python36(settings, progress)
+    _note_if_overridden("python36", settings.python36, python, progress)
+    return python
+
+
+def install_cuda(*, settings: Settings | None = None, progress: Progress = SILENT) -> InstalledCuda:
+    """Put nvcc, gcc 7, make and NVIDIA's samples in the cache, where rehearsals find them.
+
+    cuBLAS, cuFFT and cuRAND come as headers, and also as libraries if this machine has an NVIDIA GPU. If all
+    is installed already, the network is not used.
+
+    Args:
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: A listener for notes and progress.
+
+    Returns:
+        The folders of the toolkit and of the samples.
+
+    Raises:
+        InputError: This machine is not Linux on x86-64, or the disk is full or read-only.
+        ServiceError: A download failed. If it was the samples', nvcc stays installed.
+    """
+    settings = settings or Settings()
+    installed = fetch_cuda(settings, progress, gpu=has_gpu())
+    _note_if_overridden("cuda", settings.cuda, installed.cuda, progress)
+    _note_if_overridden("samples", settings.samples, installed.samples, progress)
+    return installed
+
+
+def _note_if_overridden(setting: str, named: Path | None, installed: Path, progress: Progress) -> None:
+    if named not in (None, installed):
+        progress.note(
+            f"Rehearsals go on using {named}, because the setting UPMASS_{setting.upper()} names it."
+        )
 
 
 def doctor(*, settings: Settings | None = None) -> list[Finding]:
-    """Try the token, the bucket, the ledger, any store, the compiler, the sandbox, Python 3.6 and the GPU.
+    """Try the token, the bucket, the ledger, any store, the compiler, the tools for rehearsals and the GPU.
 
     Args:
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
@@ -120,7 +167,8 @@ def doctor(*, settings: Settings | None = None) -> list[Finding]:
     settings = settings or Settings()
     needed = {"token": _token, "bucket": _bucket, "ledger": _ledger}
     needed |= {"store": _store} if settings.store else {}
-    useful = {"compiler": _compiler, "sandbox": _sandbox, "Python 3.6": _python36, "GPU": _gpu}
+    useful = {"compiler": _compiler, "sandbox": _sandbox, "Python 3.6": _python36}
+    useful |= {"nvcc": _nvcc, "samples": _samples, "GPU": _gpu}
     return [_try(name, test, settings, name in needed) for name, test in (needed | useful).items()]
 
 
@@ -168,9 +216,11 @@ def _compiler(settings: Settings) -> str:
 
 
 def _sandbox(settings: Settings) -> str:
-    if problem := sandbox_problem(find_tools(settings).bubblewrap):
+    bubblewrap = find_tools(settings).bubblewrap
+    if problem := sandbox_problem(bubblewrap):
         raise InputError(problem, "Until then, `rehearse` needs --no-sandbox.")
-    return "bubblewrap works."
+    assert bubblewrap
+    return f"bubblewrap {version_of(bubblewrap)} works: {bubblewrap}."
 
 
 def _python36(settings: Settings) -> str:
@@ -180,12 +230,45 @@ def _python36(settings: Settings) -> str:
             "Rehearsals use this machine's Python.", "`upmass install-python36` gets the board's."
         )
     Board(BoardOptions(settings.cache, python36=python, gpu=False))  # it refuses any other version
-    return f"Rehearsals use {python}."
+    program = python / "bin" / "python3" if python.is_dir() else python
+    return f"Rehearsals use {_versions({'Python': program, 'bash': program.with_name('bash')})}: {python}."
+
+
+def _nvcc(settings: Settings) -> str:
+    cuda = find_tools(settings).cuda
+    if cuda is None:
+        raise InputError("Rehearsals cannot build CUDA programs.", "`upmass install-cuda` gets nvcc.")
+    if not (cuda / "bin" / "nvcc").is_file():
+        raise InputError(f"{cuda} has no bin/nvcc.", "Correct or unset UPMASS_CUDA.")
+    if not settings.cuda and has_gpu() and not TOOLKIT_FOR_GPU.is_current(settings.home):
+        raise InputError(
+            "nvcc was installed without the libraries for this machine's GPU.",
+            "`upmass install-cuda` adds them.",
+        )
+    programs = {"nvcc": "nvcc", "gcc": "x86_64-conda-linux-gnu-g++", "make": "make"}
+    return (
+        f"Rehearsals use {_versions({name: cuda / 'bin' / file for name, file in programs.items()})}: {cuda}."
+    )
+
+
+def _samples(settings: Settings) -> str:
+    samples = find_tools(settings).samples
+    if samples is None:
+        raise InputError("Rehearsals lack NVIDIA's samples.", "`upmass install-cuda` gets them.")
+    if not samples.is_dir():
+        raise InputError(f"{samples} is not a folder.", "Correct or unset UPMASS_SAMPLES.")
+    if samples != settings.home / SAMPLES.folder:
+        return f"Rehearsals use {samples}."
+    return f"Rehearsals use NVIDIA's {SAMPLES_VERSION} samples, laid out as on the board: {samples}."
+
+
+def _versions(programs: dict[str, Path]) -> str:
+    return ", ".join(f"{name} {version_of(path)}" for name, path in programs.items() if path.exists())
 
 
 def _gpu(settings: Settings) -> str:
     return (
         "Rehearsals use this machine's GPU."
         if has_gpu()
-        else "There is none, so rehearsals use the CPU stand-in."
+        else "There is none, so rehearsals use the emulator."
     )

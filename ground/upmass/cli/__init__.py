@@ -64,7 +64,7 @@ _COMMANDS: dict[str, list[options.Command]] = {
         service.upload,
         service.book,
     ],
-    "This machine": [machine.doctor, machine.twin, machine.install_python36],
+    "This machine": [machine.doctor, machine.twin, machine.install_python36, machine.install_cuda],
 }
 # No locals in a traceback: one may be the token.
 _STYLE: dict[str, Any] = {

@@ -13,7 +13,7 @@ from typer import Option
 import upmass
 from upmass.cli import options
 from upmass.cli.options import Flags, flag, keywords, switch, takes
-from upmass.cli.output import note, print_json, show, show_list
+from upmass.cli.output import TERMINAL, note, print_json, show, show_list
 from upmass.core.times import parse_duration
 
 _SERVICE = {"rich_help_panel": "How the real service may differ"}
@@ -90,7 +90,7 @@ def twin(
 
 @takes(options.API_URL, options.DOWNLINK, options.HOME)
 def doctor(**flags: Any) -> None:
-    """Check the token, the bucket, the store, the compiler and the sandbox."""
+    """Check the token, the bucket, the store, the compiler and the tools for rehearsals."""
     findings = upmass.doctor(**keywords(flags))
     rows = [(each.name, each.state, f"{each.detail}\n{each.hint}".strip()) for each in findings]
     show_list(flags, {"findings": findings}, ["part", "state", ""], rows)
@@ -99,6 +99,14 @@ def doctor(**flags: Any) -> None:
 
 @takes(options.HOME)
 def install_python36(**flags: Any) -> None:
-    """Fetch the board's Python 3.6 and bash from conda-forge, for rehearsals."""
-    python = upmass.install_python36(**keywords(flags))
-    show(flags, {"python36": python}, f"Rehearsals now use {python}.")
+    """Fetch the board's Python 3.6 and bash for rehearsals, and bubblewrap if there is none."""
+    python = upmass.install_python36(progress=TERMINAL, **keywords(flags))
+    show(flags, {"python36": python}, f"Python 3.6 is installed: {python}")
+
+
+@takes(options.HOME)
+def install_cuda(**flags: Any) -> None:
+    """Fetch nvcc, gcc 7, make and NVIDIA's samples, for rehearsals."""
+    installed = upmass.install_cuda(progress=TERMINAL, **keywords(flags))
+    text = f"nvcc is installed: {installed.cuda}\nNVIDIA's samples are installed: {installed.samples}"
+    show(flags, installed, text)

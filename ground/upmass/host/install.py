@@ -1,42 +1,104 @@
-"""Finds or installs the board's versions of Python and bash, from conda-forge."""
+"""Installs the tools for rehearsals. Each call does only what is not done yet."""
 
+import platform
 import shutil
-import subprocess
+from collections.abc import Sequence
 from pathlib import Path
 
-from upmass.core.errors import InputError, ServiceError
+from pydantic import BaseModel
+
+from upmass.core.errors import InputError, UpmassError
+from upmass.core.progress import Progress
 from upmass.core.settings import Settings
+from upmass.host.conda import create_prefix
+from upmass.host.samples_download import download_samples
+from upmass.host.samples_layout import lay_out
+from upmass.host.staging import Tool, install
+from upmass.host.tools import (
+    BUBBLEWRAP,
+    GPU_LIBRARIES,
+    PYTHON36,
+    SAMPLES,
+    TOOLKIT,
+    TOOLKIT_FOR_GPU,
+    TOOLKIT_PACKAGES,
+)
 
-_PACKAGES = ("--override-channels", "-c", "conda-forge", "python=3.6", "bash=4.4")
+# conda-forge has both Python 3.6 and bash 4.4 for these.
+_PYTHON36_PLATFORMS = ("Linux x86_64", "Linux aarch64", "Linux ppc64le", "Darwin x86_64")
+_CUDA_PLATFORM = "Linux x86_64"
+# gcc writes its prefix into each program as a library path. A rehearsal mounts the toolkit elsewhere, and a
+# space in the real path would break the link command, so gcc is given the path of the board's toolkit.
+_TOOLKIT_RUNS_AT = Path("/usr/local/cuda-10.0")
+# These are nearly half of the toolkit's size, and no compiler reads them.
+_SYSROOT_LOCALES = "x86_64-conda-linux-gnu/sysroot/usr/lib64/locale"
 
 
-def _installed_at(settings: Settings) -> Path:
-    return settings.home / "python36" / "bin" / "python3.6"
+class InstalledCuda(BaseModel):
+    """What `install_cuda` installed.
 
-
-def fetch_python36(settings: Settings) -> Path:
-    """Install Python 3.6 and bash 4.4 under `settings.home`, with micromamba, mamba or conda.
-
-    Returns:
-        The interpreter's path. If it is already there, nothing is installed.
-
-    Raises:
-        InputError: None of those tools is on the PATH.
-        ServiceError: The installation failed.
+    Attributes:
+        cuda: The toolkit's folder. Its `bin` has nvcc, gcc 7 and make.
+        samples: The folder of NVIDIA's samples, laid out as on the board.
     """
-    python = _installed_at(settings)
-    if python.exists():
-        return python
-    tool = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
-    if tool is None:
+
+    cuda: Path
+    samples: Path
+
+
+def fetch_python36(settings: Settings, progress: Progress) -> Path:
+    """Install Python 3.6 and bash 4.4, and bubblewrap on a Linux that has none. Return that Python's path."""
+    if _platform() not in _PYTHON36_PLATFORMS and not PYTHON36.is_installed(settings.home):
         raise InputError(
-            "Python 3.6 comes from conda-forge, and none of micromamba, mamba and conda is on the PATH.",
-            "Install one, or set UPMASS_PYTHON36 to a Python 3.6 that you have.",
+            f"conda-forge has no Python 3.6 with bash for this machine ({_platform()}).",
+            "Set UPMASS_PYTHON36 to a Python 3.6 that you have, or rehearse on Linux.",
         )
-    command = [tool, "create", "-y", "-q", "-p", str(python.parents[1]), *_PACKAGES]
-    done = subprocess.run(command, capture_output=True, text=True, errors="replace")
-    if done.returncode:
-        raise ServiceError(
-            f"{tool} could not install Python 3.6:\n{done.stderr[-1000:]}", "Check the network."
+    folder = _install_packages(PYTHON36, ["python=3.6", "bash=4.4"], settings.home, progress)
+    if platform.system() == "Linux" and not shutil.which("bwrap"):
+        _install_packages(BUBBLEWRAP, ["bubblewrap"], settings.home, progress)
+    return folder / PYTHON36.main_file
+
+
+def fetch_cuda(settings: Settings, progress: Progress, *, gpu: bool) -> InstalledCuda:
+    """Install the toolkit, then the samples. With `gpu`, the toolkit has the libraries that need a GPU."""
+    if _platform() != _CUDA_PLATFORM:
+        raise InputError(
+            f"upmass can install nvcc only on {_CUDA_PLATFORM}, and this machine is {_platform()}.",
+            "Rehearse on such a machine, or name a toolkit of your own with --cuda.",
         )
-    return python
+
+    def make_toolkit(draft: Path, scratch: Path) -> None:
+        create_prefix(
+            draft,
+            scratch,
+            TOOLKIT_PACKAGES,
+            runs_at=_TOOLKIT_RUNS_AT,
+            task="Installing nvcc, gcc and make",
+            progress=progress,
+            leave_out=() if gpu else GPU_LIBRARIES,
+        )
+        shutil.rmtree(draft / _SYSROOT_LOCALES, ignore_errors=True)
+
+    def make_samples(draft: Path, scratch: Path) -> None:
+        lay_out(download_samples(scratch, progress), draft)
+
+    cuda = install(TOOLKIT_FOR_GPU if gpu else TOOLKIT, settings.home, make_toolkit, progress)
+    try:
+        samples = install(SAMPLES, settings.home, make_samples, progress)
+    except UpmassError as error:
+        raise type(error)(
+            f"nvcc is installed, and rehearsals can use it. {error.message}", error.hint
+        ) from None
+    return InstalledCuda(cuda=cuda, samples=samples)
+
+
+def _install_packages(tool: Tool, specs: Sequence[str], home: Path, progress: Progress) -> Path:
+    def make(draft: Path, scratch: Path) -> None:
+        task = f"Installing {tool.name}"
+        create_prefix(draft, scratch, specs, runs_at=home / tool.folder, task=task, progress=progress)
+
+    return install(tool, home, make, progress)
+
+
+def _platform() -> str:
+    return f"{platform.system()} {platform.machine()}"

@@ -1,10 +1,47 @@
-"""Finds the tools that the settings name, or else those that upmass installed."""
+"""The tools that upmass installs, and where to find them or those that the settings name instead."""
 
+import re
 import shutil
-from dataclasses import dataclass
+import subprocess
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from upmass.core.errors import InputError
 from upmass.core.settings import Settings
+from upmass.host.staging import Tool
+
+PYTHON36 = Tool("Python 3.6", "python36", "bin/python3.6", megabytes=350)
+BUBBLEWRAP = Tool("bubblewrap", "bubblewrap", "bin/bwrap", megabytes=80)
+
+TOOLKIT_PACKAGES = (
+    "make",
+    "gxx_impl_linux-64=7",
+    "sysroot_linux-64=2.28",
+    "cuda-version=12.4",
+    "cuda-nvcc-tools=12.4",
+    "cuda-nvcc-dev_linux-64=12.4",
+    "cuda-cudart-dev=12.4",
+    "cuda-cccl=12.4",
+    "cuda-profiler-api=12.4",
+    "cuda-driver-dev=12.4",
+    "libcublas-dev",
+    "libcufft-dev",
+    "libcurand-dev",
+)
+# The headers above depend on these, which are three quarters of the download and run only on a real GPU.
+GPU_LIBRARIES = ("libcublas", "libcufft", "libcurand", "cuda-nvrtc")
+TOOLKIT = Tool("nvcc", "cache/cuda", "bin/nvcc", megabytes=1100, contents=TOOLKIT_PACKAGES)
+TOOLKIT_FOR_GPU = replace(TOOLKIT, megabytes=2200, contents=TOOLKIT_PACKAGES + GPU_LIBRARIES)
+
+SAMPLES_VERSION = "11.8"
+# Raise the layout's number when samples_layout.py changes, so that `install-cuda` renews older trees.
+SAMPLES = Tool(
+    "NVIDIA's samples",
+    "cache/cuda-samples",
+    "Makefile",
+    megabytes=600,
+    contents=(SAMPLES_VERSION, "layout 1"),
+)
 
 
 @dataclass(frozen=True)
@@ -25,13 +62,34 @@ class Tools:
 
 
 def find_tools(settings: Settings) -> Tools:
-    def existing(path: Path) -> Path | None:
-        return path if path.exists() else None
+    def folder(tool: Tool) -> Path | None:
+        return settings.home / tool.folder if tool.is_installed(settings.home) else None
+
+    def program(tool: Tool) -> Path | None:
+        return (found := folder(tool)) and found / tool.main_file
 
     bubblewrap = shutil.which("bwrap")
     return Tools(
-        settings.python36 or existing(settings.home / "python36" / "bin" / "python3.6"),
-        Path(bubblewrap) if bubblewrap else None,
-        settings.cuda,
-        settings.samples,
+        settings.python36 or program(PYTHON36),
+        Path(bubblewrap) if bubblewrap else program(BUBBLEWRAP),
+        settings.cuda or folder(TOOLKIT),
+        settings.samples or folder(SAMPLES),
     )
+
+
+def version_of(program: Path) -> str:
+    """Return the first version number that `program --version` prints.
+
+    Raises:
+        InputError: The program does not run, or prints no version.
+    """
+    try:
+        answer = subprocess.run(
+            [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True
+        )
+    except (OSError, subprocess.SubprocessError) as error:
+        raise InputError(f"Cannot run {program}: {str(error).rstrip('.')}.") from None
+    # gcc names its packager's version first, in brackets.
+    if not (version := re.search(rb"\d+(\.\d+)+", re.sub(rb"\(.*?\)", b"", answer.stdout))):
+        raise InputError(f"{program} does not tell its version.")
+    return version[0].decode()

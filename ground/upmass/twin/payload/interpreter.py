@@ -11,8 +11,7 @@ from upmass.core.errors import InputError
 
 DESCRIBE = "import json, sys; print(json.dumps([sys.executable, sys.base_prefix, sys.version_info[:3]]))"
 HOW_TO_GET_3_6 = (
-    "Make one with `micromamba create -p ./python36 -c conda-forge python=3.6 bash=4.4`, "
-    "and set UPMASS_PYTHON36 to its bin/python3.6."
+    "`upmass install-python36` gets one, which is used unless --python36 or UPMASS_PYTHON36 is set."
 )
 
 

@@ -1,0 +1,117 @@
+"""Arranges NVIDIA's 11.8 samples as the board's CUDA 10.0 has them. Only the Makefiles are changed."""
+
+import re
+import shutil
+from pathlib import Path
+
+# The samples of CUDA 10.0 for the Jetson that 11.8 still has, by their folders on the board. The others are
+# left out, so that a job cannot pass on a sample that the board lacks.
+FOLDERS = {
+    "0_Simple": """
+        asyncAPI cdpSimplePrint cdpSimpleQuicksort clock cppIntegration cppOverload cudaOpenMP
+        fp16ScalarProduct inlinePTX matrixMul matrixMulCUBLAS matrixMulDrv simpleAssert
+        simpleAtomicIntrinsics simpleCallback simpleCooperativeGroups simpleCubemapTexture simpleCudaGraphs
+        simpleLayeredTexture simpleMPI simpleMultiCopy simpleMultiGPU simpleOccupancy
+        simplePitchLinearTexture simplePrintf simpleSeparateCompilation simpleStreams simpleSurfaceWrite
+        simpleTemplates simpleTexture simpleTextureDrv simpleVoteIntrinsics simpleZeroCopy template
+        UnifiedMemoryStreams vectorAdd vectorAddDrv
+    """,
+    "1_Utilities": """
+        bandwidthTest deviceQuery deviceQueryDrv p2pBandwidthLatencyTest UnifiedMemoryPerf
+    """,
+    "2_Graphics": """
+        bindlessTexture Mandelbrot marchingCubes simpleGL simpleGLES simpleGLES_EGLOutput simpleTexture3D
+        volumeFiltering volumeRender
+    """,
+    "3_Imaging": """
+        bicubicTexture bilateralFilter boxFilter convolutionFFT2D convolutionSeparable convolutionTexture
+        dct8x8 dwtHaar1D dxtc EGLStream_CUDA_CrossGPU EGLSync_CUDAEvent_Interop histogram HSOpticalFlow
+        imageDenoising postProcessGL recursiveGaussian simpleCUDA2GL SobelFilter stereoDisparity
+    """,
+    "4_Finance": """
+        binomialOptions BlackScholes MonteCarloMultiGPU quasirandomGenerator SobolQRNG
+    """,
+    "5_Simulations": """
+        fluidsGL fluidsGLES nbody nbody_opengles oceanFFT particles smokeParticles
+    """,
+    "6_Advanced": """
+        alignedTypes cdpAdvancedQuicksort cdpBezierTessellation cdpQuadtree concurrentKernels eigenvalues
+        fastWalshTransform FDTD3d FunctionPointers interval lineOfSight matrixMulDynlinkJIT mergeSort
+        newdelete ptxjit radixSortThrust reduction scalarProd scan segmentationTreeThrust shfl_scan
+        simpleHyperQ sortingNetworks threadFenceReduction threadMigration transpose warpAggregatedAtomicsCG
+    """,
+    "7_CUDALibraries": """
+        batchCUBLAS boxFilterNPP cannyEdgeDetectorNPP conjugateGradient conjugateGradientPrecond
+        conjugateGradientUM cuSolverDn_LinearSolver cuSolverRf cuSolverSp_LinearSolver
+        cuSolverSp_LowlevelCholesky cuSolverSp_LowlevelQR FilterBorderControlNPP freeImageInteropNPP
+        histEqualizationNPP MC_EstimatePiInlineP MC_EstimatePiInlineQ MC_EstimatePiP MC_EstimatePiQ
+        MC_SingleAsianOptionP MersenneTwisterGP11213 randomFog simpleCUBLAS simpleCUBLASXT simpleCUFFT
+        simpleCUFFT_2d_MGPU simpleCUFFT_MGPU
+    """,
+}
+_UNUSED = shutil.ignore_patterns("doc", ".vscode", "*.sln", "*.vcxproj")
+
+_ARCHITECTURES = "30 32 53 61 62 70 72 75"
+# Dynamic parallelism and half precision need a newer GPU than the first two.
+_NEWER_SAMPLES = re.compile(r"cdp.*|fp16ScalarProduct")
+_NEWER_ARCHITECTURES = "53 61 62 70 72 75"
+
+# Each is a pattern and its replacement, and they apply in this order.
+_EVERY_MAKEFILE = [(r"\$\(shell uname -m\)", "aarch64")]
+_TOP_MAKEFILE = [
+    (r"^export CUDA_(SEARCH_)?PATH\b.*\n", ""),  # Debian points these at its own toolkit
+    (r"find Samples\b", f"find {' '.join(FOLDERS)}"),
+]
+_SAMPLE_MAKEFILE = [
+    (r"^CUDA_PATH\s*\?=.*", "CUDA_PATH ?= /usr/local/cuda-10.0"),
+    (r"\.\./\.\./\.\./Common/UtilNPP", "../common/UtilNPP"),
+    (r"\.\./\.\./\.\./Common", "../../common/inc"),
+    (r"\.\./\.\./\.\./bin", "../../bin"),
+    # nvcc 10.0 has no --threads. The board's Makefiles leave the dialect to gcc 7, which has all of C++11.
+    (r" --threads \d+| --std=c\+\+11", ""),
+    (r"^ALL_CCFLAGS \+=\n", ""),
+]
+
+
+def lay_out(source: Path, target: Path) -> None:
+    """Create `target` from `source`, a tree with NVIDIA's `Samples`, `Common` and `Makefile`."""
+    _copy_common(source / "Common", target)
+    shutil.copyfile(source / "Makefile", target / "Makefile")
+    _edit(target / "Makefile", _TOP_MAKEFILE)
+    found = {sample.name: sample for sample in source.glob("Samples/*/*")}
+    for folder, names in FOLDERS.items():
+        (target / folder).mkdir(exist_ok=True)
+        for name in found.keys() & names.split():
+            _copy_sample(found[name], target / folder / name)
+            # Run from bin/, a sample looks for its files where 11.8 keeps them.
+            if (found[name] / "data").is_dir():
+                _link(target / "Samples" / name, f"../{folder}/{name}")
+    _link(target / "Common" / "data", "../common/data")
+
+
+def _copy_common(common: Path, target: Path) -> None:
+    elsewhere = shutil.ignore_patterns("*.cpp", "data", "lib", "UtilNPP")
+    shutil.copytree(common, target / "common/inc", ignore=elsewhere)
+    shutil.copytree(common / "data", target / "common/data")
+    shutil.copytree(common / "UtilNPP", target / "7_CUDALibraries/common/UtilNPP")
+    (target / "common/src").mkdir()
+    for file in common.glob("*.cpp"):
+        shutil.copy(file, target / "common/src")
+
+
+def _copy_sample(source: Path, target: Path) -> None:
+    shutil.copytree(source, target, ignore=_UNUSED)
+    architectures = _NEWER_ARCHITECTURES if _NEWER_SAMPLES.fullmatch(target.name) else _ARCHITECTURES
+    _edit(target / "Makefile", [*_SAMPLE_MAKEFILE, (r"^SMS \?= \d.*", f"SMS ?= {architectures}")])
+
+
+def _edit(makefile: Path, edits: list[tuple[str, str]]) -> None:
+    text = makefile.read_text(encoding="utf-8")
+    for pattern, replacement in _EVERY_MAKEFILE + edits:
+        text = re.sub(pattern, replacement, text, flags=re.MULTILINE)
+    makefile.write_text(text, encoding="utf-8")
+
+
+def _link(path: Path, to: str) -> None:
+    path.parent.mkdir(exist_ok=True)
+    path.symlink_to(to)
