@@ -1,4 +1,4 @@
-# Each target sets up what it needs, in .venv. PYTHON must be 3.11 or newer.
+# Each target sets up what it needs, in .venv. PYTHON must be 3.11 to 3.14.
 PYTHON ?= python3
 BIN := .venv/bin
 

@@ -29,10 +29,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - uses: mamba-org/setup-micromamba@v2
       - name: Install
         run: |
-          sudo apt-get update && sudo apt-get install --yes bubblewrap
           pip install "$UPMASS_SOURCE"
           upmass install-python36
       - name: Rehearse
@@ -61,10 +59,8 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - uses: mamba-org/setup-micromamba@v2
       - name: Install
         run: |
-          sudo apt-get update && sudo apt-get install --yes bubblewrap
           pip install "$UPMASS_SOURCE"
           upmass install-python36
       - uses: aws-actions/configure-aws-credentials@v4

@@ -37,8 +37,8 @@ def run_downloader(
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
         )
-    except FileNotFoundError:
-        raise DownloadError(f"{command[0]} is not installed.") from None
+    except OSError as error:
+        raise DownloadError(f"Cannot run {command[0]}: {error.strerror}. Is it installed?") from None
     with process:
         try:
             output, errors = _wait(process, scratch, watch)

@@ -1,0 +1,1 @@
+from support.tool_sources import sources  # noqa: F401
