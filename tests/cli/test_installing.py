@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from support.service import twin  # noqa: F401
+from support.service import twin_fixture  # noqa: F401
 from support.tool_sources import sources  # noqa: F401
 
 pytestmark = pytest.mark.usefixtures("sources")
