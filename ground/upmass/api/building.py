@@ -5,13 +5,16 @@ from functools import partial
 from pathlib import Path
 
 from upmass.builder import BuiltJob, build_job
+from upmass.host import find_tools
 from upmass.networks import record_deploy
 from upmass.operations import Ledger, Session
 
 
 def build_in(session: Session, job: Path | str | None) -> BuiltJob:
     was_deployed = partial(_was_deployed, session.unread_ledger)
-    return build_job(job, session.settings.cache, was_deployed, session.progress)
+    return build_job(
+        job, session.settings.cache, was_deployed, session.progress, find_tools(session.settings)
+    )
 
 
 def record_deployed_models(session: Session, built: BuiltJob) -> None:

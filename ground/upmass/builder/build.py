@@ -8,6 +8,7 @@ from upmass.builder.preflight import check_job
 from upmass.builder.release import Release, assemble_release, modules_used
 from upmass.core.errors import Problem
 from upmass.core.progress import SILENT, Progress
+from upmass.host import Tools
 from upmass.job import Job
 from upmass.kernels import CompiledKernel, network_kernels
 from upmass.networks import CompiledModel, WasDeployed, compile_models
@@ -32,6 +33,7 @@ def build_job(
     cache: Path,
     was_deployed: WasDeployed = lambda key: False,
     progress: Progress = SILENT,
+    tools: Tools | None = None,
 ) -> BuiltJob:
     """Read, check and compile a job. One JobError lists every problem, warnings included."""
     with _ONE_AT_A_TIME:
@@ -39,6 +41,7 @@ def build_job(
             None if path is None else Path(path),
             cache,
             lambda job: compile_models(job, was_deployed, progress),
+            tools,
         )
         release = assemble_release(job, kernels, models)
         needed = {name for model in models for name in model.kernels}

@@ -5,13 +5,14 @@ A check is a function that takes a `Job` and yields `Problem`s. Add a rule to th
     window.py    timeouts, pointing, copies and the capture
     steps.py     each step's command and environment
     scripts.py   every script, which it passes on to python.py or shell.py
-    effects.py   the internet, installing, and writing to the system, for any command
-    compilers.py nvcc's and gcc's options; make.py follows `make` to them
+    internet.py  internet addresses and package installs, for any command
+    compilers.py nvcc's and gcc's options
+    make.py      runs `make -n` in a sandbox, and gives the commands that it prints to shell.py
     named.py     the kernels and models that a script names
     native.py    compiled programs and libraries
     secrets.py   keys and passwords
 
-For a new subject, write a module with such a function and add it to `CHECKS` in check.py. To point at a key
+For a new subject, write a module with such a function and call it from check.py. To point at a key
 of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/rehearsal.md. The rule for a single
 key's value belongs in `upmass.job.values` instead.
 """

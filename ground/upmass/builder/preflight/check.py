@@ -1,26 +1,28 @@
 """Runs every check over a job."""
 
+import shutil
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
+from upmass.builder.preflight.make import MakeChecker
 from upmass.builder.preflight.named import named_problems
 from upmass.builder.preflight.native import native_problems
 from upmass.builder.preflight.scripts import script_problems
 from upmass.builder.preflight.secrets import secret_problems
+from upmass.builder.preflight.shell import ShellChecker
 from upmass.builder.preflight.steps import step_problems
 from upmass.builder.preflight.window import window_problems
 from upmass.core.errors import JobError, Problem
 from upmass.core.text import escaped
+from upmass.host import Tools
 from upmass.job import Job, read_job
 from upmass.kernels import CompiledKernel, compile_kernels
 from upmass.networks import CompiledModel
 
 Compiled = TypeVar("Compiled", CompiledKernel, CompiledModel)
 PrepareModels = Callable[[Job], list[CompiledModel]]
-
-CHECKS = (window_problems, step_problems, script_problems, native_problems, secret_problems)
 
 
 class CheckedJob(NamedTuple):
@@ -32,13 +34,16 @@ class CheckedJob(NamedTuple):
     models: list[CompiledModel]
 
 
-def check_job(path: Path | None, cache: Path, prepare_models: PrepareModels = lambda job: []) -> CheckedJob:
+def check_job(
+    path: Path | None, cache: Path, prepare_models: PrepareModels = lambda job: [], tools: Tools | None = None
+) -> CheckedJob:
     """Load a job, run every check on it and compile its kernels.
 
     Args:
         path: A job's folder, its `upmass.toml`, or one script. None: `./upmass.toml`, else the CUDA demo.
         cache: The cache folder for compiled kernels.
         prepare_models: Gets the job's models, whose problems are then reported with the others.
+        tools: Where bubblewrap and make are, to check Makefiles. None: those on the PATH.
 
     Returns:
         The job, its kernels and the warnings.
@@ -48,7 +53,11 @@ def check_job(path: Path | None, cache: Path, prepare_models: PrepareModels = la
         JobError: A check found an error. It lists every problem, including the warnings.
     """
     job, found = read_job(path)
-    found += [problem for check in CHECKS for problem in check(job)]
+    bubblewrap = shutil.which("bwrap")
+    tools = tools or Tools(bubblewrap=Path(bubblewrap) if bubblewrap else None)
+    shell = ShellChecker(job, MakeChecker(job, tools))
+    found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
+    found += [*native_problems(job), *secret_problems(job)]
     kernels = _collecting(found, lambda: compile_kernels(job, cache))
     found += named_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))

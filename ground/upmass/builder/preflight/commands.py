@@ -95,21 +95,29 @@ def left_out(name: str, job: Job) -> MessageAndFix | None:
 
 def absent(name: str, job: Job) -> MessageAndFix | None:
     """Report a build's input that the job's folder lacks, unless a script or an archive may supply it."""
-    # With `%.o: %.c` and `%.o: %.cu`, or with vpath, make takes whichever file of that stem there is.
-    stem = PurePosixPath(name).stem
-    has_other_source = any(PurePosixPath(path).stem == stem or _ARCHIVE.search(path) for path in job.files)
-    if has_other_source or set(name) & set("*?[{") or find_file(job.folder, name):
-        return None
-    suffix = re.escape(PurePosixPath(name).suffix)
-    either = rf"(?:{re.escape(stem)}|[%*]){suffix}\b"
-    written = re.compile(
-        rf"(?m)(?:>|\b(?:cp|mv|ln|tee|open)\b).{{0,200}}{either}|^\S*{either}.*:|\bcp -\w*[ra]"
-    )
-    texts = [" ".join(step.run) for step in job.spec.steps]
-    texts += (file.data[:_MOST_SEARCHED].decode(errors="replace") for file in job.files.values())
-    if any(map(written.search, texts)):
+    if set(name) & set("*?[{") or find_file(job.folder, name) or may_be_supplied([name], job):
         return None
     return f"The job has no {name}.", did_you_mean(name, job.files) or "Add it, or correct its name."
+
+
+def may_be_supplied(names: Sequence[str], job: Job) -> bool:
+    """Whether the job has an archive, or a line that seems to write or copy one of these files."""
+    paths = map(PurePosixPath, names)
+    either = "|".join(rf"(?:\b{re.escape(path.stem)}|[%*]){re.escape(path.suffix)}\b" for path in paths)
+    written = re.compile(rf"(?:>|\b(?:cp|mv|ln|tee|open)\b).{{0,200}}(?:{either})|\bcp -\w*[ra]")
+    texts = [" ".join(step.run) for step in job.spec.steps]
+    texts += (file.data[:_MOST_SEARCHED].decode(errors="replace") for file in job.files.values())
+    return any(map(_ARCHIVE.search, job.files)) or any(map(written.search, texts))
+
+
+def option_values(arguments: Sequence[str], options: str) -> list[str]:
+    """Return the values of these options, whether written as `-o value` or as `-o=value`."""
+    names = options.split()
+    return [
+        word if before in names else word.partition("=")[2]
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if before in names or ("=" in word and word.partition("=")[0] in names)
+    ]
 
 
 def shell_syntax(words: Sequence[str]) -> str | None:

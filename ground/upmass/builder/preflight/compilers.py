@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from posixpath import basename, dirname, join, normpath
 
-from upmass.builder.preflight.commands import MessageAndFix, absent, left_out
-from upmass.builder.preflight.effects import option_values
+from upmass.builder.preflight.commands import MessageAndFix, absent, left_out, option_values
 from upmass.builder.preflight.shell_tree import ShellCommand, is_known
 from upmass.core.board import CUDA_ARCHITECTURES
 from upmass.core.errors import Problem

@@ -1,4 +1,4 @@
-"""Checks the Python that flies: its syntax, its imports and its calls."""
+"""Checks the Python that flies: its syntax, its imports, and its literal commands and addresses."""
 
 import ast
 import re
@@ -12,7 +12,7 @@ from upmass.builder.preflight.commands import MessageAndFix
 from upmass.builder.preflight.guards import GuardedCodeRemover, Import
 from upmass.builder.preflight.imports import left_out_module, missing_module
 from upmass.builder.preflight.onboard import OnboardNames
-from upmass.builder.preflight.python_calls import Calls, CheckShell
+from upmass.builder.preflight.python_literals import CheckShell, literal_problems
 from upmass.core.errors import Problem
 from upmass.job import Job
 
@@ -42,7 +42,7 @@ def python_problems(name: str, data: bytes, job: Job, check_shell: CheckShell) -
 def _problems(
     name: str, source: str, tree: ast.Module, job: Job, check_shell: CheckShell
 ) -> Iterator[Problem]:
-    onboard, calls = OnboardNames(tree), Calls(tree)
+    onboard = OnboardNames(tree)
 
     def works(statement: Import) -> bool:
         lacking = any(_missing_imports(statement, name, job)) or any(onboard.missing_names(statement))
@@ -82,7 +82,7 @@ def _problems(
         message += " A broad `except` hides that, and the rest of its `try` never runs."
         fix += " If the job can do without it, catch ImportError."
         yield Problem(name, statement.lineno, message, fix.strip(), "warning")
-    yield from calls.problems(name, tree, check_shell)
+    yield from literal_problems(name, tree, all_source, check_shell)
 
 
 def _missing_imports(statement: Import, importer: str, job: Job) -> Iterator[MessageAndFix]:

@@ -8,7 +8,7 @@ from posixpath import basename
 
 from upmass.builder.preflight.commands import missing_command
 from upmass.builder.preflight.python import python2_problems, python_problems
-from upmass.builder.preflight.shell import shell_checker, shell_problems
+from upmass.builder.preflight.shell import ShellChecker
 from upmass.builder.preflight.shell_tree import shell_commands
 from upmass.core.errors import Problem
 from upmass.job import Job, scripts
@@ -16,7 +16,7 @@ from upmass.job import Job, scripts
 MAX_SCRIPT_BYTES = 1_000_000
 
 
-def script_problems(job: Job) -> Iterator[Problem]:
+def script_problems(job: Job, shell: ShellChecker) -> Iterator[Problem]:
     languages = {name: scripts.language_of(name, file.data, job.spec) for name, file in job.files.items()}
     sources = {name: job.files[name].data for name, language in languages.items() if language}
     commands = [scripts.without_env(step.run) for step in job.spec.steps]
@@ -56,9 +56,9 @@ def script_problems(job: Job) -> Iterator[Problem]:
         elif name in python2:
             yield from python2_problems(name, data, interpreter)
         elif languages[name] == "python":
-            yield from python_problems(name, data, job, shell_checker(job))
+            yield from python_problems(name, data, job, shell.line_problems)
         elif languages[name] == "shell":
-            yield from shell_problems(name, data, interpreter or "bash", job)
+            yield from shell.script_problems(name, data, interpreter or "bash")
 
 
 def _with_their_imports(python2: set[str], modules: dict[str, bytes]) -> set[str]:

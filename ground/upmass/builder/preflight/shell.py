@@ -5,18 +5,17 @@ import re
 import shutil
 import subprocess
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from posixpath import basename, normpath
 
 from upmass.builder.preflight.cmake import cmake_problems
 from upmass.builder.preflight.commands import BUILTINS, MessageAndFix, advice_for, left_out, missing_command
 from upmass.builder.preflight.compilers import compiler_problems
-from upmass.builder.preflight.effects import effects
 from upmass.builder.preflight.imports import missing_module
-from upmass.builder.preflight.make import make_problems
+from upmass.builder.preflight.internet import internet_use
+from upmass.builder.preflight.make import MakeChecker
 from upmass.builder.preflight.python import python_problems
-from upmass.builder.preflight.python_calls import CheckShell
 from upmass.builder.preflight.shell_tree import ShellCommand, is_known, nodes, shell_commands, text_of
 from upmass.core.errors import Problem
 from upmass.job import Job, scripts
@@ -25,84 +24,100 @@ from upmass.job import Job, scripts
 _DEEPEST = 4
 # The grammar takes these for commands after a construct that it does not know, such as `for i do`.
 _KEYWORDS = ("if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "in")
+_USE_BASH = "Begin it with #!/bin/bash, and run it by bash."
 _PROBE = (
     r"(?<!\w)(?:command[ \t]+-[vV]|which|type|hash|-[xef])"
     r"[ \t]+(?:-\w+[ \t]+)?[\"']?(?:[\w/.-]*/)?{}(?![\w-])"
 )
 
 
-def shell_problems(name: str, script: bytes, shell: str, job: Job) -> Iterator[Problem]:
-    """Check a shell script's syntax and commands. `shell` is the program that will run it."""
-    syntax = list(_syntax_errors(name, script))
-    yield from syntax
-    if not syntax and basename(shell) != "bash":
-        yield from _bash_only(name, script)
-    yield from _script_problems(name, script, ".", job, 0)
+@dataclass(frozen=True)
+class ShellChecker:
+    """Checks a job's shell code. `depth` counts the commands that led to that code, one starting the next."""
 
+    job: Job
+    make: MakeChecker
+    depth: int = 0
 
-def shell_checker(job: Job, depth: int = 0) -> CheckShell:
-    """Return the check for a line of shell that Python, make or another script runs."""
-    return lambda name, text, folder: _script_problems(
-        name, text.encode(errors="replace"), folder, job, depth + 1
-    )
+    def script_problems(self, name: str, script: bytes, shell: str, folder: str = ".") -> Iterator[Problem]:
+        """Check a script's syntax and commands. `shell` is the program that will run it."""
+        syntax = list(_syntax_errors(name, script))
+        yield from syntax
+        if not syntax and basename(shell) != "bash":
+            yield from _bash_only(name, script)
+        yield from self._commands_problems(name, script, folder)
 
+    def line_problems(self, name: str, text: str, folder: str | None) -> Iterator[Problem]:
+        """Check the commands of a line of shell that Python or another script runs."""
+        return self._deeper()._commands_problems(name, text.encode(errors="replace"), folder)
 
-def command_problems(name: str, command: ShellCommand, job: Job, depth: int = 0) -> Iterator[Problem]:
-    """Check what a command does, given that the board has its program."""
-    yield from (Problem(name, command.line, *finding, "warning") for finding in effects(command))
-    for problem in [
-        *compiler_problems(name, command, job),
-        *cmake_problems(name, command, job),
-        *make_problems(name, command, job, shell_checker(job, depth)),
-    ]:
-        yield replace(problem, severity="warning") if command.may_fail or command.in_branch else problem
+    def command_problems(self, name: str, command: ShellCommand) -> Iterator[Problem]:
+        """Check what a command does, given that the board has its program."""
+        if finding := internet_use(command.words):
+            yield Problem(name, command.line, *finding, "warning")
+        for problem in [
+            *compiler_problems(name, command, self.job),
+            *cmake_problems(name, command, self.job),
+            *self.make.problems(name, command, self._recipe_problems),
+        ]:
+            yield replace(problem, severity="warning") if command.may_fail or command.in_branch else problem
 
+    def _deeper(self) -> "ShellChecker":
+        return replace(self, depth=self.depth + 1)
 
-def _script_problems(name: str, script: bytes, folder: str | None, job: Job, depth: int) -> Iterator[Problem]:
-    if depth > _DEEPEST:
-        return
-    missing_program = cache(partial(_missing_program, script=script, job=job))
-    for command in shell_commands(script, name, folder, _environment(job)):
-        words = list(scripts.without_env(command.words))
-        yield from _inner_code_problems(name, command, job, depth)
-        finding = _missing_file(words, script, job) if folder == "." else None
-        sure = True
-        if not finding and (finding := missing_program(words[0])):
-            sure = bool(advice_for(words[0]))
-        if finding:
-            yield Problem(
-                name, command.line, *finding, "error" if sure and not command.may_fail else "warning"
-            )
-        else:
-            yield from command_problems(name, replace(command, words=words), job, depth)
+    def _recipe_problems(self, name: str, text: str, shell: str, folder: str) -> Iterator[Problem]:
+        # SHELL may be `/usr/bin/env bash` or `bash -e`, and need not be a shell at all.
+        shell = scripts.without_env(shell.split() or ["sh"])[0]
+        if scripts.interpreter_language(shell) == "shell":
+            for problem in self._deeper().script_problems(name, text.encode(), shell, folder):
+                yield replace(problem, fix="Set SHELL := /bin/bash.") if problem.fix == _USE_BASH else problem
+
+    def _commands_problems(self, name: str, script: bytes, folder: str | None) -> Iterator[Problem]:
+        if self.depth > _DEEPEST:
+            return
+        missing_program = cache(partial(_missing_program, script=script, job=self.job))
+        for command in shell_commands(script, name, folder, _environment(self.job)):
+            yield from self._inner_code_problems(name, command)
+            command = command.without_env()
+            finding = _missing_file(command.words, script, self.job) if folder == "." else None
+            sure = True
+            if not finding and (finding := missing_program(command.words[0])):
+                sure = bool(advice_for(command.words[0]))
+            if finding:
+                yield Problem(
+                    name, command.line, *finding, "error" if sure and not command.may_fail else "warning"
+                )
+            else:
+                yield from self.command_problems(name, command)
+
+    def _inner_code_problems(self, name: str, command: ShellCommand) -> Iterator[Problem]:
+        """Check the code that a command gives to an interpreter, in a here-document or after -c."""
+        language = scripts.interpreter_language(scripts.without_env(command.words)[0])
+        kind, code = scripts.interpreted(command.words) or ("", "")
+        check_shell = self.line_problems
+        if not kind and language == "python" and (body := command.here_document):
+            for problem in python_problems(name, text_of(body).encode(), self.job, check_shell):
+                yield (
+                    replace(problem, line=body.start_point[0] + (problem.line or 1))
+                    if problem.file == name
+                    else problem
+                )
+        elif (
+            kind == "code" and not command.may_fail
+        ):  # else it is a test, as `python3 -c "import numpy" || ...`
+            problems = list(check_shell(name, code, command.folder)) if language == "shell" else []
+            if language == "python" and is_known(code):
+                problems = python_problems(name, code.encode(), self.job, check_shell)
+            for problem in problems:
+                yield replace(
+                    problem, line=command.line if problem.file == name else problem.line, severity="warning"
+                )
 
 
 def _environment(job: Job) -> dict[str, str]:
     """The variables of the steps' `env` on whose value no two steps differ."""
     pairs = {pair for step in job.spec.steps for pair in step.env.items()}
     return {name: value for name, value in pairs if sum(other == name for other, _ in pairs) == 1}
-
-
-def _inner_code_problems(name: str, command: ShellCommand, job: Job, depth: int) -> Iterator[Problem]:
-    """Check the code that a command gives to an interpreter, in a here-document or after -c."""
-    language = scripts.interpreter_language(scripts.without_env(command.words)[0])
-    kind, code = scripts.interpreted(command.words) or ("", "")
-    check_shell = shell_checker(job, depth)
-    if not kind and language == "python" and (body := command.here_document):
-        for problem in python_problems(name, text_of(body).encode(), job, check_shell):
-            yield (
-                replace(problem, line=body.start_point[0] + (problem.line or 1))
-                if problem.file == name
-                else problem
-            )
-    elif kind == "code" and not command.may_fail:  # else it is a test, as `python3 -c "import numpy" || ...`
-        problems = list(check_shell(name, code, command.folder)) if language == "shell" else []
-        if language == "python" and is_known(code):
-            problems = python_problems(name, code.encode(), job, check_shell)
-        for problem in problems:
-            yield replace(
-                problem, line=command.line if problem.file == name else problem.line, severity="warning"
-            )
 
 
 def _syntax_errors(name: str, script: bytes) -> Iterator[Problem]:
@@ -125,9 +140,7 @@ def _bash_only(name: str, script: bytes) -> Iterator[Problem]:
             and re.match(r"\[\[|source\s|function\s|set\s.*pipefail", text_of(node))
         ):
             message = "This needs bash, but the script is run by sh, which is dash on board."
-            yield Problem(
-                name, node.start_point[0] + 1, message, "Begin it with #!/bin/bash, and run it by bash."
-            )
+            yield Problem(name, node.start_point[0] + 1, message, _USE_BASH)
 
 
 def _missing_file(words: list[str], script: bytes, job: Job) -> MessageAndFix | None:
@@ -143,7 +156,12 @@ def _missing_file(words: list[str], script: bytes, job: Job) -> MessageAndFix | 
         kind, target = "file", normpath(words[1])
     elif words[0].startswith("./"):
         kind, target = "file", normpath(words[0])
-        if target in job.files and not job.files[target].executable and b"chmod" not in script:
+        texts = [script, *(file.data for file in job.files.values())]
+        if (
+            target in job.files
+            and not job.files[target].executable
+            and not any(b"chmod" in text for text in texts)
+        ):
             return f"{target} cannot be run as a program: it has no #! line.", "Give it one."
     # The script may write the file itself, in which case it names it twice.
     if kind == "file" and target.endswith((".py", ".sh")) and script.count(target.encode()) == 1:

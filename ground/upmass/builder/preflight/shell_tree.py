@@ -3,11 +3,13 @@
 import re
 import shlex
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from posixpath import dirname, join, normpath
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
+
+from upmass.job import scripts
 
 UNKNOWN = "${unknown}"
 """Stands in a word for a part that only a run could tell."""
@@ -40,9 +42,9 @@ class ShellCommand:
         may_fail: The script tests its exit status and carries on.
         in_branch: It runs only under a condition.
         folder: Where it runs: absolute, relative to the job's folder, or None if that is not known.
-        redirected_to: The files that it writes by `>` and `>>`.
         here_document: Its standard input, if that is literal text.
-        variables: What the script has assigned so far.
+        environment: The variables that the step or the script exports to it.
+        is_first: It is the first step itself, so the job's folder holds only the files that fly.
     """
 
     words: list[str]
@@ -50,9 +52,9 @@ class ShellCommand:
     may_fail: bool = False
     in_branch: bool = False
     folder: str | None = "."
-    redirected_to: list[str] = field(default_factory=list)
     here_document: Node | None = None
-    variables: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    is_first: bool = False
 
     def path(self, word: str) -> str | None:
         """Return the path that a word names, or None if even its start is not known."""
@@ -61,6 +63,12 @@ class ShellCommand:
         if self.folder is None or word.startswith(("$", "`", "~")):
             return None
         return normpath(join(self.folder, word))
+
+    def without_env(self) -> "ShellCommand":
+        """Return the command that a leading `env A=b` starts, with those variables."""
+        words = list(scripts.without_env(self.words))
+        assigned = dict(word.split("=", 1) for word in self.words[1 : -len(words)])
+        return replace(self, words=words, environment={**self.environment, **assigned})
 
 
 def is_known(word: str) -> bool:
@@ -145,6 +153,7 @@ def shell_commands(
 ) -> Iterator[ShellCommand]:
     """Yield each simple command of the script `name`, which starts in `folder`."""
     variables, own_folder = _Variables(environment or {}), dirname(name) or "."
+    exported = set(variables)
     redirects: dict[Node, list[Node]] = {}
     # For each `cd` that still holds: the byte where its scope ends, and the folder to go back to there.
     entered: list[tuple[int, str | None]] = []
@@ -161,12 +170,10 @@ def shell_commands(
             # The grammar hangs the last command's redirection on the whole of a list or a pipeline.
             while body and body.type in ("list", "pipeline", "negated_command"):
                 body = body.named_children[-1]
-            found = node.children_by_field_name("redirect")
-            found += [inner for each in found for inner in each.children_by_field_name("redirect")]
-            if body and body.type == "command":
-                redirects[body] = found
-            elif targets := _written(found, variables, own_folder):
-                yield ShellCommand([":"], found[0].start_point[0] + 1, may_fail, in_branch, folder, targets)
+            if body:
+                redirects[body] = node.children_by_field_name("redirect")
+        elif node.type == "declaration_command" and node.children[0].type == "export":
+            exported.update(text_of(part).partition("=")[0] for part in node.named_children)
         elif node.type == "for_statement":
             variables[text_of(node.child_by_field_name("variable"))] = UNKNOWN
         elif node.type == "variable_assignment" and node.parent and node.parent.type != "command":
@@ -199,9 +206,8 @@ def shell_commands(
                 may_fail,
                 in_branch,
                 folder,
-                _written(own, variables, own_folder),
                 next(filter(None, map(_literal_input, own)), None),
-                variables | before,
+                {name: variables[name] for name in exported & variables.keys()} | before,
             )
             yield command
             program, *arguments = command.words
@@ -211,11 +217,3 @@ def shell_commands(
                 folder = command.path(arguments[-1]) if known else None
             elif program in ("read", "unset", "getopts"):
                 variables |= dict.fromkeys(arguments, UNKNOWN)
-
-
-def _written(redirects: list[Node], variables: _Variables, own_folder: str) -> list[str]:
-    return [
-        variables.expanded(each.child_by_field_name("destination"), own_folder)
-        for each in redirects
-        if each.type == "file_redirect" and re.match(r"[\d&]?>(?!&)", text_of(each))
-    ]

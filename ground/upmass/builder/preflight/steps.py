@@ -14,7 +14,7 @@ from upmass.builder.preflight.commands import (
 )
 from upmass.builder.preflight.imports import missing_module
 from upmass.builder.preflight.python import python_problems
-from upmass.builder.preflight.shell import command_problems, shell_checker, shell_problems
+from upmass.builder.preflight.shell import ShellChecker
 from upmass.builder.preflight.shell_tree import ShellCommand, without_prefix
 from upmass.core.errors import Problem
 from upmass.job import Job, KeyPath, find_file, missing_file, scripts
@@ -38,7 +38,7 @@ _FILE_CREATORS = {
 _ARCHIVES = (".tar", ".tgz", ".gz", ".xz", ".bz2", ".zip")
 
 
-def step_problems(job: Job) -> Iterator[Problem]:
+def step_problems(job: Job, shell: ShellChecker) -> Iterator[Problem]:
     for index, step in enumerate(job.spec.steps):
         key = ("steps", index, "run")
         run = scripts.without_env(step.run)
@@ -47,9 +47,9 @@ def step_problems(job: Job) -> Iterator[Problem]:
         elif finding := _program(job, index):
             yield job.locator.problem(key, *finding)
         elif scripts.interpreted(run) != ("module", "pip") or "pip" in job.spec.installed.modules:
-            variables = step.env | dict(word.split("=", 1) for word in step.run[1 : -len(run)])
-            command = ShellCommand(without_prefix(list(run)), variables=variables)
-            yield from _at_step(command_problems("", command, job), job, key)
+            command = ShellCommand(list(step.run), environment=step.env, is_first=index == 0).without_env()
+            command = replace(command, words=without_prefix(command.words))
+            yield from _at_step(shell.command_problems("", command), job, key)
 
         kind, target = scripts.interpreted(run) or ("", "")
         language = scripts.interpreter_language(run[0])
@@ -62,9 +62,9 @@ def step_problems(job: Job) -> Iterator[Problem]:
         elif kind == "code" and language != "python2":
             code = target.encode()
             inline = (
-                python_problems("", code, job, shell_checker(job))
+                python_problems("", code, job, shell.line_problems)
                 if language == "python"
-                else shell_problems("", code, run[0], job)
+                else shell.script_problems("", code, run[0])
             )
             yield from _at_step(inline, job, key)
 

@@ -1,0 +1,106 @@
+"""Runs `make -n` on a copy of the files that fly, among commands that answer as the board's would.
+
+make really runs `$(shell ...)`, the lines marked with + and recursive makes even then, so it is only ever
+started in the sandbox.
+"""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from upmass.core.board import COMMANDS, CUDA_COMMANDS
+from upmass.host import ConfinedRun, Limits, Tools, run_confined
+from upmass.job import Job
+
+RECURSIVE_MAKE = "/opt/upmass/make"
+"""What `$(MAKE)` expands to in a dry run."""
+
+_SYSTEM_PATH = "/usr/bin:/bin:/usr/sbin:/sbin"
+_ENVIRONMENT = {
+    "PATH": "/usr/local/cuda/bin:/usr/local/bin",
+    "HOME": "/persist/home",
+    "TMPDIR": "/tmp",
+    "OUTBOX": "/outbox",
+    "INBOX": "/inbox",
+    "PERSIST": "/persist",
+}
+# What Makefiles look for to find the toolkit. The files are empty.
+_TOOLKIT_FILES = (
+    "include/cuda.h",
+    "include/cuda_runtime.h",
+    "lib64/libcudart.so",
+    "lib64/libcudart_static.a",
+)
+_COMPILERS = ("gcc", "g++", "cc", "c++", "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++")
+_EMULATED = {*_COMPILERS, *CUDA_COMMANDS, "uname", "arch", "which"}
+# The compilers tell their versions, and compile nothing.
+_EMULATOR = """#!/bin/sh
+case "${0##*/} $*" in
+  "uname " | "uname -s") echo Linux ;;
+  "uname -m" | "uname -p" | "uname -i" | "uname --machine" | "arch ") echo aarch64 ;;
+  uname*) echo Linux aarch64 ;;
+  which*) command -v "$@" ;;
+  "nvcc -V" | "nvcc --version") echo "Cuda compilation tools, release 10.0, V10.0.326" ;;
+  *" --version") echo "${0##*/} 7.4.0" ;;
+  *" -dumpversion") echo 7 ;;
+  *" -dumpmachine") echo aarch64-linux-gnu ;;
+esac
+"""
+
+
+def find_make(tools: Tools) -> Path | None:
+    """Return the toolkit's make, or else this machine's."""
+    found = (tools.cuda and shutil.which(tools.cuda / "bin/make")) or shutil.which("make")
+    return Path(found).resolve() if found else None
+
+
+def dry_run(
+    job: Job,
+    arguments: Sequence[str],
+    environment: Mapping[str, str],
+    bubblewrap: Path,
+    make: Path,
+    seconds: float,
+) -> ConfinedRun:
+    with tempfile.TemporaryDirectory(prefix="upmass-make-") as scratch:
+        files, local = Path(scratch, "job"), Path(scratch, "local")
+        _write_files(job, files)
+        _write_commands(local)
+        # A step's own PATH names folders of the board. And make's messages are read in English.
+        variables = {**_ENVIRONMENT, **environment, "PATH": _ENVIRONMENT["PATH"], "LC_ALL": "C"}
+        readable = {"/usr/local": local, RECURSIVE_MAKE: make}
+        command = [RECURSIVE_MAKE, *arguments]
+        return run_confined(bubblewrap, command, files, readable, variables, Limits(seconds))
+
+
+def _write_files(job: Job, folder: Path) -> None:
+    for name, file in job.files.items():
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(file.data)
+        path.chmod(0o755 if file.executable else 0o644)
+        # With equal times, what make finds out of date does not depend on the order of writing.
+        os.utime(path, (1e9, 1e9))
+
+
+def _write_commands(local: Path) -> None:
+    """Fill /usr/local with the board's commands, so that a search of PATH finds those and no others."""
+    for name in _TOOLKIT_FILES:
+        (local / "cuda" / name).parent.mkdir(parents=True, exist_ok=True)
+        (local / "cuda" / name).touch()
+    for name in ("bin", "cuda/bin", "cuda/samples"):
+        (local / name).mkdir()
+    (local / "cuda-10.0").symlink_to("cuda")
+    (local / "emulator").write_text(_EMULATOR)
+    (local / "emulator").chmod(0o755)
+    programs = {
+        name: f"{folder}/{name}"
+        for folder in filter(os.path.isdir, reversed(_SYSTEM_PATH.split(":")))
+        for name in os.listdir(folder)
+    }
+    programs |= {**dict.fromkeys(_EMULATED, "/usr/local/emulator"), "make": RECURSIVE_MAKE}
+    for name in COMMANDS:
+        folder = "cuda/bin" if name in CUDA_COMMANDS else "bin"
+        os.symlink(programs.get(name, "/bin/false"), f"{local}/{folder}/{name}")
