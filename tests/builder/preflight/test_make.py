@@ -128,6 +128,15 @@ def test_without_its_tools_the_check_is_one_warning(tmp_path, monkeypatch, bubbl
     assert not (tmp_path / "ran").exists()
 
 
+def test_an_argument_that_no_program_can_take_is_a_warning(tmp_path):
+    long_value = "a" * 200_000
+    folder = job(
+        tmp_path, main_py=f"import os\nos.system(\"make 'A={long_value}'\")", run=["date"], Makefile="a:"
+    )
+    [warning] = problems(folder)
+    assert "make did not start" in warning.message
+
+
 def test_the_toolkits_make_is_used(tmp_path, monkeypatch, bubblewrap):
     (tmp_path / "cuda/bin").mkdir(parents=True)
     shutil.copy(shutil.which("make"), tmp_path / "cuda/bin")

@@ -75,7 +75,11 @@ class MakeChecker:
         variables = {f"PARAM_{name}": value for name, value in self._job.spec.parameters.items()}
         variables |= {name: _value(value) for name, value in command.environment.items()}
         started = time.monotonic()
-        run = dry_run(self._job, arguments, variables, bubblewrap, make, self._seconds_left)
+        try:
+            run = dry_run(self._job, arguments, variables, bubblewrap, make, self._seconds_left)
+        except (OSError, ValueError) as error:
+            fix = "Check make's arguments, and the room in the temporary folder."
+            raise _NotCheckedError(f"make did not start ({error})", fix) from None
         self._seconds_left -= time.monotonic() - started
         if run.exceeded:
             fix = "Look for a $(shell ...), a line marked with + or a recursion that does not end."
