@@ -116,7 +116,7 @@ def test_a_forked_child_cannot_use_its_parents_gpu(run):
         ("driver.call('cuStreamCreate', 0, 0)", "the call cuStreamCreate"),
         ("driver.create('cuModuleLoadData', b'.version 6.3\\nnot PTX')", "cannot read, at line 2: not PTX"),
         ("driver.load_library('libcurand.so.10.0')", "the library libcurand.so.10.0"),
-        ("driver.attribute(13)", "device attribute 13"),
+        ("driver.attribute(130)", "device attribute 130"),
     ],
 )
 def test_what_it_cannot_run_is_named(run, script, words):

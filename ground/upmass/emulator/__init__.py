@@ -4,8 +4,11 @@ client/ runs in the job's Python 3.6 and looks like the CUDA libraries. It talks
 a child process with the ground's Python, which runs the uploaded PTX on the CPU:
 
     ptx/ reads it -> translator/ makes LLVM IR -> native.py compiles that -> processor.py and runtime/ run it
+
+programs/ does for a program that nvcc built what client/ does for Python.
 """
 
+from upmass.emulator.programs.libraries import build_libraries
 from upmass.emulator.supervisor import StandIn
 
-__all__ = ["StandIn"]
+__all__ = ["StandIn", "build_libraries"]

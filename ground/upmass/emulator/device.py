@@ -3,7 +3,7 @@
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -31,7 +31,7 @@ class EmulatedDevice:
         self._launch_seconds = launch_seconds
         self._total_seconds = total_seconds
         self._lock = threading.Lock()
-        self._images: dict[bytes, Image] = {}
+        self._images: dict[tuple[bytes, tuple[str, ...]], Image] = {}
         self._processor: Processor | None = None
         self._running: tuple[Processor, float, Callable[[], bool]] | None = None
         threading.Thread(target=self._watch, daemon=True).start()
@@ -47,11 +47,12 @@ class EmulatedDevice:
             with self._meter.paused():
                 yield
 
-    def load(self, ptx: bytes) -> Image:
+    def load(self, ptx: bytes, lines: Sequence[str] = (), registers: Mapping[str, int] = {}) -> Image:
         with self.working():
-            if ptx not in self._images:
-                self._images[ptx] = Image(ptx, self._cache)
-            return self._images[ptx]
+            key = ptx, tuple(lines)
+            if key not in self._images:
+                self._images[key] = Image(ptx, self._cache, lines, registers)
+            return self._images[key]
 
     def translate(self, image: Image, name: str) -> Kernel:
         limit = threading.Timer(COMPILE_SECONDS, _abort_compile, [name])

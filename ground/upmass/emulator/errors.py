@@ -1,10 +1,12 @@
-"""The two ways in which a request fails. Both go back to the job as text, never to a caller on the ground."""
+"""The ways in which a request fails. All go back to the job as text, never to a caller on the ground."""
 
 INVALID_VALUE = 1
 OUT_OF_MEMORY = 2
+NO_BINARY = 209
 NOT_FOUND = 500
 ILLEGAL_ADDRESS = 700
 LAUNCH_OUT_OF_RESOURCES = 701
+ASSERT = 710
 NOT_SUPPORTED = 801
 
 
@@ -14,6 +16,10 @@ class JobFault(Exception):
     def __init__(self, message: str, code: int = INVALID_VALUE) -> None:
         super().__init__(message)
         self.code = code
+
+
+class SilentFault(JobFault):
+    """A bug that a GPU would not report, such as a race. It would go on, with wrong values."""
 
 
 class Unsupported(Exception):

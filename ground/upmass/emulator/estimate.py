@@ -26,9 +26,14 @@ class Total:
 
 
 class Estimates:
-    """What one process's work comes to, by the name of the kernel or library."""
+    """What one process's work comes to, by the name of the kernel or library.
+
+    Attributes:
+        all_seconds: The floor for all of it, whether or not it has been taken.
+    """
 
     def __init__(self) -> None:
+        self.all_seconds = 0.0
         self._totals: dict[str, Total] = defaultdict(Total)
         self._seconds = 0.0
 
@@ -61,3 +66,4 @@ class Estimates:
         total.instructions += instructions
         total.bytes += size
         self._seconds += seconds
+        self.all_seconds += seconds

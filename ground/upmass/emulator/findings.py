@@ -7,14 +7,15 @@ from functools import partial
 import numpy as np
 
 from upmass.emulator import printing
-from upmass.emulator.errors import ILLEGAL_ADDRESS, JobFault, Unsupported
-from upmass.emulator.memory import Memory, region_of
+from upmass.emulator.errors import ASSERT, ILLEGAL_ADDRESS, JobFault, SilentFault, Unsupported
+from upmass.emulator.memory import SPACING, Memory, region_of
 from upmass.emulator.processor import DeviceArray, Launch, Processor
-from upmass.emulator.program import Program
+from upmass.emulator.program import IN_LIBRARY, Program
 from upmass.emulator.ptx.syntax import Variable
 from upmass.emulator.runtime import state as s
 from upmass.kernels import CHECK_FAILED
 
+_HOST_MEMORY = "the host's own memory. Copy that to the device, and pass the device's pointer"
 _FAULTS = {
     s.SPLIT_BARRIER: "threads of one warp wait at different barriers, which is undefined on a GPU",
     s.SPLIT_WARP: "a warp operation's mask names a lane that waits elsewhere, which is undefined on a GPU",
@@ -73,7 +74,7 @@ class Findings:
             self._race(site, first, second)
         elif event == s.UNDEFINED_BRANCH:
             decided = f"a write at {self._program.place(site)} depends on that"
-            raise JobFault(f"{self._last_undefined_read()}, and {decided}", ILLEGAL_ADDRESS)
+            raise SilentFault(f"{self._last_undefined_read()}, and {decided}", ILLEGAL_ADDRESS)
         elif event == s.EXTERNAL_CALL:
             self._external_call(site)
         elif event == s.UNSUPPORTED:
@@ -84,7 +85,7 @@ class Findings:
 
     def _found(self, kind: str, where: str, message: str) -> None:
         if kind not in self._allowed:
-            raise JobFault(f"{where}: {message}", ILLEGAL_ADDRESS)
+            raise (SilentFault if kind == "race" else JobFault)(f"{where}: {message}", ILLEGAL_ADDRESS)
         self.let_pass.setdefault(kind, f"{where}: {message}")
 
     def _thread(self, number: int | None = None, block: int | None = None) -> str:
@@ -98,10 +99,14 @@ class Findings:
     def _byte(self, address: int) -> str:
         """Name the byte at an address by the memory that it is in or beside."""
         number = region_of(address)
+        if number >= s.SMALL_REGIONS and not self._memory.regions[number]["size"]:
+            near = (region_of(each.address) for each in self._arrays)
+            number = next((each for each in near if abs(each - number) < SPACING // 2), number)
         start, size, *_ = self._memory.regions[number].item()
         ours = [(each.address, each.argument) for each in self._arrays if region_of(each.address) == number]
         if not start or (number >= s.SMALL_REGIONS and not size):
-            return f"address {address:#x}, which is in no allocation"
+            is_host = not start and s.SMALL_REGIONS <= number < s.FIRST_DEVICE_REGION
+            return f"address {address:#x}, which is in " + (_HOST_MEMORY if is_host else "no allocation")
         if ours:
             pointer, argument = max((each for each in ours if each[0] <= address), default=min(ours))
             return f"byte {address - pointer:,} of argument {argument} ({start + size - pointer:,} bytes)"
@@ -119,6 +124,9 @@ class Findings:
 
     def _race(self, site: int, record: int, address: int) -> None:
         _, thread, earlier, _ = np.frombuffer(ctypes.string_at(record, s.ACCESS.itemsize), s.ACCESS)[0].item()
+        # Thrust's scans hand values between blocks in ways of their own, which are not the job's to mend.
+        if all(self._program.place(each).startswith(IN_LIBRARY) for each in (site, earlier)):
+            return
         block, number = divmod(thread, s.MAX_THREADS)
         ours, theirs = (self._program.instructions[each].name for each in (site, earlier))
         verbs = {"st": "writes", "atom": "atomically changes", "red": "atomically changes"}
@@ -157,7 +165,7 @@ class Findings:
         shadow = np.frombuffer(self._memory.peek(address, size, "shadow"), np.uint8)
         if self._processor.state["tracks_unwritten"] and (origin := self._memory.origin_in(shadow)):
             printed = f"what is printed at {self._program.place(site)} depends on that"
-            raise JobFault(f"{self._memory.describe_origin(origin)}, and {printed}", ILLEGAL_ADDRESS)
+            raise SilentFault(f"{self._memory.describe_origin(origin)}, and {printed}", ILLEGAL_ADDRESS)
         return self._memory.peek(address, size)
 
     def _external_call(self, site: int) -> None:
@@ -180,9 +188,8 @@ class Findings:
                 self.printed += printing.format_message(self._memory, partial(self._print, site), *values)
         elif call.callee == "__assertfail":
             # This is never allowed: unlike numba's, it ends the launch on a GPU.
-            self._found(
-                "", self._where(site), f"the assertion {printing.text_at(self._memory, values[0])} is false"
-            )
+            condition = printing.text_at(self._memory, values[0])
+            raise JobFault(f"{self._where(site)}: the assertion {condition} is false", ASSERT)
         else:
             raise Unsupported(f"kernel {program.name} calls {call.callee}, at {program.place(site)}")
 

@@ -26,17 +26,28 @@ MAX_REGISTERS = 32768
 # The chip hands out registers to a thread in eights, and to a block for four warps at a time.
 REGISTER_STEP, WARP_STEP = 8, 4
 
-# By CUdevice_attribute. The stand-in answers for the limits that it enforces, and for nothing else.
-ATTRIBUTES = {
-    1: MAX_THREADS,
-    **dict(enumerate(MAX_BLOCK + MAX_GRID, 2)),
-    8: MAX_SHARED_BYTES,
-    10: WARP,
-    12: MAX_REGISTERS,
-    16: 1,  # multiprocessors: it runs one block at a time
-    75: 5,
-    76: 3,
-}
+# What the one multiprocessor holds at once, and the step in which it hands out shared memory.
+RESIDENT_BLOCKS, RESIDENT_REGISTERS, RESIDENT_SHARED_BYTES, SHARED_STEP = 32, 65536, 65536, 256
+
+
+def largest_block(kernel: Program) -> int:
+    """The most threads in a block that the kernel's registers and its `__launch_bounds__` allow."""
+    step, each = WARP * WARP_STEP, round_up(kernel.registers or 1, REGISTER_STEP)
+    return min(
+        MAX_REGISTERS // each // step * step, kernel.layout.kernel.max_threads or MAX_THREADS, MAX_THREADS
+    )
+
+
+def resident_blocks(kernel: Program, threads: int, dynamic_bytes: int) -> int:
+    """How many such blocks the chip holds at once, which is their occupancy."""
+    shared = kernel.layout.shared_bytes + dynamic_bytes
+    if not 0 < threads <= largest_block(kernel) or shared > MAX_SHARED_BYTES:
+        return 0
+    warps, each = round_up(threads, WARP) // WARP, round_up(kernel.registers or 1, REGISTER_STEP)
+    most_warps = min(RESIDENT_THREADS // WARP, RESIDENT_REGISTERS // (each * WARP) // WARP_STEP * WARP_STEP)
+    return min(
+        RESIDENT_BLOCKS, most_warps // warps, RESIDENT_SHARED_BYTES // round_up(shared or 1, SHARED_STEP)
+    )
 
 
 def check_shape(kernel: Program, launch: Launch) -> None:
@@ -58,9 +69,7 @@ def check_shape(kernel: Program, launch: Launch) -> None:
             f"{refused}: {static:,} bytes of static and {dynamic:,} of dynamic shared memory, "
             f"and its limit is {MAX_SHARED_BYTES:,} in all"
         )
-    each, step = round_up(kernel.registers, REGISTER_STEP), WARP * WARP_STEP
-    if each * round_up(threads, step) > MAX_REGISTERS:
-        most = MAX_REGISTERS // each // step * step
+    if threads > (most := largest_block(kernel)):
         raise JobFault(
             f"{refused}: {threads:,} threads of {kernel.registers} registers each do not fit the "
             f"{MAX_REGISTERS:,} registers of a block. Use at most {most} threads per block",

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import cycle
+from itertools import chain, cycle
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,8 +17,17 @@ from upmass.emulator.runtime import state as s
 
 Bytes = NDArray[np.uint8]
 PAGE = 4096
+# Allocations are this many regions apart, so that a wild index leads to no other.
+SPACING = 64
+
+
+def spread(first: int, end: int) -> Iterator[int]:
+    """These regions' numbers in the order of use. Those between the first ones are used only when needed."""
+    return chain(*(range(first + offset, end, SPACING) for offset in range(SPACING)))
+
+
 # A region is reused as late as possible, so that a stale pointer, or another process's, leads nowhere.
-_REGION_NUMBERS = cycle(range(s.SMALL_REGIONS, s.REGIONS))
+_REGION_NUMBERS = cycle(spread(s.FIRST_DEVICE_REGION, s.REGIONS))
 
 
 def region_of(address: int) -> int:
@@ -29,12 +38,12 @@ class Budget:
     """The board's memory, which all the job's processes draw on."""
 
     def __init__(self, meter: Meter) -> None:
-        self.used = 0
+        self.used = self._mapped = 0
         self._meter = meter
         self._lock = threading.Lock()
 
-    def take(self, size: int) -> None:
-        """Reserve `size` bytes, or release them if `size` is negative."""
+    def take(self, size: int, mapped: bool) -> None:
+        """Reserve `size` bytes, or release them if `size` is negative. A process maps `mapped` bytes too."""
         with self._lock:
             if self.used + size > MEMORY_BYTES:
                 raise JobFault(
@@ -43,13 +52,16 @@ class Budget:
                     OUT_OF_MEMORY,
                 )
             self.used += size
-            self._meter.set_device_bytes(self.used)
+            self._mapped += size * mapped
+            # The other half of a page that two processes map is counted in the size of the job's process.
+            self._meter.set_device_bytes(self.used - self._mapped // 2)
 
 
 @dataclass(frozen=True)
 class Allocation:
     data: Bytes
     shadow: Bytes
+    mapped: bool = False
 
 
 class Memory:
@@ -67,19 +79,29 @@ class Memory:
         self._saved: dict[int, list[tuple[Bytes, Bytes]]] = {}
 
     def allocate(self, size: int) -> int:
+        if len(self._allocations) >= s.REGIONS - s.FIRST_DEVICE_REGION:
+            raise Unsupported("a million allocations at once")
+        with self.reserving(size, mapped=False):
+            allocation = Allocation(np.full(size, s.GARBAGE, np.uint8), np.full(size, s.UNWRITTEN, np.uint8))
+        return self.adopt(next(each for each in _REGION_NUMBERS if each not in self._allocations), allocation)
+
+    @contextmanager
+    def reserving(self, size: int, mapped: bool) -> Iterator[None]:
+        """Take an allocation's bytes from the budget, and give them back if it cannot be made."""
         if size <= 0:
             raise JobFault(f"an allocation of {size} bytes")
-        if len(self._allocations) == s.REGIONS - s.SMALL_REGIONS:
-            raise Unsupported("a million allocations at once")
-        self.budget.take(size)
+        self.budget.take(size, mapped)
         try:
-            allocation = Allocation(np.full(size, s.GARBAGE, np.uint8), np.full(size, s.UNWRITTEN, np.uint8))
-        except MemoryError:
-            self.budget.take(-size)
+            yield
+        except (MemoryError, OSError):
+            self.budget.take(-size, mapped)
             raise
-        number = next(number for number in _REGION_NUMBERS if number not in self._allocations)
+
+    def adopt(self, number: int, allocation: Allocation) -> int:
+        """Put an allocation in a region, and return its address."""
         self._allocations[number] = allocation
-        self.set_region(number, allocation.data.ctypes.data, allocation.shadow.ctypes.data, size)
+        data, shadow = allocation.data, allocation.shadow
+        self.set_region(number, data.ctypes.data, shadow.ctypes.data, data.size)
         return s.region_start(number)
 
     def set_region(self, number: int, data: int, shadow: int, size: int, writable: bool = True) -> None:
@@ -91,7 +113,8 @@ class Memory:
         if number not in self._allocations or address != s.region_start(number):
             raise JobFault(f"a free of {address:#x}, which is not the start of an allocation")
         self.set_region(number, 0, 0, 0)
-        self.budget.take(-self._allocations.pop(number).data.size)
+        allocation = self._allocations.pop(number)
+        self.budget.take(-allocation.data.size, allocation.mapped)
 
     def free_all(self) -> None:
         for number in list(self._allocations):

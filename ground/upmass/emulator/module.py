@@ -1,7 +1,9 @@
 """A PTX module that one process has loaded: its variables, its kernels and their checked builds."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -33,14 +35,25 @@ class Kernel:
     allowed: frozenset[str]
     unchecked: str
 
+    def named(self, name: str, allowed: Iterable[str]) -> "Kernel":
+        """The kernel under the name that its source gives it, with the findings that are allowed in it."""
+        flown = copy(self.flown)
+        flown.name = name
+        return replace(self, name=name, flown=flown, allowed=frozenset(allowed))
+
 
 class Image:
-    """The parsed text of a module, which processes share. Kernels are translated when first asked for."""
+    """The parsed text of a module, which processes share. Kernels are translated when first asked for.
 
-    def __init__(self, ptx: bytes, cache: Path) -> None:
+    Args:
+        lines: For a whole program, the source line of each line of the PTX.
+        registers: For a whole program, those of each kernel.
+    """
+
+    def __init__(self, ptx: bytes, cache: Path, lines: Sequence[str], registers: Mapping[str, int]) -> None:
         if ptx.startswith((b"\x7fELF", b"P\xedU\xba")):
             raise Unsupported("a module of machine code: the emulator runs PTX")
-        self._ptx, self._cache = ptx, cache
+        self._ptx, self._cache, self._lines, self._registers = ptx, cache, lines, registers
         self.module = parse(ptx.decode("latin-1"))
         self._kernels: dict[str, Kernel] = {}
 
@@ -56,7 +69,9 @@ class Image:
         header = json.loads(first_line[2:]) if first_line.startswith(b'//{"') else {}
         arguments = [(dtype, ndim) for dtype, ndim in header["args"]] if header else None
         info = find_debug_info(self._ptx, self._cache)
-        flown = Program(self._ptx, self.module, name, self._cache, info.lines if info else ())
+        lines = info.lines if info else self._lines
+        flown = Program(self._ptx, self.module, name, self._cache, lines)
+        flown.registers = self._registers.get(name, flown.registers)
         checked = None
         if build := info and info.checked:
             checked = Program(
@@ -67,17 +82,21 @@ class Image:
             unchecked.append(
                 "no checked build, so indices past an inner axis, negative indices and asserts went unchecked"
             )
-        if not info or not any(info.lines):
+        if not any(lines):
             unchecked.append("no line map, so findings name lines of the PTX")
         note = f"Kernel {name} has {', and '.join(unchecked)}." if unchecked else ""
         return Kernel(name, flown, checked, arguments, frozenset(header.get("allow", ())), note)
 
 
 class LoadedModule:
-    """An image with its global and constant variables in one process's memory."""
+    """An image with its global and constant variables in one process's memory.
 
-    def __init__(self, image: Image, memory: Memory) -> None:
-        self.image, self._memory = image, memory
+    Args:
+        placed: The addresses of the variables that have their memory already, by name.
+    """
+
+    def __init__(self, image: Image, memory: Memory, placed: Mapping[str, int] = {}) -> None:
+        self.image, self._memory, self._placed = image, memory, placed
         self._addresses: dict[Variable, int] = {}
         self._place(image.module)
 
@@ -98,7 +117,8 @@ class LoadedModule:
             for each in module.variables
             if each.space in ("global", "const") and each not in self._addresses
         ]
-        self._addresses |= {variable: self._memory.allocate(variable.size or 1) for variable in new}
+        for each in new:
+            self._addresses[each] = self._placed.get(each.name) or self._memory.allocate(each.size or 1)
         for variable in new:
             size = BITS[variable.type] // 8
             initial = b"".join(

@@ -9,6 +9,9 @@ from upmass.emulator.native import NativeCode
 from upmass.emulator.ptx.syntax import Module
 from upmass.kernels import Check, count_registers
 
+# Begins the place of an instruction that no line of the job led to.
+IN_LIBRARY = "NVIDIA's "
+
 
 class Program:
     """

@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import socket
 import sys
 import threading
@@ -18,14 +19,23 @@ def _end_with_parent() -> None:
 def serve(listener: int, files: list[int], cache: str, launch_seconds: float, total_seconds: float) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     from upmass.emulator.device import EmulatedDevice
+    from upmass.emulator.programs.session import ProgramSession
     from upmass.emulator.session import ClientSession
 
+    # Each allocation of pinned or managed memory holds a file descriptor.
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     meter = Meter(*files)
     device = EmulatedDevice(Path(cache), meter, launch_seconds, total_seconds)
     meter.resume()
+
+    def serve_one(connection: socket.socket) -> None:
+        # A program that nvcc built begins with a space.
+        is_program = connection.recv(1, socket.MSG_PEEK) == b" "
+        (ProgramSession if is_program else ClientSession)(connection, device).serve()
+
     with socket.socket(fileno=listener) as server:
         while True:
-            threading.Thread(target=ClientSession(server.accept()[0], device).serve, daemon=True).start()
+            threading.Thread(target=serve_one, args=server.accept()[:1], daemon=True).start()
 
 
 if __name__ == "__main__":

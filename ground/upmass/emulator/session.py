@@ -14,13 +14,13 @@ from contextlib import suppress
 from typing import Any
 
 from upmass.core.board import MEMORY_BYTES
-from upmass.emulator import convolution, toolkit
+from upmass.emulator import blas, convolution, fft
+from upmass.emulator.attributes import ATTRIBUTES
 from upmass.emulator.device import EmulatedDevice
-from upmass.emulator.errors import NOT_SUPPORTED, JobFault, Unsupported
+from upmass.emulator.errors import NOT_SUPPORTED, JobFault, SilentFault, Unsupported
 from upmass.emulator.estimate import Estimates
 from upmass.emulator.launcher import Launcher
-from upmass.emulator.limits import ATTRIBUTES
-from upmass.emulator.memory import Memory
+from upmass.emulator.memory import Allocation, Memory
 from upmass.emulator.module import Kernel, LoadedModule
 from upmass.emulator.processor import Launch
 from upmass.emulator.runtime.state import WRITTEN
@@ -55,17 +55,23 @@ class ClientSession:
             name, *arguments = json.loads(line)
             reply = {"value": getattr(self, f"on_{name}")(*arguments)}
         except JobFault as fault:
-            reply = {"code": fault.code, "fault": str(fault)}
+            reply = {"code": self._code_of(fault), "fault": str(fault)}
         except Unsupported as feature:
             reply = {"code": NOT_SUPPORTED, "unsupported": str(feature)}
         except Exception as error:
             reply = {"code": NOT_SUPPORTED, "unsupported": f"the CPU stand-in failed: {error!r:.600}"}
         reply["printed"], self._launcher.printed = self._launcher.printed, ""
         reply["records"] = self._new_records(everything=False)
-        self._connection.sendall(json.dumps(reply).encode() + b"\n")
+        self._send(reply)
         transfer, self._transfer = self._transfer, None
         if transfer:
             transfer()
+
+    def _code_of(self, fault: JobFault) -> int:
+        return fault.code
+
+    def _send(self, reply: dict[str, Any]) -> None:
+        self._connection.sendall(json.dumps(reply).encode() + b"\n")
 
     def _new_records(self, everything: bool) -> list[dict[str, Any]]:
         notes = list(self._launcher.notes.values())[self._notes_sent :]
@@ -101,13 +107,16 @@ class ClientSession:
         self._transfer = lambda: self._reader.readinto(target.data.data)
 
     def on_read(self, address: int, size: int) -> None:
-        """Unwritten bytes may be copied, as the job may skip them. What was computed from them may not."""
         source = self._memory.view(address, size, "a copy from the device")
-        if origin := self._memory.origin_in(source.shadow):
-            read = self._memory.describe_origin(origin)
-            raise JobFault(f"{read}, and a result that was copied to the host depends on that")
+        self._refuse_undefined(source)
         self._estimates.add_call("copies", 0, 2 * size)
         self._transfer = lambda: self._connection.sendall(source.data.data)
+
+    def _refuse_undefined(self, source: Allocation) -> None:
+        """Unwritten bytes may be copied, as the job may skip them. What was computed from them may not."""
+        if origin := self._memory.origin_in(source.shadow):
+            read = self._memory.describe_origin(origin)
+            raise SilentFault(f"{read}, and a result that was copied to the host depends on that")
 
     def on_copy(self, target: int, source: int, size: int) -> None:
         with self._device.working():
@@ -130,7 +139,9 @@ class ClientSession:
     def on_function(self, handle: int, name: str) -> tuple[int, list[tuple[int, int]]]:
         """Return the kernel's handle, and the offset and size of each of its parameters."""
         module = self._modules[handle - 1]
-        kernel = self._device.translate(module.image, name)
+        return self._add_kernel(module, self._device.translate(module.image, name))
+
+    def _add_kernel(self, module: LoadedModule, kernel: Kernel) -> tuple[int, list[tuple[int, int]]]:
         self._kernels.append((module, kernel))
         return len(self._kernels), [(at, each.size) for each, at in kernel.flown.layout.parameters.items()]
 
@@ -153,7 +164,7 @@ class ClientSession:
             self._estimates.add_call(library, *function(self._memory, *arguments))
 
     def on_fft(self, *arguments: Any) -> None:
-        self._call("cuFFT", toolkit.fft, *arguments)
+        self._call("cuFFT", fft.fft, *arguments)
 
     def on_convolve(self, *arguments: Any) -> None:
         self._call("cuDNN", convolution.convolve, *arguments)
@@ -161,5 +172,5 @@ class ClientSession:
     def on_convolve_transposed(self, *arguments: Any) -> None:
         self._call("cuDNN", convolution.convolve_transposed, *arguments)
 
-    def on_gemm(self, *arguments: Any) -> None:
-        self._call("cuBLAS", toolkit.gemm, *arguments)
+    def on_blas(self, routine: str, *arguments: Any) -> None:
+        self._call("cuBLAS", blas.ROUTINES[routine], *arguments)

@@ -2,6 +2,7 @@
 
 from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels
+from upmass.kernels.compiler.ptx import read as read_statements
 from upmass.kernels.compiler.ptxas import count_registers
 from upmass.kernels.debug_info import CHECK_FAILED, Check, CheckedBuild, DebugInfo, find_debug_info
 from upmass.kernels.model import CompiledKernel
@@ -21,6 +22,7 @@ __all__ = [
     "count_registers",
     "find_debug_info",
     "network_kernels",
+    "read_statements",
     "signatures",
     "write_whole",
 ]

@@ -46,4 +46,5 @@ class Blas:
         if transpose_a or transpose_b:
             raise CallError(unsupported="cublasSgemm with a transposed matrix")
         scales = [c_float.from_address(scale).value for scale in (alpha, beta)]
-        server.ask("gemm", (a, m, k, a_step), (b, k, n, b_step), (c, m, n, c_step), *scales)
+        matrices = (a, m, k, 1, a_step, 4), (b, k, n, 1, b_step, 4), (c, m, n, 1, c_step, 4)
+        server.ask("blas", "gemm", *matrices, *scales)

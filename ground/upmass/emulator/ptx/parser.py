@@ -158,6 +158,8 @@ class _Parser:
             if word == "align":
                 stated = int(self.take())
                 alignment = alignment if pointer else stated
+            elif word == "attribute":  # .attribute(.managed)
+                self.skip_past(")")
             elif word in BITS:
                 kind = word
             elif word in ("v2", "v4"):

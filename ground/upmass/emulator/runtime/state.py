@@ -17,7 +17,9 @@ WRITTEN, UNWRITTEN = 0, 255
 # A kernel never sees an address of the host. The upper bits of its addresses index a table of regions.
 # Shared memory, local memory and the parameters need 32-bit addresses, so they take the first regions.
 SMALL_SHIFT, SMALL_REGIONS = 24, 128
-LARGE_SHIFT, REGIONS = 40, 2**20
+LARGE_SHIFT, REGIONS = 34, 2**20
+# Device memory takes the regions above every address that a process can map, so the host cannot touch it.
+FIRST_DEVICE_REGION = 2**47 >> LARGE_SHIFT
 PARAMETER_REGION, LOCAL_REGION, DYNAMIC_SHARED_REGION, FIRST_STATIC_SHARED_REGION = 1, 2, 3, 4
 
 
