@@ -62,4 +62,4 @@ def test_a_limit_ends_every_process(confined, script, limits, said):
 def test_a_bubblewrap_that_cannot_limit_a_folder_is_not_used(tmp_path):
     (tmp_path / "bwrap").write_text('#!/bin/sh\ncase "$*" in *--size*) exit 1;; esac\n')
     (tmp_path / "bwrap").chmod(0o755)
-    assert "0.7 or later" in confinement_problem(tmp_path / "bwrap")
+    assert "too old" in confinement_problem(tmp_path / "bwrap")

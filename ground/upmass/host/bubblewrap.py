@@ -27,6 +27,11 @@ def sandbox_problem(bubblewrap: Path | None) -> str | None:
     )
 
 
+def is_new_enough(bubblewrap: Path) -> bool:
+    """Whether it can limit a folder's size, which came in 0.7."""
+    return not trial_error((str(bubblewrap), "--size", "4096", "--version"))
+
+
 @functools.cache
 def trial_error(arguments: tuple[str, ...]) -> str | None:
     """Run a command once, and return its error output if it fails."""

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import psutil
 
-from upmass.host.bubblewrap import ISOLATION, sandbox_problem, trial_error
+from upmass.host.bubblewrap import ISOLATION, is_new_enough, sandbox_problem
 
 CONFINED_FOLDER = "/job"
 """Where a confined command starts, and finds its copy of the folder."""
@@ -63,10 +63,11 @@ class ConfinedRun:
 
 def confinement_problem(bubblewrap: Path | None) -> str | None:
     """Say why `run_confined` cannot work here and how to fix that, or return None if it can."""
-    sized = (str(bubblewrap), *ISOLATION, "--ro-bind", "/", "/", "--size", "4096", "--tmpfs", "/tmp", "true")
-    return sandbox_problem(bubblewrap) or (
-        trial_error(sized) and f"{bubblewrap} cannot limit a folder's size. Install bubblewrap 0.7 or later."
-    )
+    if bubblewrap and not is_new_enough(bubblewrap):
+        return (
+            f"{bubblewrap} is too old to limit a folder's size. `upmass install-python36` gets a newer one."
+        )
+    return sandbox_problem(bubblewrap)
 
 
 def run_confined(

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from upmass.core.errors import InputError, UpmassError
 from upmass.core.progress import Progress
 from upmass.core.settings import Settings
+from upmass.host.bubblewrap import is_new_enough
 from upmass.host.conda import create_prefix
 from upmass.host.samples_download import download_samples
 from upmass.host.samples_layout import lay_out
@@ -47,14 +48,15 @@ class InstalledCuda(BaseModel):
 
 
 def fetch_python36(settings: Settings, progress: Progress) -> Path:
-    """Install Python 3.6 and bash 4.4, and bubblewrap on a Linux that has none. Return that Python's path."""
+    """Install Python 3.6 and bash 4.4, and bubblewrap unless Linux has a recent one. Return Python's path."""
     if _platform() not in _PYTHON36_PLATFORMS and not PYTHON36.is_installed(settings.home):
         raise InputError(
             f"conda-forge has no Python 3.6 with bash for this machine ({_platform()}).",
             "Set UPMASS_PYTHON36 to a Python 3.6 that you have, or rehearse on Linux.",
         )
     folder = _install_packages(PYTHON36, ["python=3.6", "bash=4.4"], settings.home, progress)
-    if platform.system() == "Linux" and not shutil.which("bwrap"):
+    own = shutil.which("bwrap")
+    if platform.system() == "Linux" and not (own and is_new_enough(Path(own))):
         _install_packages(BUBBLEWRAP, ["bubblewrap"], settings.home, progress)
     return folder / PYTHON36.main_file
 

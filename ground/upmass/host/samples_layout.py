@@ -56,6 +56,13 @@ _ARCHITECTURES = "30 32 53 61 62 70 72 75"
 _NEWER_SAMPLES = re.compile(r"cdp.*|fp16ScalarProduct")
 _NEWER_ARCHITECTURES = "53 61 62 70 72 75"
 
+# Debian's package lacks these files, for their licences. Such a sample is untested, not failed.
+_LEFT_OUT_BY_DEBIAN = {"interval": "boost", "matrixMulDynlinkJIT": "cuda_drvapi_dynlink.c"}
+_CANNOT_BUILD = """all:
+\t@echo '{{"unsupported": "the sample {name}, as Debian leaves some of its files out"}}' >>$$UPMASS_RECORDS
+\t@false
+"""
+
 # Each is a pattern and its replacement, and they apply in this order.
 _EVERY_MAKEFILE = [(r"\$\(shell uname -m\)", "aarch64")]
 _TOP_MAKEFILE = [
@@ -101,6 +108,9 @@ def _copy_common(common: Path, target: Path) -> None:
 
 def _copy_sample(source: Path, target: Path) -> None:
     shutil.copytree(source, target, ignore=_UNUSED)
+    if (lacking := _LEFT_OUT_BY_DEBIAN.get(target.name)) and not (target / lacking).exists():
+        (target / "Makefile").write_text(_CANNOT_BUILD.format(name=target.name), encoding="utf-8")
+        return
     architectures = _NEWER_ARCHITECTURES if _NEWER_SAMPLES.fullmatch(target.name) else _ARCHITECTURES
     _edit(target / "Makefile", [*_SAMPLE_MAKEFILE, (r"^SMS \?= \d.*", f"SMS ?= {architectures}")])
 

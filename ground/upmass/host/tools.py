@@ -40,7 +40,7 @@ SAMPLES = Tool(
     "cache/cuda-samples",
     "Makefile",
     megabytes=600,
-    contents=(SAMPLES_VERSION, "layout 1"),
+    contents=(SAMPLES_VERSION, "layout 2"),
 )
 
 
@@ -68,10 +68,10 @@ def find_tools(settings: Settings) -> Tools:
     def program(tool: Tool) -> Path | None:
         return (found := folder(tool)) and found / tool.main_file
 
-    bubblewrap = shutil.which("bwrap")
+    own = shutil.which("bwrap")
     return Tools(
         settings.python36 or program(PYTHON36),
-        Path(bubblewrap) if bubblewrap else program(BUBBLEWRAP),
+        program(BUBBLEWRAP) or (Path(own) if own else None),
         settings.cuda or folder(TOOLKIT),
         settings.samples or folder(SAMPLES),
     )
