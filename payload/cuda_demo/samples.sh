@@ -1,17 +1,19 @@
 #!/bin/bash
-# samples.sh build NAME... | run NAME
+# samples.sh build NAME... | run NAME [OPTION FOR THE EMULATOR...]
 # The binaries stay in $PERSIST for later windows.
 built=$PERSIST/cuda_samples
 if [ "$1" = run ]; then
-  [ -x "$built/$2" ] && exec "$built/$2"
-  echo "$2 was not built"
-  exit 1
+  [ ! -x "$built/$2" ] && echo "$2 was not built" && exit 1
+  # At its own size a sample would keep the emulator busy for minutes.
+  if [ "$3" ] && [ -e "$UPMASS_REHEARSAL/meter" ]; then
+    python3 -c 'import sys; from upmass_onboard import record
+record.figure(sys.argv[1] + " was made smaller for the emulator", " ".join(sys.argv[2:]))' "${@:2}"
+    exec "$built/$2" "${@:3}"
+  fi
+  exec "$built/$2"
 fi
 shift
 cuda=$(dirname "$(dirname "$(command -v nvcc)")")
-# For this GPU only; with none to ask, for the X1.
-sms=$(python3 -c 'from upmass_onboard import gpu
-print(gpu.device()["compute_capability"].replace(".", ""))' 2>/dev/null) || sms=53
 
 build() (
   set -e
@@ -23,7 +25,7 @@ build() (
   ln -s "$PWD"/[cC]ommon "$TMPDIR/$1"
   find -L "$folder" -maxdepth 1 -type f -exec cp -t "$TMPDIR/$1/$folder" {} +
   cd "$TMPDIR/$1/$folder"
-  make -B CUDA_PATH="$cuda" SMS="$sms"
+  make -B CUDA_PATH="$cuda" SMS=53
   # On disk before it has its name, so that a power cut leaves no half of a binary to reuse.
   cp "$1" "$built/$1.tmp"
   sync "$built/$1.tmp"

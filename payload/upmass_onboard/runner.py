@@ -16,11 +16,17 @@ from upmass_onboard.outbox import Outbox, describe
 
 # What the steps of one run may record as figures and tables.
 RECORD_BYTES = 1000000
+CUDA = "/usr/local/cuda"
 
 
 def closing_seconds(window: int) -> float:
     """Steps are stopped this long before the window ends, to leave time for the outbox."""
     return min(10, max(2, window * 0.15))
+
+
+def is_there(path: str) -> bool:
+    """A rehearsal links each command that it lacks to one script, which records the call."""
+    return os.path.exists(path) and not os.path.realpath(path).endswith("/.lacking")
 
 
 class Runner:
@@ -107,7 +113,8 @@ class Runner:
         # A window that is cut short with a warning still stops its step, and stays `incomplete`.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         result = self.result
-        self.log.say("run {run_id}, release {release}, {window_seconds} s".format(**result))
+        where = ", on the emulator" if STAND_IN else ""
+        self.log.say("run {run_id}, release {release}, {window_seconds} s".format(**result) + where)
         env = self.environment()
         capture = None
         if self.plan.get("capture"):
@@ -135,9 +142,8 @@ class Runner:
             if capture:
                 capture.send_evidence()
             if REHEARSAL:
-                # By these the ground tells a command that this machine lacks from one that the job mislaid.
-                folders = filter(os.path.isdir, env["PATH"].split(":"))
-                result["commands"] = " ".join({name for path in folders for name in os.listdir(path)})
+                # By this the ground tells samples that this machine lacks from a path that is wrong.
+                result["cuda"] = [part for part in ("include", "samples") if self.locate(CUDA + "/" + part)]
         self.log.say("verdict: " + verdict)
         self.log.sync()
         result["files"].append(describe(self.log_path))
@@ -169,22 +175,19 @@ class Runner:
 
     def locate(self, path: str) -> str:
         """Spire's examples name either CUDA folder."""
-        names = ("/usr/local/cuda", "/usr/local/cuda-10.0")
+        names = (CUDA, CUDA + "-10.0")
         paths = [path] + [re.sub(r"^/usr/local/cuda(-10.0)?(?=/|$)", name, path) for name in names]
-        return next((each for each in paths if os.path.exists(self.root + process.native(each))), "")
+        return next((each for each in paths if is_there(self.root + process.native(each))), "")
 
     def unmet_need(self, step: Dict[str, Any]) -> Optional[str]:
         for need in step.get("needs", ()):
-            if need == "gpu":
-                if STAND_IN:
-                    return "a real GPU, and this rehearsal has none"
-            elif not self.locate(need):
+            if need != "gpu" and not self.locate(need):
                 return f"{need}, which is not there"
         return None
 
     def execute(self, step: Dict[str, Any], state: Dict[str, Any], env: Dict[str, str]) -> None:
         tool = step.get("tool", [])
-        if tool and REHEARSAL and (STAND_IN or not shutil.which(tool[0], path=env["PATH"])):
+        if tool and REHEARSAL and (STAND_IN or not is_there(shutil.which(tool[0], path=env["PATH"]) or "")):
             self.note("{} ran without {}, which this rehearsal cannot run".format(step["name"], tool[0]))
             tool = []
         os.makedirs(env["TMPDIR"], exist_ok=True)
@@ -220,7 +223,9 @@ class Runner:
                         self.add(key, dict(value, step=state["name"]))
                     elif key == "emulator_notes":
                         self.add(key, value)
-                    elif key in ("engine", "device"):
+                    elif key == "lacking":
+                        state[key] = sorted({value, *state.get(key, ())})
+                    elif key in ("engine", "device", "compiler"):
                         self.result[key] = value
                     elif key in ("figures", "tables", "models") and self.record_room > 0:
                         self.record_room -= len(line)

@@ -75,14 +75,6 @@ def test_a_script_that_keeps_its_own_log_fails_with_its_cause(tmp_path):
     assert (report.causes[-1].kind, report.causes[-1].file) == ("read_only", f"{report.run_id}_my.log")
 
 
-def test_a_missing_nvcc_is_unknown_now_and_in_a_later_review(tmp_path):
-    files = {"Makefile": "a: a.cu\n\tnvcc -arch=sm_53 -o a a.cu\n", "a.cu": "int main() {}\n"}
-    report = upmass.rehearse(write_job(tmp_path, files, [{"run": ["make"]}, {"run": ["./a"]}]), gpu=False)
-    assert (report.verdict, [cause.kind for cause in report.causes]) == ("unknown", ["lacking_tool"])
-    assert "nvcc for sm_53" in report.causes[0].message
-    assert upmass.review(report.run_id).verdict == "unknown"
-
-
 def test_a_pass_names_its_gaps_and_its_estimate(tmp_path):
     script = """import os
 from upmass_onboard import record
@@ -92,7 +84,7 @@ for seconds in (1.5, 2.5):
 open("big.bin", "w").write("x" * 2000)
 open("empty.csv", "w").close()
 record.figure("latitude", float(os.environ["UPMASS_TARGET_LAT"]))"""
-    steps = [{"run": ["python3", "main.py"], "timeout": 20}, {"run": ["true"], "needs": ["gpu"]}]
+    steps = [{"run": ["python3", "main.py"], "timeout": 20}, {"run": ["true"], "needs": ["/usr/src/absent"]}]
     top = 'outputs = ["big.bin", "empty.csv", "*.png"]\ndownlink_cap = 1000'
     job = write_job(tmp_path, {"main.py": script}, steps, top, duration=50)
     report = upmass.rehearse(job, over=(-33.9, 18.4), gpu=False)

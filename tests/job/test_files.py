@@ -119,10 +119,11 @@ def test_one_script_is_a_job(tmp_path, name, text, run):
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("lost", "no job at"), ("empty", "no job at"), ("a.cu", "neither")]
+    ("name", "said"),
+    [("lost", "no job at"), ("empty", "no job at"), ("a.cu", "no main"), ("empty/note.txt", "neither")],
 )
 def test_what_is_no_job(tmp_path, name, said):
-    write_job(tmp_path, files={"a.cu": "", "empty/note.txt": ""})
+    write_job(tmp_path, files={"a.cu": "// int main() {}", "empty/note.txt": ""})
     with pytest.raises(InputError, match=said):
         load_job(tmp_path / name)
 

@@ -3,6 +3,7 @@ import csv
 import re
 
 import upmass
+from support.downlinked import write_run
 
 MARKUP = "<script>$\\oops{$\x1b[2J"
 
@@ -55,3 +56,14 @@ def test_every_figure_has_a_column_of_its_own_in_the_csv(tmp_path):
 def test_an_empty_history_is_written_too(tmp_path):
     upmass.write_html(upmass.History(runs=[]), tmp_path / "h.html")
     assert "No runs" in (tmp_path / "h.html").read_text(encoding="utf-8")
+
+
+def test_a_rate_from_the_emulator_is_labelled_and_not_charted(tmp_path):
+    figures = [{"name": "n", "value": 1, "unit": unit} for unit in ("GB/s", "GFLOPS", "fps", "m/s", "ms")]
+    on_gpu, emulated = (
+        upmass.review(write_run(tmp_path / engine, engine=engine, figures=figures))
+        for engine in ("cuda", "cpu")
+    )
+    assert emulated.figures[0].unit == "GB/s (emulated, not measured)"
+    charted = [run(0, "a", None).model_copy(update={"figures": each.figures}) for each in (on_gpu, emulated)]
+    assert (len(charted[0].values), list(charted[1].values)) == (5, ["n (m/s)", "n (ms)"])

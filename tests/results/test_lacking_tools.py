@@ -2,107 +2,97 @@
 
 import pytest
 
+import upmass
 from support.downlinked import step, write_run
+from support.jobs import write_job
 from upmass.results import review_path
 
-THERE = "ls make python3 sh"
-SUBPROCESS = (
-    'Traceback (most recent call last):\n  File "/usr/lib/python3.6/subprocess.py", line 1364\n'
-    "FileNotFoundError: [Errno 2] No such file or directory: 'identify': 'identify'\n"
-)
-OPEN = (
-    'Traceback (most recent call last):\n  File "main.py", line 1, in <module>\n'
-    "FileNotFoundError: [Errno 2] No such file or directory: 'stream'\n"
-)
-NO_CONVERT = step("first", "job.sh: line 2: convert: command not found\n", "fail", 127)
+# No test has nvcc or the samples unless it asks for them.
+MAKEFILE = "NVCC := $(shell which nvcc)\na: a.cu\n\t$(NVCC) -arch=sm_53 -o a a.cu\n"
+FILES = {"Makefile": MAKEFILE, "a.cu": "int main() {}\n", "wrong.py": "print({}['gain'])\n"}
 
 
-def review(folder, *steps, rehearsal=True, **fields):
-    return review_path(
-        write_run(folder, *steps, verdict="fail", rehearsal=rehearsal, commands=THERE, **fields)
-    )
+def rehearse(folder, *steps, **options):
+    return upmass.rehearse(write_job(folder, FILES, steps), gpu=False, **options)
+
+
+def kinds(report):
+    return [cause.kind for cause in report.causes]
+
+
+@pytest.mark.parametrize("sandbox", [True, False])
+def test_a_missing_nvcc_is_unknown_now_and_in_a_later_review(tmp_path, sandbox):
+    report = rehearse(tmp_path, {"run": ["make"], "continue_on_failure": True}, "./a", sandbox=sandbox)
+    assert (report.verdict, report.steps[0].lacking) == ("unknown", ["nvcc"])
+    assert "upmass install-cuda" in report.causes[kinds(report).index("lacking_tool")].hint
+    assert upmass.review(report.run_id).verdict == "unknown"
 
 
 @pytest.mark.parametrize(
-    ("output", "tool"),
+    "script",
     [
-        ("make: nvcc: No such file or directory\nmake: *** [Makefile:2: a] Error 127\n", "nvcc for sm_53"),
-        ("make[1]: /usr/local/cuda-10.0/bin/nvcc: Command not found\n", "nvcc for sm_53"),
-        ("b.sh: line 3: /usr/local/cuda/bin/nvcc: No such file or directory\n", "nvcc for sm_53"),
-        ("nvcc fatal   : Unsupported gpu architecture 'sm_53'\n", "refuses sm_53"),
-        ("nvcc fatal   : Value 'compute_53' is not defined for option 'gpu-architecture'\n", "refuses sm_53"),
-        ("CMake Error at CMakeLists.txt:2\n  No CMAKE_CUDA_COMPILER could be found.\n", "nvcc for sm_53"),
-        ("cp: cannot stat '/usr/local/cuda/samples/0_Simple': No such file or directory\n", "nvcc for sm_53"),
-        ("a.c:1:10: fatal error: cuda_runtime.h: No such file or directory\n", "nvcc for sm_53"),
-        ("make: ../bin/nvcc: No such file or directory\n", "nvcc for sm_53"),
-        ("sh: 1: pnmtopng: not found\n", "pnmtopng"),
-        ("/usr/bin/env: \u2018python\u2019: No such file or directory\n", "python"),
-        ("timeout: failed to run command 'sqlite3': No such file or directory\n", "sqlite3"),
-        ("ERROR: gst-launch-1.0 is required\n", "gst-launch-1.0"),
-        ("[upmass] could not run: [Errno 2] No such file or directory: 'convert': 'convert'\n", "convert"),
-        (SUBPROCESS, "identify"),
-        ("cuda: CUDA driver version is insufficient for CUDA runtime version\n", "a GPU"),
+        "/usr/local/cuda-10.0/bin/nvcc -V 2>/dev/null || exit 3",
+        "python3 -c \"import subprocess; subprocess.check_call(['nvcc'])\"",
+        "cp -a /usr/local/cuda/samples ~/",
     ],
 )
-def test_a_tool_that_only_the_rehearsal_lacks(tmp_path, output, tool):
+def test_however_a_script_meets_the_lack_it_is_unknown(tmp_path, script):
+    report = rehearse(tmp_path, script)
+    assert report.verdict == "unknown" and "install-cuda" in report.causes[-1].hint
+
+
+def test_a_missing_tool_hides_no_fault(tmp_path):
+    report = rehearse(tmp_path, "nvcc --version || true; python3 wrong.py")
+    assert (report.verdict, kinds(report)) == ("fail", ["python", "lacking_tool"])
+    assert "KeyError: 'gain'" in report.causes[0].message
+
+
+def test_a_step_that_goes_on_without_a_tool_leaves_a_gap_and_names_the_command_that_closes_it(tmp_path):
+    skipped = {"run": ["nvcc", "-V"], "needs": ["/usr/local/cuda/bin/nvcc"]}
+    report = rehearse(tmp_path, "nvcc --version || true", skipped, {"run": ["true"], "needs": ["gpu"]})
+    assert [step.status for step in report.steps] == ["pass", "skipped", "pass"]
+    assert [(gap.kind, gap.name) for gap in report.gaps] == [("skipped", "step2"), ("lacking", "nvcc")]
+    assert report.verdict == "pass" and ["install-cuda" in alert for alert in report.alerts] == [True, True]
+
+
+def review(folder, *steps, rehearsal=True):
+    return review_path(write_run(folder, *steps, verdict="fail", rehearsal=rehearsal, cuda=["samples"]))
+
+
+@pytest.mark.parametrize(
+    ("output", "verdict"),
+    [
+        ("a.cu:1:10: fatal error: cudnn.h: No such file or directory\n", "unknown"),
+        ("a.c:1:10: fatal error: cuda_runtime.h: No such file or directory\n", "unknown"),
+        ("ld: cannot find -lcusparse\ncollect2: error: ld returned 1 exit status\n", "unknown"),
+        ("a.cu(3): error: texture is not a template\n", "unknown"),
+        ("a.c:1:10: fatal error: mine.h: No such file or directory\n", "fail"),
+        ("sh: 1: cd: can't cd to /usr/local/cuda/samples/0_Simple/misspelt\n", "fail"),
+        # The rehearsal has every command of the board's, so this one was mislaid or is not on board.
+        ("sh: 1: convert: not found\n", "fail"),
+    ],
+)
+def test_a_header_or_a_library_that_only_the_rehearsal_lacks(tmp_path, output, verdict):
     failed = step("main", output, "fail", 1)
-    report = review(tmp_path / "ground", failed)
-    (cause,) = report.causes
-    assert (report.verdict, cause.kind) == ("unknown", "lacking_tool") and tool in cause.message
+    assert review(tmp_path / "ground", failed).verdict == verdict
     assert review(tmp_path / "orbit", failed, rehearsal=False).verdict == "fail"
 
 
-@pytest.mark.parametrize(
-    "output",
-    [
-        "sh: 1: curl: not found\n",
-        "sh: 1: ls: not found\n",
-        "sh: 1: ./convert: not found\n",
-        "sh: 1: /usr/bin/nvcc: not found\n",
-        "cat: convert: No such file or directory\n",
-        OPEN,
-        "sh: 1: convert: not found\nNameError: name 'x' is not defined\n",
-        "a.c:1:10: fatal error: mine.h: No such file or directory\n",
-        "error: input file not found\n",
-        "nvcc fatal   : Unsupported gpu architecture 'sm_20'\n",
-        "nvcc -arch=sm_80 a.cu\nmake: nvcc: No such file or directory\n",
-        "touch: /usr/a: Read-only file system\nsh: 2: convert: not found\n",
-    ],
-)
-def test_what_is_wrong_on_board_too_still_fails(tmp_path, output):
-    report = review(tmp_path, step("main", output, "fail", 1))
-    assert report.verdict == "fail" and "lacking_tool" not in {cause.kind for cause in report.causes}
+NO_CONVERT = step("first", "", "fail", 127, lacking=["convert"])
 
 
 @pytest.mark.parametrize(
     ("later", "verdict"),
     [
-        ("cat: a.jpg: No such file or directory\n", "unknown"),
-        ("NameError: name 'x' is not defined\n", "fail"),
+        (step("second", "cat: a.jpg: No such file or directory\n", "fail", 1), "unknown"),
+        (step("second", "NameError: name 'x' is not defined\n", "fail", 1), "fail"),
+        (step("second", "", "fail", 0, reason="cudaFree at a.cu:3: the emulator's finding"), "fail"),
+        (step("second", "", "timeout", -15), "fail"),
     ],
 )
 def test_a_later_step_is_excused_only_for_what_it_did_not_find(tmp_path, later, verdict):
-    assert review(tmp_path, NO_CONVERT, step("second", later, "fail", 1)).verdict == verdict
-
-
-def test_a_build_that_make_skipped_for_want_of_nvcc_is_no_pass(tmp_path):
-    ignored = "make: {0}: No such file or directory\nmake: [Makefile:3: app] Error 127 (ignored)\n"
-    build = step("build", "arch=sm_53 -o app a.cu\n" + ignored.format("arch=sm_53"))
-    tidy = step("tidy", "astyle a.cu\n" + ignored.format("astyle"))
-    verdicts = [
-        review_path(write_run(tmp_path / str(number), each, rehearsal=True)).verdict
-        for number, each in enumerate([build, tidy])
-    ]
-    assert verdicts == ["unknown", "pass"]
-    start = step("start", "sh: 1: ./app: not found\n", "fail", 127)
-    assert review(tmp_path / "both", build, start).verdict == "unknown"
+    assert review(tmp_path, NO_CONVERT, later).verdict == verdict
 
 
 def test_an_earlier_failure_stands(tmp_path):
     assert review(tmp_path, step("zero", "", "fail", 1), NO_CONVERT).verdict == "fail"
-
-
-def test_the_jobs_own_log_is_read_too(tmp_path):
-    outputs = {"my.log": b"job.sh: line 2: convert: command not found\n"}
-    report = review(tmp_path, step("main", "", "fail", 127), outputs=outputs)
-    assert (report.verdict, report.causes[0].file) == ("unknown", f"{report.run_id}_my.log")

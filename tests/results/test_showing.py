@@ -81,7 +81,7 @@ def test_a_rehearsal_says_so(tmp_path):
     report.conditions = [{"name": "no network", "held": False, "detail": "no sandbox"}]
     write_html(report, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    for words in ("rehearsal", "needs a real GPU", "CPU stand-in", "not held", "no sandbox"):
+    for words in ("rehearsal", "needs a real GPU", "on the emulator", "not held", "no sandbox"):
         assert words in printed(report)
         assert words in page
     assert "<img" not in page  # no times, so no plot

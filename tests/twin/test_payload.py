@@ -22,6 +22,7 @@ from upmass.twin.payload import (
     gpu,
     has_gpu,
     monitor,
+    runaways,
 )
 
 PYTHON = (
@@ -172,19 +173,44 @@ def test_the_named_toolkit_and_samples_are_where_the_board_has_them(tmp_path, sa
     toolkit, samples = tmp_path / "my toolkit", tmp_path / "my samples"
     for path, text in {
         toolkit / "bin/nvcc": '#!/bin/sh\n/bin/cat "${0%/*}/../include/$1"',
-        toolkit / "bin/zstd": "#!/bin/sh",
+        toolkit / "bin/zstd": "#!/bin/sh\necho the board has no zstd",
         toolkit / "include/cuda.h": "header\n",
         samples / "Makefile": "sample\n",
     }.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         path.chmod(0o755)
-    script = (
-        'cd "$ROOT/usr/local/cuda" && { bin/nvcc cuda.h; cat samples/Makefile; ls bin; } > "$ROOT/outbox/out"'
-    )
+    script = 'cd "$ROOT/usr/local/cuda"; exec >"$ROOT/outbox/out"; bin/nvcc cuda.h; cat samples/*; bin/zstd'
     equipped = Payload(tmp_path, sandbox=sandbox, cuda=toolkit, samples=samples)
-    assert equipped.run(SHELL, script) == "header\nsample\nnvcc\n"
-    assert Payload(tmp_path, sandbox=sandbox).value("os.path.exists(ROOT + '/usr/local/cuda')") is False
+    assert equipped.run(SHELL, script) == "header\nsample\n"
+    assert (
+        Payload(tmp_path, sandbox=sandbox).value("os.path.exists(ROOT + '/usr/local/cuda/samples')") is False
+    )
+
+
+def test_a_write_outside_the_jobs_folders_is_reported_once(boxed):
+    boxed.run(SHELL, "mkdir -p /data /persist/fine; touch /data/x")
+    boxed.run(SHELL, "touch /data/y")
+    [warning] = boxed.board.warnings
+    assert warning.startswith("The job made /data, outside") and boxed.board.events == [warning]
+
+
+@pytest.mark.parametrize(
+    ("script", "kind"),
+    [
+        ("exec cat /dev/zero > $ROOT/persist/endless", "disk_full"),
+        ("exec 3> $ROOT/persist/gone; rm $ROOT/persist/gone; exec cat /dev/zero >&3", "disk_full"),
+        ("i=0; while :; do i=$((i + 1)); : > $ROOT/outbox/$i; done", "disk_full"),
+        ("for i in $(seq 300); do sleep 30 & done; wait", "processes"),
+    ],
+)
+def test_a_window_that_runs_away_is_stopped(payload, monkeypatch, script, kind):
+    monkeypatch.setattr(runaways, "MAX_DISK_BYTES", 20_000_000)
+    monkeypatch.setattr(runaways, "MAX_TASKS", 50)
+    payload.run(SHELL, f'ulimit -f 4000000; cd "$ROOT/"; ROOT=.; {script}')
+    [overrun] = payload.board.overruns
+    assert overrun.kind == kind and payload.board.events == [overrun.message]
+    shutil.rmtree(payload.root)
 
 
 def test_the_cache_may_be_deleted_between_windows(boxed, tmp_path):
@@ -268,7 +294,7 @@ def test_memory_is_summed_and_only_the_largest_process_dies(payload, small_memor
 def test_a_window_near_the_limit_lives_and_is_warned_of(payload, small_memory, monkeypatch):
     monkeypatch.setattr(monitor, "SAFE_MEMORY_BYTES", 60 * 2**20)
     payload.run(PYTHON, "x = b'x' * (80 << 20); time.sleep(1)")
-    [warning] = payload.board.memory_warnings
+    [warning] = payload.board.warnings
     assert "over 60 may not fit" in warning and payload.board.events == [warning]
 
 

@@ -10,6 +10,7 @@ from typing import Unpack
 from upmass import operations
 from upmass.api.building import build_in, record_deployed_models
 from upmass.api.keywords import spell_out_keywords
+from upmass.api.trial_build import try_building
 from upmass.builder import BuiltJob, identify
 from upmass.core.board import is_placeholder
 from upmass.core.errors import InputError
@@ -99,6 +100,7 @@ def deploy(
             f"This folder has no {JOB_FILE}, so the CUDA demo is deployed. --job names your own job."
         )
     built = build_in(session, job)
+    try_building(session, built)
     for warning in built.warnings:
         progress.note(str(warning))
     _check_request_suits_job(request, built)

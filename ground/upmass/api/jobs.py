@@ -9,6 +9,7 @@ from upmass.api.built import Built, describe_built
 from upmass.api.keywords import spell_out_keywords
 from upmass.api.machine import BoardKeywords, start_twin
 from upmass.api.rehearsal import fly_on_twin
+from upmass.api.trial_build import try_building
 from upmass.builder import BuiltJob, assemble_release
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.progress import SILENT, Progress
@@ -66,7 +67,10 @@ def check(
         JobError: The job would fail in orbit. Its `problems` lists every one.
         InputError: There is no job at that path.
     """
-    return describe_built(*_build_and_pack(Session(settings, progress), job, accept_long_uplink))
+    session = Session(settings, progress)
+    built, uploads = _build_and_pack(session, job, accept_long_uplink)
+    try_building(session, built)
+    return describe_built(built, uploads)
 
 
 def build(

@@ -18,7 +18,7 @@ from upmass.operations import (
     run_deployment,
     run_folder,
 )
-from upmass.results import Cause, Report, compare_with_reference, review_path, save_mismatches
+from upmass.results import Cause, Report, compare_with_reference, fail_for, review_path, save_mismatches
 from upmass.twin import Twin
 from upmass_onboard.outbox import plain_name
 
@@ -54,12 +54,10 @@ def fly_on_twin(
     report.uplink_bytes = run.uplink_bytes
     report.conditions = twin.board.conditions()
     report.notes += twin.board.events + twin.history.notes
-    report.alerts = report.alerts + twin.board.memory_warnings
-    if report.verdict == "pass" and twin.board.memory_kills:
+    report.alerts = report.alerts + twin.board.warnings
+    if twin.board.overruns and report.verdict != "fail":
         # A step may outlive a child that was killed, but the board would not have held them both.
-        hint = "Work in pieces, or run fewer processes at once."
-        causes = [Cause(kind="memory", message=kill, hint=hint) for kill in twin.board.memory_kills]
-        _fail(report, folder, run.run_id, causes)
+        _fail(report, folder, run.run_id, [Cause(**overrun._asdict()) for overrun in twin.board.overruns])
     if report.verdict == "pass" and references:
         _match_references(built.job, report, folder, run.run_id)
     if out:
@@ -111,6 +109,5 @@ def _match_references(job: Job, report: Report, folder: Path, run_id: str) -> No
 
 def _fail(report: Report, folder: Path, run_id: str, causes: list[Cause]) -> None:
     """Fail a run for what only the ground can see, and store why, so that a later review agrees."""
-    report.verdict = "fail"
-    report.causes += causes
+    fail_for(report, causes)
     save_mismatches(folder, run_id, causes)

@@ -12,7 +12,10 @@ from upmass.kernels import CompiledKernel
 from upmass_onboard.loader import digest
 
 # The job hash of every version of a bundled job that has shipped. Add to the end after editing one.
-SHIPPED_JOBS = {"cuda_demo": ["6784594f701b", "11643162476e"], "probe": ["855a73ea9c26", "46333071f00b"]}
+SHIPPED_JOBS = {
+    "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600"],
+    "probe": ["855a73ea9c26", "46333071f00b"],
+}
 
 
 @dataclass(frozen=True)

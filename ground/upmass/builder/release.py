@@ -126,7 +126,17 @@ def assemble_release(
 ) -> Release:
     spec = job.spec
     steps = [step.model_dump(exclude_defaults=True) for step in spec.steps]
+    kernels = list(kernels)
+    # The emulator reads here what is allowed in the kernels of programs that are built on board.
+    compiled = {kernel.name for kernel in kernels}
+    allowed = {
+        name: kinds
+        for name, kinds in (spec.kernels.allow if spec.kernels else {}).items()
+        if name not in compiled
+    }
     for step in steps:
+        if allowed:
+            step["env"] = {**step.get("env", {}), "UPMASS_ALLOW": json.dumps(allowed, separators=(",", ":"))}
         if "tool" in step:
             step["tool"] = _TOOLS[step["tool"]]
     given = spec.model_dump(mode="json", include=set(RunPlan.model_fields), exclude_defaults=True)

@@ -49,7 +49,11 @@ def _story(report: Report) -> list[tuple[str, str]]:
         f" at {formatting.utc(event.time)}" for event in report.timeline if event.label == "Window opened"
     )
     ran = [step.name for step in report.steps if step.status == "pass"]
-    where = "this machine's GPU" if report.engine == "cuda" else "the CPU, which stood in for the GPU"
+    where = (
+        "this machine's GPU"
+        if report.engine == "cuda"
+        else "the emulator, which runs the GPU's code on the CPU"
+    )
     story = [
         ("built", f"{report.job}, as release {report.release}"),
         ("uploaded", f"{sent:,} bytes, about {span(sent * SECONDS_PER_BYTE)} of a real uplink"),
@@ -57,7 +61,9 @@ def _story(report: Report) -> list[tuple[str, str]]:
         ("flown", f"{', '.join(ran)} passed on {where}"),
     ]
     if skipped := sum(step.status == "skipped" for step in report.steps):
-        story.append(("", f"{skipped} steps were skipped: they need nvcc, NVIDIA's samples or a GPU"))
+        story.append(("", f"{skipped} steps were skipped"))
+    if report.compiler:
+        story.append(("", f"{report.compiler} built the samples, in place of the board's 10.0 and 7.4"))
     whole = sum(file.state == "whole" for file in report.files)
     return [
         *story,

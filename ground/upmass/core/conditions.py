@@ -1,5 +1,7 @@
 """How closely a rehearsal matched the board. The twin says so, and the report shows it."""
 
+from typing import NamedTuple
+
 from pydantic import BaseModel
 
 
@@ -15,3 +17,11 @@ class Condition(BaseModel, validate_assignment=True, from_attributes=True):
     name: str
     held: bool
     detail: str = ""
+
+
+class Overrun(NamedTuple):
+    """A limit that a window passed, for which the twin killed some or all of its processes."""
+
+    kind: str
+    message: str
+    hint: str

@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.job.bundled import bundled_job
+from upmass.job.cuda_program import cuda_program_steps
 from upmass.job.files import ground_file_problem, read_files
 from upmass.job.locator import KeyLocator
 from upmass.job.model import Job
 from upmass.job.parse import parse_job_file
 from upmass.job.scripts import ELF_MAGIC, shebang
 from upmass.job.spec import JOB_FILE, JobSpec, StepSpec
+
+_MOST_SOURCE_BYTES = 10_000_000
 
 
 class JobWithProblems(NamedTuple):
@@ -72,25 +75,29 @@ def _source(path: Path | None) -> Path:
 def _script_spec(source: Path, name: str) -> JobSpec:
     try:
         with source.open("rb") as file:
-            head = file.read(256)
+            head = file.read(_MOST_SOURCE_BYTES if source.suffix == ".cu" else 256)
     except OSError as error:
         raise InputError(f"Cannot read {source}: {error.strerror}.", "Check its permissions.") from None
     argument = f"./{name}" if name.startswith(("-", "+")) else name
     suffix = source.suffix.lower()
+    run = None
     if suffix == ".py":
         run = ["python3", argument]
     elif shebang(head) or head.startswith(ELF_MAGIC):
         run = [f"./{name}"]
     elif suffix in (".sh", ".bash", ""):
         run = ["bash", argument]
-    else:
+    elif source.suffix != ".cu":
         raise InputError(
             f"{source} is neither a job file nor a script.",
-            "Name a job's folder, a .py or .sh file, or a file that begins with a #! line.",
+            "Name a job's folder, a .py, .sh or .cu file, or a file that begins with a #! line.",
         )
     stem = Path(name).stem
     try:
-        return JobSpec(name=stem, files=[name], steps=[StepSpec(name=stem, run=run)])
+        if run:
+            return JobSpec(name=stem, files=[name], steps=[StepSpec(name=stem, run=run)])
+        steps = cuda_program_steps(source, head.decode(errors="replace"), argument)
+        return JobSpec(name=stem, files=[name], steps=steps)
     except ValueError:
         raise InputError(f"The name {name!a} cannot be used on board.", "Rename the script.") from None
 

@@ -19,8 +19,8 @@ class StepSpec(StrictTable):
     run: values.Command
     """The program and its arguments. There is no shell."""
     needs: list[values.Need] = []
-    """Absolute paths on board, or "gpu" for a real GPU. If one is missing, the step fails in orbit and is
-    skipped in a rehearsal."""
+    """Absolute paths on board, or "gpu", which the emulator satisfies too. If a path is missing, the step
+    fails in orbit and is skipped in a rehearsal."""
     timeout: values.Seconds | None = None
     """The step's time limit, as 90 or "3m". Without it, the step has the rest of the window."""
     env: dict[values.Identifier, values.Text] = {}

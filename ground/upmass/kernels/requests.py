@@ -1,5 +1,6 @@
 """Turns a job's `[kernels]` table into requests for the compiler."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -44,13 +45,17 @@ def library_choices(job: "Job", items: list[str], problems: list[Problem]) -> di
 
 
 def unknown_allowances(job: "Job", kernels: set[str]) -> list[Problem]:
-    """Return a problem for each name under `[kernels.allow]` that is none of the job's kernels."""
+    """Return a problem for each name under `[kernels.allow]` that is none of the job's kernels.
+
+    A program that is built on board has kernels too: in the job's CUDA files, or else in NVIDIA's samples.
+    """
+    sources = b" ".join(file.data for path, file in job.files.items() if path.endswith((".cu", ".cuh")))
     return [
         job.locator.problem(
             ("kernels", "allow", name), f"the job has no kernel {name!r}", suggest(name, kernels)
         )
-        for name in (job.spec.kernels.allow if job.spec.kernels else ())
-        if name not in kernels
+        for name in (job.spec.kernels.allow if job.spec.kernels and (kernels or sources) else ())
+        if name not in kernels and not re.search(rb"\b%b\b" % re.escape(name.encode()), sources)
     ]
 
 

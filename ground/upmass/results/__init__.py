@@ -22,7 +22,8 @@ from upmass.results.gaps import Gap
 from upmass.results.history import History, HistoryRun, HistoryTotals
 from upmass.results.history_table import tabulate_history
 from upmass.results.junit import write_junit
-from upmass.results.mismatches import save_mismatches
+from upmass.results.lacking_tools import lacks_library
+from upmass.results.mismatches import fail_for, save_mismatches
 from upmass.results.page import write_html
 from upmass.results.report import (
     Cause,
@@ -83,11 +84,13 @@ __all__ = [
     "UnjoinedFile",
     "UnreadKey",
     "compare_with_reference",
+    "fail_for",
     "files_in",
     "find_log",
     "formatting",
     "is_part",
     "join_fetched",
+    "lacks_library",
     "read_result",
     "result_among",
     "review_files",

@@ -77,9 +77,11 @@ def size(count: int) -> str:
 
 def facts(report: Report) -> list[tuple[str, str]]:
     """Return the label and text of each line in the report's summary."""
-    found = [("Device", _device(device)) for device in report.devices]
+    found = [
+        ("Emulated device" if report.engine == "cpu" else "Device", _device(each)) for each in report.devices
+    ]
     if report.engine == "cpu":
-        found.append(("Kernels", "ran on the CPU stand-in, so there are no GPU times"))
+        found.append(("Kernels", "ran on the emulator, so there are no GPU times"))
     elif report.engine == "cuda":
         found.append(
             ("Kernels", "ran on the rehearsing machine's GPU" if report.rehearsal else "ran on the GPU")
@@ -88,7 +90,9 @@ def facts(report: Report) -> list[tuple[str, str]]:
         version = f"update {model.updates}" if model.updates else "the base"
         text = f"{version}; its self-check {model.self_check}. On the ground: {match(model)}"
         found.append((f"Model {model.name}", text))
-    if report.nvcc_release:
+    if report.compiler:
+        found.append(("Compiler", f"{report.compiler}, in place of the board's nvcc 10.0 and gcc 7.4"))
+    elif report.nvcc_release:
         found.append(("nvcc", f"release {report.nvcc_release}"))
     if report.samples:
         outcomes = dict.fromkeys(f"{sample.name} {sample.verdict}" for sample in report.samples)

@@ -10,7 +10,8 @@ from pydantic import BaseModel
 if TYPE_CHECKING:
     from upmass.results.report import Report
 
-Kind = Literal["skipped", "missing", "held", "dropped", "not_down", "damaged"]
+Kind = Literal["skipped", "lacking", "missing", "held", "dropped", "not_down", "damaged"]
+_SUBJECTS = {"skipped": "step", "lacking": "command"}
 
 # The runner's notes on an output that will never come down. Every version words them so.
 _MISSING = re.compile(
@@ -22,9 +23,10 @@ class Gap(BaseModel):
     """A step that did not run, or an output that is not here.
 
     Attributes:
-        kind: `skipped` for a step. For an output: `missing` (the job wrote none, or it could not be sent),
+        kind: `skipped` for a step, or `lacking` for a command that a rehearsed step went on without.
+            For an output: `missing` (the job wrote none, or it could not be sent),
             `held` (over the downlink cap), `dropped` (held, then deleted), `not_down` (yet) or `damaged`.
-        name: The step, the output, or the pattern that nothing matched.
+        name: The step, the command, the output, or the pattern that nothing matched.
     """
 
     kind: Kind
@@ -33,6 +35,8 @@ class Gap(BaseModel):
 
 def find_gaps(report: "Report") -> Iterator[Gap]:
     yield from (Gap(kind="skipped", name=step.name) for step in report.steps if step.status == "skipped")
+    lacking = (name for step in report.steps if step.status == "pass" for name in step.lacking)
+    yield from (Gap(kind="lacking", name=name) for name in dict.fromkeys(lacking))
     for found in filter(None, map(_MISSING.fullmatch, report.alerts)):
         yield Gap(kind="missing", name=found[found.lastindex or 0])
     fetched = {file.name for file in report.files if file.path}
@@ -47,7 +51,7 @@ def find_gaps(report: "Report") -> Iterator[Gap]:
 def summary(gaps: list[Gap]) -> str:
     """Count them in words, such as `2 steps skipped, 1 output held`."""
     return ", ".join(
-        f"{count} {'step' if kind == 'skipped' else 'output'}{'s' * (count > 1)}"
+        f"{count} {_SUBJECTS.get(kind, 'output')}{'s' * (count > 1)}"
         f" {'not yet down' if kind == 'not_down' else kind}"
         for kind, count in Counter(gap.kind for gap in gaps).items()
     )

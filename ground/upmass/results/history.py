@@ -62,10 +62,13 @@ class HistoryRun(BaseModel):
 
     @property
     def values(self) -> dict[str, Value]:
-        """Its figures by name and unit. A name that it recorded again gets a number: `speed (m/s) #2`."""
+        """Its figures by name and unit. A name that it recorded again gets a number: `speed (m/s) #2`.
+
+        A rate from a run on the emulator is left out, since it measures nothing.
+        """
         seen = Counter[str]()
         values = {}
-        for figure in self.figures:
+        for figure in (each for each in self.figures if each.is_measured):
             label = f"{figure.name} ({figure.unit})" if figure.unit else figure.name
             seen[label] += 1
             values[label if seen[label] == 1 else f"{label} #{seen[label]}"] = figure.value

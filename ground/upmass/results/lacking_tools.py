@@ -1,214 +1,131 @@
-"""Tells a real fault from a step that failed for want of a tool that the board has and the rehearsal lacks.
+"""Says where a rehearsal lacked something that the board has, which leaves a step untested.
 
-A failed rehearsal's result lists the commands that were there. So a script that loses a command by its own
-PATH, or calls one that the board lacks too, still fails.
+That is one more cause. No other is removed, and any that a missing tool cannot explain still fails the run.
 """
 
 import re
 from collections.abc import Iterator
-from itertools import pairwise
-from pathlib import Path
 
-from upmass.core.board import COMMANDS, CUDA_ARCHITECTURES, CUDA_COMMANDS
-from upmass.results.logs.failures import BY_KIND
-from upmass.results.output_logs import MAX_FILES
-from upmass.results.report import Cause, File, Line, Report
+from upmass.core.board import CUDA_COMMANDS
+from upmass.results.report import Cause, Report
 from upmass.results.result import Result, ResultStep
 
 KIND = "lacking_tool"
-_MAX_BYTES = 2_000_000
+INSTALL_CUDA = "Run `upmass install-cuda`, and rehearse again."
+_FROM_INSTALL_CUDA = {"nvcc", "ptxas", "nvlink", "make", "gcc", "g++", "cc", "c++"}
 
-_NAME = r"(?P<name>[\w./+-]+)"
-_STARTERS = r"(?:g?make\S*|\S*env|xargs|nice|nohup|stdbuf|timeout|time)"
-# How shells, make, env and Python say that a program is not there.
-_NOT_FOUND = [
-    re.compile(pattern, re.IGNORECASE)
-    for pattern in (
-        rf"(?:^|: ){_NAME}: command not found|(?:\d|sh): (?P<dash>[\w./+-]+): not found",
-        rf"^{_STARTERS}:.* ['\u2018]?{_NAME}['\u2019]?: no such file",
-        r"(?:^|\s)(?P<name>/[\w./+-]+): no such file",
-        rf"no such file or directory: '{_NAME}'(?P<python>: '|$)",
-    )
-]
-# How a script's own check does. It may also say "file not found", so only unmistakable names count.
-_OWN_CHECK = re.compile(
-    r"not found|not installed|required|missing|cannot find|could not find|\bno nvcc", re.I
-)
-_UNMISTAKABLE = re.compile(
-    r"(?<![\w./-])(?:nv\w+|convert|cmake|gcc|g\+\+|[a-z]+[\d-][\w.-]*\w|[a-z]+\d)(?= |$)"
-)
-# What a build says where there is no CUDA toolkit at all.
-_NO_TOOLKIT = re.compile(
-    r"No CMAKE_CUDA_COMPILER could be found|Specify CUDA_TOOLKIT_ROOT_DIR|Failed to find nvcc"
-    r"|(?:/usr/local/cuda(?:-10\.0)?(?:/(?:samples|include|lib64)\S*)?"
-    r"|\bcu(?:da|blas|fft)\w*\.h)'?: No such file"
-)
-_STARTS_PROGRAM = re.compile(r'subprocess\.py", line|/os\.py", line|^\[upmass\] could not run', re.MULTILINE)
-# Where `which nvcc` gives nothing, a path made from it is left as ../bin. And a recipe made from it begins
-# with an option's dash, which tells make to ignore its errors.
-_CUDA_FOLDER = re.compile(r"(?:.*/)?usr/local/cuda(?:-10\.0)?/bin|[./]*\./+bin")
-_IGNORED = re.compile(r"^g?make\S*: \[.*\] Error 127 \(ignored\)")
-_OPTION_NOT_FOUND = re.compile(
-    r": (?:-\S+|(?:arch|gencode|ccbin|std)\S*|I[./]\S*|O\d|m64|[cgGo]): (?:[Cc]ommand )?(?:not found|No such)"
-)
-_CUDA_BUILD = re.compile(r"\.cu\b|\b(?:sm|compute)_\d")
-_REFUSED = re.compile(r"(?:unsupported gpu architecture|value) '(?:sm|compute)_(\d+)'", re.IGNORECASE)
-_ARCHITECTURE = re.compile(r"\bnvcc\b.*\b(?:sm|compute)_(\d+)")
-# Faults that no missing tool brings about.
-_OWN_FAULTS = {
-    "read_only",
-    "compile",
-    "missing_library",
-    "shell",
-    "kernel_fault",
-    "race",
-    "unwritten",
-    "wrong_binary",
-    "disk_full",
+# What a step shows when a command did not run, or did not build or write what it needs.
+_CONSEQUENCES = {
+    "missing_file",
+    "missing_upload",
+    "missing_command",
+    "make",
+    "step",
+    "error",
+    "unsupported",
+    KIND,
 }
-_OWN_EXCEPTION = re.compile(r"\b(?:Name|Syntax|Indentation|Type|Attribute|ZeroDivision)Error: (?!.*NoneType)")
-# What a later step shows when an earlier one did not build or write what it needs.
-_CONSEQUENCES = {"missing_file", "missing_upload", "missing_command", "make", "step", KIND}
-
-_NO_NVCC = "The board has an nvcc for sm_53, and {}, so the step is untested."
-_NVCC_HINT = (
-    "Rehearse with --cuda DIR, a CUDA toolkit from 10.0 to 12, or give the step"
-    ' needs = ["/usr/local/cuda/bin/nvcc"] to skip it here. Kernels under [kernels] need no nvcc.'
+_PASSED_ON = re.compile(
+    r"CalledProcessError: .* exit status (?:127|2)\b|CMake Error|\bCUDA_ERROR_NOT_SUPPORTED"
 )
 
+# A compiler does not say what it lacked in any way but its message.
+_LIBRARIES = (
+    r"(?:cudnn|cusparse|cusolver|npp|nvrtc|nvgraph|nvml|nvToolsExt|nvtx|Nv[A-Z]|nvinfer|nvparsers|opencv)"
+)
+_LACKING_LIBRARY = re.compile(
+    rf"error: ({_LIBRARIES}[\w/.]*|arm_neon\.h): No such file|cannot find -l({_LIBRARIES}\w*)"
+    r"|error: (texture|surface) is not a template|nvlink error.*'__cuda(CDP)"
+)
+_FEATURES = {"texture": "texture references", "surface": "surface references", "CDP": "dynamic parallelism"}
+_LACKING_PART = {
+    "samples": re.compile(
+        r"/usr/local/cuda(?:-10\.0)?/samples\S*: No such file|can't cd to /usr/local/cuda\S*/samples"
+    ),
+    "include": re.compile(r"error: (?:cuda|cublas|cufft|curand)\w*\.h: No such file"),
+}
 
-def excuse_lacking_tools(report: Report, result: Result) -> None:
-    """Make what the rehearsal lacks the cause of such steps. With no other cause, the verdict is unknown."""
-    if not (result.rehearsal and report.verdict in ("pass", "fail")):
+
+def explain_lacking_tools(report: Report, result: Result) -> None:
+    """Add a cause for each thing that a failed step lacked. If they explain all, the verdict is unknown."""
+    if not (result.rehearsal and report.verdict == "fail"):
         return
-    lacking = COMMANDS - set(result.commands.split())
-    excused: dict[str, Cause] = {}
+    explained: list[Cause] = []
+    untested = None
+    all_explained = True
     for step in result.steps:
-        if step.status == "pass" and (cause := _ignored_build(step, report)):
-            excused[step.name] = cause
-        if step.status != "fail" or not result.commands:
-            continue
-        own = [cause for cause in report.causes if cause.step == step.name or cause.file]
-        if any(map(_is_own_fault, own)):
-            continue
-        found = (_explain(step, part, lacking) for part in _output_of(step, report))
-        cause = next(filter(None, found), None) or _lacking_gpu(step, own, result)
-        if cause := cause or _ignored_build(step, report):
-            excused[step.name] = cause
-        elif excused and all(cause.kind in _CONSEQUENCES for cause in own):
-            message = f"Step {step.name} failed too, most likely because step {next(iter(excused))} did."
-            excused[step.name] = Cause(kind=KIND, step=step.name, message=message)
-    if not excused:
-        return
-    all_excused = all(step.name in excused for step in result.steps if step.status == "fail")
-    kept = [cause for cause in report.causes if not (cause.step in excused or (cause.file and all_excused))]
-    report.causes = [*kept, *excused.values()]
-    if all(cause.kind in (KIND, "unsupported") for cause in report.causes):
+        if step.status == "fail" and step.reason and step.exit_code is not None:
+            all_explained = False  # the emulator found a fault
+        elif step.status == "fail":
+            own = [cause for cause in report.causes if cause.step == step.name or cause.file]
+            lacked = [_lacking_command(step, name) for name in step.lacking]
+            for cause in own:
+                if found := list(_lacking_files(step, cause, result)):
+                    lacked += found
+                    explained.append(cause)
+            explained += (
+                cause for cause in own if cause.kind in _CONSEQUENCES or _PASSED_ON.search(cause.message)
+            )
+            if untested and not lacked and all(cause in explained for cause in own):
+                message = (
+                    f"Step {step.name} may have failed only because step {untested.name} was not tested."
+                )
+                lacked = [Cause(kind=KIND, step=step.name, message=message, hint=_hint_for_skip(untested))]
+            report.causes += lacked
+            explained += lacked
+            all_explained &= bool(lacked)
+            untested = untested or (step if lacked else None)
+        elif step.status == "skipped" or step.lacking:
+            untested = untested or step
+    if all_explained and all(cause in explained or cause.kind == "unsupported" for cause in report.causes):
         report.verdict = "unknown"
 
 
-def _is_own_fault(cause: Cause) -> bool:
-    said = cause.message
-    if _REFUSED.search(said) or _NO_TOOLKIT.search(said) or "CMake Error" in said:
-        return False
-    return cause.kind in _OWN_FAULTS or bool(_OWN_EXCEPTION.search(said))
+def lacks_library(output: str) -> bool:
+    """Whether a compiler's output shows that it lacks something that the board's has."""
+    return bool(_LACKING_LIBRARY.search(output))
 
 
-def _output_of(step: ResultStep, report: Report) -> Iterator[tuple[list[Line], File | None]]:
-    """The step's part of the log, then the logs that the job wrote itself."""
-    if report.log and step.log:
-        yield _lines(report.log, step.log[0], step.log[1]), None
-    logs = [file for file in report.files if file.name.endswith((".log", ".txt")) and file.path != report.log]
-    for file in logs[:MAX_FILES]:
-        if file.path:
-            yield _lines(file.path, 0, _MAX_BYTES), file
+def _how_to_get(name: str) -> str:
+    """Say what gives a rehearsal this command."""
+    if name in _FROM_INSTALL_CUDA:
+        return INSTALL_CUDA
+    if name in CUDA_COMMANDS:
+        return "Rehearse with --cuda DIR, a toolkit that has it."
+    return "Install it in /usr/bin, and rehearse again."
 
 
-def _lines(path: Path, start: int, end: int | None, only_with: bytes = b"") -> list[Line]:
-    """A part of a file that lacks `only_with` gives no lines, which spares the work of making them."""
-    with path.open("rb") as file:
-        file.seek(max(0, start))
-        data = file.read(min(_MAX_BYTES, max(0, (end or 0) - start)))
-        if only_with not in data:
-            return []
-        file.seek(0)
-        first = file.read(max(0, start)).count(b"\n") + 1
-    texts = data.decode(errors="replace").split("\n")
-    return [Line(number=number, text=text[:400].rstrip()) for number, text in enumerate(texts, first)]
+def ways_to_close_gaps(result: Result) -> Iterator[str]:
+    """Yield a sentence on each gap of a rehearsal that an installation would close."""
+    for step in result.steps if result.rehearsal else ():
+        if step.status == "skipped" and (hint := _hint_for_skip(step)):
+            yield f"Steps that need nvcc or NVIDIA's samples were skipped. {hint}"
+        for name in step.lacking if step.status == "pass" else ():
+            yield f"Step {step.name} went on without {name}, which the board has. {_how_to_get(name)}"
 
 
-def _explain(step: ResultStep, part: tuple[list[Line], File | None], lacking: frozenset[str]) -> Cause | None:
-    lines, file = part
-    text = "\n".join(line.text for line in lines)
-    starts_program = bool(_STARTS_PROGRAM.search(text))
-    for line in lines:
-        name = _not_found(line.text, lacking, starts_program)
-        refused = _REFUSED.search(line.text)
-        if not (name or (refused and refused[1] in CUDA_ARCHITECTURES)):
-            continue
-        cause = Cause(kind=KIND, message="", step=step.name, lines=[line], file=file and file.name)
-        if name and name != "nvcc":
-            cause.message = f"The board has {name}, and this rehearsal does not, so the step is untested."
-            where = "Rehearse with --cuda DIR" if name in CUDA_COMMANDS else "Install it in /usr/bin"
-            cause.hint = f"{where}, and rehearse again."
-        elif newer := set(_ARCHITECTURE.findall(text)) - set(CUDA_ARCHITECTURES):
-            cause.kind, cause.hint = "architecture", BY_KIND["architecture"].hint
-            cause.message = f"The step builds for sm_{min(newer)}, which the board's nvcc does not know."
-        else:
-            here = (
-                "this rehearsal has none" if name else f"this rehearsal's refuses sm_{refused and refused[1]}"
+def _hint_for_skip(step: ResultStep) -> str:
+    needs_cuda = re.match(
+        r"needs /usr/local/cuda(-10\.0)?(/bin/nvcc|/samples|/include|/lib64)?/?,", step.reason or ""
+    )
+    return INSTALL_CUDA if needs_cuda else ""
+
+
+def _lacking_command(step: ResultStep, name: str) -> Cause:
+    message = f"The board has {name}, and this rehearsal does not, so the step is untested."
+    return Cause(kind=KIND, step=step.name, message=message, hint=_how_to_get(name))
+
+
+def _lacking_files(step: ResultStep, cause: Cause, result: Result) -> Iterator[Cause]:
+    text = "\n".join(line.text for line in cause.lines)
+    if found := _LACKING_LIBRARY.search(text):
+        what = found[1] or _FEATURES.get(found[3] or found[4]) or f"lib{found[2]}"
+        message = f"The board has {what}, and this rehearsal's compiler does not, so the step is untested."
+        hint = "To skip the step here, give it `needs` with a path that only the board has."
+        yield Cause(kind=KIND, step=step.name, message=message, hint=hint)
+    for part, pattern in _LACKING_PART.items():
+        if part not in result.cuda and pattern.search(text):
+            message = (
+                f"The board has /usr/local/cuda/{part}, and this rehearsal does not, so the step is untested."
             )
-            cause.message = _NO_NVCC.format(here)
-            cause.hint = _NVCC_HINT
-        return cause
-    return None
-
-
-def _ignored_build(step: ResultStep, report: Report) -> Cause | None:
-    lines = _lines(report.log, step.log[0], step.log[1], b"(ignored)") if report.log and step.log else []
-    ignored = [
-        line
-        for said, line in pairwise(lines)
-        if _OPTION_NOT_FOUND.search(said.text) and _IGNORED.match(line.text)
-    ]
-    if not (ignored and any(_CUDA_BUILD.search(line.text) for line in lines)):
-        return None
-    message = _NO_NVCC.format("this rehearsal has none")
-    return Cause(kind=KIND, step=step.name, message=message, hint=_NVCC_HINT, lines=ignored[:1])
-
-
-def _not_found(text: str, lacking: frozenset[str], starts_program: bool) -> str | None:
-    """The lacking command that a line says was not found, if it was looked for where the board has it."""
-    if _NO_TOOLKIT.search(text) and "nvcc" in lacking:
-        return "nvcc"
-    for found in (each for pattern in _NOT_FOUND for each in pattern.finditer(text)):
-        folder, _, name = (found["name"] or found["dash"]).rpartition("/")
-        if found.groupdict().get("python") is not None and not starts_program:
-            continue  # a file that the script opens may have a command's name
-        if name in CUDA_COMMANDS:
-            is_in_place = not folder or bool(_CUDA_FOLDER.fullmatch(folder))
-        else:
-            is_in_place = folder in ("", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
-        if name in lacking and is_in_place:
-            return name
-    names = _UNMISTAKABLE.findall(text) if _OWN_CHECK.search(text) and "Error:" not in text else []
-    return next((name for name in names if name in lacking), None)
-
-
-def _lacking_gpu(step: ResultStep, causes: list[Cause], result: Result) -> Cause | None:
-    """A program that nvcc built talks to the driver itself, so the stand-in cannot serve it."""
-    for cause in causes:
-        if (
-            cause.kind in ("driver", "no_device")
-            and result.engine != "cuda"
-            and "invalid" not in cause.message.lower()
-        ):
-            return Cause(
-                kind=KIND,
-                step=step.name,
-                lines=cause.lines,
-                file=cause.file,
-                message="The board has a GPU, and this rehearsal has none, so the step is untested.",
-                hint='Rehearse where there is an NVIDIA GPU, or give the step needs = ["gpu"] to skip it.',
-            )
-    return None
+            yield Cause(kind=KIND, step=step.name, message=message, hint=INSTALL_CUDA)

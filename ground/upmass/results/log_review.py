@@ -13,6 +13,7 @@ from upmass.results.report import Cause, Line, Report
 RUNNER = "[upmass] "
 
 _OPENING = re.compile(r"\s*\++ date -u *$", re.MULTILINE)
+_EMULATED = re.compile(r"^\[upmass\] run .*, on the emulator$", re.MULTILINE)
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"BZh9")
 
 
@@ -30,28 +31,38 @@ def is_runner_log(path: Path) -> bool:
     return f"\n{RUNNER}" in "\n" + read_head(path)
 
 
-def report_from_scan(scan: Scan, path: Path) -> Report:
+def report_from_scan(scan: Scan, path: Path, emulated: bool) -> Report:
     """Build a report of everything that the scan found, except the verdict and its causes."""
     reader = scan.reader
-    return Report(
+    report = Report(
         verdict="unknown",
         samples=reader.samples(),
         devices=reader.devices(),
         nvcc_release=reader.nvcc_release,
-        bandwidth_gb_s=reader.bandwidth(),
-        figures=reader.figures(),
-        tables=reader.tables(),
         notes=reader.notes,
         log=path,
         excerpt=scan.excerpt(),
     )
+    if not emulated:
+        report.bandwidth_gb_s, report.figures, report.tables = (
+            reader.bandwidth(),
+            reader.figures(),
+            reader.tables(),
+        )
+    elif reader.figures() or reader.tables():
+        report.notes.append(
+            "The rates that the samples printed are left out, as the emulator measures no time."
+        )
+    return report
 
 
 def review_log(path: Path, from_runner: bool = False) -> Report:
     """Judge a log by the samples and errors in it. `from_runner` says that it is an upmass run's log."""
     whole = Section()
     scan = Scan(path, [whole])
-    report = report_from_scan(scan, path)
+    emulated = bool(_EMULATED.search(read_head(path)))
+    report = report_from_scan(scan, path, emulated)
+    report.engine = "cpu" if emulated else None
     tail = [line for line in scan.tail if line.text]
     wrapped = bool(_OPENING.match(read_head(path)))
     closed_at = _closing_line(tail) if wrapped else None

@@ -24,7 +24,7 @@ def save_mismatches(folder: Path, run_id: str, causes: list[Cause]) -> None:
 
 
 def apply_mismatches(report: Report, files: RunFiles) -> None:
-    """Add the saved mismatches to the report's causes, and turn a pass into a fail if there are any."""
+    """Add the saved mismatches to the report's causes, and fail the run if there are any."""
     for path in files.copies(REFERENCES)[-1:]:
         check_size(path, MAX_RESULT_BYTES, "list of mismatches")
         try:
@@ -34,6 +34,13 @@ def apply_mismatches(report: Report, files: RunFiles) -> None:
             causes = [Cause(kind="bad_result", message=message, hint="Rehearse again, or upgrade upmass.")]
             if report.verdict == "pass":
                 report.verdict = "unknown"
-        if causes and report.verdict == "pass":
-            report.verdict = "fail"
-        report.causes += causes
+            report.causes += causes
+        else:
+            fail_for(report, causes)
+
+
+def fail_for(report: Report, causes: list[Cause]) -> None:
+    """Fail a run for what the ground saw. If it was cut off, these causes are why."""
+    if causes:
+        report.verdict = "fail"
+        report.causes = [cause for cause in report.causes if cause.kind != "cut_off"] + causes

@@ -1,5 +1,6 @@
 """The report and its parts. `Report.model_dump(mode="json")` is the document that `--json` prints."""
 
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,14 @@ from upmass.results.gaps import Gap, find_gaps
 
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
 StepStatus = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
+
+_EMULATED = " (emulated, not measured)"
+# The units of a rate of computing, but not of what a job may measure in its data, such as m/s.
+_RATE = re.compile(
+    r"(?i)[kmgt]?i?(?:(?:b|bits?|bytes?|ops?|frames?|images?|pixels?|elements?|flops?)"
+    r" ?(?:/| per )s(?:ec\w*)?"
+    r"|[bf]ps|flops?)"
+)
 
 
 class _Model(BaseModel):
@@ -31,6 +40,7 @@ class Step(_Model):
         started: When it began, in seconds into the window.
         seconds: How long it ran.
         reason: The runner's explanation of a skip or a failure.
+        lacking: In a rehearsal, the board's commands that it called and this machine lacks.
     """
 
     name: str
@@ -39,6 +49,7 @@ class Step(_Model):
     started: float | None = Field(default=None, allow_inf_nan=False)
     seconds: float | None = Field(default=None, allow_inf_nan=False)
     reason: str | None = None
+    lacking: list[Label] = []
 
 
 class Sample(_Model):
@@ -119,6 +130,19 @@ class Figure(_Model):
     value: Cell = None
     unit: Label = ""
     step: Label = ""
+
+    @property
+    def is_measured(self) -> bool:
+        """False for a rate of computing that a run on the emulator recorded. Its unit then says so."""
+        return not self.unit.endswith(_EMULATED)
+
+    def as_emulated(self) -> "Figure":
+        """Return the figure as a run on the emulator shows it.
+
+        Returns:
+            A copy whose unit, if it is that of a rate of computing, says that it was not measured.
+        """
+        return self.model_copy(update={"unit": self.unit + _EMULATED * bool(_RATE.fullmatch(self.unit))})
 
 
 class Table(_Model):
@@ -219,7 +243,9 @@ class Report(_Model):
         samples: The CUDA samples found in the log.
         devices: The GPUs that the log or the result describes.
         nvcc_release: The CUDA release that `nvcc -V` printed, such as `10.0`.
-        bandwidth_gb_s: bandwidthTest's results in GB/s, under the keys `h2d`, `d2h` and `d2d`.
+        compiler: For a rehearsal that ran nvcc, the compilers that took the place of the board's.
+        bandwidth_gb_s: bandwidthTest's results in GB/s, under the keys `h2d`, `d2h` and `d2d`. None for a run
+            on the emulator.
         causes: Why the run did not pass. Every `fail` has at least one.
         models: The networks that the job loaded.
         figures: The values that the job recorded, then those that samples printed.
@@ -258,6 +284,7 @@ class Report(_Model):
     samples: list[Sample] = []
     devices: list[Device] = []
     nvcc_release: str | None = None
+    compiler: str | None = None
     bandwidth_gb_s: dict[str, float] | None = None
     causes: list[Cause] = []
     models: list[ModelRun] = []

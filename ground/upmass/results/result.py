@@ -108,7 +108,8 @@ class Result(BaseModel):
     dropped: list[OnErrorOmit[tuple[str, int]]] = []
     estimates: list[OnErrorOmit[EstimatePart]] = []
     emulator_notes: list[Label] = []
-    commands: str = ""
+    compiler: Label | None = None
+    cuda: list[Label] = []  # what /usr/local/cuda held, in a failed rehearsal
 
     problem: str | None = Field(default=None, exclude=True)
     path: Path | None = Field(default=None, exclude=True)

@@ -11,7 +11,7 @@ from upmass.core import ids
 from upmass.results.disk import held_in
 from upmass.results.estimates import Estimate, add_up, overruns
 from upmass.results.files import RunFiles
-from upmass.results.lacking_tools import excuse_lacking_tools
+from upmass.results.lacking_tools import explain_lacking_tools, ways_to_close_gaps
 from upmass.results.log_review import RUNNER, report_from_scan
 from upmass.results.logs.failures import BY_KIND
 from upmass.results.logs.scan import Scan, failure_in
@@ -26,6 +26,7 @@ _FAILED = ("fail", "timeout", "interrupted")
 _COPIED = (
     "verdict",
     "job",
+    "compiler",
     "release",
     "rehearsal",
     "seconds",
@@ -57,8 +58,8 @@ def review_run(result: Result, files: RunFiles) -> Report:
     checked = files.check(result.files)
     listed_log = next((file for file in checked if file.name == files.run_id + ids.LOG), None)
     log = listed_log.path if listed_log and listed_log.state == "whole" else files.largest(ids.LOG)
-    sections = _sections(result.steps)
-    report = report_from_scan(Scan(log, sections), log) if log else Report(verdict="unknown")
+    sections, emulated = _sections(result.steps), result.engine == "cpu"
+    report = report_from_scan(Scan(log, sections), log, emulated) if log else Report(verdict="unknown")
 
     for name in _COPIED:
         setattr(report, name, getattr(result, name))
@@ -68,11 +69,11 @@ def review_run(result: Result, files: RunFiles) -> Report:
     if report.engine == "cuda" and result.device and not report.devices:
         report.devices = [_device(result.device)]
     report.models = list({model.name: model for model in result.models}.values())
-    report.figures = result.figures + report.figures
+    report.figures = [each.as_emulated() if emulated else each for each in result.figures] + report.figures
     report.tables = result.tables + report.tables
     report.files = checked
     report.causes = _causes(result, sections, report.excerpt, checked)
-    excuse_lacking_tools(report, result)
+    explain_lacking_tools(report, result)
     apply_mismatches(report, files)
     report.timeline = _timeline(result)
     if result.capture:
@@ -80,6 +81,7 @@ def review_run(result: Result, files: RunFiles) -> Report:
     report.emulator_notes = list(dict.fromkeys(result.emulator_notes))
     report.estimate = _estimate(result)
     report.alerts = [str(held_in(note, result.run_id) or note) for note in result.notes]
+    report.alerts += dict.fromkeys(ways_to_close_gaps(result))
     report.alerts += report.estimate.warnings if report.estimate else []
     if result.disk and (account := result.account):
         report.disk = account
@@ -131,7 +133,7 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
     causes += (
         Cause(
             kind="unsupported",
-            message=f"The rehearsal's stand-in cannot run this: {what}",
+            message=f"The emulator cannot run this: {what}",
             hint="Rehearse on a machine with an NVIDIA GPU, or do without the feature.",
         )
         for what in dict.fromkeys(result.unsupported)
@@ -176,7 +178,8 @@ def _exit_cause(
         hint = "Give it longer (`--duration`, or the step's own limit), or do less in one window."
         return cause("window_end", f"ran out of time{f': {step.reason}' if step.reason else ''}", hint)
     code = step.exit_code or 0
-    if signal := _SIGNALS.get(-code if code < 0 else code - 128):  # a shell reports 128 + the signal
+    # A shell reports 128 + the signal. The emulator's finding, if there is one, says more than that.
+    if (signal := _SIGNALS.get(-code if code < 0 else code - 128)) and not step.reason:
         failure = BY_KIND[signal[1]]
         if not any(known.kind == failure.kind or failure.symptom for known in from_log):
             likely = failure.message[0].lower() + failure.message[1:]

@@ -6,7 +6,7 @@ from posixpath import basename, dirname, join, normpath
 
 from upmass.builder.preflight.commands import MessageAndFix, absent, left_out, option_values
 from upmass.builder.preflight.shell_tree import ShellCommand, is_known
-from upmass.core.board import CUDA_ARCHITECTURES
+from upmass.core.board import CUDA_ARCHITECTURES, LATER_NVCC_OPTION, NVCC_STANDARDS
 from upmass.core.errors import Problem
 from upmass.job import Job
 
@@ -14,10 +14,6 @@ _X1 = 53
 _FOR_THE_X1 = "Build for the board's X1: -arch=sm_53."
 _HOST_COMPILER = re.compile(r"(?:aarch64-linux-gnu-)?(?:gcc|g\+\+|cc|c\+\+)(?:-7)?")
 _PASSED_ON = re.compile(r"-X\w+|--(?:compiler|linker|ptxas|nvlink)-options")
-_NEWER_NVCC_OPTION = re.compile(
-    r"--?(?:extended-lambda|threads|dlto|dlink-time-opt|forward-unknown-to-host-\w+|allow-unsupported-compiler"
-    r"|diag-suppress|split-compile)(?:=.*)?"
-)
 _GCC_OPTION = re.compile(
     r"-(?:Wall|Wextra|pedantic|fPIC|fpic|fopenmp|pthread|ffast-math|Ofast|march=.*|Wl,.*)"
 )
@@ -101,10 +97,10 @@ def _flags(arguments: Sequence[str]) -> list[str]:
 
 def _nvcc_options(arguments: Sequence[str]) -> Iterator[MessageAndFix]:
     for standard in option_values(arguments, "-std --std"):
-        if is_known(standard) and standard not in ("c++03", "c++11", "c++14"):
+        if is_known(standard) and standard not in NVCC_STANDARDS:
             yield f"The board's nvcc 10.0 does not take -std={standard}.", "Write -std=c++14, its newest."
     for word in arguments:
-        if _NEWER_NVCC_OPTION.fullmatch(word):
+        if LATER_NVCC_OPTION.fullmatch(word):
             fix = "Write --expt-extended-lambda." if "lambda" in word else "Remove it."
             yield f"The board's nvcc 10.0 does not have the option {word}.", fix
         elif _GCC_OPTION.fullmatch(word):

@@ -1,5 +1,6 @@
 """What the payloads have on board. The data files beside this one name their sources."""
 
+import re
 from collections.abc import Sequence
 from importlib import resources
 
@@ -34,6 +35,14 @@ CUDA_COMMANDS = frozenset(
 )
 # What CUDA 10.0's nvcc takes after sm_ or compute_.
 CUDA_ARCHITECTURES = ("30", "32", "35", "37", "50", "52", "53", "60", "61", "62", "70", "72", "75")
+NVCC_STANDARDS = ("c++03", "c++11", "c++14")
+LATER_NVCC_OPTION = re.compile(
+    r"--?(?:extended-lambda|threads|t\d*|dlto|lto|dlink-time-opt|gen-opt-lto|dopt|forward-unknown-[\w-]+"
+    r"|allow-unsupported-compiler|diag-\w+|(?:no-)?display-error-number|split-compile[\w-]*|optix-ir"
+    r"|MM?D|MP|generate-\S*dependencies-with-compile|generate-dependency-targets|list-gpu-\w+"
+    r"|extra-device-vectorization|Wdefault-stream-launch|Wmissing-launch-bounds|Wext-lambda-captures-this)(?:=.*)?"
+)
+CUDA_RUNTIME_CALLS = _names("cuda_runtime_calls.txt")
 PYTHON3_MODULES = _names("python3_modules.txt")
 SENSOR_COMMANDS = {
     "SDR": _names("sensor_commands.txt", "sdr_commands.txt"),

@@ -131,7 +131,7 @@ FAILURES = (
     FailurePattern(
         "kernel_fault",
         "A kernel accessed memory out of bounds",
-        "Check each index's range. The CPU stand-in names the kernel, the thread and the line. "
+        "Check each index's range. The emulator names the kernel, the thread and the line. "
         'If the value is read and dropped, add KERNEL = ["out-of-bounds"] under [kernels.allow].',
         cuda("illegal (?:address|instruction)", "launch fail(?:ed|ure)"),
         r"illegal memory access|unspecified launch failure",
@@ -143,6 +143,7 @@ FAILURES = (
         "A block holds at most 1024 threads, 48 KB of shared memory and, on the Tegra, 32768 registers.",
         cuda("launch out of resources", "invalid configuration"),
         r"too many resources requested for launch|invalid configuration argument",
+        general=True,
     ),
     FailurePattern(
         "read_only",
@@ -175,6 +176,7 @@ FAILURES = (
         shell_signal("Bus error"),
         r"(?-i:Segmentation [Ff]ault)|(?::|\d) +segmentation fault|\bsegfault at\b|stack smashing detec",
         r"double free or corruption|\b(?:free|malloc|munmap_chunk)\(\): (?:invalid|double|.*corrupt)",
+        general=True,
     ),
     FailurePattern(
         "window_end",
@@ -297,6 +299,7 @@ FAILURES = (
         r"^\[cuda\] .*\(error [1-9]|\bcuda (?:runtime )?error\W+(?:code|number)\W+[1-9]",
         r"invalid (?:resource handle|device (?:pointer|context)|pitch argument"
         r"|texture reference|copy direction)",
+        general=True,
     ),
     FailurePattern(
         "python",

@@ -14,8 +14,8 @@ FINDINGS = (
     FailurePattern(
         "unwritten",
         "A result depends on memory that nothing wrote",
-        "Make the array with gpu.zeros. In shared memory, write every element and then wait at a barrier. "
-        + _ALLOW.format("unwritten"),
+        "Copy the input to the device first, or clear the array with gpu.zeros or cudaMemset. In shared"
+        " memory, write every element and then wait at a barrier. " + _ALLOW.format("unwritten"),
         r"memory that nothing wrote",
     ),
     FailurePattern(
@@ -42,5 +42,24 @@ FINDINGS = (
         "An assertion failed, or an exception was raised, in a kernel",
         "Fix the line that is named, or what the kernel was given.",
         r"of block \([^)]*\): (?:AssertionError|the assertion |it ran a trap)|A GPU would not report this",
+    ),
+    FailurePattern(
+        "launch",
+        "The board would refuse a kernel's launch",
+        "Change the launch's blocks, threads or shared memory to fit the limit that is named.",
+        r"the Tegra X1 would refuse this launch",
+    ),
+    FailurePattern(
+        "segfault",
+        "The host used memory that only the GPU may use",
+        "Copy device memory to the host first. For managed memory, call cudaDeviceSynchronize() first.",
+        r": the host used (?:a device pointer|managed memory)",
+    ),
+    FailurePattern(
+        "cuda",
+        "A CUDA call was given a wrong pointer or size",
+        "Fix the line that is named. Sizes are in bytes, and a copy takes its target first.",
+        r"are not inside one allocation|: the copy's (?:target|source) should be on the ",
+        r": this pointer was freed before|: the host's buffer is shorter than the copy",
     ),
 )

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMANDS
-from upmass.core.conditions import Condition
+from upmass.core.conditions import Condition, Overrun
 from upmass.core.errors import InputError
+from upmass.core.text import clipped
 from upmass.emulator import StandIn
 from upmass.host import sandbox_problem
 from upmass.twin.payload import sensor
@@ -21,8 +22,10 @@ from upmass.twin.payload.interpreter import ground_python, python36
 from upmass.twin.payload.layout import WRITABLE
 from upmass.twin.payload.monitor import WindowMonitor
 from upmass.twin.payload.resources import HostResources
+from upmass.twin.payload.runaways import Runaways
 from upmass.twin.payload.sandbox import Sandbox, python_problem
 from upmass.twin.payload.scratch import ScratchRoot, under
+from upmass.twin.payload.toolkit import Toolkit
 
 HOST_TOOLKIT = Path("/usr/local/cuda")
 
@@ -59,8 +62,8 @@ class Board:
     Attributes:
         options: The options that it was made with.
         events: A sentence for each thing that went wrong in a window, such as a kill at its end, in order.
-        memory_kills: Those of `events` that tell of a process killed for memory.
-        memory_warnings: Those of `events` that tell of a window that came near the board's memory.
+        overruns: Those of `events` that tell of processes killed for passing a limit.
+        warnings: Those of `events` that tell of what worked here, but may not on board.
 
     Raises:
         InputError: A path in `options` is unusable, or a required sandbox or GPU is not available.
@@ -69,8 +72,8 @@ class Board:
     def __init__(self, options: BoardOptions) -> None:
         self.options = options
         self.events: list[str] = []
-        self.memory_kills: list[str] = []
-        self.memory_warnings: list[str] = []
+        self.overruns: list[Overrun] = []
+        self.warnings: list[str] = []
         self._cache = Path(options.cache).absolute()
         self._resources = _resources(options)
         self._capture = _existing(options.capture, Path.is_file, "capture file")
@@ -121,16 +124,29 @@ class Board:
             if payload == GPU_PAYLOAD:
                 stack.enter_context(imagemagick_stand_in(rehearsal))
             if isinstance(launcher, Sandbox):
+                launcher.tidy(root, rehearsal)
+                stack.callback(self._report_strays, root, set(os.listdir(root)))
                 stack.callback(launcher.tidy, root, rehearsal)
+            runaways = Runaways([root, rehearsal])
             try:
                 tree = launcher.start(root, rehearsal, command)
             except (OSError, ValueError) as error:
                 self.events.append(f"The window's command could not start: {error}.")
                 return
-            monitor = WindowMonitor(tree, stand_in, self.events.append)
+            monitor = WindowMonitor(tree, stand_in, runaways, self.events.append)
             monitor.watch(seconds, power_cut)
-            self.memory_kills += monitor.memory_kills
-            self.memory_warnings += filter(None, [monitor.memory_warning])
+            self.overruns += monitor.overruns
+            self.warnings += filter(None, [monitor.memory_warning])
+
+    def _report_strays(self, root: Path, before: set[str]) -> None:
+        # Spire's guide calls the root writable, but it gives a job only these three folders.
+        if made := sorted(set(os.listdir(root)) - before):
+            names = clipped(", ".join(ascii("/" + name)[1:-1] for name in made), 300)
+            self.warnings.append(
+                f"The job made {names}, outside /persist, /inbox and /outbox. The board may refuse that, or"
+                " not keep it. Write in the job's folder, or under $OUTBOX, $PERSIST or $TMPDIR."
+            )
+            self.events.append(self.warnings[-1])
 
     def conditions(self) -> list[Condition]:
         """Return each property of the real board, and whether windows on this machine reproduce it."""
@@ -168,7 +184,7 @@ class Board:
                 name="window's length",
                 held=True,
                 detail="At this machine's speed"
-                + ("." if real_gpu else ", not counting the stand-in's time."),
+                + ("." if real_gpu else ", not counting the emulator's time."),
             ),
             Condition(
                 name="Python 3.6",
@@ -181,7 +197,7 @@ class Board:
                 held=real_gpu,
                 detail="Kernels ran on this machine's GPU."
                 if real_gpu
-                else "There was none, so any kernels ran on the CPU stand-in.",
+                else "There was none, so any kernels ran on the emulator.",
             ),
         ]
 
@@ -211,9 +227,10 @@ def _resources(options: BoardOptions) -> HostResources:
     samples = _existing(options.samples, Path.is_dir, "folder of CUDA samples")
     if not samples and cuda and (cuda / "samples").is_dir():
         samples = (cuda / "samples").resolve()
+    toolkit = Toolkit.prepare(cuda, bool(driver), Path(options.cache).absolute()) if cuda else None
     bubblewrap = options.bubblewrap or shutil.which("bwrap")
     return HostResources(
-        python, COMMANDS, cuda, samples, driver, bubblewrap=Path(bubblewrap) if bubblewrap else None
+        python, COMMANDS, toolkit, samples, driver, bubblewrap=Path(bubblewrap) if bubblewrap else None
     )
 
 

@@ -5,9 +5,8 @@ import os
 import shlex
 import shutil
 import tempfile
+from collections.abc import Iterable
 from pathlib import Path
-
-from upmass.core.board import CUDA_COMMANDS
 
 WRITABLE = ("persist", "inbox", "outbox")
 
@@ -50,17 +49,15 @@ def write(folder: Path, layout: Layout) -> None:
             path.chmod(0o755 if entry.startswith("#!") else 0o644)
 
 
-def toolkit_layout(toolkit: Path, seen_at: Path) -> Layout:
-    """Lay out /usr/local/cuda, without samples, for a toolkit that the job sees at `seen_at`."""
-    layout: Layout = {
-        entry.name: seen_at / entry.name
-        for entry in toolkit.iterdir()
-        if entry.name not in ("bin", "samples")
-    }
-    layout.setdefault("lib64", seen_at / "lib")
-    # Not all of bin: it leads the steps' PATH, and a conda prefix has other programs there.
-    for name in CUDA_COMMANDS:
-        if (toolkit / "bin" / name).exists():
-            # Not a link: nvcc looks for its parts beside the path that it was called by.
-            layout[f"bin/{name}"] = f'#!/bin/sh\nexec {shlex.quote(str(seen_at / "bin" / name))} "$@"\n'
-    return layout
+def wrapper(name: str, **variables: object) -> str:
+    """The text of a script in wrappers/. A shell script gets `variables` set on its first empty line."""
+    text = (Path(__file__).parent / "wrappers" / name).read_text(encoding="utf-8")
+    values = " ".join(f"{key}={shlex.quote(str(value))}" for key, value in variables.items())
+    return text.replace("\n\n", f"\n{values}\n", 1) if variables else text
+
+
+def lacking_layout(paths: Iterable[str]) -> Layout:
+    """Link each of these paths to a script that records the call. The runner knows that by its name."""
+    script = "usr/local/cuda/.lacking"
+    links: Layout = {path: Path(os.path.relpath(script, os.path.dirname(path))) for path in paths}
+    return links | {script: wrapper("lacking.sh")} if links else {}

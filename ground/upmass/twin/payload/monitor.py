@@ -11,8 +11,10 @@ from contextlib import suppress
 import psutil
 
 from upmass.core.board import MEMORY_BYTES, SAFE_MEMORY_BYTES
+from upmass.core.conditions import Overrun
 from upmass.emulator import StandIn
 from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
+from upmass.twin.payload.runaways import Runaways
 
 SAMPLE_SECONDS = 0.025
 # Listing processes costs far more than reading their sizes, and a new one cannot fill the memory this fast.
@@ -24,20 +26,26 @@ class WindowMonitor:
     """Watches a window's processes. `report` is called with a sentence for each kill or failure.
 
     Attributes:
-        memory_kills: The sentences that told of a kill for memory.
+        overruns: The limits for which processes were killed.
         memory_warning: A sentence if the window fitted, but left the system too little.
     """
 
     def __init__(
-        self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, report: Callable[[str], None]
+        self,
+        tree: PidNamespace | ProcessTree,
+        stand_in: StandIn | None,
+        runaways: Runaways,
+        report: Callable[[str], None],
     ) -> None:
         self._tree = tree
         self._stand_in = stand_in
+        self._runaways = runaways
         self._report = report
+        self._ran_away = False
         self._tail = b""
         self._freed_device_bytes = 0
         self._peak_bytes = 0
-        self.memory_kills: list[str] = []
+        self.overruns: list[Overrun] = []
         self.memory_warning: str | None = None
 
     def watch(self, seconds: float, power_cut: float | None) -> None:
@@ -51,13 +59,15 @@ class WindowMonitor:
             self._tree.end()
         status = self._tree.process.wait()
         reader.join(1)
-        if self._peak_bytes > SAFE_MEMORY_BYTES and not self.memory_kills:
+        if self._peak_bytes > SAFE_MEMORY_BYTES and not self.overruns:
             self.memory_warning = (
                 f"The window held {self._peak_bytes >> 20:,} MiB or more. The board has"
                 f" {MEMORY_BYTES >> 20:,} MiB before the system's share, so over {SAFE_MEMORY_BYTES >> 20:,}"
                 " may not fit. `upmass probe` shows how much is free."
             )
             self._report(self.memory_warning)
+        if self._ran_away:
+            return
         if not ended and limit < seconds:
             self._report(f"The power was cut {limit:g} s into the window.")
         elif not ended:
@@ -87,6 +97,10 @@ class WindowMonitor:
             now = time.monotonic()
             left = limit - (now - started) + (self._stand_in.paused_seconds if self._stand_in else 0)
             if left <= 0:
+                return False
+            if overrun := self._runaways.find(self._tree, members):
+                self._ran_away = True
+                self._add(overrun)
                 return False
             if now - counted > LISTING_SECONDS:
                 members, counted = self._tree.members(), now
@@ -119,11 +133,15 @@ class WindowMonitor:
             name = victim.name()
             kill([victim])
             self._freed_device_bytes = device
-            self.memory_kills.append(
+            message = (
                 f"Killed {name} for memory: the window held {total >> 20:,} MiB ({device >> 20:,} of them "
                 f"for the GPU), and the board has {MEMORY_BYTES >> 20:,} MiB."
             )
-            self._report(self.memory_kills[-1])
+            self._add(Overrun("memory", message, "Work in pieces, or run fewer processes at once."))
+
+    def _add(self, overrun: Overrun) -> None:
+        self.overruns.append(overrun)
+        self._report(overrun.message)
 
 
 def _sizes(

@@ -3,6 +3,8 @@
 Run as a script, it kills the processes of the window whose rehearsal folder is its argument.
 """
 
+import os
+import shutil
 import subprocess
 import sys
 import time
@@ -77,6 +79,22 @@ class PidNamespace:
     def members(self) -> list[psutil.Process]:
         return [member for member in _with_descendants(self._first) if member not in self._first]
 
+    def count_tasks(self) -> int:
+        """Count processes and threads, in a way that is still quick while they crowd the processors."""
+        count = 0
+        for first in self._first:
+            for task in Path(f"/proc/{first.pid}/root/proc").glob("[0-9]*"):
+                with suppress(OSError):
+                    count += (task / "task").stat().st_nlink - 2
+        return count
+
+    def shared_memory_bytes(self) -> int:
+        with suppress(OSError, IndexError):
+            # Until bubblewrap has made the sandbox, this path leads to the machine's own /dev.
+            own = f"/proc/{self._first[0].pid}/root/dev/shm"
+            return 0 if os.path.samefile(own, "/dev/shm") else shutil.disk_usage(own).used
+        return 0
+
     def end(self) -> None:
         kill(self._first)
         self.process.kill()
@@ -107,6 +125,17 @@ class ProcessTree:
     def members(self) -> list[psutil.Process]:
         self._members = _with_descendants(self._members)
         return self._members
+
+    def count_tasks(self) -> int:
+        count = 0
+        for member in self.members():
+            with suppress(psutil.Error):
+                count += member.num_threads()
+        return count
+
+    def shared_memory_bytes(self) -> int:
+        """With no sandbox, /dev/shm is the machine's own."""
+        return 0
 
     def end(self) -> None:
         _end_tree(self._rehearsal, self._members)

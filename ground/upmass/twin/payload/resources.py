@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from upmass.twin.payload.interpreter import Interpreter
+from upmass.twin.payload.toolkit import Toolkit
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,12 @@ class HostResources:
 
     python: Interpreter
     commands: frozenset[str]
-    cuda: Path | None = None
+    cuda: Toolkit | None = None
     samples: Path | None = None
     driver: Path | None = None
     capture: Path | None = None
     bubblewrap: Path | None = None
+
+    @property
+    def is_gpu_payload(self) -> bool:
+        return "nvcc" in self.commands

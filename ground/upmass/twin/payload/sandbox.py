@@ -12,9 +12,10 @@ from upmass.core.board import CUDA_COMMANDS
 from upmass.host import ISOLATION, trial_error
 from upmass.twin.payload.gpu import device_nodes, driver_variables
 from upmass.twin.payload.interpreter import Interpreter
-from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, toolkit_layout
+from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, lacking_layout
 from upmass.twin.payload.processes import PidNamespace, spawn
 from upmass.twin.payload.resources import HostResources
+from upmass.twin.payload.toolkit import CUDA
 
 COMMAND_FOLDERS = tuple(map(Path, ("/usr/bin", "/bin", "/usr/sbin", "/sbin")))
 SYSTEM_FOLDERS = tuple(
@@ -23,6 +24,7 @@ SYSTEM_FOLDERS = tuple(
 # Where this machine's things are mounted, out of any job's way. The board's paths link to them.
 HOST = Path("/.host")
 TOOLKIT = HOST / "cuda"
+LIBRARIES = HOST / "emulated"
 DRIVER = HOST / "driver"
 CAPTURE = HOST / "capture"
 
@@ -62,7 +64,6 @@ class Sandbox:
         return arguments
 
     def start(self, root: Path, rehearsal: Path, command: list[str]) -> PidNamespace:
-        self.tidy(root, rehearsal)
         # The root is the payload's own, and lasts. Each system folder is a read-only mount of its own in it.
         folders, _ = self._top_level(rehearsal)
         arguments = self.view(["--bind", str(root), "/", *(w for f in folders for w in ("--tmpfs", f))])
@@ -138,8 +139,13 @@ def _layout(resources: HostResources) -> Layout:
     layout["etc/group"] = f"user:x:{os.getgid()}:\n"
     layout["etc/hosts"] = "127.0.0.1 localhost payload\n"
     if resources.cuda:
-        for name, entry in toolkit_layout(resources.cuda, TOOLKIT).items():
-            layout[f"usr/local/cuda/{name}"] = entry
+        layout |= resources.cuda.layout(TOOLKIT, LIBRARIES, "usr/bin", HOST)
+    if resources.is_gpu_payload:
+        paths = (
+            f"{CUDA}/bin/{name}" if name in CUDA_COMMANDS else f"usr/bin/{name}"
+            for name in resources.commands
+        )
+        layout |= lacking_layout(path for path in paths if path not in layout)
     if resources.samples:
         layout["usr/local/cuda/samples"] = None
     return layout
@@ -182,8 +188,11 @@ def _python_mounts(python: Interpreter) -> list[str]:
 def _resource_mounts(resources: HostResources) -> list[str]:
     arguments = []
     if resources.cuda:
-        arguments += ["--ro-bind", str(resources.cuda), str(TOOLKIT)]
-    if resources.cuda or resources.samples:
+        arguments += ["--ro-bind", str(resources.cuda.folder), str(TOOLKIT)]
+    if resources.cuda and resources.cuda.emulated:
+        arguments += ["--ro-bind", str(resources.cuda.emulated), str(LIBRARIES)]
+        arguments += ["--setenv", "LD_LIBRARY_PATH", f"/{CUDA}/lib64"]
+    if resources.is_gpu_payload:
         arguments += ["--symlink", "cuda", "/usr/local/cuda-10.0"]
     if resources.capture:
         arguments += ["--ro-bind", str(resources.capture), str(CAPTURE)]

@@ -4,11 +4,15 @@ import os
 import re
 from pathlib import Path
 
+from upmass.core.board import CUDA_COMMANDS
 from upmass.twin.payload.gpu import driver_variables
-from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, toolkit_layout, write
+from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, lacking_layout, write
 from upmass.twin.payload.processes import ProcessTree
 from upmass.twin.payload.resources import HostResources
+from upmass.twin.payload.toolkit import CUDA
 
+# Where a step looks for commands, after the folders of the payload.
+SYSTEM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
 PYTHON_SHEBANG = re.compile(rb"#! ?(?:/usr/bin/|/usr/bin/env +)python3(?:\.6)?(?:[ \t]+(.*?))?[ \t]*\n")
 
 
@@ -17,22 +21,32 @@ def under(root: Path, argument: str) -> str:
     return f"{root}{argument}" if f"{argument}/".startswith(tuple(f"/{n}/" for n in WRITABLE)) else argument
 
 
+def _cuda_layout(resources: HostResources) -> Layout:
+    """The toolkit's bin leads the steps' PATH, so it also gets gcc, make and any lacking commands."""
+    layout: Layout = {}
+    if cuda := resources.cuda:
+        layout = cuda.layout(cuda.folder, cuda.emulated or cuda.folder, f"{CUDA}/bin", Path("/"))
+    if resources.samples:
+        layout[f"{CUDA}/samples"] = resources.samples
+    here = {name for folder in SYSTEM_FOLDERS if os.path.isdir(folder) for name in os.listdir(folder)}
+    lacking = resources.commands - (here - CUDA_COMMANDS) - resources.python.commands().keys()
+    return lacking_layout(f"{CUDA}/bin/{name}" for name in lacking) | layout
+
+
 class ScratchRoot:
     """Starts commands that can see and change whatever the user can."""
 
     def __init__(self, resources: HostResources, cache: Path) -> None:
         self._resources = resources
         self.capture = resources.capture
-        cuda = toolkit_layout(resources.cuda, resources.cuda) if resources.cuda else {}
-        if resources.samples:
-            cuda["samples"] = resources.samples
-        self._cuda = CachedFolder(cache, cuda) if cuda else None
+        self._cuda = CachedFolder(cache, _cuda_layout(resources)) if resources.is_gpu_payload else None
 
     def start(self, root: Path, rehearsal: Path, command: list[str]) -> ProcessTree:
         self._lay_out(root)
         variables = {"UPMASS_REHEARSAL": str(rehearsal)}
         if self._resources.driver:
             variables |= driver_variables()
+        if self._resources.driver or self._resources.cuda:
             folders = (variables.get("LD_LIBRARY_PATH"), f"{root}/usr/local/cuda/lib64")
             variables["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
         return ProcessTree(self._mapped(root, command), root, variables)
@@ -43,7 +57,7 @@ class ScratchRoot:
         # This makes <root>/usr a virtual environment, which hides the installation's site-packages.
         layout["pyvenv.cfg"] = f"home = {python.executable.parent}\ninclude-system-site-packages = false\n"
         if self._cuda:
-            layout["local/cuda"] = self._cuda.path()
+            layout["local/cuda"] = self._cuda.path() / CUDA
         # The last window over this root may have had other resources.
         for name in (*layout, "bin/bash", "local/cuda"):
             (root / "usr" / name).unlink(missing_ok=True)

@@ -1,0 +1,63 @@
+"""Compiles a job that is one .cu file, so that `check` and `deploy` refuse one that would not build."""
+
+import re
+import tempfile
+from pathlib import Path
+
+from upmass.builder import BuiltJob
+from upmass.core.board import GPU_PAYLOAD
+from upmass.core.errors import JobError, Problem
+from upmass.core.text import clipped, printable
+from upmass.host import find_tools, sandbox_problem
+from upmass.operations import Session
+from upmass.results import lacks_library
+from upmass.twin import Board, BoardOptions
+
+_SECONDS = 120
+_SCRIPT = """cd /persist; export PATH=/usr/local/cuda/bin:/usr/bin TMPDIR=/persist
+"$@" >/outbox/log 2>&1 || >/outbox/failed"""
+# An error of nvcc's own, of gcc or of the linker.
+_ERROR = re.compile(
+    r"(?m)^(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:(?:fatal |catastrophic )?error: |(?=undefined ref))(.*)"
+)
+
+
+def try_building(session: Session, built: BuiltJob) -> None:
+    """Raises JobError with the compiler's errors. Without nvcc, it adds a warning to `built`."""
+    if built.job.source.suffix != ".cu":
+        return
+    ((name, file),) = built.job.files.items()
+    tools = find_tools(session.settings)
+    if not tools.cuda or sandbox_problem(tools.bubblewrap):
+        fix = "`upmass doctor` says what the sandbox needs." if tools.cuda else "Run `upmass install-cuda`."
+        built.warnings.append(
+            Problem(name, None, "It was not compiled, so it may not build.", fix, "warning")
+        )
+        return
+    options = BoardOptions(
+        session.settings.cache, True, tools.python36, tools.cuda, gpu=False, bubblewrap=tools.bubblewrap
+    )
+    with tempfile.TemporaryDirectory() as scratch:
+        root = Path(scratch)
+        (root / "persist").mkdir()
+        (root / "persist" / name).write_bytes(file.data)
+        Board(options).run(
+            root, GPU_PAYLOAD, ["/bin/sh", "-c", _SCRIPT, "sh", *built.job.spec.steps[0].run], _SECONDS
+        )
+        if not (root / "outbox/failed").exists():
+            return
+        log = printable((root / "outbox/log").read_text(errors="replace"))
+    fix = "Fix it for CUDA 10.0 and C++14."
+    problems = [
+        Problem(name, int(found[2] or found[3]), f"nvcc says: {clipped(found[4], 300)}", fix)
+        for found in _ERROR.finditer(log)
+        if Path(found[1]).name == name
+    ]
+    problems = problems or [Problem(name, None, f"nvcc says:\n{clipped(log.strip(), 2000)}", fix)]
+    if lacks_library(log):
+        message = "It needs a part of the board's CUDA that this machine lacks, so it was not compiled."
+        built.warnings.append(
+            Problem(name, None, message, "Only a run on board can show that it builds.", "warning")
+        )
+    else:
+        raise JobError([*problems[:20], *built.warnings])

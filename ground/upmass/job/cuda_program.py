@@ -1,0 +1,37 @@
+"""The steps of a job that is one .cu file: the board's nvcc builds it, and it runs."""
+
+import re
+from pathlib import Path
+
+from upmass.core.errors import InputError
+from upmass.job.spec import StepSpec
+
+# What to add to nvcc's command where the source shows a library.
+_LIBRARIES = {
+    r'include\s*[<"]cublas': "-lcublas",
+    r'include\s*[<"]cufft': "-lcufft",
+    r'include\s*[<"]curand\.h': "-lcurand",
+    r'include\s*[<"]cusparse': "-lcusparse",
+    r'include\s*[<"]cusolver': "-lcusolver",
+    r'include\s*[<"]cudnn': "-lcudnn",
+    r'include\s*[<"]omp\.h': "-Xcompiler=-fopenmp",
+    r"\bcuInit\s*\(": "-lcuda",
+}
+
+
+def cuda_program_steps(source: Path, text: str, argument: str) -> list[StepSpec]:
+    """`argument` is the file's name, as it is safe to give to a command."""
+    code = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", "", text, flags=re.DOTALL)
+    if not re.search(r"\bmain\s*\(", code):
+        raise InputError(
+            f"{source} has no main(), so it is no program.",
+            "Add one. To launch its kernels from Python instead, start from `upmass init DIR --cuda-c`.",
+        )
+    if re.search(r"""["$`\\,]""", argument):
+        raise InputError(f"nvcc cannot take a file named {source.name!a}.", "Rename it.")
+    libraries = [option for sign, option in _LIBRARIES.items() if re.search(sign, code)]
+    options = ["-arch=sm_53", "-O2", "-std=c++14", "--expt-extended-lambda"]
+    return [
+        StepSpec(name="build", run=["nvcc", *options, argument, "-o", "program", *libraries]),
+        StepSpec(name="run", run=["./program"]),
+    ]

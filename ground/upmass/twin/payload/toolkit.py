@@ -1,0 +1,168 @@
+"""Dresses a CUDA toolkit of this machine as the board's: /usr/local/cuda, and gcc and make beside it."""
+
+import json
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from upmass.core import board
+from upmass.emulator import build_libraries
+from upmass.host import version_of
+from upmass.twin.payload.layout import Layout, wrapper
+
+CUDA = "usr/local/cuda"
+_CONDA = "x86_64-conda-linux-gnu-"
+_BOARD = "aarch64-linux-gnu-"
+_COMPILERS = {"gcc": ("gcc", "gcc-7", "cc"), "g++": ("g++", "g++-7", "c++")}
+# CUDA 13 builds for nothing older than sm_75.
+_FIRST_WITHOUT_X1 = 13000
+
+_DRIVER_VERSION = "#undef CUDA_VERSION\n#define CUDA_VERSION 10000\n"
+_RUNTIME_HEADER = """#pragma once
+{before}// Thrust now warns of C++11, which was its usual dialect then.
+#define THRUST_IGNORE_DEPRECATED_CPP_DIALECT
+// This also serves as cuda_runtime_api.h, which a program may include inside extern "C".
+#if defined(__cplusplus) && !defined(__CUDACC__)
+extern "C++" {{
+#include "{include}/cuda_runtime.h"
+}}
+#else
+#include "{include}/cuda_runtime.h"
+#endif
+#undef CUDART_VERSION
+#define CUDART_VERSION 10000
+#ifdef __CUDACC_VER_MAJOR__
+#undef __CUDACC_VER_MAJOR__
+#undef __CUDACC_VER_MINOR__
+#define __CUDACC_VER_MAJOR__ 10
+#define __CUDACC_VER_MINOR__ 0
+#endif
+"""
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """
+    Attributes:
+        folder: It has `bin/nvcc`, and perhaps conda-forge's gcc and make.
+        version: As CUDART_VERSION, such as 12040, or 0 if it has no headers.
+        emulated: The folder of the emulator's libraries, or None if programs link NVIDIA's.
+    """
+
+    folder: Path
+    version: int
+    emulated: Path | None
+
+    @classmethod
+    def prepare(cls, folder: Path, real_gpu: bool, cache: Path) -> "Toolkit | None":
+        """Return the toolkit, or None if it cannot build what the emulator runs."""
+        header = _part(folder, "include") / "cuda_runtime_api.h"
+        found = header.exists() and re.search(rb"#define CUDART_VERSION +(\d+)", header.read_bytes())
+        version = int(found[1]) if found else 0
+        if real_gpu or not version:
+            return cls(folder, version, None)
+        compiler = _compiler(folder, "g++")
+        if version >= _FIRST_WITHOUT_X1 or not compiler:
+            return None
+        return cls(folder, version, build_libraries(header.parent, compiler, cache).resolve())
+
+    def layout(self, seen_at: Path, libraries_seen_at: Path, commands: str, host: Path) -> Layout:
+        """Lay the toolkit out for a job.
+
+        Args:
+            seen_at: Where the job sees `folder`.
+            libraries_seen_at: Where it sees `emulated`.
+            commands: The folder for gcc, make and binutils.
+            host: Where it sees this machine's root folder.
+        """
+
+        def seen(path: Path) -> Path:
+            inside = path.is_relative_to(self.folder)
+            return seen_at / path.relative_to(self.folder) if inside else host / path.relative_to("/")
+
+        include, libraries = _part(self.folder, "include"), _part(self.folder, "lib64", "lib")
+        cuda: Layout = {name: seen_at / name for name in ("nvvm", "extras") if (self.folder / name).exists()}
+        cuda |= {
+            "targets/aarch64-linux/include": Path("../../include"),
+            "targets/aarch64-linux/lib": Path("../../lib64"),
+        }
+        # Not all of bin: it leads the steps' PATH, and a conda prefix has other programs there.
+        for name in board.CUDA_COMMANDS:
+            if (self.folder / "bin" / name).exists():
+                # Not a link: nvcc looks for its parts beside the path that it was called by.
+                cuda[f"bin/{name}"] = f'#!/bin/sh\nexec {shlex.quote(str(seen_at / "bin" / name))} "$@"\n'
+        cuda |= {f"include/{each.name}": seen(each) for each in include.glob("*")}
+        if not self.emulated:
+            cuda["lib64"] = seen(libraries)
+        else:
+            cuda |= {f"lib64/{name}": seen(libraries / name) for name in ("libcudadevrt.a", "libculibos.a")}
+            for file in self.emulated.iterdir():
+                cuda[f"lib64/{file.name}"] = cuda[f"lib64/{file.name}.10.0"] = libraries_seen_at / file.name
+                cuda[f"lib64/{file.stem}_static.a"] = f"INPUT(-l{file.stem.removeprefix('lib')})\n"
+            cuda["lib64/stubs/libcuda.so"] = libraries_seen_at / "libcuda.so"
+        if self.version:
+            cuda |= self._as_cuda_10(include, seen(include), seen_at)
+        layout: Layout = {f"{CUDA}/{name}": entry for name, entry in cuda.items()}
+
+        # Programs find their libraries by these paths, as they do on board through ld.so.conf.
+        run_path = [libraries_seen_at if self.emulated else seen(libraries), seen_at / "lib"]
+        linking = (
+            f"-Wl,-L/usr/lib/x86_64-linux-gnu,--allow-shlib-undefined,-rpath,{':'.join(map(str, run_path))}"
+        )
+        programs: Layout = {
+            file.name.removeprefix(_CONDA): seen(file) for file in (self.folder / "bin").glob(f"{_CONDA}*")
+        }
+        programs |= {"make": seen_at / "bin/make"} if (self.folder / "bin/make").exists() else {}
+        for compiler, names in _COMPILERS.items():
+            if found := _compiler(self.folder, compiler):
+                programs |= dict.fromkeys(names, wrapper("gcc.sh", compiler=seen(found), linking=linking))
+        programs |= {_BOARD + name: entry for name, entry in programs.items()}
+        return layout | {f"{commands}/{name}": programs[name] for name in board.COMMANDS & programs.keys()}
+
+    def _as_cuda_10(self, include: Path, seen_at: Path, toolkit_seen_at: Path) -> Layout:
+        """The nvcc and the headers that refuse what came after CUDA 10.0."""
+        declared = re.findall(
+            r"CUDARTAPI +(cuda[A-Za-z0-9]+) *\(", (include / "cuda_runtime_api.h").read_text("latin-1")
+        )
+        later = "".join(
+            f"#undef {name}\n#define {name} {name}_came_after_CUDA_10_0\n"
+            for name in sorted(set(declared) - board.CUDA_RUNTIME_CALLS)
+        )
+        # The emulator does all work in the order of the calls, so one default stream serves every thread.
+        one_stream = "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n" if self.emulated else ""
+        runtime = _RUNTIME_HEADER.format(before=one_stream, include=seen_at) + later
+        release, compiler = (
+            f"{self.version // 1000}.{self.version % 1000 // 10}",
+            _compiler(self.folder, "g++"),
+        )
+        settings = {
+            "nvcc": str(toolkit_seen_at / "bin/nvcc"),
+            "description": f"nvcc {release}" + (f" with gcc {version_of(compiler)}" if compiler else ""),
+            "architecture": "sm_53" if self.version < _FIRST_WITHOUT_X1 else "sm_75",
+            "architectures": board.CUDA_ARCHITECTURES,
+            "standards": board.NVCC_STANDARDS,
+            "later_options": board.LATER_NVCC_OPTION.pattern,
+        }
+        return {
+            "bin/nvcc": wrapper("nvcc.py"),
+            "bin/nvcc.json": json.dumps(settings),
+            "include/cuda_runtime.h": runtime,
+            "include/cuda_runtime_api.h": '#include "cuda_runtime.h"\n',
+            "include/cuda.h": f'#include "{seen_at}/cuda.h"\n{_DRIVER_VERSION}',
+            "version.txt": f"CUDA Version {release}\n",
+        }
+
+
+def _part(folder: Path, *names: str) -> Path:
+    """A toolkit's headers or libraries. conda keeps them apart from other packages', under `targets`."""
+    found = (path for name in names for path in (*sorted(folder.glob(f"targets/*/{name}")), folder / name))
+    return next(filter(Path.is_dir, found), folder / names[-1])
+
+
+def _compiler(folder: Path, name: str) -> Path | None:
+    """The toolkit's own gcc or g++, or else this machine's."""
+    own = folder / "bin" / (_CONDA + name)
+    found = own if own.exists() else shutil.which(name, path="/usr/bin:/bin")
+    return Path(found).resolve() if found else None

@@ -1,0 +1,95 @@
+#!/usr/bin/env python3
+"""The board's nvcc in a rehearsal: it refuses what CUDA 10.0 would, and has the real one build for sm_53.
+
+It runs in the payload's Python 3.6, and reads its settings from nvcc.json beside it.
+"""
+
+import json
+import os
+import re
+import sys
+from typing import Any, Dict, List, Tuple
+
+X1 = 53
+HERE = os.path.dirname(os.path.realpath(__file__))
+SHORT_NAMES = {
+    "--gpu-architecture": "-arch",
+    "--gpu-code": "-code",
+    "--generate-code": "-gencode",
+    "--std": "-std",
+}
+OURS = ("-arch", "-code", "-gencode", "-std")
+# The word after one of these is meant for another program.
+PASSES_ON = re.compile(r"-X\w+$|--\w+-options$|--?run-args$")
+
+
+def refuse(message: str) -> None:
+    sys.exit("nvcc fatal   : " + message)
+
+
+def split(words: List[str], settings: Dict[str, Any]) -> Tuple[Dict[str, List[str]], List[str]]:
+    """Return the values of the options that this script acts on, and the other words."""
+    values: Dict[str, List[str]] = {name: [] for name in OURS}
+    others = []
+    remaining = iter(words)
+    for word in remaining:
+        name, equals, value = word.partition("=")
+        name = SHORT_NAMES.get(name, name)
+        if name in OURS:
+            values[name].append(value if equals else next(remaining, ""))
+        elif re.fullmatch(settings["later_options"], word):
+            refuse("Unknown option '%s'. It came after the board's CUDA 10.0" % name.lstrip("-"))
+        else:
+            others.append(word)
+            if PASSES_ON.match(word):
+                others.append(next(remaining, ""))
+    return values, others
+
+
+def runs_on_x1(values: Dict[str, List[str]], known: List[str]) -> bool:
+    """Whether the X1 could run what is asked for. nvcc's default, sm_30 with its PTX, it can."""
+
+    def names(texts: List[str]) -> List[str]:
+        return re.findall(r"[^\s,\[\]\"'\\]+", ",".join(texts))
+
+    virtual, made = names(values["-arch"][-1:]), names(values["-code"])
+    made = made or virtual + [name.replace("sm_", "compute_") for name in virtual]
+    for value in values["-gencode"]:
+        parts = re.fullmatch(r"\W?arch=([^,]+),\W?code=(.+)", value)
+        if not parts:
+            refuse("Option '--generate-code %s' needs the form arch=compute_53,code=sm_53" % value)
+        else:
+            virtual.append(parts.group(1))
+            made += names([parts.group(2)])
+    for name in virtual + made:
+        if not re.fullmatch("(sm|compute)_(%s)" % "|".join(known), name):
+            refuse("Unsupported gpu architecture '%s'. The board's CUDA 10.0 knows sm_30 to sm_75" % name)
+    # Machine code runs within its own generation, and the driver compiles the PTX of any earlier GPU.
+    return not made or any((50 if name[0] == "s" else 0) <= int(name[-2:]) <= X1 for name in made)
+
+
+def main() -> None:
+    with open(HERE + "/nvcc.json") as file:
+        settings = json.load(file)
+    values, words = split(sys.argv[1:], settings)
+    for standard in values["-std"]:
+        if standard not in settings["standards"]:
+            refuse("Value '%s' is not defined for option 'std'. CUDA 10.0 goes up to c++14" % standard)
+    if runs_on_x1(values, settings["architectures"]):
+        added = ["-arch=" + settings["architecture"]]
+    else:
+        added = ["-gencode=arch=compute_75,code=sm_75"]  # It builds, and then fails as it would on board.
+    if values["-std"] or not any(word.endswith(".c") for word in words):
+        added.append("-std=" + (values["-std"] or ["c++14"])[-1])
+    # The emulator reads the PTX, and findings name the source's lines.
+    added += ["-Xfatbin=-compress=false", "-g"] + (
+        [] if {"-G", "--device-debug"} & set(words) else ["-lineinfo"]
+    )
+    added += ["-I" + os.path.dirname(HERE) + "/include", "-L" + os.path.dirname(HERE) + "/lib64"]
+    with open(os.environ.get("UPMASS_RECORDS", os.devnull), "a") as records:
+        records.write(json.dumps({"compiler": settings["description"]}) + "\n")
+    os.execv(settings["nvcc"], [settings["nvcc"]] + words + added)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,114 @@
+import re
+from pathlib import Path
+
+import pytest
+
+import upmass
+from support.jobs import write_job
+
+SOURCE = (Path(__file__).parent / "faulty/faulty.cu").read_text()
+# By the fault's name: the kind of its cause, and words of its message.
+FAULTS = {
+    "race": ("race", "a race in global memory"),
+    "overrun": ("kernel_fault", "out of bounds read of 4 bytes at byte 128 of argument 1"),
+    "wrapped-index": ("kernel_fault", "byte 17,179,869,180 of argument 1"),
+    "host-pointer": ("kernel_fault", "the host's own memory"),
+    "use-after-free": ("kernel_fault", "in no allocation"),
+    "assertion": ("kernel_fault", "the assertion value > 0 is false"),
+    "forgotten-copy": ("unwritten", "memory that nothing wrote"),
+    "unset-managed": ("unwritten", "memory that nothing wrote"),
+    "large-block": ("launch", "2,048 threads per block"),
+    "empty-grid": ("launch", "the grid's x is 0"),
+    "much-shared": ("launch", "50,000 of dynamic shared memory"),
+    "long-copy": ("cuda", "not inside one allocation"),
+    "swapped-copy": ("cuda", "target should be on the host"),
+    "double-free": ("cuda", "freed before"),
+    "device-pointer": ("segfault", "the host used a device pointer"),
+    "device-memcpy": ("segfault", "the host used a device pointer"),
+    "early-managed": ("segfault", "managed memory after a launch"),
+    "crash": ("segfault", "Segmentation fault"),
+}
+BUILD = {"name": "build", "run": ["nvcc", "-O2", "faulty.cu", "-o", "faulty"]}
+
+
+def rehearse(folder, settings, *steps, files=None, top=""):
+    job = write_job(folder, {"faulty.cu": SOURCE} | (files or {}), steps, top)
+    return upmass.rehearse(job, gpu=False, settings=settings)
+
+
+def run(name, *command):
+    return {"name": name, "run": command or ["./faulty", name], "continue_on_failure": True}
+
+
+def test_each_fault_fails_at_its_line(tmp_path, equipped):
+    report = rehearse(tmp_path, equipped, BUILD, run("none"), *map(run, FAULTS))
+    assert [step.name for step in report.steps if step.status != "fail"] == ["build", "none"]
+    marks = [re.split(r",? ", line.partition("// ")[2]) for line in SOURCE.splitlines()]
+    for name, (kind, words) in FAULTS.items():
+        (cause,) = (cause for cause in report.causes if cause.step == name)
+        (line,) = (number for number, names in enumerate(marks, 1) if name in names and number > 1)
+        assert cause.kind == kind and words in cause.message, name
+        assert re.search(rf" at faulty\.cu:{line}\b", cause.message), name
+
+
+def test_a_call_that_is_not_covered_is_unknown_and_a_race_can_be_allowed(tmp_path, equipped):
+    allow = '[kernels.allow]\ncount = ["race"]'
+    report = rehearse(tmp_path, equipped, BUILD, run("race"), run("not-covered"), top=allow)
+    assert [step.status for step in report.steps] == ["pass", "pass", "skipped"]
+    assert report.verdict == "unknown" and "cudaStreamBeginCapture" in report.causes[0].message
+
+
+def test_what_cuda_10_would_refuse_is_refused(tmp_path, equipped):
+    files = {
+        "later.cu": "int main() {\n  void *x;\n  cudaMallocAsync(&x, 4, 0);\n}\n",
+        "tiny.cu": "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n",
+        # `check` would refuse these too, if it could see them.
+        "build.sh": 'nvcc $(echo "$1" | tr @ -) tiny.cu && ./a.out',
+    }
+    refusals = {
+        "@std=c++17": "'c++17' is not defined",
+        "@arch=sm_80": "Unsupported gpu architecture 'sm_80'",
+        "@@threads 0": "Unknown option 'threads'",
+        "@gencode arch=compute_61,code=sm_61": "no kernel image is available",
+    }
+    steps = [run(f"refused {at}", "sh", "build.sh", options) for at, options in enumerate(refusals)]
+    old = run(
+        "old",
+        "sh",
+        "build.sh",
+        "@gencode arch=compute_30,code=compute_30 @gencode=arch=compute_75,code=sm_75",
+    )
+    report = rehearse(tmp_path, equipped, *steps, run("later", "nvcc", "later.cu"), old, files=files)
+    assert [step.status for step in report.steps] == ["fail"] * 5 + ["pass"]
+    later = 'later.cu(3): error: identifier "cudaMallocAsync_came_after_CUDA_10_0"'
+    for cause, words in zip(report.causes, [*refusals.values(), later], strict=True):
+        assert words in cause.message
+
+
+def test_an_endless_program_is_stopped_with_its_step(tmp_path, equipped):
+    files = {"endless.cpp": "int main() { for (volatile int busy = 0;; busy++); }\n"}
+    endless = {"name": "run", "run": ["./a.out"], "timeout": 1}
+    report = rehearse(tmp_path, equipped, "g++ -mcpu=cortex-a57 endless.cpp", endless, files=files)
+    assert [step.status for step in report.steps] == ["pass", "timeout"]
+    assert "ran out of time" in report.causes[0].message
+
+
+class TestOneFile:
+    @pytest.fixture
+    def source(self, tmp_path):
+        (tmp_path / "my add.cu").write_text(SOURCE.replace("words[1]", '"none"'))
+        return tmp_path / "my add.cu"
+
+    @pytest.mark.parametrize("sandbox", [True, False])
+    def test_it_is_a_job(self, source, equipped, sandbox):
+        report = upmass.rehearse(source, gpu=False, sandbox=sandbox, settings=equipped)
+        assert [(step.name, step.status) for step in report.steps] == [("build", "pass"), ("run", "pass")]
+        assert "\n1 0\n" in report.log.read_text()
+
+    def test_check_compiles_it_or_says_that_it_could_not(self, source, equipped):
+        assert upmass.check(source, settings=equipped).warnings == []
+        source.write_text("int main() {\n  return missing;\n}\n")
+        with pytest.raises(upmass.JobError, match=r'my add.cu:2: error: nvcc says: identifier "missing"'):
+            upmass.check(source, settings=equipped)
+        (warning,) = upmass.check(source).warnings
+        assert "install-cuda" in warning.fix
