@@ -15,11 +15,10 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from unittest import mock
 
 import psutil
@@ -52,10 +51,8 @@ def measure(capture: Path, planted: list[float], settings: upmass.Settings) -> t
     costs = []
 
     class MeasuringMonitor(WindowMonitor):
-        def __init__(
-            self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, report: Callable[[str], None]
-        ) -> None:
-            super().__init__(tree, stand_in, report)
+        def __init__(self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, *rest: Any) -> None:
+            super().__init__(tree, stand_in, *rest)
             self.tree, self.stand_in = tree, stand_in
 
         def held(self) -> int:

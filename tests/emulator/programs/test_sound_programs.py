@@ -1,4 +1,4 @@
-"""Programs that nvcc builds give what they gave on an H100, which is in the .out file beside each.
+"""Programs that nvcc builds give what they gave on an H200, which is in the .out file beside each.
 
 To renew those, run `PYTHONPATH=tests python` with this file on a machine with a GPU.
 """

@@ -16,7 +16,7 @@ CUDA = "usr/local/cuda"
 _CONDA = "x86_64-conda-linux-gnu-"
 _BOARD = "aarch64-linux-gnu-"
 _COMPILERS = {"gcc": ("gcc", "gcc-7", "cc"), "g++": ("g++", "g++-7", "c++")}
-# CUDA 13 builds for nothing older than sm_75.
+# CUDA 13 builds for nothing older than sm_75, and its Thrust needs C++17.
 _FIRST_WITHOUT_X1 = 13000
 
 _DRIVER_VERSION = "#undef CUDA_VERSION\n#define CUDA_VERSION 10000\n"
@@ -33,7 +33,8 @@ extern "C++" {{
 #endif
 #undef CUDART_VERSION
 #define CUDART_VERSION 10000
-#ifdef __CUDACC_VER_MAJOR__
+// CUDA 13's Thrust does not compile unless it knows its compiler.
+#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ < 13
 #undef __CUDACC_VER_MAJOR__
 #undef __CUDACC_VER_MINOR__
 #define __CUDACC_VER_MAJOR__ 10
@@ -141,6 +142,7 @@ class Toolkit:
             "nvcc": str(toolkit_seen_at / "bin/nvcc"),
             "description": f"nvcc {release}" + (f" with gcc {version_of(compiler)}" if compiler else ""),
             "architecture": "sm_53" if self.version < _FIRST_WITHOUT_X1 else "sm_75",
+            "only_standard": None if self.version < _FIRST_WITHOUT_X1 else "c++17",
             "architectures": board.CUDA_ARCHITECTURES,
             "standards": board.NVCC_STANDARDS,
             "later_options": board.LATER_NVCC_OPTION.pattern,

@@ -80,7 +80,7 @@ def main() -> None:
     else:
         added = ["-gencode=arch=compute_75,code=sm_75"]  # It builds, and then fails as it would on board.
     if values["-std"] or not any(word.endswith(".c") for word in words):
-        added.append("-std=" + (values["-std"] or ["c++14"])[-1])
+        added.append("-std=" + (settings["only_standard"] or (values["-std"] or ["c++14"])[-1]))
     # The emulator reads the PTX, and findings name the source's lines.
     added += ["-Xfatbin=-compress=false", "-g"] + (
         [] if {"-G", "--device-debug"} & set(words) else ["-lineinfo"]
