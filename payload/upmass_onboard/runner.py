@@ -193,6 +193,8 @@ class Runner:
         os.makedirs(env["TMPDIR"], exist_ok=True)
         env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), self.work + "/lib"]))
         deadline = min(self.deadline, process.clock() + step.get("timeout", 1e9))
+        if not step.get("ignore_log"):
+            state["check_log"] = True  # the ground knows the failures that a log can show
         if "timeout" in step:
             state["timeout"] = step["timeout"]
         command = [self.locate(word) or word for word in tool + step["run"]]

@@ -34,6 +34,7 @@ class PlannedStep(BaseModel, extra="allow"):
     timeout: int | None = None
     env: dict[str, str] = {}
     continue_on_failure: bool = False
+    ignore_log: bool = False
     tool: list[str] = []
 
 
@@ -49,6 +50,7 @@ class RunPlan(BaseModel, extra="allow"):
     steps: list[PlannedStep]
     parameters: dict[str, str] = {}
     outputs: list[str] = []
+    optional_outputs: list[str] = []
     held_quota: int | None = None
     # The window's settings are here too: a change to them is then a new release, which a rollback undoes.
     downlink_budget: int = 1

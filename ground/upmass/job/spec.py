@@ -27,6 +27,8 @@ class StepSpec(StrictTable):
     """Environment variables for this step."""
     continue_on_failure: bool = False
     """Run the later steps even if this one fails. The verdict is still fail."""
+    ignore_log: bool = False
+    """Judge the step by its exit status alone. By default, a specific failure that it prints fails it too."""
     tool: Literal["nvprof", "cuda-memcheck"] | None = None
     """Run under one of the board's CUDA tools, and downlink its output."""
 
@@ -153,6 +155,10 @@ class JobSpec(StrictTable):
     """Defaults for --set. A step reads each as $PARAM_<name>."""
     outputs: list[values.OutputPath] = []
     """Globs in the job's folder on board, downlinked when the run ends. A large folder becomes a tar.gz."""
+    optional_outputs: list[values.OutputPath] = []
+    """Like `outputs`, but a run need not write these."""
+    allow_secrets: list[values.JobPath] = []
+    """Files that may fly although they look like keys or credentials. The Tasking token never may."""
     downlink_cap: values.Bytes = 20_000_000
     """The most data that a run downlinks, in bytes or as "5 MB"."""
     held_quota: values.Bytes = 1_000_000_000
