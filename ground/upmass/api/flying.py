@@ -13,6 +13,7 @@ from upmass.api.keywords import spell_out_keywords
 from upmass.api.trial_build import try_building
 from upmass.builder import BuiltJob, identify
 from upmass.core.board import is_placeholder
+from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -36,6 +37,7 @@ from upmass.operations import (
 )
 
 
+@disk_errors()
 @spell_out_keywords(DeployRequest)
 def deploy(
     satellites: str | Sequence[str],
@@ -141,6 +143,7 @@ def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
         )
 
 
+@disk_errors()
 @spell_out_keywords(DeployRequest)
 def probe(
     satellites: str | Sequence[str],
@@ -177,6 +180,7 @@ def probe(
     )
 
 
+@disk_errors()
 @spell_out_keywords(DeployRequest)
 def rollback(
     satellite: str,
@@ -208,6 +212,7 @@ def rollback(
     return roll_back(session, satellite, to, DeployRequest.parse(options))
 
 
+@disk_errors()
 def move(
     run_id: str,
     start: Time | None = None,
@@ -237,6 +242,7 @@ def move(
     return move_run(Session(settings, progress, dry_run, confirm, announce), run_id, start)
 
 
+@disk_errors()
 def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> Cancelled:
     """Remove all of a run's windows, and see whether the service then shows that they are gone.
 
@@ -255,6 +261,7 @@ def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress 
     return operations.cancel_run(Session(settings, progress), run_id)
 
 
+@disk_errors()
 def cancel_window(
     satellite: str, window_id: str, *, settings: Settings | None = None, progress: Progress = SILENT
 ) -> Cancelled:

@@ -11,6 +11,7 @@ from upmass.api.machine import BoardKeywords, start_twin
 from upmass.api.rehearsal import fly_on_twin
 from upmass.api.trial_build import try_building
 from upmass.builder import BuiltJob, assemble_release
+from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -29,6 +30,7 @@ from upmass.results import Report
 from upmass.twin import BoardOptions
 
 
+@disk_errors()
 def init(folder: Path | str, *, cuda_c: bool = False) -> list[Path]:
     """Write a small working job, with one kernel, to start from.
 
@@ -45,6 +47,7 @@ def init(folder: Path | str, *, cuda_c: bool = False) -> list[Path]:
     return init_job(Path(folder), cuda_c)
 
 
+@disk_errors()
 def check(
     job: Path | str | None = None,
     *,
@@ -73,6 +76,7 @@ def check(
     return describe_built(built, uploads)
 
 
+@disk_errors()
 def build(
     job: Path | str | None, out: Path | str, *, settings: Settings | None = None, progress: Progress = SILENT
 ) -> Built:
@@ -98,6 +102,7 @@ def build(
     return describe_built(built, uploads)
 
 
+@disk_errors()
 @spell_out_keywords(BoardOptions)
 def rehearse(
     job: Path | str | None = None,
@@ -165,6 +170,7 @@ def rehearse(
         return fly_on_twin(session, twin, built, request, Path(out) if out else None, references)
 
 
+@disk_errors()
 @spell_out_keywords(BoardOptions)
 def demo(
     *,

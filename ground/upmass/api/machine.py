@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from upmass.api.keywords import spell_out_keywords
 from upmass.builder import build_job
 from upmass.core.board import GPU_WINDOW
+from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError, UpmassError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -59,6 +60,7 @@ class Finding(BaseModel):
     exit_status: int = 0
 
 
+@disk_errors()
 @spell_out_keywords(BoardOptions)
 def start_twin(
     satellites: Sequence[str] = ("FM1", "FM2", "FM3"),
@@ -102,6 +104,7 @@ def start_twin(
     return Twin(options, satellites=satellites, port=port, folder=folder, inbox=inbox, quirks=quirks)
 
 
+@disk_errors()
 def install_python36(*, settings: Settings | None = None, progress: Progress = SILENT) -> Path:
     """Put the board's Python 3.6 and bash 4.4 where rehearsals find them, and bubblewrap if there is none.
 
@@ -124,6 +127,7 @@ def install_python36(*, settings: Settings | None = None, progress: Progress = S
     return python
 
 
+@disk_errors()
 def install_cuda(*, settings: Settings | None = None, progress: Progress = SILENT) -> InstalledCuda:
     """Put nvcc, gcc 7, make and NVIDIA's samples in the cache, where rehearsals find them.
 
@@ -155,6 +159,7 @@ def _note_if_overridden(setting: str, named: Path | None, installed: Path, progr
         )
 
 
+@disk_errors()
 def doctor(*, settings: Settings | None = None) -> list[Finding]:
     """Try the token, the bucket, the ledger, any store, the compiler, the tools for rehearsals and the GPU.
 
@@ -174,7 +179,8 @@ def doctor(*, settings: Settings | None = None) -> list[Finding]:
 
 def _try(name: str, test: Callable[[Settings], str], settings: Settings, needed: bool) -> Finding:
     try:
-        return Finding(name=name, state="ok", detail=test(settings))
+        with disk_errors():
+            return Finding(name=name, state="ok", detail=test(settings))
     except UpmassError as error:
         return Finding(
             name=name,

@@ -6,6 +6,7 @@ from pydantic import ByteSize, TypeAdapter, ValidationError
 
 from upmass.api.building import build_in
 from upmass.builder import identify
+from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -31,6 +32,7 @@ from upmass.results import History
 _LARGEST_CAP = 1_000_000_000
 
 
+@disk_errors()
 def history(
     *,
     job: str | None = None,
@@ -67,6 +69,7 @@ def history(
     return read_history(session, HistoryFilter(job, satellite, verdict, since, until), reports)
 
 
+@disk_errors()
 def files(satellite: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> FilesOnBoard:
     """Give the account of a board's disk from its latest result. It spends no window, and needs no token.
 
@@ -86,6 +89,7 @@ def files(satellite: str, *, settings: Settings | None = None, progress: Progres
     return files_on_board(Session(settings, progress), satellite)
 
 
+@disk_errors()
 def fetch(
     satellite: str,
     paths: str | Sequence[str],

@@ -1,15 +1,19 @@
 """A rehearsal: the whole loop on a private twin, with the same code that deploys and reviews a real run."""
 
 import shutil
-import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from upmass.builder import BuiltJob, identify
 from upmass.core import ids
-from upmass.core.errors import InputError, NoResultError
+from upmass.core.disk import drafting, require_room, scratch_folder
+from upmass.core.errors import NoResultError
 from upmass.core.settings import Settings
 from upmass.job import Job
 from upmass.operations import (
+    REHEARSAL_MARK,
+    DeployedRun,
     DeployInput,
     DeployRequest,
     Session,
@@ -18,22 +22,31 @@ from upmass.operations import (
     run_deployment,
     run_folder,
 )
-from upmass.results import Cause, Report, compare_with_reference, fail_for, review_path, save_mismatches
+from upmass.results import (
+    Cause,
+    Report,
+    compare_with_reference,
+    fail_for,
+    files_in,
+    review_path,
+    save_mismatches,
+)
 from upmass.twin import Twin
 from upmass_onboard.outbox import plain_name
 
 # How many rehearsals keep their files in the cache, for `upmass logs` and `upmass review`.
 KEPT_REHEARSALS = 20
-_MARK = ".rehearsal"
+# With this much room left, a step that reports a full disk did not fill this machine's.
+_AMPLE_ROOM = 10**9
 
 
 def fly_on_twin(
     session: Session, twin: Twin, built: BuiltJob, request: DeployRequest, out: Path | None, references: bool
 ) -> Report:
     if out:
-        _make_folder(out)
+        out.mkdir(parents=True, exist_ok=True)
     # The twin gets a ledger of its own, so that rehearsals never show among the user's real runs.
-    with tempfile.TemporaryDirectory() as home:
+    with scratch_folder() as home:
         private = Session(twin.settings(Path(home)))
         source = DeployInput(built.release, identify(built.release), built.job.spec.duration, "rehearsal")
         run = run_deployment(private, "FM1", source, request).runs[0]
@@ -45,10 +58,22 @@ def fly_on_twin(
             flown = review_run(private, run.run_id)
         except NoResultError:
             raise NoResultError("The twin's window left no result.", "\n".join(twin.board.events)) from None
-        folder = out or _cached_folder(session.settings, run.run_id)
-        for file in run_folder(private.settings, run.run_id).rglob("*"):
-            if file.is_file():
-                shutil.copyfile(file, folder / ids.unstamped(file.name))
+        if any(cause.kind == "disk_full" for cause in flown.causes):
+            require_room(twin.root("FM1"), _AMPLE_ROOM)
+        with _whole_or_none(out or _cached_folder(session.settings, run.run_id), run.run_id) as folder:
+            _copy(files_in(run_folder(private.settings, run.run_id)), folder)
+            report = _judge(twin, built, flown, folder, run, references)
+    if out:
+        with _whole_or_none(_cached_folder(session.settings, run.run_id), run.run_id) as cached:
+            _copy(list(out.glob(f"{run.run_id}*")), cached)
+    record_rehearsal(session, built.release.id, report)
+    return report
+
+
+def _judge(
+    twin: Twin, built: BuiltJob, flown: Report, folder: Path, run: DeployedRun, references: bool
+) -> Report:
+    """Review the run's files in `folder`, and add what only the twin and the ground can see."""
     report = review_path(folder, run.run_id)
     report.satellite_id, report.timeline = flown.satellite_id, flown.timeline
     report.uplink_bytes = run.uplink_bytes
@@ -60,26 +85,35 @@ def fly_on_twin(
         _fail(report, folder, run.run_id, [Cause(**overrun._asdict()) for overrun in twin.board.overruns])
     if report.verdict == "pass" and references:
         _match_references(built.job, report, folder, run.run_id)
-    if out:
-        cached = _cached_folder(session.settings, run.run_id)
-        for file in out.glob(f"{run.run_id}*"):
-            shutil.copyfile(file, cached / file.name)
-    record_rehearsal(session, built.release.id, report)
     return report
 
 
-def _make_folder(folder: Path) -> None:
+@contextmanager
+def _whole_or_none(folder: Path, run_id: str) -> Iterator[Path]:
+    """Remove a run's files from `folder` after an error, since part of them may review as another verdict."""
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot make {folder}: {error.strerror}.", "Name another folder.") from None
+        yield folder
+    except BaseException:
+        for file in folder.glob(f"{run_id}*"):
+            with suppress(OSError):
+                file.unlink()
+        raise
+
+
+def _copy(files: list[Path], folder: Path) -> None:
+    """Each name starts with the run's random id, so no file in `folder` is in the way."""
+    for file in files:
+        with drafting(target := folder / ids.unstamped(file.name)) as draft:
+            with file.open("rb") as original, draft.open("xb") as copy:
+                shutil.copyfileobj(original, copy)
+            draft.replace(target)
 
 
 def _cached_folder(settings: Settings, run_id: str) -> Path:
     folder = run_folder(settings, run_id)
-    _make_folder(folder)
-    (folder / _MARK).touch()
-    marks = sorted(folder.parent.glob(f"*/{_MARK}"), key=lambda mark: mark.stat().st_mtime)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / REHEARSAL_MARK).touch()
+    marks = sorted(folder.parent.glob(f"*/{REHEARSAL_MARK}"), key=lambda mark: mark.stat().st_mtime)
     for mark in marks[:-KEPT_REHEARSALS]:
         shutil.rmtree(mark.parent, ignore_errors=True)
     return folder

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
+from upmass.core.disk import disk_errors
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.core.times import Duration, Time, parse_duration
@@ -22,6 +23,7 @@ from upmass.operations import (
 from upmass.results import Pulled, Report
 
 
+@disk_errors()
 def status(
     run_id: str | None = None, *, settings: Settings | None = None, progress: Progress = SILENT
 ) -> Status:
@@ -46,6 +48,7 @@ def status(
         return Tracker(session, ledger).look(run_id)
 
 
+@disk_errors()
 def wait(
     run_id: str,
     timeout: float | Duration | None = None,
@@ -71,6 +74,7 @@ def wait(
     return wait_for_result(Session(settings, progress), run_id, _seconds(timeout))
 
 
+@disk_errors()
 def wait_all(
     run_ids: Sequence[str] | None = None,
     timeout: float | Duration | None = None,
@@ -103,6 +107,7 @@ def _seconds(timeout: float | Duration | None) -> float:
     return math.inf if seconds is None else seconds
 
 
+@disk_errors()
 def review(
     run_or_path: Path | str,
     run_id: str | None = None,
@@ -129,6 +134,7 @@ def review(
     return review_run(Session(settings, progress), str(run_or_path), run_id)
 
 
+@disk_errors()
 def logs(run_id: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> str:
     """Fetch one run's log.
 
@@ -147,6 +153,7 @@ def logs(run_id: str, *, settings: Settings | None = None, progress: Progress = 
     return fetch_log(Session(settings, progress), run_id)
 
 
+@disk_errors()
 def pull(
     satellite: str,
     out: Path | str,

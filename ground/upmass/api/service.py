@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from upmass.core.board import GPU_PAYLOAD, GPU_WINDOW
+from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -26,6 +27,7 @@ from upmass.operations import (
 from upmass.tasking import Satellite, Upload, Window
 
 
+@disk_errors()
 def satellites(*, settings: Settings | None = None, progress: Progress = SILENT) -> list[Satellite]:
     """List the satellites that the token may task.
 
@@ -43,6 +45,7 @@ def satellites(*, settings: Settings | None = None, progress: Progress = SILENT)
     return Session(settings, progress).client.satellites()
 
 
+@disk_errors()
 def windows(
     satellite: str | Sequence[str], *, settings: Settings | None = None, progress: Progress = SILENT
 ) -> list[Window]:
@@ -65,6 +68,7 @@ def windows(
     return sorted(found, key=lambda window: window.start)
 
 
+@disk_errors()
 def uploads(
     satellite: str | None = None, *, settings: Settings | None = None, progress: Progress = SILENT
 ) -> list[Upload]:
@@ -87,6 +91,7 @@ def uploads(
     return [upload for upload in client.uploads() if wanted is None or upload.satellite_id in wanted]
 
 
+@disk_errors()
 def upload(
     satellite: str,
     file: Path | str,
@@ -123,6 +128,7 @@ def upload(
     return upload_file(Session(settings, progress), satellite, Path(file), destination, payload, **flags)
 
 
+@disk_errors()
 def book(
     satellite: str,
     duration: Duration,
@@ -160,6 +166,7 @@ def book(
     return book_window(session, satellite, window_type, duration, start, words, parameters, again)
 
 
+@disk_errors()
 def passes(
     satellite: str,
     over: Place,

@@ -1,11 +1,11 @@
 """Compiles a job that is one .cu file, so that `check` and `deploy` refuse one that would not build."""
 
 import re
-import tempfile
 from pathlib import Path
 
 from upmass.builder import BuiltJob
 from upmass.core.board import GPU_PAYLOAD
+from upmass.core.disk import scratch_folder
 from upmass.core.errors import JobError, Problem
 from upmass.core.text import clipped, printable
 from upmass.host import find_tools, sandbox_problem
@@ -37,7 +37,7 @@ def try_building(session: Session, built: BuiltJob) -> None:
     options = BoardOptions(
         session.settings.cache, True, tools.python36, tools.cuda, gpu=False, bubblewrap=tools.bubblewrap
     )
-    with tempfile.TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         root = Path(scratch)
         (root / "persist").mkdir()
         (root / "persist" / name).write_bytes(file.data)

@@ -34,6 +34,10 @@ class InputError(UpmassError):
     """An argument, a setting or a file is wrong."""
 
 
+class DiskError(InputError):
+    """A disk of this machine is full or read-only, or refused a file in some other way."""
+
+
 class ServiceError(UpmassError):
     """The Tasking API or S3 refused, or was out of reach."""
 

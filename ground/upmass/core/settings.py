@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import BaseSettings, InitSettingsSource, SettingsConfigDict, SettingsError
 
 from upmass.core.errors import InputError
+from upmass.core.home import CACHE, make_private
 
 
 def config_file() -> Path:
@@ -130,5 +131,9 @@ class Settings(BaseSettings):
 
     @property
     def cache(self) -> Path:
-        """The cache folder. It is safe to delete, because its contents are rebuilt when needed."""
-        return self.home / "cache"
+        """The cache folder. It is safe to delete, because its contents are rebuilt when needed.
+
+        Asking for it creates it, closed to other users, so that nothing is ever cached where they can read.
+        """
+        make_private(self.home, CACHE)
+        return self.home / CACHE

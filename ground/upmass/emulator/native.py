@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache
 from hashlib import sha256
 from pathlib import Path
@@ -10,7 +11,7 @@ from typing import Any
 import llvmlite
 from llvmlite import binding as llvm
 
-from upmass.kernels import write_whole
+from upmass.core.disk import write_whole
 
 Build = Callable[[], tuple[Any, dict[str, Any]]]
 """Returns a module of LLVM's, or its text, and facts to keep with the code."""
@@ -35,7 +36,9 @@ class NativeCode:
         if digest != sha256(content).hexdigest().encode():
             module, facts = build()
             content = json.dumps(facts).encode() + b"\n" + _compile(module, exported)
-            write_whole(file, sha256(content).hexdigest().encode() + b"\n" + content)
+            # A cache that cannot be written must not make the job's launch fail.
+            with suppress(OSError):
+                write_whole({file: sha256(content).hexdigest().encode() + b"\n" + content})
         facts_line, _, code = content.partition(b"\n")
         self.facts: dict[str, Any] = json.loads(facts_line)
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), _target_machine())

@@ -12,6 +12,7 @@ from pathlib import Path
 import filelock
 
 from upmass.core.errors import InputError, ServiceError
+from upmass.core.home import make_private
 from upmass.core.progress import Progress
 from upmass.host.downloader import DownloadError
 
@@ -54,6 +55,7 @@ def install(tool: Tool, home: Path, make: Callable[[Path, Path], None], progress
         InputError: The disk is full, or the home folder cannot be written to.
         ServiceError: A download failed.
     """
+    make_private(home)
     folder = home / tool.folder
     partial = folder.with_name(f".{folder.name}.partial")
     if tool.is_current(home) and not os.path.exists(partial):

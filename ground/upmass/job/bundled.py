@@ -5,7 +5,8 @@ import os
 from pathlib import Path
 from typing import Literal
 
-from upmass.core.errors import InputError
+from upmass.core.disk import write_whole
+from upmass.core.errors import DiskError, InputError
 from upmass.core.installed import BUNDLED_JOBS
 from upmass.core.text import printable
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, job_schema
@@ -48,12 +49,9 @@ def init_job(folder: Path, cuda_c: bool = False) -> list[Path]:
             "Name a new or empty folder.",
         )
     try:
-        for name, data in files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            with (folder / name).open("xb") as file:
-                file.write(data)
+        write_whole({folder / name: data for name, data in files.items()})
     except OSError as error:
-        raise InputError(
+        raise DiskError(
             f"Cannot write a job in {folder}: {error.strerror}.", "Name a folder that you can write to."
         ) from None
     return [folder / name for name in files]

@@ -7,7 +7,6 @@ from upmass.kernels.compiler.ptxas import count_registers
 from upmass.kernels.debug_info import CHECK_FAILED, Check, CheckedBuild, DebugInfo, find_debug_info
 from upmass.kernels.model import CompiledKernel
 from upmass.kernels.signatures import ITEM_BYTES, Argument
-from upmass.kernels.store import write_whole
 
 __all__ = [
     "CHECK_FAILED",
@@ -24,5 +23,4 @@ __all__ = [
     "network_kernels",
     "read_statements",
     "signatures",
-    "write_whole",
 ]

@@ -7,6 +7,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from upmass.core.disk import FULL, write_whole
 from upmass.core.errors import JobError, Problem
 from upmass.core.spelling import suggest
 from upmass.kernels import compiler, debug_info, requests, signatures, store
@@ -118,12 +119,14 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
             return build
         try:
             store.save(build, cached_record if request.root is None else record)
-        except OSError:
+        except OSError as error:
+            if error.errno in FULL:
+                raise
             store.save(build, cached_record)
     if request.root is not None or build.debug:
         found = build.debug or store.read_debug_info(build, record)
         for key, info in (found or _debug_info_in_cache(build, job.folder, cached_record)).items():
-            store.write_whole(debug_info.cache_file(key, cache), debug_info.encode({key: info}))
+            write_whole({debug_info.cache_file(key, cache): debug_info.encode({key: info})})
     return build
 
 

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
-from uuid import uuid4
 
+from upmass.core.disk import write_whole
 from upmass.kernels import debug_info
 from upmass.kernels.compiler import VERSIONS
 from upmass.kernels.model import CompileRequest, CompileResult
@@ -32,34 +32,30 @@ def source_hash(file: Path) -> str:
     return sha256(data).hexdigest()
 
 
-def write_whole(file: Path, data: bytes) -> None:
-    """Write a file atomically, creating its folder, so that no other process reads half of it."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    temporary = file.with_name(f"{uuid4().hex}.tmp")
-    temporary.write_bytes(data)
-    temporary.replace(file)
-
-
 def save(build: CompileResult, record: Path) -> None:
     """Write a build's PTX, debug info and record, and delete the PTX of kernels that it no longer has."""
     earlier = read(record)
     fields = asdict(replace(build, debug={}))
     del fields["debug"]
-    save_debug_info(build, record)
+    files = _debug_file(build, record)
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
         del kernel["source_hash"]
         kernel["sha256"] = sha256(ptx).hexdigest()
-        write_whole(record.with_name(Path(kernel["path"]).name), ptx)
+        files[record.with_name(Path(kernel["path"]).name)] = ptx
     text = json.dumps({"format": FORMAT, "compiler": VERSIONS[build.request.language], **fields}, indent=1)
-    write_whole(record, text.encode() + b"\n")
+    write_whole(files | {record: text.encode() + b"\n"})
     if earlier:
         for path in {kernel.path for kernel in earlier.kernels} - {kernel.path for kernel in build.kernels}:
             record.with_name(Path(path).name).unlink(missing_ok=True)
 
 
 def save_debug_info(build: CompileResult, record: Path) -> None:
-    write_whole(record.with_suffix(debug_info.SUFFIX), debug_info.encode(build.debug, _sources_hash(build)))
+    write_whole(_debug_file(build, record))
+
+
+def _debug_file(build: CompileResult, record: Path) -> dict[Path, bytes]:
+    return {record.with_suffix(debug_info.SUFFIX): debug_info.encode(build.debug, _sources_hash(build))}
 
 
 def read_debug_info(build: CompileResult, record: Path) -> dict[str, debug_info.DebugInfo]:

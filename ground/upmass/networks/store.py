@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from upmass.kernels import write_whole
+from upmass.core.disk import write_whole
 from upmass.networks.errors import ModelError
 from upmass_onboard.loader import digest
 
@@ -120,11 +120,10 @@ def mark_deployed(folder: Path, was_deployed: Callable[[str], bool]) -> None:
 def save(chain: Chain, folder: Path) -> None:
     files, record = chain.files(), _Record(format=FORMAT, graph=digest(chain.graph), versions=chain.versions)
     try:
-        for name, data in files.items():
-            write_whole(folder / name, data)
-        write_whole(folder / RECORD, record.model_dump_json(indent=1).encode() + b"\n")
+        files[RECORD] = record.model_dump_json(indent=1).encode() + b"\n"
+        write_whole({folder / name: data for name, data in files.items()})
         for file in folder.glob("*.weights"):
-            if file.name not in files:
+            if file.stem.isdecimal() and file.name not in files:
                 file.unlink()
     except OSError as error:
         raise ModelError(

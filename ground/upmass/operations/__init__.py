@@ -25,6 +25,7 @@ from upmass.operations.satellites import find_satellite, find_satellites, satell
 from upmass.operations.scheduling import MIN_ELEVATION, Pass, Place, Target, find_passes, load_tle
 from upmass.operations.session import Announce, Confirm, Session
 from upmass.operations.tracking import (
+    REHEARSAL_MARK,
     Cancelled,
     FilesOnBoard,
     HistoryFilter,
@@ -50,6 +51,7 @@ from upmass.operations.window_arguments import run_id_of
 
 __all__ = [
     "MIN_ELEVATION",
+    "REHEARSAL_MARK",
     "SECONDS_PER_BYTE",
     "Announce",
     "Cancelled",

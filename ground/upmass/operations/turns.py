@@ -7,6 +7,7 @@ from typing import TypeVar
 import filelock
 
 from upmass.core.errors import InputError
+from upmass.core.home import make_private
 from upmass.operations.ledger import Ledger, OutdatedError, SharedLedger
 from upmass.operations.session import Session
 
@@ -78,6 +79,7 @@ def _await_turn(session: Session, ledger: Ledger) -> None:
 @contextlib.contextmanager
 def _alone_on_this_machine(session: Session) -> Iterator[None]:
     """The system frees the lock of a process that dies."""
+    make_private(session.settings.home)
     lock = filelock.FileLock(session.settings.home / "deploy.lock")
     try:
         lock.acquire(blocking=False)

@@ -8,7 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from upmass.results.files import REFERENCES, RunFiles, check_size, write_text
+from upmass.core.disk import write_whole
+from upmass.results.files import REFERENCES, RunFiles, check_size
 from upmass.results.report import Cause, Report
 from upmass.results.result import MAX_RESULT_BYTES
 
@@ -20,7 +21,8 @@ class _Saved(BaseModel):
 
 def save_mismatches(folder: Path, run_id: str, causes: list[Cause]) -> None:
     """Save the mismatches beside the run's result, so that a later review gives the same verdict."""
-    write_text(folder / (run_id + REFERENCES), _Saved(format=1, causes=causes).model_dump_json(indent=1))
+    saved = _Saved(format=1, causes=causes).model_dump_json(indent=1)
+    write_whole({folder / (run_id + REFERENCES): saved.encode()})
 
 
 def apply_mismatches(report: Report, files: RunFiles) -> None:

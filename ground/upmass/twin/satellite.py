@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from upmass.core.board import GPU_PAYLOAD
+from upmass.core.disk import FULL
 from upmass.tasking import UPLINK_BYTES_PER_DAY
 from upmass.twin.calendar import SimulatedCalendar
 from upmass.twin.disk import Disk
@@ -171,4 +172,6 @@ class SimulatedSatellite:
         try:
             yield
         except OSError as error:
+            if error.errno in FULL:  # that is this machine's failure, not one of the satellite's
+                raise
             self._history.notes.append(f"Window {window.id}: could not {work}: {error.strerror or error}.")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
+from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
 from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.faults import Faults, PowerCut
@@ -46,6 +47,7 @@ class Simulation:
             )
             for index, name in enumerate(names)
         }
+        self._folder = folder
         self._bucket = bucket
         self._inbox = inbox
         self._advancing = threading.Lock()
@@ -61,7 +63,7 @@ class Simulation:
         self._play(MAX_SECONDS, self._is_idle)
 
     def _play(self, seconds: float, done: Callable[[], bool]) -> None:
-        with self._advancing:
+        with self._advancing, disk_errors(self._folder):
             until = self.now + seconds
             while not done() and self._play_next(until):
                 pass

@@ -3,7 +3,6 @@
 import os
 import re
 import secrets
-import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -14,6 +13,7 @@ from typing import Self
 from pydantic import SecretStr
 
 from upmass.core.board import GPU_PAYLOAD
+from upmass.core.disk import disk_errors, require_room, scratch_folder
 from upmass.core.errors import InputError
 from upmass.core.settings import Settings
 from upmass.tasking import Span
@@ -56,6 +56,7 @@ class Twin:
         InputError: An argument is unusable, or the port is taken.
     """
 
+    @disk_errors()
     def __init__(
         self,
         board: BoardOptions,
@@ -81,8 +82,9 @@ class Twin:
         self.token = f"twin/{secrets.token_hex(12)}+{secrets.token_hex(4)}"
         with ExitStack() as stack:
             if folder is None:
-                scratch = tempfile.TemporaryDirectory(prefix="upmass-twin-", ignore_cleanup_errors=True)
-                folder = Path(stack.enter_context(scratch))
+                folder = Path(stack.enter_context(scratch_folder("upmass-twin-")))
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            require_room(Path(folder))
             bucket = SimulatedBucket()
             stack.callback(bucket.discard)
             began = int(time.time() if start is None else start)

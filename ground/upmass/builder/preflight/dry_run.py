@@ -6,11 +6,11 @@ started in the sandbox.
 
 import os
 import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from upmass.core.board import COMMANDS, CUDA_COMMANDS
+from upmass.core.disk import scratch_folder
 from upmass.host import ConfinedRun, Limits, Tools, run_confined
 from upmass.job import Job
 
@@ -64,7 +64,7 @@ def dry_run(
     make: Path,
     seconds: float,
 ) -> ConfinedRun:
-    with tempfile.TemporaryDirectory(prefix="upmass-make-") as scratch:
+    with scratch_folder("upmass-make-") as scratch:
         files, local = Path(scratch, "job"), Path(scratch, "local")
         _write_files(job, files)
         _write_commands(local)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from upmass.core.disk import require_room
 from upmass.core.errors import InputError
 from upmass.emulator.programs.fat_binary import LIBRARY_FOLDERS
 
@@ -61,6 +62,7 @@ def build_libraries(include: Path, compiler: Path, cache: Path) -> Path:
     folder = cache / "emulator" / f"libraries-{sha256(repr((inputs, code)).encode()).hexdigest()[:16]}"
     if not folder.exists():
         folder.parent.mkdir(parents=True, exist_ok=True)
+        require_room(folder.parent)
         with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
             built = _build(include, compiler, Path(scratch))
             try:

@@ -6,8 +6,8 @@ import subprocess
 import sys
 from importlib import metadata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
+from upmass.core.disk import scratch_folder
 from upmass.core.errors import Problem
 from upmass.kernels.debug_info import Language
 from upmass.kernels.model import CompileRequest, CompileResult
@@ -55,7 +55,7 @@ def run(request: CompileRequest, folder: Path) -> CompileResult:
     """Compile a request in a child process that starts in `folder`. Errors are returned as problems."""
     # The user's own numba settings (the simulator, debug info) must not reach the PTX.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
-    with TemporaryDirectory() as scratch:
+    with scratch_folder() as scratch:
         # The answer comes back in a file, since the module may print.
         exchange = Path(scratch, "exchange")
         exchange.write_bytes(pickle.dumps(request))

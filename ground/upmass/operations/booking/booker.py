@@ -7,7 +7,7 @@ import contextlib
 from collections.abc import Callable
 
 from upmass.core.board import GPU_WINDOW
-from upmass.core.errors import OutageError, ServiceError, UpmassError
+from upmass.core.errors import DiskError, OutageError, ServiceError, UpmassError
 from upmass.core.times import utc
 from upmass.operations.booking.capture_sources import require_after
 from upmass.operations.booking.duplicates import remove_duplicates
@@ -33,8 +33,8 @@ _VACATING_SECONDS = 7
 
 
 def _is_final(error: UpmassError, run: Run) -> bool:
-    """Whether to give the run up. After an outage or a lost reply, the same command resumes it instead."""
-    return not isinstance(error, OutageError) and not any(slot.in_doubt for slot in run.slots)
+    """Whether to give the run up. After an outage, a full disk or a lost reply, it is resumed instead."""
+    return not isinstance(error, OutageError | DiskError) and not any(slot.in_doubt for slot in run.slots)
 
 
 class Booker:
@@ -58,7 +58,8 @@ class Booker:
             except UpmassError as error:
                 refusals.append(error)
                 # A series goes on after trouble with one slot. A swap stops, so that it empties no more.
-                stops = isinstance(error, OutageError | Unauthorized) or self.context.request.swaps(run)
+                stops = isinstance(error, OutageError | Unauthorized | DiskError)
+                stops = stops or self.context.request.swaps(run)
                 if stops and not isinstance(error, NotCancelledError | HiddenWindowError):
                     break
             self.step_done()

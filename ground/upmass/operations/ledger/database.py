@@ -11,7 +11,8 @@ from typing import Any, Self, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from upmass.builder import Release, hashes_in
-from upmass.core.errors import InputError
+from upmass.core.errors import DiskError, InputError
+from upmass.core.home import LEDGER, make_private
 from upmass.core.settings import Settings
 from upmass.operations.ledger.records import Outcome, UnfinishedDeploy, UploadEntry, WindowEntry
 from upmass.operations.runs import Run
@@ -37,6 +38,7 @@ CREATE TABLE IF NOT EXISTS shared (
 PRAGMA user_version = {SCHEMA_VERSION};
 COMMIT;
 """
+_DISK_ERRORS = (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN)
 
 
 class UnknownRunError(InputError):
@@ -48,10 +50,14 @@ class Ledger:
 
     def __init__(self, settings: Settings) -> None:
         self.service = settings.api_url
-        self.path = settings.home / "ledger.sqlite"
+        self.path = settings.home / LEDGER
         self._lock = threading.RLock()
         with self._explained():
+            make_private(settings.home)
             settings.home.mkdir(parents=True, exist_ok=True)
+            # SQLite would let everyone read a file that it creates. Its journal takes the file's mode.
+            with contextlib.suppress(FileExistsError):
+                self.path.touch(0o600, exist_ok=False)
             self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
             # A version-1 ledger may lack `windows`, `rehearsed_steps` and `shared`, which are then added.
@@ -80,11 +86,15 @@ class Ledger:
         try:
             yield
         except (OSError, sqlite3.Error, ValidationError) as error:
+            if isinstance(error, OSError) or getattr(error, "sqlite_errorcode", 0) & 0xFF in _DISK_ERRORS:
+                raise DiskError(
+                    f"Cannot use the ledger {self.path}: {getattr(error, 'strerror', error)}.",
+                    "Give its disk some room, or make its folder writable. Then run the same command again.",
+                ) from None
             cause = f"a record is damaged ({error.title})" if isinstance(error, ValidationError) else error
             raise InputError(
                 f"Cannot use the ledger {self.path}: {cause}.",
-                "Check the disk and UPMASS_HOME. If the file is damaged, move it aside:"
-                " `upmass status` finds your runs again.",
+                "If the file is damaged, move it aside: `upmass status` finds your runs again.",
             ) from None
 
     def _query(self, sql: str, *values: Any) -> list[Any]:

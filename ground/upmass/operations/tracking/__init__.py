@@ -3,13 +3,14 @@
 from upmass.operations.tracking.cancelling import Cancelled, cancel_run, cancel_window
 from upmass.operations.tracking.fetching import FetchPlan, FilesOnBoard, files_on_board, plan_fetch
 from upmass.operations.tracking.history import HistoryFilter, read_history
-from upmass.operations.tracking.outcomes import run_folder
+from upmass.operations.tracking.outcomes import REHEARSAL_MARK, run_folder
 from upmass.operations.tracking.reports import fetch_log, pull_files, review_run
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Status, Tracker
 from upmass.operations.tracking.waiting import NoResult, Waited, wait_for_result, wait_for_results
 
 __all__ = [
+    "REHEARSAL_MARK",
     "Cancelled",
     "FetchPlan",
     "FilesOnBoard",

@@ -21,6 +21,8 @@ from upmass.tasking import CONTACT_SECONDS
 _DAMAGED_SCRIPT = (None, 0, 2, 125, 126, 127)
 # Only the commands that list a satellite's whole folder find a file that came down later than this.
 _LATE_SECONDS = 14 * DAY
+# This file marks a run's folder in the cache as a rehearsal's, which no bucket has.
+REHEARSAL_MARK = ".rehearsal"
 
 
 def run_folder(settings: Settings, run_id: str) -> Path:

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMANDS
 from upmass.core.conditions import Condition, Overrun
+from upmass.core.disk import require_room, scratch_folder
 from upmass.core.errors import InputError
 from upmass.core.text import clipped
 from upmass.emulator import StandIn
@@ -110,6 +111,7 @@ class Board:
         root = root.resolve()
         for name in WRITABLE:
             (root / name).mkdir(parents=True, exist_ok=True)
+        require_room(root)
         if reason := _why_not_executable(root, command[0]):
             self.events.append(f"The window's executable {command[0]} {reason}, so nothing ran.")
             return
@@ -250,7 +252,7 @@ def _existing(path: Path | str | None, is_right: Callable[[Path], bool], what: s
 def _rehearsal_folder() -> tempfile.TemporaryDirectory[str]:
     # The stand-in's socket goes here, and a socket's path has room for about 100 bytes.
     parent = None if len(tempfile.gettempdir()) < 60 else "/tmp"
-    return tempfile.TemporaryDirectory(prefix="upmass-", dir=parent, ignore_cleanup_errors=True)
+    return scratch_folder(parent=parent)
 
 
 def _why_not_executable(root: Path, executable: str) -> str | None:

@@ -3,10 +3,12 @@
 import hashlib
 import os
 import shlex
-import shutil
 import tempfile
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+from upmass.core.disk import disk_errors
 
 WRITABLE = ("persist", "inbox", "outbox")
 
@@ -25,14 +27,16 @@ class CachedFolder:
     def path(self) -> Path:
         """Return the folder, creating it if it is missing. The cache may be cleared at any time."""
         if not self._path.exists():
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            draft = Path(tempfile.mkdtemp(dir=self._path.parent))
-            write(draft, self._layout)
-            try:
-                draft.rename(self._path)
-            except OSError:  # another window made it first
-                shutil.rmtree(draft)
+            with disk_errors(self._path.parent):
+                self._make()
         return self._path
+
+    def _make(self) -> None:
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
+            write(draft := Path(scratch, "draft"), self._layout)
+            with suppress(OSError):  # another window made it first
+                draft.rename(self._path)
 
 
 def write(folder: Path, layout: Layout) -> None:

@@ -13,6 +13,7 @@ import psutil
 
 from upmass.core.board import MEMORY_BYTES
 from upmass.core.conditions import Overrun
+from upmass.core.errors import DiskError
 from upmass.twin.payload.processes import PidNamespace, ProcessTree
 
 MAX_DISK_BYTES = 8 * 10**9
@@ -45,6 +46,13 @@ class Runaways:
             return Overrun("memory", message, "Write large files under $TMPDIR.")
         if any(_used(folder) > mark for folder, mark in zip(self._folders, self._next_look, strict=True)):
             left = self._room - (self._own_bytes(members) - self._bytes_before)
+            if left <= 0 and self._room < MAX_DISK_BYTES:
+                # This limit is the machine's, so it is no verdict on the job.
+                raise DiskError(
+                    f"The disk of {self._folders[0]} is too full: the window wrote over"
+                    f" {self._room / 1e6:,.0f} MB, which is half of its free space, and was stopped.",
+                    "Look for a loop that writes without end, or set TMPDIR to a folder with more room.",
+                )
             if left <= 0:
                 message = f"The window wrote over {self._room / 1e9:.3g} GB to the disk, and was stopped."
                 return Overrun("disk_full", message, "Look for a loop that writes without end.")
