@@ -56,10 +56,11 @@ _ARCHITECTURES = "30 32 53 61 62 70 72 75"
 _NEWER_SAMPLES = re.compile(r"cdp.*|fp16ScalarProduct")
 _NEWER_ARCHITECTURES = "53 61 62 70 72 75"
 
-# Debian's package lacks these files, for their licences. Such a sample is untested, not failed.
+# These cannot be built here, though the board's can, so their Makefiles make the verdict unknown.
 _LEFT_OUT_BY_DEBIAN = {"interval": "boost", "matrixMulDynlinkJIT": "cuda_drvapi_dynlink.c"}
+_FOR_CUDA_11_ONLY = "reduction"
 _CANNOT_BUILD = """all:
-\t@echo '{{"unsupported": "the sample {name}, as Debian leaves some of its files out"}}' >>$$UPMASS_RECORDS
+\t@echo '{{"unsupported": "the sample {name}, as {reason}"}}' >>$$UPMASS_RECORDS
 \t@false
 """
 
@@ -108,11 +109,19 @@ def _copy_common(common: Path, target: Path) -> None:
 
 def _copy_sample(source: Path, target: Path) -> None:
     shutil.copytree(source, target, ignore=_UNUSED)
-    if (lacking := _LEFT_OUT_BY_DEBIAN.get(target.name)) and not (target / lacking).exists():
-        (target / "Makefile").write_text(_CANNOT_BUILD.format(name=target.name), encoding="utf-8")
+    if reason := _why_it_cannot_build(target):
+        (target / "Makefile").write_text(_CANNOT_BUILD.format(name=target.name, reason=reason), "utf-8")
         return
     architectures = _NEWER_ARCHITECTURES if _NEWER_SAMPLES.fullmatch(target.name) else _ARCHITECTURES
     _edit(target / "Makefile", [*_SAMPLE_MAKEFILE, (r"^SMS \?= \d.*", f"SMS ?= {architectures}")])
+
+
+def _why_it_cannot_build(sample: Path) -> str | None:
+    if sample.name == _FOR_CUDA_11_ONLY:
+        return "this version of it uses an interface that only CUDA 11 had"
+    if not (sample / _LEFT_OUT_BY_DEBIAN.get(sample.name, "")).exists():
+        return "Debian leaves some of its files out"
+    return None
 
 
 def _edit(makefile: Path, edits: list[tuple[str, str]]) -> None:

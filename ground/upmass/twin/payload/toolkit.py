@@ -31,14 +31,16 @@ extern "C++" {{
 #else
 #include "{include}/cuda_runtime.h"
 #endif
+// CUDA 13's Thrust does not compile unless it knows the real versions.
+#if CUDART_VERSION < 13000
 #undef CUDART_VERSION
 #define CUDART_VERSION 10000
-// CUDA 13's Thrust does not compile unless it knows its compiler.
-#if defined(__CUDACC_VER_MAJOR__) && __CUDACC_VER_MAJOR__ < 13
+#ifdef __CUDACC_VER_MAJOR__
 #undef __CUDACC_VER_MAJOR__
 #undef __CUDACC_VER_MINOR__
 #define __CUDACC_VER_MAJOR__ 10
 #define __CUDACC_VER_MINOR__ 0
+#endif
 #endif
 """
 
@@ -143,6 +145,7 @@ class Toolkit:
             "description": f"nvcc {release}" + (f" with gcc {version_of(compiler)}" if compiler else ""),
             "architecture": "sm_53" if self.version < _FIRST_WITHOUT_X1 else "sm_75",
             "only_standard": None if self.version < _FIRST_WITHOUT_X1 else "c++17",
+            "emulated": bool(self.emulated),
             "architectures": board.CUDA_ARCHITECTURES,
             "standards": board.NVCC_STANDARDS,
             "later_options": board.LATER_NVCC_OPTION.pattern,

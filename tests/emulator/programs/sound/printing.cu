@@ -18,7 +18,7 @@ int main() {
   printf("the host goes on\n");
   OK(cudaDeviceSynchronize());
   printf("plain char is %d on the host\n", char(200));
-#if CUDART_VERSION >= 11020 || __CUDACC_VER_MAJOR__ == 12
+#if CUDART_VERSION / 1000 == 12 || __CUDACC_VER_MAJOR__ == 12
   void *later;
   cudaMallocAsync(&later, 4, 0);
   printf("this is not CUDA 10.0\n");
