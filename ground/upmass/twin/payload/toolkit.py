@@ -16,7 +16,7 @@ CUDA = "usr/local/cuda"
 _CONDA = "x86_64-conda-linux-gnu-"
 _BOARD = "aarch64-linux-gnu-"
 _COMPILERS = {"gcc": ("gcc", "gcc-7", "cc"), "g++": ("g++", "g++-7", "c++")}
-# CUDA 13 builds for nothing older than sm_75, and its Thrust needs C++17.
+# CUDA 13 builds for nothing older than sm_75, and its Thrust needs C++17 and the later calls.
 _FIRST_WITHOUT_X1 = 13000
 
 _DRIVER_VERSION = "#undef CUDA_VERSION\n#define CUDA_VERSION 10000\n"
@@ -31,8 +31,6 @@ extern "C++" {{
 #else
 #include "{include}/cuda_runtime.h"
 #endif
-// CUDA 13's Thrust does not compile unless it knows the real versions.
-#if CUDART_VERSION < 13000
 #undef CUDART_VERSION
 #define CUDART_VERSION 10000
 #ifdef __CUDACC_VER_MAJOR__
@@ -40,7 +38,6 @@ extern "C++" {{
 #undef __CUDACC_VER_MINOR__
 #define __CUDACC_VER_MAJOR__ 10
 #define __CUDACC_VER_MINOR__ 0
-#endif
 #endif
 """
 
@@ -106,7 +103,9 @@ class Toolkit:
                 cuda[f"lib64/{file.stem}_static.a"] = f"INPUT(-l{file.stem.removeprefix('lib')})\n"
             cuda["lib64/stubs/libcuda.so"] = libraries_seen_at / "libcuda.so"
         if self.version:
-            cuda |= self._as_cuda_10(include, seen(include), seen_at)
+            cuda |= self._nvcc_10(seen_at)
+        if 0 < self.version < _FIRST_WITHOUT_X1:
+            cuda |= self._headers_10(include, seen(include))
         layout: Layout = {f"{CUDA}/{name}": entry for name, entry in cuda.items()}
 
         # Programs find their libraries by these paths, as they do on board through ld.so.conf.
@@ -124,8 +123,8 @@ class Toolkit:
         programs |= {_BOARD + name: entry for name, entry in programs.items()}
         return layout | {f"{commands}/{name}": programs[name] for name in board.COMMANDS & programs.keys()}
 
-    def _as_cuda_10(self, include: Path, seen_at: Path, toolkit_seen_at: Path) -> Layout:
-        """The nvcc and the headers that refuse what came after CUDA 10.0."""
+    def _headers_10(self, include: Path, seen_at: Path) -> Layout:
+        """The headers that give CUDA 10.0's version, and hide the calls that came after it."""
         declared = re.findall(
             r"CUDARTAPI +(cuda[A-Za-z0-9]+) *\(", (include / "cuda_runtime_api.h").read_text("latin-1")
         )
@@ -135,13 +134,20 @@ class Toolkit:
         )
         # The emulator does all work in the order of the calls, so one default stream serves every thread.
         one_stream = "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n" if self.emulated else ""
-        runtime = _RUNTIME_HEADER.format(before=one_stream, include=seen_at) + later
+        return {
+            "include/cuda_runtime.h": _RUNTIME_HEADER.format(before=one_stream, include=seen_at) + later,
+            "include/cuda_runtime_api.h": '#include "cuda_runtime.h"\n',
+            "include/cuda.h": f'#include "{seen_at}/cuda.h"\n{_DRIVER_VERSION}',
+        }
+
+    def _nvcc_10(self, seen_at: Path) -> Layout:
+        """The nvcc that refuses the options that came after CUDA 10.0."""
         release, compiler = (
             f"{self.version // 1000}.{self.version % 1000 // 10}",
             _compiler(self.folder, "g++"),
         )
         settings = {
-            "nvcc": str(toolkit_seen_at / "bin/nvcc"),
+            "nvcc": str(seen_at / "bin/nvcc"),
             "description": f"nvcc {release}" + (f" with gcc {version_of(compiler)}" if compiler else ""),
             "architecture": "sm_53" if self.version < _FIRST_WITHOUT_X1 else "sm_75",
             "only_standard": None if self.version < _FIRST_WITHOUT_X1 else "c++17",
@@ -153,9 +159,6 @@ class Toolkit:
         return {
             "bin/nvcc": wrapper("nvcc.py"),
             "bin/nvcc.json": json.dumps(settings),
-            "include/cuda_runtime.h": runtime,
-            "include/cuda_runtime_api.h": '#include "cuda_runtime.h"\n',
-            "include/cuda.h": f'#include "{seen_at}/cuda.h"\n{_DRIVER_VERSION}',
             "version.txt": f"CUDA Version {release}\n",
         }
 

@@ -76,7 +76,7 @@ def main() -> None:
         if standard not in settings["standards"]:
             refuse("Value '%s' is not defined for option 'std'. CUDA 10.0 goes up to c++14" % standard)
     if settings["emulated"]:
-        # The emulator's static libraries only refer to its shared ones, which nvcc's own linker cannot follow.
+        # The emulator's static libraries only refer to its shared ones, which nvlink cannot follow.
         words = [re.sub(r"^(-lcu[a-z]+)_static$", r"\1", word) for word in words]
     if runs_on_x1(values, settings["architectures"]):
         added = ["-arch=" + settings["architecture"]]
