@@ -106,7 +106,9 @@ def test_a_python_that_an_earlier_upmass_installed_is_kept_and_an_unfinished_one
     write_tree(home, {"python36/bin/python3.6": "earlier"})
     assert upmass.install_python36().read_text() == "earlier"
     (home / "python36/bin/python3.6").unlink()
+    write_tree(home, {"python36/notes.txt": "mine"})
     assert "3.6.15" in upmass.install_python36().read_text()
+    assert (home / "python36.upmass-aside/notes.txt").read_text() == "mine"
 
 
 def test_a_setting_that_hides_the_installed_tool_is_pointed_out(tmp_path):

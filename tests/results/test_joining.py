@@ -35,7 +35,7 @@ def put(root, **files):
 
 
 def joined(root):
-    files, unjoined = join_fetched(root / "down")
+    files, unjoined, _ = join_fetched(root / "down")
     assert set(files) == {path for path in (root / "down/fetched").rglob("*") if path.is_file()}
     return {file.name: file.read_bytes() for file in files}, unjoined
 
@@ -87,6 +87,17 @@ def test_parts_of_two_versions_are_not_joined(tmp_path):
     assert files == {} and "changed on board" in problem.reason
     fetch(tmp_path, 1, 5, day=2)
     assert joined(tmp_path) == ({"a": b"abcdefghij"}, [])
+
+
+def test_an_edited_file_is_set_aside_and_an_earlier_version_is_replaced(tmp_path):
+    for day, data in enumerate((b"first", b"later"), 1):
+        put(tmp_path, a=data)
+        fetch(tmp_path, 1, 5, day)
+        assert joined(tmp_path) == ({"a": data}, [])
+    file = tmp_path / "down/fetched/persist/a"
+    file.write_bytes(b"mine!")
+    _, _, (kept,) = join_fetched(tmp_path / "down")
+    assert (file.read_bytes(), kept.read_bytes()) == (b"later", b"mine!")
 
 
 @pytest.mark.parametrize("path", ["/../../escaped", "/persist/a\0", "//etc/escaped", "/", "/c:/x"])

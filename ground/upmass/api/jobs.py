@@ -27,7 +27,7 @@ from upmass.operations import (
     unused_parameter_notes,
 )
 from upmass.results import Report
-from upmass.twin import BoardOptions
+from upmass.twin import BoardOptions, Inbox
 
 
 @disk_errors()
@@ -84,7 +84,7 @@ def build(
 
     Args:
         job: As for `check`.
-        out: The folder to write them to.
+        out: The folder to write them to. A file of an earlier build that was edited is renamed aside.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes, and the progress of rounding a model.
 
@@ -93,12 +93,13 @@ def build(
 
     Raises:
         JobError: The job would fail in orbit.
-        InputError: `out` is the job's own folder, or cannot be written.
+        InputError: `out` holds files of the same names that no build wrote, or cannot be written.
     """
-    built, uploads = _build_and_pack(Session(settings, progress), job, accept_long_uplink=True)
+    session = Session(settings, progress)
+    built, uploads = _build_and_pack(session, job, accept_long_uplink=True)
     if Path(out).resolve() == built.job.folder.resolve():
         raise InputError("--out is the job's own folder, whose files would be overwritten.", "Name another.")
-    built.release.write(Path(out))
+    built.release.write(Path(out), session.settings.cache, progress)
     return describe_built(built, uploads)
 
 
@@ -111,7 +112,7 @@ def rehearse(
     parameters: Mapping[str, object] | None = None,
     duration: Duration | None = None,
     over: Place | None = None,
-    inbox: Path | str | None = None,
+    inbox: Inbox | None = None,
     sandbox: bool | None = True,
     references: bool = True,
     accept_long_uplink: bool = False,
@@ -127,7 +128,7 @@ def rehearse(
         parameters: Values for the job's parameters, as `--set` gives them.
         duration: The window's length. Default: the job's.
         over: A target for the steps to read: `(latitude, longitude)` or `"LAT,LON"`.
-        inbox: A file or a folder to put in /inbox.
+        inbox: A file or a folder to put in /inbox, or a list of them. No two may bring the same name.
         sandbox: Whether to confine the job with bubblewrap. None confines it where that is possible.
         references: Whether to compare the outputs with the job's `[[references]]`.
         accept_long_uplink: Accept more than 7 days of uplink.

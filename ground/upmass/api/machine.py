@@ -29,7 +29,7 @@ from upmass.host import (
 from upmass.job import init_job
 from upmass.operations import Ledger, Session, SharedLedger, find_satellites
 from upmass.results import Downlink
-from upmass.twin import Board, BoardOptions, Quirks, Twin, has_gpu
+from upmass.twin import Board, BoardOptions, Inbox, Quirks, Twin, has_gpu
 
 
 class BoardKeywords(TypedDict, total=False):
@@ -67,7 +67,7 @@ def start_twin(
     *,
     port: int = 0,
     folder: Path | str | None = None,
-    inbox: Path | str | None = None,
+    inbox: Inbox | None = None,
     sandbox: bool | None = True,
     quirks: Quirks | None = None,
     settings: Settings | None = None,
@@ -79,7 +79,7 @@ def start_twin(
         satellites: The ids of its satellites.
         port: The port of its Tasking API. Default: a free one.
         folder: Where to keep the payloads' disks. Default: a temporary folder.
-        inbox: A file or a folder to put in /inbox before each window.
+        inbox: A file or a folder to put in /inbox before each window, or a list of them.
         sandbox: Whether to confine jobs with bubblewrap. None confines them where that is possible.
         quirks: How the service behaves where Spire's documents are silent.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.

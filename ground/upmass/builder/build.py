@@ -42,6 +42,7 @@ def build_job(
             cache,
             lambda job: compile_models(job, was_deployed, progress),
             tools,
+            progress,
         )
         release = assemble_release(job, kernels, models)
         needed = {name for model in models for name in model.kernels}

@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -18,12 +18,13 @@ _LEAST_ROOM = 16_000_000
 _ELSEWHERE = "UPMASS_HOME moves the ledger and the cache, and TMPDIR the scratch files."
 
 
-def disk_error(place: object, error: OSError) -> DiskError:
-    """Explain why `place`, a path or a name such as "standard output", could not be used."""
+def disk_error(place: Path | str, error: OSError) -> DiskError:
     if error.errno in FULL:
         return DiskError(f"Cannot write {place}: {error.strerror}.", f"Free some space. {_ELSEWHERE}")
-    hint = f"Check the path, its permissions and its disk. {_ELSEWHERE}"
-    return DiskError(f"Cannot write or read {place}: {error.strerror}.", hint)
+    verb = "write" if error.errno == errno.EROFS else "use"
+    return DiskError(
+        f"Cannot {verb} {place}: {error.strerror}.", f"Check the path and its permissions. {_ELSEWHERE}"
+    )
 
 
 @contextmanager
@@ -63,14 +64,14 @@ def drafting(file: Path) -> Iterator[Path]:
 
 
 @contextmanager
-def staged(files: Mapping[Path, bytes]) -> Iterator[dict[Path, Path]]:
+def staged(files: Iterable[tuple[Path, bytes]]) -> Iterator[dict[Path, Path]]:
     """Write a draft of every file, yield each file's draft, and then rename them all, in order.
 
     So a disk that fills up on the way leaves all the old files.
     """
     with ExitStack() as stack:
         drafts = {}
-        for file, data in files.items():
+        for file, data in files:
             drafts[file] = stack.enter_context(drafting(file))
             drafts[file].write_bytes(data)
         yield drafts
@@ -80,7 +81,7 @@ def staged(files: Mapping[Path, bytes]) -> Iterator[dict[Path, Path]]:
 
 def write_whole(files: Mapping[Path, bytes]) -> None:
     """Write files atomically, creating their folders, so that nobody ever reads half of one."""
-    with staged(files):
+    with staged(files.items()):
         pass
 
 

@@ -14,6 +14,7 @@ import filelock
 from upmass.core.errors import InputError, ServiceError
 from upmass.core.home import make_private
 from upmass.core.progress import Progress
+from upmass.core.user_files import set_aside
 from upmass.host.downloader import DownloadError
 
 _CONTENTS_FILE = ".upmass-contents"
@@ -64,7 +65,7 @@ def install(tool: Tool, home: Path, make: Callable[[Path, Path], None], progress
         with _lock(folder, f"Another upmass is installing {tool.name}. Waiting for it.", progress):
             shutil.rmtree(partial, ignore_errors=True)  # what a killed installation left
             if not tool.is_current(home):
-                _make_and_rename(tool, folder, partial, make)
+                _make_and_rename(tool, folder, partial, make, progress)
     except (OSError, DownloadError) as error:
         raise _explained(error, tool, home) from None
     return folder
@@ -83,7 +84,9 @@ def _lock(folder: Path, note_if_busy: str, progress: Progress) -> Iterator[None]
         yield
 
 
-def _make_and_rename(tool: Tool, folder: Path, partial: Path, make: Callable[[Path, Path], None]) -> None:
+def _make_and_rename(
+    tool: Tool, folder: Path, partial: Path, make: Callable[[Path, Path], None], progress: Progress
+) -> None:
     if shutil.disk_usage(folder.parent).free < tool.megabytes * 10**6:
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
     partial.mkdir(exist_ok=True)
@@ -95,6 +98,8 @@ def _make_and_rename(tool: Tool, folder: Path, partial: Path, make: Callable[[Pa
         if not (draft / tool.main_file).exists():
             raise DownloadError(f"What arrived has no {tool.main_file}.")
         (draft / _CONTENTS_FILE).write_text("".join(f"{each}\n" for each in tool.contents))
+        if folder.exists() and not (folder / _CONTENTS_FILE).exists():
+            set_aside(folder, "was not installed by this upmass", progress)
         with suppress(FileNotFoundError):
             folder.rename(scratch / "replaced")
         draft.rename(folder)

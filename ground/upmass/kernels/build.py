@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 from upmass.core.disk import FULL, write_whole
 from upmass.core.errors import JobError, Problem
+from upmass.core.progress import SILENT, Progress
 from upmass.core.spelling import suggest
 from upmass.kernels import compiler, debug_info, requests, signatures, store
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult
@@ -19,12 +20,13 @@ if TYPE_CHECKING:
 _REGISTER_NUMBER = re.compile(rb"%[a-z]+\d+")
 
 
-def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
+def compile_kernels(job: "Job", cache: Path, progress: Progress = SILENT) -> list[CompiledKernel]:
     """Return the PTX of every kernel that a job names, compiling only what is out of date.
 
     Args:
         job: The job. New PTX is saved in its `compiled/` folder.
         cache: Keeps what `find_debug_info` looks for, and the PTX of a read-only job.
+        progress: Hears if an edited file in `compiled/` is renamed aside.
 
     Returns:
         One item for each kernel and signature.
@@ -37,7 +39,7 @@ def compile_kernels(job: "Job", cache: Path) -> list[CompiledKernel]:
     problems: list[Problem] = []
     kernels: list[CompiledKernel] = []
     modules = requests.module_requests(job, problems)
-    builds = [_obtain(job, request, record, cache) for record, request in modules.items()]
+    builds = [_obtain(job, request, record, cache, progress) for record, request in modules.items()]
     for build in builds:
         problems += build.problems
         for kernel in build.kernels:
@@ -103,7 +105,9 @@ def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:
     return _obtain(job, requests.library_request(name), debug_info.LIBRARY_COMPILED / f"{name}.json", cache)
 
 
-def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> CompileResult:
+def _obtain(
+    job: "Job", request: CompileRequest, record: Path, cache: Path, progress: Progress = SILENT
+) -> CompileResult:
     # A job's folder may be read-only, and the installed library is never rewritten.
     cached_record = (
         cache / "kernels" / "compiled" / sha256(bytes(record.resolve())).hexdigest()[:16] / record.name
@@ -118,6 +122,8 @@ def _obtain(job: "Job", request: CompileRequest, record: Path, cache: Path) -> C
         if build.problems:
             return build
         try:
+            if request.root is not None:
+                store.set_edits_aside(build, record, progress)
             store.save(build, cached_record if request.root is None else record)
         except OSError as error:
             if error.errno in FULL:

@@ -6,6 +6,8 @@ from hashlib import sha256
 from pathlib import Path
 
 from upmass.core.disk import write_whole
+from upmass.core.progress import Progress
+from upmass.core.user_files import set_aside
 from upmass.kernels import debug_info
 from upmass.kernels.compiler import VERSIONS
 from upmass.kernels.model import CompileRequest, CompileResult
@@ -48,6 +50,28 @@ def save(build: CompileResult, record: Path) -> None:
     if earlier:
         for path in {kernel.path for kernel in earlier.kernels} - {kernel.path for kernel in build.kernels}:
             record.with_name(Path(path).name).unlink(missing_ok=True)
+
+
+def set_edits_aside(build: CompileResult, record: Path, progress: Progress) -> None:
+    """Rename the files that `save` would replace, unless a record beside them shows that we made them."""
+    listed = {file: _listed_hashes(file) for file in record.parent.glob("*.json")}
+    ours = {key for keys in listed.values() for key in keys or []}
+    foreign = [record] if record.exists() and listed.get(record) is None else []
+    for kernel in build.kernels:
+        file = record.with_name(Path(kernel.path).name)
+        ptx = file.read_bytes().replace(b"\r\n", b"\n") if file.exists() else kernel.ptx
+        if ptx != kernel.ptx and sha256(ptx).hexdigest() not in ours:
+            foreign.append(file)
+    for file in foreign:
+        set_aside(file, "is not as the compiler left it", progress)
+
+
+def _listed_hashes(record: Path) -> list[str] | None:
+    """The hashes of the PTX in a record of any compiler, or None if the file is no record."""
+    try:
+        return [str(kernel["sha256"]) for kernel in json.loads(record.read_bytes())["kernels"]]
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
 
 
 def save_debug_info(build: CompileResult, record: Path) -> None:

@@ -38,6 +38,7 @@ from upmass.results.report import (
     Step,
     Table,
 )
+from upmass.results.report_files import check_report_file
 from upmass.results.result import Result, read_result, result_among
 from upmass.results.review import review_files, review_path
 
@@ -83,6 +84,7 @@ __all__ = [
     "Table",
     "UnjoinedFile",
     "UnreadKey",
+    "check_report_file",
     "compare_with_reference",
     "fail_for",
     "files_in",

@@ -1,5 +1,6 @@
 """Finds a run's files in a folder, with or without delivery stamps, and checks them against its result."""
 
+import errno
 import hashlib
 import os
 import re
@@ -12,10 +13,13 @@ from pydantic import BaseModel
 
 from upmass.core import ids
 from upmass.core.errors import InputError
+from upmass.core.user_files import is_aside
 from upmass.results.report import File
 
 MAX_FILES = 200_000
 REFERENCES = ".references.json"
+# These errors mean that one name from orbit is unusable. Any other OSError concerns the whole output folder.
+UNUSABLE_NAME = {errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
 
 _DAY = re.compile(r"\d{4}/\d\d/\d\d")
 
@@ -59,7 +63,7 @@ def files_in(path: Path) -> list[Path]:
         found = _walk(path.absolute().parents[3])  # a run's files may come down on different days
     else:
         found = [file for file in path.parent.glob("*") if file.is_file()] if path.exists() else []
-    wanted = (file for file in found if not file.name.startswith("."))
+    wanted = (file for file in found if not (file.name.startswith(".") or is_aside(file)))
     return sorted(wanted, key=lambda file: (_delivered(file), file))
 
 
@@ -145,13 +149,3 @@ def leaves_folder(path: str) -> bool:
     """Whether the path could escape the folder on any system, since a mirror may be copied to another."""
     parts = path.replace("\\", "/").split("/")
     return "\0" in path or any(not part.strip(". ") or part[1:2] == ":" for part in parts)
-
-
-def write_text(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8", errors="replace", newline="")
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror}.", "Name a file that you can write."
-        ) from error

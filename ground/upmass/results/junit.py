@@ -6,9 +6,10 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from upmass.core.errors import UpmassError
+from upmass.core.progress import SILENT, Progress
 from upmass.results import formatting
-from upmass.results.files import write_text
 from upmass.results.report import Cause, Report
+from upmass.results.report_files import save_reports
 
 # XML 1.0 cannot hold these, even escaped.
 _NOT_XML = re.compile("[^\t\n\r\x20-\ud7ff\ue000-\ufffd\U00010000-\U0010ffff]")
@@ -21,6 +22,7 @@ def write_junit(
     *,
     strict: bool = False,
     errors: Mapping[str, UpmassError] | None = None,
+    progress: Progress = SILENT,
 ) -> None:
     """Write reports as one JUnit XML file. It has a failure or an error whenever one of them did not pass.
 
@@ -29,9 +31,10 @@ def write_junit(
         file: The file to write. Its folder is created if needed.
         strict: Count a pass with gaps as a failure.
         errors: By run id or any other name, why there is no report of it.
+        progress: Hears if an earlier report is renamed aside, because it may have been edited.
 
     Raises:
-        InputError: The file cannot be written.
+        InputError: The file exists and is not such a report, or it cannot be written.
     """
     root = Element("testsuites", name="upmass")
     root.extend(_suite(report, strict) for report in ([reports] if isinstance(reports, Report) else reports))
@@ -44,7 +47,7 @@ def write_junit(
         element.attrib |= {name: str(len(list(element.iter(tag)))) for name, tag in _COUNTS.items()}
     indent(root)
     text = _NOT_XML.sub("\ufffd", tostring(root, encoding="unicode"))
-    write_text(Path(file), f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n')
+    save_reports([(Path(file), f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n')], "junit", progress)
 
 
 def _suite(report: Report, strict: bool) -> Element:

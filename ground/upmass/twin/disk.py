@@ -8,6 +8,8 @@ import os
 import shutil
 from pathlib import Path
 
+from upmass.core.disk import require_room
+from upmass.core.user_files import aside_name
 from upmass.twin.payload.layout import WRITABLE
 
 SYSTEM_FOLDERS = frozenset(["bin", "dev", "etc", "home", "lib", "lib64", "proc", "sbin", "sys", "usr", "var"])
@@ -40,6 +42,8 @@ class Disk:
 
     def fill_inbox(self, source: Path) -> None:
         if source.is_dir():
+            # copytree would report a full disk as text, among the files that it could not read.
+            require_room(self.root, sum(file.stat().st_size for file in source.rglob("*") if file.is_file()))
             shutil.copytree(source, self.root / "inbox", dirs_exist_ok=True)
         else:
             shutil.copyfile(source, self.root / "inbox" / source.name)
@@ -60,6 +64,15 @@ class Disk:
             else:
                 others.append(name)
         return files, others
+
+    def copy_boxes_aside(self) -> list[str]:
+        """Keep what the user has put in the boxes before a window, and return a note of each copy."""
+        notes = []
+        for box in (self.root / "inbox", self.root / "outbox"):
+            if box.is_dir() and not box.is_symlink() and any(box.iterdir()):
+                kept = shutil.copytree(box, aside_name(Path(f"{self.root}-{box.name}")), symlinks=True)
+                notes.append(f"{box} is emptied after each window, so its files were copied to {kept}.")
+        return notes
 
     def empty_boxes(self) -> None:
         for name in ("inbox", "outbox"):

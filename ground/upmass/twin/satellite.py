@@ -90,7 +90,7 @@ class SimulatedSatellite:
                     self._downlink.append((now, file, data))
         return due
 
-    def power_on(self, window: WindowRecord, inbox: Path | None) -> None:
+    def power_on(self, window: WindowRecord, inbox: list[Path]) -> None:
         """Prepare a payload in the padding before its window. Later uploads miss that window."""
         if window.synced_at is None:
             window.outcome = "unsynced"
@@ -103,9 +103,9 @@ class SimulatedSatellite:
             window.outcome = "skipped"
             return
         disk = self.disk(window.payload)
-        if inbox:
-            with self._noting(window, f"fill /inbox from {inbox}"):
-                disk.fill_inbox(inbox)
+        for source in inbox:
+            with self._noting(window, f"fill /inbox from {source}"):
+                disk.fill_inbox(source)
         self._place_uploads(window, disk)
         for copy in window.parameters.get("copy_from") or []:
             with self._noting(window, f"copy {copy['src_path']} from {copy['src_payload']}"):

@@ -26,7 +26,8 @@ class Simulation:
         folder: Path,
         board: Board,
         bucket: SimulatedBucket,
-        inbox: Path | None,
+        inbox: list[Path],
+        keeps_files: bool,
     ) -> None:
         self.start = self.now = start
         self.board = board
@@ -50,6 +51,7 @@ class Simulation:
         self._folder = folder
         self._bucket = bucket
         self._inbox = inbox
+        self._keeps_files = keeps_files
         self._advancing = threading.Lock()
 
     def advance(self, seconds: float) -> None:
@@ -98,6 +100,8 @@ class Simulation:
     def _power_on(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:
         with self.lock:
             if window.outcome == "ahead":  # unless it was cancelled this very moment
+                if self._keeps_files and window.payload:
+                    self.board.events += satellite.disk(window.payload).copy_boxes_aside()
                 satellite.power_on(window, self._inbox)
 
     def _run(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:

@@ -19,6 +19,7 @@ from upmass.core.settings import Settings
 from upmass.tasking import Span
 from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.gateway import Gateway
+from upmass.twin.inbox import Inbox, inbox_sources
 from upmass.twin.loopback import LoopbackServer
 from upmass.twin.payload import Board, BoardOptions
 from upmass.twin.quirks import Quirks
@@ -38,7 +39,7 @@ class Twin:
         folder: Where to keep the payloads' disks. Default: a temporary folder.
         satellites: The satellites' ids.
         port: The API's port. Default: any free one.
-        inbox: A file or folder that is copied into /inbox before each window.
+        inbox: A file or folder that is copied into /inbox before each window, or a list of them.
         start: The clock's first time, in Unix seconds. Default: now.
         quirks: How the service behaves where Spire's documents are silent.
 
@@ -64,7 +65,7 @@ class Twin:
         folder: Path | str | None = None,
         satellites: Sequence[str] = ("FM1", "FM2", "FM3"),
         port: int = 0,
-        inbox: Path | str | None = None,
+        inbox: Inbox | None = None,
         start: float | None = None,
         quirks: Quirks | None = None,
     ) -> None:
@@ -74,8 +75,7 @@ class Twin:
             raise InputError(
                 "The twin needs satellites named with letters, digits, - and _.", "For example FM1 and FM2."
             )
-        if inbox and not os.path.exists(inbox):
-            raise InputError(f"{inbox} does not exist.", "Name the file or folder that /inbox should hold.")
+        sources, keeps_files = inbox_sources(inbox), folder is not None
         if folder and os.path.exists(folder) and not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder.", "Name a folder for the payloads' disks.")
         # Like Spire's, it has the characters that a careless client would fail to escape.
@@ -89,7 +89,7 @@ class Twin:
             stack.callback(bucket.discard)
             began = int(time.time() if start is None else start)
             self._simulation = Simulation(
-                satellites, began, Path(folder), Board(board), bucket, Path(inbox) if inbox else None
+                satellites, began, Path(folder), Board(board), bucket, sources, keeps_files
             )
             self.quirks = quirks or Quirks()
             self._gateway = Gateway(self._simulation, self.token)

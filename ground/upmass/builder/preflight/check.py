@@ -15,6 +15,7 @@ from upmass.builder.preflight.shell import ShellChecker
 from upmass.builder.preflight.steps import step_problems
 from upmass.builder.preflight.window import window_problems
 from upmass.core.errors import JobError, Problem
+from upmass.core.progress import SILENT, Progress
 from upmass.core.text import escaped
 from upmass.host import Tools
 from upmass.job import Job, read_job
@@ -35,7 +36,11 @@ class CheckedJob(NamedTuple):
 
 
 def check_job(
-    path: Path | None, cache: Path, prepare_models: PrepareModels = lambda job: [], tools: Tools | None = None
+    path: Path | None,
+    cache: Path,
+    prepare_models: PrepareModels = lambda job: [],
+    tools: Tools | None = None,
+    progress: Progress = SILENT,
 ) -> CheckedJob:
     """Load a job, run every check on it and compile its kernels.
 
@@ -44,6 +49,7 @@ def check_job(
         cache: The cache folder for compiled kernels.
         prepare_models: Gets the job's models, whose problems are then reported with the others.
         tools: Where bubblewrap and make are, to check Makefiles. None: those on the PATH.
+        progress: Hears notes.
 
     Returns:
         The job, its kernels and the warnings.
@@ -58,7 +64,7 @@ def check_job(
     shell = ShellChecker(job, MakeChecker(job, tools))
     found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
     found += [*native_problems(job), *secret_problems(job)]
-    kernels = _collecting(found, lambda: compile_kernels(job, cache))
+    kernels = _collecting(found, lambda: compile_kernels(job, cache, progress))
     found += named_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))
     problems = sorted(

@@ -34,18 +34,21 @@ def pull_files(session: Session, satellite: str, out: Path, since: Time | None, 
         run_id, run = _identify(session, ledger, run_id) if run_id else (None, None)
         known = {run.satellite_id.upper(): run.satellite_id for run in ledger.runs()}
         satellite_id = known.get(satellite.strip().upper(), satellite.strip().upper())
+        if run and run.satellite_id != satellite_id:
+            raise InputError(f"{run.run_id} is a run of {run.satellite_id}.", "Pull from that satellite.")
         downlink = Downlink(session.settings)
         first = (
             None if since is None else datetime.fromtimestamp(past_time(since, "--since", time.time()), UTC)
         )
-        if run and run.satellite_id == satellite_id and not first:
+        if run and not first:
             pulled = _pull_run(session, ledger, downlink, run, out)
         else:
             runs = [run.run_id for run in ledger.runs(satellite_id)]
             pulled = downlink.pull(satellite, out, first, run_id, session.progress, runs=runs)
         outcomes.record_files(ledger, satellite_id, pulled.files)
     if any(map(is_part, pulled.files)):
-        pulled.joined, pulled.unjoined = join_fetched(out)
+        pulled.joined, pulled.unjoined, kept = join_fetched(out, session.progress)
+        pulled.set_aside += kept
     return pulled
 
 
@@ -65,6 +68,7 @@ def _pull_run(session: Session, ledger: Ledger, downlink: Downlink, run: Run, ou
     if result and (result.verdict == "incomplete" or any(file.name not in names for file in result.files)):
         later = pull(stop_early=False)
         pulled.downloaded += later.downloaded
+        pulled.set_aside += later.set_aside
         pulled.downloaded_bytes += later.downloaded_bytes
         pulled.already_had = [file for file in later.already_had if file not in pulled.downloaded]
     return pulled
@@ -83,6 +87,10 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
     """`typed` is a run id or a path. `run_id` picks one of several runs in a folder."""
     if os.path.exists(typed):
         report = review_path(Path(typed), run_id)
+        if run_id and os.path.isfile(typed) and report.run_id != run_id:
+            raise InputError(
+                "--run chooses among a folder's runs, and that file is not of it.", "Drop --run."
+            )
         # A plain log needs no ledger.
         if report.run_id:
             with session.ledger(report.run_id) as ledger:
@@ -97,6 +105,8 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
             "That is neither a run id nor a file or folder that exists.",
             "Name a log, a folder with a run's files, or a run from `upmass status`.",
         )
+    if run_id and not run_id.strip().lower().endswith(typed.strip().lower()):
+        raise InputError("Two runs are named: one by its id, and another with --run.", "Drop --run.")
     with session.ledger(typed) as ledger:
         run_id, run = _identify(session, ledger, typed)
         folder = _fetched(session, ledger, run_id, run)
@@ -175,10 +185,12 @@ def _fetched(session: Session, ledger: Ledger, run_id: str, run: Run | None) -> 
     settings = session.settings
     folder = outcomes.run_folder(settings, run_id)
     # A rehearsal's files are only ever in the cache.
-    if folder.is_dir() and not (run and settings.downlink):
+    if (folder / outcomes.REHEARSAL_MARK).exists() or (folder.is_dir() and not settings.downlink):
         return folder
     downlink = Downlink(settings)
     satellite_id = run.satellite_id if run else downlink.satellite_of(run_id)
+    if satellite_id is None and folder.is_dir():
+        return folder
     if satellite_id is None:
         raise NoResultError(
             f"{run_id} is not in this machine's ledger, and the bucket has no result for it.",

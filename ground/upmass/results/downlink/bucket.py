@@ -15,7 +15,7 @@ from upmass.core.settings import Settings
 
 if TYPE_CHECKING:
     from mypy_boto3_s3 import S3Client
-    from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef
+    from mypy_boto3_s3.type_defs import ListObjectsV2OutputTypeDef, ObjectTypeDef
 
 CONNECTIONS = 32  # enough to hide the latency of small objects; boto3's CPU time is then the limit
 # A search stops after this many pages, since the bucket may hold millions of other objects.
@@ -47,6 +47,7 @@ class Delivery:
     path: str
     size: int
     modified: datetime
+    etag: str
 
     @property
     def name(self) -> str:
@@ -74,11 +75,15 @@ class Delivery:
         return folder[1] if folder else ""
 
 
+def _delivery(item: "ObjectTypeDef", path: str) -> Delivery:
+    return Delivery(item["Key"], path, item["Size"], item["LastModified"], item.get("ETag", "").strip('"'))
+
+
 def _files_in(page: "ListObjectsV2OutputTypeDef", prefix: str) -> Iterator[Delivery]:
     for item in page.get("Contents", []):
         path = item["Key"][len(prefix) :]
         if path and not path.endswith("/"):
-            yield Delivery(item["Key"], path, item["Size"], item["LastModified"])
+            yield _delivery(item, path)
 
 
 def _day(path: str) -> date | None:
@@ -206,7 +211,7 @@ class Bucket:
                 if not documented.match(key) and ids.run_of(key.rpartition("/")[2]):
                     folder = _SATELLITE_FOLDER.search(key)
                     path = key[folder.end() :] if folder else key.removeprefix(self.prefix)
-                    found[key] = Delivery(key, path, item["Size"], item["LastModified"])
+                    found[key] = _delivery(item, path)
             if not page.get("IsTruncated"):
                 return True
             if inside := documented.match(key):
@@ -215,6 +220,14 @@ class Bucket:
             else:
                 position = {"ContinuationToken": page["NextContinuationToken"]}
         return False
+
+    def etag_is_md5(self, delivery: Delivery) -> bool:
+        """A listing shows that an object was uploaded in parts, but not that it is under KMS."""
+        if not re.fullmatch(r"[0-9a-f]{32}", delivery.etag):
+            return False
+        with self._translated_errors(delivery.key):
+            found = self._client.head_object(Bucket=self.name, Key=delivery.key)
+        return not found.get("ServerSideEncryption", "").startswith("aws:kms")
 
     def download(self, key: str, file: BinaryIO) -> None:
         """Write the whole object to `file`, or raise."""

@@ -1,16 +1,20 @@
 """Joins the parts that `upmass fetch` brought down, and verifies each file against its hash on board."""
 
 import hashlib
-import secrets
 from collections import defaultdict
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from upmass.core import ids
-from upmass.results.files import files_in, leaves_folder, sha256_of
+from upmass.core.disk import disk_error, drafting
+from upmass.core.progress import SILENT, Progress
+from upmass.core.user_files import set_aside
+from upmass.results.files import UNUSABLE_NAME, files_in, leaves_folder, sha256_of
 
 FOLDER = "fetched"
 _STEM = "_upmass-fetched"
@@ -65,10 +69,20 @@ def is_part(file: Path) -> bool:
     return ids.unstamped(file.name).endswith((f"{_STEM}.json", f"{_STEM}.bin"))
 
 
-def join_fetched(out: Path) -> tuple[list[Path], list[UnjoinedFile]]:
-    """Write each file whose parts are all in `out` under `out/fetched`, with its path on board."""
+def join_fetched(out: Path, progress: Progress = SILENT) -> tuple[list[Path], list[UnjoinedFile], list[Path]]:
+    """Write each file whose parts are all in `out` under `out/fetched`, with its path on board.
+
+    Returns:
+        The joined files, those that could not be joined, and the new names of the files that were in the way.
+    """
     sources, unjoined = _read_indexes([file for file in files_in(out) if is_part(file)])
-    joined = []
+    joined, kept = [], []
+
+    def make_way(target: Path, versions: Container[str]) -> None:
+        # Any version that came down can be joined again from its parts, so that may be replaced.
+        if target.is_symlink() or (target.is_file() and sha256_of(target) not in versions):
+            kept.append(set_aside(target, "differed from the file that was fetched", progress))
+
     for path, versions in sources.items():
         relative = path.removeprefix("/")
         target = out / FOLDER / relative
@@ -79,8 +93,10 @@ def join_fetched(out: Path) -> tuple[list[Path], list[UnjoinedFile]]:
         problems = []
         for each in reversed(versions.values()):
             try:
-                problem = _join(each, target, changed=len(versions) > 1)
+                problem = _join(each, target, len(versions) > 1, partial(make_way, target, versions))
             except OSError as error:
+                if error.errno not in UNUSABLE_NAME:
+                    raise disk_error(target, error) from error
                 problem = UnjoinedFile(
                     path, f"cannot be written as {target}: {error.strerror}.", damaged=True
                 )
@@ -89,7 +105,7 @@ def join_fetched(out: Path) -> tuple[list[Path], list[UnjoinedFile]]:
                 break
             problems.append(problem)
         unjoined += problems[:1]
-    return joined, unjoined
+    return joined, unjoined, kept
 
 
 def _read_indexes(files: list[Path]) -> tuple[dict[str, dict[str, list[_Source]]], list[UnjoinedFile]]:
@@ -104,7 +120,7 @@ def _read_indexes(files: list[Path]) -> tuple[dict[str, dict[str, list[_Source]]
         try:
             index = _Index.model_validate_json(file.read_bytes())
         except ValidationError:
-            reason = "is damaged, or of a newer upmass. Delete it and pull again, or upgrade."
+            reason = "is damaged, or of a newer upmass. Fetch its part with --again, or upgrade."
             unreadable.append(UnjoinedFile(file.name, reason, damaged=True))
             continue
         matched |= dict.fromkeys(index.paths)
@@ -123,7 +139,9 @@ def _read_indexes(files: list[Path]) -> tuple[dict[str, dict[str, list[_Source]]
     return sources, unreadable + [UnjoinedFile(path, reason) for path in matched if path not in sources]
 
 
-def _join(sources: list[_Source], target: Path, changed: bool) -> UnjoinedFile | None:
+def _join(
+    sources: list[_Source], target: Path, changed: bool, make_way: Callable[[], None]
+) -> UnjoinedFile | None:
     whole = sources[-1].piece
     if target.is_file() and target.stat().st_size == whole.bytes and sha256_of(target) == whole.sha256:
         return None
@@ -142,17 +160,14 @@ def _join(sources: list[_Source], target: Path, changed: bool) -> UnjoinedFile |
             f"is not all down (of {sources[-1].index.parts} parts, here: {parts}). {why}Pull again later, or"
             " run the same `upmass fetch` to book what is not booked.",
         )
-    target.parent.mkdir(parents=True, exist_ok=True)
-    draft = target.with_name(f".{secrets.token_hex(8)}{ids.TEMPORARY}")
-    try:
+    with drafting(target) as draft:
         with draft.open("xb") as file:
             digest = _write(chosen, file)
         if digest != whole.sha256:
             reason = "does not match its hash on board, so a part is damaged. Fetch it with --again."
             return UnjoinedFile(whole.path, reason, damaged=True)
+        make_way()
         draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
     return None
 
 

@@ -1,10 +1,6 @@
 """Mirrors a satellite's downlink folder. New files are fetched in parallel and written atomically."""
 
-import errno
 import hashlib
-import os
-import secrets
-import stat
 from collections.abc import Callable, Collection, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import dataclass, field
@@ -13,17 +9,15 @@ from functools import cache, partial
 from pathlib import Path
 
 from upmass.core import ids
-from upmass.core.errors import InputError, OutageError, ServiceError
+from upmass.core.errors import DiskError, OutageError, ServiceError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.results.downlink.bucket import CONNECTIONS, Bucket, Delivery, ObjectError
+from upmass.results.downlink.copies import Copies
 from upmass.results.downlink.finder import Finder
 from upmass.results.downlink.joining import UnjoinedFile
-from upmass.results.files import leaves_folder
+from upmass.results.files import UNUSABLE_NAME, leaves_folder
 from upmass.results.result import MAX_RESULT_BYTES
-
-# These errors mean that one key's name is unusable. Any other OSError concerns the whole output folder.
-_UNUSABLE_NAME = {errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL, errno.EILSEQ}
 
 
 @dataclass(frozen=True)
@@ -73,6 +67,7 @@ class Pulled:
         unread: The objects that could not be read. It is empty unless the pull had `skip_unreadable`.
         joined: The files that `fetch` brought down, whole and verified, under `fetched/`.
         unjoined: Those that could not be put together, each with the reason.
+        set_aside: The new names of the files that were in the way of a download or of a joined file.
     """
 
     downloaded: list[Path] = field(default_factory=list)
@@ -82,6 +77,7 @@ class Pulled:
     unread: list[UnreadKey] = field(default_factory=list)
     joined: list[Path] = field(default_factory=list)
     unjoined: list[UnjoinedFile] = field(default_factory=list)
+    set_aside: list[Path] = field(default_factory=list)
 
     @property
     def files(self) -> list[Path]:
@@ -105,6 +101,7 @@ class Downlink:
     """
 
     def __init__(self, settings: Settings, *, timeout: float = 8) -> None:
+        self._settings = settings
         self._bucket = Bucket(settings, timeout)
         self.finder = Finder(self._bucket)
 
@@ -132,7 +129,7 @@ class Downlink:
         runs: Collection[str] = (),
         skip_unreadable: bool = False,
     ) -> Pulled:
-        """Download the satellite's files that `out` lacks.
+        """Download the satellite's files that `out` lacks. One that differs is renamed aside first.
 
         Outside `<prefix>/<satellite>/downlink/` a file may be another satellite's or another customer's, so
         only the files of `run_id` or of `runs` are taken from there.
@@ -177,7 +174,8 @@ class Downlink:
     ) -> Pulled:
         """Download the wanted deliveries that `out` lacks, as `pull` does with those that it finds."""
         pulled = Pulled()
-        fetches: dict[Future[None], tuple[Delivery, Path]] = {}
+        copies = Copies(self._bucket, out, self._settings.cache, progress)
+        fetches: dict[Future[bool], tuple[Delivery, Path]] = {}
         taken: set[str] = set()
         prepare = cache(partial(_make_folder, out))
         pool = ThreadPoolExecutor(CONNECTIONS)
@@ -193,41 +191,35 @@ class Downlink:
                 elif limit_results and delivery.result_of and delivery.size > MAX_RESULT_BYTES:
                     message = f"{delivery.key!a} has {delivery.size:,} bytes, too many for a result."
                     pulled.unread.append(_unread(delivery, ObjectError(message, "Read the run's log.")))
-                elif _is_current(target, delivery):
+                elif copies.is_current(target, delivery):
                     pulled.already_had.append(target)
                 else:
-                    fetches[pool.submit(self._fetch, delivery, target, prepare)] = delivery, target
+                    fetches[pool.submit(_fetch, copies, delivery, target, prepare)] = delivery, target
             _collect(fetches, pulled, progress, skip_unreadable)
         except OSError as error:
-            raise InputError(
+            raise DiskError(
                 f"Cannot write to {out}: {error.strerror}.", "Name a folder that you can write to, with room."
             ) from error
         finally:
             pool.shutdown(cancel_futures=True)
             for refused in pulled.refused:
                 progress.note(str(refused))
+        pulled.set_aside = sorted(copies.set_aside)
         if pulled.unread and not skip_unreadable:
             first = min(pulled.unread, key=lambda unread: unread.transient)
             counts = f" Files that failed: {len(pulled.unread)}; fetched: {len(pulled.downloaded)}."
             raise (OutageError if first.transient else ServiceError)(first.message + counts, first.hint)
         return pulled
 
-    def _fetch(self, delivery: Delivery, target: Path, prepare: Callable[[Path], None]) -> None:
-        temporary = target.with_name(f".{secrets.token_hex(8)}{ids.TEMPORARY}")
-        try:
-            prepare(target.parent)
-            try:
-                with temporary.open("xb") as file:
-                    self._bucket.download(delivery.key, file)
-                os.utime(temporary, (delivery.modified.timestamp(),) * 2)
-                temporary.replace(target)
-            except BaseException:
-                temporary.unlink(missing_ok=True)
-                raise
-        except OSError as error:
-            if error.errno in _UNUSABLE_NAME:
-                raise _UnusableKey(f"cannot be a file here ({error.strerror})") from error
-            raise
+
+def _fetch(copies: Copies, delivery: Delivery, target: Path, prepare: Callable[[Path], None]) -> bool:
+    try:
+        prepare(target.parent)
+        return copies.bring_up_to_date(target, delivery)
+    except OSError as error:
+        if error.errno in UNUSABLE_NAME:
+            raise _UnusableKey(f"cannot be a file here ({error.strerror})") from error
+        raise
 
 
 def _unread(delivery: Delivery, error: ServiceError) -> UnreadKey:
@@ -242,13 +234,13 @@ def _make_folder(out: Path, folder: Path) -> None:
 
 
 def _collect(
-    fetches: dict[Future[None], tuple[Delivery, Path]], pulled: Pulled, progress: Progress, patient: bool
+    fetches: dict[Future[bool], tuple[Delivery, Path]], pulled: Pulled, progress: Progress, patient: bool
 ) -> None:
     """Wait for every download. A lost connection ends the pull, unless it is `patient`."""
     for done, fetch in enumerate(as_completed(fetches), 1):
         delivery, target = fetches[fetch]
         try:
-            fetch.result()
+            is_new = fetch.result()
         except _UnusableKey as error:
             pulled.refused.append(RefusedKey(delivery.key, str(error)))
         except (ObjectError, OutageError) as error:
@@ -256,8 +248,8 @@ def _collect(
                 raise
             pulled.unread.append(_unread(delivery, error))
         else:
-            pulled.downloaded.append(target)
-            pulled.downloaded_bytes += delivery.size
+            (pulled.downloaded if is_new else pulled.already_had).append(target)
+            pulled.downloaded_bytes += delivery.size * is_new
         progress.advance("Downloading", done, len(fetches))
     pulled.downloaded.sort()
     pulled.unread.sort(key=lambda unread: unread.key)
@@ -270,12 +262,3 @@ def _distinct(path: str, taken: set[str]) -> str:
         path = f"{folder}{slash}also-{hashlib.sha256(path.encode()).hexdigest()[:8]}/{name}"
     taken.add(path.casefold())
     return path
-
-
-def _is_current(target: Path, delivery: Delivery) -> bool:
-    try:
-        local = target.lstat()
-    except OSError:
-        return False
-    fresh = local.st_mtime >= int(delivery.modified.timestamp())
-    return stat.S_ISREG(local.st_mode) and local.st_size == delivery.size and fresh

@@ -1,7 +1,10 @@
 """Renders a report or a history as an HTML page that needs no network and runs no script."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+from upmass.core.disk import disk_errors
+from upmass.core.progress import SILENT, Progress
 from upmass.results.history import History
 from upmass.results.history_table import tabulate_history
 from upmass.results.page.pictures import pictures
@@ -9,6 +12,7 @@ from upmass.results.page.plots import plots
 from upmass.results.page.rendering import render
 from upmass.results.page.trends import release_changes, trends
 from upmass.results.report import Event, Report
+from upmass.results.report_files import save_reports
 
 MAX_ROWS = 300
 MAX_COLUMNS = 30
@@ -16,7 +20,8 @@ MAX_TABLES = 30
 MAX_FIGURE_COLUMNS = 8
 
 
-def write_html(report: Report | History, file: Path | str) -> None:
+@disk_errors()
+def write_html(report: Report | History, file: Path | str, *, progress: Progress = SILENT) -> None:
     """Write a report or a history as one self-contained HTML page, with its plots and images.
 
     Images are read from the run's files, so call this while those are still in place. A history's `reports`
@@ -25,19 +30,19 @@ def write_html(report: Report | History, file: Path | str) -> None:
     Args:
         report: What `review`, `rehearse`, `wait` or `history` returns.
         file: The file to write. Its folder is created if needed.
+        progress: Hears if an earlier report is renamed aside, because it may have been edited.
 
     Raises:
-        InputError: The file cannot be written.
+        InputError: A file exists and is not such a page, or it cannot be written. None was changed.
     """
-    if isinstance(report, History):
-        _write_history(report, Path(file))
-    else:
-        _write_report(report, Path(file))
+    file = Path(file)
+    pages = _history_pages(report, file) if isinstance(report, History) else [(file, _page(report, file))]
+    save_reports(pages, "html", progress)
 
 
-def _write_report(report: Report, file: Path) -> None:
+def _page(report: Report, file: Path) -> str:
     shown_pictures, left_out = pictures(report.files)
-    render(
+    return render(
         "page.html",
         file,
         report=report,
@@ -55,11 +60,12 @@ def _write_report(report: Report, file: Path) -> None:
     )
 
 
-def _write_history(history: History, file: Path) -> None:
+def _history_pages(history: History, file: Path) -> Iterator[tuple[Path, str]]:
+    """One at a time, since a mission's pages may not fit in memory together."""
     pages = {run_id: file.parent / f"{file.stem}-runs" / f"{run_id}.html" for run_id in history.reports}
     columns, rows = tabulate_history(history, MAX_FIGURE_COLUMNS)
     shown, left_out = trends(history)
-    render(
+    text = render(
         "history.html",
         file,
         history=history,
@@ -71,7 +77,8 @@ def _write_history(history: History, file: Path) -> None:
         changed=release_changes(history.runs),
     )
     for run_id, page in pages.items():
-        _write_report(history.reports[run_id], page)
+        yield page, _page(history.reports[run_id], page)
+    yield file, text
 
 
 def _timeline(events: list[Event]) -> list[tuple[Event, str]]:

@@ -8,13 +8,14 @@ from urllib.parse import quote
 
 from upmass.core.text import clipped, printable
 from upmass.results import formatting
-from upmass.results.files import write_text
 
 if TYPE_CHECKING:
     import jinja2
 
 
-def render(template: str, file: Path, **values: Any) -> None:
+def render(template: str, file: Path, **values: Any) -> str:
+    """Return the text of the page that is to be saved as `file`."""
+
     def link(target: Path) -> str:
         """A relative address, so that a page can be moved together with its files."""
         try:
@@ -22,7 +23,7 @@ def render(template: str, file: Path, **values: Any) -> None:
         except ValueError:  # another drive, on Windows
             return target.absolute().as_uri()
 
-    write_text(file, _environment().get_template(template).render(words=formatting, link=link, **values))
+    return _environment().get_template(template).render(words=formatting, link=link, **values)
 
 
 @functools.cache

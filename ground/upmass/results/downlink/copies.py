@@ -1,0 +1,72 @@
+"""Tells whether a file on this machine is a true copy of an object in the bucket, and makes it one."""
+
+import hashlib
+import os
+from functools import partial
+from pathlib import Path
+
+from upmass.core.disk import drafting
+from upmass.core.progress import Progress
+from upmass.core.user_files import Checksums, set_aside
+from upmass.results.downlink.bucket import Bucket, Delivery
+
+
+class Copies:
+    """The copies in one folder.
+
+    An object's ETag is its MD5, unless it is under KMS or was uploaded in parts. The MD5 of such an object is
+    kept in the cache when it is downloaded.
+
+    Attributes:
+        set_aside: The new names of the files that differed from the bucket's.
+    """
+
+    def __init__(self, bucket: Bucket, folder: Path, cache: Path, progress: Progress) -> None:
+        self._bucket, self._progress = bucket, progress
+        self._checksums = Checksums(cache)
+        self._is_cache = folder.resolve().is_relative_to(cache.resolve())
+        self.set_aside: list[Path] = []
+
+    def is_current(self, file: Path, delivery: Delivery) -> bool:
+        """Whether the file is known to be a true copy. This makes no request."""
+        found = _md5(file, delivery.size)
+        return bool(found) and (found == delivery.etag or found == self._checksums.get(_name(delivery)))
+
+    def bring_up_to_date(self, file: Path, delivery: Delivery) -> bool:
+        """Make the file a true copy. Return False if it turns out to have been one."""
+        found, modified = _md5(file, delivery.size), delivery.modified.timestamp()
+        # An earlier upmass kept no checksums, but it gave each file its object's time, which an edit changes.
+        is_untouched = found and int(file.stat().st_mtime) == int(modified) and not self._is_cache
+        unrecorded = not self._checksums.get(_name(delivery))
+        if found and is_untouched and unrecorded and not self._bucket.etag_is_md5(delivery):
+            self._checksums.put(_name(delivery), found)
+            return False
+        with drafting(file) as draft:
+            with draft.open("xb") as output:
+                self._bucket.download(delivery.key, output)
+            fetched = _md5(draft, draft.stat().st_size)
+            if fetched and fetched != delivery.etag:
+                self._checksums.put(_name(delivery), fetched)
+            # Another pull may have written the file meanwhile, so it is read again.
+            if fetched == _md5(file, draft.stat().st_size):
+                return False
+            os.utime(draft, (modified, modified))
+            if (file.is_file() or file.is_symlink()) and not self._is_cache:
+                self.set_aside.append(set_aside(file, "differed from the bucket's copy", self._progress))
+            draft.replace(file)
+        return True
+
+
+def _name(delivery: Delivery) -> str:
+    return f"{delivery.key} {delivery.etag} {delivery.modified.timestamp()}"
+
+
+def _md5(file: Path, size: int) -> str | None:
+    """None unless it is a readable file of this size."""
+    try:
+        if not file.is_file() or file.stat().st_size != size:
+            return None
+        with file.open("rb") as content:
+            return hashlib.file_digest(content, partial(hashlib.md5, usedforsecurity=False)).hexdigest()
+    except OSError:
+        return None
