@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from upmass.cli import app
-from upmass.cli.output import guarded
+from upmass.cli.exits import guarded
 
 BIN = Path(sys.executable).parent
 

@@ -11,7 +11,7 @@ import yaml
 
 import upmass
 from upmass.cli import app
-from upmass.cli.output import guarded
+from upmass.cli.exits import guarded
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

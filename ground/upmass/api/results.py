@@ -1,7 +1,7 @@
 """The calls that follow a run and read what it sent down."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -79,6 +79,7 @@ def wait_all(
     run_ids: Sequence[str] | None = None,
     timeout: float | Duration | None = None,
     *,
+    announce: Callable[[Waited], None] = lambda waited: None,
     settings: Settings | None = None,
     progress: Progress = SILENT,
 ) -> Waited:
@@ -87,6 +88,7 @@ def wait_all(
     Args:
         run_ids: The runs. Default: every open run, and those of the last week that no wait has reported.
         timeout: When to give up on them all, as for `wait`.
+        announce: Called with the outcome before the runs count as reported. If it raises, they do not.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes and progress.
 
@@ -97,7 +99,7 @@ def wait_all(
         InputError: A run is unknown or another service's, or no bucket is set.
     """
     several = [run_ids] if isinstance(run_ids, str) else run_ids
-    return wait_for_results(Session(settings, progress), several, _seconds(timeout))
+    return wait_for_results(Session(settings, progress), several, _seconds(timeout), announce)
 
 
 def _seconds(timeout: float | Duration | None) -> float:
@@ -165,7 +167,8 @@ def pull(
 ) -> Pulled:
     """Mirror a satellite's downlink folder from S3, fetching only what is new.
 
-    The parts that `fetch` brought down are joined under `out/fetched`, and verified.
+    The parts that `fetch` brought down are joined under `out/fetched`, and verified. A file in `out` that
+    differs from the bucket's is renamed aside, and fetched again.
 
     Args:
         satellite: The satellite's id.
@@ -176,10 +179,10 @@ def pull(
         progress: Hears notes and progress.
 
     Returns:
-        The files that were downloaded, were there already, or were refused.
+        The files that were downloaded, were there already, were set aside, or were refused.
 
     Raises:
-        InputError: No bucket is set, or `out` cannot be written.
+        InputError: No bucket is set, the run is another satellite's, or `out` cannot be written.
         ServiceError: S3 refused, or was out of reach.
     """
     return pull_files(Session(settings, progress), satellite, Path(out), since, run_id)

@@ -10,7 +10,14 @@ import upmass
 from upmass.cli import options
 from upmass.cli.options import keywords, takes
 from upmass.cli.output import TERMINAL, console, note, print_json, say, show, table
-from upmass.cli.results import FOR_CI, errors_in_junit, finish_with, report_keywords, save_report
+from upmass.cli.results import (
+    FOR_CI,
+    check_report_files,
+    errors_in_junit,
+    finish_with,
+    report_keywords,
+    save_report,
+)
 
 if TYPE_CHECKING:
     from upmass import Built, ModelFacts
@@ -21,6 +28,7 @@ def demo(**flags: Any) -> None:
     """Fly the CUDA demo on a private twin. It needs no account and no GPU."""
     from upmass.cli.demo import show_demo
 
+    check_report_files(flags)
     report = upmass.demo(progress=TERMINAL, **keywords(flags))
     if flags["json"] or not report.passed():
         finish_with(report, flags)

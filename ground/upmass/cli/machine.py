@@ -46,6 +46,8 @@ _QUIRKS = [
 
 def _take_quirks(flags: Flags) -> "upmass.Quirks":
     given = {each.name: value for each in _QUIRKS if (value := flags.pop(each.name))}
+    if "clip_availability" in given and "availability_cap" not in given:
+        raise upmass.InputError("--clip-availability needs a cap.", "Add --availability-cap 1d.")
     for name in given.keys() & {"list_lag", "availability_cap"}:
         given[name] = parse_duration(given[name], f"--{name.replace('_', '-')}")
     return upmass.Quirks(**given)

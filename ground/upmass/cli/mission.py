@@ -10,6 +10,7 @@ from upmass.cli import options
 from upmass.cli.flying import booking_keywords
 from upmass.cli.options import flag, keywords, takes
 from upmass.cli.output import TERMINAL, console, print_json, say, table
+from upmass.cli.results import check_report_files, save_report
 
 _MAX_FIGURES = 4
 _OFTEN_THE_SAME = ("satellite", "release", "parameters", "target")
@@ -30,12 +31,9 @@ def history(**flags: Any) -> None:
     """Show runs side by side, with their figures."""
     from upmass.results import formatting, tabulate_history
 
+    check_report_files(flags)
     found = upmass.history(reports=bool(flags["html"]), progress=TERMINAL, **keywords(flags))
-    TERMINAL.stop()
-    if flags["html"]:
-        upmass.write_html(found, flags["html"])
-    if flags["csv"]:
-        upmass.write_csv(found, flags["csv"])
+    save_report(found, flags)
     if flags["json"]:
         print_json(found)
     elif not found.runs:

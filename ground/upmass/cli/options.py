@@ -59,7 +59,15 @@ def keywords(flags: Flags) -> dict[str, Any]:
 def _parameters(pairs: list[str]) -> dict[str, str]:
     if not all("=" in pair for pair in pairs):
         raise upmass.InputError("--set takes KEY=VALUE.", "For example: --set threshold=0.5")
-    return {key.strip(): value for key, _, value in (pair.partition("=") for pair in pairs)}
+    return unrepeated([(key.strip(), value) for key, _, value in (p.partition("=") for p in pairs)], "--set")
+
+
+def unrepeated(pairs: list[tuple[str, Any]], spelling: str) -> dict[str, Any]:
+    """The pairs of a flag as a dict, which would otherwise keep only the last value of a name."""
+    names = [name for name, _ in pairs]
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise upmass.InputError(f"{spelling} gives {twice[0]} more than once.", "Give each name one value.")
+    return dict(pairs)
 
 
 def _print_version(asked: bool) -> None:
@@ -86,7 +94,7 @@ HOME = flag("--home", Path, "DIR", "The folder for the ledger and caches.", **_S
 
 START = flag("--start", str, "TIME", "Start exactly then: ISO 8601 with a zone, epoch seconds, or +36h.")
 DURATION = flag("--duration", str, "TIME", "The window's length: 180 or 3m.")
-SET = flag("--set", list[str], "KEY=VALUE", "A parameter for this run.")
+SET = flag("--set", list[str], "KEY=VALUE", "A parameter for this run. It may be repeated, for other names.")
 AGAIN = switch("--again", "Book another window, even if one that meets this request is or may be booked.")
 REPLACE = switch("--replace", "Move the job's booked windows to this release.")
 RESEND = switch("--resend", "Send everything again, whatever is believed to be on board.")
@@ -106,7 +114,10 @@ DEPLOY = [
     flag("--every", str, "TIME", "A series: the time between windows, such as 12h."),
     flag("--count", int, "N", "A series: how many windows."),
     flag("--until", str, "TIME", "Book every pass or step up to then, such as +7d, that the job lacks."),
-    *[*POINTING, *PASS_SEARCH],
+    *POINTING,
+    # With no default here, the library can refuse one that is typed with no place.
+    flag("--min-elevation", float, "DEGREES", "The lowest pass that counts. Default: 10."),
+    *PASS_SEARCH[1:],
     flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
     RESEND,
     LONG_UPLINK,
@@ -125,7 +136,7 @@ REPORT = [
 
 _BOARD = {"rich_help_panel": "The twin's payload"}
 BOARD_INPUTS = [
-    flag("--inbox", Path, "PATH", "A file or folder for /inbox.", **_BOARD),
+    flag("--inbox", list[Path], "PATH", "A file or folder for /inbox. It may be repeated.", **_BOARD),
     flag("--capture", Path, "FILE", "A file that stands in for what the sensor records.", **_BOARD),
 ]
 BOARD = [

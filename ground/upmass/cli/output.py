@@ -1,16 +1,11 @@
 """Results go to standard output; progress, notes and errors to standard error. All of it as plain text."""
 
 import json
-import os
-import re
 import sys
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import typer
-
-from upmass.core.ids import RUN_ID
 from upmass.core.progress import Progress
 from upmass.core.text import escaped
 
@@ -118,41 +113,3 @@ class _Terminal(Progress):
 
 
 TERMINAL = _Terminal()
-
-
-def redacted(text: str) -> str:
-    """Hide whatever may be the token. Errors quote arguments, and it may be in the wrong place."""
-    typed = [word.removeprefix("--").strip() for word in sys.argv[1:]]
-    # A token is long and mixes letters with digits. Paths and run ids can too, so they are ruled out.
-    likely = [
-        word
-        for word in typed
-        if re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])(\w[\w/+=-]{19,}|\w\S{99,})", word)
-        and not RUN_ID.fullmatch(word)
-        and not os.path.exists(word.partition("/")[0])
-    ]
-    for secret in [os.environ.get("UPMASS_TOKEN", "").strip(), *likely]:
-        text = text.replace(secret, "...") if len(secret) > 7 else text
-    return text
-
-
-def guarded(app: typer.Typer) -> int:
-    """The one place where the library's errors become a message and an exit status."""
-    from upmass.core.errors import JobError, UpmassError
-
-    try:
-        app()
-    except UpmassError as error:
-        TERMINAL.stop()
-        message, hint = redacted(error.message), redacted(error.hint)
-        note(message, "red")
-        if hint:
-            note(hint, "")
-        # A deploy that partly failed has printed its own document.
-        if "--json" in sys.argv and not hasattr(error, "deployment"):
-            problems = error.problems if isinstance(error, JobError) and message == error.message else []
-            print_json({"error": {"message": message, "hint": hint}, "problems": problems})
-        return error.exit_status
-    finally:
-        TERMINAL.stop()
-    return 0

@@ -1,22 +1,25 @@
 """The commands that follow a run and read what it sent down."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 import typer
 from typer import Argument, Option
 
 import upmass
 from upmass.cli import options
+from upmass.cli.exits import redacted, unexpected
 from upmass.cli.options import Flags, flag, keywords, takes
-from upmass.cli.output import TERMINAL, console, note, print_json, redacted, say, show
+from upmass.cli.output import TERMINAL, console, note, print_json, say, show
 from upmass.core.text import escaped
 
 if TYPE_CHECKING:
-    from upmass import Report, Waited
+    from upmass import History, Report, Waited
 
+_REPORTS: tuple[Literal["html", "csv", "junit"], ...] = ("html", "csv", "junit")
 
 FOR_CI = [
     options.switch(
@@ -33,32 +36,49 @@ def report_keywords(flags: Flags) -> dict[str, Any]:
     }
 
 
+def check_report_files(flags: Flags) -> None:
+    """Refuse a file that no report may replace now, and not after a long rehearsal or wait."""
+    from upmass.results import check_report_file
+
+    files = {kind: file for kind in _REPORTS if (file := flags.get(kind))}
+    if len(set(map(os.path.realpath, files.values()))) < len(files):
+        raise upmass.InputError("Two reports are to be written to one file.", "Give each its own.")
+    for kind, file in files.items():
+        check_report_file(file, kind)
+
+
 @contextmanager
 def errors_in_junit(flags: Flags) -> Iterator[None]:
     """Write the JUnit file even when there is no report, so that CI shows why, and not an earlier file."""
     try:
+        check_report_files(flags)
         yield
-    except upmass.UpmassError as error:
+    except (typer.Exit, typer.Abort):
+        raise
+    except Exception as error:
         if flags["junit"]:
-            said = upmass.UpmassError(redacted(error.message), redacted(error.hint))
-            upmass.write_junit([], flags["junit"], errors={"upmass": said})
+            known = error if isinstance(error, upmass.UpmassError) else unexpected(error)
+            said = upmass.UpmassError(redacted(known.message), redacted(known.hint))
+            # The first error is the one to report.
+            with suppress(upmass.InputError):
+                upmass.write_junit([], flags["junit"], errors={"upmass": said}, progress=TERMINAL)
         raise
 
 
-def save_report(report: "Report", flags: Flags) -> None:
+def save_report(report: "Report | History", flags: Flags) -> None:
     TERMINAL.stop()
-    if flags.get("junit"):
-        upmass.write_junit(report, flags["junit"], strict=flags["strict"])
     if flags["html"]:
-        upmass.write_html(report, flags["html"])
+        upmass.write_html(report, flags["html"], progress=TERMINAL)
     if flags["csv"]:
-        upmass.write_csv(report, flags["csv"])
+        upmass.write_csv(report, flags["csv"], settings=keywords(flags)["settings"], progress=TERMINAL)
 
 
 def finish_with(report: "Report", flags: Flags) -> NoReturn:
     """Write and print a report as the flags ask, and exit with its verdict."""
     from upmass.cli.report import show_report
 
+    if flags.get("junit"):
+        upmass.write_junit(report, flags["junit"], strict=flags["strict"], progress=TERMINAL)
     save_report(report, flags)
     if flags["json"]:
         print_json(report)
@@ -81,6 +101,8 @@ def status(
     from upmass.cli.status import show_run, show_runs
 
     everything = flags.pop("all")
+    if everything and run:
+        raise upmass.InputError("Name one run, or give --all, but not both.")
     found = upmass.status(run, progress=TERMINAL, **keywords(flags))
     if flags["json"] or not found.runs:
         show(flags, found, "No runs yet. `deploy SAT_ID` books one.")
@@ -115,21 +137,28 @@ def wait(
                 "--html and --csv write one run's report.", "For several runs, give them to `upmass history`."
             )
         if flags["junit"]:
-            # A finished wait counts its runs as reported, so a file that cannot be written must fail first.
+            # So an unwritable file fails before a long wait, and a kill leaves no earlier verdict.
             unfinished = upmass.NoResultError("The wait did not finish.")
-            upmass.write_junit([], flags["junit"], errors={"upmass": unfinished})
-        waited = upmass.wait_all(run or None, **report_keywords(flags))
-    _finish_with_several(waited, flags)
+            upmass.write_junit([], flags["junit"], errors={"upmass": unfinished}, progress=TERMINAL)
+        waited = upmass.wait_all(
+            run or None, announce=lambda waited: _show_several(waited, flags), **report_keywords(flags)
+        )
+    # A bad verdict outranks no result.
+    if not all(report.passed(flags["strict"]) for report in waited.reports):
+        raise typer.Exit(1)
+    raise typer.Exit(upmass.NoResultError.exit_status if waited.no_result else 0)
 
 
-def _finish_with_several(waited: "Waited", flags: Flags) -> NoReturn:
-    """A pass gets its headline, and any other run its whole report. A bad verdict outranks no result."""
+def _show_several(waited: "Waited", flags: Flags) -> None:
+    """A pass gets its headline, and any other run its whole report."""
     from upmass.cli.report import headline, show_report
 
     TERMINAL.stop()
     errors = {each.run_id: upmass.NoResultError(each.message, each.hint) for each in waited.no_result}
     if flags["junit"]:
-        upmass.write_junit(waited.reports, flags["junit"], strict=flags["strict"], errors=errors)
+        upmass.write_junit(
+            waited.reports, flags["junit"], strict=flags["strict"], errors=errors, progress=TERMINAL
+        )
     refused = [report for report in waited.reports if not report.passed(flags["strict"])]
     if flags["json"]:
         print_json(waited)
@@ -143,7 +172,6 @@ def _finish_with_several(waited: "Waited", flags: Flags) -> NoReturn:
             say(f"NO RESULT  {run_id}. {error.message}", "yellow")
         if not (waited.reports or errors):
             say("No run is open or unreported. `upmass history` has the earlier ones.")
-    raise typer.Exit(1 if refused else upmass.NoResultError.exit_status if errors else 0)
 
 
 @takes(

@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import upmass
 from upmass.cli import options
-from upmass.cli.options import flag, keywords, switch, takes
+from upmass.cli.options import flag, keywords, switch, takes, unrepeated
 from upmass.cli.output import TERMINAL, show, show_list
 
 
@@ -111,7 +111,8 @@ def book(
     from upmass.core.times import utc
 
     try:
-        flags |= {"window_type": window_type, "parameters": dict(json.loads(parameters))}
+        parsed = json.loads(parameters, object_pairs_hook=lambda pairs: unrepeated(pairs, "--parameters"))
+        flags |= {"window_type": window_type, "parameters": dict(parsed)}
     except (ValueError, TypeError):
         raise upmass.InputError(
             "--parameters is not a JSON object.", """For example: '{"downlink_budget": 2}'"""

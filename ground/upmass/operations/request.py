@@ -132,7 +132,7 @@ class DeployRequest:
 
     @property
     def _names_pass(self) -> bool:
-        chooses = self.daylight or self.min_elevation != MIN_ELEVATION
+        chooses = self.daylight or self.elevation_given
         return bool(self.over or self.tle or self.aperture or chooses)
 
     def check_target(self, inherited: RunRequest) -> None:

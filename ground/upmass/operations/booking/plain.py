@@ -96,6 +96,8 @@ def book_window(
             f"--duration is {seconds} s.", f"{window_type} takes {padding(window_type).minimum} s or more."
         )
     asked = dict(parameters or {})
+    if command and "user_command" in asked:
+        raise InputError("The window has a command, and another in --parameters.", "Give one of them.")
     if command:
         asked["user_command"] = {"executable": command[0], "executable_arguments": list(command[1:])}
         asked.setdefault("downlink_budget", 1)

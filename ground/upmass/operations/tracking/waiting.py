@@ -63,7 +63,9 @@ def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
     return report
 
 
-def wait_for_results(session: Session, run_ids: Sequence[str] | None, seconds: float) -> Waited:
+def wait_for_results(
+    session: Session, run_ids: Sequence[str] | None, seconds: float, announce: Callable[[Waited], None]
+) -> Waited:
     """Wait for each run in turn, under one deadline. None stands for all that are still to be reported."""
     Downlink(session.settings)  # raises now if no bucket is set
     deadline = time.monotonic() + seconds
@@ -83,7 +85,8 @@ def wait_for_results(session: Session, run_ids: Sequence[str] | None, seconds: f
                 pending += [each for each in later if each not in pending]
                 continue
             waited.no_result.append(NoResult(run_id=run_id, message=error.message, hint=error.hint))
-    # Only now, so that a wait that is interrupted leaves them all for the next one.
+    announce(waited)
+    # Only now, so that a wait that is interrupted, or cannot show them, leaves them all for the next one.
     _mark_reported(session, settled)
     return waited
 
