@@ -33,6 +33,8 @@ def check_report_file(file: Path, kind: Kind) -> None:
     with disk_errors(file):
         if _is_stream(file) or not file.exists():
             return
+        if file.is_dir():
+            raise InputError(f"Cannot write {file}, which is a folder.", "Name a file.")
         with file.open("rb") as content:
             beginning = content.read(_BEGINNING_BYTES)
     if beginning and not _BEGINNINGS[kind].match(beginning):
