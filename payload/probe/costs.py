@@ -35,7 +35,7 @@ def cudnn() -> None:
 
 
 def measure() -> Tuple[float, float, float]:
-    """The MiB that the driver counts as used, the MiB that this process has held at most, and the time."""
+    """The MiB of the GPU's memory in use, the MiB that this process has held at most, and the time."""
     free, total = gpu.memory_info()
     return (total - free) / 2**20, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, time.monotonic()
 

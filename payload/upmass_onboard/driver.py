@@ -6,7 +6,7 @@ from ctypes import CDLL, byref, c_char_p, c_int, c_size_t, create_string_buffer
 from functools import lru_cache
 from typing import Any, Dict, Tuple
 
-from upmass_onboard import STAND_IN
+from upmass_onboard import REHEARSAL, STAND_IN
 from upmass_onboard.record import emit
 
 ENGINE = "cpu" if "library" in STAND_IN else "cuda"
@@ -79,7 +79,13 @@ def synchronize() -> None:
 def memory_info() -> Tuple[int, int]:
     """Free and total bytes. On a Jetson the CPU draws on the same memory."""
     total = c_size_t()
-    return create("cuMemGetInfo_v2", byref(total)).value, total.value
+    free = create("cuMemGetInfo_v2", byref(total)).value
+    # On an integrated GPU (attribute 18) the driver counts the page cache as used, though Linux would give
+    # it up. In a rehearsal, /proc/meminfo describes another machine than the board.
+    if not REHEARSAL and attribute(18):
+        with open("/proc/meminfo") as file:
+            free = int(file.read().split("MemAvailable:")[1].split()[0]) * 1024
+    return free, total.value
 
 
 def attribute(number: int) -> int:

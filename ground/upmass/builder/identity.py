@@ -14,7 +14,7 @@ from upmass_onboard.loader import digest
 # The job hash of every version of a bundled job that has shipped. Add to the end after editing one.
 SHIPPED_JOBS = {
     "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600"],
-    "probe": ["855a73ea9c26", "46333071f00b"],
+    "probe": ["855a73ea9c26", "46333071f00b", "cc28d69f80bf"],
 }
 
 
