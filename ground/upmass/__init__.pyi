@@ -86,6 +86,7 @@ from .results import (
     HistoryRun as HistoryRun,
     HistoryTotals as HistoryTotals,
     Line as Line,
+    Loss as Loss,
     ModelRun as ModelRun,
     Pulled as Pulled,
     RefusedKey as RefusedKey,

@@ -1,5 +1,6 @@
 """Send one part of some files. Laid end to end, they are cut every `cap` bytes; `upmass pull` joins them."""
 
+import contextlib
 import glob
 import hashlib
 import json
@@ -11,6 +12,7 @@ from upmass_onboard import record
 OUTPUT = os.environ["OUTBOX"] + "/upmass-fetched"
 # On board this is empty. A twin with no sandbox has /persist in a folder of its own.
 ROOT = os.environ["PERSIST"][: -len("/persist")]
+HELD = "/persist/upmass/held/"
 
 
 def matches(pattern: str) -> Iterator[str]:
@@ -46,6 +48,38 @@ def copy_piece(path: str, offset: int, length: int, blob: BinaryIO) -> Dict[str,
     }
 
 
+def is_whole(path: str, sent: Dict[str, List[List[int]]]) -> bool:
+    """Whether the pieces that were sent, by offset and length, cover this file or all of this folder."""
+    for file in matches(path):
+        reached = 0
+        for offset, length in sorted(sent.get(name_of(file), [])):
+            if offset <= reached:
+                reached = max(reached, offset + length)
+        if reached < os.path.getsize(file):
+            return False
+    return True
+
+
+def label_as_fetched(pieces: List[Dict[str, Any]]) -> None:
+    """Tell later runs which held files they can evict with no loss."""
+    by_name: Dict[str, List[Dict[str, Any]]] = {}
+    for piece in pieces:
+        if piece["path"].startswith(HELD):
+            by_name.setdefault(piece["path"][len(HELD) :].split("/")[0], []).append(piece)
+    for name, own in by_name.items():
+        path = ROOT + "/persist/upmass/labels/" + name
+        # An older runner's file has no label, and is never evicted.
+        with contextlib.suppress(OSError, ValueError):
+            with open(path) as file:
+                label = json.load(file)
+            sent = label.setdefault("sent", {})
+            for piece in own:
+                sent.setdefault(piece["path"], []).append([piece["offset"], piece["length"]])
+            label["fetched"] = is_whole(HELD + name, sent)
+            with open(path, "w") as file:
+                json.dump(label, file)
+
+
 def main() -> None:
     part, cap = int(record.parameter("part") or 1), int(record.parameter("cap") or 1)
     found = {pattern: set(matches(pattern)) for pattern in (record.parameter("paths") or "").split("\n")}
@@ -68,6 +102,7 @@ def main() -> None:
         names = [name_of(path) for path in oldest_first[:1000]]
         with open(OUTPUT + ".json", "w") as index:
             json.dump({"format": 1, "part": part, "parts": parts, "pieces": pieces, "paths": names}, index)
+        label_as_fetched(pieces)
         record.figure("part", part)
         record.figure("parts", parts)
         rows = [[piece["path"], piece["bytes"], piece["length"]] for piece in pieces[:100]]

@@ -7,8 +7,11 @@ folder=${0%/*}/captures
 export OUTPUT=$folder/$run.bin
 mkdir -p "$folder"
 cd "$folder" || exit
-# The last three captures stay, each with its log, in case their GPU windows are still to come.
-ls -t | tail -n +7 | xargs rm -f
+# The ground fills in the job's key. As the log's first line, it marks the capture on both payloads.
+mark="job JOB_KEY"
+# The job's last three captures stay, in case their GPU windows are still to come.
+for log in $(ls -t | grep log$ | xargs -r grep -lx "$mark" | tail -n +4); do rm -f "$log" "${log%log}bin"; done
+echo "$mark" >"$run.log"
 {
   # Status 125 tells the ground that this script does not have the hash in its name.
   if [[ $0 = *-$(sha256sum <"$0" | cut -c-20)-* ]]; then
@@ -17,7 +20,7 @@ ls -t | tail -n +7 | xargs rm -f
     (exit 125)
   fi
   printf '\nexit status %d\n' $?
-} 2>&1 | tail -c 20000 >"$run.log"
+} 2>&1 | tail -c 20000 >>"$run.log"
 # The copy to the GPU's payload needs both files to exist.
 touch "$OUTPUT"
 cp "$run.log" "$root/outbox/$run.capture.log"

@@ -1,5 +1,8 @@
 """Hold the outputs that are too large to send, and give an account of the disk."""
 
+import contextlib
+import hashlib
+import json
 import os
 import shutil
 import time
@@ -8,6 +11,16 @@ from typing import Any, Dict, List
 HELD_QUOTA = 1000000000
 # The account names this many files of a folder, the newest. Its totals count them all.
 LISTED_FILES = 100
+
+
+def job_key(name: str) -> str:
+    """Marks a job's own files. A run id cannot, since different names may have one slug."""
+    return hashlib.sha256(name.encode()).hexdigest()[:12]
+
+
+def as_text(path: str) -> str:
+    """With no locale, Python 3.6 gives a name's UTF-8 as escaped bytes."""
+    return os.fsencode(path).decode(errors="replace")
 
 
 def size_of(path: str) -> int:
@@ -20,31 +33,73 @@ def newest_first(folder: str) -> List[str]:
     return sorted(paths, key=lambda path: -os.lstat(path).st_mtime)
 
 
+def remove(path: str) -> None:
+    # Never rmtree on anything but a folder: it would open a FIFO, and wait for ever.
+    with contextlib.suppress(OSError):
+        shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.remove(path)
+
+
 class Disk:
-    def __init__(self, root: str, quota: int, result: Dict[str, Any]) -> None:
+    def __init__(self, root: str, plan: Dict[str, Any], result: Dict[str, Any]) -> None:
         self.persist = root + "/persist"
         self.folder = self.persist + "/upmass/"
-        self.quota = quota
+        self.held = self.folder + "held/"
+        self.job = job_key(plan["name"])
+        self.quota = plan.get("held_quota", HELD_QUOTA)
+        self.quota_is_set = "held_quota" in plan
         self.result = result
 
-    def hold(self, path: str, name: str, size: int) -> str:
-        """Drop the oldest held files until this one fits, then move it there. Returns its new path."""
-        held = self.folder + "held/"
-        os.makedirs(held, exist_ok=True)
-        earlier = newest_first(held)
-        for each in earlier:
-            taken = size_of(each)
-            size += taken
-            if size > self.quota:
-                shutil.rmtree(each) if os.path.isdir(each) else os.remove(each)
-                self.result.setdefault("dropped", []).append([os.path.basename(each), taken])
-        while os.path.lexists(held + name):
+    def label_of(self, path: str) -> str:
+        """A held file's label says which job made it. The fetch job adds what it has sent."""
+        return self.folder + "labels/" + os.path.basename(path)
+
+    def hold(self, path: str, name: str) -> str:
+        """Move a file among the held ones, and return its new path."""
+        while os.path.lexists(self.held + name):
             name = "_again".join(os.path.splitext(name))
+        target = self.held + name
+        for folder in (self.held, self.folder + "labels"):
+            os.makedirs(folder, exist_ok=True)
         # The board's clock may have gone back, and the times are what keeps the files in order.
-        stamp = max([time.time()] + [os.lstat(each).st_mtime + 1 for each in newest_first(held)[:1]])
-        shutil.move(path, held + name)
-        os.utime(held + name, (stamp, stamp))
-        return held + name
+        stamp = max([time.time()] + [os.lstat(each).st_mtime + 1 for each in newest_first(self.held)[:1]])
+        try:
+            with open(self.label_of(target), "w") as label:
+                json.dump({"format": 1, "job": self.job}, label)
+            shutil.move(path, target)
+        except OSError:
+            self.discard(target)
+            raise
+        os.utime(target, (stamp, stamp))
+        return target
+
+    def discard(self, path: str) -> None:
+        remove(path)
+        if path.startswith(self.held):
+            remove(self.label_of(path))
+
+    def evict(self, kept: List[str]) -> List[Dict[str, Any]]:
+        """Fit the job's earlier files in its quota with these. Returns the losses: those never fetched."""
+        earlier = []
+        for path in newest_first(self.held)[::-1]:
+            # A file with no label is an older runner's. It may be any job's, so it stays.
+            with contextlib.suppress(OSError, ValueError), open(self.label_of(path)) as file:
+                label = json.load(file)
+                if label["job"] == self.job and path not in kept:
+                    earlier.append((not label.get("fetched"), path, size_of(path)))
+        excess = sum(map(size_of, kept)) + sum(size for _, _, size in earlier) - self.quota
+        losses = []
+        # Those that were fetched go first, and of each kind the oldest.
+        for is_lost, path, size in sorted(earlier, key=lambda each: each[0]):
+            if excess > 0:
+                excess -= size
+                self.discard(path)
+                name = as_text(os.path.basename(path))
+                self.result.setdefault("dropped", []).append([name, size])
+                if is_lost:
+                    losses.append(
+                        {"name": name, "why": "evicted", "bytes": size, "fails": not self.quota_is_set}
+                    )
+        return losses
 
     def account(self) -> None:
         # A step may have done anything to these folders, and the result matters more than its account.
@@ -60,7 +115,7 @@ class Disk:
             paths = [
                 p for p in newest_first(self.folder + folder) if p.endswith(ending) and not os.path.islink(p)
             ]
-            files = [(os.path.basename(path), size_of(path)) for path in paths]
+            files = [(as_text(os.path.basename(path)), size_of(path)) for path in paths]
             disk[key] = {
                 "count": len(files),
                 "bytes": sum(size for _, size in files),

@@ -6,14 +6,22 @@ import re
 import shutil
 from typing import TYPE_CHECKING
 
+from upmass_onboard.disk import newest_first, remove
 from upmass_onboard.outbox import describe
 
 if TYPE_CHECKING:
     from upmass_onboard.runner import Runner
 
-# Older captures are kept, newest first, while they fit in this with the present one.
+# A job's older captures are kept, the most recently used first, while they fit in this with the present one.
 QUOTA_BYTES = 1000000000
 SAMPLE_BYTES = 16384
+
+
+def log_of(capture: str) -> str:
+    """What the sensor's payload wrote. Its first line names the job that took the capture."""
+    with contextlib.suppress(OSError), open(capture[:-3] + "log", "rb") as file:
+        return file.read().decode(errors="replace")
+    return ""
 
 
 class Input:
@@ -46,16 +54,17 @@ class Input:
 
     def check(self) -> bool:
         """Whether there is a capture to work on; if not, the result says why."""
-        said = ""
-        if os.path.isfile(self.folder + self.run_id + ".log"):
-            with open(self.folder + self.run_id + ".log", encoding="utf-8", errors="replace") as file:
-                said = file.read().strip()
+        said = re.sub(r"^job [0-9a-f]{12}\n", "", log_of(self.path)).strip()
+        if said:
             self.runner.log.say("the capture's log:\n" + said[-20000:])
         status = re.search(r"exit status (\d+)$", said)
         if status:
             self.facts["exit_code"] = int(status.group(1))
         if self.size and self.facts.get("exit_code") == 0:
-            self.prune()
+            os.utime(self.path)
+            # A run on an earlier capture adds nothing to the disk.
+            if self.run_id == self.runner.run_id:
+                self.prune()
             return True
         state = "is incomplete" if self.size else "is empty" if os.path.isfile(self.path) else "is missing"
         if "input" in self.runner.options and not said:
@@ -68,25 +77,24 @@ class Input:
         return False
 
     def prune(self) -> None:
-        os.utime(self.path)
-        total = 0
-        # A link to a capture that could not be kept leads nowhere after its window.
-        paths = filter(os.path.exists, (self.folder + name for name in os.listdir(self.folder)))
-        for path in sorted(paths, key=os.path.getmtime)[::-1]:
-            if path.endswith(".bin"):
-                total += os.path.getsize(path)
-                if total > QUOTA_BYTES and path != self.path:
-                    os.remove(path)
-                    if os.path.exists(path[:-3] + "log"):
-                        os.remove(path[:-3] + "log")
+        total = self.size
+        for path in newest_first(self.folder):
+            is_own = path.endswith(".bin") and log_of(path).startswith(f"job {self.runner.disk.job}\n")
+            if is_own and path != self.path:
+                size = os.lstat(path).st_size
+                total += size
+                if total > QUOTA_BYTES:
+                    remove(path)
+                    remove(path[:-3] + "log")
+                    self.runner.add("dropped_captures", [os.path.basename(path), size])
 
     def send_evidence(self) -> None:
         """Enough to reproduce a failure on the ground, where the whole capture would take days."""
         if self.size and os.path.isfile(self.path):
-            with open(self.path, "rb") as file:
-                with open(self.runner.outbox.folder + "input-sample.bin", "wb") as sample:
-                    sample.write(file.read(SAMPLE_BYTES))
-            self.runner.outbox.room += SAMPLE_BYTES
-            self.runner.outbox.sweep()
+            # It does not count against the cap.
+            path = self.runner.outbox.folder + self.runner.outbox.unused_name("input-sample.bin")
+            with open(self.path, "rb") as file, open(path, "wb") as sample:
+                sample.write(file.read(SAMPLE_BYTES))
+            self.runner.add("files", describe(path))
             self.runner.save()
             self.facts["sha256"] = describe(self.path)["sha256"]

@@ -1,22 +1,24 @@
-"""Make what a job leaves fit for the downlink: flat, plainly named, under the run id and the cap."""
+"""Make what a job leaves fit for the downlink: flat, plainly named, under the run id and the cap.
+
+The room is shared out anew after each step, so the outbox is always fit for a power cut.
+"""
 
 import contextlib
 import errno
-import glob
 import hashlib
 import os
-import re
 import shutil
-from typing import Any, Callable, Dict, List, Set
+from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Set
 
-from upmass_onboard.disk import Disk
+from upmass_onboard.disk import as_text, remove
+from upmass_onboard.outputs import NAME_BYTES, Declared, Output, files_in, plain_name, written
+from upmass_onboard.process import native
+
+if TYPE_CHECKING:
+    from upmass_onboard.runner import Runner
 
 # A folder with more files than this comes down as one archive.
 FLAT_FILES = 32
-
-
-def plain_name(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9.-]+", "_", name)[-150:]
 
 
 def describe(path: str) -> Dict[str, Any]:
@@ -24,99 +26,181 @@ def describe(path: str) -> Dict[str, Any]:
     with open(path, "rb") as file:
         for block in iter(lambda: file.read(1 << 20), b""):
             sha256.update(block)
-        return {"name": os.path.basename(path), "bytes": file.tell(), "sha256": sha256.hexdigest()}
+        return {"name": as_text(os.path.basename(path)), "bytes": file.tell(), "sha256": sha256.hexdigest()}
 
 
 class Outbox:
-    def __init__(self, folder: str, run_id: str, cap: int, disk: Disk, note: Callable[[str], None]) -> None:
-        self.folder = folder + "/"
-        self.run_id = run_id
-        self.room = cap
-        self.disk = disk
-        self.note = note
-        self.settled = set(os.listdir(folder))
-        self.collected: Set[str] = set()
-        self.files: List[Dict[str, Any]] = []
+    def __init__(self, runner: "Runner") -> None:
+        self.runner = runner
+        self.disk = runner.disk
+        self.folder = runner.root + "/outbox/"
+        self.job = runner.work + "/job/"
+        self.declared = Declared(runner.plan)
+        self.uploaded = {path: os.stat(path).st_ctime_ns for path in files_in(self.job)}
+        # What is in the outbox and is no output: the log, the result, and whatever cannot be removed.
+        self.others = set(os.listdir(self.folder))
+        self.names: Set[str] = set()
+        self.outputs: List[Output] = []
         self.full = ""
 
     def sweep(self) -> None:
         """Take what a step put in the outbox itself, and forget what it took out."""
         os.makedirs(self.folder, exist_ok=True)
-        present = set(os.listdir(self.folder))
-        for file in [file for file in self.files if file["name"] not in present]:
-            self.files.remove(file)
-            self.settled.remove(file["name"])
-            self.note("A later step removed " + file["name"])
-        # Links first, before what they lead to is renamed.
-        for name in sorted(
-            present - self.settled, key=lambda name: (not os.path.islink(self.folder + name), name)
+        for output in [each for each in self.outputs if not each.loss]:
+            if not os.path.exists(output.path):
+                self.outputs.remove(output)
+                self.names.discard(output.sent_as)
+                self.runner.note("A later step removed " + as_text(os.path.basename(output.path)))
+            elif output.listing:
+                output.size = os.path.getsize(output.path)
+        present = {self.folder + name for name in set(os.listdir(self.folder)) - self.others}
+        new = present - {output.path for output in self.outputs if output.listing}
+        self.take(self.folder, sorted(new))
+        self.arrange()
+        for path in new - {output.path for output in self.outputs if output.listing}:
+            remove(path)
+            if os.path.lexists(path):
+                self.others.add(os.path.basename(path))
+        self.report(set())
+
+    def close(self, statuses: Set[str]) -> None:
+        """Take the declared outputs from the job's folder, and keep the job's held files to their quota."""
+        self.take(self.job, [path for _, path in self.declared.matches(self.job)])
+        self.arrange()
+        self.report(statuses)
+        held = [output.path for output in self.outputs if output.is_ours and not output.listing]
+        for loss in self.disk.evict(held) if held else ():
+            self.runner.add("losses", loss)
+
+    def take(self, folder: str, paths: List[str]) -> None:
+        found = []
+        seen: Set[str] = set()
+        for path in paths:
+            files = [file for file in files_in(path) if file not in seen]
+            seen.update(files)
+            for each in [path] if len(files) > FLAT_FILES else files:
+                name = as_text(each[len(folder) :]) or "job"
+                if self.runner.run_id in name:
+                    name = name.replace(self.runner.run_id, "").lstrip("._-") or name
+                found.append(Output(name, each, files if each == path else [each]))
+        self.declared.mark(found, self.declared.matches(folder))
+        # Of two names that become one, that which needs no change keeps it.
+        for output in sorted(found, key=lambda output: plain_name(output.name) != output.name):
+            output.sent_as = self.unused_name(output.name, output.path)
+            is_cut = len(output.name.encode()) > NAME_BYTES
+            output.is_renamed = is_cut or output.sent_as != self.name_for(output.name)
+            output.is_new = any(self.uploaded.get(file) != os.stat(file).st_ctime_ns for file in output.files)
+            output.is_ours = folder == self.folder
+            real = os.path.realpath(folder) + "/"
+            if any(os.path.realpath(file) != real + file[len(folder) :] for file in output.files):
+                with self.losing_on_error(output):
+                    self.follow_link(output)
+        self.outputs += sorted(found, key=lambda output: output.written)
+
+    def name_for(self, name: str) -> str:
+        return native(self.runner.run_id + "_" + plain_name(name))
+
+    def unused_name(self, name: str, path: str = "") -> str:
+        """Reserve a name in the outbox for the file or the folder that is now at `path`."""
+        stem, extension = os.path.splitext(self.name_for(name))
+        name, count = stem + extension, 0
+        archive = ".tar.gz" * os.path.isdir(path)
+        while any(
+            each in self.names or (self.folder + each != path and os.path.lexists(self.folder + each))
+            for each in (name, name + archive)
         ):
-            path = self.folder + name
-            self.take(path, name.replace(self.run_id, "").lstrip("._-") or name)
-            if name not in self.settled:
-                # Never rmtree on anything else: it would open a FIFO, and wait for ever.
-                is_folder = os.path.isdir(path) and not os.path.islink(path)
-                with contextlib.suppress(OSError):
-                    shutil.rmtree(path) if is_folder else os.remove(path)
-                if os.path.lexists(path):
-                    self.settled.add(name)
+            count += 1
+            name = f"{stem}_again{count if count > 1 else ''}{extension}"
+        self.names.update([name, name + archive])
+        return name
 
-    def collect(self, job: str, pattern: str, expected: bool) -> None:
-        """Take what the job file lists under `outputs`, each file once."""
-        paths = sorted(glob.glob(os.path.join(glob.escape(job), pattern), recursive=True))
-        if expected and not any(
-            os.path.isfile(path) or any(top[2] for top in os.walk(path)) for path in paths
-        ):
-            self.note("No file matches the output " + pattern)
-        for path in map(os.path.normpath, paths):
-            if path not in self.collected:
-                self.take(path, os.path.relpath(path, job).lstrip("./"))
+    def follow_link(self, output: Output) -> None:
+        """What a link leads to is the job's to keep. Unless it is in /persist, it may soon be gone."""
+        real = os.path.realpath(output.path)
+        output.is_ours = False
+        if real.startswith(os.path.realpath(self.disk.persist) + "/") and "/upmass/work/" not in real:
+            output.path = output.original = real
+        elif output.size <= max(self.runner.plan["cap"], self.disk.quota):
+            copy = self.runner.work + "/copies/" + output.sent_as
+            for file in output.files:
+                target = copy + file[len(output.path) :]
+                os.makedirs(os.path.dirname(target), exist_ok=True)
+                shutil.copyfile(file, target)
+            output.path, output.is_ours = copy, True
 
-    def take(self, path: str, name: str) -> None:
-        inside = [os.path.join(top, each) for top, _, names in os.walk(path) for each in sorted(names)]
-        inside = [each for each in inside if each not in self.collected and os.path.isfile(each)]
-        if 0 < len(inside) <= FLAT_FILES:
-            for each in inside:
-                self.take(each, name + "/" + os.path.relpath(each, path))
-        elif inside or os.path.isfile(path):
-            if not path.startswith(self.folder):
-                self.collected.update([path, *inside])
-            try:
-                self.send(path, name, sum(map(os.path.getsize, inside or [path])), bool(inside))
-            except OSError as error:
-                if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                    self.full = f"{name} was not sent: {error}"
-                self.note(f"{name} was not sent: {error}")
-
-    def send(self, path: str, name: str, size: int, archive: bool) -> None:
-        stem, extension = os.path.splitext(self.run_id + "_" + plain_name(name))
-        while stem + extension + ".tar.gz" * archive in self.settled:
-            stem += "_again"
-        target = self.folder + stem + extension
-        # What a link leads to is the job's to keep, so only the outbox's own files are moved.
-        movable = os.path.realpath(path).startswith(
-            os.path.realpath(self.folder) + "/"
-        ) and not os.path.islink(path)
-        if not size:
-            self.note("The output " * (path in self.collected) + name + " is empty, and was not sent")
-        elif size > self.room:
-            # A folder counts before compression: trying a large one could outlast the window.
-            if movable or "/upmass/work/" in os.path.realpath(path):
-                if size > self.disk.quota:
-                    raise OSError(f"its {size} bytes are over the downlink cap, and over held_quota")
-                path = self.disk.hold(os.path.realpath(path), stem + extension, size)
-            path = os.path.realpath(path)
-            self.note(f"{name} ({size} bytes) is over the downlink cap. It stays on board as {path}")
-        else:
-            try:
-                if archive:
-                    target = shutil.make_archive(target, "gztar", path)
+    def arrange(self) -> None:
+        """Send each output that fits in what those before it leave, else hold it, else drop it."""
+        room, quota = self.runner.plan["cap"], self.disk.quota
+        self.outputs.sort(key=self.declared.priority)
+        for output in [each for each in self.outputs if not each.loss]:
+            with self.losing_on_error(output):
+                if not output.size:
+                    self.lose(output, why="empty")
+                # A folder counts before compression: trying a large one could outlast the window.
+                elif output.size <= room:
+                    self.send(output)
+                    room -= output.size
+                elif output.original:
+                    self.let_go(output)
+                    output.path = output.original
+                elif output.size <= quota:
+                    if not output.path.startswith(self.disk.held):
+                        output.path = self.disk.hold(output.path, output.sent_as)
+                    output.is_ours, output.listing = True, {}
+                    quota -= output.size
                 else:
-                    (os.replace if movable else shutil.copyfile)(path, target)
+                    self.lose(output, why="too_large", bytes=output.size)
+
+    def send(self, output: Output) -> None:
+        is_folder = os.path.isdir(output.path)
+        target = self.folder + output.sent_as + ".tar.gz" * is_folder
+        if not output.listing and output.path != target:
+            remove(target)  # a link of this name must not be written through
+            try:
+                if is_folder:
+                    shutil.make_archive(self.folder + output.sent_as, "gztar", output.path)
+                else:
+                    (shutil.move if output.is_ours else shutil.copyfile)(output.path, target)
             except OSError:
-                with contextlib.suppress(OSError):
-                    os.remove(target + ".tar.gz" * archive)
+                remove(target)
                 raise
-            self.room -= os.path.getsize(target)
-            self.settled.add(os.path.basename(target))
-            self.files.append(describe(target))
+            self.let_go(output)
+            output.path, output.sent_as, output.is_ours = target, os.path.basename(target), True
+        # A later step may have added to it.
+        version = written(output.path), os.path.getsize(output.path)
+        if not output.listing or version != output.hashed:
+            output.listing, output.hashed = describe(output.path), version
+            output.size = output.listing["bytes"]
+            if output.is_renamed:
+                output.listing["written_as"] = output.name
+
+    def let_go(self, output: Output) -> None:
+        if output.is_ours:
+            self.disk.discard(output.path)
+        output.is_ours, output.listing = False, {}
+
+    def lose(self, output: Output, **loss: Any) -> None:
+        self.let_go(output)
+        output.loss = loss
+
+    @contextlib.contextmanager
+    def losing_on_error(self, output: Output) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.lose(output, why="error", error=str(error))
+            if error.errno in (errno.ENOSPC, errno.EDQUOT):
+                self.full = f"{output.name} was not sent: {error}"
+
+    def report(self, statuses: Set[str]) -> None:
+        result = self.runner.result
+        result["files"] = [output.listing for output in self.outputs if output.listing]
+        result["held"] = [
+            {"name": output.name, "bytes": output.size, "path": as_text(output.path)}
+            for output in self.outputs
+            if not (output.listing or output.loss)
+        ]
+        result["losses"] = self.declared.losses(self.outputs, statuses)
+        for key in ("held", "losses"):
+            if not result[key]:
+                del result[key]

@@ -10,12 +10,13 @@ import sys
 from typing import Any, Callable, Dict, Optional, Sequence
 
 from upmass_onboard import REHEARSAL, STAND_IN, process
-from upmass_onboard.disk import HELD_QUOTA, Disk
+from upmass_onboard.disk import Disk
 from upmass_onboard.log import Log
 from upmass_onboard.outbox import Outbox, describe
 
-# What the steps of one run may record as figures and tables.
+# What the steps of one run may record as figures and tables. The rest become an output.
 RECORD_BYTES = 1000000
+MORE_RECORDS = "upmass-records.jsonl"
 CUDA = "/usr/local/cuda"
 
 
@@ -51,17 +52,18 @@ class Runner:
         self.deadline = started + result["window_seconds"] - closing_seconds(result["window_seconds"])
         self.options = dict(option.split(":", 1) for option in options)
         self.record_room = RECORD_BYTES
+        self.more_records = bytearray()
         self.log_path = f"{root}/outbox/{self.run_id}.log"
         self.log = Log(self.log_path)
-        self.disk = Disk(root, plan.get("held_quota", HELD_QUOTA), result)
-        self.outbox = Outbox(root + "/outbox", self.run_id, plan["cap"], self.disk, self.note)
+        self.disk = Disk(root, plan, result)
+        self.outbox = Outbox(self)
         parameters = dict(plan.get("parameters", {}))
         if "set" in self.options:
             from urllib.parse import parse_qsl
 
             parameters.update(parse_qsl(self.options["set"], True))
         steps = [{"name": step["name"], "status": "not_run", "exit_code": None} for step in plan["steps"]]
-        result.update(job=plan["name"], parameters=parameters, steps=steps, files=self.outbox.files)
+        result.update(job=plan["name"], parameters=parameters, steps=steps, files=[])
 
     def add(self, key: str, item: Any) -> None:
         self.result.setdefault(key, []).append(item)
@@ -131,13 +133,18 @@ class Runner:
                 if stop and not (step.get("continue_on_failure") and process.clock() < self.deadline):
                     break
         statuses = {state["status"] for state in result["steps"]}
-        for pattern in self.plan.get("outputs", ()):
-            self.outbox.collect(self.work + "/job", process.native(pattern), statuses <= {"pass", "skipped"})
+        self.outbox.close(statuses)
         self.disk.account()
         if self.outbox.full:
             self.blame(self.outbox.full, "The disk is full.")
+        # For a reader who has the log alone.
+        for held in result.get("held", ()):
+            self.log.say("output {name}: held as {path}".format(**held))
+        losses = result.get("losses", ())
+        for loss in losses:
+            self.log.say("output {name}: {why}".format(**loss))
         verdict = "pass" if "pass" in statuses and "unsupported" not in result else "unknown"
-        if result["causes"] or statuses & {"fail", "timeout"}:
+        if result["causes"] or statuses & {"fail", "timeout"} or any(loss["fails"] for loss in losses):
             verdict = "fail"
             if capture:
                 capture.send_evidence()
@@ -205,33 +212,44 @@ class Runner:
             return
         state.update(status="fail" if code else "pass", exit_code=code)
         self.read_records(state, env["UPMASS_RECORDS"])
+        if self.more_records:
+            with open(self.outbox.folder + MORE_RECORDS, "ab") as file:
+                file.write(self.more_records)
+            self.more_records.clear()
+            self.note(
+                f"What {step['name']} recorded past the run's {RECORD_BYTES} bytes is in {MORE_RECORDS}"
+            )
         if overran:
             limit = "the end of the window" if deadline == self.deadline else "its time limit"
             state.update(status="timeout", reason="stopped at " + limit)
 
     def read_records(self, state: Dict[str, Any], path: str) -> None:
-        # A line that a kill cut short is a ValueError, and can only be the last.
-        with contextlib.suppress(OSError, ValueError), open(path, "rb") as file:
+        with contextlib.suppress(OSError), open(path, "rb") as file:
             os.remove(path)
             for line in file:
-                for key, value in json.loads(line.decode(), parse_constant=str).items():
-                    if key == "fault":
-                        state.update(status="fail", reason=value)
-                    elif key == "unsupported":
-                        self.add(key, value)
-                        if "reason" not in state:
-                            state.update(status="skipped", reason=value)
-                    elif key == "estimates":
-                        self.add(key, dict(value, step=state["name"]))
-                    elif key == "emulator_notes":
-                        self.add(key, value)
-                    elif key == "lacking":
-                        state[key] = sorted({value, *state.get(key, ())})
-                    elif key in ("engine", "device", "compiler"):
-                        self.result[key] = value
-                    elif key in ("figures", "tables", "models") and self.record_room > 0:
-                        self.record_room -= len(line)
-                        if self.record_room > 0:
-                            self.add(key, dict(value, step=state["name"]))
-                        else:
-                            self.note(f"Figures past {RECORD_BYTES} bytes were left out: write a file")
+                # A kill may cut a line short. Those that other processes wrote after it still count.
+                with contextlib.suppress(ValueError):
+                    for key, value in json.loads(line.decode(), parse_constant=str).items():
+                        self.take_record(state, key, value, line)
+
+    def take_record(self, state: Dict[str, Any], key: str, value: Any, line: bytes) -> None:
+        if key == "fault":
+            state.update(status="fail", reason=value)
+        elif key == "unsupported":
+            self.add(key, value)
+            if "reason" not in state:
+                state.update(status="skipped", reason=value)
+        elif key == "estimates":
+            self.add(key, dict(value, step=state["name"]))
+        elif key == "emulator_notes":
+            self.add(key, value)
+        elif key == "lacking":
+            state[key] = sorted({value, *state.get(key, ())})
+        elif key in ("engine", "device", "compiler"):
+            self.result[key] = value
+        elif key in ("figures", "tables", "models"):
+            self.record_room -= len(line)
+            if self.record_room > 0:
+                self.add(key, dict(value, step=state["name"]))
+            else:
+                self.more_records += line

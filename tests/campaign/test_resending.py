@@ -97,7 +97,7 @@ def test_a_booked_run_gets_what_a_result_found_damaged_though_another_release_ha
 
 def test_a_capture_script_damaged_in_its_own_check_is_sent_again(make_world):
     world = make_world(capture=True)
-    script = capture_script()
+    script = capture_script("trial")
     strike(world, "capture", Damaged((script.index(b"exit 125") + 0.5) / len(script)))
     assert fly(world)[0] == "fail"
     assert fly(world) == ("pass", ["capture"])

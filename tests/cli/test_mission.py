@@ -168,3 +168,21 @@ def test_a_capture_job_with_no_capture_is_told_what_to_add(cli, tmp_path):
 
 def test_init_can_start_a_job_in_cuda_c(cli):
     assert "job/kernels.cu" in cli("init", "job", "--cuda-c", "--json")["files"]
+
+
+def test_a_name_in_other_letters_is_kept_from_the_board_to_the_users_disk(cli, twin, tmp_path):
+    script = "echo 1 > 'итог 1.txt'; echo 2 > итог_1.txt; seq 500 > $OUTBOX/图像.bin"
+    top = 'outputs = ["итог*"]\ndownlink_cap = 100\n[[references]]\noutput = "итог 1.txt"\nfile = "one.txt"'
+    write_job(tmp_path / "job", steps=[script], top=top)
+    (tmp_path / "job/one.txt").write_text("1\n")
+    assert "итог 1.txt matches one.txt" in cli("rehearse", "job", "--no-gpu")
+    run = cli("deploy", "FM1", "--job", "job", "--json")["runs"][0]["run_id"]
+    twin.advance_until_idle()
+    cli("review", run, "--html", "page.html")
+    assert f">{run}_итог_1.txt</a>" in (tmp_path / "page.html").read_text()
+    assert f"/persist/upmass/held/{run}_图像.bin" in cli("files", "FM1")
+    cli("fetch", "FM1", f"{run}_图像.bin")
+    twin.advance_until_idle()
+    cli("pull", "FM1")
+    assert [path.read_text() for path in tmp_path.glob(f"downlink/**/*_{run}_итог_1.txt")] == ["2\n"]
+    assert (tmp_path / f"downlink/fetched/persist/upmass/held/{run}_图像.bin").read_text().endswith("\n500\n")

@@ -85,6 +85,8 @@ def test_a_failed_capture_shows_its_own_log_and_exit_status(desk, twin, tmp_path
     report = desk.land(desk.run())
     assert "is empty" in report.causes[0].message and "exit status 1" in report.causes[0].message
     assert report.input["exit_code"] == 1
+    with pytest.raises(upmass.InputError, match="failed, so no step would run"):
+        desk.deploy(input_from=report.run_id)
 
 
 def test_a_failed_run_sends_a_sample_and_its_fix_runs_on_the_same_data(desk, tmp_path):
@@ -97,19 +99,48 @@ def test_a_failed_run_sends_a_sample_and_its_fix_runs_on_the_same_data(desk, tmp
     assert (fixed.capture, desk.heard(fixed)) == (None, "30000")
 
 
-def test_old_captures_are_cleaned_up_on_both_payloads(desk, twin):
-    first = desk.run()
-    desk.land(first)
-    inputs = twin.root("FM1") / "persist/upmass/inputs"
-    with open(inputs / f"{first.run_id}.bin", "r+b") as large:
-        large.truncate(1_000_000_000)
-    runs = desk.deploy(every="1h", count=5).runs
+def grow(twin, run, size):
+    with open(twin.root("FM1") / f"persist/upmass/inputs/{run.run_id}.bin", "r+b") as capture:
+        capture.truncate(size)
+
+
+def test_a_job_evicts_only_its_own_captures_on_both_payloads(desk, twin):
+    # The two names have one slug.
+    other = desk.write(steps=["true"], top=CAPTURE, name="Job").run()
+    first = desk.write(steps=["true"], top=CAPTURE).run()
     twin.advance_until_idle()
-    assert {path.stem for path in inputs.iterdir()} == {run.run_id for run in runs}
+    inputs = twin.root("FM1") / "persist/upmass/inputs"
     captures = twin.root("FM1", "SDR") / "persist/upmass/captures"
-    assert {path.stem for path in captures.iterdir()} == {run.run_id for run in runs[1:]}
-    gone = desk.land(desk.run(input_from=first.run_id))
-    assert "no longer kept" in gone.causes[0].message
+    for folder in (inputs, captures):
+        (folder / "job-00000000.bin").write_text("of an older runner")
+        (folder / "job-00000000.log").write_text("\nexit status 0\n")
+    for run in (other, first):
+        grow(twin, run, 1_000_000_000)
+    runs = desk.deploy(every="1h", count=4).runs
+    late = desk.run(input_from=first.run_id, start=runs[-1].start + 3600)
+    report = desk.land(runs[0])
+    kept = {"job-00000000", other.run_id, *(run.run_id for run in runs)}
+    assert {path.stem for path in inputs.iterdir()} == {path.stem for path in captures.iterdir()} == kept
+    assert report.verdict == "pass" and f"{first.run_id}.bin (1,000,000,000 bytes)" in report.alerts[0]
+    assert "no longer kept" in desk.land(late).causes[0].message
+    with pytest.raises(upmass.InputError, match=f"{first.run_id} is not on board, by the result of"):
+        desk.deploy(input_from=first.run_id)
+
+
+def test_a_capture_that_would_evict_a_booked_runs_input_is_refused(desk, twin):
+    first = desk.write(steps=['truncate -s 520000000 "$CAPTURE"'], top=CAPTURE).run()
+    twin.advance_until_idle()
+    reader = desk.run(input_from=first.run_id, start="+3d")
+    sent = len(twin.history.windows), len(twin.history.uploads)
+    with pytest.raises(upmass.InputError, match=f"{reader.run_id} needs the capture of {first.run_id}"):
+        desk.write(steps=["echo edited"], top=CAPTURE).deploy()
+    assert (len(twin.history.windows), len(twin.history.uploads)) == sent
+    later = desk.run(start="+4d")
+    with pytest.raises(upmass.InputError, match="would evict"):
+        desk.call(upmass.move, later.run_id, start="+2d")
+    with pytest.raises(upmass.InputError, match="a new run needs"):
+        desk.deploy(input_from=first.run_id, start="+5d")
+    assert desk.write(steps=["true"], top=CAPTURE, name="Job").run().start < reader.start
 
 
 def test_a_capture_outlives_a_run_whose_upload_was_lost(desk, twin):

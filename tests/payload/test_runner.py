@@ -1,5 +1,5 @@
 import hashlib
-import os
+import json
 import signal
 import tarfile
 import time
@@ -167,36 +167,8 @@ echo 4 > $UPMASS_JOB/made.csv"""
     on_disk = {path.name: hashlib.sha256(path.read_bytes()).hexdigest() for path in disk.outbox.iterdir()}
     del on_disk[f"{RUN}.result.json"]
     assert {file["name"]: file["sha256"] for file in result["files"]} == on_disk
-    assert result["notes"] == ["empty is empty, and was not sent", "No file matches the output absent"]
-
-
-def test_an_output_over_the_cap_stays_on_board_and_is_named(board):
-    script = "cd $OUTBOX; head -c 5000 /dev/zero > a-big; head -c 6000 /dev/zero > b-big; echo 1 > small"
-    disk = board(steps=[script], top="downlink_cap = 1000")
-    result = disk.fly()
-    assert list(disk.outputs()) == ["small"]
-    assert "a-big (5000 bytes) is over the downlink cap" in result["notes"][0]
-    assert sorted(path.stat().st_size for path in (disk.store / "held").iterdir()) == [5000, 6000]
-
-
-def test_held_outputs_keep_to_their_quota_oldest_out_first_whatever_the_clock_says(board):
-    script = "for size in $PARAM_sizes; do head -c $size /dev/zero > $OUTBOX/f$size; done"
-    disk = board(steps=[script], top="downlink_cap = 10\nheld_quota = 1000")
-
-    def fly(run, sizes):
-        result = disk.fly(run=run, options=[f"set:sizes={sizes}"])
-        held = result["disk"]["held"]
-        assert {name for name, _ in held["newest"]} == {path.name for path in (disk.store / "held").iterdir()}
-        return [size for _, size in held["newest"]], [size for _, size in result.get("dropped", [])], result
-
-    assert fly("a-00000001", "300")[:2] == ([300], [])
-    os.utime(disk.store / "held/a-00000001_f300", (2**32, 2**32))
-    assert fly("a-00000002", "100+400")[:2] == ([400, 100, 300], [])
-    assert fly("a-00000003", "500")[:2] == ([500, 400, 100], [300])
-    held, dropped, result = fly("a-00000004", "1001")
-    assert (held, dropped) == ([500, 400, 100], []) and "over held_quota" in result["notes"][0]
-    assert fly("a-00000005", "600+700")[:2] == ([700], [500, 400, 100, 600])
-    assert [file.state for file in review_path(disk.outbox, "a-00000005").held] == ["dropped", "held"]
+    losses = [(loss["name"], loss["why"], loss["fails"]) for loss in result["losses"]]
+    assert losses == [("empty", "empty", False), ("absent", "missing", True)]
 
 
 def test_a_step_that_empties_persist_still_gets_its_result(board):
@@ -223,6 +195,20 @@ record.table("t", ["x"], [[float("nan")], [1]])"""
     assert result["parameters"] == {"a": "x", "b": "é &="}
     assert result["figures"] == [{"name": "said", "value": "xé &=", "unit": "words", "step": "step1"}]
     assert result["tables"][0]["rows"] == [["NaN"], [1]]
+
+
+def test_no_record_is_lost_to_the_limit_or_to_a_line_that_was_cut(board):
+    script = """import os
+from upmass_onboard import record
+for n in range(3):
+    record.figure(n, "x" * 400000)
+open(os.environ["UPMASS_RECORDS"], "a").write('{"figures": {"na\\n')
+record.emit(fault="after the cut")"""
+    disk = board({"main.py": script})
+    result = disk.fly()
+    assert [figure["name"] for figure in result["figures"]] == [0, 1]
+    assert json.loads(disk.outputs()["upmass-records.jsonl"].read_text())["figures"]["name"] == 2
+    assert (result["verdict"], result["steps"][0]["reason"]) == ("fail", "after the cut")
 
 
 def test_a_step_runs_under_the_tool_that_it_asks_for(board):

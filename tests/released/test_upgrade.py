@@ -33,6 +33,15 @@ def test_a_bundled_job_is_known_as_shipped_until_it_is_edited(name, tmp_path):
     assert identify(build_job(copy, tmp_path).release).job_hash != identity.job_hash
 
 
+def test_a_quota_set_to_the_default_is_the_job_that_was_booked_without_it_before_an_upgrade(tmp_path):
+    plain, chosen = (
+        identify(build_job(write_job(tmp_path / "job", steps=["true"], top=top), tmp_path).release)
+        for top in ("", 'held_quota = "1 GB"')
+    )
+    assert chosen.matches("a release with an older runtime", plain.job_hash)
+    assert not chosen.matches(plain.release_id, plain.job_hash)
+
+
 def test_a_jobs_own_kernel_counts_by_its_source_and_not_its_ptx(tmp_path):
     built = build_job(bundled_job("starter"), tmp_path)
 

@@ -32,7 +32,7 @@ from upmass.results import (
     save_mismatches,
 )
 from upmass.twin import Twin
-from upmass_onboard.outbox import plain_name
+from upmass_onboard.outputs import plain_name
 
 # How many rehearsals keep their files in the cache, for `upmass logs` and `upmass review`.
 KEPT_REHEARSALS = 20
@@ -121,8 +121,11 @@ def _cached_folder(settings: Settings, run_id: str) -> Path:
 
 def _match_references(job: Job, report: Report, folder: Path, run_id: str) -> None:
     mismatches = []
+    # An output whose plain name was another's must not be judged by that other file.
+    renamed = {file.written_as: file.name for file in report.files}
     for reference in job.spec.references:
-        output = folder / f"{run_id}_{plain_name(reference.output)}"
+        name = plain_name(reference.output)
+        output = folder / ((name != reference.output and renamed.get(reference.output)) or f"{run_id}_{name}")
         difference = (
             compare_with_reference(output, job.folder / reference.file, reference.tolerance)
             if output.exists()

@@ -7,13 +7,15 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from upmass.builder.release import Release
+from upmass.builder.release import Release, RunPlan
 from upmass.kernels import CompiledKernel
+from upmass_onboard.disk import HELD_QUOTA
 from upmass_onboard.loader import digest
 
 # The job hash of every version of a bundled job that has shipped. Add to the end after editing one.
 SHIPPED_JOBS = {
     "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600"],
+    "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
     "probe": ["855a73ea9c26", "46333071f00b", "cc28d69f80bf"],
 }
 
@@ -24,14 +26,21 @@ class JobIdentity:
     """A hash of the job alone. Runs record it, and their windows carry it."""
     release_id: str
     is_bundled: bool = False
+    without_quota: "JobIdentity | None" = None
+    """For a job that sets `held_quota` to the default's value, the job as 0.2.0 booked it: without that."""
 
     def matches(self, release_id: str, job_hash: str | None) -> bool:
         """A run that was recorded with no job hash is known by its release alone."""
-        return job_hash == self.job_hash or release_id == self.release_id
+        if job_hash == self.job_hash or release_id == self.release_id:
+            return True
+        # With today's runtime, a run that lacks the quota is of the job before it set one.
+        earlier = self.without_quota
+        return earlier is not None and job_hash == earlier.job_hash and release_id != earlier.release_id
 
 
 def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIdentity:
     """The job's own `kernels` count by their sources, since another compiler may write other PTX."""
+    kernels = list(kernels)
     own = {path: key for path, key in release.hashes.items() if path.startswith("job/")}
     library = {path: name for path in own if (name := _library_kernel(path, release.files[path].data))}
     sources = {f"job/{kernel.path}": kernel.source_hash for kernel in kernels if kernel.source_hash}
@@ -39,7 +48,10 @@ def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIde
     for shipped in SHIPPED_JOBS.values():
         if job_hash in shipped:
             return JobIdentity(shipped[0], release.id, is_bundled=True)
-    return JobIdentity(job_hash, release.id)
+    if release.plan.held_quota != HELD_QUOTA:
+        return JobIdentity(job_hash, release.id)
+    plan = RunPlan(**release.plan.model_dump(exclude_unset=True, exclude={"held_quota"}))
+    return JobIdentity(job_hash, release.id, without_quota=identify(Release(plan, release.files), kernels))
 
 
 def _library_kernel(path: str, data: bytes) -> str | None:

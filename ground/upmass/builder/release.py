@@ -160,6 +160,8 @@ def assemble_release(
         if "tool" in step:
             step["tool"] = _TOOLS[step["tool"]]
     given = spec.model_dump(mode="json", include=set(RunPlan.model_fields), exclude_defaults=True)
+    # The runner tells a quota that the job chose from the default, even where they are equal.
+    given |= spec.model_dump(include={"held_quota"}, exclude_unset=True)
     plan = RunPlan.model_validate({**given, "cap": spec.downlink_cap, "steps": steps})
     own = {**job.files, **{kernel.path: JobFile(_as_uploaded(kernel, job), False) for kernel in kernels}}
     own |= {path: JobFile(data, False) for model in models for path, data in model.files.items()}

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from importlib.resources import files
 
 from upmass.job import JobFile
+from upmass_onboard.disk import job_key
 from upmass_onboard.loader import digest
 
 PACKAGE = "upmass_onboard"
@@ -54,9 +55,10 @@ def loader() -> bytes:
     return archive.getvalue()
 
 
-def capture_script() -> bytes:
+def capture_script(job_name: str) -> bytes:
     """Nothing decompresses it on a sensor's payload, so its comments and indentation are blanked."""
-    return re.sub(rb"(?m)^ *(#(?!!).*)?", b"", _source("capture.sh"))
+    script = re.sub(rb"(?m)^ *(#(?!!).*)?", b"", _source("capture.sh"))
+    return script.replace(b"JOB_KEY", job_key(job_name).encode())
 
 
 def modules_named_in(code: bytes) -> frozenset[str]:

@@ -20,7 +20,7 @@ TEMPORARY = ".tmp"
 _STAMP = r"(\d{8}T\d{6}Z)"
 # Spire's listings show the stamp in front of the name; its prose says that it is appended.
 _IN_FRONT = re.compile(rf"^{_STAMP}_")
-_APPENDED = re.compile(rf"[-_.]{_STAMP}(?=(?:\.[A-Za-z]\w*)*$)")
+_APPENDED = re.compile(rf"[-_.]{_STAMP}(?=(?:\.[^\W\d_](?:\w|[^\0-\x7f])*)*$)")
 _LEADING_RUN_ID = re.compile(rf"{RUN_ID.pattern}(?=[._])")
 
 

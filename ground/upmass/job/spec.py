@@ -154,16 +154,17 @@ class JobSpec(StrictTable):
     parameters: dict[values.Identifier, values.Text] = {}
     """Defaults for --set. A step reads each as $PARAM_<name>."""
     outputs: list[values.OutputPath] = []
-    """Globs in the job's folder on board, downlinked when the run ends. A large folder becomes a tar.gz."""
+    """Globs in the job's folder on board, downlinked first when the run ends. A run fails unless it writes
+    each. A large folder becomes a tar.gz."""
     optional_outputs: list[values.OutputPath] = []
-    """Like `outputs`, but a run need not write these."""
+    """Like `outputs`, but a run passes even if these are missing, empty or lost."""
     allow_secrets: list[values.JobPath] = []
     """Files that may fly although they look like keys or credentials. The Tasking token never may."""
     downlink_cap: values.Bytes = 20_000_000
     """The most data that a run downlinks, in bytes or as "5 MB"."""
     held_quota: values.Bytes = 1_000_000_000
-    """The most that outputs over the cap may take on board, with those of earlier runs. The oldest go
-    first."""
+    """The most that outputs over the cap may take on board, with those of this job's earlier runs. Unless
+    it is set, a run fails if it evicts one that was never fetched."""
     downlink_budget: Annotated[int, Field(ge=0, strict=True)] = 1
     """Passed to the Tasking API, whose documents give it no unit."""
     copy_from: list[CopyFrom] = []

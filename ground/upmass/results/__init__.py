@@ -5,7 +5,14 @@ from pathlib import Path
 from upmass.core.conditions import Condition
 from upmass.results import formatting
 from upmass.results.csv_export import write_csv
-from upmass.results.disk import HELD_FOLDER, DiskAccount, FileOnBoard, FolderAccount, HeldOutput
+from upmass.results.disk import (
+    CAPTURES_FOLDER,
+    HELD_FOLDER,
+    DiskAccount,
+    FileOnBoard,
+    FolderAccount,
+    HeldOutput,
+)
 from upmass.results.downlink import (
     Delivery,
     Downlink,
@@ -23,6 +30,7 @@ from upmass.results.history import History, HistoryRun, HistoryTotals
 from upmass.results.history_table import tabulate_history
 from upmass.results.junit import write_junit
 from upmass.results.lacking_tools import lacks_library
+from upmass.results.losses import Loss
 from upmass.results.mismatches import fail_for, save_mismatches
 from upmass.results.page import write_html
 from upmass.results.report import (
@@ -54,6 +62,7 @@ def compare_with_reference(output: Path, reference: Path, tolerance: float) -> s
 
 
 __all__ = [
+    "CAPTURES_FOLDER",
     "HELD_FOLDER",
     "Cause",
     "Condition",
@@ -74,6 +83,7 @@ __all__ = [
     "HistoryRun",
     "HistoryTotals",
     "Line",
+    "Loss",
     "ModelRun",
     "Pulled",
     "RefusedKey",

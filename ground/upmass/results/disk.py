@@ -8,7 +8,7 @@ from pydantic import BaseModel
 HELD_FOLDER = "/persist/upmass/held/"
 CAPTURES_FOLDER = "/persist/upmass/inputs/"
 
-# Every version of the runner words this note so.
+# The runners of 0.1.0 and 0.2.0 told of a held output only in this note.
 _HELD = re.compile(r"(.*) \((\d+) bytes\) is over the downlink cap\. It stays on board as (.*)", re.DOTALL)
 
 
@@ -46,7 +46,7 @@ class DiskAccount(BaseModel):
         free_bytes: The free space under /persist. None if the run was of an upmass that gave no account.
         held: The outputs that were over the downlink cap.
         captures: The captures that are kept for later runs. None as for `free_bytes`.
-        dropped: The held outputs that this run deleted to stay within its quota.
+        dropped: The held outputs and the captures that this run deleted, to stay within its job's quotas.
     """
 
     run_id: str
@@ -96,6 +96,19 @@ class HeldOutput(FileOnBoard):
         )
 
 
+class ListedHeld(BaseModel):
+    """A `HeldOutput` as a result stores it."""
+
+    name: str
+    bytes: int
+    path: str
+
+    def of_run(self, run_id: str) -> HeldOutput:
+        # With no sandbox, a twin's board has its root in a folder of this machine.
+        path = self.path[max(0, self.path.find("/persist/")) :]
+        return HeldOutput(name=self.name, bytes=self.bytes, path=path, as_of=run_id)
+
+
 class ListedFolder(BaseModel):
     """A `FolderAccount` as a result stores it."""
 
@@ -118,10 +131,7 @@ def on_board(folder: str, listed: list[tuple[str, int]]) -> list[FileOnBoard]:
     return [FileOnBoard(path=folder + name, bytes=size) for name, size in listed]
 
 
-def held_in(note: str, run_id: str) -> HeldOutput | None:
-    """The output that one of the runner's notes says was held, if it says that."""
-    if not (said := _HELD.fullmatch(note)):
-        return None
-    # With no sandbox, a twin's board has its root in a folder of this machine.
-    path = said[3][max(0, said[3].find("/persist/")) :]
-    return HeldOutput(name=said[1], bytes=int(said[2]), path=path, as_of=run_id)
+def held_in(note: str) -> ListedHeld | None:
+    """The output that a stored result's note says was held, if it says that."""
+    said = _HELD.fullmatch(note)
+    return ListedHeld(name=said[1], bytes=int(said[2]), path=said[3]) if said else None

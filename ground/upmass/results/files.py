@@ -30,6 +30,7 @@ class ListedFile(BaseModel):
     name: str
     bytes: int
     sha256: str
+    written_as: str | None = None
 
 
 @contextmanager
@@ -117,6 +118,13 @@ class RunFiles:
             for key in keys:
                 others.pop(key, None)
             checked.append(_check(item, copies))
+        # Spire does not say what becomes of a name that is not ASCII, so its hash also finds such a file.
+        for item, file in zip(listed, checked, strict=True):
+            for name in list(others) if not (file.path or item.name.isascii()) else ():
+                if (found := _check(item, others[name])).state == "whole":
+                    file.state, file.path = found.state, found.path
+                    del others[name]
+                    break
         return checked + [
             File(name=name, state="unchecked", bytes=copies[-1].stat().st_size, path=copies[-1])
             for name, copies in others.items()
@@ -125,12 +133,13 @@ class RunFiles:
 
 
 def _check(item: ListedFile, copies: list[Path]) -> File:
+    file = File(name=item.name, state="on_its_way", bytes=item.bytes, written_as=item.written_as)
     for copy in copies:
-        if copy.stat().st_size == item.bytes and sha256_of(copy) == item.sha256:
-            return File(name=item.name, state="whole", bytes=item.bytes, path=copy)
-    if copies:
-        return File(name=item.name, state="damaged", bytes=item.bytes, path=copies[-1])
-    return File(name=item.name, state="on_its_way", bytes=item.bytes)
+        is_whole = copy.stat().st_size == item.bytes and sha256_of(copy) == item.sha256
+        file.state, file.path = "whole" if is_whole else "damaged", copy
+        if is_whole:
+            break
+    return file
 
 
 def sha256_of(path: Path) -> str:

@@ -1,6 +1,5 @@
 """What a run leaves unproved or undelivered, whatever its verdict. `--strict` refuses a pass with any."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Literal
@@ -12,11 +11,6 @@ if TYPE_CHECKING:
 
 Kind = Literal["skipped", "lacking", "missing", "held", "dropped", "not_down", "damaged"]
 _SUBJECTS = {"skipped": "step", "lacking": "command"}
-
-# The runner's notes on an output that will never come down. Every version words them so.
-_MISSING = re.compile(
-    r"No file matches the output (.*)|The output (.*) is empty, .*|(.*) was not sent: .*", re.DOTALL
-)
 
 
 class Gap(BaseModel):
@@ -37,8 +31,7 @@ def find_gaps(report: "Report") -> Iterator[Gap]:
     yield from (Gap(kind="skipped", name=step.name) for step in report.steps if step.status == "skipped")
     lacking = (name for step in report.steps if step.status == "pass" for name in step.lacking)
     yield from (Gap(kind="lacking", name=name) for name in dict.fromkeys(lacking))
-    for found in filter(None, map(_MISSING.fullmatch, report.alerts)):
-        yield Gap(kind="missing", name=found[found.lastindex or 0])
+    yield from (Gap(kind="missing", name=loss.name) for loss in report.losses if loss.is_gap)
     fetched = {file.name for file in report.files if file.path}
     for output in report.held:
         if output.path.rpartition("/")[2] not in fetched:

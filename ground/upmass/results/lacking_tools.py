@@ -77,6 +77,8 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
             untested = untested or (step if lacked else None)
         elif step.status == "skipped" or step.lacking:
             untested = untested or step
+    if untested:
+        explained += (cause for cause in report.causes if cause.kind == "missing_output")
     if all_explained and all(cause in explained or cause.kind == "unsupported" for cause in report.causes):
         report.verdict = "unknown"
 

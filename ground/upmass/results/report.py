@@ -12,6 +12,7 @@ from upmass.results.cells import Cell, Label, Value, as_list
 from upmass.results.disk import DiskAccount, HeldOutput
 from upmass.results.estimates import Estimate
 from upmass.results.gaps import Gap, find_gaps
+from upmass.results.losses import Loss
 
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
 StepStatus = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
@@ -189,12 +190,14 @@ class File(_Model):
             listed but has not arrived) or `unchecked` (it has arrived, and the result has no hash for it).
         bytes: Its size as the result lists it, or the local copy's size if it is not listed.
         path: The local copy, or None if it has not arrived.
+        written_as: The name that the job gave it, if that was taken by another output or was too long.
     """
 
     name: str
     state: Literal["whole", "on_its_way", "damaged", "unchecked"]
     bytes: int
     path: Path | None = None
+    written_as: str | None = None
 
 
 class Event(_Model):
@@ -267,6 +270,7 @@ class Report(_Model):
         capture_start: When its capture's window opened.
         capture_end: When that window closed.
         held: Its outputs that were over the downlink cap, and what is known of each since.
+        losses: The outputs that will never come down, and why.
         disk: The board's disk, as it left it.
         estimate: For a rehearsal with no GPU, a lower bound on its kernels' time on the board.
         emulator_notes: What such a rehearsal left unchecked, or allowed.
@@ -307,6 +311,7 @@ class Report(_Model):
     capture_start: datetime | None = None
     capture_end: datetime | None = None
     held: list[HeldOutput] = []
+    losses: list[Loss] = []
     disk: DiskAccount | None = None
     estimate: Estimate | None = None
     emulator_notes: list[str] = []

@@ -25,11 +25,13 @@ from upmass.results.disk import (
     FolderAccount,
     HeldOutput,
     ListedDisk,
+    ListedHeld,
     held_in,
     on_board,
 )
 from upmass.results.estimates import EstimatePart
 from upmass.results.files import ListedFile, RunFiles, check_size, files_in, reading
+from upmass.results.losses import Loss, loss_in
 from upmass.results.report import Cause, Figure, ModelRun, Step, Table, Verdict
 
 FORMAT: Final = 1
@@ -105,7 +107,10 @@ class Result(BaseModel):
     target: Annotated[tuple[float, float] | None, WrapValidator(_or_none)] = None
     capture: Annotated[tuple[Seconds, Seconds] | None, WrapValidator(_or_none)] = None
     disk: Annotated[ListedDisk | None, WrapValidator(_or_none)] = None
+    listed_held: list[OnErrorOmit[ListedHeld]] = Field(default=[], alias="held")
+    listed_losses: list[OnErrorOmit[Loss]] = Field(default=[], alias="losses")
     dropped: list[OnErrorOmit[tuple[str, int]]] = []
+    dropped_captures: list[OnErrorOmit[tuple[str, int]]] = []
     estimates: list[OnErrorOmit[EstimatePart]] = []
     emulator_notes: list[Label] = []
     compiler: Label | None = None
@@ -116,7 +121,11 @@ class Result(BaseModel):
 
     @property
     def held(self) -> list[HeldOutput]:
-        return [output for note in self.notes if (output := held_in(note, self.run_id))]
+        return [each.of_run(self.run_id) for each in [*self.listed_held, *map(held_in, self.notes)] if each]
+
+    @property
+    def losses(self) -> list[Loss]:
+        return [*self.listed_losses, *filter(None, map(loss_in, self.notes))]
 
     @property
     def account(self) -> DiskAccount | None:
@@ -127,7 +136,8 @@ class Result(BaseModel):
                 free_bytes=self.disk.free_bytes,
                 held=self.disk.held.under(HELD_FOLDER),
                 captures=self.disk.captures.under(CAPTURES_FOLDER),
-                dropped=on_board(HELD_FOLDER, self.dropped),
+                dropped=on_board(HELD_FOLDER, self.dropped)
+                + on_board(CAPTURES_FOLDER, self.dropped_captures),
             )
         # A runner that gave no account emptied the folder before it held anything.
         files = [FileOnBoard(**vars(file)) for file in self.held if file.path.startswith(HELD_FOLDER)]
@@ -216,6 +226,8 @@ def _contradiction(result: Result, run_id: str | None) -> str | None:
             return f"it says pass, but step {step.name} has status {step.status}"
         if step.status == "pass" and step.exit_code:
             return f"it says pass, but step {step.name} exited with {step.exit_code}"
+    if lost := [loss.name for loss in result.listed_losses if loss.fails]:
+        return f"it says pass, but the output {lost[0]} failed it"
     if not any(step.status == "pass" for step in result.steps):
         return "it says pass, but no step passed"
     return "it says pass, but a kernel could not be run" if result.unsupported else None

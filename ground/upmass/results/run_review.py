@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import ValidationError
 
 from upmass.core import ids
-from upmass.results.disk import held_in
 from upmass.results.estimates import Estimate, add_up, overruns
 from upmass.results.files import RunFiles
 from upmass.results.lacking_tools import explain_lacking_tools, ways_to_close_gaps
@@ -17,6 +16,7 @@ from upmass.results.logs.failures import BY_KIND
 from upmass.results.logs.scan import Scan, failure_in
 from upmass.results.logs.section import Section
 from upmass.results.mismatches import apply_mismatches
+from upmass.results.output_alerts import output_alerts
 from upmass.results.output_logs import causes_in_outputs
 from upmass.results.report import Cause, Device, Event, File, Line, Report, Step
 from upmass.results.result import Result, ResultStep
@@ -35,6 +35,7 @@ _COPIED = (
     "input",
     "target",
     "held",
+    "losses",
 )
 _STOPPED = re.compile(r"\b(?:Killed|Terminated|SIGTERM|SIGKILL)\b")
 # Signals by their Linux numbers (the ground may run another system), with the failure that each suggests.
@@ -80,15 +81,11 @@ def review_run(result: Result, files: RunFiles) -> Report:
         report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in result.capture)
     report.emulator_notes = list(dict.fromkeys(result.emulator_notes))
     report.estimate = _estimate(result)
-    report.alerts = [str(held_in(note, result.run_id) or note) for note in result.notes]
+    report.alerts = list(output_alerts(result))
     report.alerts += dict.fromkeys(ways_to_close_gaps(result))
     report.alerts += report.estimate.warnings if report.estimate else []
     if result.disk and (account := result.account):
         report.disk = account
-        report.alerts += (
-            f"Dropped from the board, to stay within held_quota: {file.path} ({file.bytes:,} bytes)."
-            for file in account.dropped
-        )
         report.check_held(account)
     report.notes = report.alerts + report.notes + _notes(report)
     return report
@@ -130,6 +127,9 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
             unexplained |= step.status == "fail" and bool(step.exit_code) and not (from_log or step.reason)
     if unexplained:
         causes += causes_in_outputs(files, result.run_id)
+    causes += (
+        Cause(kind=loss.kind, message=str(loss), hint=loss.hint) for loss in result.losses if loss.fails
+    )
     causes += (
         Cause(
             kind="unsupported",

@@ -4,6 +4,7 @@ import math
 from pathlib import Path
 
 from upmass.core.board import GPU_WINDOW
+from upmass.operations.booking.capture_facts import check_captures
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.plan_warnings import add_warnings
 from upmass.operations.booking.replacing import plan_followers, plan_replacements
@@ -109,6 +110,7 @@ class _Planner:
             series.require_consent()
         if self.request.replace or self.request.moves:
             plan_followers(context, plan)
+        check_captures(context, plan)
         own = [run for run in plan.runs if run.release == self.release.id]
         if not own:
             self._send_only_repairs()

@@ -129,7 +129,7 @@ def _notes_on_others(ahead: list[RunStatus], paths: list[str]) -> Iterator[str]:
     if holders and any(f"{path}/".startswith(HELD_FOLDER) for path in paths):
         yield (
             f"Other runs are booked, the next at {utc(holders[0].start)}. One that flies before the last part"
-            " may drop the oldest held files, to stay within its held_quota."
+            " may drop the oldest held files of its own job, to stay within its held_quota."
         )
 
 
@@ -158,7 +158,8 @@ def _listed(account: DiskAccount | None) -> list[FileOnBoard]:
 def _resolve(typed: str, account: DiskAccount | None, unheard: set[str]) -> list[str]:
     """The paths on board that a path, a pattern, or a held file's or a capture's bare name stands for."""
     typed = typed.strip()
-    if not typed.isprintable():
+    # Persian and Indian names may hold joiners, which Python does not count as printable.
+    if not typed.replace("\u200c", "").replace("\u200d", "").isprintable():
         raise InputError("A path to fetch has a control character.", _FILES_HINT)
     if not typed.startswith("/"):
         if named := [f.path for f in _listed(account) if fnmatchcase(posixpath.basename(f.path), typed)]:

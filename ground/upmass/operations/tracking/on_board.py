@@ -17,7 +17,7 @@ def latest_account(ledger: Ledger, satellite_id: str, files: list[Path]) -> Disk
     copies = outcomes.by_run(files, ids.RESULT)
     ran = [each for each in ledger.outcomes(satellite_id) if each.run_id in copies and not each.warnings]
     for _, together in groupby(sorted(ran, key=lambda each: -each.ran_at), key=lambda each: each.ran_at):
-        results = [result for each in together if (result := _read(copies[each.run_id], each.run_id))]
+        results = [result for each in together if (result := read_quietly(copies[each.run_id], each.run_id))]
         if results := [result for result in results if result.account]:
             return max(results, key=lambda result: result.disk.time if result.disk else 0).account
     return None
@@ -44,12 +44,12 @@ def follow_held(session: Session, ledger: Ledger, report: Report, beside: Path, 
     # A held file's name has its run's id, so a result that drops it needs no order and no ledger.
     paths = {output.path for output in report.held}
     for run_id, copies in outcomes.by_run(files, ids.RESULT).items():
-        account = result.account if (result := _read(copies, run_id)) else None
+        account = result.account if (result := read_quietly(copies, run_id)) else None
         if account and paths & {file.path for file in account.dropped}:
             report.check_held(account)
 
 
-def _read(copies: list[Path], run_id: str) -> Result | None:
+def read_quietly(copies: list[Path], run_id: str) -> Result | None:
     # Another run's unreadable result is for that run's own review to report.
     with suppress(InputError):
         return result_among(copies, run_id)

@@ -107,7 +107,7 @@ class Packer:
             upload_plan, inventory, GPU_PAYLOAD, "loader", loader(), "pyz", reuse
         )
         if capture and (sensor := self.release.plan.capture):
-            script = capture_script()
+            script = capture_script(self.release.job)
             upload_plan.capture_script = self._program(
                 upload_plan, inventory, sensor.payload, "capture", script, "sh"
             )

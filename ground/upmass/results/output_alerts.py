@@ -1,0 +1,21 @@
+"""Words what a result says of outputs that did not simply come down, short of failing the run."""
+
+from collections.abc import Iterator
+
+from upmass.results.disk import HELD_FOLDER, held_in
+from upmass.results.result import Result
+
+
+def output_alerts(result: Result) -> Iterator[str]:
+    """Yield the runner's own notes, then a sentence on each such output."""
+    yield from (note for note in result.notes if not held_in(note))
+    yield from (str(loss) for loss in result.listed_losses if not loss.fails)
+    yield from map(str, result.held)
+    for file in result.files:
+        if file.written_as is not None:
+            yield f"The output {file.written_as} came down as {file.name}: its name was taken or too long."
+    told = {HELD_FOLDER + loss.name for loss in result.listed_losses if loss.why == "evicted"}
+    for dropped in result.account.dropped if result.account else ():
+        if dropped.path not in told:
+            quota = "held_quota" if dropped.path.startswith(HELD_FOLDER) else "the captures' quota"
+            yield f"Dropped from the board, to stay within {quota}: {dropped.path} ({dropped.bytes:,} bytes)."
