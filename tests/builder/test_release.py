@@ -54,6 +54,7 @@ def test_a_module_flies_only_with_jobs_that_use_it(tmp_path, script, extra):
         "disk",
         "log",
         "outbox",
+        "outputs",
         "process",
     } | extra
     assert {release.hashes[path] for path in ours} in possible_runtimes()

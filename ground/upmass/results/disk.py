@@ -46,7 +46,8 @@ class DiskAccount(BaseModel):
         free_bytes: The free space under /persist. None if the run was of an upmass that gave no account.
         held: The outputs that were over the downlink cap.
         captures: The captures that are kept for later runs. None as for `free_bytes`.
-        dropped: The held outputs and the captures that this run deleted, to stay within its job's quotas.
+        dropped: The held outputs that this run deleted to stay within its job's quota.
+        dropped_captures: The captures that it deleted likewise.
     """
 
     run_id: str
@@ -54,6 +55,7 @@ class DiskAccount(BaseModel):
     held: FolderAccount
     captures: FolderAccount | None = None
     dropped: list[FileOnBoard] = []
+    dropped_captures: list[FileOnBoard] = []
 
     def has(self, path: str) -> bool | None:
         """Whether this file was on board, or None if the account does not show that."""

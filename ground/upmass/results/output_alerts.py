@@ -14,8 +14,11 @@ def output_alerts(result: Result) -> Iterator[str]:
     for file in result.files:
         if file.written_as is not None:
             yield f"The output {file.written_as} came down as {file.name}: its name was taken or too long."
-    told = {HELD_FOLDER + loss.name for loss in result.listed_losses if loss.why == "evicted"}
-    for dropped in result.account.dropped if result.account else ():
-        if dropped.path not in told:
-            quota = "held_quota" if dropped.path.startswith(HELD_FOLDER) else "the captures' quota"
-            yield f"Dropped from the board, to stay within {quota}: {dropped.path} ({dropped.bytes:,} bytes)."
+    if account := result.account:
+        told = {HELD_FOLDER + loss.name for loss in result.listed_losses if loss.why == "evicted"}
+        for quota, dropped in (
+            ("held_quota", account.dropped),
+            ("the captures' quota", account.dropped_captures),
+        ):
+            for each in (each for each in dropped if each.path not in told):
+                yield f"Dropped from the board, to stay within {quota}: {each.path} ({each.bytes:,} bytes)."

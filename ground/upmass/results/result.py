@@ -136,8 +136,8 @@ class Result(BaseModel):
                 free_bytes=self.disk.free_bytes,
                 held=self.disk.held.under(HELD_FOLDER),
                 captures=self.disk.captures.under(CAPTURES_FOLDER),
-                dropped=on_board(HELD_FOLDER, self.dropped)
-                + on_board(CAPTURES_FOLDER, self.dropped_captures),
+                dropped=on_board(HELD_FOLDER, self.dropped),
+                dropped_captures=on_board(CAPTURES_FOLDER, self.dropped_captures),
             )
         # A runner that gave no account emptied the folder before it held anything.
         files = [FileOnBoard(**vars(file)) for file in self.held if file.path.startswith(HELD_FOLDER)]

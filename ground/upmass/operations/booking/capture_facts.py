@@ -77,7 +77,7 @@ def _gone_by(path: str, latest: DiskAccount | None, copies: dict[str, list[Path]
     # An account names only the newest captures, but the run that evicted one names it.
     for run_id in copies:
         account = result.account if (result := read_quietly(copies[run_id], run_id)) else None
-        if account and any(file.path == path for file in account.dropped):
+        if account and any(file.path == path for file in account.dropped_captures):
             return run_id
     return None
 

@@ -28,7 +28,7 @@ class FilesOnBoard(DiskAccount):
     Attributes:
         satellite_id: The satellite.
         time: The start of the window that gave the account, in Unix seconds.
-        run_id, free_bytes, held, captures, dropped: As in `DiskAccount`.
+        run_id, free_bytes, held, captures, dropped, dropped_captures: As in `DiskAccount`.
     """
 
     satellite_id: str
