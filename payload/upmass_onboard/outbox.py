@@ -4,7 +4,6 @@ The room is shared out anew after each step, so the outbox is always fit for a p
 """
 
 import contextlib
-import errno
 import hashlib
 import os
 import shutil
@@ -41,7 +40,6 @@ class Outbox:
         self.others = set(os.listdir(self.folder))
         self.names: Set[str] = set()
         self.outputs: List[Output] = []
-        self.full = ""
 
     def sweep(self) -> None:
         """Take what a step put in the outbox itself, and forget what it took out."""
@@ -189,8 +187,6 @@ class Outbox:
             yield
         except OSError as error:
             self.lose(output, why="error", error=str(error))
-            if error.errno in (errno.ENOSPC, errno.EDQUOT):
-                self.full = f"{output.name} was not sent: {error}"
 
     def report(self, statuses: Set[str]) -> None:
         result = self.runner.result

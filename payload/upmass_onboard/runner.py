@@ -135,8 +135,6 @@ class Runner:
         statuses = {state["status"] for state in result["steps"]}
         self.outbox.close(statuses)
         self.disk.account()
-        if self.outbox.full:
-            self.blame(self.outbox.full, "The disk is full.")
         # For a reader who has the log alone.
         for held in result.get("held", ()):
             self.log.say("output {name}: held as {path}".format(**held))

@@ -113,7 +113,12 @@ def _sections(steps: list[ResultStep]) -> list[Section]:
 def _causes(result: Result, sections: list[Section], excerpt: list[Line], files: list[File]) -> list[Cause]:
     unexplained = False
     causes = [_disk_full(cause.message) or cause for cause in result.causes]
-    is_full = any(cause.kind == "disk_full" for cause in causes)
+    lost = [
+        _disk_full(str(loss)) or Cause(kind=loss.kind, message=str(loss), hint=loss.hint)
+        for loss in result.losses
+        if loss.fails
+    ]
+    is_full = any(cause.kind == "disk_full" for cause in causes + lost)
     by_step = {section.step: section for section in sections}
     for step in result.steps:
         if step.status in _FAILED:
@@ -127,9 +132,7 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
             unexplained |= step.status == "fail" and bool(step.exit_code) and not (from_log or step.reason)
     if unexplained:
         causes += causes_in_outputs(files, result.run_id)
-    causes += (
-        Cause(kind=loss.kind, message=str(loss), hint=loss.hint) for loss in result.losses if loss.fails
-    )
+    causes += lost
     causes += (
         Cause(
             kind="unsupported",
