@@ -59,11 +59,14 @@ def test_an_empty_history_is_written_too(tmp_path):
 
 
 def test_a_rate_from_the_emulator_is_labelled_and_not_charted(tmp_path):
-    figures = [{"name": "n", "value": 1, "unit": unit} for unit in ("GB/s", "GFLOPS", "fps", "m/s", "ms")]
-    on_gpu, emulated = (
-        upmass.review(write_run(tmp_path / engine, engine=engine, figures=figures))
-        for engine in ("cuda", "cpu")
-    )
+    speeds = [("copy", "GB/s"), ("GFLOPS", ""), ("video", "fps"), ("n", "MPix/s"), ("kernel time", "ms")]
+    answers = [("wind", "m/s"), ("burst", "ms"), ("ships", "")]
+    fields = {
+        "figures": [{"name": name, "value": 1, "unit": unit} for name, unit in speeds + answers],
+        "tables": [{"name": "t", "columns": ["size", "GB/s", "ms"], "rows": [[1, 2, None]]}],
+    }
+    on_gpu, emulated = (upmass.review(write_run(tmp_path / e, engine=e, **fields)) for e in ("cuda", "cpu"))
     assert emulated.figures[0].unit == "GB/s (emulated, not measured)"
+    assert emulated.tables[0].columns == ["size", "GB/s (emulated, not measured)", "ms"]
     charted = [run(0, "a", None).model_copy(update={"figures": each.figures}) for each in (on_gpu, emulated)]
-    assert (len(charted[0].values), list(charted[1].values)) == (5, ["n (m/s)", "n (ms)"])
+    assert (len(charted[0].values), list(charted[1].values)) == (8, ["wind (m/s)", "burst (ms)", "ships"])

@@ -38,7 +38,7 @@ def test_a_missing_nvcc_is_unknown_now_and_in_a_later_review(tmp_path, sandbox):
 )
 def test_however_a_script_meets_the_lack_it_is_unknown(tmp_path, script):
     report = rehearse(tmp_path, script)
-    assert report.verdict == "unknown" and "install-cuda" in report.causes[-1].hint
+    assert report.verdict == "unknown" and "install-cuda" in report.causes[0].hint
 
 
 def test_a_missing_tool_hides_no_fault(tmp_path):
@@ -66,6 +66,11 @@ def review(folder, *steps, rehearsal=True):
         ("a.c:1:10: fatal error: cuda_runtime.h: No such file or directory\n", "unknown"),
         ("ld: cannot find -lcusparse\ncollect2: error: ld returned 1 exit status\n", "unknown"),
         ("a.cu(3): error: texture is not a template\n", "unknown"),
+        (
+            'a.cu:1:10: fatal error: cudnn.h: No such file\nb.cu(2): error: identifier "x" is undefined\n',
+            "fail",
+        ),
+        ("ld: cannot find -lcudnnn\n", "fail"),
         ("a.c:1:10: fatal error: mine.h: No such file or directory\n", "fail"),
         ("sh: 1: cd: can't cd to /usr/local/cuda/samples/0_Simple/misspelt\n", "fail"),
         # The rehearsal has every command of the board's, so this one was mislaid or is not on board.

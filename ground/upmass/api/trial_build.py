@@ -53,11 +53,9 @@ def try_building(session: Session, built: BuiltJob) -> None:
         for found in _ERROR.finditer(log)
         if Path(found[1]).name == name
     ]
-    problems = problems or [Problem(name, None, f"nvcc says:\n{clipped(log.strip(), 2000)}", fix)]
-    if lacks_library(log):
-        message = "It needs a part of the board's CUDA that this machine lacks, so it was not compiled."
-        built.warnings.append(
-            Problem(name, None, message, "Only a run on board can show that it builds.", "warning")
-        )
-    else:
+    if not problems and re.search("undefined reference|ptxas (error|fatal)", log):
+        problems = [Problem(name, None, f"nvcc says:\n{clipped(log.strip(), 2000)}", fix)]
+    if problems and not lacks_library(log):
         raise JobError([*problems[:20], *built.warnings])
+    message = "It does not build here, perhaps only because this machine's CUDA is not the board's."
+    built.warnings.append(Problem(name, None, message, "`upmass rehearse` shows why.", "warning"))

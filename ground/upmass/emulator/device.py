@@ -25,12 +25,13 @@ def _abort_compile(name: str) -> None:
 class EmulatedDevice:
     def __init__(self, cache: Path, meter: Meter, launch_seconds: float, total_seconds: float) -> None:
         self.budget = Budget(meter)
-        self.too_long = f"a launch that takes the CPU stand-in more than {launch_seconds:g} s"
+        self.too_long = f"a launch that takes the emulator more than {launch_seconds:g} s"
         self._cache = cache
         self._meter = meter
         self._launch_seconds = launch_seconds
         self._total_seconds = total_seconds
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._is_working = False
         self._images: dict[tuple[bytes, tuple[str, ...]], Image] = {}
         self._processor: Processor | None = None
         self._running: tuple[Processor, float, Callable[[], bool]] | None = None
@@ -40,12 +41,19 @@ class EmulatedDevice:
     def working(self) -> Iterator[None]:
         """Hold the device and pause the job's clock. Raises Unsupported once the time allowed is used up."""
         with self._lock:
+            if self._is_working:  # this thread holds it already
+                yield
+                return
             if self._meter.paused_seconds > self._total_seconds:
                 raise Unsupported(
-                    f"more than {self._total_seconds:g} s of work for the CPU stand-in in one window"
+                    f"more than {self._total_seconds:g} s of work for the emulator in one window"
                 )
-            with self._meter.paused():
-                yield
+            self._is_working = True
+            try:
+                with self._meter.paused():
+                    yield
+            finally:
+                self._is_working = False
 
     def load(self, ptx: bytes, lines: Sequence[str] = (), registers: Mapping[str, int] = {}) -> Image:
         with self.working():

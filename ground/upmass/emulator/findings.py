@@ -73,6 +73,9 @@ class Findings:
         elif event == s.RACE:
             self._race(site, first, second)
         elif event == s.UNDEFINED_BRANCH:
+            origin = int(self._processor.running["origin"])
+            if self._in_library(site) and (not origin or (origin < 0 and self._is_librarys_own(-1 - origin))):
+                return
             decided = f"a write at {self._program.place(site)} depends on that"
             raise SilentFault(f"{self._last_undefined_read()}, and {decided}", ILLEGAL_ADDRESS)
         elif event == s.EXTERNAL_CALL:
@@ -125,7 +128,7 @@ class Findings:
     def _race(self, site: int, record: int, address: int) -> None:
         _, thread, earlier, _ = np.frombuffer(ctypes.string_at(record, s.ACCESS.itemsize), s.ACCESS)[0].item()
         # Thrust's scans hand values between blocks in ways of their own, which are not the job's to mend.
-        if all(self._program.place(each).startswith(IN_LIBRARY) for each in (site, earlier)):
+        if self._in_library(site) and self._in_library(earlier):
             return
         block, number = divmod(thread, s.MAX_THREADS)
         ours, theirs = (self._program.instructions[each].name for each in (site, earlier))
@@ -153,8 +156,17 @@ class Findings:
             what = f"it read {space}memory that nothing wrote"
         return f"{self._where(site, thread=thread)}: {what}"
 
+    def _in_library(self, site: int) -> bool:
+        return self._program.place(site).startswith(IN_LIBRARY)
+
+    def _is_librarys_own(self, site: int) -> bool:
+        """Whether Thrust reads its own scratch memory here, as it does past a partial tile's end."""
+        return self._in_library(site) and self._program.instructions[site].space != "global"
+
     def _origin(self, site: int, thread: int) -> int:
-        return self._memory.new_origin(self._describe_read(site, thread))
+        return (
+            0 if self._is_librarys_own(site) else self._memory.new_origin(self._describe_read(site, thread))
+        )
 
     def _last_undefined_read(self) -> str:
         origin = int(self._processor.running["origin"])

@@ -53,19 +53,25 @@ class ClientSession:
         reply: dict[str, Any]
         try:
             name, *arguments = json.loads(line)
-            reply = {"value": getattr(self, f"on_{name}")(*arguments)}
+            reply = {"value": self._carry_out(name, arguments)}
         except JobFault as fault:
             reply = {"code": self._code_of(fault), "fault": str(fault)}
         except Unsupported as feature:
             reply = {"code": NOT_SUPPORTED, "unsupported": str(feature)}
         except Exception as error:
-            reply = {"code": NOT_SUPPORTED, "unsupported": f"the CPU stand-in failed: {error!r:.600}"}
+            reply = {"code": NOT_SUPPORTED, "unsupported": f"the emulator failed: {error!r:.600}"}
         reply["printed"], self._launcher.printed = self._launcher.printed, ""
         reply["records"] = self._new_records(everything=False)
         self._send(reply)
         transfer, self._transfer = self._transfer, None
         if transfer:
             transfer()
+
+    def _carry_out(self, name: str, arguments: list[Any]) -> Any:
+        return getattr(self, f"on_{name}")(*arguments)
+
+    def _origin_in(self, result: Allocation) -> int:
+        return self._memory.origin_in(result.shadow)
 
     def _code_of(self, fault: JobFault) -> int:
         return fault.code
@@ -114,7 +120,7 @@ class ClientSession:
 
     def _refuse_undefined(self, source: Allocation) -> None:
         """Unwritten bytes may be copied, as the job may skip them. What was computed from them may not."""
-        if origin := self._memory.origin_in(source.shadow):
+        if origin := self._origin_in(source):
             read = self._memory.describe_origin(origin)
             raise SilentFault(f"{read}, and a result that was copied to the host depends on that")
 

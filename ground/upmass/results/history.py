@@ -5,6 +5,7 @@ from collections import Counter
 from pydantic import BaseModel, Field, computed_field
 
 from upmass.results.cells import Value
+from upmass.results.emulated_rates import EMULATED
 from upmass.results.gaps import Gap
 from upmass.results.report import Figure, Report
 
@@ -64,11 +65,11 @@ class HistoryRun(BaseModel):
     def values(self) -> dict[str, Value]:
         """Its figures by name and unit. A name that it recorded again gets a number: `speed (m/s) #2`.
 
-        A rate from a run on the emulator is left out, since it measures nothing.
+        A rate or a time from a run on the emulator is left out, since it measures nothing.
         """
         seen = Counter[str]()
         values = {}
-        for figure in (each for each in self.figures if each.is_measured):
+        for figure in (each for each in self.figures if not each.unit.endswith(EMULATED)):
             label = f"{figure.name} ({figure.unit})" if figure.unit else figure.name
             seen[label] += 1
             values[label if seen[label] == 1 else f"{label} #{seen[label]}"] = figure.value

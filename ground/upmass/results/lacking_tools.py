@@ -34,9 +34,11 @@ _LIBRARIES = (
     r"(?:cudnn|cusparse|cusolver|npp|nvrtc|nvgraph|nvml|nvToolsExt|nvtx|Nv[A-Z]|nvinfer|nvparsers|opencv)"
 )
 _LACKING_LIBRARY = re.compile(
-    rf"error: ({_LIBRARIES}[\w/.]*|arm_neon\.h): No such file|cannot find -l({_LIBRARIES}\w*)"
+    rf"error: ({_LIBRARIES}[\w/.]*|arm_neon\.h|thrust/\S*/pinned_allocator\.h): No such file"
+    rf"|cannot find -l({_LIBRARIES}(?:_\w+|(?<=npp)\w+)?)\b"
     r"|error: (texture|surface) is not a template|nvlink error.*'__cuda(CDP)"
 )
+_COMPILE_ERROR = re.compile(r"(?:\(\d+\)|:\d+): (?:fatal )?error")
 _FEATURES = {"texture": "texture references", "surface": "surface references", "CDP": "dynamic parallelism"}
 _LACKING_PART = {
     "samples": re.compile(
@@ -62,7 +64,7 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
             for cause in own:
                 if found := list(_lacking_files(step, cause, result)):
                     lacked += found
-                    explained.append(cause)
+                    explained += [] if _shows_another_error(cause) else [cause]
             explained += (
                 cause for cause in own if cause.kind in _CONSEQUENCES or _PASSED_ON.search(cause.message)
             )
@@ -81,6 +83,14 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
         explained += (cause for cause in report.causes if cause.kind == "missing_output")
     if all_explained and all(cause in explained or cause.kind == "unsupported" for cause in report.causes):
         report.verdict = "unknown"
+        report.causes.sort(key=lambda cause: cause.kind != KIND)
+
+
+def _shows_another_error(cause: Cause) -> bool:
+    """A missing header ends its file's compilation, so any other error is another file's own."""
+    lines = [line.text for line in cause.lines]
+    lacks_header = any("No such file" in text for text in lines)
+    return lacks_header and any(_COMPILE_ERROR.search(text) and "No such file" not in text for text in lines)
 
 
 def lacks_library(output: str) -> bool:

@@ -1,6 +1,5 @@
 """The report and its parts. `Report.model_dump(mode="json")` is the document that `--json` prints."""
 
-import re
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
@@ -16,14 +15,6 @@ from upmass.results.losses import Loss
 
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
 StepStatus = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
-
-_EMULATED = " (emulated, not measured)"
-# The units of a rate of computing, but not of what a job may measure in its data, such as m/s.
-_RATE = re.compile(
-    r"(?i)[kmgt]?i?(?:(?:b|bits?|bytes?|ops?|frames?|images?|pixels?|elements?|flops?)"
-    r" ?(?:/| per )s(?:ec\w*)?"
-    r"|[bf]ps|flops?)"
-)
 
 
 class _Model(BaseModel):
@@ -131,19 +122,6 @@ class Figure(_Model):
     value: Cell = None
     unit: Label = ""
     step: Label = ""
-
-    @property
-    def is_measured(self) -> bool:
-        """False for a rate of computing that a run on the emulator recorded. Its unit then says so."""
-        return not self.unit.endswith(_EMULATED)
-
-    def as_emulated(self) -> "Figure":
-        """Return the figure as a run on the emulator shows it.
-
-        Returns:
-            A copy whose unit, if it is that of a rate of computing, says that it was not measured.
-        """
-        return self.model_copy(update={"unit": self.unit + _EMULATED * bool(_RATE.fullmatch(self.unit))})
 
 
 class Table(_Model):

@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from upmass.core import ids
+from upmass.results.emulated_rates import label_emulated_rates
 from upmass.results.estimates import Estimate, add_up, overruns
 from upmass.results.files import RunFiles
 from upmass.results.lacking_tools import explain_lacking_tools, ways_to_close_gaps
@@ -70,8 +71,10 @@ def review_run(result: Result, files: RunFiles) -> Report:
     if report.engine == "cuda" and result.device and not report.devices:
         report.devices = [_device(result.device)]
     report.models = list({model.name: model for model in result.models}.values())
-    report.figures = [each.as_emulated() if emulated else each for each in result.figures] + report.figures
+    report.figures = result.figures + report.figures
     report.tables = result.tables + report.tables
+    if emulated:
+        label_emulated_rates(report)
     report.files = checked
     report.causes = _causes(result, sections, report.excerpt, checked)
     explain_lacking_tools(report, result)

@@ -25,6 +25,8 @@ FAULTS = {
     "double-free": ("cuda", "freed before"),
     "device-pointer": ("segfault", "the host used a device pointer"),
     "device-memcpy": ("segfault", "the host used a device pointer"),
+    "device-file": ("segfault", "the host used a device pointer"),
+    "moved-unwritten": ("unwritten", "memory that nothing wrote"),
     "early-managed": ("segfault", "managed memory after a launch"),
     "crash": ("segfault", "Segmentation fault"),
 }
@@ -61,6 +63,7 @@ def test_a_call_that_is_not_covered_is_unknown_and_a_race_can_be_allowed(tmp_pat
 def test_what_cuda_10_would_refuse_is_refused(tmp_path, equipped):
     files = {
         "later.cu": "int main() {\n  void *x;\n  cudaMallocAsync(&x, 4, 0);\n}\n",
+        "dialect.cu": "int main() { if constexpr (true) return 0; }\n",
         "tiny.cu": "__global__ void k() {}\nint main() { k<<<1, 1>>>(); }\n",
         # `check` would refuse these too, if it could see them.
         "build.sh": 'nvcc $(echo "$1" | tr @ -) tiny.cu && ./a.out',
@@ -78,10 +81,17 @@ def test_what_cuda_10_would_refuse_is_refused(tmp_path, equipped):
         "build.sh",
         "@gencode arch=compute_30,code=compute_30 @gencode=arch=compute_75,code=sm_75",
     )
-    report = rehearse(tmp_path, equipped, *steps, run("later", "nvcc", "later.cu"), old, files=files)
-    assert [step.status for step in report.steps] == ["fail"] * 5 + ["pass"]
+    report = rehearse(
+        tmp_path,
+        equipped,
+        *steps,
+        *(run(name, "nvcc", name) for name in ("later.cu", "dialect.cu")),
+        old,
+        files=files,
+    )
+    assert [step.status for step in report.steps] == ["fail"] * 6 + ["pass"]
     later = 'later.cu(3): error: identifier "cudaMallocAsync_came_after_CUDA_10_0"'
-    for cause, words in zip(report.causes, [*refusals.values(), later], strict=True):
+    for cause, words in zip(report.causes, [*refusals.values(), later, "C++17 feature"], strict=True):
         assert words in cause.message
 
 
@@ -91,6 +101,32 @@ def test_an_endless_program_is_stopped_with_its_step(tmp_path, equipped):
     report = rehearse(tmp_path, equipped, "g++ -mcpu=cortex-a57 endless.cpp", endless, files=files)
     assert [step.status for step in report.steps] == ["pass", "timeout"]
     assert "ran out of time" in report.causes[0].message
+
+
+PARTICLES = """struct Particle { float x; bool alive; double mass; };
+__global__ void make(Particle *p) { p += threadIdx.x, p->x = saturate(2), p->alive = 1, p->mass = 3; }
+__global__ void move(const int4 *from, int4 *to) { to[threadIdx.x] = from[threadIdx.x]; }
+int main() {
+  Particle *made, *moved, host[8];
+  cudaMalloc(&made, sizeof host), cudaMalloc(&moved, sizeof host);
+  make<<<1, 8>>>(made);
+  move<<<1, 8>>>((int4 *)made, (int4 *)moved);
+  cudaMemcpy(host, moved, sizeof host, cudaMemcpyDeviceToHost);
+  cudaPointerAttributes attributes;
+  cudaPointerGetAttributes(&attributes, moved);
+  return host[7].x + host[7].mass != 4 || attributes.memoryType != cudaMemoryTypeDevice;
+}
+"""
+
+
+def test_padding_cuda_10s_names_and_a_static_runtime_are_no_faults(tmp_path, equipped):
+    build = (
+        "nvcc -dc particles.cu && nvcc -dlink particles.o -lcudart_static -o linked.o"
+        " && g++ particles.o linked.o /usr/local/cuda/lib64/libcudart_static.a && ./a.out"
+    )
+    asked = "nvcc -v nothing 2>&1 | grep -x '#$ TOP=/usr/local/cuda'"  # as CMake asks
+    report = rehearse(tmp_path, equipped, build, asked, files={"particles.cu": PARTICLES})
+    assert (report.verdict, report.causes) == ("pass", [])
 
 
 class TestOneFile:

@@ -32,7 +32,7 @@ _LIBRARIES = (
         "cudart",
         "cuda",
         ("cuda_runtime_api.h",),
-        ("connection", "errors", "places", "memory", "kernels", "streams", "devices"),
+        ("connection", "errors", "places", "memory", "kernels", "streams", "devices", "files"),
     ),
     _Library("cublas", "cublas", ("cublas_api.h", "cublas.h", "cublasXt.h"), ("cublas",)),
     _Library("cufft", "cufft", ("cufft.h", "cufftXt.h"), ("cufft",)),

@@ -9,13 +9,12 @@ import numpy as np
 
 from upmass.emulator.errors import SilentFault, Unsupported
 from upmass.emulator.memory import Allocation, Memory, region_of, spread
+from upmass.emulator.programs.padding import UNTOUCHED, origin_apart_from_padding
 from upmass.emulator.runtime import state as s
 
 # These regions lie below the addresses at which Linux puts a program, its heap and its libraries.
 _NUMBERS = list(spread(s.SMALL_REGIONS, 0x5000_0000_0000 >> s.LARGE_SHIFT))
-# The host's writes cannot be watched, so a word counts as written once it no longer holds this.
-_UNTOUCHED = 0xCDC79ECD
-# Looking for them reads the whole allocation, so after this many times all of it counts as written.
+# Looking for the host's writes reads a whole allocation. After this many looks, all of it counts as written.
 _MOST_SCANS = 8
 
 
@@ -36,7 +35,7 @@ class MappedMemory:
             os.ftruncate(file, -(-size // 4) * 4)
             fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
             words = np.frombuffer(mmap.mmap(file, 0), np.uint32)
-            words[:] = _UNTOUCHED
+            words[:] = UNTOUCHED
             allocation = Allocation(words.view(np.uint8)[:size], np.full(size, s.UNWRITTEN, np.uint8), True)
         self._allocations[number], self._scans_left[number] = allocation, _MOST_SCANS
         return self._memory.adopt(number, allocation), file
@@ -52,7 +51,7 @@ class MappedMemory:
             allocation = self._allocations[number]
             self._scans_left[number] -= 1
             whole = allocation.data.size // 4 * 4
-            untouched = allocation.data[:whole].view(np.uint32) == _UNTOUCHED
+            untouched = allocation.data[:whole].view(np.uint32) == UNTOUCHED
             written = allocation.shadow == s.UNWRITTEN
             if self._scans_left[number] and untouched.any():
                 written[:whole] &= ~untouched.repeat(4)
@@ -63,7 +62,7 @@ class MappedMemory:
     def check_results(self) -> None:
         """The host may now read this memory, so none of it may have been computed from unwritten memory."""
         for allocation in self._allocations.values():
-            if origin := self._memory.origin_in(allocation.shadow):
+            if origin := origin_apart_from_padding(self._memory, allocation):
                 allocation.shadow[:] = s.WRITTEN
                 read = self._memory.describe_origin(origin)
                 raise SilentFault(f"{read}, and a result in pinned or managed memory depends on that")

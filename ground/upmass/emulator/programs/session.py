@@ -23,6 +23,7 @@ from upmass.emulator.memory import Allocation
 from upmass.emulator.module import LoadedModule
 from upmass.emulator.programs.fat_binary import read_fat_binaries
 from upmass.emulator.programs.mapped_memory import MappedMemory
+from upmass.emulator.programs.padding import origin_apart_from_padding
 from upmass.emulator.runtime.state import WRITTEN
 from upmass.emulator.session import ClientSession
 
@@ -38,6 +39,14 @@ class ProgramSession(ClientSession):
         self._allowed: dict[str, list[str]] = {}
         self._file: int | None = None
         self._is_ending = False
+
+    def _carry_out(self, name: str, arguments: list[Any]) -> Any:
+        # A program can make many small calls, each far slower than on board, so the window's clock waits.
+        with self._device.working():
+            return super()._carry_out(name, arguments)
+
+    def _origin_in(self, result: Allocation) -> int:
+        return origin_apart_from_padding(self._memory, result)
 
     def _code_of(self, fault: JobFault) -> int:
         return SILENT if isinstance(fault, SilentFault) else fault.code
@@ -76,9 +85,7 @@ class ProgramSession(ClientSession):
 
     def on_load_binary(self, size: int, managed: list[tuple[str, int]]) -> int:
         """The fat binaries follow the request. `managed` has the address of each `__managed__` variable."""
-        data = self._reader.read(min(size, MAX_CODE_BYTES))
-        with self._device.working():
-            code = read_fat_binaries(data)
+        code = read_fat_binaries(self._reader.read(min(size, MAX_CODE_BYTES)))
         image = self._device.load(code.ptx, code.lines, code.registers)
         self._modules.append(LoadedModule(image, self._memory, dict(managed)))
         return len(self._modules)
@@ -102,8 +109,7 @@ class ProgramSession(ClientSession):
 
     def on_allocate_mapped(self, size: int) -> int:
         """The reply carries the file to map."""
-        with self._device.working():
-            address, self._file = self._mapped.allocate(size)
+        address, self._file = self._mapped.allocate(size)
         return address
 
     def on_free(self, address: int) -> None:
@@ -114,13 +120,11 @@ class ProgramSession(ClientSession):
         self._mapped.check_results()
 
     def on_launch(self, *arguments: Any) -> None:
-        with self._device.working():
-            self._mapped.see_host_writes()
+        self._mapped.see_host_writes()
         super().on_launch(*arguments)
 
     def _call(self, *arguments: Any) -> None:
-        with self._device.working():
-            self._mapped.see_host_writes()
+        self._mapped.see_host_writes()
         super()._call(*arguments)
 
     # Each of these takes a block of memory as [address, pitch, width, height]. A plain copy has one row.
@@ -139,17 +143,15 @@ class ProgramSession(ClientSession):
         self._transfer = lambda: self._connection.sendall(np.ascontiguousarray(source.data).data)
 
     def on_copy_rows(self, target: list[int], source: list[int]) -> None:
-        with self._device.working():
-            original = self._rows(source, "the source of a copy")
-            copy = self._rows(target, "the target of a copy")
-            copy.data[:], copy.shadow[:] = original.data, original.shadow
-            self._estimates.add_call("copies", 0, 2 * copy.data.size)
+        original = self._rows(source, "the source of a copy")
+        copy = self._rows(target, "the target of a copy")
+        copy.data[:], copy.shadow[:] = original.data, original.shadow
+        self._estimates.add_call("copies", 0, 2 * copy.data.size)
 
     def on_fill_rows(self, rows: list[int], value: int) -> None:
-        with self._device.working():
-            target = self._rows(rows, "a memset")
-            target.data[:], target.shadow[:] = value % 256, WRITTEN
-            self._estimates.add_call("copies", 0, target.data.size)
+        target = self._rows(rows, "a memset")
+        target.data[:], target.shadow[:] = value % 256, WRITTEN
+        self._estimates.add_call("copies", 0, target.data.size)
 
     def _rows(self, rows: list[int], what: str) -> Allocation:
         address, pitch, width, height = rows

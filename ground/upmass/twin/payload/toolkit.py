@@ -20,26 +20,8 @@ _COMPILERS = {"gcc": ("gcc", "gcc-7", "cc"), "g++": ("g++", "g++-7", "c++")}
 _FIRST_WITHOUT_X1 = 13000
 
 _DRIVER_VERSION = "#undef CUDA_VERSION\n#define CUDA_VERSION 10000\n"
-_RUNTIME_HEADER = """#pragma once
-{before}// Thrust now warns of C++11, which was its usual dialect then.
-#define THRUST_IGNORE_DEPRECATED_CPP_DIALECT
-// This also serves as cuda_runtime_api.h, which a program may include inside extern "C".
-#if defined(__cplusplus) && !defined(__CUDACC__)
-extern "C++" {{
-#include "{include}/cuda_runtime.h"
-}}
-#else
-#include "{include}/cuda_runtime.h"
-#endif
-#undef CUDART_VERSION
-#define CUDART_VERSION 10000
-#ifdef __CUDACC_VER_MAJOR__
-#undef __CUDACC_VER_MAJOR__
-#undef __CUDACC_VER_MINOR__
-#define __CUDACC_VER_MAJOR__ 10
-#define __CUDACC_VER_MINOR__ 0
-#endif
-"""
+# CUDA 12 only warns of C++17's `if constexpr`, structured bindings and inline variables.
+_CXX17_AS_ERRORS = "--diag-error=2912,3033,3356"
 
 
 @dataclass(frozen=True)
@@ -100,7 +82,7 @@ class Toolkit:
             cuda |= {f"lib64/{name}": seen(libraries / name) for name in ("libcudadevrt.a", "libculibos.a")}
             for file in self.emulated.iterdir():
                 cuda[f"lib64/{file.name}"] = cuda[f"lib64/{file.name}.10.0"] = libraries_seen_at / file.name
-                cuda[f"lib64/{file.stem}_static.a"] = f"INPUT(-l{file.stem.removeprefix('lib')})\n"
+                cuda[f"lib64/{file.stem}_static.a"] = f'INPUT("{libraries_seen_at / file.name}")\n'
             cuda["lib64/stubs/libcuda.so"] = libraries_seen_at / "libcuda.so"
         if self.version:
             cuda |= self._nvcc_10(seen_at)
@@ -134,8 +116,9 @@ class Toolkit:
         )
         # The emulator does all work in the order of the calls, so one default stream serves every thread.
         one_stream = "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n" if self.emulated else ""
+        real = f'#define REAL_CUDA_RUNTIME_H "{seen_at}/cuda_runtime.h"\n'
         return {
-            "include/cuda_runtime.h": _RUNTIME_HEADER.format(before=one_stream, include=seen_at) + later,
+            "include/cuda_runtime.h": real + one_stream + wrapper("cuda_runtime.h") + later,
             "include/cuda_runtime_api.h": '#include "cuda_runtime.h"\n',
             "include/cuda.h": f'#include "{seen_at}/cuda.h"\n{_DRIVER_VERSION}',
         }
@@ -151,6 +134,7 @@ class Toolkit:
             "description": f"nvcc {release}" + (f" with gcc {version_of(compiler)}" if compiler else ""),
             "architecture": "sm_53" if self.version < _FIRST_WITHOUT_X1 else "sm_75",
             "only_standard": None if self.version < _FIRST_WITHOUT_X1 else "c++17",
+            "options": [_CXX17_AS_ERRORS] if self.version // 1000 == 12 else [],
             "emulated": bool(self.emulated),
             "architectures": board.CUDA_ARCHITECTURES,
             "standards": board.NVCC_STANDARDS,

@@ -8,6 +8,7 @@ __global__ void count(int *x) { x[0] += threadIdx.x + 1; }  // race
 __global__ void add(const int *x, int *y) {
   y[threadIdx.x] = x[threadIdx.x] + 1;  // overrun, forgotten-copy, host-pointer, use-after-free, unset-managed
 }
+__global__ void move(const int *x, int *y) { y[threadIdx.x] = x[threadIdx.x]; }  // moved-unwritten
 __global__ void shift(int *x) { x[threadIdx.x + size_t(~0u)] = 1; }  // wrapped-index
 __global__ void demand(int value) { assert(value > 0); }             // assertion
 
@@ -31,6 +32,9 @@ int main(int, char **words) {
   if (is("swapped-copy")) cudaMemcpy(x, host, 4, cudaMemcpyDeviceToHost);          // swapped-copy
   if (is("device-pointer")) printf("%d\n", x[3]);                                  // device-pointer
   if (is("device-memcpy")) memcpy(host, x, strlen(words[1]));                      // device-memcpy
+  if (is("device-file")) fwrite(x, 1, 1 << 16, fopen("out.bin", "w"));             // device-file
+  if (is("moved-unwritten")) cudaMalloc(&x, sizeof host), move<<<1, 32>>>(x, y);
+  if (is("moved-unwritten")) cudaMemcpy(host, y, sizeof host, cudaMemcpyDeviceToHost);
   if (is("use-after-free") || is("double-free")) cudaFree(x);
   if (is("double-free")) cudaFree(x);  // double-free
   if (is("crash")) *static_cast<volatile int *>(nullptr) = 1;  // crash

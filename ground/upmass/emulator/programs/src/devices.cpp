@@ -92,6 +92,7 @@ cudaError_t reset(const char *name) {
     synchronise();
     free_everything();
     unload_modules();
+    forget_streams_and_events();
   });
 }
 

@@ -64,6 +64,7 @@ std::string at_source_line();
 // memory.cpp
 
 bool is_device(const void *address);
+bool has_mapped_memory();
 // What the host did wrong by touching this address, or "" if it is none of CUDA's memory.
 std::string misuse_of(const void *address);
 void *allocate_managed(size_t size);
@@ -81,6 +82,7 @@ void unload_modules();
 
 void check_stream(cudaStream_t stream);
 void synchronise();
+void forget_streams_and_events();
 
 }  // namespace upmass
 

@@ -119,6 +119,8 @@ void fill(const Rows &target, int value) {
 
 bool is_device(const void *address) { return reinterpret_cast<size_t>(address) >> 47; }
 
+bool has_mapped_memory() { return !blocks.empty() && !is_device(blocks.begin()->first); }
+
 std::string misuse_of(const void *address) {
   auto found = find(address, 1 << 30);
   if (!found) return "";

@@ -43,7 +43,12 @@ void check_stream(cudaStream_t stream) {
 void synchronise() {
   show_printed();
   return_managed_memory();
-  ask({"synchronise"});
+  if (has_mapped_memory()) ask({"synchronise"});
+}
+
+void forget_streams_and_events() {
+  streams.clear();
+  events.clear();
 }
 
 }  // namespace upmass
@@ -68,9 +73,9 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t *stream, unsigned flags) {
 
 cudaError_t cudaStreamCreate(cudaStream_t *stream) { return cudaStreamCreateWithFlags(stream, 0); }
 
-// The record is kept, so that no later stream gets the address of one that was destroyed.
+// Destroying one twice is harmless. The record is kept, so that no later stream gets the address of one that was destroyed.
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  return CALL(check_stream(stream); if (!streams.erase(stream)) refuse(cudaErrorInvalidResourceHandle));
+  return CALL(if (!streams.erase(stream)) refuse(cudaErrorInvalidResourceHandle));
 }
 
 cudaError_t cudaStreamGetFlags(cudaStream_t stream, unsigned *flags) { return CALL(*flags = settings_of(stream).flags); }
@@ -105,7 +110,9 @@ cudaError_t cudaEventCreateWithFlags(cudaEvent_t *event, unsigned flags) {
 
 cudaError_t cudaEventCreate(cudaEvent_t *event) { return cudaEventCreateWithFlags(event, 0); }
 
-cudaError_t cudaEventDestroy(cudaEvent_t event) { return CALL(checked(event); events.erase(event)); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  return CALL(if (!events.erase(event)) refuse(cudaErrorInvalidResourceHandle));
+}
 
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   return CALL(check_stream(stream); checked(event).nanoseconds = ask({"nanoseconds"})[0]);

@@ -7,6 +7,7 @@ It runs in the payload's Python 3.6, and reads its settings from nvcc.json besid
 import json
 import os
 import re
+import subprocess
 import sys
 from typing import Any, Dict, List, Tuple
 
@@ -91,7 +92,14 @@ def main() -> None:
     added += ["-I" + os.path.dirname(HERE) + "/include", "-L" + os.path.dirname(HERE) + "/lib64"]
     with open(os.environ.get("UPMASS_RECORDS", os.devnull), "a") as records:
         records.write(json.dumps({"compiler": settings["description"]}) + "\n")
-    os.execv(settings["nvcc"], [settings["nvcc"]] + words + added)
+    command = [settings["nvcc"]] + words + added + settings["options"]
+    if not {"-v", "--verbose"} & set(words):
+        os.execv(command[0], command)
+    # CMake asks in this way where the toolkit is, and then calls the nvcc that it finds there.
+    done = subprocess.run(command, stderr=subprocess.PIPE)
+    top = b"#$ TOP=" + os.fsencode(os.path.dirname(HERE))
+    sys.stderr.buffer.write(re.sub(rb"(?m)^#\$ TOP=.*", lambda _: top, done.stderr))
+    sys.exit(done.returncode)
 
 
 if __name__ == "__main__":

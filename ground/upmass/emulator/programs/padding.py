@@ -1,0 +1,26 @@
+"""Tells a struct's padding, which kernels copy along with its members, from a result that nothing wrote."""
+
+import numpy as np
+
+from upmass.emulator.memory import Allocation, Memory
+from upmass.emulator.runtime import state as s
+
+# The host's writes to memory that it maps cannot be watched, so that starts as a word of its own.
+UNTOUCHED = 0xCDC79ECD
+_NEVER_WRITTEN = [s.GARBAGE, *UNTOUCHED.to_bytes(4, "little")]
+_LARGEST_ALIGNMENT = 16
+
+
+def origin_apart_from_padding(memory: Memory, result: Allocation) -> int:
+    """The origin of a byte here that was computed from unwritten memory, or 0 if there is none.
+
+    Padding is a short run of bytes that were only moved, and that follows a written one.
+    """
+    if not memory.origin_in(result.shadow):
+        return 0
+    data, shadow = result.data.ravel(), result.shadow.ravel()
+    undefined = (shadow != s.WRITTEN) & (shadow != s.UNWRITTEN)
+    starts, ends = np.flatnonzero(np.diff(undefined, prepend=False, append=False)).reshape(-1, 2).T
+    is_padding = (ends - starts < _LARGEST_ALIGNMENT) & (starts > 0) & (shadow[starts - 1] == s.WRITTEN)
+    changed = undefined & ~np.isin(data, _NEVER_WRITTEN)
+    return memory.origin_in(shadow[starts[~is_padding]]) or memory.origin_in(shadow[changed])
