@@ -91,7 +91,7 @@ def test_python_knows_its_final_place_and_bubblewrap_comes_where_there_is_none(h
     async def as_in_a_notebook():
         return upmass.install_python36()
 
-    write_tree(tmp_path, {"path/bwrap": ""})
+    write_tree(tmp_path, {"path/bwrap": "#!/bin/sh"})
     (tmp_path / "path/bwrap").chmod(0o755)
     monkeypatch.setenv("PATH", str(tmp_path / "path"))
     python = asyncio.run(as_in_a_notebook())

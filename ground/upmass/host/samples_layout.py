@@ -64,6 +64,14 @@ _CANNOT_BUILD = """all:
 \t@false
 """
 
+# A sample waives itself if it finds no OpenGL or FreeImage, which the board may well have.
+_LOOKS_FOR_LIBRARY = re.compile(r"findgl|findegl|freeimage")
+_WAIVED = (
+    r"^EXEC \?= @echo .*",
+    r"""\g<0>
+$(shell echo '{"unsupported": "a sample that needs OpenGL or FreeImage"}' >>$${UPMASS_RECORDS:-/dev/null})""",
+)
+
 # Each is a pattern and its replacement, and they apply in this order.
 _EVERY_MAKEFILE = [(r"\$\(shell uname -m\)", "aarch64")]
 _TOP_MAKEFILE = [
@@ -113,7 +121,10 @@ def _copy_sample(source: Path, target: Path) -> None:
         (target / "Makefile").write_text(_CANNOT_BUILD.format(name=target.name, reason=reason), "utf-8")
         return
     architectures = _NEWER_ARCHITECTURES if _NEWER_SAMPLES.fullmatch(target.name) else _ARCHITECTURES
-    _edit(target / "Makefile", [*_SAMPLE_MAKEFILE, (r"^SMS \?= \d.*", f"SMS ?= {architectures}")])
+    edits = [*_SAMPLE_MAKEFILE, (r"^SMS \?= \d.*", f"SMS ?= {architectures}")]
+    if _LOOKS_FOR_LIBRARY.search((target / "Makefile").read_text(encoding="utf-8")):
+        edits.append(_WAIVED)
+    _edit(target / "Makefile", edits)
 
 
 def _why_it_cannot_build(sample: Path) -> str | None:

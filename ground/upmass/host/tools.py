@@ -40,7 +40,7 @@ SAMPLES = Tool(
     "cache/cuda-samples",
     "Makefile",
     megabytes=600,
-    contents=(SAMPLES_VERSION, "layout 3"),
+    contents=(SAMPLES_VERSION, "layout 4"),
 )
 
 
