@@ -92,15 +92,10 @@ def with_floor(density: gpu.DeviceArray) -> Tuple[List[float], List[float]]:
 
 
 def main() -> None:
-    recording = open_recording(os.environ["CAPTURE"], record.parameter("format") or "auto")
+    recording = open_recording(os.environ["CAPTURE"], record.parameter("format") or "int16")
     path, samples = recording.path, recording.samples
     centre, rate = setting("centre_hz", 0), recording.rate_hz or setting("rate_hz", 1)
-    if recording.rivals:
-        doubt = "{}, but they may be {}: set format".format(
-            recording.format.name, " or ".join(recording.rivals)
-        )
-        record.figure("samples read as", doubt)
-    elif recording.format.name != "int16":
+    if recording.format.name != "int16":
         record.figure("samples read as", recording.format.name)
     size = fft_size(path, samples)
     segments = samples // (size // 2) - 1

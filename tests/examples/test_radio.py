@@ -14,7 +14,7 @@ from support.example_radio import (
     make_input,
     samples_of,
 )
-from support.example_runs import Run, ground_script, truth_of
+from support.example_runs import Run, truth_of
 
 
 def test_40_mb_come_down_as_under_100_kb_with_every_signal(rehearse, tmp_path):
@@ -84,7 +84,7 @@ def test_a_dead_receiver_gives_no_signal(run_step, tmp_path):
     [
         (255, {}, "The capture .*/short has 63 samples, and a spectrum needs 64"),
         (4096, {"fft_size": 1000}, "fft_size is 1000. Give one of"),
-        (4096, {"format": "cs16"}, "format is 'cs16'. Give auto"),
+        (4096, {"format": "cs16"}, "format is 'cs16'. Give one of int16"),
         (4096, {"rate_hz": "1 MHz"}, "rate_hz is '1 MHz'. Give a number"),
     ],
 )
@@ -119,21 +119,21 @@ def test_sidelobes_are_not_signals_but_another_transmitter_is(run_step, tmp_path
 @pytest.mark.parametrize(
     ("stored", "scale", "zero"), [("float32", 1, 0), ("int8", 128, 0), ("uint8", 128, 127.5)]
 )
-def test_other_receivers_samples_are_recognised_and_said(run_step, tmp_path, stored, scale, zero):
+def test_other_receivers_samples_are_read_as_asked_and_said(run_step, tmp_path, stored, scale, zero):
     values = keyed("OOK", 50).view(float) * scale + zero
     (values if scale == 1 else np.rint(values)).astype(stored).tofile(tmp_path / "a")
-    run = Run(run_step(JOB, tmp_path / "a", centre_hz=0))
+    run = Run(run_step(JOB, tmp_path / "a", centre_hz=0, format=stored))
     assert (run.figures["samples read as"], frequencies(run)) == (stored, [-300_000, 100_000])
     assert run.tables["signals"][0]["power_dbfs"] == pytest.approx(-40, abs=1)
 
 
-def test_a_wav_file_gives_its_own_rate_and_float64_is_refused(run_step, tmp_path):
+def test_a_wav_file_gives_its_own_rate_and_npy_is_refused(run_step, tmp_path):
     values = keyed("OOK", 50).view(float)
     wavfile.write(tmp_path / "a", 2_000_000, np.int16(values * 32768).reshape(-1, 2))
     assert frequencies(Run(run_step(JOB, tmp_path / "a", centre_hz=0))) == [-600_000, 200_000]
-    values.tofile(tmp_path / "b")
-    with pytest.raises(RuntimeError, match="seems to hold float64"):
-        run_step(JOB, tmp_path / "b")
+    np.save(tmp_path / "b.npy", values)
+    with pytest.raises(RuntimeError, match=r"is a \.npy file"):
+        run_step(JOB, tmp_path / "b.npy")
 
 
 TIME = np.arange(100_000)
@@ -151,36 +151,17 @@ def signs(samples_per_symbol):
     return np.random.default_rng(2).choice([-1, 1], TIME.size).repeat(samples_per_symbol)[: TIME.size]
 
 
-def save(path, iq, stored="<i2"):
-    limits = np.iinfo(stored)
-    middle, half = (limits.max + limits.min) / 2, (limits.max - limits.min) / 2
-    np.rint(middle + half * iq.view(float).clip(-1, 1)).astype(stored).tofile(path)
+def save(path, iq):
+    np.rint(32767 * iq.view(float).clip(-1, 1)).astype("<i2").tofile(path)
     return path
 
 
-@pytest.mark.parametrize("stored", ["int16", "int8", "uint8"])
-def test_a_format_is_told_at_any_strength(tmp_path, stored):
-    open_recording = ground_script("radio/samples.py")["open_recording"]
-    for iq in (
-        tone(1e5, 0.9) + noise(0.02),
-        tone(1e5, 1.5) + noise(0.02),
-        tone(1e5, 0.45) + tone(-2.7e5, 0.45) + noise(0.01),
-        tone(3e4, 0.9) * (TIME // 9000 % 3 == 0) + noise(0.01),
-        noise(0.25),
-        noise(0.005),
-    ):
-        recording = open_recording(save(tmp_path / "a", iq, stored), "auto")
-        assert (recording.format.name, recording.rivals) == (stored, [])
-
-
-def test_a_format_that_is_in_doubt_or_not_read_is_named(run_step, tmp_path):
-    (tmp_path / "a").write_bytes(np.random.default_rng(0).bytes(40_000))
-    assert "int16, but they may be int8" in Run(run_step(JOB, tmp_path / "a")).figures["samples read as"]
-    open_recording, iq = ground_script("radio/samples.py")["open_recording"], tone(1e5, 0.1) + noise(0.001)
-    np.save(tmp_path / "b.npy", np.complex64(iq))
-    for path, said in ((save(tmp_path / "a", iq, ">i2"), "big-endian"), (tmp_path / "b.npy", "npy header")):
-        with pytest.raises(SystemExit, match=said):
-            open_recording(path, "auto")
+def test_int16_samples_that_would_pass_for_floats_are_read_as_int16(run_step, tmp_path):
+    capture = save(tmp_path / "a", 0.49 * (1 + 1j) * signs(64) + tone(3e5, 0.01) + noise(0.01))
+    assert (abs(np.fromfile(capture, "<f4")) < 1e6).all()
+    down = run_step(JOB, capture)
+    assert Run(down).figures["samples"] == TIME.size
+    judge_spectrum(down, capture)
 
 
 @pytest.mark.parametrize(
