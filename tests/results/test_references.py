@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, strategies as st
@@ -88,6 +90,58 @@ def test_matches(differ, suffix, output, reference):
 )
 def test_says_where_and_by_how_much(differ, suffix, output, reference, said):
     assert said in differ(suffix, output, reference)
+
+
+def as_lines(separator):
+    return lambda rows: "\n".join(separator.join(map(repr, row)) for row in rows)
+
+
+WRITERS = [
+    (".npy", np.array),
+    (".npy", np.transpose),
+    (".csv", as_lines(",")),
+    (".csv", lambda rows: "hz;volts;power\n" + as_lines(";")(rows).replace(".", ",")),
+    (".txt", as_lines(" ")),
+    (".json", json.dumps),
+    (".json", lambda rows: json.dumps([dict(zip("abc", row, strict=True)) for row in rows])),
+    (".json", lambda rows: json.dumps(dict(zip("abc", zip(*rows, strict=True), strict=True)))),
+]
+# A frequency, a voltage that crosses zero, and a faint spectrum with one peak.
+TABLE = [[2e9 + 1e7 * n, 500.0 * (n - 10) + 1e-9, 1.0 if n == 3 else 1e-9 * (n + 1)] for n in range(20)]
+
+
+@pytest.mark.parametrize(("suffix", "write"), WRITERS)
+@pytest.mark.parametrize("unit", [1e-12, 1, 1e12])
+def test_a_tolerance_is_relative_to_each_columns_own_values(differ, suffix, write, unit):
+    def with_value(row, column, value):
+        output = np.array(TABLE) * (1 + 5e-5)
+        output[row, column] = value
+        return differ(suffix, *(write((np.array(rows) * unit).tolist()) for rows in (output, TABLE)), 1e-4)
+
+    assert with_value(10, 1, -1e-3) is None
+    assert "off by" in with_value(10, 1, 5)
+    assert "off by" in with_value(0, 2, 0)
+    assert "off by" in with_value(5, 2, -6e-9)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "layout"),
+    [
+        (".csv", "name,value\nhz,2e9\nsamples,5e6\npower,{}"),
+        (".txt", "2e9 Hz, 5e6 samples, power {}"),
+        (".json", '{{"hz": 2e9, "samples": 5e6, "power": {}}}'),
+        (".json", '[{{"is": "hz", "v": 2e9}}, {{"is": "samples", "v": 5e6}}, {{"is": "power", "v": {}}}]'),
+        (".json", "[[2e9, 5e6, 7, {}], [3e9, 5e6, 7, 2e-9]]"),
+    ],
+)
+def test_a_figure_is_not_measured_by_others_of_another_kind(differ, suffix, layout):
+    assert "off by 1e-09" in differ(suffix, layout.format(0), layout.format(1e-9))
+
+
+def test_faint_pixels_and_a_reference_of_zeros(differ):
+    faint = Image.fromarray(np.full((2, 2), 1e-9, np.float32))
+    assert "4 of 4 values differ" in differ(".tif", Image.new("F", (2, 2)), faint)
+    assert "with 0 allowed" in differ(".npy", [1e-20, 0], [0.0, 0])
 
 
 def test_large_whole_numbers_are_exact_with_no_tolerance(differ):

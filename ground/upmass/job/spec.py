@@ -85,8 +85,8 @@ class ReferenceSpec(StrictTable):
     """The downlinked file's name, without the run id."""
     file: values.JobPath
     """The file on the ground to compare it with."""
-    tolerance: Annotated[float, Field(ge=0, strict=True)] = 0
-    """How far a number may differ: absolutely up to 1, relatively beyond."""
+    tolerance: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0
+    """A number may differ by this share of its reference value, or of its column's median size if larger."""
 
 
 class ModelSpec(StrictTable):

@@ -4,7 +4,7 @@ import csv
 import json
 import math
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,7 @@ from PIL import Image, ImageSequence
 from upmass.core.errors import InputError
 from upmass.core.spreadsheets import Table, decimal_marks, meanings, read_table, readings
 from upmass.core.text import clipped
+from upmass.results.scales import Columns, array_scales, column_axes
 
 # `sm_53`, `12ab` and `1.2.3` are words, not numbers. Only a decimal fraction may have a unit attached.
 TOKEN = re.compile(
@@ -29,13 +30,14 @@ UNREADABLE = (OSError, ValueError, EOFError, SyntaxError, RecursionError, csv.Er
 UNDECODED = re.compile("[\udc80-\udcff]")
 
 Number = int | float
+_Indices = tuple[tuple[int, int], ...]  # for each list around a JSON value, its index and the list's length
 
 
 def compare(output: Path, reference: Path, tolerance: float) -> str | None:
     """Return None if the files match, else a sentence on where and by how much they differ.
 
-    The reference's suffix decides how both are read. A number a matches the reference's b when `|a - b| <=
-    tolerance * max(1, |b|)`. NaN matches only NaN.
+    The reference's suffix decides how both are read. A number may differ by `tolerance` times its scale in
+    the reference, which `scales.py` defines. NaN matches only NaN.
 
     Raises:
         InputError: The reference cannot be read.
@@ -67,11 +69,11 @@ def _format(suffix: str) -> tuple[str, Callable[[Path], Any], Callable[[Any, Any
         ):
             return "an image", _read_frames, _image_difference
         case ".json":
-            return "JSON", _read_json, _json_difference
+            return "JSON", _read_json, _then_numbers(_json_difference)
         case ".csv":
-            return "CSV", _read_table, _table_difference
+            return "CSV", _read_table, _then_numbers(_table_difference)
         case ".txt" | ".log" | ".out" | ".md" | ".tsv" | ".jsonl":
-            return "text", _read_text, _text_difference
+            return "text", _read_text, _then_numbers(_text_difference)
     return "a file", Path.read_bytes, _byte_difference
 
 
@@ -117,18 +119,40 @@ def _mismatch(place: str, found: object, wanted: object) -> str:
     return f"At {place} the output has {_shown(found)} where the reference has {_shown(wanted)}."
 
 
-def _by_how_much(gap: float, wanted: complex, tolerance: float) -> str:
-    allowed = tolerance * max(1, abs(wanted))
+def _by_how_much(gap: float, allowed: float) -> str:
     return f": off by {gap:.3g}, with {allowed:.3g} allowed." if math.isfinite(gap) else "."
 
 
-def _number_difference(place: str, found: Number, wanted: Number, tolerance: float) -> str | None:
-    gap = abs(found - wanted)
-    if found == wanted or (math.isnan(found) and math.isnan(wanted)):
+class _Numbers:
+    """Collects two files' numbers, which can be judged only once the reference's columns are whole."""
+
+    def __init__(self) -> None:
+        self._columns = Columns()
+        self._unequal: list[tuple[str, Number, Number, Sequence[Hashable]]] = []
+
+    def add(self, place: str, found: Number, wanted: Number, columns: Sequence[Hashable]) -> None:
+        self._columns.add(wanted, columns)
+        if found != wanted and not (math.isnan(found) and math.isnan(wanted)):
+            self._unequal.append((place, found, wanted, columns))
+
+    def difference(self, tolerance: float) -> str | None:
+        for place, found, wanted, columns in self._unequal:
+            gap, allowed = abs(found - wanted), tolerance * self._columns.scale(wanted, columns)
+            if not (math.isfinite(gap) and gap <= allowed):
+                return _mismatch(place, found, wanted)[:-1] + _by_how_much(gap, allowed)
         return None
-    if math.isfinite(gap) and gap <= tolerance * max(1, abs(wanted)):
-        return None
-    return _mismatch(place, found, wanted)[:-1] + _by_how_much(gap, wanted, tolerance)
+
+
+def _then_numbers(
+    other_difference: Callable[[Any, Any, _Numbers], str | None],
+) -> Callable[[Any, Any, float], str | None]:
+    """Compare all else first, and then the numbers that were met on the way."""
+
+    def difference(found: Any, wanted: Any, tolerance: float) -> str | None:
+        numbers = _Numbers()
+        return other_difference(found, wanted, numbers) or numbers.difference(tolerance)
+
+    return difference
 
 
 def _first(differences: Iterator[str | None]) -> str | None:
@@ -145,13 +169,16 @@ def _array_difference(
         same = found.dtype == wanted.dtype and np.array_equal(found, wanted)
         return None if same else f"The output's {found.dtype} values are not the reference's {wanted.dtype}."
     unequal = np.flatnonzero((found != wanted) & ~(np.isnan(found) & np.isnan(wanted)))
+    if not unequal.size:
+        return None
     wide = np.complex128 if "c" in kinds else np.float64
     a, b = found.flat[unequal].astype(wide), wanted.flat[unequal].astype(wide)
     with np.errstate(all="ignore"):
         # Whole numbers that differ are at least 1 apart, even where a float64 cannot tell them apart.
         gaps = np.maximum(np.abs(a - b), 1 if kinds <= set("biu") else 0)
-        errors = np.where(np.isfinite(gaps), gaps / np.maximum(1, np.abs(b)), np.inf)
-        wrong = np.count_nonzero(~np.isfinite(gaps) | (gaps > tolerance * np.maximum(1, np.abs(b))))
+        scales = array_scales(wanted).flat[unequal]
+        errors = np.where(np.isfinite(gaps), gaps / scales, np.inf)
+        wrong = np.count_nonzero(~np.isfinite(gaps) | (gaps > tolerance * scales))
     if not wrong:
         return None
     worst = errors.argmax()
@@ -159,7 +186,7 @@ def _array_difference(
     return (
         f"{wrong:,} of {found.size:,} values {'differs' if wrong == 1 else 'differ'}, most at "
         f"{place([int(i) for i in index])}, where the output has {found[index]!s} and the reference "
-        f"{wanted[index]!s}{_by_how_much(gaps[worst], b[worst], tolerance)}"
+        f"{wanted[index]!s}{_by_how_much(gaps[worst], tolerance * scales[worst])}"
     )
 
 
@@ -183,32 +210,45 @@ def _frame_difference(found: Image.Image, wanted: Image.Image, tolerance: float)
     )
 
 
-def _json_difference(found: Any, wanted: Any, tolerance: float, path: str = "") -> str | None:
+def _json_difference(
+    found: Any, wanted: Any, numbers: _Numbers, path: str = "", names: int = 0, indices: _Indices = ()
+) -> str | None:
+    """Nested lists are taken as an array. `names` hashes the keys and strings that tell columns apart."""
     place = path or "the top level"
     if isinstance(found, dict) and isinstance(wanted, dict):
         if unshared := found.keys() ^ wanted.keys():
             key = min(unshared)
             has, lacks = ("output", "reference") if key in found else ("reference", "output")
             return f"At {place} the {has} has the key {_shown(key)}, which the {lacks} lacks."
-        return _first(_json_difference(found[k], wanted[k], tolerance, f"{path}[{k!r}]") for k in wanted)
+        names = hash((names, *(each for each in wanted.values() if isinstance(each, str))))
+        return _first(
+            _json_difference(found[k], wanted[k], numbers, f"{path}[{k!r}]", hash((names, k)), indices)
+            for k in wanted
+        )
     if isinstance(found, list) and isinstance(wanted, list):
         if len(found) != len(wanted):
             return f"At {place} the output has a list of {len(found)} where the reference has {len(wanted)}."
-        return _first(_json_difference(a, wanted[i], tolerance, f"{path}[{i}]") for i, a in enumerate(found))
+        names = hash((names, *(each for each in wanted if isinstance(each, str))))
+        return _first(
+            _json_difference(a, wanted[i], numbers, f"{path}[{i}]", names, (*indices, (i, len(wanted))))
+            for i, a in enumerate(found)
+        )
     if {type(found), type(wanted)} <= {int, float}:
-        return _number_difference(place, found, wanted, tolerance)
+        axes = column_axes([length for _, length in indices])
+        numbers.add(place, found, wanted, [(names, indices[:axis], indices[axis + 1 :]) for axis in axes])
+        return None
     return None if type(found) is type(wanted) and found == wanted else _mismatch(place, found, wanted)
 
 
-def _table_difference(found: Table, wanted: Table, tolerance: float) -> str | None:
+def _table_difference(found: Table, wanted: Table, numbers: _Numbers) -> str | None:
     if found.width == 1:
         wanted = wanted.as_one_column()
     rows = list(zip(found.rows.items(), wanted.rows.items(), strict=False))
     cells = (pair for (_, ours), (_, theirs) in rows for pair in zip(ours, theirs, strict=False))
     # Looking for each number's readings is slow, and two plain files need none.
     is_formatted = not (found.is_plain and wanted.is_plain)
-    numbers = {(a, b) for a, b in cells if is_formatted and _are_numbers(a, b, found.separator)}
-    our_marks, their_marks = decimal_marks(a for a, _ in numbers), decimal_marks(b for _, b in numbers)
+    formatted = {(a, b) for a, b in cells if is_formatted and _are_numbers(a, b, found.separator)}
+    our_marks, their_marks = decimal_marks(a for a, _ in formatted), decimal_marks(b for _, b in formatted)
     for (row, ours), (their_row, theirs) in rows:
         aside = "" if row == their_row else f" (row {their_row} of the reference)"
         # A spreadsheet pads a short row with empty cells.
@@ -216,9 +256,10 @@ def _table_difference(found: Table, wanted: Table, tolerance: float) -> str | No
         if "".join(ours[shared:] + theirs[shared:]).strip():
             counts = f"{len(ours)} columns where the reference{aside} has {len(theirs)}"
             return f"Row {row} of the output has {counts}."
+        words = _words(" ".join(theirs))
         for column, (a, b) in enumerate(zip(ours, theirs, strict=False), 1):
             place = f"row {row}, column {column}{aside}"
-            if (a, b) in numbers:
+            if (a, b) in formatted:
                 a, *other_a = meanings(a, our_marks, found.separator)
                 b, *other_b = meanings(b, their_marks, wanted.separator)
                 if other_a or other_b:
@@ -227,7 +268,7 @@ def _table_difference(found: Table, wanted: Table, tolerance: float) -> str | No
                     )
             elif a.lower() == b.lower() and a.lower() in ("true", "false"):  # a spreadsheet writes TRUE
                 continue
-            if difference := _line_difference(place, a, b, tolerance):
+            if difference := _line_difference(place, a, b, numbers, (words, column)):
                 return difference
     return _length_difference("rows", len(found.rows), len(wanted.rows))
 
@@ -246,21 +287,23 @@ def _doubt(place: str, side: str, *numbers: str) -> str:
     )
 
 
-def _text_difference(found: str, wanted: str, tolerance: float) -> str | None:
+def _text_difference(found: str, wanted: str, numbers: _Numbers) -> str | None:
     ours, theirs = found.split("\n"), wanted.split("\n")
     lines = enumerate(zip(ours, theirs, strict=False), 1)
-    difference = _first(_line_difference(f"line {n}", a, b, tolerance) for n, (a, b) in lines)
+    difference = _first(_line_difference(f"line {n}", a, b, numbers, _words(b)) for n, (a, b) in lines)
     return difference or _length_difference("lines", len(ours), len(theirs))
 
 
-def _line_difference(place: str, found: str, wanted: str, tolerance: float) -> str | None:
+def _words(line: str) -> str:
+    """Lines share columns only if they have the same words, as `ms 5` and `watts 1e-9` have not."""
+    return " ".join(each[0] for each in TOKEN.finditer(line) if not each["number"] and each[0][0].isalnum())
+
+
+def _line_difference(place: str, found: str, wanted: str, numbers: _Numbers, column: Hashable) -> str | None:
     """Compare word by word. Spacing is ignored, since aligned columns shift with their numbers."""
-    if found == wanted:
-        return None
-    for a, b in zip_longest(TOKEN.finditer(found), TOKEN.finditer(wanted)):
+    for position, (a, b) in enumerate(zip_longest(TOKEN.finditer(found), TOKEN.finditer(wanted))):
         if a and b and a["number"] and b["number"]:
-            if difference := _number_difference(place, _number(a[0]), _number(b[0]), tolerance):
-                return difference
+            numbers.add(place, _number(a[0]), _number(b[0]), [(column, position)])
         elif not (a and b and a[0] == b[0]):
             return _mismatch(place, a and a[0], b and b[0])
     return None
