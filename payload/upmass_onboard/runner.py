@@ -146,9 +146,9 @@ class Runner:
             verdict = "fail"
             if capture:
                 capture.send_evidence()
-            if REHEARSAL:
-                # By this the ground tells samples that this machine lacks from a path that is wrong.
-                result["cuda"] = [part for part in ("include", "samples") if self.locate(CUDA + "/" + part)]
+        if REHEARSAL:
+            # By this the ground tells samples that this machine lacks from a path that is wrong.
+            result["cuda"] = [part for part in ("include", "samples") if self.locate(CUDA + "/" + part)]
         self.log.say("verdict: " + verdict)
         self.log.sync()
         result["files"].append(describe(self.log_path))
@@ -158,7 +158,8 @@ class Runner:
     def run_step(self, step: Dict[str, Any], state: Dict[str, Any], env: Dict[str, str]) -> None:
         # Written first, so that it is what a power cut leaves.
         state.update(status="interrupted", started=self.elapsed(), log=[self.log.begin(), None])
-        self.log.say("step {}: {}".format(step["name"], " ".join(step["run"])))
+        # On one line, so that a script's own text is not taken for its output.
+        self.log.say("step {}: {}".format(step["name"], " ".join(step["run"]).translate({10: "\\n", 13: ""})))
         self.log.sync()
         self.save()
         try:

@@ -10,8 +10,22 @@ from upmass.results.logs.failures import BY_KIND, FAILURES
 
 KERNEL = "CudaError: cuLaunchKernel: CUDA_ERROR_ILLEGAL_ADDRESS (700): kernel k, thread (1) of block (0): "
 WORDINGS = {
-    "race": [KERNEL + "a race in shared memory: it reads what thread 0 wrote"],
-    "unwritten": [KERNEL + "it read shared memory that nothing wrote, and a write depends on that"],
+    "race": [
+        KERNEL + "a race in shared memory: it reads what thread 0 wrote",
+        "========= WARN: Race reported between Write access at 0x00000050 in scan(int*)",
+        "========= Warning: (Warp Level Programming) Potential RAW hazard detected at __shared__ 0x4",
+        "========= RACECHECK SUMMARY: 2 hazards displayed (0 errors, 2 warnings)",
+    ],
+    "unwritten": [
+        KERNEL + "it read shared memory that nothing wrote, and a write depends on that",
+        "========= Uninitialized __global__ memory read of size 4",
+    ],
+    "sanitizer": [
+        "==41==ERROR: AddressSanitizer: heap-buffer-overflow on address 0x602000000014",
+        "WARNING: ThreadSanitizer: data race (pid=41)",
+        "========= LEAK SUMMARY: 4096 bytes leaked in 1 allocations",
+        "==41== Invalid write of size 4",
+    ],
     "watchdog": [
         "upmass_onboard.driver.CudaError: cuCtxSynchronize: CUDA_ERROR_LAUNCH_TIMEOUT (702)",
         'CUDA error at scan.cu:88 code=6(cudaErrorLaunchTimeout) "cudaDeviceSynchronize()"',
@@ -76,6 +90,10 @@ WORDINGS = {
         "cuMemcpyDtoH_v2: CUDA_ERROR_ILLEGAL_ADDRESS (700)",
         "GPUassert: unspecified launch failure main.cu 40",
         "========= Invalid __global__ write of size 4",
+        "========= Barrier error detected. Divergent thread(s) in block",
+        "nvgpu: 57000000.gpu gk20a_fifo_handle_mmu_fault_locked:1610 [ERR]  mmu fault on engine 0",
+        "[ 91.2] gk20a gpu.0: gk20a_set_error_notifier: error notifier set to 31 for ch 507",
+        "NVRM: Xid (PCI:0000:01:00): 31, Ch 00000010, engmask 00000101",
     ],
     "launch": ["CUDA error: too many resources requested for launch"],
     "read_only": [
@@ -117,6 +135,11 @@ WORDINGS = {
         'add.cu(12): error: identifier "x" is undefined',
         "a.c:3:9: error: unused variable 'x' [-Werror=unused-variable]",
         "a.cpp:1:10: fatal error: helper_cuda.h: No such file or directory",
+        "a.cpp:3:1: error: static assertion failed: too wide",
+        'a.cu(3): error: static assertion failed with "too wide"',
+        "a.cpp:3:1: error: static_assert failed",
+        "a.c:3:1: error: 'assert' was not declared in this scope",
+        "a.c:3:1: error: expected ';' before 'check'",
         "g++: error: unrecognized command line option '-std=c++20'",
     ],
     "missing_upload": [
@@ -169,10 +192,20 @@ WORDINGS = {
         "Aborted (core dumped)",
         "#assertion/src/plugin/blur.cpp,20",
         "a: a.c:4: main: Assertion `n > 0' failed.",
+        "a: a.cpp:4: Error tile(int): Assertion `n > 0' failed.",
+        "tiles.cpp:88: error: Assertion failed: rows > 0",
+        "tiles.cu(88): error: in blur: assertion 'rows > 0' failed",
+        "tiles.cpp:88: ERROR: CHECK( rows > 0 ) is NOT correct!",
+        'tiles.cpp(88): error: in "blur": check rows > 0 has failed',
+        "tiles.cc(88): error: Expected equality of these values:",
     ],
     "sample": [
         "Result = FAIL",
         "Test failed!",
+        "simpleCUBLAS test failed.",
+        "simpleAtomicIntrinsics completed, returned ERROR!",
+        "sum incorrect for element 17: expected 5.5, but got 0",
+        "Mismatch at index 3: got 4, expected 5",
         "&&&& FAILED TensorRT.sample_mnist # ./sample_mnist",
         "FAILED (errors=2)",
         "blur_test.cpp:9: Failure",
@@ -211,6 +244,7 @@ WORDINGS = {
         '{"status": "error", "tiles": 0}',
         "comparing...failed",
         "Bad tile size",
+        "pixel 7: expected 12 but got 0",
         "the block size is invalid",
         "Error at tile 5: 0.25",
         "max error: nan",
@@ -240,6 +274,14 @@ WORDINGS = {
     ],
 }
 HARMLESS = [
+    "nvdc: nvdcEventThread select failed: Bad file descriptor",
+    "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)",
+    "========= LEAK SUMMARY: 0 bytes leaked in 0 allocations",
+    "cudaStreamQuery: cudaErrorNotReady",
+    "sum: expected 5.5, got 5.5",
+    "incorrect results: 0 (expected 0)",
+    "a.cu:9: void k(int): block: [1,0,0], thread: [28,0,0] Assertion `i < n` failed.\n\n"
+    "Device assert failed as expected, CUDA error message is: device-side assert triggered",
     "Build finished: 0 errors, 0 warnings",
     "========= ERROR SUMMARY: 0 errors",
     "g++ -Wall -Werror -Wfatal-errors -o error.o -c error.cpp",

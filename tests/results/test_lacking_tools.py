@@ -34,6 +34,7 @@ def test_a_missing_nvcc_is_unknown_now_and_in_a_later_review(tmp_path, sandbox):
         "/usr/local/cuda-10.0/bin/nvcc -V 2>/dev/null || exit 3",
         "python3 -c \"import subprocess; subprocess.check_call(['nvcc'])\"",
         "cp -a /usr/local/cuda/samples ~/",
+        "cd /usr/local/cuda/samples/0_Simple/vectorAdd; make; date",
     ],
 )
 def test_however_a_script_meets_the_lack_it_is_unknown(tmp_path, script):

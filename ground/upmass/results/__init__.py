@@ -33,6 +33,7 @@ from upmass.results.lacking_tools import lacks_library
 from upmass.results.losses import Loss
 from upmass.results.mismatches import fail_for, save_mismatches
 from upmass.results.page import write_html
+from upmass.results.printed_failures import is_log
 from upmass.results.report import (
     Cause,
     Device,
@@ -100,6 +101,7 @@ __all__ = [
     "files_in",
     "find_log",
     "formatting",
+    "is_log",
     "is_part",
     "join_fetched",
     "lacks_library",

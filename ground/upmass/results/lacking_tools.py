@@ -55,7 +55,7 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
     explained: list[Cause] = []
     untested = None
     all_explained = True
-    for step in result.steps:
+    for step in _suspects(report, result):
         if step.status == "fail" and step.reason and step.exit_code is not None:
             all_explained = False  # the emulator found a fault
         elif step.status == "fail":
@@ -91,6 +91,17 @@ def _shows_another_error(cause: Cause) -> bool:
     lines = [line.text for line in cause.lines]
     lacks_header = any("No such file" in text for text in lines)
     return lacks_header and any(_COMPILE_ERROR.search(text) and "No such file" not in text for text in lines)
+
+
+def _suspects(report: Report, result: Result) -> list[ResultStep]:
+    """Return the steps, or all of them as one if only a log that the job wrote shows the failure."""
+    if any(step.status == "fail" for step in result.steps) or not any(cause.file for cause in report.causes):
+        return result.steps
+    ran = [step for step in result.steps if step.status == "pass"]
+    lacking = sorted({name for step in ran for name in step.lacking})
+    blamed = next((step for step in ran if step.lacking), ran[-1])
+    skipped = [step for step in result.steps if step.status == "skipped"]
+    return [*skipped, ResultStep(name=blamed.name, status="fail", lacking=lacking)]
 
 
 def lacks_library(output: str) -> bool:

@@ -72,9 +72,6 @@ def review_log(path: Path, from_runner: bool = False) -> Report:
 
     report.causes = whole.causes()
     outcomes = {sample.verdict: sample.name for sample in report.samples}
-    if "fail" in outcomes and not report.causes:
-        message = f"{outcomes['fail']} failed."
-        report.causes = [Cause(kind="sample", message=message, hint="Read its output in the log.")]
     if report.causes:
         report.verdict = "fail"
     elif "incomplete" in outcomes:
@@ -127,7 +124,7 @@ def _explain_missing_exit_code(report: Report, tail: list[Line]) -> None:
 def _explain_missing_result(report: Report, tail: list[Line], path: Path) -> None:
     """Complete the report of a run whose log has arrived without its result.
 
-    Only the result can confirm a pass, and errors that a step prints do not fail it. So the verdict is `fail`
+    Only the result can confirm a pass, and say which steps have `ignore_log`. So the verdict is `fail`
     if the runner logged that verdict, and `incomplete` otherwise.
     """
     report.run_id = ids.run_of(path.name)

@@ -8,6 +8,12 @@ MAX_FILES = 10
 MAX_FILE_BYTES = 50_000_000
 
 
+def in_file(cause: Cause, name: str) -> Cause:
+    """Return the cause as one that the output `name` shows."""
+    summary, message = (f"In {name}: {text}" for text in (cause.summary or cause.message, cause.message))
+    return cause.model_copy(update={"file": name, "summary": summary, "message": message})
+
+
 def causes_in_outputs(outputs: list[File], run_id: str) -> list[Cause]:
     """Search the run's text outputs. A cause names its file but no step, as the writer is unknown."""
     texts = [
@@ -17,14 +23,12 @@ def causes_in_outputs(outputs: list[File], run_id: str) -> list[Cause]:
         if file.name.startswith(f"{run_id}_") and file.name.lower().endswith(suffix)
         if file.path and file.state != "damaged" and file.bytes <= MAX_FILE_BYTES
     ]
-    causes, endings = [], []
+    causes: list[Cause] = []
+    endings = []
     for name, path in texts[:MAX_FILES]:
         whole = Section()
         last = [line for line in Scan(path, [whole]).tail if line.text][-4:]
-        for cause in whole.causes():
-            cause.file = name
-            cause.summary, cause.message = f"In {name}: {cause.summary}", f"In {name}: {cause.message}"
-            causes.append(cause)
+        causes += (in_file(cause, name) for cause in whole.causes())
         if last and name.lower().endswith(".log"):
             summary = f"{name} shows no known error, and ends:"
             message = f"{summary} {last[-1].text}"

@@ -31,7 +31,7 @@ class Step(_Model):
         exit_code: Its exit status, or minus the number of the signal that ended it. None if it has none.
         started: When it began, in seconds into the window.
         seconds: How long it ran.
-        reason: The runner's explanation of a skip or a failure.
+        reason: Why it was skipped, or failed for more than its exit status.
         lacking: In a rehearsal, the board's commands that it called and this machine lacks.
     """
 
@@ -217,8 +217,8 @@ class Report(_Model):
 
     Attributes:
         format: The version of the JSON document.
-        verdict: `pass`, `fail`, `incomplete` (cut off, or the result is missing) or `unknown` (there is
-            nothing trustworthy to judge).
+        verdict: `pass`, `fail`, `incomplete` (cut off, or the result or its log is missing) or `unknown`
+            (there is nothing trustworthy to judge).
         steps: How each step of the job ended.
         engine: Where kernels ran: `cuda` for a GPU, `cpu` for the stand-in, or None if that is not known.
         samples: The CUDA samples found in the log.
@@ -235,6 +235,8 @@ class Report(_Model):
         notes: Remarks that do not change the verdict.
         alerts: Those of `notes` that come from the result itself, such as a missing output. They are not a
             separate key in the JSON.
+        awaits_log: Whether it would be a pass but for a log that is not down, or is damaged. It is not in the
+            JSON.
         run_id: The run's id, or None for a plain log.
         satellite_id: The satellite that it ran on, if that is known.
         job: The job's name.
@@ -275,6 +277,7 @@ class Report(_Model):
     files: list[File] = []
     notes: list[str] = []
     alerts: list[str] = Field(default=[], exclude=True)
+    awaits_log: bool = Field(default=False, exclude=True)
 
     run_id: str | None = None
     satellite_id: str | None = None

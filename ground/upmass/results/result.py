@@ -1,4 +1,4 @@
-"""Reads and validates the result file (format 1) that the on-board runner writes. It decides the verdict."""
+"""Reads and validates the result file (format 1) that the on-board runner writes."""
 
 import json
 from collections.abc import Callable
@@ -62,6 +62,7 @@ def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
 class ResultStep(Step):
     timeout: float | None = None
     log: tuple[int, int | None] | None = None  # its part of the log, in bytes
+    check_log: bool = False  # whether a failure that it printed fails it
 
 
 class Store(BaseModel):
@@ -114,7 +115,7 @@ class Result(BaseModel):
     estimates: list[OnErrorOmit[EstimatePart]] = []
     emulator_notes: list[Label] = []
     compiler: Label | None = None
-    cuda: list[Label] = []  # what /usr/local/cuda held, in a failed rehearsal
+    cuda: list[Label] = []  # what /usr/local/cuda held, in a rehearsal
 
     problem: str | None = Field(default=None, exclude=True)
     path: Path | None = Field(default=None, exclude=True)

@@ -1,4 +1,4 @@
-"""Reviews an upmass run. Its result file decides the verdict and the steps, and its log explains them."""
+"""Reviews an upmass run. Its result file and what its steps printed decide the verdict."""
 
 import re
 from contextlib import suppress
@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from upmass.core import ids
+from upmass.results import printed_failures
 from upmass.results.emulated_rates import label_emulated_rates
 from upmass.results.estimates import Estimate, add_up, overruns
 from upmass.results.files import RunFiles
@@ -60,7 +61,10 @@ def review_run(result: Result, files: RunFiles) -> Report:
     checked = files.check(result.files)
     listed_log = next((file for file in checked if file.name == files.run_id + ids.LOG), None)
     log = listed_log.path if listed_log and listed_log.state == "whole" else files.largest(ids.LOG)
-    sections, emulated = _sections(result.steps), result.engine == "cpu"
+    printed = printed_failures.find_printed_failures(result, checked)
+    result = printed_failures.with_printed_failures(result, printed)
+    failed = {step.name for step in result.steps if step.status in _FAILED}
+    sections, emulated = printed_failures.log_sections(result.steps, failed), result.engine == "cpu"
     report = report_from_scan(Scan(log, sections), log, emulated) if log else Report(verdict="unknown")
 
     for name in _COPIED:
@@ -76,9 +80,13 @@ def review_run(result: Result, files: RunFiles) -> Report:
     if emulated:
         label_emulated_rates(report)
     report.files = checked
-    report.causes = _causes(result, sections, report.excerpt, checked)
+    report.causes = _causes(result, sections, report.excerpt, checked, printed)
+    for step in report.steps:
+        if any(cause.step == step.name for cause in printed):
+            step.reason = printed_failures.REASON
     explain_lacking_tools(report, result)
     apply_mismatches(report, files)
+    printed_failures.withhold_pass(report, result)
     report.timeline = _timeline(result)
     if result.capture:
         report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in result.capture)
@@ -86,6 +94,7 @@ def review_run(result: Result, files: RunFiles) -> Report:
     report.estimate = _estimate(result)
     report.alerts = list(output_alerts(result))
     report.alerts += dict.fromkeys(ways_to_close_gaps(result))
+    report.alerts += printed_failures.unchecked_output(result)
     report.alerts += report.estimate.warnings if report.estimate else []
     if result.disk and (account := result.account):
         report.disk = account
@@ -101,19 +110,9 @@ def _estimate(result: Result) -> Estimate | None:
     return estimate
 
 
-def _sections(steps: list[ResultStep]) -> list[Section]:
-    """Split the log by step. Only failed steps are searched for causes, as others may print anything."""
-    sections = [Section(searched=False)]
-    for step in steps:
-        if step.log and step.log[0] >= 0:
-            start, end = step.log
-            sections.append(Section(max(start, sections[-1].start), step.name, step.status in _FAILED))
-            if end is not None:
-                sections.append(Section(max(end, sections[-1].start), searched=False))
-    return sections
-
-
-def _causes(result: Result, sections: list[Section], excerpt: list[Line], files: list[File]) -> list[Cause]:
+def _causes(
+    result: Result, sections: list[Section], excerpt: list[Line], files: list[File], printed: list[Cause]
+) -> list[Cause]:
     unexplained = False
     causes = [_disk_full(cause.message) or cause for cause in result.causes]
     lost = [
@@ -126,13 +125,15 @@ def _causes(result: Result, sections: list[Section], excerpt: list[Line], files:
     for step in result.steps:
         if step.status in _FAILED:
             section = by_step.get(step.name, Section())
-            from_log = section.causes()
+            own = [cause for cause in printed if cause.step == step.name]
+            from_log = printed_failures.lead_with(own, section.causes())
             if step.status == "timeout":  # the runner killed the step, so a logged kill is no second cause
                 from_log = [cause for cause in from_log if not _STOPPED.search(cause.message)]
             ending = _exit_cause(step, section, from_log, result.causes)
             found = [ending, *from_log] if ending else from_log
             causes += (cause for cause in found if not (is_full and cause.kind in ("cut_off", "disk_full")))
             unexplained |= step.status == "fail" and bool(step.exit_code) and not (from_log or step.reason)
+    causes += printed_failures.lead_with([cause for cause in printed if cause.file], [])
     if unexplained:
         causes += causes_in_outputs(files, result.run_id)
     causes += lost
@@ -239,5 +240,5 @@ def _notes(report: Report) -> list[str]:
         if file.state == "damaged":
             notes.append(f"{file.name} does not match its hash in the result. Delete it, and pull again.")
     if report.verdict == "pass" and any(sample.verdict == "fail" for sample in report.samples):
-        notes.append("A sample failed in a step that exited with 0. A step's status is its exit status.")
+        notes.append("A sample failed in a step that is judged by its exit status alone.")
     return notes

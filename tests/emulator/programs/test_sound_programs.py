@@ -22,6 +22,7 @@ def rehearse(folder, **options):
             "name": name,
             "run": ["sh", "-c", f"nvcc -w {name}.cu -o {name} -lcublas -lcufft && ./{name}"],
             "continue_on_failure": True,
+            "ignore_log": name == "errors",
         }
         for name in sorted(file.stem for file in SOUND.glob("*.cu"))
     ]

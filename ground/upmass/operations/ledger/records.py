@@ -67,3 +67,7 @@ class Outcome(Record):
     warnings: list[str] = []
     copies: list[str] = []
     """The delivered copies of the result that were compared. Another copy may change the verdict."""
+    settled: bool = False
+    """No log could still change the verdict. Versions that did not check logs leave this out."""
+    awaits_log: bool = False
+    """It would be a pass but for a log that is not down, or is damaged."""

@@ -15,7 +15,7 @@ from upmass.operations.tracking.on_board import latest_account
 from upmass.operations.tracking.reports import add_history, capture_of, past_time, target_of
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Tracker
-from upmass.results import Delivery, History, HistoryRun, Report, review_files
+from upmass.results import Delivery, History, HistoryRun, Report, is_log, review_files
 
 _VERDICTS = ("pass", "fail", "incomplete", "unknown", "none")
 
@@ -107,7 +107,7 @@ def _reports(
 
     def is_wanted(delivery: Delivery) -> bool:
         run_id = ids.run_of(delivery.name)
-        is_needed = whole or ids.unstamped(delivery.name) == f"{run_id}{ids.LOG}"
+        is_needed = whole or is_log(delivery.name)
         return bool(delivery.result_of) or (run_id in run_ids and is_needed)
 
     folder = outcomes.results_folder(session.settings, satellite_id)

@@ -14,7 +14,7 @@ from upmass.core.settings import Settings
 from upmass.core.times import DAY
 from upmass.operations.ledger import Ledger, Outcome
 from upmass.operations.runs import Run, Slot
-from upmass.results import Result, result_among
+from upmass.results import Report, Result, is_log, result_among, review_files
 from upmass.tasking import CONTACT_SECONDS
 
 # How a damaged capture script can end: 125 by its own check, the rest when the damage is in that check.
@@ -52,21 +52,29 @@ def by_run(files: Iterable[Path], suffix: str = "") -> dict[str, list[Path]]:
 
 
 def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> dict[str, InputError]:
-    """Record each run's result, chosen among its copies as `review` chooses. Returns, by run, what failed."""
+    """Record each run's verdict as `review` gives it from these files. Returns, by run, what failed."""
     unreadable = {}
-    for run_id, paths in by_run(files, ids.RESULT).items():
+    for run_id, own in by_run(files).items():
+        paths = by_run(own, ids.RESULT).get(run_id, [])
         marks = sorted(f"{path.name} {path.stat().st_size} {path.stat().st_mtime:.0f}" for path in paths)
-        # A command about one run may not list the day of a late copy.
-        if (recorded := ledger.outcome(run_id)) and set(marks) <= set(recorded.copies):
+        logs = [file for file in own if is_log(file.name)]
+        if not _may_be_news(ledger.outcome(run_id), set(marks), bool(logs)):
             continue
         try:
-            result = result_among(paths, run_id)
+            if result := result_among(paths, run_id):
+                _record(ledger, satellite_id, result, review_files(paths + logs, run_id), marks)
         except InputError as error:
             unreadable[run_id] = error
-        else:
-            if result:
-                record(ledger, satellite_id, result, marks)
     return unreadable
+
+
+def _may_be_news(recorded: Outcome | None, copies: set[str], has_logs: bool) -> bool:
+    if not recorded or not copies <= set(recorded.copies):
+        return True
+    # A command about one run may not list the day of a late copy.
+    if recorded.settled or copies < set(recorded.copies):
+        return False
+    return has_logs or not recorded.awaits_log
 
 
 def other_release_warning(run: Run, release: str | None) -> str | None:
@@ -76,7 +84,7 @@ def other_release_warning(run: Run, release: str | None) -> str | None:
     return None
 
 
-def record(ledger: Ledger, satellite_id: str, result: Result, copies: Iterable[str] = ()) -> None:
+def _record(ledger: Ledger, satellite_id: str, result: Result, report: Report, copies: list[str]) -> None:
     delivered = result.path and ids.delivery_time(result.path.name)
     delivered_at = delivered.timestamp() if delivered else None
     run = ledger.complete_run(result.run_id) or _rebuild(satellite_id, result, delivered_at)
@@ -93,17 +101,36 @@ def record(ledger: Ledger, satellite_id: str, result: Result, copies: Iterable[s
         run_id=run.run_id,
         satellite_id=run.satellite_id,
         release=run.release,
-        verdict="unknown" if mix_up else result.verdict,
+        verdict="unknown" if mix_up else report.verdict,
         ran_at=run.window.start,
         delivered_at=delivered_at,
         unpacked=bool(result.store and not result.store.lacking and not mix_up),
         warnings=[mix_up] if mix_up else [],
-        copies=list(copies),
+        copies=copies,
+        settled=bool(mix_up) or _has_its_logs(result, report),
+        awaits_log=report.awaits_log and not mix_up,
         **store,
     )
-    if outcome != ledger.outcome(run.run_id):
+    recorded = ledger.outcome(run.run_id)
+    if recorded and recorded.settled and not outcome.settled and _is_of_same_copy(outcome, recorded):
+        # An earlier command had the log, which this one lacks.
+        outcome.verdict, outcome.settled, outcome.awaits_log = recorded.verdict, True, False
+    if outcome != recorded:
         ledger.save_runs(run)
         ledger.save_outcome(outcome)
+
+
+def _has_its_logs(result: Result, report: Report) -> bool:
+    """Whether the report was made with every log that could change its verdict."""
+    if not any(step.check_log for step in result.steps):
+        return True
+    logs = [file for file in report.files if is_log(file.name)]
+    return not report.awaits_log and all(file.state in ("whole", "unchecked") for file in logs)
+
+
+def _is_of_same_copy(outcome: Outcome, recorded: Outcome) -> bool:
+    """A copy whose name has no time of delivery is taken for the recorded one, unless that was unfinished."""
+    return recorded.verdict != "incomplete" and outcome.delivered_at in (None, recorded.delivered_at)
 
 
 def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> Run:

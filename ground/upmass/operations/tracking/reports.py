@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from upmass.core.errors import InputError, NoResultError
-from upmass.core.ids import RUN_ID, SHORT_RUN_ID, belongs_to, unstamped
+from upmass.core.ids import RESULT, RUN_ID, SHORT_RUN_ID, belongs_to, unstamped
 from upmass.core.times import DAY, Time, When, to_seconds, utc
 from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.runs import Run
@@ -20,11 +20,14 @@ from upmass.results import (
     Event,
     Pulled,
     Report,
+    files_in,
     find_log,
+    is_log,
     is_part,
     join_fetched,
     read_result,
     result_among,
+    review_files,
     review_path,
 )
 
@@ -53,7 +56,7 @@ def pull_files(session: Session, satellite: str, out: Path, since: Time | None, 
 
 
 def _pull_run(session: Session, ledger: Ledger, downlink: Downlink, run: Run, out: Path) -> Pulled:
-    """Pull from the days around the run's result, and from later ones only if a listed file is absent."""
+    """Pull from the days around the run's result, and from later ones only if something is lacking."""
     days = outcomes.days_of(run, ledger.outcome(run.run_id))
 
     def pull(stop_early: bool) -> Pulled:
@@ -65,13 +68,19 @@ def _pull_run(session: Session, ledger: Ledger, downlink: Downlink, run: Run, ou
     pulled = pull(stop_early=True)
     result = result_among(pulled.files, run.run_id)
     names = {name for file in pulled.files for name in (file.name, unstamped(file.name))}
-    if result and (result.verdict == "incomplete" or any(file.name not in names for file in result.files)):
+    is_short = result and (result.verdict == "incomplete" or any(f.name not in names for f in result.files))
+    if result and (is_short or _has_damaged_log(pulled.files, run.run_id)):
         later = pull(stop_early=False)
         pulled.downloaded += later.downloaded
         pulled.set_aside += later.set_aside
         pulled.downloaded_bytes += later.downloaded_bytes
         pulled.already_had = [file for file in later.already_had if file not in pulled.downloaded]
     return pulled
+
+
+def _has_damaged_log(files: list[Path], run_id: str) -> bool:
+    logs = [file for file in files if is_log(file.name) or unstamped(file.name) == run_id + RESULT]
+    return review_files(logs, run_id).awaits_log
 
 
 def fetch_log(session: Session, run_id: str) -> str:
@@ -95,8 +104,9 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
         if report.run_id:
             with session.ledger(report.run_id) as ledger:
                 ledger.turn_to_service_of(report.run_id)
-                if (run := ledger.run(report.run_id)) and (result := read_result(Path(typed), run.run_id)):
-                    outcomes.record(ledger, run.satellite_id, result)
+                if run := ledger.run(report.run_id):
+                    own = outcomes.by_run(files_in(Path(typed)))[run.run_id]
+                    outcomes.record_files(ledger, run.satellite_id, own)
                 add_history(ledger, report)
                 follow_held(session, ledger, report, Path(typed), ask_bucket=False)
         return report
@@ -197,11 +207,11 @@ def _fetched(session: Session, ledger: Ledger, run_id: str, run: Run | None) -> 
             "Check the id with `upmass status`, which also finds a teammate's runs.",
         )
     if run:
-        _pull_run(session, ledger, downlink, run, folder)
+        pulled = _pull_run(session, ledger, downlink, run, folder)
     else:
-        downlink.pull(satellite_id, folder, run_id=run_id, progress=session.progress)
-    if satellite_id and (result := read_result(folder, run_id)):
-        outcomes.record(ledger, satellite_id, result)
+        pulled = downlink.pull(satellite_id, folder, run_id=run_id, progress=session.progress)
+    if satellite_id:
+        outcomes.record_files(ledger, satellite_id, pulled.files)
     return folder
 
 

@@ -52,7 +52,7 @@ class RunStatus(BaseModel):
         duration: The GPU window's length, in seconds.
         capture: Its window on a sensor, if the job has one.
         stage: How far it has come. It is `booked` when the service could not be asked, or does not say.
-        verdict: The result's verdict, once that is down.
+        verdict: Its report's verdict, once the result is down. It is final at the stage `result down`.
         next: What is expected next, in words.
         next_at: The time that `next` refers to, if it refers to one.
         warnings: What may go wrong, and what to do about it.
@@ -101,6 +101,10 @@ def _stage(
     run: Run, outcome: Outcome | None, view: ServiceView | None, now: float, bucket_read: bool
 ) -> tuple[Stage, str, float | None]:
     end = run.window.end
+    if outcome and outcome.awaits_log:
+        last_chance = max(end, outcome.delivered_at or 0) + OVERDUE_SECONDS
+        if now < last_chance:
+            return "window passed", "its result is down; a whole log may still come until", last_chance
     if outcome:
         return "result down", f"upmass review {run.run_id}", None
     hidden = run.state != "booked" and view is not None and view.known.may_hide(run)

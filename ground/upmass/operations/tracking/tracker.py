@@ -1,12 +1,15 @@
 """Brings the ledger up to date from the service's lists and the bucket, and says where each run stands."""
 
 import time
-from collections.abc import Iterable
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from itertools import chain
+from pathlib import Path
 
 from pydantic import BaseModel
 
+from upmass.core import ids
 from upmass.core.errors import InputError, OutageError, ServiceError, UpmassError
 from upmass.core.progress import SILENT
 from upmass.operations.known_windows import KnownWindows, assume_booked_if_begun
@@ -17,7 +20,7 @@ from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
 from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
 from upmass.operations.uplink import Inventory, list_uploads, note_arrivals
-from upmass.results import Delivery, Downlink
+from upmass.results import Delivery, Downlink, is_log
 from upmass.tasking import Upload
 
 
@@ -131,24 +134,45 @@ class Tracker:
         if not self.downlink:
             return
         finder = self.downlink.finder
-        deliveries: Iterable[Delivery]
         if run := only and self.ledger.run(only):
             days = outcomes.days_of(run, self.ledger.outcome(run.run_id))
-            deliveries = finder.of_run(satellite_id, run.run_id, days, True, SILENT)
+            self._record(satellite_id, only, finder.of_run(satellite_id, run.run_id, days, True, SILENT))
+            if (outcome := self.ledger.outcome(run.run_id)) and outcome.awaits_log:
+                # The log may have come down days after the result.
+                self._record(satellite_id, only, finder.of_run(satellite_id, run.run_id, days, False, SILENT))
         else:
             # With no token the time is this machine's, which a twin's is not.
             begun = {r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client}
-            deliveries = self.listed[satellite_id] = list(
+            self.listed[satellite_id] = list(
                 finder.of_satellite(satellite_id, None, begun, SILENT, quiet=False)
             )
-        pulled = self.downlink.mirror(
-            deliveries,
-            outcomes.results_folder(self.settings, satellite_id),
-            lambda each: each.result_of and only in (None, each.result_of),
-            skip_unreadable=True,
+            self._record(satellite_id, only, self.listed[satellite_id])
+
+    def _record(self, satellite_id: str, only: str | None, deliveries: list[Delivery]) -> None:
+        """Record the results. Logs are fetched only for the runs whose verdicts depend on them."""
+        results = self._fetch(
+            satellite_id, deliveries, lambda each: each.result_of and only in (None, each.result_of)
         )
+        self.unreadable.update(outcomes.record_files(self.ledger, satellite_id, results))
+        unsettled = {
+            run_id: copies
+            for run_id, copies in outcomes.by_run(results).items()
+            if (outcome := self.ledger.outcome(run_id)) and not outcome.settled
+        }
+        if logs := self._fetch(
+            satellite_id, deliveries, lambda each: ids.run_of(each.name) in unsettled and is_log(each.name)
+        ):
+            files = [*chain.from_iterable(unsettled.values()), *logs]
+            self.unreadable.update(outcomes.record_files(self.ledger, satellite_id, files))
+
+    def _fetch(
+        self, satellite_id: str, deliveries: list[Delivery], is_wanted: Callable[[Delivery], object]
+    ) -> list[Path]:
+        assert self.downlink
+        folder = outcomes.results_folder(self.settings, satellite_id)
+        pulled = self.downlink.mirror(deliveries, folder, is_wanted, skip_unreadable=True)
         for each in pulled.unread:
             if each.run_id:
                 kind = OutageError if each.transient else ServiceError
                 self.unreadable[each.run_id] = kind(each.message, each.hint)
-        self.unreadable.update(outcomes.record_files(self.ledger, satellite_id, pulled.files))
+        return pulled.files

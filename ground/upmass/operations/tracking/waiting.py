@@ -99,17 +99,14 @@ def _wait(session: Session, run_id: str, deadline: float) -> Report:
         while True:
             try:
                 run = _poll(tracker, downlink, run_id)
-                if run is None or run.stage == "result down":
-                    return review_run(session, run.run_id if run else run_id)
-                if run.run_id in tracker.unreadable:
-                    raise tracker.unreadable[run.run_id]
-                news = (
-                    f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
-                )
-                if run.stage in ("overdue", *_WILL_NOT_RUN):
-                    raise (_OverdueError if run.stage == "overdue" else NoResultError)(f"No result. {news}.")
-                news = "\n".join([news, *run.warnings])
-                key = run.stage + str(len(run.warnings))
+                if run and run.stage == "result down":
+                    return review_run(session, run.run_id)
+                if run:
+                    news, key = _news(run, tracker), f"{run.stage} {run.verdict} {len(run.warnings)}"
+                elif (report := review_run(session, run_id)).awaits_log:
+                    news = key = f"{run_id}: its result is down, and a whole log is not."
+                else:
+                    return report
             except OutageError as error:
                 news = key = f"{error.message} Still waiting."
             if key != said:
@@ -121,6 +118,16 @@ def _wait(session: Session, run_id: str, deadline: float) -> Report:
                 )
             time.sleep(next(pauses))
             ledger.catch_up(run_id)
+
+
+def _news(run: RunStatus, tracker: Tracker) -> str:
+    """Say where an open run stands. Raises an error if there is no point in waiting for it."""
+    if run.run_id in tracker.unreadable:
+        raise tracker.unreadable[run.run_id]
+    news = f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
+    if run.stage in ("overdue", *_WILL_NOT_RUN):
+        raise (_OverdueError if run.stage == "overdue" else NoResultError)(f"No result. {news}.")
+    return "\n".join([news, *run.warnings])
 
 
 def _pauses(deadline: float) -> Iterator[float]:

@@ -8,7 +8,7 @@ the first entry that matches it, so specific kinds come first. Entries may share
 
 from collections import Counter
 
-from upmass.results.logs import jetson, stand_in
+from upmass.results.logs import jetson, sanitizers, stand_in
 from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_signal, signal
 from upmass.results.logs.symptoms import SYMPTOMS
 
@@ -19,6 +19,7 @@ _WENT_WRONG = r"\b(?:failed|failure|error)\b"
 
 FAILURES = (
     *stand_in.FINDINGS,
+    *sanitizers.FINDINGS,
     FailurePattern(
         "watchdog",
         "A kernel ran too long, and the GPU's watchdog stopped it",
@@ -137,6 +138,7 @@ FAILURES = (
         r"illegal memory access|unspecified launch failure",
         r"Invalid __(?:global|shared|local)__ (?:read|write)|\bkernel\b.*\bthread\b.*out of bounds",
     ),
+    jetson.GPU_FAULT,
     FailurePattern(
         "launch",
         "The GPU refused a kernel's launch shape",
@@ -223,6 +225,10 @@ FAILURES = (
         "If it speaks of an empty image, a file did not load.",
         r"what\(\): .*:\d+: error|^ *(?:OpenCV\([\w.-]+\) )?[\w./-]+:\d+: error: \(-\d"
         r"|\bOpenCV(?:\([\w.-]+\))? Error: ",
+        # These start as a compiler's errors do. A static assertion is a compiler's.
+        r"[\d)] ?: (?:fatal )?error\b.*(?:[^c] |[^\w ])assert(?:ion)?\b.*\bfail",
+        r"[\d)] ?: (?:fatal )?error:? +(?:assertion\b|(?:check|require)(?:\w*\(| failed)|in \".*\": )",
+        r"[\d)]: error: (?-i:Expected(?: equality|:)|Value of:)",
     ),
     FailurePattern(
         "link",

@@ -4,6 +4,7 @@ An entry hides all else on its line, so it must tell who wrote the line, and not
 Wording that merely sounds like a failure belongs in `innocent.py`.
 """
 
+from upmass.results.logs import sanitizers
 from upmass.results.logs.patterns import word
 
 HARMLESS = (
@@ -16,6 +17,7 @@ HARMLESS = (
     r"^\s*(?:note|hint|tip): |[\d)]: (?:note|remark):|^\S+: +(?:In|required from) .*['\x99]:?$",  # asides
     r"^ +\d+ \| .*[;{}]\s*$",  # source that a newer gcc quotes, and does not always underline
     r"\(ignored\)\s*$|^exception ignored in",
+    r"^[\w ]+ failed as expected\b",  # a test of a failure, such as NVIDIA's simpleAssert
     r"(?-i:CUDNN_STATUS_\w+ for Algo)",  # cuDNN tries every algorithm, and some do not apply
     # Feature tests of configure and CMake, and a unit test that passed.
     r"(?-i:^\s*checking .*\.\.\. (?:\(cached\) )?(?:yes|no|not found)\s*$|\) \.\.\. ok$)",
@@ -27,6 +29,7 @@ HARMLESS = (
     r"^\w+net: +failed to create output stream\s*$",
     r"Failed to query video capabilities|Cannot query video position|Could not open module cache",
     r"Failed to initialize libdc1394|(?:read|identify) NUMA node",
+    r"^nvdc: .*nvdcEventThread|^NvRmPrivGetChipId\w*: Could not read Tegra chip id",
     # A library that is set up twice says so, and DeepStream builds an engine that is not there yet.
     r"Could not register plugin creator|Unable to register cu\w+ factory",
     r"Deserialize engine failed because file path: .* open error",
@@ -37,4 +40,8 @@ WARNINGS = (
     r"(?-i:[\s-]WARN(?:ING)?\s+(?:\D|\d+ ))",
 )
 # An error that goes on to mention a warning is still an error. gst-launch calls its fatal error a warning.
-NOT_WARNINGS = (word("error|fatal|failed|failure") + r".*warn", r"erroneous pipeline")
+NOT_WARNINGS = (
+    word("error|fatal|failed|failure") + r".*warn",
+    r"erroneous pipeline",
+    sanitizers.NOT_WARNINGS,
+)

@@ -53,6 +53,7 @@ _ONLY_MENTIONED = (
     r"(?:error|exception) (?:handl(?:ing|er)|check(?:ing|s)?)"
     r"(?= (?:is|enabled|disabled|on|off|passed|installed)\b|\W{0,4}$|: (?:on|off|enabled|disabled)\b)",
     r"pass(?:ed)?(?:/| or |[\s|]{1,20})fail(?:ed)?\b(?! ?[:=]? ?[1-9])",
+    r"cuda_?error_?not_?ready",  # the answer to a query while a kernel still runs
     r"(?<=,)errors=[a-z]",  # a mount option
     r"(?:could not|cannot) find (?:\w{1,20} )?(?:cache|checksum)\b",
     r"""echo (?:"[^"]{0,200}"|'[^']{0,200}')""",

@@ -19,6 +19,15 @@ DEVICE_NODE = FailurePattern(
     r"/dev/(?:nv|tegra|video)\S*.*(?:no such (?:file|device)|cannot allocate memory|not found|open failed)",
 )
 
+# The driver writes these to the kernel's log.
+GPU_FAULT = FailurePattern(
+    "kernel_fault",
+    "The GPU's driver reported a fault in a kernel, such as an access to unmapped memory",
+    "Check each index's range, and that no array is freed while a kernel uses it.",
+    r"(?:gk20a|nvgpu|gm20b).*(?:mmu.fault|(?:sm|gr|gpc|tpc).exception|error notifier set to (?:13|31)\b)",
+    r"\bXid \([^)]*\): (?:13|31)\b",
+)
+
 TENSORRT_MEMORY = (
     rf"{_TENSORRT_ERROR}.*out ?of ?memory|Cuda Error in \w+: 2\b|\bCuda failure: 2\b|\(OutOfMemory\b"
 )

@@ -5,10 +5,23 @@ import re
 # A compiler underlines the source that it quotes. Python puts it below the file and the line.
 _UNDERLINE = re.compile(rb"[ \t|]*[~^][ ~^]*$")
 _PYTHON_PLACE = re.compile(rb'\s*File "[^"]*", line \d|\S+:\d+: \w+Warning: ')
+# A kernel's assertion, in a GPU's words or the emulator's. Each thread that fails it may print a line.
+_KERNEL_ASSERTION = re.compile(rb"\] Assertion |\): the assertion ")
+_ASSERTION_LINES = 40
 
 
 def is_excused(lines: list[bytes], index: int) -> bool:
-    return _is_quoted_source(lines, index) or _is_ignored_by_make(lines, index)
+    return any(
+        excuse(lines, index) for excuse in (_is_quoted_source, _is_ignored_by_make, _is_expected_assertion)
+    )
+
+
+def _is_expected_assertion(lines: list[bytes], index: int) -> bool:
+    """Whether the program goes on to say that it meant its kernel's assertion to fail."""
+    following = lines[index + 1 : index + _ASSERTION_LINES]
+    return bool(_KERNEL_ASSERTION.search(lines[index])) and any(
+        b"assert" in line.lower() and b"failed as expected" in line for line in following
+    )
 
 
 def _is_quoted_source(lines: list[bytes], index: int) -> bool:

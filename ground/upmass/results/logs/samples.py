@@ -70,6 +70,7 @@ class SampleReader:
 
     def __init__(self) -> None:
         self.run: _Run | None = None
+        self.last_failed: str | None = None
         self.nvcc_release: str | None = None
         self.notes: list[str] = []
         self._ended: list[tuple[str, Verdict]] = []
@@ -108,6 +109,8 @@ class SampleReader:
 
     def close(self) -> None:
         run, self.run = self.run, None
+        if run and run.verdict == "fail":
+            self.last_failed = run.name
         if run and len(self._ended) < MAX_LISTED:
             self._ended.append((run.name, run.verdict))
         elif run and (outcome := (run.name, run.verdict)) not in self._beyond_list:

@@ -16,6 +16,7 @@ import re2
 from upmass.core.text import clipped
 from upmass.results.files import check_size
 from upmass.results.logs.blocks import blocks
+from upmass.results.logs.conclusive import CONCLUSIVE, TOLERATED, is_tolerated_traceback
 from upmass.results.logs.failures import FAILURES
 from upmass.results.logs.harmless import HARMLESS, NOT_WARNINGS, WARNINGS
 from upmass.results.logs.innocent import without_innocent_phrases
@@ -70,6 +71,16 @@ def _matchers() -> tuple[Matcher, Matcher]:
     return _compiled(rules + failures), _compiled(list(map(_any_of, (HARMLESS, WARNINGS, NOT_WARNINGS))))
 
 
+@cache
+def _conclusive_matcher() -> Matcher:
+    return _compiled([_any_of(CONCLUSIVE), _any_of(TOLERATED)])
+
+
+def _is_conclusive(number: int, lines: list[bytes], index: int) -> bool:
+    found = _conclusive_matcher()(without_innocent_phrases(lines[index]))
+    return found == [0] and not is_tolerated_traceback(_FAILURES[number], lines, index)
+
+
 def _worth_reading(lines: Iterable[bytes]) -> list[bytes]:
     """Return the distinct lines that are neither harmless nor warnings."""
     match = _matchers()[1]
@@ -116,12 +127,15 @@ class Scan:
             for section, end in zip(sections, ends, strict=True):
                 self._section = section
                 self._wanted_failures = set(_FAILURES) if section.searched else set()
+                if section.conclusive_only:
+                    self._wanted_failures.discard(_CATCH_ALL)
                 first = self._number
                 for block in blocks(file, end - section.start):
                     self._read(block)
                     recent.append((self._number, block))
                     self._number += block.count(b"\n")
                 self.reader.close()
+                section.failed_sample, self.reader.last_failed = self.reader.last_failed, None
                 self.tail = _last_lines(recent)
                 section.last_lines = [line for line in self.tail if line.number >= first]
                 self._kept.update(
@@ -153,7 +167,9 @@ class Scan:
         ):
             if rule is not None and (reader.run or rule in _OPENERS):
                 _RULES[rule][1](reader, *groups)
-            if failure and failure in self._wanted_failures and not is_excused(lines, index):
+            if not failure or failure not in self._wanted_failures or is_excused(lines, index):
+                continue
+            if not self._section.conclusive_only or _is_conclusive(failure, lines, index):
                 self._record(failure, lines, index)
 
     def _record(self, number: int, lines: list[bytes], index: int) -> None:

@@ -22,15 +22,19 @@ class Section:
         start: The offset of its first byte. It ends where the next section starts.
         step: The step that wrote it, if that is known.
         searched: Whether to look for failures in it.
+        conclusive_only: Whether to take only the failures that would fail a step that exited with 0.
         evidence: For each failure found, the first lines that show it.
         last_lines: The lines that it ends with.
+        failed_sample: The name of a sample that failed in it, if any did.
     """
 
     start: int = 0
     step: str | None = None
     searched: bool = True
+    conclusive_only: bool = False
     evidence: dict[FailurePattern, list[Line]] = field(default_factory=dict)
     last_lines: list[Line] = field(default_factory=list)
+    failed_sample: str | None = None
 
     def causes(self) -> list[Cause]:
         """Return the causes in the log's order, since the first failure tends to cause the others."""
@@ -40,6 +44,9 @@ class Section:
         explained = [failure for failure in found if failure in kinds.values()] or found[:1]
         if explained and explained[0].kind in _CRASHES and self._led_to(found[0], explained[0]):
             explained.insert(0, found[0])
+        if self.failed_sample and not explained:
+            message = f"{self.failed_sample} failed."
+            return [Cause(kind="sample", message=message, hint="Read its output in the log.", step=self.step)]
         causes = [self._cause(failure, 0) for failure in explained if failure is not _PYTHON]
         if _PYTHON not in explained:
             return causes

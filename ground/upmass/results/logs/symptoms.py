@@ -12,6 +12,7 @@ _ERRORS_OF_NO_KNOWN_KIND = (
         r"mismatch(?:es)?|do(?:es)? ?n[o']t match|exceed(?:s|ed) (?:the )?tolerance|out of (?:range|bounds)"
     ),
     word(r"not passed|results differ|(?:is|are|went) (?:wrong|invalid|missing|incorrect)|not enough memory"),
+    r"\bincorrect (?:at|for|in) |\b(?:expected|should be)\W+\d\S* but (?:got|found|was|is)\b",
     r"\brequires (?:SM|compute capability) [\d.]+ or (?:higher|greater|later)\W+(?:exiting|waiving)",
     # These have innocent uses too, so they count only where a message starts.
     r"(?:^\W*|[:\]] +)(?:invalid|illegal|unsupported|unrecogni[sz]ed|unexpected|incorrect|corrupt(?:ed)?|bad"
@@ -33,6 +34,9 @@ _ERRORS_OF_NO_KNOWN_KIND = (
     r"\b(?:exit(?:ed)?|return(?:ed)?)(?: with)?(?: exit)? ?(?:code|status)[ :=]+-?[1-9]",
     r"\b(?:with|by|due to|caught|received) signal:? [1-9]",
 )
+
+_WRONG, _VALUE = r"(?:incorrect|wrong|mismatch)", r"(?:result|value|sum|output|element|index)s?"
+_WRONG_VALUE = rf"\b(?:{_VALUE}\b.*\b{_WRONG}|{_WRONG} (?:\w+ )?{_VALUE})\b"
 
 SYMPTOMS = (
     FailurePattern(
@@ -61,6 +65,9 @@ SYMPTOMS = (
         r"Result = FAIL|(?:^|\W )\s*Test failed\b|(?-i:^\s*FAILED\s*$|&&&& FAILED|kernel FAILED)",
         r"^FAILED \((?:failures|errors)=|^\[ +FAILED +\]|^=+ [1-9]\d* failed\b|\b[1-9]\d* tests? failed",
         r":\d+: Failure$|Result verification failed|^\s*(?:CUDNN|CUBLAS|CUDA) failure",
+        r"\bResult ?[:=] ?(?-i:FAIL)|\b(?:Test|TEST) (?-i:FAILED)|^\w+ test failed\W*$|, returned ERROR!",
+        # A program's check of its own results, which names a wrong value and the right one.
+        rf"{_WRONG_VALUE}.*\b(?:expected|should be|instead of)\b\W+\d",
         symptom=True,
     ),
     FailurePattern(
