@@ -23,19 +23,23 @@ jobs:
   # It has no token and no AWS role, so a pull request can book nothing.
   rehearse:
     if: github.event_name == 'pull_request'
-    runs-on: ubuntu-22.04 # 24.04 forbids the user namespaces that bubblewrap needs
+    runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
+      - name: Allow the user namespaces that bubblewrap needs, which AppArmor withholds
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install
         run: |
           pip install "$UPMASS_SOURCE"
           upmass install-python36
       - name: Rehearse
         run: mkdir -p reports && upmass rehearse job --junit reports/rehearsal.xml --html reports/rehearsal.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: rehearsal
@@ -43,7 +47,7 @@ jobs:
 
   deploy:
     if: github.event_name != 'pull_request'
-    runs-on: ubuntu-22.04
+    runs-on: ubuntu-24.04
     # The store keeps two deploys from booking twice. This keeps an older commit from replacing a newer one.
     concurrency: deploy
     permissions:
@@ -55,15 +59,19 @@ jobs:
       SATELLITE: ${{ vars.SATELLITE }}
       TARGET: ${{ vars.TARGET }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.12"
+      - name: Allow the user namespaces that bubblewrap needs, which AppArmor withholds
+        run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install
         run: |
           pip install "$UPMASS_SOURCE"
           upmass install-python36
-      - uses: aws-actions/configure-aws-credentials@v4
+      - uses: aws-actions/configure-aws-credentials@v6
         with:
           role-to-assume: ${{ vars.AWS_ROLE }}
           aws-region: ${{ vars.AWS_REGION }}
@@ -79,7 +87,7 @@ jobs:
       - name: Chart the mission so far
         if: ${{ !cancelled() }}
         run: upmass history --html reports/history.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: mission
