@@ -44,8 +44,7 @@ def main() -> None:
     parser.add_argument("out", type=Path, help="for the downlinked files and the reports")
     out = parser.parse_args().out
     try:
-        # The job is ours, so it may run with no sandbox where there is none.
-        with upmass.start_twin(sandbox=None) as twin, tempfile.TemporaryDirectory() as home:
+        with upmass.start_twin() as twin, tempfile.TemporaryDirectory() as home:
             reports = fly("FM1", out, twin.settings(Path(home)), twin.advance_until_idle)
     except upmass.UpmassError as error:
         raise SystemExit(str(error)) from None

@@ -391,9 +391,11 @@ def test_where_bubblewrap_is_missing_or_cannot_work(tmp_path, monkeypatch, refus
     assert ("No permissions" if refusing else "install-python36") in sandbox_problem(shutil.which("bwrap"))
     with pytest.raises(InputError, match="--no-sandbox"):
         Payload(tmp_path, sandbox=True)
-    fallen_back = Payload(tmp_path)
-    assert fallen_back.value("ROOT") == str(fallen_back.root)
-    assert "read-only system" not in fallen_back.held()
+    with pytest.raises(InputError, match="sandbox=False"):
+        Payload(tmp_path).value("ROOT")
+    unconfined = Payload(tmp_path, sandbox=False)
+    assert unconfined.value("ROOT") == str(unconfined.root)
+    assert "read-only system" not in unconfined.held()
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """The calls that work on a job on the ground: start one, check it, build it and rehearse it."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -27,7 +28,7 @@ from upmass.operations import (
     unused_parameter_notes,
 )
 from upmass.results import Report
-from upmass.twin import BoardOptions, Inbox
+from upmass.twin import BoardOptions, Inbox, NoSandboxError
 
 
 @disk_errors()
@@ -129,7 +130,7 @@ def rehearse(
         duration: The window's length. Default: the job's.
         over: A target for the steps to read: `(latitude, longitude)` or `"LAT,LON"`.
         inbox: A file or a folder to put in /inbox, or a list of them. No two may bring the same name.
-        sandbox: Whether to confine the job with bubblewrap. None confines it where that is possible.
+        sandbox: Only False runs the job outside the bubblewrap sandbox.
         references: Whether to compare the outputs with the job's `[[references]]`.
         accept_long_uplink: Accept more than 7 days of uplink.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
@@ -167,7 +168,8 @@ def rehearse(
             "--capture stands in for the sensor of a job with [capture], and this job has none.",
             "Drop it, or use --inbox to give the job a file in /inbox.",
         )
-    with start_twin(["FM1"], inbox=inbox, sandbox=sandbox, settings=session.settings, **board) as twin:
+    confined = sandbox is not False
+    with start_twin(["FM1"], inbox=inbox, sandbox=confined, settings=session.settings, **board) as twin:
         return fly_on_twin(session, twin, built, request, Path(out) if out else None, references)
 
 
@@ -200,9 +202,14 @@ def demo(
     Raises:
         InputError: An argument is wrong.
     """
-    return rehearse(
-        bundled_job("cuda_demo"), out=out, sandbox=sandbox, settings=settings, progress=progress, **board
-    )
+    fly = partial(rehearse, bundled_job("cuda_demo"), out=out, settings=settings, progress=progress, **board)
+    try:
+        return fly(sandbox=sandbox)
+    except NoSandboxError as error:
+        if sandbox:
+            raise
+        progress.note(f"{error.reason} The demo is upmass's own job, so it runs with no sandbox.")
+        return fly(sandbox=False)
 
 
 def _build_and_pack(

@@ -80,7 +80,8 @@ def start_twin(
         port: The port of its Tasking API. Default: a free one.
         folder: Where to keep the payloads' disks. Default: a temporary folder.
         inbox: A file or a folder to put in /inbox before each window, or a list of them.
-        sandbox: Whether to confine jobs with bubblewrap. None confines them where that is possible.
+        sandbox: Only False runs jobs outside the bubblewrap sandbox. With None, a machine that lacks the
+            sandbox still serves the API, and raises the error when a window's command is due.
         quirks: How the service behaves where Spire's documents are silent.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         python36: A Python 3.6 for the payload. Default: the settings', else `install_python36`'s.

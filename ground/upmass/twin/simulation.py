@@ -105,6 +105,9 @@ class Simulation:
                 satellite.power_on(window, self._inbox)
 
     def _run(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:
+        if window.payload and window.parameters.get("user_command"):
+            # Before the window is marked, so that the history does not claim that it ran.
+            self.board.require_sandbox()
         window.outcome = "ran"
         if not window.payload:
             return

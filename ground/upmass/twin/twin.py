@@ -32,7 +32,7 @@ class Twin:
     """A simulation of Spire's service on loopback: the Tasking API, an S3 bucket and satellites.
 
     It serves from construction, so use it in a `with` statement. Its payloads really execute what is
-    uploaded. Its clock moves only when it is advanced.
+    uploaded, in a sandbox. Its clock moves only when it is advanced.
 
     Args:
         board: How windows are run on this machine.
@@ -185,12 +185,16 @@ class Twin:
             seconds: How far to move it, up to ten years.
 
         Raises:
-            InputError: `seconds` is negative or too large.
+            InputError: `seconds` is negative or too large, or a command is due and there is no sandbox.
         """
         self._simulation.advance(seconds)
 
     def advance_until_idle(self) -> None:
-        """Move the clock until every upload is up, every window is past and every file is down."""
+        """Move the clock until every upload is up, every window is past and every file is down.
+
+        Raises:
+            InputError: A command is due, and this machine cannot make the sandbox.
+        """
         self._simulation.advance_until_idle()
 
     def settle(self) -> None:

@@ -1,7 +1,6 @@
 """Runs one window at a time, and reports which of the board's conditions it could reproduce."""
 
 import os
-import shutil
 import sys
 import tempfile
 from collections.abc import Callable
@@ -13,9 +12,10 @@ from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMAN
 from upmass.core.conditions import Condition, Overrun
 from upmass.core.disk import require_room, scratch_folder
 from upmass.core.errors import InputError
+from upmass.core.settings import Settings
 from upmass.core.text import clipped
 from upmass.emulator import StandIn
-from upmass.host import sandbox_problem
+from upmass.host import find_tools, sandbox_problem
 from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
 from upmass.twin.payload.imagemagick import imagemagick_stand_in
@@ -31,20 +31,33 @@ from upmass.twin.payload.toolkit import Toolkit
 HOST_TOOLKIT = Path("/usr/local/cuda")
 
 
+class NoSandboxError(InputError):
+    """This machine cannot make the sandbox, and nobody asked to go without. `reason` says why it cannot."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"The job cannot run in a sandbox. {reason}",
+            "Or pass --no-sandbox (in Python, sandbox=False), which lets the job read and change your files"
+            " and reach the network.",
+        )
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class BoardOptions:
     """How a twin runs the commands of its windows on this machine. Paths may be given as text.
 
     Attributes:
         cache: A folder for compiled kernels and the sandbox's layout.
-        sandbox: True requires the bubblewrap sandbox, False turns it off, and None uses it if it works.
-            Without it, a job can read and change your files and reach the network.
+        sandbox: Only False runs windows outside the bubblewrap sandbox, where a job can read and change your
+            files and reach the network. If there is no sandbox, True is an error at once, and None when the
+            first command is due to run.
         python36: A Python 3.6, or the folder it is installed in. Default: the running Python's installation.
         cuda: A CUDA toolkit to show as /usr/local/cuda. Default: this machine's, if its GPU is used.
         samples: A folder to show as /usr/local/cuda/samples. Default: the toolkit's, if it has one.
         gpu: True requires an NVIDIA GPU, False uses the CPU stand-in, and None uses a GPU if there is one.
         capture: A file that takes the place of the radio's or camera's recording.
-        bubblewrap: The `bwrap` program. Default: the one on the PATH.
+        bubblewrap: The `bwrap` program. Default: the one that upmass installed, else the one on the PATH.
     """
 
     cache: Path | str
@@ -84,12 +97,14 @@ class Board:
             else sandbox_problem(self._resources.bubblewrap)
             or python_problem(self._resources.python, self._resources.bubblewrap)
         )
-        if options.sandbox and self._no_sandbox:
-            raise InputError(
-                f"The job cannot run in a sandbox. {self._no_sandbox}",
-                "Or pass --no-sandbox, which lets the job read and change your files and reach the network.",
-            )
+        if options.sandbox:
+            self.require_sandbox()
         self._launchers: dict[str, Sandbox | ScratchRoot] = {}
+
+    def require_sandbox(self) -> None:
+        """Raise `NoSandboxError` unless the sandbox works, or was turned off by name."""
+        if self._no_sandbox and self.options.sandbox is not False:
+            raise NoSandboxError(self._no_sandbox)
 
     def run(
         self, root: Path, payload: str, command: list[str], seconds: int, power_cut: float | None = None
@@ -104,10 +119,11 @@ class Board:
             power_cut: Kill everything this many seconds after the start.
 
         Raises:
-            InputError: This machine runs Windows.
+            InputError: This machine runs Windows, or cannot make the sandbox.
         """
         if sys.platform == "win32":
             raise InputError("A payload's programs cannot run on Windows.", "Rehearse under WSL 2.")
+        self.require_sandbox()
         root = root.resolve()
         for name in WRITABLE:
             (root / name).mkdir(parents=True, exist_ok=True)
@@ -230,7 +246,7 @@ def _resources(options: BoardOptions) -> HostResources:
     if not samples and cuda and (cuda / "samples").is_dir():
         samples = (cuda / "samples").resolve()
     toolkit = Toolkit.prepare(cuda, bool(driver), Path(options.cache).absolute()) if cuda else None
-    bubblewrap = options.bubblewrap or shutil.which("bwrap")
+    bubblewrap = options.bubblewrap or find_tools(Settings()).bubblewrap
     return HostResources(
         python, COMMANDS, toolkit, samples, driver, bubblewrap=Path(bubblewrap) if bubblewrap else None
     )
