@@ -56,7 +56,7 @@ def measure(capture: Path, planted: list[float], settings: upmass.Settings) -> t
             self.tree, self.stand_in = tree, stand_in
 
         def held(self) -> int:
-            return resident(self.tree.members()) + (self.stand_in.device_bytes if self.stand_in else 0)
+            return resident(self.tree.members()) + (self.stand_in.memory.arrays if self.stand_in else 0)
 
         def watch(self, seconds: float, power_cut: float | None) -> None:
             started, peak = time.perf_counter(), 0

@@ -56,7 +56,7 @@ def test_no_server_starts_for_a_job_that_leaves_the_gpu_alone(window):
             print(json.dumps(time.monotonic() <= upmass_onboard.STAND_IN['clock']() <= time.monotonic()))
         """)
         assert step.value is True
-        assert (servers(steps.folder), stand_in.paused_seconds, stand_in.device_bytes) == ([], 0, 0)
+        assert (servers(steps.folder), stand_in.paused_seconds, stand_in.memory) == ([], 0, (0, 0))
 
 
 def test_the_clock_stands_still_while_a_kernel_runs_and_goes_on_when_its_process_dies(window):
@@ -73,7 +73,7 @@ def test_the_clock_stands_still_while_a_kernel_runs_and_goes_on_when_its_process
         during = steps.run(read_twice).value
         step.kill()
         steps.finish(step)
-        eventually(lambda: stand_in.device_bytes == 0)
+        eventually(lambda: stand_in.memory == (0, 0))
         after = steps.run(read_twice).value
         assert before[1] < during[0] == during[1] < after[0] <= after[1] - 0.05
         paused = stand_in.paused_seconds
@@ -84,16 +84,16 @@ def test_processes_share_the_budget_but_not_their_memory(window):
     with window() as (stand_in, steps):
         holder = steps.start("x = gpu.zeros(1000); gpu.zeros(5000); print(x.pointer); input(); print(x[0])")
         pointer = int(holder.stdout.readline())
-        assert stand_in.device_bytes == 4000
+        assert stand_in.memory == (4000, 203 << 20)
         other = steps.run(f"""
             print(gpu.memory_info())
             gpu.DeviceArray(1, 'float32', True, {pointer}).fill(1)
         """)
-        assert other.output.startswith(f"({1980 * 2**20 - 4000}, {1980 * 2**20})")
+        assert other.output.startswith(f"({(1980 - 2 * 203) * 2**20 - 4000}, {1980 * 2**20})")
         assert "not inside one allocation" in other.said("fault")[0]
         print(file=holder.stdin, flush=True)
         assert steps.finish(holder).value == 0
-        eventually(lambda: stand_in.device_bytes == 0)
+        eventually(lambda: stand_in.memory == (0, 0))
 
 
 def test_threads_copy_at_once(run):
@@ -114,7 +114,7 @@ def test_a_crash_is_named_and_the_next_step_gets_a_new_server(window):
         server.kill()
         (crash,) = steps.finish(step).said("unsupported")
         assert crash.startswith("the CPU stand-in crashed during a launch (Killed")
-        assert stand_in.device_bytes == 0
+        assert stand_in.memory == (0, 0)
         assert steps.run("print(gpu.zeros(1)[0])").value == 0
         (server,) = servers(steps.folder)
     assert not server.is_running()

@@ -14,6 +14,7 @@ import pytest
 
 from upmass.core.board import COMMANDS
 from upmass.core.errors import InputError
+from upmass.emulator import GpuMemory
 from upmass.host import sandbox_problem
 from upmass.twin.payload import (
     Board,
@@ -313,7 +314,7 @@ def stand_in_figures(monkeypatch):
 
 def test_device_memory_counts_against_the_step_and_not_the_runner(payload, small_memory, stand_in_figures):
     allocated = payload.root / "persist/allocated"
-    stand_in_figures("device_bytes", lambda: allocated.exists() * 200 * 2**20)
+    stand_in_figures("memory", lambda: GpuMemory(allocated.exists() * 200 * 2**20))
     script = """
         step = subprocess.Popen(['/bin/sleep', '30'])
         time.sleep(0.5)

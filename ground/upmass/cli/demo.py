@@ -24,7 +24,8 @@ def show_demo(report: Report, console: Console) -> None:
     console.print(headline(report), soft_wrap=True)
     figures = [(item.name, f"{formatting.cell(item.value)} {item.unit}") for item in report.figures]
     facts = [("estimate", formatting.floor(report.estimate))] if report.estimate else []
-    unheld = [item for item in report.conditions if not item.held and item.name != "real GPU"]
+    # One of these two is always lacking, since only the emulator counts the GPU's memory.
+    unheld = [item for item in report.conditions if not item.held and item.name not in ("real GPU", "memory")]
     if unheld:
         lacking = ", ".join(item.name for item in unheld)
         facts.append(("rehearsed without", f"{lacking}; `upmass doctor` says how to fix that"))

@@ -8,7 +8,8 @@ a child process with the ground's Python, which runs the uploaded PTX on the CPU
 programs/ does for a program that nvcc built what client/ does for Python.
 """
 
+from upmass.emulator.meter import GpuMemory
 from upmass.emulator.programs.libraries import build_libraries
 from upmass.emulator.supervisor import StandIn
 
-__all__ = ["StandIn", "build_libraries"]
+__all__ = ["GpuMemory", "StandIn", "build_libraries"]

@@ -10,9 +10,9 @@ from itertools import chain, cycle
 import numpy as np
 from numpy.typing import NDArray
 
-from upmass.core.board import MEMORY_BYTES
-from upmass.emulator.errors import OUT_OF_MEMORY, JobFault, Unsupported
-from upmass.emulator.meter import Meter
+from upmass.core.board import LIBRARY_BYTES, LIBRARY_CHARGES, MEMORY_BYTES
+from upmass.emulator.errors import OUT_OF_MEMORY, JobFault, SilentFault, Unsupported
+from upmass.emulator.meter import GpuMemory, Meter
 from upmass.emulator.runtime import state as s
 
 Bytes = NDArray[np.uint8]
@@ -38,7 +38,7 @@ class Budget:
     """The board's memory, which all the job's processes draw on."""
 
     def __init__(self, meter: Meter) -> None:
-        self.used = self._mapped = 0
+        self.used = self._mapped = self._libraries = 0
         self._meter = meter
         self._lock = threading.Lock()
 
@@ -46,15 +46,37 @@ class Budget:
         """Reserve `size` bytes, or release them if `size` is negative. A process maps `mapped` bytes too."""
         with self._lock:
             if self.used + size > MEMORY_BYTES:
-                raise JobFault(
-                    f"out of memory: {size:,} bytes asked for with {self.used:,} in use on the GPU, "
-                    f"and the board has {MEMORY_BYTES:,} for its GPU and CPU together",
-                    OUT_OF_MEMORY,
-                )
-            self.used += size
+                raise JobFault(self._shortage(f"{size:,} bytes asked for"), OUT_OF_MEMORY)
             self._mapped += size * mapped
-            # The other half of a page that two processes map is counted in the size of the job's process.
-            self._meter.set_device_bytes(self.used - self._mapped // 2)
+            self._add(size)
+
+    def charge(self, library: str) -> None:
+        """Reserve what a library takes for itself in one process."""
+        size = LIBRARY_BYTES[library]
+        with self._lock:
+            if self.used + size > MEMORY_BYTES:
+                # A program cannot handle this as it can a refused allocation: the system would kill it.
+                raise SilentFault(self._shortage(f"{library} takes {size >> 20} MiB to start"), OUT_OF_MEMORY)
+            self._libraries += size
+            self._add(size)
+
+    def refund(self, library: str) -> None:
+        with self._lock:
+            self._libraries -= LIBRARY_BYTES[library]
+            self._add(-LIBRARY_BYTES[library])
+
+    def _add(self, size: int) -> None:
+        self.used += size
+        # The other half of a page that two processes map is counted in the size of the job's process.
+        arrays = self.used - self._libraries - self._mapped // 2
+        self._meter.set_memory(GpuMemory(arrays, self._libraries))
+
+    def _shortage(self, wanted: str) -> str:
+        return (
+            f"out of memory: {wanted}, with {(self.used - self._libraries) >> 20:,} MiB in device arrays and"
+            f" {self._libraries >> 20:,} MiB taken by CUDA's libraries ({LIBRARY_CHARGES}). The board has"
+            f" {MEMORY_BYTES >> 20:,} MiB for its GPU and CPU together"
+        )
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,17 @@ import struct
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
-CLOCK_AT, DEVICE_BYTES_AT, EXIT_REASON_AT = 0, 8, 16
+CLOCK_AT, MEMORY_AT, EXIT_REASON_AT = 0, 8, 24
+
+
+class GpuMemory(NamedTuple):
+    """The bytes that the job's processes hold for the GPU."""
+
+    arrays: int = 0
+    libraries: int = 0
+    """What CUDA, cuBLAS and cuDNN take for themselves."""
 
 
 class Meter:
@@ -29,11 +38,11 @@ class Meter:
         return clock if clock >= 0 else time.monotonic() + clock
 
     @property
-    def device_bytes(self) -> int:
-        return int.from_bytes(os.pread(self.files[0], 8, DEVICE_BYTES_AT), "little")
+    def memory(self) -> GpuMemory:
+        return GpuMemory(*struct.unpack("2Q", os.pread(self.files[0], 16, MEMORY_AT)))
 
-    def set_device_bytes(self, count: int) -> None:
-        self._write(DEVICE_BYTES_AT, count.to_bytes(8, "little"))
+    def set_memory(self, held: GpuMemory) -> None:
+        self._write(MEMORY_AT, struct.pack("2Q", *held))
 
     def resume(self) -> None:
         self._write(CLOCK_AT, struct.pack("d", self.paused_seconds))

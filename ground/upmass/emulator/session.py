@@ -37,6 +37,7 @@ class ClientSession:
         self._estimates = Estimates()
         self._launcher = Launcher(device, self._memory, self._estimates, self._abandoned)
         self._notes_sent = 0
+        self._libraries: set[str] = set()
         self._modules: list[LoadedModule] = []
         self._kernels: list[tuple[LoadedModule, Kernel]] = []
         self._transfer: Callable[[], object] | None = None
@@ -48,6 +49,8 @@ class ClientSession:
                     self._answer(line)
         finally:
             self._memory.free_all()
+            for library in self._libraries:
+                self._device.budget.refund(library)
 
     def _answer(self, line: bytes) -> None:
         reply: dict[str, Any]
@@ -90,6 +93,13 @@ class ClientSession:
         with suppress(ValueError, OSError):
             return bool(select.select([self._connection], [], [], 0)[0])
         return False
+
+    def on_start(self, library: str) -> None:
+        """Charge the process for a library, and for CUDA beneath it. They stay loaded until it ends."""
+        for name in ("CUDA", library):
+            if name not in self._libraries:
+                self._device.budget.charge(name)
+                self._libraries.add(name)
 
     def on_attribute(self, number: int) -> int:
         if number not in ATTRIBUTES:

@@ -15,7 +15,7 @@ from tempfile import TemporaryFile
 from typing import Self
 
 from upmass.core.errors import InputError
-from upmass.emulator.meter import Meter
+from upmass.emulator.meter import GpuMemory, Meter
 
 CLIENT = Path(__file__).parent / "client"
 LAUNCH_SECONDS = 120
@@ -54,9 +54,9 @@ class StandIn:
         return self._meter.paused_seconds if self._meter else self._final_seconds
 
     @property
-    def device_bytes(self) -> int:
-        """The device memory that the job holds now."""
-        return self._meter.device_bytes if self._meter else 0
+    def memory(self) -> GpuMemory:
+        """What the job holds for the GPU now."""
+        return self._meter.memory if self._meter else GpuMemory()
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
@@ -109,7 +109,7 @@ class StandIn:
             meter.set_exit_reason("")
             with meter.paused():
                 ending = self._run_server(listener, lifeline, meter)
-            meter.set_device_bytes(0)
+            meter.set_memory(GpuMemory())
             meter.set_exit_reason(ending)
             # Drop the waiting connections, or a server that cannot start would be restarted for ever.
             while select.select([listener], [], [], 0)[0]:

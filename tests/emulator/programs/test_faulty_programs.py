@@ -95,6 +95,33 @@ def test_what_cuda_10_would_refuse_is_refused(tmp_path, equipped):
         assert words in cause.message
 
 
+# It holds the GPU and cuBLAS, and starts a copy of itself that does the same.
+NESTED = r"""
+#include <cublas_v2.h>
+#include <cstdio>
+#include <cstdlib>
+int main() {
+  size_t before, after, total;
+  cublasHandle_t handle;
+  cudaMemGetInfo(&before, &total);
+  cublasCreate(&handle);
+  cudaMemGetInfo(&after, &total);
+  printf("free %zu %zu\n", before >> 20, after >> 20);
+  fflush(stdout);
+  return after < before && system("./a.out") != 0;
+}
+"""
+
+
+def test_each_process_pays_for_cuda_and_cublas_until_the_board_is_full(tmp_path, equipped):
+    report = rehearse(tmp_path, equipped, "nvcc nested.cu -lcublas", "./a.out", files={"nested.cu": NESTED})
+    assert re.findall(r"free (\d+) (\d+)", report.log.read_text()) == [
+        (str(1777 - 361 * count), str(1619 - 361 * count)) for count in range(5)
+    ]
+    (cause,) = report.causes
+    assert cause.kind == "gpu_memory" and "CUDA takes 203 MiB to start" in cause.message
+
+
 def test_an_endless_program_is_stopped_with_its_step(tmp_path, equipped):
     files = {"endless.cpp": "int main() { for (volatile int busy = 0;; busy++); }\n"}
     endless = {"name": "run", "run": ["./a.out"], "timeout": 1}

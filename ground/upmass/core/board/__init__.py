@@ -51,8 +51,13 @@ SENSOR_COMMANDS = {
 
 # Spire's table says 8 GB, and its tutorial's log 1,980 MiB, shared by CPU and GPU. We budget for the smaller.
 MEMORY_BYTES = 1980 * 2**20
-# The system and CUDA's libraries take an unknown share of that, so a job above this may not fit.
+# The system takes an unknown share of that, so a job above this may not fit.
 SAFE_MEMORY_BYTES = 1400 * 2**20
+# What each process that uses one of these pays for it, as a public log of TensorRT 8 on an X1 shows.
+LIBRARY_BYTES = {"CUDA": 203 * 2**20, "cuBLAS": 158 * 2**20, "cuDNN": 241 * 2**20}
+LIBRARY_CHARGES = "each process pays " + ", ".join(
+    f"{size >> 20} MiB for {name}" for name, size in LIBRARY_BYTES.items()
+)
 
 # Spire's guide calls these read-only, or says that uploads into them do not work.
 READ_ONLY_FOLDERS = ("/bin", "/etc", "/home", "/lib", "/lib64", "/proc", "/sbin", "/usr", "/var")

@@ -7,12 +7,12 @@ import socket
 import sys
 import threading
 import time
-from typing import Any, List, Optional, Tuple
+from typing import Any, List, Optional, Set, Tuple
 
 from upmass_onboard import REHEARSAL
 from upmass_onboard.record import emit
 
-EXIT_REASON_AT = 16
+EXIT_REASON_AT = 24
 
 
 class CallError(Exception):
@@ -33,6 +33,13 @@ class Connection:
         self.socket: Optional[socket.socket] = None
         self.lost = ""
         self.to_free: List[int] = []
+        self.started: Set[str] = set()
+
+    def start(self, library: str) -> None:
+        """Pay for the memory that CUDA or one of its libraries takes for itself."""
+        if library not in self.started:
+            self.ask("start", library)
+            self.started.add(library)
 
     def ask(self, *request: Any, host: Any = None) -> Any:
         """Send a request and return its value. `host` is the host buffer of a read or a write."""

@@ -26,7 +26,11 @@ class Cudnn:
         self.described[len(self.described) + 1] = None
         put(handle, len(self.described))
 
-    cudnnCreate = cudnnCreateTensorDescriptor = cudnnCreateFilterDescriptor = _create
+    def cudnnCreate(self, handle: int) -> None:
+        server.start("cuDNN")
+        self._create(handle)
+
+    cudnnCreateTensorDescriptor = cudnnCreateFilterDescriptor = _create
     cudnnCreateConvolutionDescriptor = cudnnCreateActivationDescriptor = _create
 
     def _set_shape(self, descriptor: int, first: int, second: int, *shape: int) -> Optional[int]:

@@ -30,7 +30,10 @@ class Driver:
     def _new_handle(self, handle: int, *words: int) -> None:
         put(handle, 1)
 
-    cuInit = cuCtxSetCurrent = cuCtxSynchronize = cuModuleUnload = _nothing
+    def cuInit(self, flags: int) -> None:
+        server.start("CUDA")
+
+    cuCtxSetCurrent = cuCtxSynchronize = cuModuleUnload = _nothing
     cuEventRecord = cuEventSynchronize = cuEventDestroy_v2 = _nothing
     cuDevicePrimaryCtxRetain = cuEventCreate = _new_handle
 

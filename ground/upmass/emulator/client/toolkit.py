@@ -21,6 +21,7 @@ class Fft:
         input_layout, _, _, output_layout, _, _, kind, batch = words
         if input_layout or output_layout or kind != CUFFT_C2C:
             raise CallError(unsupported="a cuFFT plan that is not contiguous and complex to complex")
+        server.start("CUDA")
         handle = next(self.handles)
         self.plans[handle] = list((c_int * rank).from_address(lengths)), batch
         put(plan, handle, c_int)
@@ -36,6 +37,7 @@ class Fft:
 
 class Blas:
     def cublasCreate_v2(self, handle: int) -> None:
+        server.start("cuBLAS")
         put(handle, 1)
 
     def cublasDestroy_v2(self, handle: int) -> None:

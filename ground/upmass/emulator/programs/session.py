@@ -66,6 +66,7 @@ class ProgramSession(ClientSession):
     def on_begin(self, allowed: str) -> None:
         """`allowed` is JSON: the kinds of finding that the job allows, by the kernel's name."""
         self._allowed = json.loads(allowed or "{}")
+        self.on_start("CUDA")
 
     def on_end(self) -> None:
         self._is_ending = True

@@ -194,9 +194,13 @@ class Board:
             ),
             Condition(
                 name="memory",
-                held=True,
+                held=not real_gpu,
                 detail=f"{MEMORY_BYTES >> 20:,} MiB for all processes, "
-                + ("not counting the GPU's own memory." if real_gpu else "device arrays included."),
+                + (
+                    "not counting what they held on this machine's GPU. With --no-gpu it all counts."
+                    if real_gpu
+                    else "with their device arrays and what CUDA, cuBLAS and cuDNN themselves take."
+                ),
             ),
             Condition(
                 name="window's length",

@@ -10,9 +10,9 @@ from contextlib import suppress
 
 import psutil
 
-from upmass.core.board import MEMORY_BYTES, SAFE_MEMORY_BYTES
+from upmass.core.board import LIBRARY_CHARGES, MEMORY_BYTES, SAFE_MEMORY_BYTES
 from upmass.core.conditions import Overrun
-from upmass.emulator import StandIn
+from upmass.emulator import GpuMemory, StandIn
 from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
 from upmass.twin.payload.runaways import Runaways
 
@@ -43,8 +43,9 @@ class WindowMonitor:
         self._report = report
         self._ran_away = False
         self._tail = b""
-        self._freed_device_bytes = 0
+        self._freed = GpuMemory()
         self._peak_bytes = 0
+        self._gpu_at_peak = GpuMemory()
         self.overruns: list[Overrun] = []
         self.memory_warning: str | None = None
 
@@ -61,9 +62,9 @@ class WindowMonitor:
         reader.join(1)
         if self._peak_bytes > SAFE_MEMORY_BYTES and not self.overruns:
             self.memory_warning = (
-                f"The window held {self._peak_bytes >> 20:,} MiB or more. The board has"
-                f" {MEMORY_BYTES >> 20:,} MiB before the system's share, so over {SAFE_MEMORY_BYTES >> 20:,}"
-                " may not fit. `upmass probe` shows how much is free."
+                f"The window held {self._peak_bytes >> 20:,} MiB or more.{_gpu_share(self._gpu_at_peak)}"
+                f" The board has {MEMORY_BYTES >> 20:,} MiB before the system's share, so over"
+                f" {SAFE_MEMORY_BYTES >> 20:,} may not fit. `upmass probe` shows how much is free."
             )
             self._report(self.memory_warning)
         if self._ran_away:
@@ -108,23 +109,25 @@ class WindowMonitor:
             waiter.join(min(left, SAMPLE_SECONDS))
         return True
 
-    def _device_bytes(self) -> int:
-        held = self._stand_in.device_bytes if self._stand_in else 0
-        # The stand-in needs a moment to free what a killed process held. Do not kill another meanwhile.
-        if held == self._freed_device_bytes:
-            return 0
-        self._freed_device_bytes = 0
+    def _gpu_memory(self) -> GpuMemory:
+        held = self._stand_in.memory if self._stand_in else GpuMemory()
+        # The emulator needs a moment to free what a killed process held. Do not kill another meanwhile.
+        if held == self._freed:
+            return GpuMemory()
+        self._freed = GpuMemory()
         return held
 
     def _limit_memory(self, members: list[psutil.Process]) -> None:
-        device = self._device_bytes()
+        gpu = self._gpu_memory()
+        device = sum(gpu)
         # The exact measure is slow, so it is taken only when it could raise the peak markedly, or kill.
         notable = min(MEMORY_BYTES, max(SAFE_MEMORY_BYTES, self._peak_bytes * 1.02))
         if device + sum(_sizes(members, _resident).values()) <= notable:
             return
         sizes = _sizes(members, _proportional)
         total = device + sum(sizes.values())
-        self._peak_bytes = max(self._peak_bytes, total)
+        if total > self._peak_bytes:
+            self._peak_bytes, self._gpu_at_peak = total, gpu
         if total <= MEMORY_BYTES or not sizes:
             return
         # Charge device memory to the steps' processes, never to the runner, which is the oldest.
@@ -132,16 +135,25 @@ class WindowMonitor:
         with suppress(psutil.Error):
             name = victim.name()
             kill([victim])
-            self._freed_device_bytes = device
+            self._freed = gpu
             message = (
-                f"Killed {name} for memory: the window held {total >> 20:,} MiB ({device >> 20:,} of them "
-                f"for the GPU), and the board has {MEMORY_BYTES >> 20:,} MiB."
+                f"Killed {name} for memory: the window held {total >> 20:,} MiB, and the board has"
+                f" {MEMORY_BYTES >> 20:,} MiB.{_gpu_share(gpu)}"
             )
             self._add(Overrun("memory", message, "Work in pieces, or run fewer processes at once."))
 
     def _add(self, overrun: Overrun) -> None:
         self.overruns.append(overrun)
         self._report(overrun.message)
+
+
+def _gpu_share(gpu: GpuMemory) -> str:
+    if not any(gpu):
+        return ""
+    return (
+        f" Device arrays took {gpu.arrays >> 20:,} MiB, and CUDA's libraries {gpu.libraries >> 20:,} MiB"
+        f" ({LIBRARY_CHARGES})."
+    )
 
 
 def _sizes(

@@ -141,8 +141,12 @@ void receive_bytes(void *data, size_t size) {
 
 int received_file() { return last_file; }
 
-Numbers ask(const std::vector<Json> &request, const std::string &extra) {
+void open_gpu() {
   if (server < 0) connect_to_server();
+}
+
+Numbers ask(const std::vector<Json> &request, const std::string &extra) {
+  open_gpu();
   if (owner != getpid()) {
     fault(cudaErrorInitializationError, "the GPU was opened before a fork, so the child process cannot use it");
   }

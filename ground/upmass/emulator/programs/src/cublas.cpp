@@ -80,7 +80,9 @@ void copy_columns(int rows, int columns, size_t item, const void *source, int fr
 
 #define BLAS(...) return status(CALL(__VA_ARGS__))
 
-cublasStatus_t cublasCreate(cublasHandle_t *handle) { BLAS(handles.insert(*handle = new cublasContext{})); }
+cublasStatus_t cublasCreate(cublasHandle_t *handle) {
+  BLAS(ask({"start", "cuBLAS"}); handles.insert(*handle = new cublasContext{}));
+}
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) { BLAS(checked(handle); synchronise(); handles.erase(handle)); }
 

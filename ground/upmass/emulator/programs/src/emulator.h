@@ -27,6 +27,8 @@ struct Json {
 
 using Numbers = std::vector<int64_t>;
 
+// Connect to the server, which then charges this process for the memory that CUDA itself takes.
+void open_gpu();
 // Send a request, followed by any bytes in `extra`. An error in the reply is thrown.
 Numbers ask(const std::vector<Json> &request, const std::string &extra = "");
 void send_bytes(const void *data, size_t size);

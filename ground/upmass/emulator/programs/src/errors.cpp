@@ -52,6 +52,7 @@ cudaError_t call(const char *name, const std::function<void()> &body) {
   running_call = outer ? outer : name;
   cudaError_t error = cudaSuccess;
   try {
+    open_gpu();
     body();
   } catch (cudaError_t thrown) {
     last_error = error = thrown;
