@@ -43,7 +43,7 @@ def test_accents_are_the_same_in_either_form(tmp_path, on_disk, typed):
     assert list(job.files) == ["donn\xe9es/\xe9 t.csv"]
 
 
-def test_scripts_are_cleaned_data_is_not_and_the_mode_on_disk_is_ignored(tmp_path):
+def test_scripts_are_cleaned_text_keeps_its_mark_and_the_mode_on_disk_is_ignored(tmp_path):
     saved = b"\xef\xbb\xbfa\r\n"
     archive = b"#!/bin/sh\n\0\r\n"
     files = dict.fromkeys(["main.py", "a.sh", "Makefile", "plain", "table.csv"], saved)
@@ -52,7 +52,7 @@ def test_scripts_are_cleaned_data_is_not_and_the_mode_on_disk_is_ignored(tmp_pat
     (tmp_path / "table.csv").chmod(0o755)
     assert load_job(tmp_path).files == {
         **dict.fromkeys(["main.py", "a.sh", "Makefile", "plain"], JobFile(b"a\n", False)),
-        "table.csv": JobFile(saved, False),
+        "table.csv": JobFile(b"\xef\xbb\xbfa\n", False),
         "tool": JobFile(b"#!/bin/sh\n", True),
         "elf": JobFile(b"\x7fELF\r\n", True),
         "bundle.sh": JobFile(archive, True),

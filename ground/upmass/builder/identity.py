@@ -6,8 +6,10 @@ upmass's own files are its runtime, the library's kernels, and a bundled job as 
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import combinations, product
 
 from upmass.builder.release import Release, RunPlan
+from upmass.core.checkout import with_crlf
 from upmass.kernels import CompiledKernel
 from upmass_onboard.disk import HELD_QUOTA
 from upmass_onboard.loader import digest
@@ -18,6 +20,8 @@ SHIPPED_JOBS = {
     "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
     "probe": ["855a73ea9c26", "46333071f00b", "cc28d69f80bf"],
 }
+# Each text file doubles the number of checkouts that there may have been.
+_MOST_FILES_COMBINED = 10
 
 
 @dataclass(frozen=True)
@@ -26,16 +30,20 @@ class JobIdentity:
     """A hash of the job alone. Runs record it, and their windows carry it."""
     release_id: str
     is_bundled: bool = False
+    earlier_hashes: frozenset[str] = frozenset()
+    """The job hashes that upmass 0.2 gave its checkouts, since it sent text with the line endings on disk."""
     without_quota: "JobIdentity | None" = None
     """For a job that sets `held_quota` to the default's value, the job as 0.2.0 booked it: without that."""
 
     def matches(self, release_id: str, job_hash: str | None) -> bool:
         """A run that was recorded with no job hash is known by its release alone."""
-        if job_hash == self.job_hash or release_id == self.release_id:
+        if job_hash in (self.job_hash, *self.earlier_hashes) or release_id == self.release_id:
             return True
         # With today's runtime, a run that lacks the quota is of the job before it set one.
         earlier = self.without_quota
-        return earlier is not None and job_hash == earlier.job_hash and release_id != earlier.release_id
+        return (
+            earlier is not None and release_id != earlier.release_id and earlier.matches(release_id, job_hash)
+        )
 
 
 def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIdentity:
@@ -43,15 +51,41 @@ def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIde
     kernels = list(kernels)
     own = {path: key for path, key in release.hashes.items() if path.startswith("job/")}
     library = {path: name for path in own if (name := _library_kernel(path, release.files[path].data))}
-    sources = {f"job/{kernel.path}": kernel.source_hash for kernel in kernels if kernel.source_hash}
-    job_hash = digest(release.manifest_with(own | library | sources))[:12]
+    compiled = {f"job/{kernel.path}": kernel for kernel in kernels if kernel.source_hash}
+    sources = {path: kernel.source_hash for path, kernel in compiled.items()}
+
+    def hash_with(changes: dict[str, str]) -> str:
+        return digest(release.manifest_with(own | library | sources | changes))[:12]
+
+    job_hash = hash_with({})
     for shipped in SHIPPED_JOBS.values():
         if job_hash in shipped:
             return JobIdentity(shipped[0], release.id, is_bundled=True)
-    if release.plan.held_quota != HELD_QUOTA:
-        return JobIdentity(job_hash, release.id)
-    plan = RunPlan(**release.plan.model_dump(exclude_unset=True, exclude={"held_quota"}))
-    return JobIdentity(job_hash, release.id, without_quota=identify(Release(plan, release.files), kernels))
+    # The kernels' sources as they are now, and in each earlier form.
+    forms = {(), *zip(*(kernel.earlier_source_hashes for kernel in compiled.values()), strict=True)}
+    earlier = (
+        hash_with(files | dict(zip(compiled, form, strict=False)))
+        for files, form in product(_crlf_checkouts(release), forms)
+    )
+    without_quota = None
+    if release.plan.held_quota == HELD_QUOTA:
+        plan = RunPlan(**release.plan.model_dump(exclude_unset=True, exclude={"held_quota"}))
+        without_quota = identify(Release(plan, release.files), kernels)
+    return JobIdentity(job_hash, release.id, earlier_hashes=frozenset(earlier), without_quota=without_quota)
+
+
+def _crlf_checkouts(release: Release) -> list[dict[str, str]]:
+    """For each checkout that there may have been, the hashes of the files that had CRLF in it."""
+    text = {path: file for path, file in release.files.items() if file.crlf_on_disk is not None}
+    crlf = {path: digest(with_crlf(file.data)) for path, file in text.items()}
+    if len(text) > _MOST_FILES_COMBINED:
+        return [{}, crlf, {path: key for path, key in crlf.items() if text[path].crlf_on_disk}]
+    # A file that was committed with CRLF has it on Linux too, so any of them may have had it.
+    return [
+        {path: crlf[path] for path in chosen}
+        for count in range(len(text) + 1)
+        for chosen in combinations(text, count)
+    ]
 
 
 def _library_kernel(path: str, data: bytes) -> str | None:

@@ -3,10 +3,11 @@
 `spec` defines the keys, `values` their rules, and `load` is where reading starts.
 """
 
+from upmass.core.checkout import find_file
 from upmass.core.installed import BUNDLED_JOBS
 from upmass.job import scripts
 from upmass.job.bundled import bundled_job, init_job
-from upmass.job.files import find_file, ground_file_problem, missing_file
+from upmass.job.files import ground_file_problem, missing_file
 from upmass.job.load import load_job, read_job
 from upmass.job.locator import KeyPath
 from upmass.job.model import Job, JobFile

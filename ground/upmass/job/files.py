@@ -2,17 +2,18 @@
 
 import os
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence, Set
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 
+from upmass.core.checkout import entries, find_file, git_may_convert, with_lf
 from upmass.core.errors import Problem
 from upmass.core.spelling import nearest
+from upmass.job.git_attributes import is_marked_binary
 from upmass.job.locator import KeyLocator, KeyPath
 from upmass.job.model import Job, JobFile
-from upmass.job.scripts import as_on_board
+from upmass.job.scripts import as_on_board, language_of
 from upmass.job.spec import JOB_FILE, SCHEMA_FILE, JobSpec
 
 MAX_JOB_BYTES = 100_000_000
@@ -22,20 +23,6 @@ _IGNORED = re.compile(
     r"__pycache__|__MACOSX|\.git|\.DS_Store|Thumbs\.db|desktop\.ini|.*~|#.*#|\.#.*|\._.*|.*\.(sw[op]|bak|orig)"
 )
 _RESERVED = re.compile(r"kernels|kernels/[^/]*\.ptx|upmass_onboard(\.py|/.*)?")
-
-
-def _entries(folder: Path) -> list[tuple[str, Path]]:
-    return sorted((unicodedata.normalize("NFC", name), folder / name) for name in os.listdir(folder))
-
-
-def find_file(folder: Path, name: str) -> Path | None:
-    """The file with this name, in whichever Unicode form the disk keeps it, and in exactly this case."""
-    for part in name.split("/"):
-        try:
-            folder = dict(_entries(folder))[part]
-        except (OSError, KeyError):
-            return None
-    return folder if folder.is_file() else None
 
 
 def _matches(root: Path, path: Path, name: str, parts: Sequence[str]) -> Iterator[tuple[str, Path]]:
@@ -54,11 +41,11 @@ def _matches(root: Path, path: Path, name: str, parts: Sequence[str]) -> Iterato
     if part == "**":
         yield from _matches(root, path, name, rest)
         part, rest = "*", list(parts)
-    entries = _entries(path)
+    children = entries(path)
     # A name such as "frame[1].raw" is a name first, and a glob only if nothing has it.
-    found = [entry for entry in entries if entry[0] == part] or [
+    found = [entry for entry in children if entry[0] == part] or [
         (child, child_path)
-        for child, child_path in entries
+        for child, child_path in children
         if fnmatchcase(child, part) and child.startswith(".") == part.startswith(".")
     ]
     for child, child_path in found:
@@ -88,7 +75,7 @@ def missing_file(root: Path, name: str) -> tuple[str, str]:
     parent, _, last = name.rpartition("/")
     fix = "Create it, or correct the path, which starts at the job's folder."
     with suppress(OSError):
-        meant = nearest(last, (child for child, _ in _entries(root / parent) if child.isprintable()))
+        meant = nearest(last, (child for child, _ in entries(root / parent) if child.isprintable()))
         if meant and meant != last:
             fix = f"Did you mean {name.removesuffix(last)}{meant}?"
     return f"{name} does not exist.", fix
@@ -126,6 +113,14 @@ def _no_match_problem(root: Path, pattern: str) -> tuple[str, str]:
 
 def _is_among(name: str, paths: Set[str | None]) -> bool:
     return name in paths or any(str(folder) in paths for folder in PurePosixPath(name).parents[:-1])
+
+
+def _as_uploaded(root: Path, name: str, data: bytes, spec: JobSpec) -> JobFile:
+    """Text gets the line endings that git stores, so that every checkout gives the same release."""
+    file = as_on_board(name, data, spec)
+    if language_of(name, data, spec) or not git_may_convert(name, data) or is_marked_binary(root, name):
+        return file
+    return JobFile(with_lf(data), file.executable, crlf_on_disk=b"\r" in data)
 
 
 def read_files(root: Path, spec: JobSpec, locator: KeyLocator, problems: list[Problem]) -> dict[str, JobFile]:
@@ -172,7 +167,7 @@ def read_files(root: Path, spec: JobSpec, locator: KeyLocator, problems: list[Pr
     for name in sorted(paths, key=sizes.__getitem__):
         allowance -= sizes[name]
         try:
-            files[name] = as_on_board(name, paths[name].read_bytes() if allowance >= 0 else b"", spec)
+            files[name] = _as_uploaded(root, name, paths[name].read_bytes() if allowance >= 0 else b"", spec)
         except OSError as error:
             files[name] = JobFile(b"", executable=False)
             problems.append(Problem(name, None, *unreadable("It", error)))

@@ -1,6 +1,7 @@
 """Gets a job's kernels as PTX: from `compiled/` if that is up to date, else from the compiler."""
 
 import re
+import unicodedata
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from hashlib import sha256
@@ -42,9 +43,7 @@ def compile_kernels(job: "Job", cache: Path, progress: Progress = SILENT) -> lis
     builds = [_obtain(job, request, record, cache, progress) for record, request in modules.items()]
     for build in builds:
         problems += build.problems
-        for kernel in build.kernels:
-            made_from = repr([sorted(build.job_files.items()), kernel.name, kernel.signature])
-            kernels.append(replace(kernel, source_hash=sha256(made_from.encode()).hexdigest()))
+        kernels += _with_source_hashes(build, job.folder)
     if len(builds) == len(job.spec.kernels.modules):
         problems += [*_names_in_several_modules(job, builds), *_names_in_no_module(job, builds)]
     own = {kernel.name for kernel in kernels}
@@ -63,6 +62,18 @@ def compile_kernels(job: "Job", cache: Path, progress: Progress = SILENT) -> lis
         warnings = [warning for kernel in kernels for warning in kernel.warnings]
         raise JobError(dict.fromkeys(problems + warnings))
     return kernels
+
+
+def _with_source_hashes(build: CompileResult, folder: Path) -> Iterator[CompiledKernel]:
+    present = {name: store.present_hashes(folder, name) for name in build.job_files}
+    anywhere = {unicodedata.normalize("NFC", name): key for name, (key, _) in present.items()}
+    with_crlf = {name: key for name, (_, key) in present.items()}
+    for kernel in build.kernels:
+        source_hash, *earlier = (
+            sha256(repr([sorted(files.items()), kernel.name, kernel.signature]).encode()).hexdigest()
+            for files in (anywhere, build.job_files, with_crlf)
+        )
+        yield replace(kernel, source_hash=source_hash, earlier_source_hashes=tuple(earlier))
 
 
 def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[CompiledKernel]:

@@ -20,6 +20,7 @@ class CompiledKernel:
         shared_bytes: The static shared memory that one block uses.
         warnings: Problems that do not stop it from running, such as accidental float64.
         source_hash: For a job's own kernel, a hash of its sources and signature. It is not stored.
+        earlier_source_hashes: What upmass 0.2 gave for that in other checkouts. Nor are they.
     """
 
     name: str
@@ -30,6 +31,7 @@ class CompiledKernel:
     shared_bytes: int
     warnings: list[Problem]
     source_hash: str = field(default="", compare=False)
+    earlier_source_hashes: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)

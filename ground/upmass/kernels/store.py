@@ -5,6 +5,7 @@ from dataclasses import asdict, replace
 from hashlib import sha256
 from pathlib import Path
 
+from upmass.core.checkout import git_may_convert, locate, with_crlf, with_lf
 from upmass.core.disk import write_whole
 from upmass.core.progress import Progress
 from upmass.core.user_files import set_aside
@@ -27,11 +28,24 @@ _TEXT_SUFFIXES = {".py", ".txt", ".csv", ".json", ".toml"} | {
 
 
 def source_hash(file: Path) -> str:
-    """Hash a source file. In text, line endings and a byte-order mark are ignored, as git changes them."""
-    data = file.read_bytes()
+    """Hash a source file. The line endings of text are ignored, as git changes them."""
+    return _hashes_of(file)[0]
+
+
+def _hashes_of(file: Path) -> tuple[str, str]:
+    """The hash of a source, and the one that upmass 0.2 recorded for it in a checkout with CRLF."""
+    data = crlf = file.read_bytes()
     if file.suffix in _TEXT_SUFFIXES:
-        data = data.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n")
-    return sha256(data).hexdigest()
+        data = crlf = with_lf(data.removeprefix(b"\xef\xbb\xbf"))
+    elif git_may_convert(file.name, data):
+        data, crlf = with_lf(data), with_crlf(data)
+    return sha256(data).hexdigest(), sha256(crlf).hexdigest()
+
+
+def present_hashes(folder: Path, name: str) -> tuple[str, str]:
+    """The two hashes by which a record may know this source. They are empty if it does not exist."""
+    file = locate(folder, name)
+    return _hashes_of(file) if file.is_file() else ("", "")
 
 
 def save(build: CompileResult, record: Path) -> None:
@@ -42,7 +56,7 @@ def save(build: CompileResult, record: Path) -> None:
     files = _debug_file(build, record)
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
-        del kernel["source_hash"]
+        del kernel["source_hash"], kernel["earlier_source_hashes"]
         kernel["sha256"] = sha256(ptx).hexdigest()
         files[record.with_name(Path(kernel["path"]).name)] = ptx
     text = json.dumps({"format": FORMAT, "compiler": VERSIONS[build.request.language], **fields}, indent=1)
@@ -117,9 +131,7 @@ def changed_files(build: CompileResult, folder: Path) -> list[str]:
     # upmass's own files guard only the library. An upgrade must not make a job's build stale, because
     # the machine may have no compiler, and the PTX is complete without the code that generated it.
     base, files = (PACKAGE, build.upmass_files) if build.request.root is None else (folder, build.job_files)
-    return [
-        name for name in files if files[name] != (source_hash(base / name) if (base / name).is_file() else "")
-    ]
+    return [name for name in files if files[name] not in present_hashes(base, name)]
 
 
 def load_fresh(record: Path, request: CompileRequest, folder: Path) -> CompileResult | None:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from upmass.core.checkout import locate
 from upmass.core.errors import JobError, Problem
 from upmass.core.progress import Progress
 from upmass.job import Job, ModelSpec, missing_file
@@ -71,7 +72,7 @@ def record_deploy(job: Job, was_deployed: WasDeployed) -> None:
 
 
 def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, progress: Progress) -> Chain:
-    folder, source = job.folder / store.FOLDER / name, job.folder / spec.file
+    folder, source = job.folder / store.FOLDER / name, locate(job.folder, spec.file)
     chain = store.read(folder)
     for number, version in reversed(list(enumerate(chain.versions))) if chain else ():
         same_settings = version.settings == spec.rounding_settings(update=number > 0)

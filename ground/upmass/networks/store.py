@@ -12,6 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from upmass.core.checkout import locate
 from upmass.core.disk import write_whole
 from upmass.networks.errors import ModelError
 from upmass_onboard.loader import digest
@@ -78,7 +79,7 @@ def check_size(files: Sequence[Path]) -> None:
 
 def source_hashes(model: Path, external: Sequence[str]) -> dict[str, str]:
     """The key "" stands for the ONNX file itself, so that renaming it changes nothing."""
-    files = {"": model} | {name: model.parent / name for name in external if name}
+    files = {"": model} | {name: locate(model.parent, name) for name in external if name}
     files = {name: file for name, file in files.items() if file.is_file()}
     check_size(list(files.values()))
     return {name: hashlib.sha256(file.read_bytes()).hexdigest() for name, file in files.items()}

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from upmass.core.checkout import locate
 from upmass.core.progress import Progress
 from upmass.job import ModelSpec
 from upmass.networks import store, weights
@@ -28,7 +29,7 @@ def next_version(
     name: str, spec: ModelSpec, folder: Path, deployed: Chain | None, progress: Progress
 ) -> Chain:
     """The chain of deployed versions, if there is one, with the model's present weights added to it."""
-    original, external = read_model(folder / spec.file)
+    original, external = read_model(locate(folder, spec.file))
     lowered = convert(original)
     if not all(np.isfinite(values).all() for values in lowered.weights.values()) and not spec.exact:
         raise ModelError(
@@ -37,7 +38,7 @@ def next_version(
         )
     graph = json.dumps(lowered.document, separators=(",", ":")).encode()
     samples = read_samples(folder / spec.samples, lowered) if spec.samples else None
-    sources = store.source_hashes(folder / spec.file, external)
+    sources = store.source_hashes(locate(folder, spec.file), external)
     zeros = {key: np.zeros_like(values) for key, values in lowered.weights.items()}
 
     def shrink(
