@@ -11,6 +11,7 @@ import unicodedata
 import pytest
 from hypothesis import given, strategies as st
 
+import upmass
 from support.jobs import write_job
 from support.released import copy_of
 from upmass.builder import assemble_release, build_job, identify
@@ -121,3 +122,9 @@ def test_committed_kernels_and_models_stay_fresh(tmp_path, monkeypatch):
     here, there = (build_job(folder, tmp_path / "cache") for folder in (job, other))
     assert here.release.id == there.release.id
     assert identify(here.release, here.kernels) == identify(there.release, there.kernels)
+
+
+def test_a_plain_upload_is_never_altered_so_a_script_with_crlf_is_refused(tmp_path):
+    (tmp_path / "a.sh").write_bytes(b"#!/bin/sh\r\ndate\r\n")
+    with pytest.raises(upmass.InputError, match="Windows line endings"):
+        upmass.upload("FM1", tmp_path / "a.sh", "/persist/", executable=True)

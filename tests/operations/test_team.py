@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import upmass
+from upmass.builder import JobIdentity
 from upmass.core.times import DAY
 from upmass.operations import Ledger, Session, record_rehearsal
 from upmass.operations.runs import Run, Slot
@@ -195,12 +196,12 @@ def test_deploy_names_the_steps_that_nobody_has_rehearsed(first):
     assert "never passed a rehearsal" in first.notes[0]
     for verdict, statuses, unrun in [
         ("pass", ["pass", "skipped", "skipped"], "the steps step2, step3."),
-        ("fail", ["pass", "pass", "fail"], "the steps step2, step3."),
+        ("unknown", ["pass", "pass", "fail"], "the steps step2, step3."),
         ("pass", ["skipped", "pass", "skipped"], "the step step3."),
     ]:
         steps = [Step(name=f"step{n}", status=status) for n, status in enumerate(statuses, 1)]
         report = upmass.Report.model_construct(verdict=verdict, steps=steps)
-        record_rehearsal(Session(first.teammate().settings), release, report)
+        record_rehearsal(Session(first.teammate().settings), JobIdentity("job", release), "run", report)
         first.notes.clear()
         first.deploy(dry_run=True)
         assert f"No rehearsal of this release has run {unrun}" in first.notes[0]

@@ -12,9 +12,8 @@ from upmass.operations import Ledger, Session
 
 def build_in(session: Session, job: Path | str | None) -> BuiltJob:
     was_deployed = partial(_was_deployed, session.unread_ledger)
-    return build_job(
-        job, session.settings.cache, was_deployed, session.progress, find_tools(session.settings)
-    )
+    tools = find_tools(session.settings)
+    return build_job(job, session.settings.cache, was_deployed, session.progress, tools, session.own_secrets)
 
 
 def record_deployed_models(session: Session, built: BuiltJob) -> None:

@@ -84,14 +84,15 @@ def deploy(
         until: Book every pass of `over`, or every step of `every`, up to this time, except those that the job
             has already. With `replace`, those get this release too.
         resend: Send everything again, whatever is believed to be on board.
+        despite_rehearsal: Book the release although its latest rehearsal failed.
 
     Returns:
         The runs, and what was sent.
 
     Raises:
         JobError: The job would fail in orbit.
-        InputError: An argument or a setting is wrong; `confirm` refused; or the window may be booked
-            already, and there is neither `again` nor `confirm` to decide.
+        InputError: An argument or a setting is wrong; the latest rehearsal failed; `confirm` refused; or
+            the window may be booked already, and there is neither `again` nor `confirm` to decide.
         DeployError: Part of the plan failed. Its `deployment` has what was booked.
         ServiceError: The service or the team's store refused, or was out of reach.
     """
@@ -124,7 +125,13 @@ def deploy(
                 f"The capture of {captured_by.run_id} is on {captured_by.satellite_id}.", "Deploy there."
             )
         request = dataclasses.replace(request, input_from=captured_by.input_from or captured_by.run_id)
-    source = DeployInput(built.release, identity, built.job.spec.duration, str(job_file.resolve()))
+    source = DeployInput(
+        built.release,
+        identity,
+        built.job.spec.duration,
+        str(job_file.resolve()),
+        allow_secrets=built.job.allow_secrets,
+    )
     try:
         return run_deployment(session, satellites, source, request)
     finally:
@@ -205,7 +212,7 @@ def rollback(
         The runs that were booked.
 
     Raises:
-        InputError: The ledger has no earlier release, or no copy of it.
+        InputError: The ledger has no earlier release, or no copy of it; or its latest rehearsal failed.
         ServiceError: The service refused, or was out of reach.
     """
     session = Session(settings, progress, dry_run, confirm, announce)

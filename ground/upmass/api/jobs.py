@@ -25,6 +25,7 @@ from upmass.operations import (
     Session,
     UploadPlan,
     refuse_long_uplink,
+    refuse_secret_parameters,
     unused_parameter_notes,
 )
 from upmass.results import Report
@@ -155,6 +156,7 @@ def rehearse(
     built, _ = _build_and_pack(session, job, accept_long_uplink)
     for warning in built.warnings:
         progress.note(str(warning))
+    refuse_secret_parameters(request.parameters, session.own_secrets, built.job.allow_secrets)
     request.check_parameters(built.job.spec.parameters)
     for note in unused_parameter_notes(built.release, request.parameters):
         progress.note(note)

@@ -142,6 +142,7 @@ def fetch(
                 "start": _start_of(start, each["part"]),
                 "duration": duration,
                 "again": again,
+                "despite_rehearsal": True,  # a twin has none of the files that it is to fetch
             }
         )
         for each in plan.windows

@@ -18,6 +18,7 @@ from upmass.operations import (
     DeployRequest,
     Session,
     record_rehearsal,
+    record_verdict,
     review_run,
     run_deployment,
     run_folder,
@@ -45,10 +46,17 @@ def fly_on_twin(
 ) -> Report:
     if out:
         out.mkdir(parents=True, exist_ok=True)
+    identity = identify(built.release, built.kernels)
     # The twin gets a ledger of its own, so that rehearsals never show among the user's real runs.
     with scratch_folder() as home:
         private = Session(twin.settings(Path(home)))
-        source = DeployInput(built.release, identify(built.release), built.job.spec.duration, "rehearsal")
+        source = DeployInput(
+            built.release,
+            identity,
+            built.job.spec.duration,
+            "rehearsal",
+            allow_secrets=built.job.allow_secrets,
+        )
         run = run_deployment(private, "FM1", source, request).runs[0]
         session.progress.note(
             f"Uplinked {run.uplink_bytes:,} bytes to the twin. Skipping ahead to the window."
@@ -57,6 +65,7 @@ def fly_on_twin(
         try:
             flown = review_run(private, run.run_id)
         except NoResultError:
+            record_verdict(session, identity.job_hash, run.run_id, passed=False)
             raise NoResultError("The twin's window left no result.", "\n".join(twin.board.events)) from None
         if any(cause.kind == "disk_full" for cause in flown.causes):
             require_room(twin.root("FM1"), _AMPLE_ROOM)
@@ -66,7 +75,7 @@ def fly_on_twin(
     if out:
         with _whole_or_none(_cached_folder(session.settings, run.run_id), run.run_id) as cached:
             _copy(list(out.glob(f"{run.run_id}*")), cached)
-    record_rehearsal(session, built.release.id, report)
+    record_rehearsal(session, identity, run.run_id, report)
     return report
 
 

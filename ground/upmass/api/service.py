@@ -101,6 +101,7 @@ def upload(
     executable: bool = False,
     itar: bool = False,
     anywhere: bool = False,
+    allow_secrets: bool = False,
     settings: Settings | None = None,
     progress: Progress = SILENT,
 ) -> Upload:
@@ -114,6 +115,7 @@ def upload(
         executable: Mark it executable on board.
         itar: Use US ground stations only.
         anywhere: Allow a destination outside /persist.
+        allow_secrets: Send it although it looks like a key or a credential. Your token never goes.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes and progress.
 
@@ -121,10 +123,10 @@ def upload(
         The upload, with the service's id for it.
 
     Raises:
-        InputError: The file is unreadable, empty or too large, or the destination is not allowed.
+        InputError: The file is unreadable, empty, too large or secret, or the destination is not allowed.
         ServiceError: The service refused, or was out of reach.
     """
-    flags = {"executable": executable, "itar": itar, "anywhere": anywhere}
+    flags = {"executable": executable, "itar": itar, "anywhere": anywhere, "allow_secrets": allow_secrets}
     return upload_file(Session(settings, progress), satellite, Path(file), destination, payload, **flags)
 
 
@@ -138,6 +140,7 @@ def book(
     start: Time | None = None,
     parameters: Mapping[str, Any] | None = None,
     again: bool = False,
+    allow_secrets: bool = False,
     settings: Settings | None = None,
     progress: Progress = SILENT,
 ) -> Window:
@@ -151,6 +154,7 @@ def book(
         start: The exact start, as for `deploy`. Default: the first free slot a day from now.
         parameters: Further keys of the window's `parameters` in the Tasking API.
         again: Book another window, even if an identical one is already booked.
+        allow_secrets: Send an argument that looks like a key or a credential. Your token never goes.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes and progress.
 
@@ -158,12 +162,14 @@ def book(
         The new window, or the identical one that was already booked.
 
     Raises:
-        InputError: An argument is wrong, or the start does not fit.
+        InputError: An argument is wrong or secret, or the start does not fit.
         ServiceError: The service refused, had no room, or was out of reach.
     """
     session = Session(settings, progress)
     words = [command] if command and isinstance(command, str) else command
-    return book_window(session, satellite, window_type, duration, start, words, parameters, again)
+    return book_window(
+        session, satellite, window_type, duration, start, words, parameters, again, allow_secrets
+    )
 
 
 @disk_errors()

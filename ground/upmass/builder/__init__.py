@@ -4,16 +4,30 @@ from upmass.builder.build import BuiltJob, build_job
 from upmass.builder.identity import JobIdentity, identify
 from upmass.builder.release import Release, assemble_release, hashes_in
 from upmass.builder.runtime import capture_script, loader, possible_runtimes
+from upmass.builder.secrets import (
+    OwnSecrets,
+    Secret,
+    masked,
+    release_secrets,
+    secret_in_file,
+    secrets_in_values,
+)
 
 __all__ = [
     "BuiltJob",
     "JobIdentity",
+    "OwnSecrets",
     "Release",
+    "Secret",
     "assemble_release",
     "build_job",
     "capture_script",
     "hashes_in",
     "identify",
     "loader",
+    "masked",
     "possible_runtimes",
+    "release_secrets",
+    "secret_in_file",
+    "secrets_in_values",
 ]

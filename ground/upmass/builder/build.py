@@ -6,6 +6,7 @@ from pathlib import Path
 
 from upmass.builder.preflight import check_job
 from upmass.builder.release import Release, assemble_release, modules_used
+from upmass.builder.secrets import OwnSecrets
 from upmass.core.errors import Problem
 from upmass.core.progress import SILENT, Progress
 from upmass.host import Tools
@@ -34,6 +35,7 @@ def build_job(
     was_deployed: WasDeployed = lambda key: False,
     progress: Progress = SILENT,
     tools: Tools | None = None,
+    own: OwnSecrets | None = None,
 ) -> BuiltJob:
     """Read, check and compile a job. One JobError lists every problem, warnings included."""
     with _ONE_AT_A_TIME:
@@ -43,6 +45,7 @@ def build_job(
             lambda job: compile_models(job, was_deployed, progress),
             tools,
             progress,
+            own,
         )
         release = assemble_release(job, kernels, models)
         needed = {name for model in models for name in model.kernels}

@@ -37,7 +37,7 @@ def deploy(words: Words, **flags: Any) -> None:
     upmass.deploy(satellites, **booking_keywords(flags))
 
 
-@takes(options.START, options.AGAIN, *options.BOOKING)
+@takes(options.START, options.AGAIN, options.DESPITE_REHEARSAL, *options.BOOKING)
 def probe(words: Words, **flags: Any) -> None:
     """Book a first window that reports what the board really has."""
     flags["token"], satellites = _token_and_satellites(words)
@@ -49,7 +49,7 @@ def probe(words: Words, **flags: Any) -> None:
     *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE, options.RESEND],
     *options.POINTING,
     options.flag("--min-elevation", float, "DEGREES", "The lowest pass that counts. Default: the run's."),
-    *[*options.PASS_SEARCH[1:], *options.BOOKING],
+    *[*options.PASS_SEARCH[1:], options.DESPITE_REHEARSAL, *options.BOOKING],
 )
 def rollback(satellite: options.SatelliteId, **flags: Any) -> None:
     """Book an earlier release of a job, with nothing uplinked."""

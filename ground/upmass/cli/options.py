@@ -99,6 +99,8 @@ AGAIN = switch("--again", "Book another window, even if one that meets this requ
 REPLACE = switch("--replace", "Move the job's booked windows to this release.")
 RESEND = switch("--resend", "Send everything again, whatever is believed to be on board.")
 LONG_UPLINK = switch("--accept-long-uplink", "Accept more than 7 days of uplink.")
+DESPITE_REHEARSAL = switch("--despite-rehearsal", "Book the release although its latest rehearsal failed.")
+ALLOW_SECRETS = switch("--allow-secrets", "Send it although it looks like a key or a credential.")
 PASS_SEARCH = [
     flag("--min-elevation", float, "DEGREES", "The lowest pass that counts.", 10),
     switch("--daylight", "Only passes with the sun up at the target."),
@@ -121,6 +123,7 @@ DEPLOY = [
     flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
     RESEND,
     LONG_UPLINK,
+    DESPITE_REHEARSAL,
 ]
 BOOKING = [
     switch("--dry-run", "Show the plan; send and book nothing."),

@@ -79,6 +79,7 @@ def passes(
     switch("--executable", "Mark it executable on board."),
     switch("--itar", "Use US ground stations only."),
     switch("--anywhere", "Allow a path outside /persist."),
+    options.ALLOW_SECRETS,
     options.API_URL,
 )
 def upload(
@@ -92,7 +93,7 @@ def upload(
     show(flags, sent, f"Upload {sent.id}: {sent.destination_path} on {sent.satellite_id} {sent.payload}.")
 
 
-@takes(options.START, options.AGAIN, options.API_URL)
+@takes(options.START, options.AGAIN, options.ALLOW_SECRETS, options.API_URL)
 def book(
     satellite: options.SatelliteId,
     duration: Annotated[str, Option(metavar="TIME", help="The window's length: 180 or 3m.")],

@@ -19,7 +19,8 @@ def config_file() -> Path:
     return platformdirs.user_config_path("upmass") / "config.toml"
 
 
-def _read_config() -> dict[str, Any]:
+def read_config() -> dict[str, Any]:
+    """Return the settings in the user's config file."""
     path = config_file()
     if not path.is_file():
         return {}
@@ -27,6 +28,11 @@ def _read_config() -> dict[str, Any]:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
         raise InputError(f"Cannot read {path}: {error}.", "Fix it: it must be TOML in UTF-8.") from None
+
+
+def bare_token(text: str) -> str:
+    """Return a pasted token without its `Bearer ` prefix and whitespace."""
+    return "".join(re.sub(r"(?i)^\s*(authorization:\s*)?bearer\s+", "", text).split())
 
 
 class Settings(BaseSettings):
@@ -101,13 +107,12 @@ class Settings(BaseSettings):
     @classmethod
     def settings_customise_sources(cls, *args: Any, **sources: Any) -> tuple[Any, ...]:
         """Tell pydantic-settings the order: arguments, then the environment, then the config file."""
-        return sources["init_settings"], sources["env_settings"], InitSettingsSource(cls, _read_config())
+        return sources["init_settings"], sources["env_settings"], InitSettingsSource(cls, read_config())
 
     @field_validator("token")
     @classmethod
     def _without_header_text(cls, token: SecretStr | None) -> SecretStr | None:
-        text = token.get_secret_value() if token else ""
-        text = "".join(re.sub(r"(?i)^\s*(authorization:\s*)?bearer\s+", "", text).split())
+        text = bare_token(token.get_secret_value() if token else "")
         return SecretStr(text) if text else None
 
     @field_validator("api_url", "tle_url")

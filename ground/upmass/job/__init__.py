@@ -11,9 +11,10 @@ from upmass.job.files import ground_file_problem, missing_file
 from upmass.job.load import load_job, read_job
 from upmass.job.locator import KeyPath
 from upmass.job.model import Job, JobFile
-from upmass.job.spec import JOB_FILE, Capture, JobSpec, ModelSpec, job_schema
+from upmass.job.spec import ALLOW_SECRETS_COMMENT, JOB_FILE, Capture, JobSpec, ModelSpec, job_schema
 
 __all__ = [
+    "ALLOW_SECRETS_COMMENT",
     "BUNDLED_JOBS",
     "JOB_FILE",
     "Capture",

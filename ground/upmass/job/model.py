@@ -1,10 +1,11 @@
 """A job as read from disk."""
 
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from upmass.job.locator import KeyLocator
-from upmass.job.spec import JobSpec
+from upmass.job.spec import ALLOW_SECRETS_COMMENT, JOB_FILE, JobSpec
 
 
 @dataclass(frozen=True)
@@ -40,3 +41,17 @@ class Job:
     source: Path
     files: dict[str, JobFile]
     locator: KeyLocator = field(compare=False, repr=False)
+
+    @property
+    def is_one_script(self) -> bool:
+        return self.source.suffix.lower() != ".toml"
+
+    @property
+    def allow_secrets(self) -> list[str]:
+        """The files that may look like secrets. `upmass.toml` stands for the job file, whatever its name."""
+        if self.is_one_script:
+            comment = rb"(?m)(?:^|\s)(?:#|//|/\*)\s*" + re.escape(ALLOW_SECRETS_COMMENT.encode())
+            is_marked = any(re.search(comment, file.data) for file in self.files.values())
+            return [*self.files, JOB_FILE] if is_marked else []
+        named = self.spec.allow_secrets
+        return list(dict.fromkeys([*named, JOB_FILE] if self.source.name in named else named))

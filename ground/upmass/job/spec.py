@@ -9,6 +9,8 @@ from upmass.job import values
 
 JOB_FILE = "upmass.toml"
 SCHEMA_FILE = "upmass.schema.json"
+# A job that is one script has no job file, so this comment takes the place of `allow_secrets`.
+ALLOW_SECRETS_COMMENT = "upmass: allow_secrets"
 
 
 class StepSpec(StrictTable):
@@ -159,7 +161,8 @@ class JobSpec(StrictTable):
     optional_outputs: list[values.OutputPath] = []
     """Like `outputs`, but a run passes even if these are missing, empty or lost."""
     allow_secrets: list[values.JobPath] = []
-    """Files that may fly although they look like keys or credentials. The Tasking token never may."""
+    """Files that may fly although they look like keys or credentials. "upmass.toml" stands for its own values
+    and those of --set. The Tasking token and your AWS secret never may."""
     downlink_cap: values.Bytes = 20_000_000
     """The most data that a run downlinks, in bytes or as "5 MB"."""
     held_quota: values.Bytes = 1_000_000_000

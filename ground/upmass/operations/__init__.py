@@ -19,10 +19,11 @@ from upmass.operations.booking import (
 )
 from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.operations.parameter_hints import unused_parameter_notes
-from upmass.operations.rehearsals import record_rehearsal, rehearsal_note
+from upmass.operations.rehearsals import record_rehearsal, record_verdict, rehearsal_note
 from upmass.operations.request import DeployOptions, DeployRequest
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import MIN_ELEVATION, Pass, Place, Target, find_passes, load_tle
+from upmass.operations.secret_checks import refuse_secret_parameters
 from upmass.operations.session import Announce, Confirm, Session
 from upmass.operations.tracking import (
     REHEARSAL_MARK,
@@ -95,7 +96,9 @@ __all__ = [
     "pull_files",
     "read_history",
     "record_rehearsal",
+    "record_verdict",
     "refuse_long_uplink",
+    "refuse_secret_parameters",
     "rehearsal_note",
     "review_run",
     "roll_back",

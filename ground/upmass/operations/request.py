@@ -49,6 +49,7 @@ class DeployOptions(TypedDict, total=False):
     accept_long_uplink: bool
     until: Time | None
     resend: bool
+    despite_rehearsal: bool
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ class DeployRequest:
     accept_long_uplink: bool = False
     until: When | None = None
     resend: bool = False
+    despite_rehearsal: bool = False
     moves: str | None = None
     """For `move`: the run to cancel once the new one is booked."""
     elevation_given: bool = False
@@ -119,8 +121,10 @@ class DeployRequest:
             if not (name.isascii() and name.isidentifier()) or not all(
                 c.isprintable() or c in "\t\n" for c in value
             ):
+                # A long name may be a token that was pasted in the wrong place.
+                shown = repr(name) if len(name) < 16 else "has a name or a value that"
                 raise InputError(
-                    f"--set {name!r} cannot be an environment variable.",
+                    f"--set {shown} cannot be an environment variable.",
                     "A name has letters, digits and underscores; a value has no control characters.",
                 )
         check_parameters(self.parameters, {})
@@ -170,7 +174,11 @@ class DeployRequest:
 
     def resume_key(self, *context: object) -> str:
         """A hash of the command as typed. Unfinished deploys are kept under it, so it is a stored format."""
-        given = dataclasses.asdict(dataclasses.replace(self, accept_long_uplink=False, elevation_given=False))
+        # A flag that only gives consent does not make it another command.
+        plain = dataclasses.replace(
+            self, accept_long_uplink=False, despite_rehearsal=False, elevation_given=False
+        )
+        given = dataclasses.asdict(plain)
         unused = dataclasses.asdict(DeployRequest())
         typed = [
             *context,

@@ -90,6 +90,8 @@ class Run(RunRequest):
     release: str
     job_hash: str | None = None
     """The same for releases that differ only in upmass's own files. See `builder/identity.py`."""
+    allow_secrets: list[str] = []
+    """The files of its release that its job allowed to look like secrets."""
     window: Slot
     capture: Slot | None = None
     source_capture: SourceCapture | None = None

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from upmass.builder import OwnSecrets
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
@@ -40,6 +41,10 @@ class Session:
         if self.settings.store:
             return SharedLedger(self.settings, self.progress, shares=not self.dry_run)
         return Ledger(self.settings)
+
+    @cached_property
+    def own_secrets(self) -> OwnSecrets:
+        return OwnSecrets(self.settings)
 
     @cached_property
     def client(self) -> TaskingClient:

@@ -42,6 +42,11 @@ class BearerToken(AuthBase):
         request.headers["Authorization"] = f"Bearer {self._token}"
         return request
 
+    def keep_out_of(self, text: str) -> None:
+        """Refuse text for the satellite that holds the token."""
+        if self.scrub_data(text) != text:
+            raise InputError("This would send the Tasking token to the satellite.", "Take it out.")
+
     def scrub_data(self, text: str) -> str:
         """Remove any echo of the token from a reply that is about to be parsed."""
         return self._spellings.sub(HIDDEN, text) if self._is_secret else text

@@ -141,9 +141,10 @@ class TaskingClient:
             The upload's id.
 
         Raises:
-            InputError: `data` is longer than `MAX_UPLOAD_BYTES`.
+            InputError: `data` is longer than `MAX_UPLOAD_BYTES`, or holds the token.
             Unconfirmed: The upload may or may not be queued. Check `uploads` before sending it again.
         """
+        self._transport.token.keep_out_of(destination_path + data.decode("latin-1"))
         if len(data) > MAX_UPLOAD_BYTES:
             raise InputError(
                 f"{destination_path} has {len(data):,} bytes; an upload may have {MAX_UPLOAD_BYTES:,}.",
@@ -180,9 +181,11 @@ class TaskingClient:
             The new window's id.
 
         Raises:
+            InputError: The request holds the token.
             Refused: The service rejected the window, for example because the time is taken.
             Unconfirmed: The window may or may not be booked. Check `windows` before booking it again.
         """
+        self._transport.token.keep_out_of(request.model_dump_json())
         return self._call("POST", "/tasking/window", Booked, json=request.model_dump(mode="json"))
 
     def cancel(self, window_id: str) -> None:

@@ -94,14 +94,6 @@ def test_programs_for_the_board_and_data_pass(tmp_path):
     assert check_job(tmp_path, tmp_path).warnings == []
 
 
-@pytest.mark.parametrize("secret", ["AKIA" + "A1" * 8, "ghp_" + "a1" * 18, "token = '" + "a1b2" * 4 + "'"])
-def test_a_secret_is_a_warning_that_does_not_repeat_it(tmp_path, secret):
-    write_job(tmp_path, files={"main.py": f"import os\ntoken = os.environ['TOKEN']\n# {secret}\n"})
-    [warning] = check_job(tmp_path, tmp_path).warnings
-    assert warning.place == "main.py:3"
-    assert secret[-12:] not in str(warning)
-
-
 @pytest.mark.parametrize(
     ("rest", "line", "said"),
     [

@@ -14,8 +14,10 @@ from upmass.builder.preflight.secrets import secret_problems
 from upmass.builder.preflight.shell import ShellChecker
 from upmass.builder.preflight.steps import step_problems
 from upmass.builder.preflight.window import window_problems
+from upmass.builder.secrets import OwnSecrets, masked
 from upmass.core.errors import JobError, Problem
 from upmass.core.progress import SILENT, Progress
+from upmass.core.settings import Settings
 from upmass.core.text import escaped
 from upmass.host import Tools
 from upmass.job import Job, read_job
@@ -41,6 +43,7 @@ def check_job(
     prepare_models: PrepareModels = lambda job: [],
     tools: Tools | None = None,
     progress: Progress = SILENT,
+    own: OwnSecrets | None = None,
 ) -> CheckedJob:
     """Load a job, run every check on it and compile its kernels.
 
@@ -50,6 +53,7 @@ def check_job(
         prepare_models: Gets the job's models, whose problems are then reported with the others.
         tools: Where bubblewrap and make are, to check Makefiles. None: those on the PATH.
         progress: Hears notes.
+        own: The user's token and AWS secret. None: the environment's.
 
     Returns:
         The job, its kernels and the warnings.
@@ -58,17 +62,21 @@ def check_job(
         InputError: There is no job at `path`.
         JobError: A check found an error. It lists every problem, including the warnings.
     """
+    own = own or OwnSecrets(Settings())
     job, found = read_job(path)
     bubblewrap = shutil.which("bwrap")
     tools = tools or Tools(bubblewrap=Path(bubblewrap) if bubblewrap else None)
     shell = ShellChecker(job, MakeChecker(job, tools))
     found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
-    found += [*native_problems(job), *secret_problems(job)]
+    found += native_problems(job)
     kernels = _collecting(found, lambda: compile_kernels(job, cache, progress))
     found += named_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))
+    compiled = {kernel.path: kernel.ptx for kernel in kernels}
+    compiled |= {name: data for model in models for name, data in model.files.items()}
+    found += secret_problems(job, compiled, own)
     problems = sorted(
-        dict.fromkeys(map(_printable, found)),
+        dict.fromkeys(_printable(problem, own) for problem in found),
         key=lambda problem: (problem.file != job.source.name, problem.file, problem.line or 0),
     )
     if any(problem.severity == "error" for problem in problems):
@@ -96,6 +104,7 @@ def _collecting(found: list[Problem], work: Callable[[], list[Compiled]]) -> lis
     return results
 
 
-def _printable(problem: Problem) -> Problem:
-    """Escape control characters, since a message may quote the user's files."""
-    return replace(problem, message=escaped(problem.message), fix=escaped(problem.fix))
+def _printable(problem: Problem, own: OwnSecrets) -> Problem:
+    """Hide secrets and escape control characters, since a message may quote the user's files."""
+    message, fix = (escaped(masked(text, own)) for text in (problem.message, problem.fix))
+    return replace(problem, file=masked(problem.file, own), message=message, fix=fix)

@@ -18,12 +18,14 @@ from upmass.operations.booking.duplicates import settle_late
 from upmass.operations.booking.latest_results import LatestResults
 from upmass.operations.booking.plan import DeployContext, SatellitePlan
 from upmass.operations.booking.planner import plan_satellite
+from upmass.operations.failed_rehearsal import check_rehearsal
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
 from upmass.operations.parameter_hints import unused_parameter_notes
 from upmass.operations.request import DeployRequest, check_parameters
 from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellites, satellite_names
+from upmass.operations.secret_checks import refuse_secret_parameters, refuse_stored_secrets
 from upmass.operations.session import Session
 from upmass.operations.slot_warnings import doubt_warning, empty_slot_warning, hidden_window_warning
 from upmass.operations.turns import in_turn
@@ -52,6 +54,8 @@ class DeployInput:
     notes: list[str] = field(default_factory=list)
     is_part: bool = False
     """One of several deploys that one command makes, which gives the total of their windows itself."""
+    allow_secrets: list[str] = field(default_factory=list)
+    """The release's files that may look like secrets."""
 
 
 def run_deployment(
@@ -62,6 +66,7 @@ def run_deployment(
 
 
 def check_request(session: Session, source: DeployInput, request: DeployRequest) -> None:
+    refuse_secret_parameters(request.parameters, session.own_secrets, source.allow_secrets)
     request.check_target(source.inherited)
     check_parameters(request.parameters, source.release.plan.parameters, source.inherited.parameters)
     for note in unused_parameter_notes(source.release, request.parameters):
@@ -91,6 +96,8 @@ class Deployer:
         self.now = session.client.now()
         if not session.dry_run:
             note_arrivals(ledger, uploads, self.now)
+        # A move books no more windows than it cancels.
+        self.rehearsal = None if request.moves else ledger.latest_verdict(source.identity.job_hash)
         self.given_up: list[Run] = []
         self.resumed = self._unfinished_runs(source.identity)
         self.release, loader_hash = source.release, source.loader_hash
@@ -113,6 +120,7 @@ class Deployer:
             rolls_back=source.rolls_back,
             given_up=self.given_up,
             is_part=source.is_part,
+            allow_secrets=source.allow_secrets,
         )
 
     def _resume_key(self, satellites: list[str], source: DeployInput) -> str:
@@ -139,6 +147,7 @@ class Deployer:
             # The cause may be a window that a teammate has only just booked.
             ledger.require_current()
             raise next(iter(self.errors.values()))
+        self._check_plans(plans)
         work = sum(len(plan.upload_plan.new) + len(plan.runs) for plan in plans)
         # `confirm` is given the total with the plan.
         is_told = self.context.is_part or (session.confirm and not session.dry_run)
@@ -186,6 +195,17 @@ class Deployer:
             self._record_last(lambda: ledger.close_plan(self.command, *chosen))
         return deployment
 
+    def _check_plans(self, plans: list[SatellitePlan]) -> None:
+        """Refuse plans that would leak a secret, or pay for a release that is known to fail."""
+        new_runs = [run for plan in plans for run in plan.runs if run.state == "planned"]
+        sent = {key for plan in plans for upload in plan.upload_plan.new for key in upload.provides}
+        if new_runs or sent:
+            own, allowed = self.session.own_secrets, self.context.allow_secrets
+            refuse_stored_secrets(self.release, new_runs, sent, own, allowed)
+        spends = bool(new_runs) or self.request.resend
+        if note := check_rehearsal(self.rehearsal, spends=spends, despite=self.request.despite_rehearsal):
+            self.notes.append(note)
+
     def _record_last(self, write: Callable[[], None]) -> None:
         """The outcome has been announced, and a store that fails now must not contradict it."""
         try:
@@ -220,6 +240,8 @@ class Deployer:
             return runs
         self.given_up += runs
         if runs and not self.session.dry_run:
+            # Giving them up may cancel a window, which a refused deploy must not do.
+            check_rehearsal(self.rehearsal, spends=True, despite=self.request.despite_rehearsal)
             self.ledger.take_turn()
             for run in runs:
                 self._abandon(run)

@@ -1,9 +1,11 @@
 """Uploads and windows that belong to no job: `upmass upload` and `upmass book`."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+from upmass.builder import secret_in_file, secrets_in_values
 from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import Duration, Time, When, parse_duration, span, utc
 from upmass.operations.booking.posting import post_once, post_window
@@ -11,10 +13,13 @@ from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import UploadEntry, WindowEntry
 from upmass.operations.satellites import find_satellite
 from upmass.operations.scheduling import LEAD_SECONDS, Availability, Calendar, WindowShape, padding
+from upmass.operations.secret_checks import refusal
 from upmass.operations.session import Session
 from upmass.operations.turns import acting
 from upmass.operations.uplink import SECONDS_PER_BYTE, list_uploads
 from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Refused, Upload, Window, WindowRequest
+
+_WAY_OUT = "If it may fly, add --allow-secrets."
 
 
 def upload_file(
@@ -27,6 +32,7 @@ def upload_file(
     executable: bool,
     itar: bool,
     anywhere: bool,
+    allow_secrets: bool,
 ) -> Upload:
     is_folder = destination.endswith("/") or destination == "/persist"
     path = PurePosixPath(destination, file.name if is_folder else "")
@@ -42,6 +48,15 @@ def upload_file(
         raise InputError(f"Cannot read {file}: {error.strerror}.", "Check the path.") from None
     if not 0 < len(data) <= MAX_UPLOAD_BYTES:
         raise InputError(f"{file} is empty or too large.", f"An upload has 1 to {MAX_UPLOAD_BYTES:,} bytes.")
+    if executable and re.match(rb"#!.*\r\n", data):
+        raise InputError(
+            f"{file} has Windows line endings, so the board could not start it.", "Save it with LF endings."
+        )
+    for name in (file.name, str(path)):
+        if secret := secret_in_file(name, data, session.own_secrets, allow_secrets):
+            raise refusal(
+                f"{file}:{secret.line}" if secret.line else name, secret, session.own_secrets, _WAY_OUT
+            )
     client, payload = session.client, payload.strip().upper().removeprefix("PAYLOAD_")
     satellite_id = find_satellite(client, satellite).id
     before = {each.id for each in list_uploads(client)}
@@ -87,6 +102,7 @@ def book_window(
     command: Sequence[str],
     parameters: Mapping[str, Any] | None,
     again: bool,
+    allow_secrets: bool,
 ) -> Window:
     window_type = window_type.strip().upper()
     window_type = f"PAYLOAD_{window_type}" if f"PAYLOAD_{window_type}" in PADDING else window_type
@@ -101,6 +117,10 @@ def book_window(
     if command:
         asked["user_command"] = {"executable": command[0], "executable_arguments": list(command[1:])}
         asked.setdefault("downlink_budget", 1)
+    typed = {"command": command, "parameters": parameters}
+    for key, secret in secrets_in_values(typed, session.own_secrets, allow_secrets):
+        subject = "The command" if key[0] == "command" else "--parameters"
+        raise refusal(subject, secret, session.own_secrets, _WAY_OUT)
     client = session.client
     satellite_id = find_satellite(client, satellite, [window_type]).id
     request = WindowRequest(

@@ -39,6 +39,7 @@ class DeployContext:
     """The runs of this command's last attempt, if the job has changed since."""
     is_part: bool
     """One of several deploys that one command makes."""
+    allow_secrets: list[str]
 
     @property
     def release(self) -> Release:
@@ -61,6 +62,7 @@ class DeployContext:
             job=self.release.job,
             release=self.release.id,
             job_hash=self.identity.job_hash,
+            allow_secrets=self.allow_secrets,
             window=Slot(type=GPU_WINDOW, start=0, duration=self.duration),
             capture=Slot(type=sensor.window_type, start=0, duration=sensor.duration) if sensor else None,
             replaces=self.request.moves,

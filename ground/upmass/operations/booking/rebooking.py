@@ -148,4 +148,13 @@ def _input_from_run(ledger: Ledger, run: Run, origin: str) -> DeployInput:
     if run.tle and not os.path.exists(run.tle):
         inherited.tle = None
         notes.append(f"{run.run_id} was placed by the TLE in {run.tle}, which is gone. Spire's is used.")
-    return DeployInput(release, identity, run.window.duration, origin, loader_hash, inherited, notes=notes)
+    return DeployInput(
+        release,
+        identity,
+        run.window.duration,
+        origin,
+        loader_hash,
+        inherited,
+        notes=notes,
+        allow_secrets=run.allow_secrets,
+    )

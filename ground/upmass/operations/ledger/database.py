@@ -16,6 +16,7 @@ from upmass.core.home import LEDGER, make_private
 from upmass.core.settings import Settings
 from upmass.operations.ledger.records import Outcome, UnfinishedDeploy, UploadEntry, WindowEntry
 from upmass.operations.runs import Run
+from upmass.operations.store import RehearsalVerdict
 from upmass_onboard.loader import digest
 
 R = TypeVar("R", bound=BaseModel)
@@ -33,6 +34,7 @@ CREATE TABLE IF NOT EXISTS windows (service TEXT, key TEXT PRIMARY KEY, record T
 CREATE TABLE IF NOT EXISTS files (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS rehearsed_steps (release TEXT, steps TEXT, PRIMARY KEY (release, steps));
+CREATE TABLE IF NOT EXISTS verdicts (job_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS shared (
     store TEXT, kind TEXT, key TEXT, revision INTEGER, record TEXT, PRIMARY KEY (store, kind, key));
 PRAGMA user_version = {SCHEMA_VERSION};
@@ -60,9 +62,9 @@ class Ledger:
                 self.path.touch(0o600, exist_ok=False)
             self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            # A version-1 ledger may lack `windows`, `rehearsed_steps` and `shared`, which are then added.
+            # A version-1 ledger may lack the later tables, which are then added. `verdicts` is the newest.
             if version <= SCHEMA_VERSION and not self._query(
-                "SELECT 1 FROM sqlite_master WHERE name = 'shared'"
+                "SELECT 1 FROM sqlite_master WHERE name = 'verdicts'"
             ):
                 self._connection.executescript(_SCHEMA)
         if version > SCHEMA_VERSION:
@@ -255,6 +257,15 @@ class Ledger:
             "SELECT json_array(release, json(steps)) FROM rehearsed LEFT JOIN rehearsed_steps USING (release)"
         )
         return [(key, steps) for key, steps in map(json.loads, self._query(sql))]
+
+    def latest_verdict(self, job_hash: str) -> RehearsalVerdict | None:
+        sql = "SELECT record FROM verdicts WHERE job_hash = ?"
+        return next(iter(self._records(RehearsalVerdict, sql, job_hash)), None)
+
+    def save_verdict(self, verdict: RehearsalVerdict) -> None:
+        """Record it as the latest of its job."""
+        record = verdict.after(Ledger.latest_verdict(self, verdict.job_hash)).model_dump_json()
+        self._write([("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (verdict.job_hash, record))])
 
     def save_rehearsal(self, release_id: str, steps: list[str]) -> None:
         self._write(

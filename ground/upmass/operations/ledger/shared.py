@@ -14,14 +14,14 @@ import secrets
 from collections.abc import Iterable
 from types import TracebackType
 
-from upmass.builder import Release
+from upmass.builder import OwnSecrets, Release, release_secrets
 from upmass.core.errors import OutageError, ServiceError, UpmassError
 from upmass.core.progress import Progress
 from upmass.core.settings import Settings
 from upmass.operations.ledger.database import Ledger, Statement, UnknownRunError
 from upmass.operations.ledger.replica import Replica
 from upmass.operations.runs import Run
-from upmass.operations.store import Row, Store
+from upmass.operations.store import RehearsalVerdict, Row, Store
 
 _WRITES_TRIED = 8
 
@@ -51,6 +51,7 @@ class SharedLedger(Ledger):
         self._actions_seen = 0
         self._failure: UpmassError | None = None
         self._sought: set[str] = set()
+        self._own_secrets = OwnSecrets(settings)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
@@ -174,7 +175,7 @@ class SharedLedger(Ledger):
     def _share_one_run(self, ending: str) -> None:
         """Only this run's rows are known to be current. One try is enough for what was merely seen."""
         store, store_id = self.store, self.store.head.id
-        rows = self._replica.unshared(store_id, ending)
+        rows = self._unshared(ending)
         if (
             rows
             and not (store.head.holder or self._new_runs(rows))
@@ -194,8 +195,13 @@ class SharedLedger(Ledger):
                 self._pull()
         except UpmassError as error:
             cause = error.message
-        if self._new_runs(self._replica.unshared(self.store.head.id)):
+        if self._new_runs(self._unshared()):
             self._progress.note(f"This machine's ledger has runs that the store still lacks. {cause}")
+
+    def _unshared(self, ending: str = "") -> list[Row]:
+        """An earlier upmass may have recorded the token as a parameter. Such a row stays on this machine."""
+        rows = self._replica.unshared(self.store.head.id, ending)
+        return [row for row in rows if not self._own_secrets.find((row.record or "").encode())]
 
     def _new_runs(self, rows: list[Row]) -> list[Row]:
         store_id = self.store.head.id
@@ -204,7 +210,7 @@ class SharedLedger(Ledger):
     def _push(self, holder: str | None, is_action: bool) -> bool:
         """Write what the store lacks: files first, so that no record names a release that is not there."""
         store, replica, store_id = self.store, self._replica, self.store.head.id
-        rows = replica.unshared(store_id)
+        rows = self._unshared()
         new = self._new_runs(rows)
         self._share_releases(new)
         if not self._has_turn:
@@ -212,6 +218,11 @@ class SharedLedger(Ledger):
             rehearsals = {repr(each): each for each in self.all_rehearsals() if repr(each) not in shared}
             store.save_rehearsals(rehearsals.values())
             replica.mark(store_id, "rehearsals", rehearsals)
+            shared = replica.marked(store_id, "verdicts")
+            verdicts = self._records(RehearsalVerdict, "SELECT record FROM verdicts")
+            unshared = {verdict.run_id: verdict for verdict in verdicts if verdict.run_id not in shared}
+            store.save_verdicts(unshared.values())
+            replica.mark(store_id, "verdicts", unshared)
         if not (rows or is_action):
             return True
         if not store.write_head(rows, holder, is_action):
@@ -224,8 +235,23 @@ class SharedLedger(Ledger):
 
     def _share_releases(self, rows: list[Row]) -> None:
         """Files that the store has are written again, which mends any that was damaged."""
-        releases = {json.loads(row.record or "{}")["release"] for row in rows}
-        keys = {key for release in releases for key in self.release_hashes(release).values()}
+        allowed: dict[str, list[str]] = {}
+        for run in (json.loads(row.record or "{}") for row in rows):
+            allowed.setdefault(run["release"], []).extend(run.get("allow_secrets", []))
+        keys: set[str] = set()
+        for release_id, names in allowed.items():
+            if not (manifest := self._own_file(release_id)):
+                continue
+            release = Release.restore(manifest, lambda key: self._own_file(key) or b"")
+            # An earlier upmass deployed secrets with no more than a warning.
+            secrets_in = release_secrets(release, self._own_secrets, names)
+            if secrets_in:
+                self._progress.note(
+                    f"Release {release_id} holds {next(iter(secrets_in.values()))}, so its files are not"
+                    " copied to the store."
+                )
+            else:
+                keys |= set(self.release_hashes(release_id).values())
         self.store.save_files(data for data in map(self._own_file, keys) if data is not None)
 
     def fetch_files(self, keys: Iterable[str]) -> None:
@@ -248,6 +274,19 @@ class SharedLedger(Ledger):
 
     def rehearsals(self, release_id: str) -> list[list[str] | None]:
         return super().rehearsals(release_id) + self.store.rehearsals(release_id)
+
+    def latest_verdict(self, job_hash: str) -> RehearsalVerdict | None:
+        known = [super().latest_verdict(job_hash), self.store.latest_verdict(job_hash)]
+        return max(filter(None, known), key=lambda verdict: verdict.at, default=None)
+
+    def save_verdict(self, verdict: RehearsalVerdict) -> None:
+        try:
+            verdict = verdict.after(self.latest_verdict(verdict.job_hash))
+            self.store.save_verdicts([verdict])
+        except UpmassError as error:
+            self._progress.note(f"{error.message} The next `upmass status` shares this rehearsal's verdict.")
+        finally:
+            super().save_verdict(verdict)
 
     def save_rehearsal(self, release_id: str, steps: list[str]) -> None:
         super().save_rehearsal(release_id, steps)

@@ -3,7 +3,7 @@
 It knows nothing of runs. `ledger/shared.py` keeps a machine's ledger in step with it.
 """
 
-from upmass.operations.store.documents import Head, Row, Segment, Table
+from upmass.operations.store.documents import Head, RehearsalVerdict, Row, Segment, Table
 from upmass.operations.store.store import Store
 
-__all__ = ["Head", "Row", "Segment", "Store", "Table"]
+__all__ = ["Head", "RehearsalVerdict", "Row", "Segment", "Store", "Table"]

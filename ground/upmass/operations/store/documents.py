@@ -72,3 +72,17 @@ class Rehearsal(Document):
 
     steps: list[str] | None
     """The steps that it ran. None if the ledger had the rehearsal without them."""
+
+
+class RehearsalVerdict(Document):
+    """Whether a rehearsal passed. The ledger keeps each job's latest in this form too."""
+
+    job_hash: str
+    run_id: str
+    passed: bool
+    at: float
+    """When it ended, in Unix seconds."""
+
+    def after(self, earlier: "RehearsalVerdict | None") -> "RehearsalVerdict":
+        """Clocks differ and can be set back, so it is never dated before one that its machine knew of."""
+        return self.model_copy(update={"at": max(self.at, earlier.at + 0.001)}) if earlier else self

@@ -9,7 +9,16 @@ from typing import TypeVar
 
 from upmass.core.errors import InputError, ServiceError
 from upmass.core.settings import Settings
-from upmass.operations.store.documents import FORMAT, Document, Head, Rehearsal, Row, Rows, Segment
+from upmass.operations.store.documents import (
+    FORMAT,
+    Document,
+    Head,
+    Rehearsal,
+    RehearsalVerdict,
+    Row,
+    Rows,
+    Segment,
+)
 from upmass.operations.store.objects import CONNECTIONS, Objects
 from upmass_onboard.loader import digest
 
@@ -100,6 +109,20 @@ class Store:
         documents = [(key, Rehearsal(steps=steps).model_dump_json().encode()) for key, steps in rehearsals]
         named = [(f"rehearsals/{key}/{digest(data)}.json", data) for key, data in documents]
         _in_parallel(lambda each: self._objects.put(*each), named)
+
+    def latest_verdict(self, job_hash: str) -> RehearsalVerdict | None:
+        name = max(self._objects.names(f"verdicts/{job_hash}/"), default=None)
+        found = name and self._objects.get(name)
+        return self._parse(RehearsalVerdict, name, found.data) if name and found else None
+
+    def save_verdicts(self, verdicts: Iterable[RehearsalVerdict]) -> None:
+        """Their names sort by time, so one that is shared late does not hide a newer one."""
+
+        def save(verdict: RehearsalVerdict) -> None:
+            name = f"verdicts/{verdict.job_hash}/{verdict.at:018.4f}-{verdict.run_id[-8:]}.json"
+            self._objects.put(name, verdict.model_dump_json().encode())
+
+        _in_parallel(save, verdicts)
 
     def try_out(self) -> None:
         """Make each kind of request that upmass needs, on an object of its own."""

@@ -1,0 +1,143 @@
+"""Recognises keys and credentials by their form. A match stops a deploy, so each rule asks for much."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple
+
+import re2
+
+KEY, CREDENTIAL = "a private key", "a password or a token"
+
+_FILE_NAME = re.compile(
+    r"\.env(\.(?!example|sample|template|dist)[\w.-]+)?|id_(rsa|dsa|ecdsa|ed25519)([_-]\w+|\.(pem|key|old))?"
+    r"|\.?(credentials|secrets)(\.(json|csv|ini|txt|toml|ya?ml|cfg|conf|env))?|.*_accesskeys\.csv"
+    r"|[._]netrc|\.pgpass|\.git-credentials|\.pypirc|\.s3cfg|\.htpasswd|.+\.(p12|pfx|ppk|jks|kdbx)"
+)
+_CODE_SUFFIXES = {".py", ".pyi", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".js", ".pl", ".lua"}
+
+# Code that only names a key's first line holds no key, so its body must follow.
+_BEGIN = r"---- ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
+_BREAK = r"(?:\s|\\[rn])"
+_QUOTING = r"""["'#,+*/\\]|b["']"""
+_FORMS = {
+    KEY: [
+        rf"{_BEGIN}(?:{_BREAK}|{_QUOTING})*(?:[A-Za-z0-9+/]{{40,}}|(?:Proc-Type|Version|Comment): )",
+        rf"{_BEGIN}{_BREAK}+[A-Za-z0-9+/=]{{16,}}(?:[\r\n]|\\n|$)",
+        rf"{_BEGIN}{_BREAK}+(?:[A-Za-z0-9+/=]+{_BREAK}+)+----",
+        r"Private-Lines: \d+\s+[A-Za-z0-9+/]{20,}|AGE-SECRET-KEY-1[0-9A-Z]{50,}",
+        # "-----BEGIN " in base64, then "PRIVATE KEY" at each of its three alignments.
+        r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{1,20}(?:UklWQVRFIEtF|SVZBVEUgS0VZ|UFJJVkFURSBL)[A-Za-z0-9+/]{40,}",
+        # DER: PKCS #8, PKCS #1 and SEC 1.
+        r"(?s:^\x30(?:\x82..|\x81.|.)\x02\x01(?:\x00\x30.\x06.[\x2a\x2b]|\x00\x02[\x81\x82]|\x01\x04[\x20\x30\x42]))",
+    ],
+    "an AWS access key": [r"\bAKIA[0-9A-Z]{16}\b", r"\bASIA[A-Z2-7]{16}\b"],
+    "an access token": [
+        r"\b(?:gh[pousr]_|hf_|npm_|sk-)[A-Za-z0-9]{30,}|\b[sr]k_live_[A-Za-z0-9]{20,}|\bAIza[\w-]{35}",
+        r"\b(?:github_pat_|glpat-|xox[abprs]-|sk-(?:proj|ant)-|pypi-AgE)[\w-]{20,}",
+        r"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}|hooks\.slack\.com/services/T\w+/B\w+/\w{20,}",
+    ],
+}
+# Here the words around a value say that it is secret. The value is each pattern's last group.
+_IN_CONTEXT = [
+    r"\bBearer +([\w.+/=~-]{16,})",
+    r"""(?i)authorization["']?[:=, ]+["']?(?:basic|token) +([\w+/=-]{12,})""",
+    r"""[a-z]://[\w.%-]*:([^\s/@"',]{6,})@\w""",
+    r"\blogin\s+\S+\s+password\s+(\S{6,})",
+]
+_ASSIGNMENT = (
+    r"(?i)(token|secret|pass(?:word|wd|phrase)|(?:api|access|secret|private|account)[ _-]?key)"
+    r"""["'\]\[]{0,3}([ \t]*(?::[ \t]*str[ \t]*=|:=|=>|[=:>])[ \t]*|[ \t]+)(b?["']|)([!#-&(-~]{8,})(["']?)"""
+)
+# "token" alone also names a word of a text, or a record's id.
+_KIND_OF_TOKEN = re.compile(
+    r"(?i)(--|api|auth|access|refresh|bearer|secret|session|security|private|git\w*|slack|hf|upmass|tasking|spire)"
+    r"[_-]?$"
+)
+_MOST_BARE_TOKENS = 5
+_TEMPLATE = re.compile(r"(?i)^[$%<*]|[{}]|\$\(|://|^arn:|^0x|x{6}|\.\.\.")
+_PLACEHOLDER = re.compile(r"(?i)(?<![a-z])(your|here|change_?me|placeholder|redacted|example|dummy)(?![a-z])")
+# A variable's name, a file's name, or a number.
+_SOMETHING_ELSE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[\w./~-]+\.[a-z]{2,5}|[-+\d.]+[eE][-+]?\d+")
+
+
+class Lookalike(NamedTuple):
+    kind: str
+    start: int
+    end: int
+
+
+def is_secret_name(name: str) -> bool:
+    return bool(_FILE_NAME.fullmatch(PurePosixPath(name).name.lower()))
+
+
+def lookalikes(name: str, data: bytes) -> Iterator[Lookalike]:
+    for kind, patterns in _FORMS.items():
+        for found in _compiled("|".join(patterns)).finditer(data):
+            # Real keys of these forms have digits, and a long name in capitals has none.
+            if kind == KEY or found[0].startswith(b"AKIA") or re.search(rb"\d", found[0][4:]):
+                yield Lookalike(kind, *found.span())
+    for pattern in _IN_CONTEXT:
+        for found in _compiled(pattern).finditer(data):
+            if _may_be_secret(found[1].decode("latin-1")):
+                yield Lookalike(CREDENTIAL, *found.span(1))
+    is_code = PurePosixPath(name).suffix in _CODE_SUFFIXES or bool(re.match(rb"#!.*python", data))
+    yield from _assigned(data, is_code)
+
+
+def _assigned(data: bytes, is_code: bool) -> Iterator[Lookalike]:
+    """Values that are given to a name such as `password`."""
+    bare_tokens = []
+    for found in _compiled(_ASSIGNMENT).finditer(data):
+        word, separator, quote, value, closing = (part.decode() for part in found.groups())
+        before = data[max(0, found.start() - 40) : found.start()].decode("latin-1")
+        if not separator.strip() and not re.search(r"(--[\w-]*|#define +\w*)$", before):
+            continue
+        if not quote:
+            value = re.split("[&<;]", value)[0]
+            is_expression = re.search(r"[][(),\\]", value) or (is_code and re.search("[._]", value))
+            if is_expression or (is_code and not _is_random(value)):
+                continue
+        elif not closing:
+            continue
+        if len(value) < 8 or not _may_be_secret(value, is_password=word.lower().startswith("pass")):
+            continue
+        lookalike = Lookalike(CREDENTIAL, found.start(4), found.start(4) + len(value))
+        if word.lower() != "token" or _KIND_OF_TOKEN.search(before):
+            yield lookalike
+        elif _is_random(value) and not re.search(r"(?i)(next|page|continuation|publickey)_?$", before):
+            bare_tokens.append(lookalike)
+    # A data set may call every record's id a token.
+    yield from bare_tokens if len(bare_tokens) <= _MOST_BARE_TOKENS else ()
+
+
+def _may_be_secret(value: str, is_password: bool = False) -> bool:
+    """Whether it is no placeholder, path or plain word."""
+    if _TEMPLATE.search(value) or _SOMETHING_ELSE.fullmatch(value):
+        return False
+    if _is_random(value):
+        return True
+    if _PLACEHOLDER.search(value) or "/" in value or not re.search("[A-Za-z]", value):
+        return False
+    # A password may be all words, but "confirm-new-password" is the name of a field.
+    return bool(re.search(r"\d", value)) or (is_password and len(value) >= 16 and "pass" not in value.lower())
+
+
+def _is_random(value: str) -> bool:
+    """Whether it looks generated: a UUID, or a long run that keeps changing between digits and letters."""
+    if re.fullmatch(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}", value):
+        return True
+    for run in re.findall("[A-Za-z0-9]{12,}", value):
+        numbers, humps = len(re.findall(r"\d+", run)), len(re.findall("[A-Z]{2}[a-z]|[a-z][A-Z]{2}", run))
+        if not run.isdigit() and (numbers + humps >= 3 or (numbers and len(run) >= 20)):
+            return True
+    return len(value) >= 24 and len(re.findall(r"[a-z][A-Z\d]|\d[a-z]", value)) >= len(value) / 5
+
+
+@cache
+def _compiled(pattern: str) -> Any:
+    """RE2 takes linear time, so that the whole of a large file can be searched."""
+    options = re2.Options()
+    options.encoding = re2.Options.Encoding.LATIN1
+    return re2.compile(pattern.encode(), options)
