@@ -2,6 +2,7 @@
 
 import dataclasses
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,7 +12,7 @@ from upmass import operations
 from upmass.api.building import build_in, record_deployed_models
 from upmass.api.keywords import spell_out_keywords
 from upmass.api.trial_build import try_building
-from upmass.builder import BuiltJob, identify
+from upmass.builder import BuiltJob, capture_fault, identify
 from upmass.core.board import is_placeholder
 from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
@@ -142,11 +143,23 @@ def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
     capture = built.job.spec.capture
     if request.input_from and not capture:
         raise InputError("--input-from reuses a capture, and this job has no [capture].", "Drop the option.")
+    if not capture or request.input_from:
+        return
     # A sensor's command that Spire has not documented is written this way until the user learns it.
-    if capture and not request.input_from and is_placeholder(capture.run):
+    if is_placeholder(capture.run):
         raise InputError(
             "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
             f"Put the sensor's real command in {built.job.source}.",
+        )
+    if fault := capture_fault(built.job, request.parameters):
+        raise InputError(*fault)
+    command = capture.command(built.job.spec.parameters | request.parameters)
+    unfilled = re.search(r"(?m)(?:^|=)\{(?!output\})([A-Za-z_]\w*)\}$", "\n".join(command))
+    # With --replace, each booked run brings its own parameters.
+    if unfilled and not request.only_replaces:
+        raise InputError(
+            f"The command under [capture] needs the parameter {unfilled[1]}, which has no value.",
+            f"Add --set {unfilled[1]}=VALUE, or a default under [parameters].",
         )
 
 

@@ -1,5 +1,7 @@
 """The keys of `upmass.toml`. Their docstrings are what an editor shows, through the JSON Schema."""
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, field_validator, model_validator
@@ -68,6 +70,11 @@ class Capture(StrictTable):
     @property
     def window_type(self) -> str:
         return f"PAYLOAD_{self.payload}"
+
+    def command(self, parameters: Mapping[str, str]) -> list[str]:
+        """`run` with the parameters filled in. The script on the sensor's payload fills in {output}."""
+        values = {**parameters, "output": "{output}"}
+        return [re.sub(r"{(\w+)}", lambda name: values.get(name[1], name[0]), word) for word in self.run]
 
     @field_validator("run")
     @classmethod

@@ -11,14 +11,13 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode
 from pydantic import ValidationError
 
 from upmass.builder import Release
+from upmass.core.board import CAPTURE_MARGIN_SECONDS
 from upmass.core.ids import RUN_ID, job_of
 from upmass.operations.capture_copies import capture_copies
 from upmass.operations.runs import Run, RunRequest, Slot, SourceCapture
 from upmass.operations.uplink import FOLDER
 from upmass.tasking import Window, WindowRequest
 
-# The sensor's command is stopped this long before its window ends, so that its log can say so.
-_CAPTURE_MARGIN = 5
 # The tag of each field of a run that its GPU window carries as plain text.
 _TAGS = {
     "target": "over",
@@ -51,12 +50,8 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
         parameters["adcs_config"] = attitude
     if slot is run.capture:
         assert settings.capture
-        # The script on the sensor's payload fills in {output}.
-        values = {**settings.parameters, **run.parameters, "output": "{output}"}
-        words = [
-            re.sub(r"{(\w+)}", lambda name: values.get(name[1], name[0]), w) for w in settings.capture.run
-        ]
-        arguments = [run.run_id, str(slot.duration - _CAPTURE_MARGIN), *words]
+        words = settings.capture.command(settings.parameters | run.parameters)
+        arguments = [run.run_id, str(slot.duration - CAPTURE_MARGIN_SECONDS), *words]
     else:
         options = {"set": encode_parameters(run.parameters)}
         options |= {tag: _as_text(getattr(run, name)) for name, tag in _TAGS.items()}

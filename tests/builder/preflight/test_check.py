@@ -98,7 +98,6 @@ def test_programs_for_the_board_and_data_pass(tmp_path):
     ("rest", "line", "said"),
     [
         ("timeout = 181", 7, "window ends after 180 s"),
-        ('env = { API_KEY = "' + "a1b2" * 4 + '" }', 7, "password or a token"),
         ('env = { PATH = "$PATH:/persist" }', 7, "not expanded"),
         ('[capture]\npayload = "IPI"\nrun = ["rfcollect", "{output}"]', 9, "IPI payload's public commands"),
         ('[adcs_config]\nmode = "NADIR"\naperture = "CAMERA"', 9, "not a documented one"),

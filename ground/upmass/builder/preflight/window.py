@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from posixpath import basename, dirname, normpath
 
+from upmass.builder.capture_command import capture_fault
 from upmass.builder.preflight.commands import SHELL_FIX, shell_syntax
 from upmass.core.board import READ_ONLY_FOLDERS, SENSOR_COMMANDS, is_placeholder
 from upmass.core.errors import Problem
@@ -46,6 +47,8 @@ def window_problems(job: Job) -> Iterator[Problem]:
             yield problem(("capture", "run"), message, "Put the sensor's real command here.", "warning")
         elif cause := shell_syntax(capture.run):
             yield problem(("capture", "run"), cause, SHELL_FIX)
+        elif fault := capture_fault(job, {}):
+            yield problem(("capture", "run"), *fault)
         elif basename(capture.run[0]) not in SENSOR_COMMANDS[capture.payload]:
             message = f"{capture.run[0]} is not among the {capture.payload} payload's public commands."
             fix = "Check the name with Spire: a rehearsal does not run the capture command."

@@ -59,6 +59,9 @@ LIBRARY_CHARGES = "each process pays " + ", ".join(
     f"{size >> 20} MiB for {name}" for name, size in LIBRARY_BYTES.items()
 )
 
+# A sensor's command is stopped this long before its window ends, so that its log can say so.
+CAPTURE_MARGIN_SECONDS = 5
+
 # Spire's guide calls these read-only, or says that uploads into them do not work.
 READ_ONLY_FOLDERS = ("/bin", "/etc", "/home", "/lib", "/lib64", "/proc", "/sbin", "/usr", "/var")
 

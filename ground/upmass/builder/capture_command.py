@@ -1,0 +1,33 @@
+"""Finds a capture command that is sure to fail. No rehearsal runs it, and it costs two windows."""
+
+import re
+from collections.abc import Mapping
+from posixpath import basename
+
+from upmass.core.board import CAPTURE_MARGIN_SECONDS, SENSOR_COMMANDS
+from upmass.core.spelling import nearest
+from upmass.job import Job
+
+
+def capture_fault(job: Job, parameters: Mapping[str, str]) -> tuple[str, str] | None:
+    """The cause and the fix, if the command cannot work with these values in place of the job's defaults."""
+    if not (capture := job.spec.capture):
+        return None
+    program, *arguments = capture.command({**job.spec.parameters, **parameters})
+    public = SENSOR_COMMANDS[capture.payload]
+    if not program.startswith("/") and program not in public and program not in job.spec.installed.commands:
+        if program.removeprefix("./") in job.files:
+            return (
+                f"{program} is one of the job's files, and those do not reach the {capture.payload} payload.",
+                f"Send it with `upmass upload --payload {capture.payload}`, and give its full path here.",
+            )
+        if meant := nearest(program, public, cutoff=0.9):
+            return f"{program} looks like a misspelling of {meant}.", "Correct it, or give its full path."
+    if basename(program) == "rfcollect" and (asked := re.search(r"(?:^| )-d ?(\d+)\b", " ".join(arguments))):
+        allowed = capture.duration - CAPTURE_MARGIN_SECONDS
+        if int(asked[1]) > allowed:
+            return (
+                f"rfcollect is to record for {asked[1]} s, and would be stopped after {allowed} s.",
+                "Lengthen `duration` under [capture], or record for less.",
+            )
+    return None
