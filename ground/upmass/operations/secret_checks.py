@@ -43,5 +43,5 @@ def refuse_stored_secrets(
             subject = f"{release.blobs[key][0].removeprefix('job/')} of release {release.id}"
             raise refusal(subject, secret, own, "If it may fly, deploy that job's folder with allow_secrets.")
     for run in runs:
-        for key, secret in secrets_in_values(run.request.model_dump(), own, is_allowed=True):
-            raise refusal(f"The run's {key[-1]}", secret, own, "")
+        for (*_, name), secret in secrets_in_values(run.request.model_dump(), own, is_allowed=True):
+            raise refusal(f"The run's {name}", secret, own, "")
