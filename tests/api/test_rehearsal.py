@@ -54,7 +54,12 @@ def test_outputs_must_match_their_references_and_only_a_pass_counts_as_rehearsed
     progress.note = notes.append
     with upmass.start_twin() as twin:
         upmass.deploy(
-            "FM1", job, dry_run=True, settings=twin.settings(upmass.Settings().home), progress=progress
+            "FM1",
+            job,
+            dry_run=True,
+            despite_rehearsal=True,
+            settings=twin.settings(upmass.Settings().home),
+            progress=progress,
         )
     assert any("never passed a rehearsal" in note for note in notes) == (verdict == "fail")
 

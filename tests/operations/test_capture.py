@@ -46,12 +46,12 @@ def test_a_run_on_another_runs_capture_is_told_where_and_when_that_was_taken(des
 
 def test_parameters_reach_the_capture_command(desk):
     top = (
-        CAPTURE.replace('"-w"', '"-f{hz}", "{band}", "{other}", "-w"')
+        CAPTURE.replace('"-w"', '"-f{hz}", "{band}", "a{other}", "-w"')
         + '\n[parameters]\nhz = 1\nband = "UHF"'
     )
     desk.write({"main.py": READS}, top=top).deploy(parameters={"hz": 2, "output": "x"})
     arguments = desk.windows()[0].parameters["user_command"]["executable_arguments"]
-    assert arguments[2:] == ["rfcollect", "-f2", "UHF", "{other}", "-w", "{output}"]
+    assert arguments[2:] == ["rfcollect", "-f2", "UHF", "a{other}", "-w", "{output}"]
 
 
 def test_both_windows_are_cancelled_replaced_and_repeated_together(desk):

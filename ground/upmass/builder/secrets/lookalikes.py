@@ -17,7 +17,7 @@ _FILE_NAME = re.compile(
 )
 _CODE_SUFFIXES = {".py", ".pyi", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".js", ".pl", ".lua"}
 
-# Code that only names a key's first line holds no key, so its body must follow.
+# Code that only names a key's first line holds no key, so its body must follow, or the file's end.
 _BEGIN = r"---- ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
 _BREAK = r"(?:\s|\\[rn])"
 _QUOTING = r"""["'#,+*/\\]|b["']"""
@@ -26,6 +26,7 @@ _FORMS = {
         rf"{_BEGIN}(?:{_BREAK}|{_QUOTING})*(?:[A-Za-z0-9+/]{{40,}}|(?:Proc-Type|Version|Comment): )",
         rf"{_BEGIN}{_BREAK}+[A-Za-z0-9+/=]{{16,}}(?:[\r\n]|\\n|$)",
         rf"{_BEGIN}{_BREAK}+(?:[A-Za-z0-9+/=]+{_BREAK}+)+----",
+        rf"(?:^|\n){_BEGIN}\s*$",
         r"Private-Lines: \d+\s+[A-Za-z0-9+/]{20,}|AGE-SECRET-KEY-1[0-9A-Z]{50,}",
         # "-----BEGIN " in base64, then "PRIVATE KEY" at each of its three alignments.
         r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{1,20}(?:UklWQVRFIEtF|SVZBVEUgS0VZ|UFJJVkFURSBL)[A-Za-z0-9+/]{40,}",
