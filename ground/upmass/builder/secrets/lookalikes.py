@@ -26,7 +26,7 @@ _FORMS = {
         rf"{_BEGIN}(?:{_BREAK}|{_QUOTING})*(?:[A-Za-z0-9+/]{{40,}}|(?:Proc-Type|Version|Comment): )",
         rf"{_BEGIN}{_BREAK}+[A-Za-z0-9+/=]{{16,}}(?:[\r\n]|\\n|$)",
         rf"{_BEGIN}{_BREAK}+(?:[A-Za-z0-9+/=]+{_BREAK}+)+----",
-        rf"(?:^|\n){_BEGIN}\s*$",
+        rf"(?m:^)-{_BEGIN}\s*$",
         r"Private-Lines: \d+\s+[A-Za-z0-9+/]{20,}|AGE-SECRET-KEY-1[0-9A-Z]{50,}",
         # "-----BEGIN " in base64, then "PRIVATE KEY" at each of its three alignments.
         r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{1,20}(?:UklWQVRFIEtF|SVZBVEUgS0VZ|UFJJVkFURSBL)[A-Za-z0-9+/]{40,}",
