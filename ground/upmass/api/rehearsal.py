@@ -7,6 +7,7 @@ from pathlib import Path
 
 from upmass.builder import BuiltJob, identify
 from upmass.core import ids
+from upmass.core.checkout import locate
 from upmass.core.disk import drafting, require_room, scratch_folder
 from upmass.core.errors import NoResultError
 from upmass.core.settings import Settings
@@ -136,7 +137,7 @@ def _match_references(job: Job, report: Report, folder: Path, run_id: str) -> No
         name = plain_name(reference.output)
         output = folder / ((name != reference.output and renamed.get(reference.output)) or f"{run_id}_{name}")
         difference = (
-            compare_with_reference(output, job.folder / reference.file, reference.tolerance)
+            compare_with_reference(output, locate(job.folder, reference.file), reference.tolerance)
             if output.exists()
             else "It did not come down."
         )
