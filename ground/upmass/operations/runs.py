@@ -50,6 +50,11 @@ class RunRequest(Record):
 
     parameters: dict[str, str] = {}
     target: str | None = None
+    """Its place's position, as `LAT,LON`."""
+    place_name: str = ""
+    """Its place's name, which plain --over does not give. Compare names with `is_same_name`."""
+    campaign: str | None = None
+    """The name of the campaign that booked it."""
     aperture: str | None = None
     daylight: bool = False
     min_elevation: float | None = None

@@ -14,6 +14,7 @@ from upmass.builder import Release
 from upmass.core.board import CAPTURE_MARGIN_SECONDS
 from upmass.core.ids import RUN_ID, job_of
 from upmass.operations.capture_copies import capture_copies
+from upmass.operations.names import short_name
 from upmass.operations.runs import Run, RunRequest, Slot, SourceCapture
 from upmass.operations.uplink import FOLDER
 from upmass.tasking import Window, WindowRequest
@@ -21,6 +22,8 @@ from upmass.tasking import Window, WindowRequest
 # The tag of each field of a run that its GPU window carries as plain text.
 _TAGS = {
     "target": "over",
+    "place_name": "place",
+    "campaign": "for",
     "aperture": "aim",
     "min_elevation": "elev",
     "daylight": "sun",
@@ -54,7 +57,8 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
         arguments = [run.run_id, str(slot.duration - CAPTURE_MARGIN_SECONDS), *words]
     else:
         options = {"set": encode_parameters(run.parameters)}
-        options |= {tag: _as_text(getattr(run, name)) for name, tag in _TAGS.items()}
+        names = {"place_name": short_name(run.place_name), "campaign": short_name(run.campaign or "")}
+        options |= {tag: _as_text(names.get(name, getattr(run, name))) for name, tag in _TAGS.items()}
         if capture := run.capture or run.source_capture:
             options["capture"] = f"{capture.start},{capture.end}"
         if run.source_capture:

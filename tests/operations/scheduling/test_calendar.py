@@ -5,6 +5,7 @@ from hypothesis import given, strategies as st
 from upmass.builder.release import Release, RunPlan
 from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import new_run_id
+from upmass.operations.names import MAX_NAME_BYTES, is_same_name
 from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling import Availability, Calendar, WindowShape
 from upmass.operations.window_arguments import run_in, window_request
@@ -62,3 +63,18 @@ def test_a_run_is_rebuilt_from_its_window(job, parameters, aperture, elevation, 
     request = window_request(run, slot, Release(RunPlan(name=job, cap=1, steps=[]), {}), None)
     rebuilt = run_in(Window(**request.model_dump(), id="7", state="SYNCED"), [])
     assert rebuilt.model_dump(exclude={"job"}) == run.model_dump(exclude={"job"})
+
+
+@given(st.text(max_size=200), st.text(min_size=1, max_size=200))
+def test_a_window_carries_any_names_briefly_and_they_stay_distinct(place, campaign):
+    slot = Slot(type=GPU_WINDOW, start=1, duration=60, program="loader.pyz")
+    names = {"place_name": place, "campaign": campaign}
+    run = Run(**names, run_id=new_run_id("j"), satellite_id="FM1", job="j", release="a" * 20, window=slot)
+    request = window_request(run, slot, Release(RunPlan(name="j", cap=1, steps=[]), {}), None)
+    for word in request.parameters["user_command"]["executable_arguments"]:
+        assert (
+            word.isascii() and not set(word) & set(" *?[\n") and len(word) <= MAX_NAME_BYTES + len("place:")
+        )
+    rebuilt = run_in(Window(**request.model_dump(), id="7", state="SYNCED"), [])
+    assert is_same_name(rebuilt.place_name, place) and is_same_name(rebuilt.campaign, campaign)
+    assert not is_same_name(rebuilt.place_name, place + "x")

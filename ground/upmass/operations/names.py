@@ -1,0 +1,24 @@
+"""The names that users give to places and campaigns, in the short form that a window's arguments carry."""
+
+import hashlib
+import unicodedata
+from urllib.parse import quote
+
+MAX_NAME_BYTES = 100
+
+
+def short_name(name: str) -> str:
+    """The name itself, if it fits once percent-encoded. Otherwise its beginning, and a hash of the whole."""
+    name = unicodedata.normalize("NFC", name.encode(errors="replace").decode())
+    if len(quote(name, safe="")) <= MAX_NAME_BYTES:
+        return name
+    mark = f"~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    beginning = name[:MAX_NAME_BYTES]
+    while len(quote(beginning + mark, safe="")) > MAX_NAME_BYTES:
+        beginning = beginning[:-1]
+    return beginning + mark
+
+
+def is_same_name(one: str | None, other: str | None) -> bool:
+    """A run that was rebuilt from its window has only the short form of a name."""
+    return short_name(one or "") == short_name(other or "")
