@@ -81,7 +81,8 @@ jobs:
         run: deploy "$SATELLITE" --job job --over="$TARGET" --daylight --until +7d --replace --yes
         env:
           UPMASS_TOKEN: ${{ secrets.UPMASS_TOKEN }}
-      - name: Fail if a run has failed since yesterday
+      # It stays red for 7 days, or until someone with the same store types the `upmass acknowledge` that it prints.
+      - name: Fail if a run has failed or is overdue
         if: ${{ !cancelled() }}
         run: upmass wait --all --timeout 0 || [ $? = 4 ] # 4 says that some runs have yet to fly
       - name: Chart the mission so far

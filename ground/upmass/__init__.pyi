@@ -23,6 +23,7 @@ from .api.machine import (
 )
 from .api.mission import fetch as fetch, files as files, history as history
 from .api.results import (
+    acknowledge as acknowledge,
     logs as logs,
     pull as pull,
     review as review,
@@ -52,6 +53,7 @@ from .core.settings import Settings as Settings
 from .host import InstalledCuda as InstalledCuda
 from .job import job_schema as job_schema
 from .operations import (
+    Acknowledged as Acknowledged,
     Cancelled as Cancelled,
     CaptureWindow as CaptureWindow,
     DeployedRun as DeployedRun,

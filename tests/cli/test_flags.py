@@ -13,7 +13,6 @@ from support.downlinked import RUN, write_run
 from support.jobs import write_job
 from support.service import twin_fixture  # noqa: F401
 from upmass.cli import app, deploy_app
-from upmass.cli.exits import guarded
 
 UPMASS = Path(sys.executable).with_name("upmass")
 PROGRAMS = {f"upmass {name}": command for name, command in typer.main.get_command(app).commands.items()}
@@ -119,14 +118,3 @@ def test_a_full_or_closed_output_is_no_verdict(tmp_path):
             if done.stderr is not None:
                 assert done.stderr.startswith("Cannot write to standard output") == (output is full)
                 assert "Error" not in done.stderr
-
-
-def test_runs_whose_verdicts_could_not_be_shown_are_left_for_the_next_wait(cli, twin, monkeypatch):
-    write_job(Path("job"), steps=["false"])
-    cli("deploy", "FM1", "--job", "job")
-    twin.advance_until_idle()
-    with open("/dev/full", "w") as full, monkeypatch.context() as patch:
-        patch.setattr(sys, "argv", ["upmass", "wait", "--all"])
-        patch.setattr(sys, "stdout", full)
-        assert guarded(app) == 2
-    cli("wait", "--all", status=1)

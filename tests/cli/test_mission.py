@@ -48,13 +48,17 @@ def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, 
     said = cli("review", first)
     assert f"has been dropped: it was gone when {third} ended" in said and "was held as" not in said
     assert "error" in cli("wait", "--all", "--junit", "job/main.py/all.xml", "--json", status=2)
-    cli("wait", "--all", "--junit", "all.xml", status=1)
+    said = cli("wait", "--all", "--junit", "all.xml", "--home", "my home", status=1)
+    assert said.endswith(f"\n  upmass acknowledge {second} '--home=my home'\n") and third in said
     suites = ElementTree.parse(tmp_path / "all.xml").getroot()
     assert [(each.get("name"), each.get("failures")) for each in suites] == [
+        (first, "0"),
         (second, "2"),
         (third, "0"),
     ]
-    assert "No run is open" in cli("wait", "--all")
+    assert cli("acknowledge", second[-8:], "--json") == {"run_ids": [second], "shared": False}
+    assert f"left out: {second}." in cli("wait", "--all")
+    assert cli("wait", "--all", "--strict", status=1).endswith(f"upmass acknowledge {first} {third}\n")
 
     history = cli("history", "--json", "--csv", "h.csv", "--html", "pages/h.html")
     assert [(run["verdict"], run["figures"][0]["value"]) for run in history["runs"]] == [

@@ -1,7 +1,7 @@
 """The calls that follow a run and read what it sent down."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
@@ -10,13 +10,16 @@ from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.core.times import Duration, Time, parse_duration
 from upmass.operations import (
+    Acknowledged,
     Session,
     Status,
     Tracker,
     Waited,
+    acknowledge_runs,
     fetch_log,
     pull_files,
     review_run,
+    wait_for_all,
     wait_for_result,
     wait_for_results,
 )
@@ -79,27 +82,49 @@ def wait_all(
     run_ids: Sequence[str] | None = None,
     timeout: float | Duration | None = None,
     *,
-    announce: Callable[[Waited], None] = lambda waited: None,
     settings: Settings | None = None,
     progress: Progress = SILENT,
 ) -> Waited:
     """Wait for several runs. One that has no result does not stop the wait for the others.
 
     Args:
-        run_ids: The runs. Default: every open run, and those of the last week that no wait has reported.
+        run_ids: The runs. Default: every open run, and the last 7 days' that are not acknowledged.
         timeout: When to give up on them all, as for `wait`.
-        announce: Called with the outcome before the runs count as reported. If it raises, they do not.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes and progress.
 
     Returns:
-        The reports, and why any run has none.
+        The reports, why any run has none, and with no `run_ids`, the runs that raise the alarm.
 
     Raises:
         InputError: A run is unknown or another service's, or no bucket is set.
+        ServiceError: With no `run_ids`, the service, the bucket or the store refused, or was out of reach.
     """
-    several = [run_ids] if isinstance(run_ids, str) else run_ids
-    return wait_for_results(Session(settings, progress), several, _seconds(timeout), announce)
+    session = Session(settings, progress)
+    if run_ids is None:
+        return wait_for_all(session, _seconds(timeout))
+    return wait_for_results(session, [run_ids] if isinstance(run_ids, str) else run_ids, _seconds(timeout))
+
+
+@disk_errors()
+def acknowledge(
+    run_ids: str | Sequence[str], *, settings: Settings | None = None, progress: Progress = SILENT
+) -> Acknowledged:
+    """Take runs out of the alarm of `wait_all`, on every machine that shares the store. Their verdicts stay.
+
+    Args:
+        run_ids: The runs' ids, or their last 8 characters.
+        settings: Where the service, the bucket and the ledger are. Default: the environment's.
+        progress: Hears notes and progress.
+
+    Returns:
+        Their full ids, and whether the store has them.
+
+    Raises:
+        InputError: A run is unknown, or has no result and is not overdue. None was acknowledged.
+        ServiceError: The service, the bucket or the store refused, or was out of reach.
+    """
+    return acknowledge_runs(Session(settings, progress), [run_ids] if isinstance(run_ids, str) else run_ids)
 
 
 def _seconds(timeout: float | Duration | None) -> float:

@@ -15,7 +15,14 @@ from upmass.cli.parsing import Command, Group
 _COMMANDS: dict[str, list[options.Command]] = {
     "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse],
     "Fly it": [flying.deploy, flying.probe, flying.rollback, flying.move, flying.cancel],
-    "See what happened": [results.status, results.wait, results.review, results.logs, results.pull],
+    "See what happened": [
+        results.status,
+        results.wait,
+        results.acknowledge,
+        results.review,
+        results.logs,
+        results.pull,
+    ],
     "The mission": [mission.history, mission.files, mission.fetch],
     "The service": [
         service.satellites,

@@ -1,6 +1,7 @@
 """The commands that follow a run and read what it sent down."""
 
 import os
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from upmass import History, Report, Waited
 
 _REPORTS: tuple[Literal["html", "csv", "junit"], ...] = ("html", "csv", "junit")
+_SETTING_FLAGS = ("api-url", "downlink", "home")
 
 FOR_CI = [
     options.switch(
@@ -113,7 +115,7 @@ def status(
 
 
 @takes(
-    options.switch("--all", "Every open run, and those of the last week that no wait has reported."),
+    options.switch("--all", "Every open run, and the last 7 days' that are not acknowledged: CI's alarm."),
     flag("--timeout", str, "TIME", "Give up after this long: 600 or 30h."),
     *[*FOR_CI, *options.REPORT, options.API_URL, options.DOWNLINK, options.HOME],
 )
@@ -140,13 +142,22 @@ def wait(
             # So an unwritable file fails before a long wait, and a kill leaves no earlier verdict.
             unfinished = upmass.NoResultError("The wait did not finish.")
             upmass.write_junit([], flags["junit"], errors={"upmass": unfinished}, progress=TERMINAL)
-        waited = upmass.wait_all(
-            run or None, announce=lambda waited: _show_several(waited, flags), **report_keywords(flags)
-        )
+        waited = upmass.wait_all(run or None, **report_keywords(flags))
+        _show_several(waited, flags)
+    refused = [report.run_id for report in waited.reports if not report.passed(flags["strict"])]
+    alarms = list(dict.fromkeys([*waited.alarms, *filter(None, refused)]))
+    if everything and alarms:
+        _sound_alarm(alarms, flags)
     # A bad verdict outranks no result.
-    if not all(report.passed(flags["strict"]) for report in waited.reports):
-        raise typer.Exit(1)
-    raise typer.Exit(upmass.NoResultError.exit_status if waited.no_result else 0)
+    raise typer.Exit(1 if alarms or refused else upmass.NoResultError.exit_status if waited.no_result else 0)
+
+
+def _sound_alarm(run_ids: list[str], flags: Flags) -> None:
+    typed = [f"--{name}={value}" for name in _SETTING_FLAGS if (value := flags[name.replace("-", "_")])]
+    what = "failed, passed with gaps" if flags["strict"] else "failed"
+    count, them = ("1 run", "it") if len(run_ids) == 1 else (f"{len(run_ids):,} runs", "them")
+    note(f"{count} {what} or gave no result in the last 7 days. When you have dealt with {them}:", "red")
+    note(f"  {shlex.join(['upmass', 'acknowledge', *run_ids, *typed])}", "")
 
 
 def _show_several(waited: "Waited", flags: Flags) -> None:
@@ -170,8 +181,21 @@ def _show_several(waited: "Waited", flags: Flags) -> None:
             console().print(headline(report), soft_wrap=True)
         for run_id, error in errors.items():
             say(f"NO RESULT  {run_id}. {error.message}", "yellow")
-        if not (waited.reports or errors):
-            say("No run is open or unreported. `upmass history` has the earlier ones.")
+        if waited.acknowledged:
+            say(f"Acknowledged, and so left out: {', '.join(waited.acknowledged)}.", "dim")
+        elif not (waited.reports or errors):
+            say("No run is open, or ended in the last 7 days. `upmass history` has the earlier ones.")
+
+
+@takes(options.API_URL, options.DOWNLINK, options.HOME)
+def acknowledge(
+    run: Annotated[list[str], Argument(metavar="RUN...", help="Run ids, or their last 8 characters.")],
+    **flags: Any,
+) -> None:
+    """Stop failed or overdue runs from failing `wait --all`."""
+    done = upmass.acknowledge(run, progress=TERMINAL, **keywords(flags))
+    where = "for all who share the store" if done.shared else "on this machine alone, as no store is set"
+    show(flags, done, f"Acknowledged {', '.join(done.run_ids)}, {where}.")
 
 
 @takes(

@@ -27,6 +27,7 @@ from upmass.operations.secret_checks import refuse_secret_parameters
 from upmass.operations.session import Announce, Confirm, Session
 from upmass.operations.tracking import (
     REHEARSAL_MARK,
+    Acknowledged,
     Cancelled,
     FilesOnBoard,
     HistoryFilter,
@@ -35,6 +36,7 @@ from upmass.operations.tracking import (
     Status,
     Tracker,
     Waited,
+    acknowledge_runs,
     cancel_run,
     cancel_window,
     fetch_log,
@@ -44,6 +46,7 @@ from upmass.operations.tracking import (
     read_history,
     review_run,
     run_folder,
+    wait_for_all,
     wait_for_result,
     wait_for_results,
 )
@@ -54,6 +57,7 @@ __all__ = [
     "MIN_ELEVATION",
     "REHEARSAL_MARK",
     "SECONDS_PER_BYTE",
+    "Acknowledged",
     "Announce",
     "Cancelled",
     "CaptureWindow",
@@ -82,6 +86,7 @@ __all__ = [
     "Uplink",
     "UploadPlan",
     "Waited",
+    "acknowledge_runs",
     "book_window",
     "cancel_run",
     "cancel_window",
@@ -108,6 +113,7 @@ __all__ = [
     "satellite_names",
     "unused_parameter_notes",
     "upload_file",
+    "wait_for_all",
     "wait_for_result",
     "wait_for_results",
 ]

@@ -35,6 +35,7 @@ CREATE TABLE IF NOT EXISTS files (hash TEXT PRIMARY KEY, data BLOB NOT NULL);
 CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS rehearsed_steps (release TEXT, steps TEXT, PRIMARY KEY (release, steps));
 CREATE TABLE IF NOT EXISTS verdicts (job_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
+CREATE TABLE IF NOT EXISTS acknowledged (run_id TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS shared (
     store TEXT, kind TEXT, key TEXT, revision INTEGER, record TEXT, PRIMARY KEY (store, kind, key));
 PRAGMA user_version = {SCHEMA_VERSION};
@@ -62,9 +63,9 @@ class Ledger:
                 self.path.touch(0o600, exist_ok=False)
             self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            # A version-1 ledger may lack the later tables, which are then added. `verdicts` is the newest.
+            # A version-1 ledger may lack the later tables, which are then added. This one is the newest.
             if version <= SCHEMA_VERSION and not self._query(
-                "SELECT 1 FROM sqlite_master WHERE name = 'verdicts'"
+                "SELECT 1 FROM sqlite_master WHERE name = 'acknowledged'"
             ):
                 self._connection.executescript(_SCHEMA)
         if version > SCHEMA_VERSION:
@@ -182,6 +183,13 @@ class Ledger:
         """Record when a stage was first seen. Only that key is written: another process may be deploying."""
         sql = "UPDATE runs SET record = json_insert(record, ?, ?) WHERE key = ?"
         self._write([(sql, (f'$.seen."{stage}"', time, run_id))])
+
+    def acknowledged(self) -> set[str]:
+        """The ids of the runs that a user has taken out of the alarm."""
+        return set(self._query("SELECT run_id FROM acknowledged"))
+
+    def acknowledge(self, run_ids: list[str]) -> None:
+        self._write(("INSERT OR IGNORE INTO acknowledged VALUES (?)", (run_id,)) for run_id in run_ids)
 
     def outcomes(self, satellite_id: str | None = None) -> list[Outcome]:
         return self._all("outcomes", Outcome, satellite_id)

@@ -11,7 +11,7 @@ What is written outside a turn, such as a result that was read, is shared when t
 import contextlib
 import json
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from types import TracebackType
 
 from upmass.builder import OwnSecrets, Release, release_secrets
@@ -223,6 +223,7 @@ class SharedLedger(Ledger):
             unshared = {verdict.run_id: verdict for verdict in verdicts if verdict.run_id not in shared}
             store.save_verdicts(unshared.values())
             replica.mark(store_id, "verdicts", unshared)
+            self._share_acknowledgements(super().acknowledged() - replica.marked(store_id, "acknowledged"))
         if not (rows or is_action):
             return True
         if not store.write_head(rows, holder, is_action):
@@ -271,6 +272,18 @@ class SharedLedger(Ledger):
         self.fetch_files([release_id])
         self.fetch_files(self.release_hashes(release_id).values())
         return super().release(release_id)
+
+    def acknowledged(self) -> set[str]:
+        return super().acknowledged() | self.store.acknowledged()
+
+    def acknowledge(self, run_ids: list[str]) -> None:
+        """The store comes first: if it refuses, this machine's alarm stays as red as the team's."""
+        self._share_acknowledgements(run_ids)
+        super().acknowledge(run_ids)
+
+    def _share_acknowledgements(self, run_ids: Collection[str]) -> None:
+        self.store.save_acknowledgements(run_ids)
+        self._replica.mark(self.store.head.id, "acknowledged", run_ids)
 
     def rehearsals(self, release_id: str) -> list[list[str] | None]:
         return super().rehearsals(release_id) + self.store.rehearsals(release_id)

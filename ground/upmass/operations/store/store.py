@@ -5,6 +5,7 @@ import re
 import secrets
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from upmass.core.errors import InputError, ServiceError
@@ -123,6 +124,14 @@ class Store:
             self._objects.put(name, verdict.model_dump_json().encode())
 
         _in_parallel(save, verdicts)
+
+    def acknowledged(self) -> set[str]:
+        return {PurePosixPath(name).stem for name in self._objects.names("acknowledged/")}
+
+    def save_acknowledgements(self, run_ids: Iterable[str]) -> None:
+        """Each is an object of its own, so it needs no turn, and no other write can undo it."""
+        data = Document().model_dump_json().encode()
+        _in_parallel(lambda run_id: self._objects.put(f"acknowledged/{run_id}.json", data), run_ids)
 
     def try_out(self) -> None:
         """Make each kind of request that upmass needs, on an object of its own."""

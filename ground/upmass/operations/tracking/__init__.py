@@ -1,5 +1,6 @@
 """Follows runs after their deploy: where each stands, what it sent down, and cancelling it."""
 
+from upmass.operations.tracking.alarm import Acknowledged, acknowledge_runs, wait_for_all
 from upmass.operations.tracking.cancelling import Cancelled, cancel_run, cancel_window
 from upmass.operations.tracking.fetching import FetchPlan, FilesOnBoard, files_on_board, plan_fetch
 from upmass.operations.tracking.history import HistoryFilter, read_history
@@ -11,6 +12,7 @@ from upmass.operations.tracking.waiting import NoResult, Waited, wait_for_result
 
 __all__ = [
     "REHEARSAL_MARK",
+    "Acknowledged",
     "Cancelled",
     "FetchPlan",
     "FilesOnBoard",
@@ -20,6 +22,7 @@ __all__ = [
     "Status",
     "Tracker",
     "Waited",
+    "acknowledge_runs",
     "cancel_run",
     "cancel_window",
     "fetch_log",
@@ -29,6 +32,7 @@ __all__ = [
     "read_history",
     "review_run",
     "run_folder",
+    "wait_for_all",
     "wait_for_result",
     "wait_for_results",
 ]

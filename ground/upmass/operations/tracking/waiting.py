@@ -2,15 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import partial
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from pydantic import BaseModel
 
-from upmass.core.errors import NoResultError, OutageError, ServiceError
+from upmass.core.errors import NoResultError, OutageError, ServiceError, UpmassError
 from upmass.core.ids import RUN_ID
-from upmass.core.times import DAY, utc
+from upmass.core.times import utc
 from upmass.operations.ledger import UnknownRunError
 from upmass.operations.session import Session
 from upmass.operations.tracking.reports import review_run
@@ -21,9 +20,7 @@ from upmass.tasking import Unauthorized
 
 _FIRST_POLL_SECONDS = 2.0
 _SLOWEST_POLL_SECONDS = 300.0
-_WILL_NOT_RUN = ("cancelled", "cancellation pending", "not booked")
-# A key of `Run.seen`.
-_REPORTED = "reported"
+WILL_NOT_RUN = ("cancelled", "cancellation pending", "not booked")
 
 T = TypeVar("T")
 
@@ -35,6 +32,11 @@ class NoResult(BaseModel):
     message: str
     hint: str
 
+    @classmethod
+    def of(cls, run_id: str, error: UpmassError) -> Self:
+        """The entry for a wait that ended in this error."""
+        return cls(run_id=run_id, message=error.message, hint=error.hint)
+
 
 class Waited(BaseModel):
     """The outcome of a wait for several runs.
@@ -42,58 +44,40 @@ class Waited(BaseModel):
     Attributes:
         reports: The report of each run whose result came down.
         no_result: The runs that were cancelled or overdue, or had no readable result when the timeout passed.
+        alarms: In a wait for all runs, the ids of those that did not pass, are overdue, or have a result that
+            cannot be read. They stay here for 7 days, or until they are given to `acknowledge`.
+        acknowledged: In such a wait, the ids of the last 7 days' runs that were left out as acknowledged.
     """
 
     reports: list[Report] = []
     no_result: list[NoResult] = []
-
-
-class _OverdueError(NoResultError):
-    """That a run is overdue is all that will be reported of it."""
+    alarms: list[str] = []
+    acknowledged: list[str] = []
 
 
 def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
     """Raises NoResultError if no result will come, or none comes in time."""
-    try:
-        report = _wait(session, run_id, time.monotonic() + seconds)
-    except _OverdueError as error:
-        _mark_reported(session, [run_id], only=run_id)
-        raise NoResultError(error.message) from None
-    _mark_reported(session, [report.run_id or run_id], only=run_id)
-    return report
+    return _wait(session, run_id, time.monotonic() + seconds)
 
 
-def wait_for_results(
-    session: Session, run_ids: Sequence[str] | None, seconds: float, announce: Callable[[Waited], None]
-) -> Waited:
-    """Wait for each run in turn, under one deadline. None stands for all that are still to be reported."""
+def wait_for_results(session: Session, run_ids: Sequence[str], seconds: float) -> Waited:
+    """Wait for each run in turn, under one deadline."""
     Downlink(session.settings)  # raises now if no bucket is set
-    deadline = time.monotonic() + seconds
-    waited, settled = Waited(), []
-    pending = _unreported(session, deadline) if run_ids is None else _known(session, run_ids, deadline)
-    for run_id in pending:
+    deadline, waited = time.monotonic() + seconds, Waited()
+    for run_id in _known(session, run_ids, deadline):
         try:
             waited.reports.append(report := _wait(session, run_id, deadline))
             session.progress.note(f"{run_id}: {report.verdict}")
-            settled.append(run_id)
         except Unauthorized:
             raise
         except (NoResultError, ServiceError) as error:
-            if isinstance(error, _OverdueError):
-                settled.append(run_id)
-            elif run_ids is None and (later := _successors(session, run_id)):
-                pending += [each for each in later if each not in pending]
-                continue
-            waited.no_result.append(NoResult(run_id=run_id, message=error.message, hint=error.hint))
-    announce(waited)
-    # Only now, so that a wait that is interrupted, or cannot show them, leaves them all for the next one.
-    _mark_reported(session, settled)
+            waited.no_result.append(NoResult.of(run_id, error))
     return waited
 
 
 def _wait(session: Session, run_id: str, deadline: float) -> Report:
     downlink = Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
-    pauses, said = _pauses(deadline), ""
+    pauses, said = pauses_until(deadline), ""
     with session.ledger(run_id) as ledger:
         tracker = Tracker(session, ledger)
         while True:
@@ -113,9 +97,7 @@ def _wait(session: Session, run_id: str, deadline: float) -> Report:
                 session.progress.note(news)
                 said = key
             if time.monotonic() >= deadline:
-                raise NoResultError(
-                    f"No result within the timeout. {news}", "Wait again, or see `upmass status`."
-                )
+                raise timed_out(news)
             time.sleep(next(pauses))
             ledger.catch_up(run_id)
 
@@ -124,34 +106,25 @@ def _news(run: RunStatus, tracker: Tracker) -> str:
     """Say where an open run stands. Raises an error if there is no point in waiting for it."""
     if run.run_id in tracker.unreadable:
         raise tracker.unreadable[run.run_id]
-    news = f"{run.run_id}: {run.stage}; {run.next} {utc(run.next_at) if run.next_at else ''}".strip()
-    if run.stage in ("overdue", *_WILL_NOT_RUN):
-        raise (_OverdueError if run.stage == "overdue" else NoResultError)(f"No result. {news}.")
-    return "\n".join([news, *run.warnings])
+    if run.stage in ("overdue", *WILL_NOT_RUN):
+        raise NoResultError(f"No result. {news_of(run)}")
+    return news_of(run)
 
 
-def _pauses(deadline: float) -> Iterator[float]:
+def news_of(run: RunStatus) -> str:
+    upcoming = f"{run.next} {utc(run.next_at)}" if run.next_at else run.next
+    return "\n".join([f"{run.run_id}: {run.stage}; {upcoming}.", *run.warnings])
+
+
+def timed_out(news: str) -> NoResultError:
+    return NoResultError(f"No result within the timeout. {news}", "Wait again, or see `upmass status`.")
+
+
+def pauses_until(deadline: float) -> Iterator[float]:
     pause = _FIRST_POLL_SECONDS
     while True:
         yield max(0, min(pause, deadline - time.monotonic()))
         pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
-
-
-def _mark_reported(session: Session, typed: list[str], only: str | None = None) -> None:
-    """The ledger is opened anew, since the store takes a write only from one that has just read it."""
-    with session.ledger(only) as ledger:
-        for each in typed:
-            with suppress(UnknownRunError):
-                run = ledger.find_run(each)
-                ledger.note_stage(run.run_id, _REPORTED, run.start)
-
-
-def _successors(session: Session, run_id: str) -> list[str]:
-    """The runs that `move` or --replace has made of this one, if it is cancelled."""
-    with session.ledger(run_id) as ledger:
-        run = ledger.run(run_id)
-        later = ledger.runs(run.satellite_id) if run and run.state == "cancelled" else []
-    return [each.run_id for each in later if each.replaces == run_id and each.state != "dropped"]
 
 
 def _known(session: Session, typed: Sequence[str], deadline: float) -> list[str]:
@@ -163,25 +136,13 @@ def _known(session: Session, typed: Sequence[str], deadline: float) -> list[str]
                 found.append(ledger.find_run(each).run_id)
             except UnknownRunError:
                 poll = partial(_poll, Tracker(session, ledger), Downlink(session.settings), each)
-                run = _through_outages(poll, session, deadline)
+                run = through_outages(poll, session, deadline)
                 found.append(run.run_id if run else each)
     return list(dict.fromkeys(found))
 
 
-def _unreported(session: Session, deadline: float) -> list[str]:
-    """The runs that are still to fly or come down, and the last week's that `wait` has not reported."""
-    with session.ledger() as ledger:
-        status = _through_outages(partial(Tracker(session, ledger).look, None), session, deadline)
-        reported = {run.run_id for run in ledger.runs() if _REPORTED in run.seen}
-    return [
-        run.run_id
-        for run in status.runs
-        if run.stage not in _WILL_NOT_RUN and run.run_id not in reported and run.start > status.now - 7 * DAY
-    ]
-
-
-def _through_outages(call: Callable[[], T], session: Session, deadline: float) -> T:
-    pauses = _pauses(deadline)
+def through_outages(call: Callable[[], T], session: Session, deadline: float) -> T:
+    pauses = pauses_until(deadline)
     while True:
         try:
             return call()
