@@ -199,7 +199,7 @@ def passes(
         progress: Hears notes and progress.
 
     Returns:
-        The passes, in order.
+        The passes, in order, each with its elevation, its angle off nadir and the sun's elevation.
 
     Raises:
         InputError: The place, the time or the TLE file is wrong.

@@ -60,13 +60,13 @@ def passes(
     from upmass.core.times import utc
 
     found = upmass.passes(satellite, over, progress=TERMINAL, **keywords(flags))
-    columns = ["rise", "peak", ">seconds", ">elevation", "light"]
+    columns = ["rise", "peak", ">seconds", ">elevation", ">off nadir", ">sun", "light"]
     rows = [
         (
             utc(p.rise),
             utc(p.peak),
             round(p.set - p.rise),
-            f"{p.elevation:.1f}",
+            *(f"{degrees:.1f}" for degrees in (p.elevation, p.off_nadir, p.sun_elevation)),
             "day" if p.daylight else "night",
         )
         for p in found

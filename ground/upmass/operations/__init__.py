@@ -20,9 +20,21 @@ from upmass.operations.booking import (
 from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.operations.parameter_hints import unused_parameter_notes
 from upmass.operations.rehearsals import record_rehearsal, record_verdict, rehearsal_note
-from upmass.operations.request import DeployOptions, DeployRequest
+from upmass.operations.request import DeployOptions, DeployRequest, check_parameters
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
-from upmass.operations.scheduling import MIN_ELEVATION, Pass, Place, Target, find_passes, load_tle
+from upmass.operations.scheduling import (
+    MIN_ELEVATION,
+    Pass,
+    Place,
+    Target,
+    Tle,
+    WindowShape,
+    find_passes,
+    find_passes_over,
+    ground_track,
+    load_tle,
+    padding,
+)
 from upmass.operations.secret_checks import refuse_secret_parameters
 from upmass.operations.session import Announce, Confirm, Session
 from upmass.operations.tracking import (
@@ -82,21 +94,27 @@ __all__ = [
     "SharedLedger",
     "Status",
     "Target",
+    "Tle",
     "Tracker",
     "Uplink",
     "UploadPlan",
     "Waited",
+    "WindowShape",
     "acknowledge_runs",
     "book_window",
     "cancel_run",
     "cancel_window",
+    "check_parameters",
     "fetch_log",
     "files_on_board",
     "find_passes",
+    "find_passes_over",
     "find_satellite",
     "find_satellites",
+    "ground_track",
     "load_tle",
     "move_run",
+    "padding",
     "plan_fetch",
     "pull_files",
     "read_history",

@@ -12,7 +12,8 @@ from skyfield.api import EarthSatellite, load, load_file, wgs84
 
 from upmass.core.errors import InputError
 from upmass.operations.scheduling import Target
-from upmass.operations.scheduling.passes import find_passes, sun_elevation
+from upmass.operations.scheduling.passes import find_passes, find_passes_over, ground_track
+from upmass.operations.scheduling.sky import sun_elevation
 from upmass.operations.scheduling.tle import Tle, parse_tle
 from upmass.twin.orbit import make_tle
 
@@ -60,6 +61,56 @@ def test_passes_agree_with_a_plain_scan_at_the_poles_and_the_date_line(place):
     assert max(each.elevation for each in found) == pytest.approx(elevations.max(), abs=5)
 
 
+MOLNIYA = Tle(
+    "made up",
+    "1 99902U 99001A   14020.50000000  .00000000  00000-0  00000-0 0    10",
+    "2 99902  63.4000 100.0000 7000000 270.0000  20.0000  2.00600000    10",
+)
+
+
+@pytest.mark.parametrize(("tle", "least"), [(ISS, 0), (ISS, 40), (MOLNIYA, 10)])
+def test_many_places_at_once_agree_with_skyfield(tle, least):
+    draw = np.random.default_rng(least).uniform
+    targets = [Target(draw(-60, 60), draw(-180, 180)) for _ in range(6)]
+    start = utc("2014-01-21")
+    everywhere = find_passes_over(tle, targets, start, start + 2 * DAY, least)
+    timescale = load.timescale(builtin=True)
+    satellite = EarthSatellite(tle.line1, tle.line2, ts=timescale)
+    for target, found in zip(targets, everywhere, strict=True):
+        place = wgs84.latlon(target.latitude, target.longitude)
+        times, events = satellite.find_events(
+            place, timescale.utc(2014, 1, 20), timescale.utc(2014, 1, 24), least
+        )
+        seconds = np.array([time.timestamp() for time in times.utc_datetime()])
+        for peak in seconds[(events == 1) & (seconds > start + DAY / 2) & (seconds < start + 1.5 * DAY)]:
+            assert sum(each.rise <= peak <= each.set for each in found) == 1
+        for each in found:
+            for time, event in ((each.rise, 0), (each.peak, 1), (each.set, 2)):
+                assert abs(seconds[events == event] - time).min() < (1 if tle is ISS else 10)
+            at = timescale.utc(2014, 1, 21, 0, 0, each.peak - start)
+            sight = (satellite - place).at(at)
+            assert each.elevation == pytest.approx(sight.altaz()[0].degrees, abs=0.02)
+            assert each.off_nadir == pytest.approx(sight.separation_from(satellite.at(at)).degrees, abs=0.02)
+            assert each.sun_elevation == sun_elevation(target.latitude, target.longitude, each.peak)
+    assert sum(map(len, everywhere)) >= 6
+
+
+def test_a_pass_has_the_same_times_in_any_search():
+    together = find_passes_over(POLAR, [Target(0, 0), BLUFFTON], JUNE - 12345, JUNE + 2 * DAY)[1][-1]
+    [alone] = find_passes(POLAR, BLUFFTON, together.peak - 7, together.peak + 7, together.elevation - 1)
+    assert alone.peak == pytest.approx(together.peak, abs=1e-3)
+
+
+def test_the_ground_track_agrees_with_skyfield():
+    timescale = load.timescale(builtin=True)
+    at = EarthSatellite(ISS.line1, ISS.line2, ts=timescale).at(
+        timescale.utc(2014, 1, 21, 0, range(0, 91, 10))
+    )
+    expected = np.transpose([angle.degrees for angle in wgs84.latlon_of(at)])
+    track = ground_track(ISS, utc("2014-01-21"), utc("2014-01-21T01:30"), 600)
+    assert np.array(track) == pytest.approx(expected, abs=0.01)
+
+
 def test_both_sides_of_the_date_line_are_one_place():
     east, west = (find_passes(POLAR, Target(0, side), JUNE, JUNE + DAY) for side in (180, -180))
     assert [each.peak for each in east] == pytest.approx([each.peak for each in west], abs=1)
@@ -82,7 +133,7 @@ def test_the_sun_agrees_with_jpl(place):
         observer = planets["earth"] + wgs84.latlon(*place)
         for hour in range(0, 24, 5):
             sun = (planets["sun"] - observer).at(timescale.utc(2015, 3, 2, hour))
-            ours = sun_elevation(Target(*place), utc("2015-03-02") + hour * 3600)
+            ours = sun_elevation(*place, utc("2015-03-02") + hour * 3600)
             assert ours == pytest.approx(sun.altaz()[0].degrees, abs=0.03)
 
 

@@ -2,10 +2,16 @@
 
 from upmass.operations.scheduling.availability import Availability
 from upmass.operations.scheduling.calendar import LEAD_SECONDS, Calendar, WindowShape, padding
-from upmass.operations.scheduling.passes import MIN_ELEVATION, Pass, find_passes
+from upmass.operations.scheduling.passes import (
+    MIN_ELEVATION,
+    Pass,
+    find_passes,
+    find_passes_over,
+    ground_track,
+)
 from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude
 from upmass.operations.scheduling.target import Place, Target
-from upmass.operations.scheduling.tle import load_tle
+from upmass.operations.scheduling.tle import Tle, load_tle
 
 __all__ = [
     "LEAD_SECONDS",
@@ -17,9 +23,12 @@ __all__ = [
     "Place",
     "Placer",
     "Target",
+    "Tle",
     "WindowShape",
     "attitude",
     "find_passes",
+    "find_passes_over",
+    "ground_track",
     "load_tle",
     "padding",
 ]

@@ -133,7 +133,7 @@ class Placer:
     def has_free_pass(self, shape: WindowShape, near: int, within: int) -> bool:
         """Whether a window on some pass could start less than `within` seconds from `near`."""
         for found in self.pass_criteria.passes(near - within) if self.pass_criteria else ():
-            start = round(found.peak - shape.duration / 2)
+            start = found.window_start(shape.duration)
             if start >= near + within:
                 break
             if start > near - within and not self.holds(found) and self.calendar.fits(shape, start):
@@ -143,7 +143,7 @@ class Placer:
     def _best_pass(self, shape: WindowShape, earliest: float, near: float, over: PassCriteria) -> int:
         starts, any_pass = [], False
         for found in over.passes(earliest):
-            start, any_pass = round(found.peak - shape.duration / 2), True
+            start, any_pass = found.window_start(shape.duration), True
             if start >= earliest and not self.holds(found) and self.calendar.fits(shape, start):
                 starts.append(start)
                 if start >= near:
