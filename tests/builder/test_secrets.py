@@ -67,6 +67,30 @@ LOOKALIKES = [
     ("a.py", f"token = '{made_up(32, '0123456789abcdef')}'"),
     ("a.py", 'login(password="' + "-".join(["purple", "otter", "ladder", "moon"]) + '")'),
     ("a.cu", f'#define API_KEY "{made_up(20)}"'),
+    ("a.json", f'{{"kty": "EC", "x": "{made_up(43)}", "d": "{made_up(44)}"}}'),
+    ("a.ipynb", f'{{"source": ["api_key = \\"{made_up(32)}\\"\\n"]}}'),
+    ("config.json", f'{{"auths": {{"host": {{"auth": "{made_up(28)}"}}}}}}'),
+    ("Makefile", f"API_KEY ?= {made_up(32)}"),
+    ("a.cu", f'const char api_key[33] = "{made_up(32)}";'),
+    ("a.py", 'password = "' + 'otter7"'),
+    *(
+        (name, form.replace("VALUE", made_up(40)))
+        for name, form in [
+            *(
+                ("a.py", form)
+                for form in ('API_KEY_PROD = "VALUE"', 'DB_PASS = "VALUE"', "SPIRE_KEY = r'VALUE'")
+            ),
+            *(("a.py", form) for form in ('secret = (\n    "VALUE"\n)', 'api_key = """VALUE"""')),
+            *(("a.py", form) for form in ('os.getenv("MY_TOKEN", "VALUE")', '"Bearer " + "VALUE"')),
+            *(
+                ("a.sh", form)
+                for form in ('T="${API_TOKEN:-VALUE}"', "curl -s -u me:VALUE", "sshpass -p VALUE")
+            ),
+            ("a.sh", "aws configure set aws_secret_access_key VALUE"),
+            *(("a.txt", form) for form in ("https://VALUE@host/a", "https://host/a?X-Amz-Signature=VALUE")),
+            *((name, "VALUE\n") for name in ("token.txt", "conf/api_key", "master.key", ".vault-token")),
+        ]
+    ),
     *((name, "A=1") for name in (".env", "conf/.env.production", "id_rsa", "aws/credentials", "me.p12")),
 ]
 ORDINARY = [
@@ -79,6 +103,13 @@ ORDINARY = [
     ("a.json", "\n".join(f'{{"token": "{made_up(32 + n, "0123456789abcdef")}"}}' for n in range(9))),
     ("a.csv", "region,scene\nASIAPACIFICREGIONALS,ASIA2024010112000000"),
     ("README.md", "The password is asked for. Send `Bearer YOUR_TOKEN_GOES_HERE` to https://user:pass@host."),
+    ("a.py", f'cache_key = "{made_up(32)}"; token_id = "{made_up(33)}"; second_pass = "median_3x3"'),
+    ("a.py", 'os.environ.get("API_TOKEN", "your-token-here"); secret = (block_size2 * n)'),
+    ("a.sh", 'curl -u "$USER:$PASSWORD1"; : "${API_TOKEN:-$FALLBACK_2}"; echo password: sha256'),
+    ("a.rs", "let password = read_password1;"),
+    ("a.ipynb", '{"source": ["token = next_token2\\n", "password = input(\\"Password: \\")\\n"]}'),
+    *((name, made_up(44)) for name in ("public.key", "checksum.txt")),
+    ("answer.key", "forest_and_water"),
     ("cert.pem", KEY.replace("RSA PRIVATE KEY", "CERTIFICATE")),
     ("weights.bin", random.Random(0).randbytes(500_000)),
     ("weights.txt", base64.encodebytes(random.Random(0).randbytes(500_000))),

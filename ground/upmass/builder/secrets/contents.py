@@ -1,4 +1,4 @@
-"""What a file holds beside its plain bytes: an archive's members, wide text, and a kernel's constants.
+"""What a file holds beside its plain bytes: an archive's members, wide or escaped text, and a kernel's constants.
 
 This is for secrets that were left in by accident. It does not look for one that was hidden on purpose.
 """
@@ -44,6 +44,9 @@ class _Unpacker:
         if name.endswith(".ptx"):
             for numbers in _INITIALISER.findall(data):
                 yield from self.walk("", bytes(int(n) % 256 for n in re.findall(rb"\d{1,20}", numbers)), 0)
+        # JSON escapes the quotes of any code or settings in its strings, as a notebook does.
+        if name.endswith((".json", ".ipynb")) and b'\\"' in data:
+            yield name, data.replace(b'\\"', b'"').replace(b"\\n", b"\n")
         # In UTF-16 and UTF-32, such as PowerShell and numpy write, ASCII text has NULs between its letters.
         if re.search(rb"[ -~]\0(?:\0\0)?[ -~]\0", data):
             runs = re.findall(rb"(?:[\t-~]\0){8,}|(?:[\t-~]\0\0\0){8,}", data + b"\0\0\0")

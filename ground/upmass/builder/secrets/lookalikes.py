@@ -15,7 +15,10 @@ _FILE_NAME = re.compile(
     r"|\.?(credentials|secrets)(\.(json|csv|ini|txt|toml|ya?ml|cfg|conf|env))?|.*_accesskeys\.csv"
     r"|[._]netrc|\.pgpass|\.git-credentials|\.pypirc|\.s3cfg|\.htpasswd|.+\.(p12|pfx|ppk|jks|kdbx)"
 )
-_CODE_SUFFIXES = {".py", ".pyi", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp", ".js", ".pl", ".lua"}
+# A file with such a name is a secret only if it holds one generated word and nothing else.
+_NAME_OF_ONE_SECRET = re.compile(r"(?!.*pub).*(token|secret|password|key)(\.(txt|dat))?")
+_CODE_SUFFIXES = {".py", ".pyi", ".ipynb", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"}
+_CODE_SUFFIXES |= {".js", ".ts", ".pl", ".lua", ".rs", ".go", ".java"}
 
 # Code that only names a key's first line holds no key, so its body must follow, or the file's end.
 _BEGIN = r"---- ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
@@ -30,6 +33,8 @@ _FORMS = {
         r"Private-Lines: \d+\s+[A-Za-z0-9+/]{20,}|AGE-SECRET-KEY-1[0-9A-Z]{50,}",
         # "-----BEGIN " in base64, then "PRIVATE KEY" at each of its three alignments.
         r"LS0tLS1CRUdJTi[A-Za-z0-9+/]{1,20}(?:UklWQVRFIEtF|SVZBVEUgS0VZ|UFJJVkFURSBL)[A-Za-z0-9+/]{40,}",
+        # A JSON Web Key, whose private part is "d".
+        r'"kty" *:[^{}]*"d" *: *"[\w-]{40,}|"d" *: *"[\w-]{40,}[^{}]*"kty" *:',
         # DER: PKCS #8, PKCS #1 and SEC 1.
         r"(?s:^\x30(?:\x82..|\x81.|.)\x02\x01(?:\x00\x30.\x06.[\x2a\x2b]|\x00\x02[\x81\x82]|\x01\x04[\x20\x30\x42]))",
     ],
@@ -37,26 +42,45 @@ _FORMS = {
     "an access token": [
         r"\b(?:gh[pousr]_|hf_|npm_|sk-)[A-Za-z0-9]{30,}|\b[sr]k_live_[A-Za-z0-9]{20,}|\bAIza[\w-]{35}",
         r"\b(?:github_pat_|glpat-|xox[abprs]-|sk-(?:proj|ant)-|pypi-AgE)[\w-]{20,}",
+        r"\b(?:ya29|hvs)\.[\w-]{50,}|\bSG\.[\w-]{22}\.[\w-]{43}",
         r"\beyJ[\w-]{8,}\.eyJ[\w-]{8,}\.[\w-]{8,}|hooks\.slack\.com/services/T\w+/B\w+/\w{20,}",
     ],
 }
-# Here the words around a value say that it is secret. The value is each pattern's last group.
+_SECRET_WORD = (
+    r"(?i:token|secret|pass(?:word|wd|phrase)|(?:db|ftp|smtp|user|admin)_(?:pass|pwd)|\bpsk"
+    r"|(?:api|access|secret|private|account|auth|aws|spire|tasking|signing|encryption)[ _-]?key)"
+)
+# Here the words around a value say that it is secret. The value is each pattern's only group.
 _IN_CONTEXT = [
-    r"\bBearer +([\w.+/=~-]{16,})",
+    r"""\bBearer +(?:["'] *\+ *["'])?([\w.+/=~-]{16,})""",
     r"""(?i)authorization["']?[:=, ]+["']?(?:basic|token) +([\w+/=-]{12,})""",
+    # URLs: with a password, with a token in the user's place, and signed.
     r"""[a-z]://[\w.%-]*:([^\s/@"',]{6,})@\w""",
+    r"https?://([A-Za-z0-9]{36,})@\w",
+    r"[?&](?:sig|X-Amz-Signature)=([\w%+/]{40,})",
+    # The formats of .netrc and of Docker's config.json.
     r"\blogin\s+\S+\s+password\s+(\S{6,})",
+    r'"auth" *: *"([A-Za-z0-9+/=]{16,})"',
+    r"""\b(?:curl\b.* (?:-u|--user)[ =]["']?[^\s:]+:|sshpass -p ?["']?)([^\s"']{6,})""",
+    # A variable's default, in shell and in Python.
+    rf"""\$\{{\w*{_SECRET_WORD}:?[-=]["']?([^\s"'}}]{{8,}})""",
+    rf"""(?:environ\.\w+|getenv)\(\s*["']\w*{_SECRET_WORD}["'],\s*["']([^\s"']{{8,}})""",
 ]
 _ASSIGNMENT = (
-    r"(?i)(token|secret|pass(?:word|wd|phrase)|(?:api|access|secret|private|account)[ _-]?key)"
-    r"""["'\]\[]{0,3}([ \t]*(?::[ \t]*str[ \t]*=|:=|=>|[=:>])[ \t]*|[ \t]+)(b?["']|)([!#-&(-~]{8,})(["']?)"""
+    rf"(?P<word>{_SECRET_WORD})(?i:_?\d{{1,2}}|_(?:prod|production|dev|staging|live|base|old|new))?"
+    r"""["']?(?:\[\d*)?\]?"""  # The name may be a key in quotes, or that of a C array.
+    r"(?P<separator>[ \t]*(?::[ \t]*str[ \t]*=|[:?]=|=>|=[ \t]*\(\s*|[=:>])[ \t]*|[ \t]+)"
+    r"""(?P<quote>[bfru]?["']{1,3}|)(?P<value>[!#-&(-~]{6,})(?P<closing>["']?)"""
 )
+# Only after these does a blank give a name its value.
+_TAKES_A_WORD = re.compile(r"(--[\w-]*|#define +\w*|configure set \w*)$")
 # "token" alone also names a word of a text, or a record's id.
 _KIND_OF_TOKEN = re.compile(
     r"(?i)(--|api|auth|access|refresh|bearer|secret|session|security|private|git\w*|slack|hf|upmass|tasking|spire)"
     r"[_-]?$"
 )
 _MOST_BARE_TOKENS = 5
+_SHORTEST = 8
 _TEMPLATE = re.compile(r"(?i)^[$%<*]|[{}]|\$\(|://|^arn:|^0x|x{6}|\.\.\.")
 _PLACEHOLDER = re.compile(r"(?i)(?<![a-z])(your|here|change_?me|placeholder|redacted|example|dummy)(?![a-z])")
 # A variable's name, a file's name, or a number.
@@ -83,6 +107,13 @@ def lookalikes(name: str, data: bytes) -> Iterator[Lookalike]:
         for found in _compiled(pattern).finditer(data):
             if _may_be_secret(found[1].decode("latin-1")):
                 yield Lookalike(CREDENTIAL, *found.span(1))
+    word = re.fullmatch(rb"\s*([!-~]{12,2000})\s*", data)
+    if (
+        word
+        and _NAME_OF_ONE_SECRET.fullmatch(PurePosixPath(name).name.lower())
+        and _is_random(word[1].decode())
+    ):
+        yield Lookalike(CREDENTIAL, *word.span(1))
     is_code = PurePosixPath(name).suffix in _CODE_SUFFIXES or bool(re.match(rb"#!.*python", data))
     yield from _assigned(data, is_code)
 
@@ -93,7 +124,7 @@ def _assigned(data: bytes, is_code: bool) -> Iterator[Lookalike]:
     for found in _compiled(_ASSIGNMENT).finditer(data):
         word, separator, quote, value, closing = (part.decode() for part in found.groups())
         before = data[max(0, found.start() - 40) : found.start()].decode("latin-1")
-        if not separator.strip() and not re.search(r"(--[\w-]*|#define +\w*)$", before):
+        if not separator.strip() and not _TAKES_A_WORD.search(before):
             continue
         if not quote:
             value = re.split("[&<;]", value)[0]
@@ -102,7 +133,8 @@ def _assigned(data: bytes, is_code: bool) -> Iterator[Lookalike]:
                 continue
         elif not closing:
             continue
-        if len(value) < 8 or not _may_be_secret(value, is_password=word.lower().startswith("pass")):
+        is_password = "pass" in word.lower()
+        if (len(value) < _SHORTEST and not (quote and is_password)) or not _may_be_secret(value, is_password):
             continue
         lookalike = Lookalike(CREDENTIAL, found.start(4), found.start(4) + len(value))
         if word.lower() != "token" or _KIND_OF_TOKEN.search(before):
