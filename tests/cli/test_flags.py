@@ -66,6 +66,8 @@ def test_contradictions_are_refused_and_nothing_is_booked(cli, twin):
         ("gives a more than once", *book, '{"b": {"a": 1, "a": 2}}'),
         ("another in --parameters", *book, '{"user_command": {}}', "--", "/persist/a.sh"),
         ("RUN is empty", "status", ""),
+        ("RUN is empty", "wait", run, ""),
+        ("TOKEN SAT_ID is empty", "deploy", "", "FM1"),
         ("JOB is empty", "check", ""),
         ("not both", "status", run, "--all"),
         ("Two runs are named", "review", run, "--run", RUN),

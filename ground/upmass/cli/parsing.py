@@ -1,6 +1,7 @@
 """What upmass changes in typer's commands: what they refuse, their help, and their errors."""
 
 import contextlib
+import re
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any
@@ -49,10 +50,11 @@ class Command(_Parsing, TyperCommand):
 def _refuse_if_lost(parameter: Any, times: int, value: Any) -> None:
     """typer keeps only a flag's last value, and an empty one would mean the default, or this folder."""
     is_option = parameter.param_type_name == "option"
-    name = parameter.opts[0] if is_option else parameter.metavar.strip("[]")
+    name = parameter.opts[0] if is_option else re.sub(r"[][.]", "", parameter.metavar)
     if is_option and times > 1 and not (parameter.multiple or parameter.is_flag):
         raise upmass.InputError(f"{name} is given {times} times, and takes one value.", "Give it once.")
-    if "" in (value if is_option and parameter.multiple else [value]):
+    # The program that `book` runs may take an empty argument.
+    if parameter.name != "command" and "" in (value if isinstance(value, list | tuple) else [value]):
         raise upmass.InputError(f"{name} is empty.", "Give it a value. Is a shell variable unset?")
 
 
