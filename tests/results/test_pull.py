@@ -149,18 +149,20 @@ def test_a_file_that_differs_is_set_aside_whatever_its_size_and_time(s3, tmp_pat
 
 
 @pytest.mark.parametrize("etags", ["md5", "kms", "parts"])
-def test_a_folder_that_was_pulled_with_no_checksums_is_neither_downloaded_nor_renamed(s3, tmp_path, etags):
+def test_with_no_cache_a_whole_file_is_kept_and_a_damaged_one_is_not_trusted(s3, tmp_path, etags):
     s3.put("a.log")
     hide_md5(s3, etags)
     (file,) = s3.downlink().pull("FM1", tmp_path).downloaded
     shutil.rmtree(Settings().cache)
     s3.requests.clear()
-    assert s3.downlink().pull("FM1", tmp_path).already_had == [file] and not bodies(s3)
-    # A copy of the folder has other times, so only a download may be able to tell.
-    shutil.rmtree(Settings().cache)
-    os.utime(file, (0, 0))
     assert s3.downlink().pull("FM1", tmp_path).already_had == [file] and list(tree(tmp_path)) == ["a.log"]
     assert len(bodies(s3)) == (etags != "md5")
+    # A power cut can leave zeros, with the file's size and time.
+    shutil.rmtree(Settings().cache)
+    pulled_at = file.stat().st_mtime
+    file.write_bytes(bytes(4))
+    os.utime(file, (pulled_at, pulled_at))
+    assert s3.downlink().pull("FM1", tmp_path).set_aside and file.read_bytes() == b"data"
 
 
 def test_an_edited_file_stays_in_place_if_its_download_fails(s3, tmp_path):

@@ -221,14 +221,6 @@ class Bucket:
                 position = {"ContinuationToken": page["NextContinuationToken"]}
         return False
 
-    def etag_is_md5(self, delivery: Delivery) -> bool:
-        """A listing shows that an object was uploaded in parts, but not that it is under KMS."""
-        if not re.fullmatch(r"[0-9a-f]{32}", delivery.etag):
-            return False
-        with self._translated_errors(delivery.key):
-            found = self._client.head_object(Bucket=self.name, Key=delivery.key)
-        return not found.get("ServerSideEncryption", "").startswith("aws:kms")
-
     def download(self, key: str, file: BinaryIO) -> None:
         """Write the whole object to `file`, or raise."""
         from botocore.exceptions import BotoCoreError

@@ -2,12 +2,13 @@
 
 import hashlib
 import os
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from upmass.core.disk import drafting
+from upmass.core.disk import drafting, write_whole
 from upmass.core.progress import Progress
-from upmass.core.user_files import Checksums, set_aside
+from upmass.core.user_files import set_aside
 from upmass.results.downlink.bucket import Bucket, Delivery
 
 
@@ -23,30 +24,25 @@ class Copies:
 
     def __init__(self, bucket: Bucket, folder: Path, cache: Path, progress: Progress) -> None:
         self._bucket, self._progress = bucket, progress
-        self._checksums = Checksums(cache)
+        self._checksums = cache / "checksums"
         self._is_cache = folder.resolve().is_relative_to(cache.resolve())
         self.set_aside: list[Path] = []
 
     def is_current(self, file: Path, delivery: Delivery) -> bool:
         """Whether the file is known to be a true copy. This makes no request."""
         found = _md5(file, delivery.size)
-        return bool(found) and (found == delivery.etag or found == self._checksums.get(_name(delivery)))
+        return bool(found) and (found == delivery.etag or found == self._recorded_md5(delivery))
 
     def bring_up_to_date(self, file: Path, delivery: Delivery) -> bool:
         """Make the file a true copy. Return False if it turns out to have been one."""
-        found, modified = _md5(file, delivery.size), delivery.modified.timestamp()
-        # An earlier upmass kept no checksums, but it gave each file its object's time, which an edit changes.
-        is_untouched = found and int(file.stat().st_mtime) == int(modified) and not self._is_cache
-        unrecorded = not self._checksums.get(_name(delivery))
-        if found and is_untouched and unrecorded and not self._bucket.etag_is_md5(delivery):
-            self._checksums.put(_name(delivery), found)
-            return False
+        modified = delivery.modified.timestamp()
         with drafting(file) as draft:
             with draft.open("xb") as output:
                 self._bucket.download(delivery.key, output)
             fetched = _md5(draft, draft.stat().st_size)
             if fetched and fetched != delivery.etag:
-                self._checksums.put(_name(delivery), fetched)
+                with suppress(OSError):  # A checksum only spares a later download.
+                    write_whole({self._checksum_file(delivery): fetched.encode()})
             # Another pull may have written the file meanwhile, so it is read again.
             if fetched == _md5(file, draft.stat().st_size):
                 return False
@@ -56,9 +52,15 @@ class Copies:
             draft.replace(file)
         return True
 
+    def _recorded_md5(self, delivery: Delivery) -> str | None:
+        try:
+            return self._checksum_file(delivery).read_text("ascii", errors="replace")
+        except OSError:
+            return None
 
-def _name(delivery: Delivery) -> str:
-    return f"{delivery.key} {delivery.etag} {delivery.modified.timestamp()}"
+    def _checksum_file(self, delivery: Delivery) -> Path:
+        version = f"{delivery.key} {delivery.etag} {delivery.modified.timestamp()}"
+        return self._checksums / hashlib.sha256(os.fsencode(version)).hexdigest()[:32]
 
 
 def _md5(file: Path, size: int) -> str | None:
