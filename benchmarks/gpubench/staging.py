@@ -12,7 +12,7 @@ def write_job(job: Path, folder: Path) -> Release:
     """`job` gets the PTX and the runtime as they fly."""
     with TemporaryDirectory() as cache:
         release = build_job(job, Path(cache)).release
-        release.write(folder / "job", Path(cache))
+    release.write(folder / "job")
     return release
 
 

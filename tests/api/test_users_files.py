@@ -1,14 +1,17 @@
 """`build`, `check` and the twin leave the user's files alone, and the home is closed to other users."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
 import pytest
 
 import upmass
+from support.downlinked import RUN, write_run
 from support.jobs import write_job
 from support.service import HOUR, START, upload_script, window
+from upmass.job import load_job
 from upmass.tasking import TaskingClient
 from upmass.twin import BoardOptions, Twin
 
@@ -35,6 +38,38 @@ def test_a_build_replaces_only_its_own_unedited_files(tmp_path):
     (out / "main.py").write_text("print('edited')\n")
     upmass.build(job, out)
     assert tree(out).items() >= {("main.py", b"print(2)\n"), ("main.py.upmass-aside", b"print('edited')\n")}
+
+
+def test_a_build_drops_what_no_longer_flies_whichever_machine_made_the_last(tmp_path):
+    files = {"main.py": "print(1)\n", "old/a.txt": "a", "data": "d", "edited.txt": "e", "copied.txt": "c"}
+    (out := tmp_path / "out").mkdir()
+    (out / "copied.txt").write_text("c")
+    upmass.build(write_job(tmp_path / "before", files), out)
+    (out / "edited.txt").write_text("mine")
+    after = write_job(tmp_path / "after", {"main.py": "print(2)\n", "data/b.txt": "b"})
+    upmass.build(after, out, settings=upmass.Settings(home=tmp_path / "other home"))
+    left = {name: data for name, data in tree(out).items() if not name.startswith(("upmass_onboard", "."))}
+    assert left == {"main.py": b"print(2)\n", "data/b.txt": b"b", "edited.txt": b"mine", "copied.txt": b"c"}
+    assert not (out / "old").exists()
+
+
+def test_what_commands_write_in_the_jobs_folder_does_not_fly(tmp_path):
+    files = {"main.py": "print(1)\n", "fetched/mine.csv": "a,b\n", f"inputs/{RUN}_frame.bin": "x"}
+    job = write_job(tmp_path, files)
+    text = re.sub("(?m)^files *=.*", 'files = ["**"]', (job / "upmass.toml").read_text())
+    (job / "upmass.toml").write_text(text)
+    release = upmass.build(job, job / "build").release
+    write_run(job / "down", outputs={"a.bin": b"a"})
+    report = upmass.review(job / "down")
+    upmass.write_html(report, job / "a.html"), upmass.write_csv(report, job / "a.csv")
+    upmass.write_junit(report, job / "reports/a.xml")
+    pulled = f"downlink/2030/03/17/20300317T120000Z_{RUN}_upmass-fetched.bin"
+    for name in (pulled, "downlink/fetched/persist/a.bin", "b.html.upmass-aside"):
+        (job / name).parent.mkdir(parents=True, exist_ok=True)
+        (job / name).write_text("x")
+    assert load_job(job).files.keys() == files.keys() and upmass.check(job).release == release
+    (job / "upmass.toml").write_text(text.replace('"**"', '"**", "a.csv"'))
+    assert "a.csv" in load_job(job).files
 
 
 def test_edited_ptx_is_set_aside_when_its_kernel_is_compiled_again(tmp_path):

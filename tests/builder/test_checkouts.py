@@ -24,13 +24,15 @@ TEXT = {
     "table": b"\xef\xbb\xbf1,2\n3,4",
     "gains.dat": b"1.5\n2.5\n",
     "src/add.cu": b"// caf\xe9\nint main() {}\n",
+    "places": b"for\xeat et mer\n",
+    "plain.pgm": b"P2\n1 1\n255\n7\n",
     "names.CSV": b'"two\nlines",Bras\xedlia\n',
 }
 UNTOUCHED = {
     "weights": b"\0\1\r\n\2\r\n",
     "samples.dat": b"\x80\xff\r\n\x90",
     "frame.pgm": b"P5 2 2 255\r\nA\r\n",
-    "mixed.csv": b'"a\r\nb",1\n',
+    "mixed.dat": b"a\r\nb\n",
     "progress.txt": b"1%\r2%\r\n",
     "wide.txt": "a\r\n".encode("utf-16"),
     "modem/commands.txt": b"AT\r\n",
@@ -65,6 +67,19 @@ def test_a_windows_checkout_has_the_same_release_and_only_its_text_is_changed(tm
 @given(st.lists(st.sampled_from([b"a", b"\r", b"\n", b"\r\n", b"\xc3\xa9"])).map(b"".join))
 def test_what_is_converted_can_be_converted_back(data):
     assert not git_may_convert("a", data) or data in (with_lf(data), with_crlf(with_lf(data)))
+
+
+def test_text_with_mixed_endings_has_the_release_of_its_commit(tmp_path):
+    job = write_job(tmp_path / "repository", {"table.csv": b"1\r\n2\n"}, ["true"])
+    (job / ".gitattributes").write_text("* text=auto\n")
+    here, there = (assemble_release(load_job(folder), []) for folder in (job, windows_checkout(job)))
+    as_in_0_2 = dataclasses.replace(here, files=here.files | {"job/table.csv": JobFile(b"1\r\n2\n", False)})
+    assert here.id == there.id and identify(here).matches("", identify(as_in_0_2).job_hash)
+
+
+def test_an_archive_of_the_repository_keeps_its_attributes(tmp_path):
+    (tmp_path / ".gitattributes").write_text("job/modem/* -text\n")
+    assert is_marked_binary(tmp_path / "job", "modem/commands.txt")
 
 
 def test_attributes_are_read_as_git_reads_them(tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shutil
 
 import pytest
 
@@ -22,7 +21,7 @@ def reports(tmp_path_factory):
 
 
 def texts(folder):
-    return {file.name: file.read_text() for file in folder.iterdir() if file.is_file()}
+    return {file.name: file.read_text() for file in folder.glob("[!.]*") if file.is_file()}
 
 
 @pytest.mark.parametrize("kind", WRITERS)
@@ -62,12 +61,10 @@ def test_an_earlier_report_is_replaced_unless_it_was_edited(reports, tmp_path, k
 
 @pytest.mark.parametrize("kind", WRITERS)
 def test_another_machine_can_write_the_report_again(reports, tmp_path, kind):
-    WRITERS[kind](reports[0], tmp_path / "report")
-    shutil.rmtree(upmass.Settings().home)
-    WRITERS[kind](reports[1], tmp_path / "report")
-    assert re.search("4,?201", (tmp_path / "report").read_text())
-    # Only a CSV file cannot show by itself that it is unedited.
-    assert len(texts(tmp_path)) == 1 + (kind == "csv")
+    WRITERS[kind](reports[0], tmp_path / "here/report")
+    there = (tmp_path / "here").rename(tmp_path / "there")
+    WRITERS[kind](reports[1], there / "report")
+    assert list(texts(there)) == ["report"] and re.search("4,?201", (there / "report").read_text())
 
 
 def test_a_link_stays_a_link_and_a_pipe_a_pipe(reports, tmp_path):

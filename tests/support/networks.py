@@ -148,7 +148,7 @@ class Board:
 
     def stage(self, job):
         self.folder = job / "board"
-        build_job(job, self.cache).release.write(self.folder, self.cache)
+        build_job(job, self.cache).release.write(self.folder)
         return self
 
     def run(self, script):

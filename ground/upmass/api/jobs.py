@@ -86,7 +86,7 @@ def build(
 
     Args:
         job: As for `check`.
-        out: The folder to write them to. A file of an earlier build that was edited is renamed aside.
+        out: The folder to write them to. An earlier build is replaced, and its edited files renamed aside.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes, and the progress of rounding a model.
 
@@ -101,7 +101,7 @@ def build(
     built, uploads = _build_and_pack(session, job, accept_long_uplink=True)
     if Path(out).resolve() == built.job.folder.resolve():
         raise InputError("--out is the job's own folder, whose files would be overwritten.", "Name another.")
-    built.release.write(Path(out), session.settings.cache, progress)
+    built.release.write(Path(out), progress)
     return describe_built(built, uploads)
 
 

@@ -76,10 +76,10 @@ def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIde
 
 def _crlf_checkouts(release: Release) -> list[dict[str, str]]:
     """For each checkout that there may have been, the hashes of the files that had CRLF in it."""
-    text = {path: file for path, file in release.files.items() if file.crlf_on_disk is not None}
-    crlf = {path: digest(with_crlf(file.data)) for path, file in text.items()}
+    text = {path: file.on_disk for path, file in release.files.items() if file.on_disk}
+    crlf = {path: digest(with_crlf(data)) for path, data in text.items()}
     if len(text) > _MOST_FILES_COMBINED:
-        return [{}, crlf, {path: key for path, key in crlf.items() if text[path].crlf_on_disk}]
+        return [{}, crlf, {path: key for path, key in crlf.items() if b"\r" in text[path]}]
     # A file that was committed with CRLF has it on Linux too, so any of them may have had it.
     return [
         {path: crlf[path] for path in chosen}

@@ -1,7 +1,6 @@
 """A release: every file that a run needs on board. Its id is the hash of their list, the manifest."""
 
 import json
-import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -11,18 +10,14 @@ from typing import Any
 from pydantic import BaseModel
 
 from upmass.builder import runtime
-from upmass.core.disk import staged
-from upmass.core.errors import InputError
+from upmass.builder.build_folder import write_build
 from upmass.core.progress import SILENT, Progress
-from upmass.core.text import clipped
-from upmass.core.user_files import Checksums, set_aside
 from upmass.job import Capture, Job, JobFile
 from upmass.kernels import CompiledKernel
 from upmass.networks import CompiledModel
 from upmass_onboard.loader import digest
 
 MANIFEST = "(file list)"
-_IN_EVERY_BUILD = "upmass_onboard/runner.py"
 
 _TOOLS = {
     "nvprof": ["nvprof", "--profile-child-processes"],
@@ -106,32 +101,10 @@ class Release:
         files = {path: JobFile(content(key), bool(mode)) for path, (key, mode) in document["files"].items()}
         return cls(RunPlan(**document["plan"]), files)
 
-    def write(self, folder: Path, cache: Path, progress: Progress = SILENT) -> list[Path]:
-        """Write the job's files as its steps will see them, with our modules beside them for its imports.
-
-        An earlier build is replaced, but its edited files are set aside. Other files in the way are refused.
-        """
+    def write(self, folder: Path, progress: Progress = SILENT) -> list[Path]:
+        """Write the job's files as its steps will see them, with our modules beside them for its imports."""
         files = {folder / path.partition("/")[2]: file for path, file in sorted(self.files.items())}
-        checksums = Checksums(cache)
-        in_the_way = [
-            path
-            for path, file in files.items()
-            if os.path.lexists(path)
-            and not (path.is_file() and (path.read_bytes() == file.data or checksums.is_unedited(path)))
-        ]
-        if in_the_way and not (folder / _IN_EVERY_BUILD).is_file():
-            names = clipped(", ".join(str(path.relative_to(folder)) for path in in_the_way), 300)
-            raise InputError(
-                f"{folder} holds {names}, which no build wrote, so nothing was written.",
-                "Name a new or empty folder.",
-            )
-        with staged((path, file.data) for path, file in files.items()) as drafts:
-            for path, file in files.items():
-                drafts[path].chmod(0o755 if file.executable else 0o644)
-            for path in in_the_way:
-                set_aside(path, "is not as the last build left it", progress)
-        for path, file in files.items():
-            checksums.remember(path, file.data)
+        write_build(folder, files, progress)
         return list(files)
 
 

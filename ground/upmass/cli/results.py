@@ -72,7 +72,7 @@ def save_report(report: "Report | History", flags: Flags) -> None:
     if flags["html"]:
         upmass.write_html(report, flags["html"], progress=TERMINAL)
     if flags["csv"]:
-        upmass.write_csv(report, flags["csv"], settings=keywords(flags)["settings"], progress=TERMINAL)
+        upmass.write_csv(report, flags["csv"], progress=TERMINAL)
 
 
 def finish_with(report: "Report", flags: Flags) -> NoReturn:

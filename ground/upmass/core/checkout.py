@@ -7,27 +7,29 @@ from pathlib import Path, PurePosixPath
 
 # Samples and pixels can look like text by chance.
 _BINARY_SUFFIXES = {".bin", ".raw", ".iq", ".npy", ".pbm", ".pgm", ".ppm", ".pnm", ".pdf", ".wav"}
-# Only these count as text in an encoding other than UTF-8, such as Windows-1252.
+_PLAIN_NETPBM = re.compile(rb"P[123]\s")
 _TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".md", ".ini", ".cfg", ".conf", ".xml", ".html", ".tle", ".cmake"}
+_TEXT_SUFFIXES |= {".json", ".toml", ".yaml", ".yml"}
 _TEXT_SUFFIXES |= {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inl", ".inc"}
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x07\x0e-\x19\x1c-\x1f\x7f]")
+# git takes a file with a lone CR for binary too.
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x07\x0e-\x19\x1c-\x1f\x7f]|\r(?!\n)")
+_LEAST_SHARE_OF_UTF_8 = 0.9
 
 
 def git_may_convert(name: str, data: bytes) -> bool:
-    """Whether this is text whose lines all end in LF, or all in CRLF. Git turns the one into the other.
+    """Whether this is text, whose line endings git may change as it commits or checks out the file.
 
-    It leaves alone a file with mixed endings or a lone CR, where those bytes are part of the content.
+    Unless its name says that it is text, its lines must all end alike, and it must be nearly all UTF-8, as a
+    western text in Windows-1252 is.
     """
     suffix, lines = PurePosixPath(name).suffix.lower(), data.count(b"\n")
-    if not lines or suffix in _BINARY_SUFFIXES or _CONTROL_CHARACTER.search(data):
+    is_named_binary = suffix in _BINARY_SUFFIXES and not _PLAIN_NETPBM.match(data)
+    if not lines or is_named_binary or _CONTROL_CHARACTER.search(data):
         return False
-    if b"\r" in data and not data.count(b"\r") == data.count(b"\r\n") == lines:
-        return False
-    try:
-        data.decode()
-    except UnicodeDecodeError:
-        return suffix in _TEXT_SUFFIXES
-    return True
+    if suffix in _TEXT_SUFFIXES:
+        return True
+    in_utf_8 = len(data.decode(errors="ignore").encode())
+    return data.count(b"\r") in (0, lines) and in_utf_8 >= _LEAST_SHARE_OF_UTF_8 * len(data)
 
 
 def with_lf(data: bytes) -> bytes:
@@ -35,7 +37,8 @@ def with_lf(data: bytes) -> bytes:
 
 
 def with_crlf(data: bytes) -> bytes:
-    return with_lf(data).replace(b"\n", b"\r\n")
+    """The text as git checks it out on Windows, where it leaves alone one that has CRLF already."""
+    return data if b"\r" in data else data.replace(b"\n", b"\r\n")
 
 
 def entries(folder: Path) -> list[tuple[str, Path]]:

@@ -1,15 +1,16 @@
 """Protects the user's files in the folders that upmass also writes to."""
 
 import itertools
+import json
 import os
 import re
-from contextlib import suppress
+from collections.abc import Mapping
 from hashlib import sha256
 from pathlib import Path
 
-from upmass.core.disk import write_whole
 from upmass.core.progress import Progress
 
+_FORMAT = 1
 _ASIDE = ".upmass-aside"
 _ASIDE_NAME = re.compile(rf"{re.escape(_ASIDE)}(-\d+)?$")
 
@@ -31,29 +32,34 @@ def is_aside(path: Path) -> bool:
     return bool(_ASIDE_NAME.search(path.name))
 
 
-class Checksums:
-    """Checksums by name, kept in the cache. They only spare work, so one that cannot be kept is no error."""
+class WrittenFiles:
+    """A hidden record of what upmass wrote, for files that cannot carry a checksum of their own.
 
-    def __init__(self, cache: Path) -> None:
-        self._folder = cache / "checksums"
+    It lies in the same folder as they do, so that another machine can also tell which have been edited.
+    """
 
-    def get(self, name: object) -> str | None:
+    def __init__(self, record: Path) -> None:
+        self._record = record
         try:
-            return self._file(name).read_text("ascii", errors="replace")
-        except OSError:
-            return None
+            document = json.loads(record.read_bytes())
+            self._checksums = dict(document["sha256"]) if document["format"] == _FORMAT else {}
+        except (OSError, ValueError, KeyError, TypeError):
+            self._checksums = {}
 
-    def put(self, name: object, checksum: str) -> None:
-        with suppress(OSError):
-            write_whole({self._file(name): checksum.encode()})
+    def unedited(self) -> set[Path]:
+        """The files that still hold what upmass wrote. One that lies outside the folder never counts."""
+        folder, found = self._record.parent, set()
+        for name, checksum in self._checksums.items():
+            file = folder / name
+            is_inside = file.is_file() and file.resolve().is_relative_to(folder.resolve())
+            if is_inside and sha256(file.read_bytes()).hexdigest() == checksum:
+                found.add(file)
+        return found
 
-    def remember(self, file: Path, data: bytes) -> None:
-        """Record what upmass has written to one of the user's folders."""
-        self.put(file.resolve(), sha256(data).hexdigest())
-
-    def is_unedited(self, file: Path) -> bool:
-        """Whether the file still holds what `remember` was last told of it."""
-        return self.get(file.resolve()) == sha256(file.read_bytes()).hexdigest()
-
-    def _file(self, name: object) -> Path:
-        return self._folder / sha256(os.fsencode(str(name))).hexdigest()[:32]
+    def record_of(self, files: Mapping[Path, bytes]) -> tuple[Path, bytes]:
+        """The record's path and its new content, to be written together with these files."""
+        checksums = {
+            file.relative_to(self._record.parent).as_posix(): sha256(data).hexdigest()
+            for file, data in files.items()
+        }
+        return self._record, json.dumps({"format": _FORMAT, "sha256": checksums}, indent=1).encode() + b"\n"

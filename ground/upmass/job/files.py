@@ -9,6 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from upmass.core.checkout import entries, find_file, git_may_convert, with_lf
 from upmass.core.errors import Problem
+from upmass.core.own_outputs import is_own_output
 from upmass.core.spelling import nearest
 from upmass.job.git_attributes import is_marked_binary
 from upmass.job.locator import KeyLocator, KeyPath
@@ -42,11 +43,15 @@ def _matches(root: Path, path: Path, name: str, parts: Sequence[str]) -> Iterato
         yield from _matches(root, path, name, rest)
         part, rest = "*", list(parts)
     children = entries(path)
+    names = {child for child, _ in children}
     # A name such as "frame[1].raw" is a name first, and a glob only if nothing has it.
+    # A report or a build in the job's folder would make each command's release a new one.
     found = [entry for entry in children if entry[0] == part] or [
         (child, child_path)
         for child, child_path in children
-        if fnmatchcase(child, part) and child.startswith(".") == part.startswith(".")
+        if fnmatchcase(child, part)
+        and child.startswith(".") == part.startswith(".")
+        and not is_own_output(child_path, names)
     ]
     for child, child_path in found:
         if not _IGNORED.fullmatch(child) and child_path != root / COMPILED_FOLDER:
@@ -120,7 +125,7 @@ def _as_uploaded(root: Path, name: str, data: bytes, spec: JobSpec) -> JobFile:
     file = as_on_board(name, data, spec)
     if language_of(name, data, spec) or not git_may_convert(name, data) or is_marked_binary(root, name):
         return file
-    return JobFile(with_lf(data), file.executable, crlf_on_disk=b"\r" in data)
+    return JobFile(with_lf(data), file.executable, on_disk=data)
 
 
 def read_files(root: Path, spec: JobSpec, locator: KeyLocator, problems: list[Problem]) -> dict[str, JobFile]:

@@ -15,7 +15,9 @@ _SETS_TEXT = re.compile(r"!?(text|crlf)(=.*)?")
 
 def is_marked_binary(root: Path, name: str) -> bool:
     """Whether git is told to keep the line endings of this file, in the job whose folder is `root`."""
-    top = next((folder for folder in (root, *root.parents) if os.path.lexists(folder / ".git")), root)
+    folders = (root, *root.parents)
+    # An archive of the repository has its attributes, but no .git to show where it begins.
+    top = next((folder for folder in folders if os.path.lexists(folder / ".git")), folders[-1])
     parts = (root / name).relative_to(top).parts
     is_binary = False
     # As in git, the last rule that matches wins, and a deeper folder's rules come later.

@@ -15,13 +15,13 @@ class JobFile:
     Attributes:
         data: Its contents. Scripts have Unix line endings and no byte-order mark.
         executable: Whether it can be run as a program.
-        crlf_on_disk: For text other than a script, whether it has CRLF here, which `data` lacks.
+        on_disk: For text other than a script, its contents with the line endings that it has here.
             None for a file that is the same in every checkout.
     """
 
     data: bytes
     executable: bool
-    crlf_on_disk: bool | None = field(default=None, compare=False)
+    on_disk: bytes | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True)

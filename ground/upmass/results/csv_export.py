@@ -6,10 +6,8 @@ from pathlib import Path
 
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
-from upmass.core.settings import Settings
 from upmass.core.text import printable
 from upmass.core.times import iso
-from upmass.core.user_files import Checksums
 from upmass.results.cells import Value
 from upmass.results.gaps import summary
 from upmass.results.history import History
@@ -25,13 +23,7 @@ _RUN_COLUMNS = (
 _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 
-def write_csv(
-    report: Report | History,
-    file: Path | str,
-    *,
-    settings: Settings | None = None,
-    progress: Progress = SILENT,
-) -> None:
+def write_csv(report: Report | History, file: Path | str, *, progress: Progress = SILENT) -> None:
     """Write a report's figures and tables, or a history, as one CSV file.
 
     A report has a row for each figure and for each row of each table, and the `table` column says which. A
@@ -41,7 +33,6 @@ def write_csv(
     Args:
         report: What `review`, `rehearse`, `wait` or `history` returns.
         file: The file to write. Its folder is created if needed.
-        settings: Gives the cache, which remembers what was written. Default: the environment's.
         progress: Hears if an earlier report is renamed aside, because it may have been edited.
 
     Raises:
@@ -52,7 +43,7 @@ def write_csv(
     writer = csv.writer(text)
     writer.writerow(map(_safe_cell, header))
     writer.writerows([_safe_cell(record.get(key)) for key in header] for record in records)
-    save_reports([(Path(file), text.getvalue())], "csv", progress, Checksums((settings or Settings()).cache))
+    save_reports([(Path(file), text.getvalue())], "csv", progress)
 
 
 def _history(history: History) -> tuple[list[str], list[dict[str, Value]]]:

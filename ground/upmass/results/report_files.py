@@ -1,7 +1,7 @@
 """Saves a report over an earlier one, and over nothing else.
 
 A page or a JUnit file carries its own checksum, so that any machine can tell whether it has been edited. CSV
-has no comments, so its checksum is kept in the cache.
+has no comments, so its checksum is kept in a hidden file beside it.
 """
 
 import os
@@ -9,68 +9,61 @@ import re
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from pathlib import Path
-from typing import Literal
 
 from upmass.core.disk import disk_errors, staged
 from upmass.core.errors import DiskError, InputError
+from upmass.core.own_outputs import ReportKind, report_kind
 from upmass.core.progress import Progress
-from upmass.core.user_files import Checksums, set_aside
+from upmass.core.user_files import WrittenFiles, set_aside
 
-Kind = Literal["html", "csv", "junit"]
-
-# How each kind begins, in every version of upmass.
-_BEGINNINGS = {
-    "html": re.compile(rb"(?s)\s*<!doctype html>.*?<header>.*?[> ]upmass (?:review|history)"),
-    "junit": re.compile(rb'(?s)<\?xml .{,200}?<testsuites name="upmass"'),
-    "csv": re.compile(rb"table,step,name,value,unit[,\r\n]|run_id,satellite_id,job,start,duration,release,"),
-}
-_BEGINNING_BYTES = 50_000
 _SEAL = re.compile(rb"<!-- upmass sha256:([0-9a-f]{64}) -->\n")
 
 
-def check_report_file(file: Path, kind: Kind) -> None:
+def check_report_file(file: Path, kind: ReportKind) -> None:
     """Raise an InputError if `file` holds anything but a report of this kind."""
     with disk_errors(file):
         if _is_stream(file) or not file.exists():
             return
         if file.is_dir():
             raise InputError(f"Cannot write {file}, which is a folder.", "Name a file.")
-        with file.open("rb") as content:
-            beginning = content.read(_BEGINNING_BYTES)
-    if beginning and not _BEGINNINGS[kind].match(beginning):
-        raise InputError(
-            f"{file} exists, and is not a report that --{kind} wrote. It was left as it is.",
-            "Name another file, or delete that one.",
-        )
+        if file.stat().st_size and report_kind(file) != kind:
+            raise InputError(
+                f"{file} exists, and is not a report that --{kind} wrote. It was left as it is.",
+                "Name another file, or delete that one.",
+            )
     if not os.access(file, os.W_OK):
         raise DiskError(f"Cannot write {file}, which is read-only.", "Name a file that you can write.")
 
 
-def save_reports(
-    texts: Iterable[tuple[Path, str]], kind: Kind, progress: Progress, checksums: Checksums | None = None
-) -> None:
+def save_reports(texts: Iterable[tuple[Path, str]], kind: ReportKind, progress: Progress) -> None:
     """Write all of the files or none. An earlier report that may have been edited is set aside."""
+    edited: list[Path] = []
 
     def contents() -> Iterator[tuple[Path, bytes]]:
-        for file, text in texts:
-            check_report_file(file, kind)
+        for named, text in texts:
+            check_report_file(named, kind)
             data = text.encode(errors="replace")
-            if _is_stream(file):
-                with disk_errors(file), file.open("ab") as stream:
+            if _is_stream(named):
+                with disk_errors(named), named.open("ab") as stream:
                     stream.write(data)
+                continue
+            file = Path(os.path.realpath(named))
+            earlier = file.read_bytes() if file.exists() else b""
+            if kind == "csv":
+                written = WrittenFiles(file.with_name(f".{file.name}.upmass"))
+                is_unedited = file in written.unedited()
+                yield written.record_of({file: data})
             else:
-                yield Path(os.path.realpath(file)), data if checksums else _sealed(data)
+                data, is_unedited = _sealed(data), _is_sealed(earlier)
+            if not (is_unedited or earlier in (b"", data)):
+                edited.append(file)
+            yield file, data
 
     with disk_errors(), staged(contents()) as drafts:
         for file in filter(Path.exists, drafts):
             drafts[file].chmod(file.stat().st_mode)
-            earlier = file.read_bytes()
-            is_unedited = checksums.is_unedited(file) if checksums else _is_sealed(earlier)
-            if not (is_unedited or earlier in (b"", drafts[file].read_bytes())):
-                set_aside(file, "may have been edited since upmass wrote it", progress)
-        if checksums:
-            for file, draft in drafts.items():
-                checksums.remember(file, draft.read_bytes())
+        for file in edited:
+            set_aside(file, "may have been edited since upmass wrote it", progress)
 
 
 def _is_stream(file: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What a file holds beside its plain bytes: an archive's members, wide or escaped text, and a kernel's constants.
+"""What a file holds beside its plain bytes: archives' members, wide or escaped text, kernels' constants.
 
 This is for secrets that were left in by accident. It does not look for one that was hidden on purpose.
 """

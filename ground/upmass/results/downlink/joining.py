@@ -12,12 +12,10 @@ from pydantic import BaseModel, NonNegativeInt, PositiveInt, ValidationError
 
 from upmass.core import ids
 from upmass.core.disk import disk_error, drafting
+from upmass.core.own_outputs import FETCHED_FOLDER, FETCHED_PART
 from upmass.core.progress import SILENT, Progress
 from upmass.core.user_files import set_aside
 from upmass.results.files import UNUSABLE_NAME, files_in, leaves_folder, sha256_of
-
-FOLDER = "fetched"
-_STEM = "_upmass-fetched"
 
 
 @dataclass(frozen=True)
@@ -66,7 +64,7 @@ class _Source:
 
 
 def is_part(file: Path) -> bool:
-    return ids.unstamped(file.name).endswith((f"{_STEM}.json", f"{_STEM}.bin"))
+    return ids.unstamped(file.name).endswith((f"{FETCHED_PART}.json", f"{FETCHED_PART}.bin"))
 
 
 def join_fetched(out: Path, progress: Progress = SILENT) -> tuple[list[Path], list[UnjoinedFile], list[Path]]:
@@ -85,7 +83,7 @@ def join_fetched(out: Path, progress: Progress = SILENT) -> tuple[list[Path], li
 
     for path, versions in sources.items():
         relative = path.removeprefix("/")
-        target = out / FOLDER / relative
+        target = out / FETCHED_FOLDER / relative
         if leaves_folder(relative) or not target.resolve().is_relative_to(out.resolve()):
             unjoined.append(UnjoinedFile(path, "is not a plain path inside the folder.", damaged=True))
             continue
