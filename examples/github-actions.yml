@@ -3,6 +3,7 @@
 #   the secret     UPMASS_TOKEN
 #   the variables  UPMASS_SOURCE (what pip installs upmass from: its git URL with a commit, or its wheel),
 #                  UPMASS_DOWNLINK, UPMASS_STORE, AWS_ROLE, AWS_REGION, SATELLITE and TARGET (LAT,LON)
+# If the job runs nvcc or make, add `upmass install-cuda` to both Install steps.
 # docs/operating.md has the role's policy. Nothing is kept between runs of the workflow: the store has it all.
 name: mission
 
