@@ -1,9 +1,71 @@
 """The run's plain-text log, on disk as it is made."""
 
 import os
+import re
+from typing import Dict, Tuple
 
 # Of each step's output, this much of the head is kept, and as much of the tail.
 KEPT_BYTES = 500000
+# Excerpts from between the two stop at about this size.
+EXCERPT_BYTES = 200000
+CONTEXT_LINES = 8
+# Each failure that the ground knows has one of these words. The last few tell healthy lines from those.
+# A shorter word would turn up in random text too often.
+WORDS = (
+    b"error fail cuda cufft status invalid illegal fault abort kill signal memory alloc assert traceback fatal"
+    b" except sanitizer race hazard leak uninit unsupp undefined expect timed terminate launch address space"
+    b" device corrupt substit unbound parsing [trt] nvrm *** ===== cannot found errno returned"
+    b" test result warn success pass"
+).split()
+# With zeros deleted too, this keeps of a number little more than whether it was zero.
+_FOLD = bytes.maketrans(b"23456789", b"1" * 8)
+
+
+def line_end(data: bytearray, at: int) -> int:
+    """Where to cut near `at`. Half a line can read as a failure, as `CUDA error: no e` does."""
+    return data.find(b"\n", at, at + 1000) + 1 or at
+
+
+class Excerpts:
+    """Samples the lines that may show a failure, with their neighbours, for the ground to judge.
+
+    Each combination of `WORDS` has room of its own, so that a flood of one message cannot crowd out another.
+    """
+
+    def __init__(self) -> None:
+        self.text = b""
+        # For each combination of words, the lines that were kept, each with its form.
+        self.kept: Dict[Tuple[bytes, ...], Dict[bytes, bytes]] = {}
+
+    def add(self, data: bytes) -> None:
+        lowered = data.lower()
+        present = [word for word in WORDS if word in lowered]
+        # A long line is taken in pieces, which keeps each excerpt small.
+        lines = re.findall(rb".{1,300}\n?|\n", data) if present else []
+        seen = set()
+        end = 0
+        for index, line in enumerate(lines):
+            line = line.lower().translate(_FOLD, b"0")
+            if line not in seen:
+                seen.add(line)
+                if self.is_new(line, tuple([word for word in present if word in line])):
+                    start = max(end, index - CONTEXT_LINES)
+                    if start > end or not end:
+                        self.text += b"\n[upmass] ...\n"
+                    end = index + CONTEXT_LINES
+                    self.text += b"".join(lines[start:end])
+
+    def is_new(self, line: bytes, words: Tuple[bytes, ...]) -> bool:
+        kept = self.kept.get(words, {})
+        # A combination gets up to 12 lines, and 3 of one form. Most of the room is only for its first.
+        if not words or line in kept or len(kept) > 11 or len(self.text) * (3 if kept else 1) > EXCERPT_BYTES:
+            return False
+        # The form is the punctuation, which lines from one print statement share whatever they name.
+        form = re.sub(rb"[a-z_][\w.]*|[\s.-]|(?<=1)[.1]+", b"", line)
+        if list(kept.values()).count(form) > 2:
+            return False
+        self.kept.setdefault(words, kept)[line] = form
+        return True
 
 
 class Log:
@@ -15,8 +77,9 @@ class Log:
     def begin(self) -> int:
         """Start a part with a cap of its own, so that one endless step cannot hide the next."""
         self.start = self.file.seek(0, os.SEEK_END)
-        self.total = self.synced = 0
+        self.total = self.synced = self.head = 0
         self.tail = bytearray()
+        self.excerpts = Excerpts()
         return self.start
 
     def write(self, data: bytes) -> None:
@@ -24,8 +87,19 @@ class Log:
         self.file.write(data[: max(0, 2 * KEPT_BYTES - self.total)])
         self.total += len(data)
         self.tail += data
-        del self.tail[:-KEPT_BYTES]
         self.ends_line = self.tail[-1:] == b"\n"
+        if len(self.tail) > 2 * KEPT_BYTES:
+            self.trim()
+
+    def trim(self) -> None:
+        """Drop from `tail` the head, which is on disk, and the middle."""
+        if not self.head:
+            self.head = line_end(self.tail, KEPT_BYTES)
+            del self.tail[: self.head]
+        if len(self.tail) > KEPT_BYTES:
+            cut = line_end(self.tail, len(self.tail) - KEPT_BYTES)
+            self.excerpts.add(bytes(self.tail[:cut]))
+            del self.tail[:cut]
 
     def say(self, text: str) -> None:
         self.write((("" if self.ends_line else "\n") + "[upmass] " + text + "\n").encode(errors="replace"))
@@ -39,7 +113,12 @@ class Log:
             self.file.write(so_far)
         if self.synced < self.total:
             self.synced = self.total
-            if self.total > 2 * KEPT_BYTES:
-                self.file.seek(self.start + KEPT_BYTES)
-                self.file.write(b"\n[upmass] %d bytes left out\n" % (self.total - 2 * KEPT_BYTES) + self.tail)
+            if self.head:
+                self.trim()
+                self.file.seek(self.start + self.head)
+                gap = b"\n[upmass] %d bytes left out, but for any excerpts above\n"
+                self.file.write(
+                    self.excerpts.text + gap % (self.total - self.head - len(self.tail)) + self.tail
+                )
+                self.file.truncate()
             os.fsync(self.file.fileno())

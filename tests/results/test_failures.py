@@ -7,6 +7,8 @@ import pytest
 from support.downlinked import DEVICE_QUERY
 from upmass.results import review_path
 from upmass.results.logs.failures import BY_KIND, FAILURES
+from upmass.results.logs.scan import _conclusive_matcher
+from upmass_onboard.log import WORDS
 
 KERNEL = "CudaError: cuLaunchKernel: CUDA_ERROR_ILLEGAL_ADDRESS (700): kernel k, thread (1) of block (0): "
 WORDINGS = {
@@ -502,3 +504,11 @@ def test_an_uncaught_cpp_exception_is_quoted_by_its_own_words(review):
 def test_a_native_library_has_nothing_to_do_with_pip(review):
     [cause] = review("ImportError: libcublas.so.9.0: cannot open shared object file: No such file\n").causes
     assert ("LD_LIBRARY_PATH" in cause.hint, "pip" in cause.hint) == (True, False)
+
+
+def test_the_board_knows_a_word_of_each_failure_that_fails_a_step():
+    """It needs one to keep the line, if that is in the middle of a long output."""
+    lines = [line for each in WORDINGS.values() for text in each for line in text.encode().split(b"\n")]
+    conclusive = [line for line in lines if _conclusive_matcher()(line) == [0]]
+    assert len(conclusive) > 100
+    assert [line for line in conclusive if not any(word in line.lower() for word in WORDS)] == []

@@ -81,13 +81,13 @@ def withhold_pass(report: Report, result: Result) -> None:
 
 
 def unchecked_output(result: Result) -> Iterator[str]:
-    """Yield a sentence on each part of the checked steps' output that was not searched."""
+    """Yield a sentence on each part of the checked steps' output that was not searched whole."""
     for step in result.steps:
         start, end = step.log or (0, None)
         if step.check_log and step.status == "pass" and (end or 0) - start > 2 * KEPT_BYTES:
             yield (
                 f"Step {step.name} printed over {2 * KEPT_BYTES:,} bytes. The log leaves out the middle,"
-                " so a failure there was not seen."
+                " so only a sample of its suspicious lines was checked."
             )
 
 
