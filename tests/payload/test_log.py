@@ -87,4 +87,4 @@ def test_the_excerpts_are_bounded_however_many_wordings_there_are(review):
     chance = random.Random(0)
     words = [word.decode() for word in onboard.WORDS]
     report = review("".join("_".join(chance.sample(words, 4)) + "\n" for _ in range(20_000)))
-    assert onboard.EXCERPT_BYTES < report.log.stat().st_size
+    assert report.log.stat().st_size > onboard.EXCERPT_BYTES

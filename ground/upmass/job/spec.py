@@ -94,7 +94,7 @@ class ReferenceSpec(StrictTable):
     """The downlinked file's name, without the run id."""
     file: values.JobPath
     """The file on the ground to compare it with."""
-    tolerance: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0
+    tolerance: Annotated[float, Field(ge=0, strict=True)] = 0
     """A number may differ by this share of its reference value, or of its column's median size if larger."""
 
 

@@ -112,3 +112,12 @@ def test_a_placeholder_capture_is_said_not_to_deploy(tmp_path):
     capture = '[capture]\npayload = "IPI"\nrun = ["bash", "-c", "echo PLACEHOLDER", "{output}"]'
     [warning] = check_job(write_job(tmp_path, job_file(rest=capture)), tmp_path).warnings
     assert "`deploy` refuses" in warning.message
+
+
+@pytest.mark.parametrize(
+    ("tolerance", "places"), [(0.99, []), (1, ["upmass.toml:10"]), (25.0, ["upmass.toml:10"])]
+)
+def test_a_tolerance_that_zeros_meet_opens_with_a_warning(tmp_path, tolerance, places):
+    reference = f'[[references]]\noutput = "a"\nfile = "upmass.toml"\ntolerance = {tolerance}'
+    warnings = check_job(write_job(tmp_path, job_file(rest=reference)), tmp_path).warnings
+    assert [each.place for each in warnings if "zeros match" in each.message] == places

@@ -9,6 +9,7 @@ from typing import NamedTuple, TypeVar
 from upmass.builder.preflight.make import MakeChecker
 from upmass.builder.preflight.named import named_problems
 from upmass.builder.preflight.native import native_problems
+from upmass.builder.preflight.references import reference_problems
 from upmass.builder.preflight.scripts import script_problems
 from upmass.builder.preflight.secrets import secret_problems
 from upmass.builder.preflight.shell import ShellChecker
@@ -68,7 +69,7 @@ def check_job(
     tools = tools or Tools(bubblewrap=Path(bubblewrap) if bubblewrap else None)
     shell = ShellChecker(job, MakeChecker(job, tools))
     found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
-    found += native_problems(job)
+    found += [*native_problems(job), *reference_problems(job)]
     kernels = _collecting(found, lambda: compile_kernels(job, cache, progress))
     found += named_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))
