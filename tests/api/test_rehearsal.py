@@ -64,6 +64,30 @@ def test_outputs_must_match_their_references_and_only_a_pass_counts_as_rehearsed
     assert any("never passed a rehearsal" in note for note in notes) == (verdict == "fail")
 
 
+def test_a_reference_fails_only_an_output_that_is_wrong(tmp_path):
+    wanted = {
+        "crlf.dat": "1\r\n",
+        "marked.dat": "1\r\n",
+        "held": "long line\n",
+        "wrong": "other one\n",
+        "skipped": "1\n",
+    }
+    top = "downlink_cap = 5\n" + "".join(
+        f'[[references]]\noutput = "{name}"\nfile = "{name}"\n' for name in wanted
+    )
+    steps = [
+        "cd $OUTBOX; echo 1 | tee crlf.dat > marked.dat; echo long line | tee held > wrong",
+        {"run": ["true"], "needs": ["/usr/src/absent"]},
+    ]
+    job = write_job(tmp_path, steps=steps, top=top)
+    for name, text in {**wanted, ".gitattributes": "marked.dat -text\n"}.items():
+        (job / name).write_bytes(text.encode())
+    report = upmass.rehearse(job)
+    assert [cause.message.split()[2] for cause in report.causes] == ["marked.dat", "wrong"]
+    assert {"held matches held.", "crlf.dat matches crlf.dat."} <= set(report.notes)
+    assert any(note.startswith("skipped was not compared") for note in report.notes)
+
+
 def test_references_can_be_left_out(tmp_path):
     job = write_job(tmp_path, steps=["true"], top='[[references]]\noutput = "a"\nfile = "upmass.toml"')
     assert upmass.rehearse(job, references=False).verdict == "pass"

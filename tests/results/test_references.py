@@ -43,6 +43,10 @@ def differ(tmp_path_factory):
         (".TXT", "a\rb\r", "a\nb\n"),
         (".txt", b"caf\xe9 1.0", b"caf\xe9 1"),
         (".bin", b"\x00\x01", b"\x00\x01"),
+        (".xml", "<a>\n</a>\n", "<a>\r\n</a>\r\n"),
+        ("", "a\r\n", "a\n"),
+        (".csv", "Zo\xeb,1\n", "Zoe\u0308,1\n"),
+        (".geojson", "[1.0004]", "[\r\n1]"),
     ],
 )
 def test_matches(differ, suffix, output, reference):
@@ -83,6 +87,9 @@ def test_matches(differ, suffix, output, reference):
         (".txt", "10.0.9001", "10.0.9002", "'10.0.9001'"),
         (".txt", "\x1b[2J", "a", r"'\x1b'"),
         (".bin", b"1.0001", b"1.0002", "1 of 6 bytes, first at offset 5"),
+        (".dat", b"1.0001", b"1.0002", "tolerance does not apply"),
+        (".dat", b"\0\n", b"\0\r\n", "2 bytes where the reference has 3"),
+        (".dat", b"a\nb\n", b"a\r\nb\n", "4 bytes where the reference has 5"),
         (".bin", b"a\r\n", b"a\n", "3 bytes where the reference has 2"),
         (".png", b"junk", Image.new("L", (1, 1)), "cannot be read as an image"),
         (".png", Image.new("L", (2, 1)), Image.new("L", (1, 2)), "2 x 1 pixels"),

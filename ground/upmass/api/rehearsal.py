@@ -11,7 +11,7 @@ from upmass.core.checkout import locate
 from upmass.core.disk import drafting, require_room, scratch_folder
 from upmass.core.errors import NoResultError
 from upmass.core.settings import Settings
-from upmass.job import Job
+from upmass.job import Job, is_marked_binary
 from upmass.operations import (
     REHEARSAL_MARK,
     DeployedRun,
@@ -94,7 +94,7 @@ def _judge(
         # A step may outlive a child that was killed, but the board would not have held them both.
         _fail(report, folder, run.run_id, [Cause(**overrun._asdict()) for overrun in twin.board.overruns])
     if report.verdict == "pass" and references:
-        _match_references(built.job, report, folder, run.run_id)
+        _match_references(built.job, report, folder, run.run_id, twin.root("FM1"))
     return report
 
 
@@ -129,18 +129,36 @@ def _cached_folder(settings: Settings, run_id: str) -> Path:
     return folder
 
 
-def _match_references(job: Job, report: Report, folder: Path, run_id: str) -> None:
-    mismatches = []
+def _output_named(name: str, report: Report, board: Path) -> Path | None:
+    """Find the output that a reference names, whether it came down or was held on the twin's board."""
+    plain = plain_name(name)
     # An output whose plain name was another's must not be judged by that other file.
-    renamed = {file.written_as: file.name for file in report.files}
+    sent = [file for file in report.files if file.written_as == name != plain]
+    sent += (file for file in report.files if file.name == f"{report.run_id}_{plain}")
+    held = [
+        (board / each.path.lstrip("/")).resolve() for each in report.held if plain_name(each.name) == plain
+    ]
+    # A job can make links on the board, which must not lead the comparison to this machine's files.
+    paths = [*(file.path for file in sent), *(path for path in held if path.is_relative_to(board.resolve()))]
+    return next(filter(None, paths), None)
+
+
+def _match_references(job: Job, report: Report, folder: Path, run_id: str, board: Path) -> None:
+    mismatches = []
     for reference in job.spec.references:
-        name = plain_name(reference.output)
-        output = folder / ((name != reference.output and renamed.get(reference.output)) or f"{run_id}_{name}")
-        difference = (
-            compare_with_reference(output, locate(job.folder, reference.file), reference.tolerance)
-            if output.exists()
-            else "It did not come down."
-        )
+        if output := _output_named(reference.output, report, board):
+            wanted, is_binary = (
+                locate(job.folder, reference.file),
+                is_marked_binary(job.folder, reference.file),
+            )
+            difference = compare_with_reference(output, wanted, reference.tolerance, is_binary)
+        elif any(step.status == "skipped" for step in report.steps):
+            report.notes.append(
+                f"{reference.output} was not compared: a skipped step may be the one that writes it."
+            )
+            continue
+        else:
+            difference = "No file of that name came down."
         if difference:
             message = f"The output {reference.output} does not match {reference.file}. {difference}"
             hint = (

@@ -8,6 +8,7 @@ from upmass.core.installed import BUNDLED_JOBS
 from upmass.job import scripts
 from upmass.job.bundled import bundled_job, init_job
 from upmass.job.files import ground_file_problem, missing_file
+from upmass.job.git_attributes import is_marked_binary
 from upmass.job.load import load_job, read_job
 from upmass.job.locator import KeyPath
 from upmass.job.model import Job, JobFile
@@ -27,6 +28,7 @@ __all__ = [
     "find_file",
     "ground_file_problem",
     "init_job",
+    "is_marked_binary",
     "job_schema",
     "load_job",
     "missing_file",

@@ -4,6 +4,7 @@ import csv
 import json
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from itertools import zip_longest
 from pathlib import Path
@@ -13,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageSequence
 
+from upmass.core.checkout import git_may_convert, with_lf
 from upmass.core.errors import InputError
 from upmass.core.spreadsheets import Table, decimal_marks, meanings, read_table, readings
 from upmass.core.text import clipped
@@ -33,11 +35,12 @@ Number = int | float
 _Indices = tuple[tuple[int, int], ...]  # for each list around a JSON value, its index and the list's length
 
 
-def compare(output: Path, reference: Path, tolerance: float) -> str | None:
+def compare(output: Path, reference: Path, tolerance: float, is_binary: bool = False) -> str | None:
     """Return None if the files match, else a sentence on where and by how much they differ.
 
     The reference's suffix decides how both are read. A number may differ by `tolerance` times its scale in
-    the reference, which `scales.py` defines. NaN matches only NaN.
+    the reference, which `scales.py` defines. NaN matches only NaN. A text that is compared by bytes may have
+    either line ending, since git changes those, unless `is_binary` says that git leaves the reference alone.
 
     Raises:
         InputError: The reference cannot be read.
@@ -54,6 +57,12 @@ def compare(output: Path, reference: Path, tolerance: float) -> str | None:
         found = read(output)
     except UNREADABLE as error:
         return f"The output cannot be read as {kind}: {_reason(error)}."
+    if (
+        kind == "a file"
+        and not is_binary
+        and all(git_may_convert(reference.name, each) for each in (found, wanted))
+    ):
+        found, wanted = with_lf(found), with_lf(wanted)
     said = difference(found, wanted, tolerance)
     if said and kind in ("CSV", "text") and UNDECODED.search(_read_text(reference)):
         return f"{said} The reference is not UTF-8: save it as that."
@@ -68,7 +77,7 @@ def _format(suffix: str) -> tuple[str, Callable[[Path], Any], Callable[[Any, Any
             ".png" | ".pgm" | ".ppm" | ".pbm" | ".pnm" | ".bmp" | ".gif" | ".jpg" | ".jpeg" | ".tif" | ".tiff"
         ):
             return "an image", _read_frames, _image_difference
-        case ".json":
+        case ".json" | ".geojson":
             return "JSON", _read_json, _then_numbers(_json_difference)
         case ".csv":
             return "CSV", _read_table, _then_numbers(_table_difference)
@@ -95,7 +104,8 @@ def _read_frames(path: Path) -> list[Image.Image]:
 
 
 def _read_text(path: Path) -> str:
-    return path.read_text(encoding="utf-8-sig", errors="surrogateescape").rstrip("\n")
+    text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+    return unicodedata.normalize("NFC", text).rstrip("\n")
 
 
 def _read_json(path: Path) -> Any:
@@ -319,7 +329,12 @@ def _byte_difference(found: bytes, wanted: bytes, tolerance: float) -> str | Non
     unequal = np.frombuffer(found, np.uint8) != np.frombuffer(wanted, np.uint8)
     if not unequal.any():
         return None
+    aside = (
+        " The tolerance does not apply to this kind of file: save numbers as .npy or .csv."
+        if tolerance
+        else ""
+    )
     return (
         f"The files differ in {np.count_nonzero(unequal):,} of {len(found):,} bytes, "
-        f"first at offset {unequal.argmax():,}."
+        f"first at offset {unequal.argmax():,}.{aside}"
     )
