@@ -28,14 +28,19 @@ def describe(path: str) -> Dict[str, Any]:
         return {"name": as_text(os.path.basename(path)), "bytes": file.tell(), "sha256": sha256.hexdigest()}
 
 
+def version(path: str) -> object:
+    """Changes when a file is written, but not when it gets another mode or another link."""
+    return written(path), os.path.getsize(path)
+
+
 class Outbox:
     def __init__(self, runner: "Runner") -> None:
         self.runner = runner
         self.disk = runner.disk
         self.folder = runner.root + "/outbox/"
         self.job = runner.work + "/job/"
-        self.declared = Declared(runner.plan)
-        self.uploaded = {path: os.stat(path).st_ctime_ns for path in files_in(self.job)}
+        self.declared = Declared(runner.plan, runner.run_id)
+        self.uploaded = {path: version(path) for path in files_in(self.job)}
         # What is in the outbox and is no output: the log, the result, and whatever cannot be removed.
         self.others = set(os.listdir(self.folder))
         self.names: Set[str] = set()
@@ -87,7 +92,7 @@ class Outbox:
             output.sent_as = self.unused_name(output.name, output.path)
             is_cut = len(output.name.encode()) > NAME_BYTES
             output.is_renamed = is_cut or output.sent_as != self.name_for(output.name)
-            output.is_new = any(self.uploaded.get(file) != os.stat(file).st_ctime_ns for file in output.files)
+            output.is_new = any(self.uploaded.get(file) != version(file) for file in output.files)
             output.is_ours = folder == self.folder
             real = os.path.realpath(folder) + "/"
             if any(os.path.realpath(file) != real + file[len(folder) :] for file in output.files):
@@ -165,9 +170,9 @@ class Outbox:
             self.let_go(output)
             output.path, output.sent_as, output.is_ours = target, os.path.basename(target), True
         # A later step may have added to it.
-        version = written(output.path), os.path.getsize(output.path)
-        if not output.listing or version != output.hashed:
-            output.listing, output.hashed = describe(output.path), version
+        now = version(output.path)
+        if not output.listing or now != output.hashed:
+            output.listing, output.hashed = describe(output.path), now
             output.size = output.listing["bytes"]
             if output.is_renamed:
                 output.listing["written_as"] = output.name

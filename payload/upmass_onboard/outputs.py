@@ -57,7 +57,8 @@ class Output:
 class Declared:
     """The job file's `outputs` and `optional_outputs`."""
 
-    def __init__(self, plan: Dict[str, Any]) -> None:
+    def __init__(self, plan: Dict[str, Any], run_id: str) -> None:
+        self.run_id = run_id
         self.optional = plan.get("optional_outputs", [])
         self.patterns = plan.get("outputs", []) + self.optional
 
@@ -66,7 +67,9 @@ class Declared:
         return [
             (pattern, os.path.normpath(path))
             for pattern in self.patterns
-            for path in sorted(glob.glob(glob.escape(folder) + native(pattern), recursive=True))
+            # `frame[1].raw` may be a plain name, and a job may put the run id before a name itself.
+            for form in sorted({pattern, glob.escape(pattern), self.run_id + "_" + pattern})
+            for path in sorted(glob.glob(glob.escape(folder) + native(form), recursive=True))
         ]
 
     def mark(self, outputs: List[Output], matches: List[Tuple[str, str]]) -> None:

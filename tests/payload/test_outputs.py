@@ -228,3 +228,15 @@ def test_evicting_what_was_never_wholly_fetched_fails_unless_the_job_set_its_quo
     assert outcome(hold(4)) == ([old, half, "job-00000002_f"],) * 2
     report = hold(5, held_quota="1 GB")
     assert outcome(report) == (["job-00000003_f"], []) and "never fetched" in report.alerts[0]
+
+
+def test_a_declared_output_is_found_by_its_plain_name_and_after_the_run_id(fly):
+    step = "put 'frame[1].raw' 1; put $OUTBOX/${UPMASS_RUN_ID}_a.csv 1; put ${UPMASS_RUN_ID}_b.csv 1"
+    report = fly(step, outputs=["frame[1].raw", "a.csv", "b.csv"])
+    assert (report.verdict, sent(report)) == ("pass", ["frame_1_.raw", "a.csv", "b.csv"])
+
+
+def test_a_new_mode_or_link_does_not_write_an_uploaded_file(fly):
+    files = dict.fromkeys(["a.txt", "b.txt", "c.txt"], "old")
+    report = fly("sleep 0.02; chmod -R a+x .; ln b.txt link; put c.txt 3", files=files, outputs=list(files))
+    assert failures(report) == {"a.txt": "unchanged", "b.txt": "unchanged"}
