@@ -139,10 +139,18 @@ def test_an_unmarked_pass_needs_no_log(tmp_path):
     assert review_path(result).verdict == "pass"
 
 
-def test_a_log_that_the_job_wrote_is_checked_unless_a_step_opts_out(tmp_path):
-    outputs = {"own.log": CUDA_ERROR.encode(), "data.txt": b"Result = FAIL\n"}
+def test_a_text_that_is_not_down_is_only_a_gap(tmp_path):
+    result = write_run(tmp_path, checked("main"), outputs={"a.txt": b"1\n"})
+    (tmp_path / f"{RUN}_a.txt").unlink()
+    report = review_path(result)
+    assert (report.verdict, [gap.kind for gap in report.gaps]) == ("pass", ["not_down"])
+
+
+@pytest.mark.parametrize("name", ["own.log", "sample.TXT", "nohup.out", "run.err"])
+def test_a_log_that_the_job_wrote_is_checked_unless_a_step_opts_out(tmp_path, name):
+    outputs = {name: CUDA_ERROR.encode(), "data.csv": b"Result = FAIL\n"}
     report = review(tmp_path / "a", checked("main"), outputs=outputs)
-    assert (report.verdict, [cause.file for cause in report.causes]) == ("fail", [f"{RUN}_own.log"])
+    assert (report.verdict, [cause.file for cause in report.causes]) == ("fail", [f"{RUN}_{name}"])
     assert review(tmp_path / "b", checked("main"), step("ignored"), outputs=outputs).verdict == "pass"
 
 

@@ -7,20 +7,22 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from upmass.core import ids
-from upmass.results.logs.scan import Scan
+from upmass.results.logs.scan import MAX_LOG_BYTES, Scan
 from upmass.results.logs.section import Section
-from upmass.results.output_logs import MAX_FILE_BYTES, in_file
+from upmass.results.output_logs import in_file
 from upmass.results.report import Cause, File, Report
 from upmass.results.result import Result, ResultStep
 from upmass_onboard.log import KEPT_BYTES
 
 REASON = "exited with 0, but printed a failure"
+# A step's output is often redirected to a file of one of these kinds.
+_LOG_SUFFIXES = (ids.LOG, ".txt", ".out", ".err")
 _OPT_OUT = "If that output is expected, give the step `ignore_log = true`."
 
 
 def is_log(name: str) -> bool:
     """Whether a verdict may rest on the run's file of this name."""
-    return ids.unstamped(name).lower().endswith(ids.LOG)
+    return ids.unstamped(name).lower().endswith(_LOG_SUFFIXES)
 
 
 def log_sections(steps: list[ResultStep], searched: set[str], conclusive_only: bool = False) -> list[Section]:
@@ -72,8 +74,12 @@ def lead_with(printed: list[Cause], causes: list[Cause]) -> list[Cause]:
 
 
 def withhold_pass(report: Report, result: Result) -> None:
-    """Take back a pass while a log that it rests on is absent or damaged."""
-    unread = [file for file in _checked_logs(result, report.files) if file.state in ("on_its_way", "damaged")]
+    """Take back a pass while a log that it rests on is absent or damaged.
+
+    A text that is not named as a log may as well be data, so it only leaves a gap, as other outputs do.
+    """
+    logs = [file for file in _checked_logs(result, report.files) if file.name.lower().endswith(ids.LOG)]
+    unread = [file for file in logs if file.state in ("on_its_way", "damaged")]
     if report.verdict == "pass" and unread:
         report.awaits_log = True
         report.verdict = "unknown" if any(file.state == "damaged" for file in unread) else "incomplete"
@@ -103,7 +109,7 @@ def _checked_logs(result: Result, files: list[File]) -> list[File]:
     # Nothing shows which step wrote a file, so one step with `ignore_log` exempts them all.
     if all(step.check_log for step in result.steps if step.status == "pass"):
         listed = {file.name for file in result.files} - {name}
-        logs += (f for f in files if f.name in listed and is_log(f.name) and f.bytes <= MAX_FILE_BYTES)
+        logs += (f for f in files if f.name in listed and is_log(f.name) and f.bytes <= MAX_LOG_BYTES)
     return logs
 
 
