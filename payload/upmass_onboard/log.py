@@ -9,12 +9,14 @@ KEPT_BYTES = 500000
 # Excerpts from between the two stop at about this size.
 EXCERPT_BYTES = 200000
 CONTEXT_LINES = 8
+# A longer line is taken in pieces, which keeps each excerpt small.
+LINE_BYTES = 300
 # Each failure that the ground knows has one of these words. The last few tell healthy lines from those.
 # A shorter word would turn up in random text too often.
 WORDS = (
-    b"error fail cuda cufft status invalid illegal fault abort kill signal memory alloc assert traceback fatal"
+    b"error fail cuda cufft status invalid illegal fault abort kill signal memory alloc assert traceback"
     b" except sanitizer race hazard leak uninit unsupp undefined expect timed terminate launch address space"
-    b" device corrupt substit unbound parsing [trt] nvrm *** ===== cannot found errno returned"
+    b" device corrupt substit unbound parsing [trt] nvrm *** ===== cannot found errno returned fatal disk"
     b" test result warn success pass"
 ).split()
 # With zeros deleted too, this keeps of a number little more than whether it was zero.
@@ -22,8 +24,9 @@ _FOLD = bytes.maketrans(b"23456789", b"1" * 8)
 
 
 def line_end(data: bytearray, at: int) -> int:
-    """Where to cut near `at`. Half a line can read as a failure, as `CUDA error: no e` does."""
-    return data.find(b"\n", at, at + 1000) + 1 or at
+    """Where to cut at or soon after `at`. Half a line can read as a failure, as `CUDA error: no e` does."""
+    found = re.search(rb"[\r\n]", data[at : at + LINE_BYTES])
+    return at + found.end() if found else at
 
 
 class Excerpts:
@@ -40,8 +43,7 @@ class Excerpts:
     def add(self, data: bytes) -> None:
         lowered = data.lower()
         present = [word for word in WORDS if word in lowered]
-        # A long line is taken in pieces, which keeps each excerpt small.
-        lines = re.findall(rb".{1,300}\n?|\n", data) if present else []
+        lines = re.findall(rb"[^\r\n]{0,%d}\r?\n?" % LINE_BYTES, data) if present else []
         seen = set()
         end = 0
         for index, line in enumerate(lines):
@@ -96,8 +98,9 @@ class Log:
         if not self.head:
             self.head = line_end(self.tail, KEPT_BYTES)
             del self.tail[: self.head]
-        if len(self.tail) > KEPT_BYTES:
-            cut = line_end(self.tail, len(self.tail) - KEPT_BYTES)
+        excess = len(self.tail) - KEPT_BYTES - LINE_BYTES
+        if excess > 0:
+            cut = line_end(self.tail, excess)
             self.excerpts.add(bytes(self.tail[:cut]))
             del self.tail[:cut]
 
@@ -117,8 +120,7 @@ class Log:
                 self.trim()
                 self.file.seek(self.start + self.head)
                 gap = b"\n[upmass] %d bytes left out, but for any excerpts above\n"
-                self.file.write(
-                    self.excerpts.text + gap % (self.total - self.head - len(self.tail)) + self.tail
-                )
+                gap %= self.total - self.head - len(self.tail)
+                self.file.write(self.excerpts.text + gap + self.tail)
                 self.file.truncate()
             os.fsync(self.file.fileno())

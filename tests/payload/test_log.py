@@ -22,7 +22,7 @@ FLOODS = [
     "test {name}: result {share}, failed: 0\n",
     "WARNING: {name}: CUDA error: out of memory\n",
     "{name}: cudaMemcpy error: 0\n",
-    "\r{count}% done",
+    "\r{count}% done, CUDA error: no error",
 ]
 FAILURES = [
     "tile: CUDA error: out of memory",
@@ -44,7 +44,7 @@ def review(tmp_path, monkeypatch):
             log.sync()
         log.file.close()
         kept = (tmp_path / "raw.log").read_bytes().decode()
-        assert len(kept) < 2 * KEPT + onboard.EXCERPT_BYTES + 10_000
+        assert 2 * KEPT < len(kept) < 2 * KEPT + onboard.EXCERPT_BYTES + 10_000
         assert kept.startswith(parts[0][:100]) and kept.endswith(parts[-1][-100:])
         return review_path(write_run(tmp_path / "run", step("main", kept, check_log=True)))
 
