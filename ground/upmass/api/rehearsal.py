@@ -147,10 +147,8 @@ def _match_references(job: Job, report: Report, folder: Path, run_id: str, board
     mismatches = []
     for reference in job.spec.references:
         if output := _output_named(reference.output, report, board):
-            wanted, is_binary = (
-                locate(job.folder, reference.file),
-                is_marked_binary(job.folder, reference.file),
-            )
+            wanted = locate(job.folder, reference.file)
+            is_binary = is_marked_binary(job.folder, reference.file)
             difference = compare_with_reference(output, wanted, reference.tolerance, is_binary)
         elif any(step.status == "skipped" for step in report.steps):
             report.notes.append(

@@ -52,14 +52,16 @@ from upmass.results.result import Result, read_result, result_among
 from upmass.results.review import review_files, review_path
 
 
-def compare_with_reference(output: Path, reference: Path, tolerance: float) -> str | None:
+def compare_with_reference(
+    output: Path, reference: Path, tolerance: float, is_binary: bool = False
+) -> str | None:
     """Return None if the files match, else a sentence on how they differ.
 
     This wraps `references.compare`, so that numpy and Pillow are imported only when they are needed.
     """
     from upmass.results.references import compare
 
-    return compare(output, reference, tolerance)
+    return compare(output, reference, tolerance, is_binary)
 
 
 __all__ = [
