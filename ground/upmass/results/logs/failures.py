@@ -112,7 +112,7 @@ FAILURES = (
         signal(9, "KILL"),
         errno("Cannot allocate memory", "ENOMEM"),
         r"Killed \(program|Killed signal terminated|error: Killed|Killed process \d|signal: killed",
-        r"invoked oom-killer|\boom-?kill(?:ed)?\b|(?:^|[:\]] )out of memory",
+        r"invoked oom-killer|\boom-?kill(?:ed)?\b|(?:^|[:\]>] )out of memory",
         r"MemoryError(?::|\s*$)|std::bad_alloc|memory exhausted|\(-4\b.*Failed to allocate \d",
     ),
     FailurePattern(
@@ -135,7 +135,8 @@ FAILURES = (
         "Check each index's range. The emulator names the kernel, the thread and the line. "
         'If the value is read and dropped, add KERNEL = ["out-of-bounds"] under [kernels.allow].',
         cuda("illegal (?:address|instruction)", "launch fail(?:ed|ure)"),
-        r"illegal memory access|unspecified launch failure",
+        r"illegal memory access|illegal instruction was encountered|unspecified launch failure",
+        r"hardware stack error|invalid program counter|not supported on global/shared address space",
         r"Invalid __(?:global|shared|local)__ (?:read|write)|\bkernel\b.*\bthread\b.*out of bounds",
     ),
     jetson.GPU_FAULT,
@@ -159,7 +160,7 @@ FAILURES = (
         "Delete old files under /persist, /persist/tmp among them, and write less.",
         errno("No space left on device", "ENOSPC"),
         errno("Disk quota exceeded", "EDQUOT"),
-        "disk is full",
+        r"(?:^|[:.!] |\bor )(?:the )?disk is full(?:[.!]? *$|[,;])",
     ),
     FailurePattern(
         "nvcc_missing",
@@ -288,9 +289,9 @@ FAILURES = (
         "cuda_library",
         "A CUDA library reported an error",
         "Look the status up for cuDNN 7.5 or CUDA 10.0. On a Tegra an internal error can be lack of memory.",
-        r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE|CUSOLVER)_STATUS_(?:NOT_|BAD_|IN|EXEC|MAPPING"
-        r"|RUNTIME|VERSION))",
-        r"(?-i:\bCUFFT_(?:INVALID|INTERNAL|EXEC|SETUP|NOT)_)",
+        r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE|CUSOLVER)_STATUS_(?:[A-RT-Z]|S[A-TV-Z]))",  # any but SUCCESS
+        r"(?-i:\bCUFFT_(?:INVALID|INTERNAL|EXEC|SETUP|NOT|NO|UNALIGNED|INCOMPLETE|PARSE|LICENSE)_)",
+        r"(?-i:\bNVRTC_ERROR_[A-Z]|\bNPP_(?:[A-MO-Z]|N[A-NP-Z]|NOT_)\w*_ERROR\b)",
         r"\bcu(?:dnn|blas|fft|rand|sparse|solver)\w*(?:\(\))? (?:\w+ )?(?:error|failed)\b",
     ),
     FailurePattern(
@@ -301,6 +302,11 @@ FAILURES = (
         r"\bCUDA (?:runtime |driver |status )?(?:API )?(?:error|failure) ?(?::|at |in |\(|\d)",
         r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",
         rf"{_CUDA_CALL}.*{_WENT_WRONG}|{_WENT_WRONG}.*{_CUDA_CALL}|kernel (?:launch|execution) failed",
+        # These texts of CUDA's are everyday words, so they count only where they end a line about the GPU.
+        r"(?:cuda|gpu|kernel|launch|memcpy|memset|\bsync|\.cu\b).*[:=>(-] ?"
+        r"(?-i:invalid argument|unknown error|initialization error)(?:\W*$|\W+\S*\.cu\b)",
+        r"(?-i:\bcuda(?:Memcpy|Memset|Malloc|Launch|\w*Synchronize)\w*)(?:\(.*\))? returned [1-9]\d?\W*$",
+        r"(?-i:\bcudaError\W+[1-9])|uncorrectable ECC error",
         r"\bRuntime API error|\b(?:CUDA|GPU) error \W?[a-z]|thrust::system::system_error",
         r"^\[cuda\] .*\(error [1-9]|\bcuda (?:runtime )?error\W+(?:code|number)\W+[1-9]",
         r"invalid (?:resource handle|device (?:pointer|context)|pitch argument"

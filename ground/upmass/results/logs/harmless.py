@@ -21,6 +21,7 @@ HARMLESS = (
     r"(?-i:CUDNN_STATUS_\w+ for Algo)",  # cuDNN tries every algorithm, and some do not apply
     # Feature tests of configure and CMake, and a unit test that passed.
     r"(?-i:^\s*checking .*\.\.\. (?:\(cached\) )?(?:yes|no|not found)\s*$|\) \.\.\. ok$)",
+    r"(?-i:^\[ +(?:RUN|OK) +\] [\w./]+(?: \(\d+ ms\))?\s*$)",  # GoogleTest, naming a test
     r"^\s*-- (?:performing test|looking for|check for|detecting|could not find|failed to find|.*not found)",
     # What a sound run prints on a Jetson, which has no display, no FireWire and no NUMA.
     r"Could not get EGL display connection|Failed to load module \Wcanberra|Unable to init server",

@@ -51,8 +51,10 @@ _MEASUREMENTS = (
 _ONLY_MENTIONED = (
     r"(?:for|on|ignoring|ignore) errors?\b(?! ?:| \d)",
     r"(?:error|exception) (?:handl(?:ing|er)|check(?:ing|s)?)"
-    r"(?= (?:is|enabled|disabled|on|off|passed|installed)\b|\W{0,4}$|: (?:on|off|enabled|disabled)\b)",
+    r"(?= (?:is|enabled|disabled|on|off|passed|installed)\b|\W{0,4}$"
+    r"|: (?:on|off|enabled|disabled|ok|passed)\b)",
     r"pass(?:ed)?(?:/| or |[\s|]{1,20})fail(?:ed)?\b(?! ?[:=]? ?[1-9])",
+    r"cuda_?error_?check\w{0,20}(?!\w| ?\(| failed)",  # a macro or a header that many programs have
     r"cuda_?error_?not_?ready",  # the answer to a query while a kernel still runs
     r"(?<=,)errors=[a-z]",  # a mount option
     r"(?:could not|cannot) find (?:\w{1,20} )?(?:cache|checksum)\b",

@@ -65,7 +65,8 @@ SYMPTOMS = (
         r"Result = FAIL|(?:^|\W )\s*Test failed\b|(?-i:^\s*FAILED\s*$|&&&& FAILED|kernel FAILED)",
         r"^FAILED \((?:failures|errors)=|^\[ +FAILED +\]|^=+ [1-9]\d* failed\b|\b[1-9]\d* tests? failed",
         r":\d+: Failure$|Result verification failed|^\s*(?:CUDNN|CUBLAS|CUDA) failure",
-        r"\bResult ?[:=] ?(?-i:FAIL)|\b(?:Test|TEST) (?-i:FAILED)|^\w+ test failed\W*$|, returned ERROR!",
+        r"\b(?:Results?|Verification|Validation) ?[:=]? ?(?-i:FAIL(?:ED|URE)?\b)",
+        r"\b(?:Test|TEST) (?-i:FAILED)|^\w+ test failed\W*$|, returned ERROR!",
         # A program's check of its own results, which names a wrong value and the right one.
         rf"{_WRONG_VALUE}.*\b(?:expected|should be|instead of)\b\W+\d",
         symptom=True,
