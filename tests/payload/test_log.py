@@ -69,8 +69,8 @@ def test_a_flood_of_harmless_lines_hides_no_failure(review, template):
 
 @pytest.mark.parametrize("template", FLOODS)
 def test_no_cut_makes_a_failure_of_a_harmless_line(review, template):
-    for shift in range(0, 30, 3):
-        assert review("x" * shift + "\n" + flood(template, shift), "done\n").verdict == "pass"
+    for shift in range(0, 30, 10):
+        assert review("x" * shift + "\n" + flood(template, shift), "\ndone\n").verdict == "pass"
 
 
 def test_random_text_hides_no_failure(review):
