@@ -10,21 +10,27 @@ from upmass.job.bundled import bundled_job, init_job
 from upmass.job.files import ground_file_problem, missing_file
 from upmass.job.git_attributes import is_marked_binary
 from upmass.job.load import load_job, read_job
-from upmass.job.locator import KeyPath
+from upmass.job.locator import KeyLocator, KeyPath
 from upmass.job.model import Job, JobFile
+from upmass.job.parse import explain_error, read_toml
 from upmass.job.spec import ALLOW_SECRETS_COMMENT, JOB_FILE, Capture, JobSpec, ModelSpec, job_schema
+from upmass.job.values import GroundPath, Seconds
 
 __all__ = [
     "ALLOW_SECRETS_COMMENT",
     "BUNDLED_JOBS",
     "JOB_FILE",
     "Capture",
+    "GroundPath",
     "Job",
     "JobFile",
     "JobSpec",
+    "KeyLocator",
     "KeyPath",
     "ModelSpec",
+    "Seconds",
     "bundled_job",
+    "explain_error",
     "find_file",
     "ground_file_problem",
     "init_job",
@@ -33,5 +39,6 @@ __all__ = [
     "load_job",
     "missing_file",
     "read_job",
+    "read_toml",
     "scripts",
 ]

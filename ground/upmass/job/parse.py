@@ -56,7 +56,7 @@ def parse_job_file(path: Path) -> tuple[JobSpec, KeyLocator, list[Problem]]:
     Raises:
         JobError: The file is not readable TOML, or is in a newer format.
     """
-    data, locator = _read_toml(path)
+    data, locator = read_toml(path, "job file")
     if isinstance(data.get("format"), int) and data["format"] > 1:
         message = f"This job is in format {data['format']}, and this upmass reads format 1."
         raise JobError([locator.problem(("format",), message, "Upgrade upmass.")])
@@ -74,7 +74,7 @@ def parse_job_file(path: Path) -> tuple[JobSpec, KeyLocator, list[Problem]]:
         by_key = {_key(error, data): error for error in errors}
         # A table that an earlier removal left incomplete is not a second mistake.
         fresh = [key for key in by_key if not any(done[: len(key)] == key for done in explained)]
-        problems += dict.fromkeys(_explain(by_key[key], data, locator) for key in fresh)
+        problems += dict.fromkeys(explain_error(by_key[key], data, locator) for key in fresh)
         explained.update(by_key)
         # A table that lacks a key is dropped. Steps are kept, because later checks refer to them by index.
         repairs = {
@@ -85,13 +85,14 @@ def parse_job_file(path: Path) -> tuple[JobSpec, KeyLocator, list[Problem]]:
             _work_around(data, key, repairs[key])
 
 
-def _read_toml(path: Path) -> tuple[dict[str, Any], KeyLocator]:
+def read_toml(path: Path, kind: str) -> tuple[dict[str, Any], KeyLocator]:
+    """Read a job's or a campaign's file, or raise a JobError with the line."""
     line = None
     try:
         if path.stat().st_size <= MAX_JOB_FILE_BYTES:
             text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
             return tomllib.loads(text), KeyLocator(path.name, text)
-        message, fix = "The job file is over 100 KB.", "Name folders or globs, and keep data in files."
+        message, fix = f"The {kind} is over 100 KB.", "Name folders or globs, and keep data in files."
     except OSError as error:
         message, fix = unreadable("It", error)
     except UnicodeDecodeError as error:
@@ -137,7 +138,8 @@ def _dotted(key: KeyPath) -> str:
     return "`" + ".".join(part for part in key if isinstance(part, str)) + "`"
 
 
-def _explain(error: ErrorDetails, data: dict[str, Any], locator: KeyLocator) -> Problem:
+def explain_error(error: ErrorDetails, data: dict[str, Any], locator: KeyLocator) -> Problem:
+    """Put one of pydantic's errors in plain words, with its line and its fix."""
     key, kind, value = _key(error, data), error["type"], error["input"]
     cause = error.get("ctx", {}).get("error")
     if isinstance(cause, InvalidValue):

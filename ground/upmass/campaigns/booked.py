@@ -1,0 +1,71 @@
+"""Holds each of a campaign's known runs against the file, one at a time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from upmass.campaigns.facts import KnownRun, Passes, Rules, SatelliteTime
+from upmass.operations import Pass
+from upmass.tasking import CONTACT_SECONDS
+
+# The next pass is an orbit later, so one that is this near to a run is still its own.
+_MOST_DRIFT_SECONDS = 600
+
+
+@dataclass(frozen=True)
+class Standing:
+    run: KnownRun
+    state: Literal["fixed", "valid", "outdated", "unwanted"]
+    """A `fixed` run is past, or too near to change. An `outdated` one may be replaced on its pass."""
+    fault: str
+    """How it fails the file, if it does."""
+    found: Pass | None
+    """Its pass, if that is still wanted."""
+
+
+def judge(
+    run: KnownRun, rules: Rules, passes: Passes, fleet: Mapping[str, SatelliteTime], now: float
+) -> Standing:
+    """`passes` has a key for each place of the list, and no other."""
+    middle = run.start + run.windows[0].shape.duration / 2
+    over = passes.get(run.site, {}).get(run.satellite_id, ())
+    near = (
+        each
+        for each in over
+        if rules.allow(each) and each.rise - _MOST_DRIFT_SECONDS < middle < each.set + _MOST_DRIFT_SECONDS
+    )
+    found = min(near, key=lambda each: abs(each.peak - middle), default=None)
+    fault = ""
+    if run.site not in passes:
+        fault = "Its place is no longer in the list."
+    elif run.satellite_id not in fleet:
+        fault, found = "Its satellite is no longer in the campaign.", None
+    elif run.windows[-1].end > rules.period(now)[1]:
+        fault, found = "It is later than `ahead` reaches.", None
+    elif not found:
+        fault = f"It is on no pass above {rules.min_elevation:g} degrees{' in daylight' * rules.daylight}."
+    elif not is_on(found, middle):
+        fault = "A newer orbit has moved its pass."
+    elif [window.shape for window in run.windows] != rules.shapes:
+        fault = "The job's windows have changed."
+    elif not run.meets_file:
+        fault = "The job, its parameters or the aperture have changed."
+
+    # The satellite hears of a cancellation only at a contact.
+    if run.windows[0].padded[0] < now + CONTACT_SECONDS:
+        return Standing(run, "fixed", fault and f"{fault} It is too late to cancel it.", found)
+    if not fault:
+        return Standing(run, "valid", "", found)
+    if not found:
+        return Standing(run, "unwanted", fault, None)
+    time = fleet[run.satellite_id]
+    if min(run.start, found.window_start(rules.shapes[0].duration)) < (
+        time.earliest_replacement or time.earliest
+    ):
+        return Standing(run, "fixed", f"{fault} It cannot be replaced in time.", found)
+    return Standing(run, "outdated", fault, found)
+
+
+def is_on(found: Pass, middle: float) -> bool:
+    """Windows start on whole seconds, and a pass that barely counts may be shorter than one."""
+    return found.rise - 1 <= middle <= found.set + 1

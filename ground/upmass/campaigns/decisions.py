@@ -1,0 +1,65 @@
+"""What the planner answers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from upmass.campaigns.facts import KnownRun, Site, TimedWindow
+from upmass.operations import Pass
+
+Action = Literal["book", "keep", "replace", "cancel"]
+Cause = Literal["orbit", "elevation", "daylight", "upload", "free_time", "revisit", "budget", "taken"]
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What to do about one run."""
+
+    action: Action
+    site: Site | None
+    """None if its place is no longer in the list."""
+    satellite_id: str
+    found: Pass | None
+    """None for a known run that is on no wanted pass."""
+    windows: Sequence[TimedWindow]
+    """Any capture, then the GPU's. For `replace` they are the new ones."""
+    known: KnownRun | None = None
+    """The run to keep, replace or cancel."""
+    reason: str = ""
+    """Why it is replaced or cancelled, or why it is kept although it fails the file."""
+
+    @property
+    def start(self) -> int:
+        return self.windows[0].start
+
+    @property
+    def elevation(self) -> float | None:
+        return self.found.elevation if self.found else None
+
+    @property
+    def seconds(self) -> int:
+        return sum(window.shape.duration for window in self.windows)
+
+
+@dataclass(frozen=True)
+class Unserved:
+    """A place with no run from today on."""
+
+    site: Site
+    cause: Cause
+    reason: str
+    remedy: str
+    """What would serve it."""
+
+
+@dataclass(frozen=True)
+class Choice:
+    decisions: Sequence[Decision]
+    """In order of time. Runs that are over have none."""
+    unserved: Sequence[Unserved]
+    gap: float
+    """The share of the new runs that the best plan could have more, at most. 0 where none has more."""
+
+    @property
+    def changes(self) -> list[Decision]:
+        return [each for each in self.decisions if each.action != "keep"]

@@ -1,0 +1,173 @@
+"""The integer program for some of a campaign's options, with all other runs held still. HiGHS solves it."""
+
+from typing import Any
+
+import numpy as np
+
+from upmass.campaigns.options import Array, Options
+
+# A program with no more options than this is solved to its optimum. A larger one stops at a gap, or after so
+# many nodes. Nothing depends on the clock.
+_SMALL = 500
+_NODES = 1
+_SMALL_NODES = 2_000
+_ELEVATION_GAP = 1e-2
+_MOST_WEIGHT = 2**14  # for one place, well within what the solver's tolerances can tell apart
+
+
+class Program:
+    """Has a variable for each option, and then one for each place that only these options can serve.
+
+    `best` is always a solution, and starts as the present choice. Goals are met in the order of the calls.
+    """
+
+    def __init__(
+        self, options: Options, free: Array, chosen: Array, rest: Array, once: Array, to_the_end: bool = False
+    ) -> None:
+        """`chosen` and `once` mark those of `free` chosen now, and those of places that get one run only."""
+        from scipy import sparse
+
+        self._size, sites = len(free), options.site[free]
+        self._nodes = None if to_the_end else _SMALL_NODES if self._size <= _SMALL else _NODES
+        self._open = np.unique(sites[~options.served(rest)[sites]])
+        self._priority = options.priorities[self._open]
+        at = np.flatnonzero(np.isin(sites, self._open))
+        self._visits = _matrix(np.searchsorted(self._open, sites[at]), at, (len(self._open), self._size))
+        claims = options.claims[free]
+        claims[once, 0] = options.whole_lane(sites[once])
+        limits = [_overlaps(claims)]
+        self._most = [np.ones(limits[0].shape[0])]
+        if options.rules.daily_budget:
+            room, (first, last) = options.room(rest), options.days[free].T
+            limits.append(_ranges(first, last + 1, np.arange(self._size), (len(room), self._size)))
+            self._most.append(room)
+        self._rows = [
+            sparse.bmat([*([rows, None] for rows in limits), [-self._visits, sparse.eye(len(self._open))]])
+        ]
+        self._most.append(np.zeros(len(self._open)))
+        self._values = self._with_places(chosen)
+        self._least_values = np.zeros(len(self._values))
+        self.proven = True
+        """No solve has stopped at its limit of nodes."""
+
+    @property
+    def best(self) -> Array:
+        return self._values[: self._size] > 0
+
+    def serve(self, lowest: float = -np.inf, below: float = np.inf) -> None:
+        """Serve the most places of each priority in this range, the highest first."""
+        levels, counts = np.unique(
+            self._priority[(lowest <= self._priority) & (self._priority < below)], return_counts=True
+        )
+        while len(levels):
+            if _fitting_levels(counts) < len(levels):
+                # A rough weighting of all levels usually serves the leading ones whole, which settles them.
+                self._try_places(levels, np.arange(1, len(levels) + 1))
+                served = self._served(self._values, levels)
+                if not served.any():
+                    return
+                if whole := np.argmin(np.append((served == counts)[::-1], False)):
+                    self._hold_places(levels[-whole:])
+                    levels, counts = levels[:-whole], counts[:-whole]
+            top = _fitting_levels(counts)
+            self._try_places(levels[-top:], np.cumprod(np.append(1, counts[-top:] + 1))[:-1])
+            self._hold_places(levels[-top:])
+            levels, counts = levels[:-top], counts[:-top]
+
+    def keep(self, wanted: Array) -> None:
+        """Choose the most of the options that are marked."""
+        weights = np.append(wanted, np.zeros(len(self._open)))
+        if (wanted & ~self.best).any():
+            self._try(weights)
+        if wanted.any():
+            self._hold(weights)
+
+    def visit(self, elevations: Array) -> None:
+        """Choose the most runs, and among those the highest. This is the last goal."""
+        worth = 90 * (self._size + 1)
+        if not self.best.all():
+            gap = 0 if self._size <= _SMALL else _ELEVATION_GAP * 90 / worth
+            self._try(np.append(worth + elevations, np.zeros(len(self._open))), gap)
+
+    def _served(self, values: Array, levels: Array) -> Array:
+        """How many places of each level."""
+        served = self._priority[(values[self._size :] > 0) & np.isin(self._priority, levels)]
+        return np.bincount(np.searchsorted(levels, served), minlength=len(levels))
+
+    def _try_places(self, levels: Array, weights: Array) -> None:
+        counted = np.isin(self._priority, levels)
+        if self._values[self._size :][counted].all():
+            return
+        by_variable = np.zeros(len(self._values))
+        by_variable[self._size :][counted] = weights[np.searchsorted(levels, self._priority[counted])]
+        trial = self._solve(by_variable, 0)
+        if list(self._served(trial, levels))[::-1] > list(self._served(self._values, levels))[::-1]:
+            self._values = trial
+
+    def _hold_places(self, levels: Array) -> None:
+        for level in levels:
+            own = np.append(np.zeros(self._size, bool), self._priority == level)
+            if self._values[own].all():
+                self._least_values[own] = 1
+            elif self._values[own].any():
+                self._hold(own.astype(float))
+
+    def _try(self, weights: Array, gap: float = 0) -> None:
+        trial = self._solve(weights, gap)
+        if (weights * (trial - self._values)).sum() > 1e-6:
+            self._values = trial
+
+    def _hold(self, weights: Array) -> None:
+        """Let no later goal lower this sum."""
+        from scipy import sparse
+
+        self._rows.append(sparse.csr_matrix(-weights))
+        self._most.append(np.array([-(weights * self._values).sum()]))
+
+    def _with_places(self, chosen: Array) -> Array:
+        return np.append(chosen, self._visits @ chosen.astype(float) > 0).astype(float)
+
+    def _solve(self, weights: Array, gap: float) -> Array:
+        """The solver's values, or the present ones if it stopped without any."""
+        from scipy import optimize, sparse
+
+        result = optimize.milp(
+            -weights,
+            integrality=1,
+            bounds=optimize.Bounds(self._least_values, 1),
+            constraints=optimize.LinearConstraint(sparse.vstack(self._rows), ub=np.concatenate(self._most)),
+            options={"mip_rel_gap": gap, "node_limit": self._nodes},
+        )
+        self.proven &= result.success
+        return self._values if result.x is None else self._with_places(result.x[: self._size] > 0.5)
+
+
+def _fitting_levels(counts: Array) -> int:
+    """How many of the highest levels can be weighted so that one place outweighs all of lower priority."""
+    return int(np.searchsorted(np.cumsum(np.log2(counts[::-1] + 1)), np.log2(_MOST_WEIGHT))) + 1
+
+
+def _overlaps(claims: Array) -> Any:
+    """A row for each largest set of options whose claims share a moment, of which one can be chosen."""
+    begins, ends = claims.reshape(-1, 2).T
+    moments = np.unique(begins)
+    # Only the last beginning before an end makes a set that no other holds.
+    moments = moments[np.unique(np.searchsorted(moments, ends) - 1)]
+    owners = np.repeat(np.arange(len(claims)), claims.shape[1])
+    rows = _ranges(
+        np.searchsorted(moments, begins), np.searchsorted(moments, ends), owners, (len(moments), len(claims))
+    )
+    return rows[np.diff(rows.indptr) > 1]
+
+
+def _ranges(first: Array, stop: Array, columns: Array, shape: tuple[int, int]) -> Any:
+    """A matrix in which each of the columns has ones from the row `first` to just before `stop`."""
+    counts = stop - first
+    rows = np.arange(counts.sum()) + np.repeat(stop - np.cumsum(counts), counts)
+    return _matrix(rows, np.repeat(columns, counts), shape)
+
+
+def _matrix(rows: Array, columns: Array, shape: tuple[int, int]) -> Any:
+    from scipy import sparse
+
+    return sparse.csr_matrix((np.ones(len(rows)), (rows, columns)), shape)
