@@ -85,6 +85,7 @@ from .results import (
     Gap as Gap,
     HeldOutput as HeldOutput,
     History as History,
+    HistoryPlace as HistoryPlace,
     HistoryRun as HistoryRun,
     HistoryTotals as HistoryTotals,
     Line as Line,
@@ -99,6 +100,7 @@ from .results import (
     UnjoinedFile as UnjoinedFile,
     UnreadKey as UnreadKey,
     write_csv as write_csv,
+    write_geojson as write_geojson,
     write_html as write_html,
     write_junit as write_junit,
 )

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import re
 from urllib.parse import unquote
 from xml.etree import ElementTree
@@ -60,7 +61,7 @@ def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, 
     assert f"left out: {second}." in cli("wait", "--all")
     assert cli("wait", "--all", "--strict", status=1).endswith(f"upmass acknowledge {first} {third}\n")
 
-    history = cli("history", "--json", "--csv", "h.csv", "--html", "pages/h.html")
+    history = cli("history", "--json", "--csv", "h.csv", "--geojson", "h.json", "--html", "pages/h.html")
     assert [(run["verdict"], run["figures"][0]["value"]) for run in history["runs"]] == [
         ("pass", 10),
         ("fail", 20),
@@ -70,6 +71,8 @@ def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, 
         "runs": 3,
         "outcomes": {"pass": 2, "fail": 1},
         "window_seconds": 180,
+        "capture_seconds": 0,
+        "paid_seconds": 180,
         "bytes_up": sum(run["uplink_bytes"] for run in runs),
         "bytes_down": sum(file.size for file in twin.history.files),
     }
@@ -79,10 +82,15 @@ def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, 
         ("2", "20"),
         ("3", "30"),
     ]
+    assert len(json.loads((tmp_path / "h.json").read_text())["features"]) == 3
+    assert cli("status", "--job", "job").count("result down, pass, with gaps") == 2
+    assert "gap      full.bin: dropped" in cli("status", first)
     page = (tmp_path / "pages/h.html").read_text()
     links = [tmp_path / "pages" / unquote(link) for link in re.findall(r'href="([^"]+)"', page)]
-    assert [link.stem for link in links] == [first, second, third] and "dropped" in links[0].read_text()
-    assert re.findall(r'<tr class="([^"]+)"', page) == ["pass", "fail", "pass changed"]
+    assert [link.stem for link in links] == [second, second, first, third] and "dropped" in links[
+        2
+    ].read_text()
+    assert re.findall(r'<tr class="([^"]+)"', page) == ["fail", "fail", "gaps", "gaps changed"]
     assert second not in cli("history", "--verdict", "pass", "--job", "JOB", "--satellite", "fm1")
     assert [
         run["run_id"]
@@ -139,14 +147,15 @@ def test_a_file_of_unknown_size_comes_down_in_two_rounds(cli, twin, tmp_path):
     assert (tmp_path / "downlink/fetched/persist/my data/\u00e9 [1].bin").read_bytes() == data
 
 
-def test_status_fits_a_screen_with_the_open_runs_first(cli, twin, tmp_path):
+def test_status_has_every_open_run_and_then_a_few_that_have_ended(cli, twin, tmp_path):
     write_job(tmp_path / "job", steps=["true"])
     runs = cli("deploy", "FM1", "--job", "job", "--every", "1h", "--count", "30", "--json")["runs"]
-    cli("cancel", runs[0]["run_id"])
+    for run in runs[:7]:
+        cli("cancel", run["run_id"])
     lines = cli("status").splitlines()
-    assert len(lines) < 24 and max(map(len, lines[:17])) <= 80
-    assert lines[1].startswith(runs[1]["run_id"]) and "and 14 more, 14 of them open" in lines[17]
-    assert all(run["run_id"] in cli("status", "--all") for run in runs[-1:])
+    assert [line.split()[0] for line in lines[1:24]] == [run["run_id"] for run in runs[7:]]
+    assert max(map(len, lines[:30])) <= 80 and "and 2 more that have ended" in lines[29]
+    assert runs[0]["run_id"] in cli("status", "--all")
     assert len(cli("status", "--json")["runs"]) == 30
 
 

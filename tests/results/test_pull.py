@@ -400,8 +400,9 @@ def test_a_command_about_one_run_lists_only_its_days_and_a_second_history_downlo
     assert not any(run.gaps for run in upmass.history(settings=settings).runs) and not s3.downloads()
 
     s3.requests.clear()
-    assert upmass.status("0000000a", settings=settings).runs[0].verdict == "pass"
+    assert upmass.status("0000000b", settings=settings).runs[0].verdict == "pass"
     (listing,) = s3.requests
-    assert (listing.args["start-after"], listing.args["max-keys"]) == ("ops/FM1/downlink/2030/03/09", "250")
+    assert (listing.args["start-after"], listing.args["max-keys"]) == ("ops/FM1/downlink/2030/03/10", "250")
+    assert upmass.status("0000000a", settings=settings).runs[0].gaps == []
     assert upmass.review("0000000a", settings=settings).gaps == []
     assert all("start-after" in request.args for request in s3.requests if "list-type" in request.args)

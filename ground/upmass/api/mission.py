@@ -21,6 +21,7 @@ from upmass.operations import (
     DeployRequest,
     FilesOnBoard,
     HistoryFilter,
+    Selection,
     Session,
     files_on_board,
     plan_fetch,
@@ -36,6 +37,7 @@ _LARGEST_CAP = 1_000_000_000
 def history(
     *,
     job: str | None = None,
+    campaign: str | None = None,
     satellite: str | None = None,
     verdict: str | None = None,
     since: Time | None = None,
@@ -48,6 +50,7 @@ def history(
 
     Args:
         job: Only the runs of the job with this name.
+        campaign: Only the runs that the campaign with this name booked.
         satellite: Only this satellite's runs.
         verdict: Only the runs with this verdict, or any of several with commas. `none` is no result.
         since: Only the windows from this time on. It may also be a UTC date, or an age such as `7d`.
@@ -57,16 +60,17 @@ def history(
         progress: Hears notes and progress.
 
     Returns:
-        A row for each run, and the totals.
+        A row for each run, the places, and the totals.
 
     Raises:
-        InputError: A filter is wrong.
+        InputError: A filter is wrong, or no run is of that job or campaign.
         ServiceError: The service or S3 refused, or was out of reach.
     """
     session = Session(settings, progress)
     if not session.settings.downlink:
         progress.note("UPMASS_DOWNLINK is not set, so there are no figures, and no new verdicts.")
-    return read_history(session, HistoryFilter(job, satellite, verdict, since, until), reports)
+    wanted = HistoryFilter(Selection(job, campaign), satellite, verdict, since, until)
+    return read_history(session, wanted, reports)
 
 
 @disk_errors()

@@ -6,18 +6,20 @@ from datetime import timedelta
 from pathlib import Path
 
 from upmass.core.disk import disk_errors
+from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
 from upmass.core.times import Duration, Time, parse_duration
 from upmass.operations import (
     Acknowledged,
+    Selection,
     Session,
     Status,
-    Tracker,
     Waited,
     acknowledge_runs,
     fetch_log,
     pull_files,
+    read_status,
     review_run,
     wait_for_all,
     wait_for_result,
@@ -28,12 +30,19 @@ from upmass.results import Pulled, Report
 
 @disk_errors()
 def status(
-    run_id: str | None = None, *, settings: Settings | None = None, progress: Progress = SILENT
+    run_id: str | None = None,
+    *,
+    job: str | None = None,
+    campaign: str | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
 ) -> Status:
     """Say where runs stand: this machine's, and any that the service or the bucket knows.
 
     Args:
         run_id: One run's id, or its last 8 characters. Default: every run.
+        job: Only the runs of the job with this name.
+        campaign: Only the runs that the campaign with this name booked.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes and progress.
 
@@ -41,14 +50,15 @@ def status(
         Each run's stage, and what is expected next.
 
     Raises:
-        InputError: The run is unknown.
+        InputError: The run is unknown, or no run is of that job or campaign.
         ServiceError: The service or S3 refused, or was out of reach.
     """
-    session = Session(settings, progress)
+    session, selection = Session(settings, progress), Selection(job, campaign)
+    if run_id and selection != Selection():
+        raise InputError("Name one run, or give --job or --campaign, but not both.")
     if not session.settings.token:
         progress.note("UPMASS_TOKEN is not set, so the service was not asked about uploads and windows.")
-    with session.ledger(run_id) as ledger:
-        return Tracker(session, ledger).look(run_id)
+    return read_status(session, run_id, selection)
 
 
 @disk_errors()

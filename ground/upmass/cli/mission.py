@@ -1,5 +1,6 @@
 """The commands that look at a mission as a whole: its runs side by side, and the files on board."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,40 +14,44 @@ from upmass.cli.output import TERMINAL, console, print_json, say, table
 from upmass.cli.results import check_report_files, save_report
 
 _MAX_FIGURES = 4
-_OFTEN_THE_SAME = ("satellite", "release", "parameters", "target")
-_LEAST_NEEDED = ("<capture", ">bytes up", ">bytes down", "<target", "<release")
+_OFTEN_THE_SAME = ("satellite", "release", "parameters", "place")
+_LEAST_NEEDED = ("<capture", ">bytes up", ">bytes down", "<release", "<parameters")
 
 
 @takes(
-    flag("--job", str, "NAME", "Only this job's runs."),
+    *options.SELECTION,
     flag("--satellite", str, "SAT_ID", "Only this satellite's runs."),
     flag("--verdict", str, "VERDICT", "Only pass, fail, incomplete, unknown or none; several with commas."),
     flag("--since", str, "TIME", "Only windows since a time, a UTC date, or 7d ago."),
     flag("--until", str, "TIME", "Only windows up to a time, or to the end of a UTC date."),
-    flag("--html", Path, "FILE", "Also write a page of plots, with each run's report in a folder beside it."),
+    flag("--html", Path, "FILE", "Also write a page with a map and charts, and each run's report beside it."),
     flag("--csv", Path, "FILE", "Also write the table as CSV, with every figure."),
+    flag("--geojson", Path, "FILE", "Also write it as GeoJSON, with a point for each run."),
     *[options.API_URL, options.DOWNLINK, options.HOME],
 )
 def history(**flags: Any) -> None:
-    """Show runs side by side, with their figures."""
+    """Show runs by place, with their figures. Failures come first."""
     from upmass.results import formatting, tabulate_history
 
     check_report_files(flags)
     found = upmass.history(reports=bool(flags["html"]), progress=TERMINAL, **keywords(flags))
     save_report(found, flags)
+    if flags["geojson"]:
+        upmass.write_geojson(found, flags["geojson"], progress=TERMINAL)
     if flags["json"]:
         print_json(found)
     elif not found.runs:
         say("No runs match.")
     else:
         say(formatting.history_subject(found), "bold")
-        _show_history(*tabulate_history(found, _MAX_FIGURES))
+        columns, groups = tabulate_history(found, _MAX_FIGURES)
+        _show_history(columns, [[cells for _, cells in group] for group in groups])
         say(formatting.totals(found.totals))
 
 
-def _show_history(columns: list[str], rows: list[list[str]]) -> None:
+def _show_history(columns: list[str], groups: list[list[list[str]]]) -> None:
     """In a narrow terminal, say once what every row has, and then leave out what matters least."""
-    cells = dict(enumerate(zip(columns, *rows, strict=True)))
+    cells = dict(enumerate(zip(columns, *chain.from_iterable(groups), strict=True)))
 
     def is_too_wide() -> bool:
         # A heading may fold between its words.
@@ -63,7 +68,8 @@ def _show_history(columns: list[str], rows: list[list[str]]) -> None:
     for heading in _LEAST_NEEDED:
         if heading in columns and columns.index(heading) in cells and is_too_wide():
             left_out.append(cells.pop(columns.index(heading))[0][1:])
-    table([columns[at].removeprefix("<") for at in cells], [[row[at] for at in cells] for row in rows])
+    spaced = [row for group in groups for row in [[""] * len(columns), *group]][1:]
+    table([columns[at].removeprefix("<") for at in cells], [[row[at] for at in cells] for row in spaced])
     if left_out:
         say(f"No room here for: {', '.join(left_out)}. --html, --csv and --json have them.", "dim")
 

@@ -51,7 +51,7 @@ def keywords(flags: Flags) -> dict[str, Any]:
             call["parameters"] = _parameters(value or [])
         elif name.startswith("no_"):
             call |= {name.removeprefix("no_"): False} if value else {}
-        elif name not in (*settings, "json", "html", "csv", "yes", "version"):
+        elif name not in (*settings, "json", "html", "csv", "geojson", "yes", "version"):
             call[name] = value
     return call
 
@@ -129,6 +129,11 @@ BOOKING = [
     switch("--dry-run", "Show the plan; send and book nothing."),
     switch("--yes -y", "Do not ask first."),
     *[API_URL, DOWNLINK, HOME],
+]
+
+SELECTION = [
+    flag("--job", str, "NAME", "Only this job's runs."),
+    flag("--campaign", str, "NAME", "Only this campaign's runs."),
 ]
 
 OUT = flag("--out", Path, "DIR", "Keep the downlinked files here.")

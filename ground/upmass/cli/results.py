@@ -20,7 +20,7 @@ from upmass.core.text import escaped
 if TYPE_CHECKING:
     from upmass import History, Report, Waited
 
-_REPORTS: tuple[Literal["html", "csv", "junit"], ...] = ("html", "csv", "junit")
+_REPORTS: tuple[Literal["html", "csv", "geojson", "junit"], ...] = ("html", "csv", "geojson", "junit")
 _SETTING_FLAGS = ("api-url", "downlink", "home")
 
 FOR_CI = [
@@ -90,7 +90,8 @@ def finish_with(report: "Report", flags: Flags) -> NoReturn:
 
 
 @takes(
-    options.switch("--all", "List every run, not only a screenful."),
+    options.switch("--all", "List every run that has ended too, not only the latest."),
+    *options.SELECTION,
     *[options.API_URL, options.DOWNLINK, options.HOME],
 )
 def status(
@@ -107,7 +108,8 @@ def status(
         raise upmass.InputError("Name one run, or give --all, but not both.")
     found = upmass.status(run, progress=TERMINAL, **keywords(flags))
     if flags["json"] or not found.runs:
-        show(flags, found, "No runs yet. `deploy SAT_ID` books one.")
+        is_chosen = flags["job"] or flags["campaign"]
+        show(flags, found, "No runs match." if is_chosen else "No runs yet. `deploy SAT_ID` books one.")
     elif run:
         show_run(found.runs[0])
     else:

@@ -8,7 +8,7 @@ from typing import Literal
 from upmass.core import ids
 from upmass.core.user_files import is_aside
 
-ReportKind = Literal["html", "csv", "junit"]
+ReportKind = Literal["html", "csv", "geojson", "junit"]
 
 FETCHED_FOLDER = "fetched"
 FETCHED_PART = "_upmass-fetched"
@@ -18,6 +18,7 @@ _BEGINNINGS: dict[ReportKind, re.Pattern[bytes]] = {
     "html": re.compile(rb"(?s)\s*<!doctype html>.*?<header>.*?[> ]upmass (?:review|history)"),
     "junit": re.compile(rb'(?s)<\?xml .{,200}?<testsuites name="upmass"'),
     "csv": re.compile(rb"table,step,name,value,unit[,\r\n]|run_id,satellite_id,job,start,duration,release,"),
+    "geojson": re.compile(rb'{"type": "FeatureCollection", "generator": "upmass"'),
 }
 _BEGINNING_BYTES = 50_000
 

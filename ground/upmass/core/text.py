@@ -14,6 +14,11 @@ def printable(text: str) -> str:
     return _HIDDEN.sub("", _ESCAPES.sub("", text).replace("\r\n", "\n").replace("\r", "\n"))
 
 
+def one_line(text: str) -> str:
+    """`printable` text, with a single blank for each stretch of white space."""
+    return " ".join(printable(text).split())
+
+
 def escaped(text: str) -> str:
     """`text` with each control character written out, as `\\x1b`. Tabs and line breaks stay."""
     return _HIDDEN.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -26,13 +26,15 @@ from upmass.results.downlink import (
 from upmass.results.estimates import Estimate, EstimatePart
 from upmass.results.files import files_in, find_log
 from upmass.results.gaps import Gap
-from upmass.results.history import History, HistoryRun, HistoryTotals
+from upmass.results.geojson_export import write_geojson
+from upmass.results.history import History, HistoryPlace, HistoryRun, HistoryTotals
 from upmass.results.history_table import tabulate_history
 from upmass.results.junit import write_junit
 from upmass.results.lacking_tools import lacks_library
 from upmass.results.losses import Loss
 from upmass.results.mismatches import fail_for, save_mismatches
 from upmass.results.page import write_html
+from upmass.results.places import place_labels
 from upmass.results.printed_failures import is_log
 from upmass.results.report import (
     Cause,
@@ -83,6 +85,7 @@ __all__ = [
     "Gap",
     "HeldOutput",
     "History",
+    "HistoryPlace",
     "HistoryRun",
     "HistoryTotals",
     "Line",
@@ -107,6 +110,7 @@ __all__ = [
     "is_part",
     "join_fetched",
     "lacks_library",
+    "place_labels",
     "read_result",
     "result_among",
     "review_files",
@@ -114,6 +118,7 @@ __all__ = [
     "save_mismatches",
     "tabulate_history",
     "write_csv",
+    "write_geojson",
     "write_html",
     "write_junit",
 ]

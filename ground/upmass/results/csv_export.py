@@ -6,19 +6,13 @@ from pathlib import Path
 
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
-from upmass.core.text import printable
-from upmass.core.times import iso
+from upmass.core.text import one_line
 from upmass.results.cells import Value
-from upmass.results.gaps import summary
 from upmass.results.history import History
+from upmass.results.history_rows import MAX_CELLS, history_rows
 from upmass.results.report import Report
 from upmass.results.report_files import save_reports
 
-MAX_CELLS = 10_000_000
-_RUN_COLUMNS = (
-    *("run_id", "satellite_id", "job", "start", "duration", "release", "latitude", "longitude"),
-    *("capture_start", "capture_end", "stage", "verdict", "gaps", "seconds", "bytes_up", "bytes_down"),
-)
 # A spreadsheet takes a cell that starts so for a formula.
 _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
@@ -27,8 +21,8 @@ def write_csv(report: Report | History, file: Path | str, *, progress: Progress 
     """Write a report's figures and tables, or a history, as one CSV file.
 
     A report has a row for each figure and for each row of each table, and the `table` column says which. A
-    history has a row for each run, with a column for each parameter and each figure. Text that a spreadsheet
-    would take for a formula gets a leading `'`.
+    history has a row for each run, with its place, and a column for each parameter and each figure. Text that
+    a spreadsheet would take for a formula gets a leading `'`.
 
     Args:
         report: What `review`, `rehearse`, `wait` or `history` returns.
@@ -38,32 +32,12 @@ def write_csv(report: Report | History, file: Path | str, *, progress: Progress 
     Raises:
         InputError: The file is not such a report, cannot be written, or would have over 10 million cells.
     """
-    header, records = _history(report) if isinstance(report, History) else _report(report)
+    header, records = history_rows(report) if isinstance(report, History) else _report(report)
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_safe_cell, header))
     writer.writerows([_safe_cell(record.get(key)) for key in header] for record in records)
     save_reports([(Path(file), text.getvalue())], "csv", progress)
-
-
-def _history(history: History) -> tuple[list[str], list[dict[str, Value]]]:
-    figures = {
-        label: f"figure {label}" if label in _RUN_COLUMNS else label for label in history.figure_labels
-    }
-    parameters = dict.fromkeys(f"parameter {name}" for run in history.runs for name in run.parameters)
-    if (len(figures) + len(parameters)) * len(history.runs) > MAX_CELLS:
-        raise InputError(f"The table would take over {MAX_CELLS:,} cells.", "Use --json, or fewer runs.")
-    records: list[dict[str, Value]] = []
-    for run in history.runs:
-        record = run.model_dump(include=set(_RUN_COLUMNS))
-        record |= {
-            name: record[name] and iso(record[name]) for name in ("start", "capture_start", "capture_end")
-        }
-        record |= zip(("latitude", "longitude"), run.target or (), strict=False)
-        record |= {f"parameter {name}": value for name, value in run.parameters.items()}
-        record |= {figures[label]: value for label, value in run.values.items()}
-        records.append(record | {"gaps": summary(run.gaps)})
-    return [*_RUN_COLUMNS, *parameters, *figures.values()], records
 
 
 def _report(report: Report) -> tuple[list[str], list[dict[str, Value]]]:
@@ -85,5 +59,5 @@ def _report(report: Report) -> tuple[list[str], list[dict[str, Value]]]:
 def _safe_cell(value: Value) -> Value:
     if not isinstance(value, str):
         return value
-    text = " ".join(printable(value).split())
+    text = one_line(value)
     return "'" + text if text.startswith(_FORMULA) else text

@@ -1,16 +1,17 @@
 """Formats the parts of a report as text, for both the terminal and the HTML page."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Protocol
 
 from upmass.core import times
-from upmass.core.text import clipped
+from upmass.core.text import clipped, one_line
 from upmass.results.cells import Value
 from upmass.results.disk import DiskAccount
 from upmass.results.estimates import Estimate
-from upmass.results.gaps import summary
+from upmass.results.gaps import Gap, summary
 from upmass.results.history import History, HistoryTotals
+from upmass.results.places import position_text
 from upmass.results.report import Device, Report, Step, Table
 
 MAX_PARTS = 3
@@ -29,7 +30,9 @@ def subject(report: Report) -> str:
     if report.rehearsal:
         return f"rehearsal of {name}, on the ground"
     name += f" on {report.satellite_id}" if report.satellite_id else ""
-    return f"{name}, over {place(report.target)}" if report.target else name
+    if not report.target:
+        return name
+    return f"{name}, over {clipped(one_line(report.place or ''), 60) or position_text(report.target)}"
 
 
 def gaps(report: Report) -> str:
@@ -37,9 +40,9 @@ def gaps(report: Report) -> str:
     return f"with gaps: {summary(report.gaps)}" if report.verdict == "pass" and report.gaps else ""
 
 
-def place(target: tuple[float, float]) -> str:
-    """A latitude and a longitude, as --over takes them."""
-    return ",".join(str(degrees).removesuffix(".0") for degrees in target)
+def with_gaps(outcome: str, found: list[Gap]) -> str:
+    """A run's verdict or stage in a table."""
+    return "pass, with gaps" if outcome == "pass" and found else outcome
 
 
 def short_release(release: str) -> str:
@@ -47,13 +50,15 @@ def short_release(release: str) -> str:
 
 
 def history_subject(history: History) -> str:
-    """Name a history by its jobs and satellites, where they are few, and its days."""
+    """Name a history by its campaign or its jobs, and its satellites, where they are few, and its days."""
     if not history.runs:
         return "No runs"
     jobs, satellites = (
         sorted({getattr(run, name) for run in history.runs}) for name in ("job", "satellite_id")
     )
     what = ", ".join(jobs) if len(jobs) <= 3 else f"{len(jobs)} jobs"
+    campaign, *others = {run.campaign for run in history.runs}
+    what = f"{campaign}: {what}" if campaign and not others else what
     where = ", ".join(satellites) if len(satellites) <= 3 else f"{len(satellites)} satellites"
     days = dict.fromkeys(times.utc(history.runs[at].start)[:10] for at in (0, -1))
     return f"{what} on {where}, {' to '.join(days)}"
@@ -61,10 +66,12 @@ def history_subject(history: History) -> str:
 
 def totals(sums: HistoryTotals) -> str:
     outcomes = ", ".join(f"{count:,} {outcome}" for outcome, count in sums.outcomes.items())
+    windows = f"{sums.window_seconds:,} s of GPU windows"
+    if sums.capture_seconds:
+        windows = f"{sums.paid_seconds:,} s paid for ({windows}, {sums.capture_seconds:,} s of captures)"
     return (
         f"{sums.runs:,} {'run' if sums.runs == 1 else 'runs'}{f' ({outcomes})' if outcomes else ''},"
-        f" {sums.window_seconds:,} s of GPU windows,"
-        f" {sums.bytes_up:,} bytes up, {sums.bytes_down:,} bytes down"
+        f" {windows}, {sums.bytes_up:,} bytes up, {sums.bytes_down:,} bytes down"
     )
 
 
@@ -103,7 +110,7 @@ def facts(report: Report) -> list[tuple[str, str]]:
     if report.estimate:
         found += _estimate(report.estimate)
     if report.target:
-        found.append(("Target", place(report.target)))
+        found.append(("Target", position_text(report.target)))
     if report.capture_start and report.capture_end:
         found.append(("Capture", f"{utc(report.capture_start)} to {utc(report.capture_end)}"))
     # A rehearsal's own twin is gone when it ends, and its disk with it.
@@ -213,6 +220,16 @@ def seconds(value: float | None) -> str:
 
 def short_time(value: float) -> str:
     return seconds(value) if value >= 1 else f"{Decimal(f'{value * 1000:.3g}'):f} ms"
+
+
+def minute(time: int) -> str:
+    """Unix seconds as a UTC date and time, for a column whose heading or page names the zone."""
+    return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%d %H:%M}"
+
+
+def short_minute(time: int) -> str:
+    """As `minute`, but with no year: `17 Mar 18:00`."""
+    return f"{datetime.fromtimestamp(time, UTC):%d %b %H:%M}".removeprefix("0")
 
 
 def utc(time: datetime) -> str:

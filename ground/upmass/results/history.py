@@ -1,12 +1,13 @@
 """A mission's runs side by side. `History.model_dump(mode="json")` is the document that `--json` prints."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
-from pydantic import BaseModel, Field, computed_field
+from pydantic import BaseModel, Field, computed_field, field_validator
 
 from upmass.results.cells import Value
 from upmass.results.emulated_rates import EMULATED
 from upmass.results.gaps import Gap
+from upmass.results.places import PlaceKey, place_labels
 from upmass.results.report import Figure, Report
 
 
@@ -31,6 +32,10 @@ class HistoryRun(BaseModel):
         figures: Its report's figures.
         bytes_up: What its deploy sent. A series counts it all on its first run. None if that is not known.
         bytes_down: The size of all its files in the bucket. None if no bucket is set.
+        place: The name of the place at `target`. None if it has none, as with plain --over.
+        campaign: The campaign that booked it.
+        capture_seconds: The length of the sensor's window that it paid for. 0 on another run's capture.
+        cause: The first reason why it did not pass.
     """
 
     run_id: str
@@ -50,6 +55,26 @@ class HistoryRun(BaseModel):
     figures: list[Figure] = []
     bytes_up: int | None = None
     bytes_down: int | None = None
+    place: str | None = None
+    campaign: str | None = None
+    capture_seconds: int = 0
+    cause: str | None = None
+
+    @field_validator("target")
+    @classmethod
+    def _on_earth(cls, target: tuple[float, float] | None) -> tuple[float, float] | None:
+        # It may come from a window's arguments or from a result, where anything can stand.
+        return target if target and abs(target[0]) <= 90 and abs(target[1]) <= 180 else None
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether it is overdue, or has a final verdict other than `pass`."""
+        return self.stage == "overdue" or (self.stage == "result down" and self.verdict != "pass")
+
+    @property
+    def is_ahead(self) -> bool:
+        """Whether it is booked, and its window has yet to close."""
+        return self.stage in ("booked", "queued", "uplinking", "on board", "synced")
 
     @property
     def is_booked(self) -> bool:
@@ -76,6 +101,28 @@ class HistoryRun(BaseModel):
         return values
 
 
+class HistoryPlace(BaseModel):
+    """A place of a history, which is a name and a position together.
+
+    Attributes:
+        name: Its name, or None for a place from plain --over.
+        target: Its latitude and longitude, in degrees.
+        label: Its name on one short line, with its position if another place has the same name.
+        runs: Its runs, earliest first. The JSON has their `run_ids`.
+    """
+
+    name: str | None
+    target: tuple[float, float]
+    label: str
+    runs: list[HistoryRun] = Field(exclude=True, repr=False)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def run_ids(self) -> list[str]:
+        """The ids of `runs`."""
+        return [run.run_id for run in self.runs]
+
+
 class HistoryTotals(BaseModel):
     """The sums over a history's runs.
 
@@ -85,6 +132,8 @@ class HistoryTotals(BaseModel):
         window_seconds: The length of their GPU windows, apart from those that were cancelled or never booked.
         bytes_up: What their deploys are known to have sent.
         bytes_down: The size of their files in the bucket.
+        capture_seconds: The length of their windows on sensors.
+        paid_seconds: The length of all their windows, past and ahead: the GPU's and the sensors'.
     """
 
     runs: int
@@ -92,10 +141,12 @@ class HistoryTotals(BaseModel):
     window_seconds: int
     bytes_up: int
     bytes_down: int
+    capture_seconds: int
+    paid_seconds: int
 
 
 class History(BaseModel):
-    """Runs side by side. `write_html` and `write_csv` save it.
+    """Runs side by side. `write_html`, `write_csv` and `write_geojson` save it.
 
     Attributes:
         format: The version of the JSON document.
@@ -111,13 +162,36 @@ class History(BaseModel):
     @property
     def totals(self) -> HistoryTotals:
         """The sums over `runs`."""
+        on_gpu = sum(run.duration for run in self.runs if run.is_booked)
+        on_sensors = sum(run.capture_seconds for run in self.runs)
         return HistoryTotals(
             runs=len(self.runs),
             outcomes=Counter(run.outcome for run in self.runs),
-            window_seconds=sum(run.duration for run in self.runs if run.is_booked),
+            window_seconds=on_gpu,
             bytes_up=sum(run.bytes_up or 0 for run in self.runs),
             bytes_down=sum(run.bytes_down or 0 for run in self.runs),
+            capture_seconds=on_sensors,
+            paid_seconds=on_gpu + on_sensors,
         )
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def places(self) -> list[HistoryPlace]:
+        """The places of `runs`, in alphabetical order."""
+        runs: dict[PlaceKey, list[HistoryRun]] = defaultdict(list)
+        for run in self.runs:
+            if run.target:
+                runs[run.place, run.target].append(run)
+        labels = place_labels(runs)
+        return [
+            HistoryPlace(name=key[0], target=key[1], label=labels[key], runs=runs[key])
+            for key in sorted(runs, key=lambda key: labels[key].casefold())
+        ]
+
+    @property
+    def failures(self) -> list[HistoryRun]:
+        """The runs that did not pass or are overdue, latest first."""
+        return [run for run in reversed(self.runs) if run.is_failure]
 
     @property
     def figure_labels(self) -> list[str]:

@@ -247,6 +247,7 @@ class Report(_Model):
         parameters: The values of the job's parameters in this run.
         input: What the result says of the run's input, if it had one.
         target: The latitude and longitude that it was booked over, in degrees.
+        place: The name of the place there, if a campaign gave it one.
         capture_start: When its capture's window opened.
         capture_end: When that window closed.
         held: Its outputs that were over the downlink cap, and what is known of each since.
@@ -289,6 +290,7 @@ class Report(_Model):
     parameters: dict[str, Cell] = {}
     input: dict[str, Cell] | None = None
     target: tuple[float, float] | None = None
+    place: str | None = None
     capture_start: datetime | None = None
     capture_end: datetime | None = None
     held: list[HeldOutput] = []

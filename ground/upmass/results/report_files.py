@@ -1,7 +1,7 @@
 """Saves a report over an earlier one, and over nothing else.
 
 A page or a JUnit file carries its own checksum, so that any machine can tell whether it has been edited. CSV
-has no comments, so its checksum is kept in a hidden file beside it.
+and GeoJSON have no comments, so the checksum is kept in a hidden file beside them.
 """
 
 import os
@@ -49,7 +49,7 @@ def save_reports(texts: Iterable[tuple[Path, str]], kind: ReportKind, progress: 
                 continue
             file = Path(os.path.realpath(named))
             earlier = file.read_bytes() if file.exists() else b""
-            if kind == "csv":
+            if kind in ("csv", "geojson"):
                 written = WrittenFiles(file.with_name(f".{file.name}.upmass"))
                 is_unedited = file in written.unedited()
                 yield written.record_of({file: data})

@@ -106,6 +106,8 @@ class Result(BaseModel):
     store: Store | None = None
     input: dict[str, Cell] | None = None
     target: Annotated[tuple[float, float] | None, WrapValidator(_or_none)] = None
+    place: Label = ""  # percent-encoded, as in the window's tags
+    campaign: Label = ""
     capture: Annotated[tuple[Seconds, Seconds] | None, WrapValidator(_or_none)] = None
     disk: Annotated[ListedDisk | None, WrapValidator(_or_none)] = None
     listed_held: list[OnErrorOmit[ListedHeld]] = Field(default=[], alias="held")

@@ -6,7 +6,9 @@ from upmass.operations.tracking.fetching import FetchPlan, FilesOnBoard, files_o
 from upmass.operations.tracking.history import HistoryFilter, read_history
 from upmass.operations.tracking.outcomes import REHEARSAL_MARK, run_folder
 from upmass.operations.tracking.reports import fetch_log, pull_files, review_run
+from upmass.operations.tracking.selection import Selection
 from upmass.operations.tracking.stages import RunStatus
+from upmass.operations.tracking.status import read_status
 from upmass.operations.tracking.tracker import Status, Tracker
 from upmass.operations.tracking.waiting import NoResult, Waited, wait_for_result, wait_for_results
 
@@ -19,6 +21,7 @@ __all__ = [
     "HistoryFilter",
     "NoResult",
     "RunStatus",
+    "Selection",
     "Status",
     "Tracker",
     "Waited",
@@ -30,6 +33,7 @@ __all__ = [
     "plan_fetch",
     "pull_files",
     "read_history",
+    "read_status",
     "review_run",
     "run_folder",
     "wait_for_all",

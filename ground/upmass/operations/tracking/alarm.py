@@ -9,10 +9,11 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from upmass.core import ids
-from upmass.core.errors import InputError, NoResultError, OutageError, ServiceError, UpmassError
+from upmass.core.errors import InputError, NoResultError, OutageError
 from upmass.core.times import DAY
 from upmass.operations.session import Session
-from upmass.operations.tracking.reports import review_run
+from upmass.operations.tracking.listed_reports import listed_reports
+from upmass.operations.tracking.reports import add_history
 from upmass.operations.tracking.stages import OVERDUE_SECONDS, RunStatus
 from upmass.operations.tracking.tracker import Tracker
 from upmass.operations.tracking.waiting import (
@@ -25,7 +26,6 @@ from upmass.operations.tracking.waiting import (
     timed_out,
 )
 from upmass.results import Downlink, is_log
-from upmass.tasking import Unauthorized
 
 ALARM_SECONDS = 7 * DAY
 
@@ -91,13 +91,10 @@ class _Look:
 def wait_for_all(session: Session, seconds: float) -> Waited:
     """Wait for the open runs, then report them and the last week's, apart from the acknowledged ones."""
     Downlink(session.settings)  # raises now if no bucket is set
-    look, awaited = _await_open_runs(session, time.monotonic() + seconds)
-    waited = Waited()
-    for run_id in look.recent():
-        if run_id in look.acknowledged:
-            waited.acknowledged.append(run_id)
-        elif _report(session, look, run_id, waited) != "pass":
-            waited.alarms.append(run_id)
+    with session.unread_ledger() as ledger:
+        tracker = Tracker(session, ledger)
+        look, awaited = _await_open_runs(session, tracker, time.monotonic() + seconds)
+        waited = _report_recent(tracker, look)
     replaced = set(look.replaces.values())
     for run in look.runs.values():
         if run.run_id in awaited and run.run_id not in look.ended and run.run_id not in replaced:
@@ -107,41 +104,40 @@ def wait_for_all(session: Session, seconds: float) -> Waited:
     return waited
 
 
-def _await_open_runs(session: Session, deadline: float) -> tuple[_Look, set[str]]:
+def _await_open_runs(session: Session, tracker: Tracker, deadline: float) -> tuple[_Look, set[str]]:
     """Runs that are booked meanwhile are not awaited, or a daily standing order would make it endless."""
     pauses, said = pauses_until(deadline), ""
-    with session.unread_ledger() as ledger:
-        tracker = Tracker(session, ledger)
+    look = through_outages(lambda: _Look(tracker), session, deadline)
+    awaited = {run.run_id for run in look.pending()}
+    while time.monotonic() < deadline and (left := [run for run in look.pending() if run.run_id in awaited]):
+        if (news := f"Runs to wait for: {len(left):,}. The first is {news_of(left[0])}") != said:
+            session.progress.note(said := news)
+        time.sleep(next(pauses))
         look = through_outages(lambda: _Look(tracker), session, deadline)
-        awaited = {run.run_id for run in look.pending()}
-        while time.monotonic() < deadline and (left := [r for r in look.pending() if r.run_id in awaited]):
-            if (news := f"Runs to wait for: {len(left):,}. The first is {news_of(left[0])}") != said:
-                session.progress.note(said := news)
-            time.sleep(next(pauses))
-            look = through_outages(lambda: _Look(tracker), session, deadline)
-            while later := {new for new, old in look.replaces.items() if old in awaited} - awaited:
-                awaited |= later
+        while later := {new for new, old in look.replaces.items() if old in awaited} - awaited:
+            awaited |= later
     return look, awaited
 
 
-def _report(session: Session, look: _Look, run_id: str, waited: Waited) -> str | None:
-    """Add an ended run's report to `waited`, or why it has none. Returns its verdict, if that is known."""
-    run = look.runs.get(run_id)
-    error: UpmassError
-    if run and run.stage == "result down":
-        try:
-            waited.reports.append(review_run(session, run_id))
-            return waited.reports[-1].verdict
-        except Unauthorized:
-            raise
-        except (NoResultError, ServiceError) as failure:
-            error = failure
-    elif run and run.stage == "overdue":
-        error = NoResultError(f"No result. {news_of(run)}")
-    else:
-        error = look.unreadable[run_id]
-    waited.no_result.append(NoResult.of(run_id, error))
-    return run.verdict if run else None
+def _report_recent(tracker: Tracker, look: _Look) -> Waited:
+    waited = Waited(acknowledged=[run_id for run_id in look.recent() if run_id in look.acknowledged])
+    recent = {run_id: look.runs.get(run_id) for run_id in look.recent() if run_id not in look.acknowledged}
+    down = [run for run in recent.values() if run and run.stage == "result down"]
+    reports = listed_reports(tracker, down, needs=lambda name: True)
+    for run_id, run in recent.items():
+        report, verdict = reports.get(run_id), run.verdict if run else None
+        # A pass was recorded from its whole log, so a log that cannot be read just now does not undo it.
+        if report and not (report.awaits_log and verdict == "pass"):
+            add_history(tracker.ledger, report)
+            waited.reports.append(report)
+            verdict = report.verdict
+        else:
+            overdue = run and run.stage == "overdue" and NoResultError(f"No result. {news_of(run)}")
+            error = look.unreadable.get(run_id) or overdue or NoResultError("Its files could not be read.")
+            waited.no_result.append(NoResult.of(run_id, error))
+        if verdict != "pass":
+            waited.alarms.append(run_id)
+    return waited
 
 
 def acknowledge_runs(session: Session, typed: Sequence[str]) -> Acknowledged:

@@ -2,27 +2,26 @@
 
 from collections import Counter
 from dataclasses import dataclass
-from pathlib import Path
 
 from upmass.core import ids
-from upmass.core.errors import InputError, NoResultError
+from upmass.core.errors import InputError
 from upmass.core.times import Time
 from upmass.operations.ledger import Ledger
 from upmass.operations.runs import Run
 from upmass.operations.session import Session
-from upmass.operations.tracking import outcomes
-from upmass.operations.tracking.on_board import latest_account
-from upmass.operations.tracking.reports import add_history, capture_of, past_time, target_of
+from upmass.operations.tracking.listed_reports import listed_gaps, listed_reports
+from upmass.operations.tracking.reports import add_history, capture_of, past_time
+from upmass.operations.tracking.selection import Selection
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Tracker
-from upmass.results import Delivery, History, HistoryRun, Report, is_log, review_files
+from upmass.results import History, HistoryRun, Report, is_log
 
 _VERDICTS = ("pass", "fail", "incomplete", "unknown", "none")
 
 
 @dataclass(frozen=True)
 class HistoryFilter:
-    job: str | None = None
+    selection: Selection
     satellite: str | None = None
     verdict: str | None = None
     since: Time | None = None
@@ -43,15 +42,6 @@ class HistoryFilter:
             raise InputError("--since is after --until, so no run could match.", "Swap them, or drop one.")
         return first, last
 
-    def has_job(self, run: RunStatus) -> bool:
-        # A run that is known only from its window has its job's slug for a name.
-        typed = (self.job or run.job).strip()
-        return (
-            typed.casefold() == run.job.casefold()
-            or ids.slug(typed) == run.job
-            or typed == ids.job_of(run.run_id)
-        )
-
 
 def read_history(session: Session, wanted: HistoryFilter, with_reports: bool) -> History:
     """Results and logs are downloaded once, into the cache; other files only `with_reports`."""
@@ -60,27 +50,20 @@ def read_history(session: Session, wanted: HistoryFilter, with_reports: bool) ->
         tracker = Tracker(session, ledger)
         status = tracker.look(None, wanted.satellite and tracker.satellite_named(wanted.satellite))
         first, last = wanted.period(status.now)
-        runs = [run for run in status.runs if wanted.has_job(run)]
-        if status.runs and not runs:
-            session.progress.note(
-                f"No run is of that job. There are: {', '.join(sorted({r.job for r in status.runs}))}."
-            )
+        runs = wanted.selection.among(status.runs, ledger, session.progress)
         runs = [run for run in runs if first <= run.start <= last]
-        reports: dict[str, Report] = {}
-        for satellite_id in tracker.listed:
-            chosen = {run.run_id for run in runs if run.satellite_id == satellite_id and run.verdict}
-            reports |= _reports(session, tracker, satellite_id, chosen, with_reports)
-        listed = [each for deliveries in tracker.listed.values() for each in deliveries]
+        reports = listed_reports(tracker, runs, lambda name: with_reports or is_log(name))
+        for report in reports.values():
+            add_history(ledger, report)
+        gaps = listed_gaps(tracker, reports)
         down = Counter[str | None]()
-        for delivery in listed:
+        for delivery in (each for listed in tracker.listed.values() for each in listed):
             down[ids.run_of(delivery.name)] += delivery.size
-        names = {name for each in listed for name in (each.name, ids.unstamped(each.name))}
         records = _without_replaced(ledger, status.runs)
-        rows = [
-            _row(run, record, reports.get(run.run_id), down[run.run_id] if tracker.downlink else None, names)
-            for run in runs
-            if (record := records.get(run.run_id))
-        ]
+        rows = []
+        for run in (run for run in runs if run.run_id in records):
+            run.gaps, size = gaps.get(run.run_id, []), down[run.run_id] if tracker.downlink else None
+            rows.append(_row(run, records[run.run_id], reports.get(run.run_id), size))
     rows = [row for row in rows if (row.verdict or "none") in verdicts]
     kept = {row.run_id: reports[row.run_id] for row in rows if with_reports and row.run_id in reports}
     return History(runs=rows, reports=kept)
@@ -100,58 +83,35 @@ def _without_replaced(ledger: Ledger, runs: list[RunStatus]) -> dict[str, Run]:
     return records
 
 
-def _reports(
-    session: Session, tracker: Tracker, satellite_id: str, run_ids: set[str], whole: bool
-) -> dict[str, Report]:
-    assert tracker.downlink
-
-    def is_wanted(delivery: Delivery) -> bool:
-        run_id = ids.run_of(delivery.name)
-        is_needed = whole or is_log(delivery.name)
-        return bool(delivery.result_of) or (run_id in run_ids and is_needed)
-
-    folder = outcomes.results_folder(session.settings, satellite_id)
-    pulled = tracker.downlink.mirror(tracker.listed[satellite_id], folder, is_wanted, session.progress, True)
-    for unread in pulled.unread:
-        session.progress.note(unread.message)
-    account = latest_account(tracker.ledger, satellite_id, pulled.files)
-    reports = {}
-    for run_id, files in outcomes.by_run(pulled.files).items():
-        if run_id in run_ids and (report := _review(session, tracker.ledger, files, run_id)):
-            if account:
-                report.check_held(account)
-            reports[run_id] = report
-    return reports
-
-
-def _review(session: Session, ledger: Ledger, files: list[Path], run_id: str) -> Report | None:
-    try:
-        report = review_files(files, run_id)
-    except (InputError, NoResultError) as error:
-        session.progress.note(error.message)
-        return None
-    add_history(ledger, report)
-    return report
-
-
-def _row(
-    run: RunStatus, record: Run, report: Report | None, down: int | None, listed: set[str]
-) -> HistoryRun:
+def _row(run: RunStatus, record: Run, report: Report | None, down: int | None) -> HistoryRun:
     capture = capture_of(record)
     if report and report.capture_start and report.capture_end:
         capture = int(report.capture_start.timestamp()), int(report.capture_end.timestamp())
-    # A file that is in the bucket is down, even if it was not downloaded for this table.
-    gaps = [gap for gap in report.gaps if gap.kind != "not_down" or gap.name not in listed] if report else []
-    return HistoryRun(
+    row = HistoryRun(
         **run.model_dump(include={"run_id", "satellite_id", "job", "release", "start", "duration", "stage"}),
+        **run.model_dump(include={"place", "campaign", "gaps"}),
         parameters=report.parameters if report and report.parameters else record.parameters,
-        target=report.target if report else target_of(record),
+        target=report.target if report else run.target,
         capture_start=capture and capture[0],
         capture_end=capture and capture[1],
         verdict=report.verdict if report else run.verdict,
-        gaps=gaps,
         seconds=report and report.seconds,
         figures=report.figures if report else [],
         bytes_up=record.uplink_bytes,
         bytes_down=down,
     )
+    if capture and _paid_for_capture(row, record, report):
+        row.capture_seconds = capture[1] - capture[0]
+    if row.is_failure:
+        row.cause = report.causes[0].message if report and report.causes else None
+        row.cause = "No result came down within 3 days." if run.stage == "overdue" else row.cause
+    return row
+
+
+def _paid_for_capture(row: HistoryRun, record: Run, report: Report | None) -> bool:
+    if not (capture := record.capture):
+        # For a run that this machine never saw booked, only the result says whose capture it was.
+        return bool(report and report.input and report.input.get("run_id") == row.run_id)
+    # A sensor's window stands although its GPU window was refused, or was cancelled once the capture began.
+    is_cancelled = record.state == "cancelled" and (record.cancelled_at or 0) < capture.start
+    return row.is_booked or bool(capture.window_id and not is_cancelled)

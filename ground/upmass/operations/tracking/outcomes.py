@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from datetime import UTC, date, datetime
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from upmass.core import ids
 from upmass.core.board import GPU_WINDOW
@@ -91,6 +91,8 @@ def _record(ledger: Ledger, satellite_id: str, result: Result, report: Report, c
     if run.state in ("planned", "dropped"):
         run.state = "booked"
     mix_up = other_release_warning(run, result.release)
+    if result.job and run.job == ids.slug(result.job) and not mix_up:
+        run.job = result.job  # a teammate's window gave only the slug
     store = result.store.model_dump() if result.store and not mix_up else {}
     ending = (result.input or {}).get("exit_code")
     captured = not result.input or (ending == 0 and result.input.get("bytes"))
@@ -139,6 +141,7 @@ def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> R
     # The board's clock may be wrong, and the order of results matters.
     if delivered_at and not delivered_at - 4 * CONTACT_SECONDS < start < delivered_at:
         start = delivered_at
+    source = str((result.input or {}).get("run_id") or result.run_id)
     return Run(
         run_id=result.run_id,
         satellite_id=satellite_id,
@@ -147,5 +150,8 @@ def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> R
         window=Slot(type=GPU_WINDOW, start=int(start), duration=int(result.window_seconds or 0)),
         parameters={name: str(value) for name, value in result.parameters.items()},
         target=result.target and "{:.5f},{:.5f}".format(*result.target),
+        place_name=unquote(result.place),
+        campaign=unquote(result.campaign) or None,
+        input_from=source if source != result.run_id else None,
         state="booked",
     )

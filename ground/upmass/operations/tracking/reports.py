@@ -133,6 +133,7 @@ def add_history(ledger: Ledger, report: Report) -> None:
     if run := ledger.run(report.run_id or ""):
         report.satellite_id = run.satellite_id
         report.target = report.target or target_of(run)
+        report.place = place_name_of(ledger, run)
         if (capture := capture_of(run)) and not report.capture_start:
             report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in capture)
         report.timeline = _timeline(ledger, run, report)
@@ -148,6 +149,12 @@ def target_of(run: Run) -> tuple[float, float] | None:
     # Another machine's run has this from a window's arguments, which may hold anything.
     found = re.fullmatch(r"(-?\d+(?:\.\d+)?),(-?\d+(?:\.\d+)?)", text or "")
     return (float(found[1]), float(found[2])) if found else None
+
+
+def place_name_of(ledger: Ledger, run: Run) -> str | None:
+    """The name of the place at `target_of`."""
+    source = ledger.run(run.input_from) if run.input_from and not run.place_name else None
+    return (source or run).place_name or None
 
 
 def capture_of(run: Run) -> tuple[int, int] | None:

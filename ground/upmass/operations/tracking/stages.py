@@ -17,8 +17,10 @@ from upmass.operations.slot_warnings import (
     hidden_window_warning,
     missing_gpu_window_warning,
 )
+from upmass.operations.tracking.reports import target_of
 from upmass.operations.uplink import Inventory
 from upmass.operations.window_removal import pending_warning
+from upmass.results import Gap
 from upmass.tasking import CONTACT_SECONDS
 
 OVERDUE_SECONDS = 3 * DAY
@@ -56,6 +58,10 @@ class RunStatus(BaseModel):
         next: What is expected next, in words.
         next_at: The time that `next` refers to, if it refers to one.
         warnings: What may go wrong, and what to do about it.
+        target: The latitude and longitude that it was booked over, in degrees.
+        place: The name of the place there, if it has one.
+        campaign: The campaign that booked it.
+        gaps: Its skipped steps, and its outputs that are not down.
     """
 
     run_id: str
@@ -71,6 +77,10 @@ class RunStatus(BaseModel):
     next: str
     next_at: int | None
     warnings: list[str]
+    target: tuple[float, float] | None = None
+    place: str | None = None
+    campaign: str | None = None
+    gaps: list[Gap] = []
 
 
 @dataclass(frozen=True)
@@ -86,7 +96,8 @@ def describe(
 ) -> RunStatus:
     stage, upcoming, at = _stage(run, outcome, view, now, bucket_read)
     return RunStatus(
-        **run.model_dump(include={"run_id", "satellite_id", "job", "release"}),
+        **run.model_dump(include={"run_id", "satellite_id", "job", "release", "campaign"}),
+        target=target_of(run),
         **run.window.model_dump(include={"window_id", "start", "duration"}),
         capture=CaptureWindow.model_validate(run.capture, from_attributes=True) if run.capture else None,
         stage=stage,

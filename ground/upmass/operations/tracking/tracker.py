@@ -14,10 +14,13 @@ from upmass.core.errors import InputError, OutageError, ServiceError, UpmassErro
 from upmass.core.progress import SILENT
 from upmass.operations.known_windows import KnownWindows, assume_booked_if_begun
 from upmass.operations.ledger import Ledger, UnknownRunError
+from upmass.operations.names import short_name
 from upmass.operations.run_lookup import look_up
 from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
+from upmass.operations.tracking.reports import place_name_of
+from upmass.operations.tracking.selection import full_names
 from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
 from upmass.operations.uplink import Inventory, list_uploads, note_arrivals
 from upmass.results import Delivery, Downlink, is_log
@@ -47,7 +50,7 @@ class Tracker:
         self.unreadable: dict[str, UpmassError] = {}
         """By run, why its result could not be read at the last look. An `OutageError` may pass."""
         self.listed: dict[str, list[Delivery]] = {}
-        """By satellite, all that the bucket held when its whole folder was last listed."""
+        """By satellite, what the last look found in the bucket: its whole folder, or one run's files."""
 
     def look(self, typed_run: str | None, satellite_id: str | None = None) -> Status:
         """Bring the ledger up to date, for one run, one satellite or all, and say where each run stands."""
@@ -72,7 +75,19 @@ class Tracker:
         if typed_run:
             run_id = ledger.find_run(typed_run).run_id
             runs = [run for run in runs if run.run_id == run_id]
+        names = full_names(name for run in runs for name in (run.place, run.campaign))
+        for run in runs:
+            run.place, run.campaign = (name and names[short_name(name)] for name in (run.place, run.campaign))
         return Status(now=int(now), runs=runs)
+
+    def list_later_days(self, run_id: str, with_latest: bool) -> None:
+        """After a look at one run, add its late files to `listed`, and perhaps the latest results."""
+        run = self.ledger.run(run_id)
+        assert run and self.downlink
+        finder, days = self.downlink.finder, outcomes.days_of(run, self.ledger.outcome(run_id))
+        found = finder.of_run(run.satellite_id, run_id, days, False, SILENT)
+        found += finder.latest(run.satellite_id, {run_id}) if with_latest else []
+        self._record(run.satellite_id, None, list(dict.fromkeys(found)))
 
     def _find(self, typed: str) -> Run | None:
         """The service lists a teammate's run until it flies, which spares a search of the whole bucket."""
@@ -119,6 +134,7 @@ class Tracker:
             if run.run_id == only or (only is None and shown):
                 outcome = ledger.outcome(run.run_id)
                 status = describe(run, outcome, view, now, self.downlink is not None)
+                status.place = place_name_of(ledger, run)
                 if problem := self.unreadable.get(run.run_id):
                     status.warnings = [*status.warnings, f"{problem.message} {problem.hint}"]
                     if not outcome:
@@ -143,13 +159,12 @@ class Tracker:
         else:
             # With no token the time is this machine's, which a twin's is not.
             begun = {r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client}
-            self.listed[satellite_id] = list(
-                finder.of_satellite(satellite_id, None, begun, SILENT, quiet=False)
-            )
-            self._record(satellite_id, only, self.listed[satellite_id])
+            listed = list(finder.of_satellite(satellite_id, None, begun, SILENT, quiet=False))
+            self._record(satellite_id, only, listed)
 
     def _record(self, satellite_id: str, only: str | None, deliveries: list[Delivery]) -> None:
         """Record the results. Logs are fetched only for the runs whose verdicts depend on them."""
+        self.listed[satellite_id] = deliveries
         results = self._fetch(
             satellite_id, deliveries, lambda each: each.result_of and only in (None, each.result_of)
         )

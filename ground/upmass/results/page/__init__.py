@@ -8,6 +8,7 @@ from upmass.core.progress import SILENT, Progress
 from upmass.results.history import History
 from upmass.results.history_table import tabulate_history
 from upmass.results.page.pictures import pictures
+from upmass.results.page.place_cards import places_on_page
 from upmass.results.page.plots import plots
 from upmass.results.page.rendering import render
 from upmass.results.page.trends import release_changes, trends
@@ -63,18 +64,19 @@ def _page(report: Report, file: Path) -> str:
 def _history_pages(history: History, file: Path) -> Iterator[tuple[Path, str]]:
     """One at a time, since a mission's pages may not fit in memory together."""
     pages = {run_id: file.parent / f"{file.stem}-runs" / f"{run_id}.html" for run_id in history.reports}
-    columns, rows = tabulate_history(history, MAX_FIGURE_COLUMNS)
+    columns, groups = tabulate_history(history, MAX_FIGURE_COLUMNS)
     shown, left_out = trends(history)
     text = render(
         "history.html",
         file,
         history=history,
         columns=columns,
-        rows=rows,
+        groups=groups,
         pages=pages,
         plots=shown,
         plots_left_out=left_out,
         changed=release_changes(history.runs),
+        **places_on_page(history),
     )
     for run_id, page in pages.items():
         yield page, _page(history.reports[run_id], page)

@@ -4,6 +4,7 @@ import base64
 import io
 import warnings
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from upmass.results.report import File
@@ -11,6 +12,7 @@ from upmass.results.report import File
 MAX_PICTURES = 48
 MAX_PIXELS = 30_000_000
 MAX_SIDE = 1024
+THUMBNAIL_SIDE = 300
 MAX_TOTAL_BYTES = 6_000_000
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".pgm", ".ppm", ".pbm", ".bmp", ".gif", ".tif", ".tiff", ".webp")
@@ -34,7 +36,7 @@ def pictures(files: list[File]) -> tuple[list[Picture], list[str]]:
     shown: list[Picture] = []
     left_out = []
     for file in files:
-        if file.path and file.state != "damaged" and file.name.lower().endswith(_SUFFIXES):
+        if file.path and _is_image(file):
             room = len(shown) < MAX_PICTURES and sum(len(one.source) for one in shown) < MAX_TOTAL_BYTES
             if room and (picture := _picture(file.name, file.path)):
                 shown.append(picture)
@@ -43,7 +45,19 @@ def pictures(files: list[File]) -> tuple[list[Picture], list[str]]:
     return shown, left_out
 
 
-def _picture(name: str, path: Path) -> Picture | None:
+def thumbnails(files: list[File], count: int) -> list[Picture]:
+    """Small copies of the first `count` images that can be shown."""
+    found = (
+        _picture(file.name, file.path, THUMBNAIL_SIDE) for file in files if file.path and _is_image(file)
+    )
+    return list(islice(filter(None, found), count))
+
+
+def _is_image(file: File) -> bool:
+    return file.state != "damaged" and file.name.lower().endswith(_SUFFIXES)
+
+
+def _picture(name: str, path: Path, side: int = MAX_SIDE) -> Picture | None:
     from PIL import Image
 
     try:
@@ -59,8 +73,8 @@ def _picture(name: str, path: Path) -> Picture | None:
                 image = opened.convert("L" if opened.mode in ("1", "L") else "RGB")
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
         return None
-    image.thumbnail((MAX_SIDE, MAX_SIDE))
-    kind = "png" if width * height <= 512 * 512 else "jpeg"
+    image.thumbnail((side, side))
+    kind = "png" if width * height <= (side // 2) ** 2 else "jpeg"
     data = io.BytesIO()
     image.save(data, kind, quality=88)
     caption = f"{name}, {width} x {height}"

@@ -3,50 +3,59 @@
 from collections import defaultdict
 from datetime import UTC, datetime
 from itertools import pairwise
+from typing import TypeGuard
 
 from upmass.core.text import clipped, printable
 from upmass.core.times import HOUR
+from upmass.results.cells import Value
 from upmass.results.formatting import short_release
 from upmass.results.history import History, HistoryRun
 from upmass.results.page.pictures import Picture
 from upmass.results.page.plots import COLOURS, new_axes, picture
 
 MAX_TRENDS = 48
+# With more places than this, each has only the small charts on its card.
+MAX_PLACES = 3
 # Past this many changes their labels would cover each other, so only the lines are drawn.
 _MAX_LABELS = 12
 
 _Points = list[tuple[HistoryRun, float]]
 
 
+def is_plottable(value: Value) -> TypeGuard[float]:
+    return isinstance(value, int | float) and abs(value) < 1e100
+
+
 def release_changes(runs: list[HistoryRun]) -> set[str]:
-    """The runs whose release is not that of the job's run before, on the same satellite."""
+    """The runs whose release is not that of the job's run before, on the same satellite and place."""
     series = defaultdict(list)
     for run in runs:
         if run.is_booked:
-            series[run.job, run.satellite_id].append(run)
+            series[run.job, run.satellite_id, run.place, run.target].append(run)
     return {
         new.run_id for each in series.values() for old, new in pairwise(each) if old.release != new.release
     }
 
 
 def trends(history: History) -> tuple[list[Picture], int]:
-    """Return a plot for each numeric figure of each job, and how many more there was no room for."""
-    figures: dict[tuple[str, str], _Points] = defaultdict(list)
-    for run in history.runs:
-        for label, value in run.values.items():
-            if isinstance(value, int | float) and abs(value) < 1e100:
-                figures[run.job, label].append((run, float(value)))
+    """Return a plot for each numeric figure of each job at each place, and how many had no room."""
+    places = history.places
+    groups = [(f" over {place.label}", place.runs) for place in places if len(places) <= MAX_PLACES]
+    groups.append(("", [run for run in history.runs if not run.target]))
+    wanted = []
+    for where, runs in groups:
+        figures: dict[tuple[str, str], _Points] = defaultdict(list)
+        for run in runs:
+            for label, value in run.values.items():
+                if is_plottable(value):
+                    figures[run.job, label].append((run, float(value)))
+        wanted += [(f"{job}{where}: {label}", points, job, runs) for (job, label), points in figures.items()]
     changed = release_changes(history.runs)
     plots = [
-        _plot(
-            f"{job}: {label}",
-            points,
-            [run for run in history.runs if run.job == job and run.verdict],
-            changed,
-        )
-        for (job, label), points in list(figures.items())[:MAX_TRENDS]
+        _plot(caption, points, [run for run in runs if run.job == job and run.verdict], changed)
+        for caption, points, job, runs in wanted[:MAX_TRENDS]
     ]
-    return plots, len(figures) - len(plots)
+    return plots, len(wanted) - len(plots)
 
 
 def _plot(caption: str, points: _Points, flown: list[HistoryRun], changed: set[str]) -> Picture:

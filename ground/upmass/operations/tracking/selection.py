@@ -1,0 +1,90 @@
+"""Chooses runs by the name of their job or campaign. Two names may share a slug, so slugs do not decide."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from upmass.core import ids
+from upmass.core.errors import InputError
+from upmass.core.progress import Progress
+from upmass.operations.ledger import Ledger
+from upmass.operations.names import short_name
+from upmass.operations.runs import Run
+from upmass.operations.tracking.stages import RunStatus
+
+
+@dataclass(frozen=True)
+class Selection:
+    job: str | None = None
+    campaign: str | None = None
+
+    def among(self, runs: list[RunStatus], ledger: Ledger, progress: Progress) -> list[RunStatus]:
+        """Raises an InputError for a name that no run in the ledger has, unless there are no runs at all."""
+        if not runs or self == Selection():
+            return runs
+        records = [record for record in ledger.runs() if record.state != "dropped"]
+        chosen = {record.run_id for record in records}
+        if self.campaign is not None:
+            chosen &= _of_campaign(self.campaign, records)
+        if self.job is not None:
+            chosen &= _of_job(self.job, records, ledger, progress)
+        return [run for run in runs if run.run_id in chosen]
+
+
+def full_names(names: Iterable[str | None]) -> dict[str, str]:
+    """By short form, the whole name where some run has it. One rebuilt from a window has only the short."""
+    found: dict[str, str] = {}
+    for name in filter(None, dict.fromkeys(names)):
+        if (short := short_name(name)) != name or short not in found:
+            found[short] = name
+    return found
+
+
+def _of_campaign(typed: str, records: list[Run]) -> set[str]:
+    names = full_names(record.campaign for record in records)
+    if not (meant := _meant(typed, names)):
+        raise _unknown("campaign", names.values())
+    return {record.run_id for record in records if short_name(record.campaign or "") == meant}
+
+
+def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress) -> set[str]:
+    jobs = _job_names(records, ledger)
+    names = full_names(jobs.values())
+    meant = _meant(typed, names)
+    named = {run_id for run_id, name in jobs.items() if name and short_name(name) == meant}
+    unnamed = {run_id: ids.job_of(run_id) for run_id, name in jobs.items() if not name}
+    slug = ids.slug(typed)
+    guessed = {run_id for run_id, each in unnamed.items() if each == slug}
+    if not (named or guessed):
+        raise _unknown("job", [*names.values(), *unnamed.values()])
+    if guessed and (named or typed.strip() != slug):
+        progress.note(
+            f"Some of these runs are known only by their ids, which begin with {slug}- for other names too."
+            " A store, or their results, will tell whether they are of this job."
+        )
+    return named | guessed
+
+
+def _job_names(records: list[Run], ledger: Ledger) -> dict[str, str | None]:
+    """By run. A record that was made from a window or a bare result may have only the slug for a name."""
+    named = [run for run in records if run.deployed_at or run.job != ids.job_of(run.run_id)]
+    by_release = {run.release: run.job for run in named}
+    names = {run.run_id: run.job for run in named}
+    flown = {outcome.run_id: ids.job_of(outcome.run_id) for outcome in ledger.outcomes()}
+    return {
+        r.run_id: names.get(r.run_id) or by_release.get(r.release) or flown.get(r.run_id) for r in records
+    }
+
+
+def _meant(typed: str, names: dict[str, str]) -> str | None:
+    """The short form of the name that was typed. Its case may be wrong, if that leaves no doubt."""
+    if short_name(typed) in names:
+        return short_name(typed)
+    alike = [short for short, name in names.items() if name.strip().casefold() == typed.strip().casefold()]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _unknown(kind: str, names: Iterable[str]) -> InputError:
+    # What was typed is not repeated: it may be a token in the wrong place.
+    known = ", ".join(map(repr, sorted(set(names))))
+    hint = f"There are: {known}." if known else f"No run that is known here belongs to a {kind}."
+    return InputError(f"No run is of that {kind}.", hint)

@@ -1,0 +1,33 @@
+"""Where the chosen runs stand, with the gaps that their results leave."""
+
+from upmass.core import ids
+from upmass.operations.session import Session
+from upmass.operations.tracking.listed_reports import listed_gaps, listed_reports
+from upmass.operations.tracking.selection import Selection
+from upmass.operations.tracking.stages import RunStatus
+from upmass.operations.tracking.tracker import Status, Tracker
+from upmass.results import is_log
+
+
+def read_status(session: Session, typed_run: str | None, selection: Selection) -> Status:
+    with session.ledger(typed_run) as ledger:
+        tracker = Tracker(session, ledger)
+        status = tracker.look(typed_run)
+        status.runs = selection.among(status.runs, ledger, session.progress)
+        _add_gaps(tracker, status.runs)
+        if typed_run and (kinds := {gap.kind for gap in status.runs[0].gaps} & {"not_down", "held"}):
+            # Only the days around its result were listed. A later one may have the file, or have dropped it.
+            tracker.list_later_days(status.runs[0].run_id, with_latest="held" in kinds)
+            _add_gaps(tracker, status.runs)
+    return status
+
+
+def _add_gaps(tracker: Tracker, runs: list[RunStatus]) -> None:
+    gaps = listed_gaps(tracker, listed_reports(tracker, runs, _is_output_log))
+    for run in runs:
+        run.gaps = gaps.get(run.run_id, [])
+
+
+def _is_output_log(name: str) -> bool:
+    """`history` downloads these, and so sees if one is damaged. A run's own log is never a gap."""
+    return is_log(name) and ids.unstamped(name).startswith(f"{ids.run_of(name)}_")
