@@ -83,6 +83,13 @@ def test_wait_outlasts_an_outage(desk, twin):
     landing.join()
 
 
+def test_an_empty_run_id_names_no_run(desk):
+    desk.land(desk.run())
+    for call in (upmass.wait, upmass.status):
+        with pytest.raises(upmass.InputError, match="No such run"):
+            desk.call(call, "")
+
+
 def test_wait_outlasts_s3_being_out_of_reach(desk):
     run = desk.run()
     nowhere = desk.settings.s3_options | {"endpoint_url": "http://127.0.0.1:9"}

@@ -34,7 +34,7 @@ from upmass.results import (
 
 def pull_files(session: Session, satellite: str, out: Path, since: Time | None, run_id: str | None) -> Pulled:
     with session.ledger(run_id) as ledger:
-        run_id, run = _identify(session, ledger, run_id) if run_id else (None, None)
+        run_id, run = (None, None) if run_id is None else _identify(session, ledger, run_id)
         known = {run.satellite_id.upper(): run.satellite_id for run in ledger.runs()}
         satellite_id = known.get(satellite.strip().upper(), satellite.strip().upper())
         if run and run.satellite_id != satellite_id:

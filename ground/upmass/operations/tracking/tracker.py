@@ -55,7 +55,7 @@ class Tracker:
     def look(self, typed_run: str | None, satellite_id: str | None = None) -> Status:
         """Bring the ledger up to date, for one run, one satellite or all, and say where each run stands."""
         ledger, self.unreadable = self.ledger, {}
-        known = self._find(typed_run) if typed_run else None
+        known = None if typed_run is None else self._find(typed_run)
         uploads = list_uploads(self.client) if self.client else []
         now = self.client.now() if self.client else time.time()
         note_arrivals(ledger, uploads, now)
@@ -68,11 +68,11 @@ class Tracker:
             )
         strangers = self.unreadable.keys() - {run.run_id for run in runs}
         for run_id in sorted(strangers):
-            if not typed_run:
+            if typed_run is None:
                 self.progress.note(str(self.unreadable[run_id]))
             elif typed_run.strip().lower() in (run_id, run_id[-8:]):
                 raise self.unreadable[run_id]
-        if typed_run:
+        if typed_run is not None:
             run_id = ledger.find_run(typed_run).run_id
             runs = [run for run in runs if run.run_id == run_id]
         names = full_names(name for run in runs for name in (run.place, run.campaign))
