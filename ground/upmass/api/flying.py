@@ -2,9 +2,8 @@
 
 import dataclasses
 import os
-import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
 
@@ -12,7 +11,7 @@ from upmass import operations
 from upmass.api.building import build_in, record_deployed_models
 from upmass.api.keywords import spell_out_keywords
 from upmass.api.trial_build import try_building
-from upmass.builder import BuiltJob, capture_fault, identify
+from upmass.builder import BuiltJob, capture_fault, identify, recording_fault
 from upmass.core.board import is_placeholder
 from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
@@ -28,6 +27,7 @@ from upmass.operations import (
     Deployment,
     DeployOptions,
     DeployRequest,
+    RunSelection,
     Session,
     find_satellite,
     move_run,
@@ -73,17 +73,20 @@ def deploy(
             service's lists cannot show whether one is.
         every: For a series, the time between its windows.
         count: For a series, how many windows it has.
-        over: Centre the window on a pass over this place: `(latitude, longitude)` or `"LAT,LON"`.
+        over: Centre the window on a pass over this place: `(latitude, longitude)` or `"LAT,LON"`. A list
+            of places books each of them.
         tle: A file with the orbit, instead of Spire's: a TLE, or an OMM in CSV, JSON or XML.
         min_elevation: The lowest pass that counts, in degrees.
         daylight: Take only passes with the sun up at the place.
         aperture: What to point at the place, such as `IPI`.
         input_from: The id of a run whose capture to work on, instead of taking a new one. It must be
             booked, and come first.
-        replace: Give the job's booked windows this release, instead of booking new ones.
+        replace: Give the job's booked windows this release, instead of booking new ones. With `over`, only
+            those over these places.
         accept_long_uplink: Accept more than 7 days of uplink.
         until: Book every pass of `over`, or every step of `every`, up to this time, except those that the job
-            has already. With `replace`, those get this release too.
+            has already. With `replace`, those get this release too. After a rollback of this release, it
+            books the one in use instead.
         resend: Send everything again, whatever is believed to be on board.
         despite_rehearsal: Book the release although its latest rehearsal failed.
 
@@ -92,8 +95,9 @@ def deploy(
 
     Raises:
         JobError: The job would fail in orbit.
-        InputError: An argument or a setting is wrong; the latest rehearsal failed; `confirm` refused; or
-            the window may be booked already, and there is neither `again` nor `confirm` to decide.
+        InputError: An argument or a setting is wrong; the latest rehearsal failed; the release was rolled
+            back; `confirm` refused; or the window may be booked already, and there is neither `again` nor
+            `confirm` to decide.
         DeployError: Part of the plan failed. Its `deployment` has what was booked.
         ServiceError: The service or the team's store refused, or was out of reach.
     """
@@ -125,7 +129,8 @@ def deploy(
             raise InputError(
                 f"The capture of {captured_by.run_id} is on {captured_by.satellite_id}.", "Deploy there."
             )
-        request = dataclasses.replace(request, input_from=captured_by.input_from or captured_by.run_id)
+        typed = request.typed | {"input_from": captured_by.input_from or captured_by.run_id}
+        request = dataclasses.replace(request, typed=typed)
     source = DeployInput(
         built.release,
         identity,
@@ -151,16 +156,12 @@ def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
             "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
             f"Put the sensor's real command in {built.job.source}.",
         )
-    if fault := capture_fault(built.job, request.parameters):
+    fault = capture_fault(built.job, request.parameters)
+    # With --replace, each booked run brings its own parameters, and is checked with those.
+    if not request.only_replaces:
+        fault = fault or recording_fault(capture, built.job.spec.parameters | request.parameters)
+    if fault:
         raise InputError(*fault)
-    command = capture.command(built.job.spec.parameters | request.parameters)
-    unfilled = re.search(r"(?m)(?:^|=)\{(?!output\})([A-Za-z_]\w*)\}$", "\n".join(command))
-    # With --replace, each booked run brings its own parameters.
-    if unfilled and not request.only_replaces:
-        raise InputError(
-            f"The command under [capture] needs the parameter {unfilled[1]}, which has no value.",
-            f"Add --set {unfilled[1]}=VALUE, or a default under [parameters].",
-        )
 
 
 @disk_errors()
@@ -203,9 +204,11 @@ def probe(
 @disk_errors()
 @spell_out_keywords(DeployRequest)
 def rollback(
-    satellite: str,
+    satellite: str | None = None,
     to: str | None = None,
     *,
+    campaign: str | None = None,
+    job: str | None = None,
     dry_run: bool = False,
     confirm: Confirm | None = None,
     announce: Announce | None = None,
@@ -215,9 +218,13 @@ def rollback(
 ) -> Deployment:
     """Book an earlier release of a job, with the parameters, target and pointing that it had.
 
+    With `replace`, each booked run keeps its own. The release stays in use until a new one is deployed.
+
     Args:
-        satellite: The satellite's id.
+        satellite: The satellite's id. With `campaign` or `job`, the default is each with such a run ahead.
         to: The id of a run whose release to book. Default: the one in use there before the present one.
+        campaign: Give that campaign's booked windows the release, and book no other.
+        job: The name of the job to roll back. Default: the one that was deployed last.
         dry_run, confirm, announce, settings, progress: As for `deploy`.
         **options: Any option of `deploy`, such as `start` or `replace`.
 
@@ -229,7 +236,7 @@ def rollback(
         ServiceError: The service refused, or was out of reach.
     """
     session = Session(settings, progress, dry_run, confirm, announce)
-    return roll_back(session, satellite, to, DeployRequest.parse(options))
+    return roll_back(session, satellite, to, DeployRequest.parse(options), RunSelection(campaign, job))
 
 
 @disk_errors()
@@ -263,11 +270,22 @@ def move(
 
 
 @disk_errors()
-def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> Cancelled:
+def cancel(
+    run_id: str | None = None,
+    *,
+    campaign: str | None = None,
+    job: str | None = None,
+    confirm: Callable[[list[str]], bool] | None = None,
+    settings: Settings | None = None,
+    progress: Progress = SILENT,
+) -> Cancelled:
     """Remove all of a run's windows, and see whether the service then shows that they are gone.
 
     Args:
         run_id: The run's id, or its last 8 characters.
+        campaign: Instead of one run, all that are ahead in the campaign of this name, on every satellite.
+        job: Likewise, all those of the job of this name, in a campaign or not.
+        confirm: Called with the ids that `campaign` and `job` select. If it returns False, none is cancelled.
         settings: Where the service, the bucket and the ledger are. Default: the environment's.
         progress: Hears notes and progress.
 
@@ -275,10 +293,15 @@ def cancel(run_id: str, *, settings: Settings | None = None, progress: Progress 
         The windows, and whether their cancellation is still pending.
 
     Raises:
-        InputError: The run is unknown or another service's, or its window has begun.
+        InputError: The run is unknown or another service's, or its window has begun; or `confirm` refused.
         ServiceError: The service was out of reach, or refused.
     """
-    return operations.cancel_run(Session(settings, progress), run_id)
+    session, selection = Session(settings, progress), RunSelection(campaign, job)
+    if (run_id is not None) == bool(selection):
+        raise InputError("`cancel` takes a run, or else --campaign or --job.", "Give one or the other.")
+    if run_id is None:
+        return operations.cancel_runs(session, selection, confirm)
+    return operations.cancel_run(session, run_id)
 
 
 @disk_errors()

@@ -15,9 +15,9 @@ from upmass.job import bundled_job
 from upmass.operations import (
     Announce,
     Confirm,
-    DeployError,
     DeployInput,
     Deployment,
+    DeployOptions,
     DeployRequest,
     FilesOnBoard,
     HistoryFilter,
@@ -119,64 +119,42 @@ def fetch(
         start: The first part's exact start, as for `deploy`. The others follow, an hour apart.
         duration: The length of each window. Default: 180 s.
         again: Book every part, even those that are booked or have flown.
-        dry_run, announce, settings, progress: As for `deploy`.
-        confirm: Called once, with the plan of the first new window and a note of how many may follow.
+        dry_run, confirm, announce, settings, progress: As for `deploy`.
 
     Returns:
-        A run for each part. A dry run has the first only, and a note of the others.
+        A run for each part.
 
     Raises:
         InputError: An argument is wrong, the latest account shows that a file is gone, or `confirm` refused.
         DeployError: Some of the parts were not booked. Its `deployment` has those that were.
         ServiceError: The service refused, or was out of reach.
     """
-    session = Session(settings, progress, dry_run)
+    session = Session(settings, progress, dry_run, confirm, announce)
     session.client  # noqa: B018  (with no token, say so before anything else)
     typed = [paths] if isinstance(paths, str) else [str(path) for path in paths]
     plan = plan_fetch(session, satellite, typed, _bytes(cap), again)
     built = build_in(session, bundled_job("fetch"))
+    if not plan.windows:
+        nothing = Deployment(job=built.release.job, release=built.release.id, notes=plan.notes)
+        if announce:
+            announce(nothing)
+        return nothing
+
+    def request(parameters: dict[str, str], at: Time | None) -> DeployRequest:
+        # A twin has none of the files that it is to fetch, so a rehearsal shows nothing.
+        options: DeployOptions = {"duration": duration, "again": again, "despite_rehearsal": True}
+        return DeployRequest.parse({**options, "parameters": parameters, "start": at})
+
+    parts = [request(each, _start_of(start, each["part"])) for each in plan.windows]
+    seconds = len(parts) * (parts[0].duration or built.job.spec.duration)
+    windows = f"{len(parts)} windows, one for each part" if parts[1:] else "1 window"
+    notes = [*plan.notes, f"This fetch takes {windows}: {seconds:,} s in all."]
     source = DeployInput(
-        built.release, identify(built.release), built.job.spec.duration, "fetch", is_part=True
+        built.release, identify(built.release), built.job.spec.duration, "fetch", notes=notes
     )
-    whole = Deployment(job=built.release.job, release=built.release.id, notes=plan.notes)
-    requests = [
-        DeployRequest.parse(
-            {
-                "parameters": each,
-                "start": _start_of(start, each["part"]),
-                "duration": duration,
-                "again": again,
-                "despite_rehearsal": True,  # a twin has none of the files that it is to fetch
-            }
-        )
-        for each in plan.windows
-    ]
-    if requests:
-        seconds = len(requests) * (requests[0].duration or source.duration)
-        windows = f"{len(requests)} windows, one for each part" if requests[1:] else "1 window"
-        whole.notes.append(f"This fetch takes {windows}: {seconds:,} s in all.")
-        progress.note(whole.notes[-1])
-
-    def ask_once(part: Deployment) -> bool:
-        session.confirm = None
-        return confirm is None or confirm(part.model_copy(update={"notes": whole.notes + part.notes}))
-
-    session.confirm = confirm and ask_once
-    try:
-        for request in requests[:1] if dry_run else requests:
-            _add(whole, run_deployment(session, plan.satellite_id, source, request))
-    except DeployError as error:
-        _add(whole, error.deployment)
-    except InputError as error:
-        booked = ", ".join(run.run_id for run in whole.runs)
-        if booked:
-            error.hint += f" The parts before it are booked: {booked}."
-        raise
-    if announce:
-        announce(whole)
-    if whole.failures:
-        raise DeployError(whole)
-    return whole
+    return run_deployment(
+        session, plan.satellite_id, source, request(plan.windows[0] | {"part": ""}, start), parts
+    )
 
 
 def _bytes(cap: int | str) -> int:
@@ -197,10 +175,3 @@ def _start_of(first: Time | None, part: str) -> Time | None:
     when = When.parse(first)
     seconds = when.seconds + (int(part) - 1) * HOUR
     return f"{seconds:+}" if when.relative else seconds
-
-
-def _add(whole: Deployment, part: Deployment) -> None:
-    whole.runs += part.runs
-    whole.uplinks += part.uplinks if not whole.uplinks or part.uplink_bytes else []
-    whole.failures += part.failures
-    whole.notes += [note for note in part.notes if note not in whole.notes]

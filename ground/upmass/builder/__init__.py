@@ -1,7 +1,7 @@
 """From a job's folder to a release: the pre-flight checks, the kernels, and the list of files that fly."""
 
 from upmass.builder.build import BuiltJob, build_job
-from upmass.builder.capture_command import capture_fault
+from upmass.builder.capture_command import capture_fault, recording_fault
 from upmass.builder.identity import JobIdentity, identify
 from upmass.builder.release import Release, assemble_release, hashes_in
 from upmass.builder.runtime import capture_script, loader, possible_runtimes
@@ -29,6 +29,7 @@ __all__ = [
     "loader",
     "masked",
     "possible_runtimes",
+    "recording_fault",
     "release_secrets",
     "secret_in_file",
     "secrets_in_values",

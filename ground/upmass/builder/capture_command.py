@@ -6,14 +6,15 @@ from posixpath import basename
 
 from upmass.core.board import CAPTURE_MARGIN_SECONDS, SENSOR_COMMANDS
 from upmass.core.spelling import nearest
-from upmass.job import Job
+from upmass.job import Capture, Job
 
 
 def capture_fault(job: Job, parameters: Mapping[str, str]) -> tuple[str, str] | None:
     """The cause and the fix, if the command cannot work with these values in place of the job's defaults."""
     if not (capture := job.spec.capture):
         return None
-    program, *arguments = capture.command({**job.spec.parameters, **parameters})
+    values = {**job.spec.parameters, **parameters}
+    program = capture.command(values)[0]
     public = SENSOR_COMMANDS[capture.payload]
     if not program.startswith("/") and program not in public and program not in job.spec.installed.commands:
         if program.removeprefix("./") in job.files:
@@ -23,6 +24,23 @@ def capture_fault(job: Job, parameters: Mapping[str, str]) -> tuple[str, str] | 
             )
         if meant := nearest(program, public, cutoff=0.9):
             return f"{program} looks like a misspelling of {meant}.", "Correct it, or give its full path."
+    return _too_long(capture, values)
+
+
+def recording_fault(capture: Capture, values: Mapping[str, str]) -> tuple[str, str] | None:
+    """The cause and the fix, if the command cannot work in a run that has these values of all parameters."""
+    if unfilled := re.search(
+        r"(?m)(?:^|=)\{(?!output\})([A-Za-z_]\w*)\}$", "\n".join(capture.command(values))
+    ):
+        return (
+            f"The command under [capture] needs the parameter {unfilled[1]}, which has no value.",
+            f"Add --set {unfilled[1]}=VALUE, or a default under [parameters].",
+        )
+    return _too_long(capture, values)
+
+
+def _too_long(capture: Capture, values: Mapping[str, str]) -> tuple[str, str] | None:
+    program, *arguments = capture.command(values)
     if basename(program) == "rfcollect" and (asked := re.search(r"(?:^| )-d ?(\d+)\b", " ".join(arguments))):
         allowed = capture.duration - CAPTURE_MARGIN_SECONDS
         if int(asked[1]) > allowed:

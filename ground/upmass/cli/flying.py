@@ -46,12 +46,20 @@ def probe(words: Words, **flags: Any) -> None:
 
 @takes(
     options.flag("--to", str, "RUN", "Book that run's release. Default: the release before the last."),
+    options.flag("--campaign", str, "NAME", "Give that campaign's booked windows the release."),
+    options.flag("--job", str, "NAME", "The job to roll back. Default: the one deployed last."),
     *[options.START, options.DURATION, options.SET, options.AGAIN, options.REPLACE, options.RESEND],
     *options.POINTING,
     options.flag("--min-elevation", float, "DEGREES", "The lowest pass that counts. Default: the run's."),
     *[*options.PASS_SEARCH[1:], options.DESPITE_REHEARSAL, *options.BOOKING],
 )
-def rollback(satellite: options.SatelliteId, **flags: Any) -> None:
+def rollback(
+    satellite: Annotated[
+        str | None,
+        Argument(metavar="[SAT_ID]", help="With --campaign or --job, the default is all of theirs."),
+    ] = None,
+    **flags: Any,
+) -> None:
     """Book an earlier release of a job, with nothing uplinked."""
     upmass.rollback(satellite, **booking_keywords(flags))
 
@@ -62,25 +70,46 @@ def move(run: options.RunId, **flags: Any) -> None:
     upmass.move(run, **booking_keywords(flags))
 
 
-@takes(options.API_URL, options.HOME)
+@takes(
+    options.flag("--campaign", str, "NAME", "Every run ahead in that campaign."),
+    options.flag("--job", str, "NAME", "Every run ahead of that job, in a campaign or not."),
+    options.switch("--yes -y", "With --campaign or --job, do not ask first."),
+    *[options.API_URL, options.HOME],
+)
 def cancel(
     run: Annotated[
-        str, Argument(metavar="RUN", help="A run id, or its last 8 characters. With --window, a satellite.")
-    ],
+        str | None,
+        Argument(metavar="[RUN]", help="A run id, or its last 8 characters. With --window, a satellite."),
+    ] = None,
     window: Annotated[
         str | None, Option(metavar="ID", help="A window from `upmass book`, by its id.")
     ] = None,
     **flags: Any,
 ) -> None:
-    """Take a run's windows off the schedule."""
-    if window:
-        done = upmass.cancel_window(run, window, progress=TERMINAL, **keywords(flags))
+    """Take a run's windows off the schedule, or those of a job or a campaign."""
+
+    def confirm(run_ids: list[str]) -> bool:
+        note(", ".join(run_ids), "")
+        return typer.confirm(f"Cancel these {len(run_ids)} runs?", err=True)
+
+    call = keywords(flags)
+    if not window:
+        done = upmass.cancel(run, confirm=confirm if _asks(flags) else None, progress=TERMINAL, **call)
+    elif run and not (flags["campaign"] or flags["job"]):
+        done = upmass.cancel_window(run, window, progress=TERMINAL, settings=call["settings"])
     else:
-        done = upmass.cancel(run, progress=TERMINAL, **keywords(flags))
+        raise upmass.InputError(
+            "--window takes a satellite, and no job or campaign.", "Type `cancel --window ID FM1`."
+        )
     for warning in done.warnings:
         note(warning)
-    name = done.run_id or f"Window {window}"
-    show(flags, done, f"{name}: cancellation pending." if done.pending else f"{name} is cancelled.")
+    names = done.run_ids or [f"Window {window}"] * bool(window)
+    lines = [f"{name}: cancellation pending." if done.pending else f"{name} is cancelled." for name in names]
+    show(flags, done, "\n".join(lines) or "No such run is ahead, so there is nothing to cancel.")
+
+
+def _asks(flags: Flags) -> bool:
+    return not (flags["yes"] or flags.get("dry_run")) and sys.stdin.isatty() and sys.stderr.isatty()
 
 
 def _token_and_satellites(words: list[str]) -> tuple[str | None, str]:
@@ -116,7 +145,7 @@ def _is_job(word: str) -> bool:
 
 def booking_keywords(flags: Flags) -> dict[str, Any]:
     """The arguments of a call that books: it asks first on a terminal, and prints the outcome."""
-    asks = not (flags["yes"] or flags["dry_run"]) and sys.stdin.isatty() and sys.stderr.isatty()
+    asks = _asks(flags)
 
     def confirm(plan: "Deployment") -> bool:
         _show_uplinks(plan, stderr=True)
@@ -194,20 +223,24 @@ def _file_rows(files: "list[FileSent]") -> list[tuple[str, ...]]:
 def _show_runs(deployment: "Deployment", stderr: bool = False) -> None:
     from upmass.core.times import utc
 
-    if len(deployment.runs) > _RUNS_IN_FULL:
+    runs = deployment.runs + deployment.cancelled
+    if len(runs) > _RUNS_IN_FULL:
+        # With one place or none, a column for it would say nothing.
+        several = len({run.target for run in runs}) > 1
         rows = [
             (
                 run.run_id,
                 run.satellite_id,
+                *[run.place_name or run.target or ""] * several,
                 utc(run.start),
                 f"{run.capture.duration} + {run.duration}" if run.capture else str(run.duration),
                 run.state + (f", for {run.replaces[-8:]}" if run.replaces else ""),
             )
-            for run in deployment.runs
+            for run in runs
         ]
-        table(["run", "on", "window", ">s", "state"], rows, stderr=stderr)
+        table(["run", "on", *["over"] * several, "window", ">s", "state"], rows, stderr=stderr)
         return
-    for run in deployment.runs:
+    for run in runs:
         lines = [
             f"  window   {utc(run.start)}, {run.duration} s",
             f"  result   expected by {utc(run.result_by)}",
@@ -216,6 +249,8 @@ def _show_runs(deployment: "Deployment", stderr: bool = False) -> None:
             lines.insert(
                 0, f"  capture  {utc(run.capture.start)}, {run.capture.duration} s on {run.capture.type}"
             )
+        if run.target:
+            lines.insert(0, f"  over     {run.place_name or run.target}")
         instead = f", in place of {run.replaces}" if run.replaces else ""
         (note if stderr else say)(f"{run.run_id} on {run.satellite_id}: {run.state}{instead}", "bold")
         (note if stderr else say)("\n".join(lines), "")

@@ -107,7 +107,9 @@ PASS_SEARCH = [
     flag("--tle", Path, "FILE", "The orbit, instead of Spire's: a TLE, or an OMM in CSV, JSON or XML."),
 ]
 POINTING = [
-    flag("--over", str, "LAT,LON", "Centre the window on a pass over this place. East is positive."),
+    flag(
+        "--over", list[str], "LAT,LON", "Fly on a pass over this place. East is positive. It may be repeated."
+    ),
     flag("--aperture", str, "NAME", "Point this antenna or camera at the target, such as SBAND_SDR."),
 ]
 DEPLOY = [

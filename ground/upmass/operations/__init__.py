@@ -21,6 +21,7 @@ from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.operations.parameter_hints import unused_parameter_notes
 from upmass.operations.rehearsals import record_rehearsal, record_verdict, rehearsal_note
 from upmass.operations.request import DeployOptions, DeployRequest, check_parameters
+from upmass.operations.run_lookup import RunSelection
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import (
     MIN_ELEVATION,
@@ -50,6 +51,7 @@ from upmass.operations.tracking import (
     Waited,
     acknowledge_runs,
     cancel_run,
+    cancel_runs,
     cancel_window,
     fetch_log,
     files_on_board,
@@ -89,6 +91,7 @@ __all__ = [
     "Packer",
     "Pass",
     "Place",
+    "RunSelection",
     "RunStatus",
     "SatelliteFailure",
     "Selection",
@@ -104,6 +107,7 @@ __all__ = [
     "acknowledge_runs",
     "book_window",
     "cancel_run",
+    "cancel_runs",
     "cancel_window",
     "check_parameters",
     "fetch_log",

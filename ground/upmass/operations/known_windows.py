@@ -11,7 +11,8 @@ from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import job_of
 from upmass.core.times import HOUR, utc
 from upmass.operations.ledger import Ledger, WindowEntry
-from upmass.operations.runs import Choice, Run, Slot
+from upmass.operations.release_history import next_choice
+from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling import Availability, padding
 from upmass.operations.window_arguments import run_id_of, run_in
 from upmass.tasking import CONTACT_SECONDS, TaskingClient, Window, WindowRequest
@@ -35,6 +36,10 @@ def hides_command(window: Window) -> bool:
 
 def _same_slot(one: Timed, other: Timed) -> bool:
     return (one.type, one.start, one.duration) == (other.type, other.start, other.duration)
+
+
+def _overlap(one: Timed, other: Timed) -> bool:
+    return one.type == other.type and one.start < other.end and other.start < one.end
 
 
 class KnownWindows:
@@ -103,7 +108,7 @@ class KnownWindows:
             for w in listed
             if (new := later.get(self._owners.get(w.id, "")))
             # A move books before it cancels, so only a slot that is offered again shows that it has finished.
-            and (new.start == w.start or (self.is_offered(w) and not self.is_offered(new)))
+            and (_overlap(new, w) or (self.is_offered(w) and not self.is_offered(new)))
         }
         return {key for key in self.listed if self._owners.get(key) in old}
 
@@ -140,7 +145,7 @@ class KnownWindows:
         """Whether a window of this run cannot be in the slot: it is free, or a listed window has it."""
         earlier = run.replaces if (run := self._records.get(run_id or "")) else None
         return any(
-            (window.type == slot.type and window.start < slot.end and slot.start < window.end)
+            _overlap(window, slot)
             and window.id in self.listed
             and not (earlier and self._owners.get(window.id) == earlier)
             for window in self.standing
@@ -267,7 +272,7 @@ class KnownWindows:
                 # Another machine's deploy changes the release in use, as this one's does. Its move does not.
                 earlier = self._records.get(run.replaces or "")
                 moved = earlier and earlier.release == run.release
-                choices = [] if moved else [self.next_choice(now, rollback=None)]
+                choices = [] if moved else [next_choice(self._records.values(), now, rollback=None)]
                 changed[run.run_id] = self.update(run.model_copy(update={"choices": choices}))
         # Copying every record is slow, and only these can have changed.
         listed = {self._owners.get(window.id) for window in self.standing}
@@ -280,11 +285,6 @@ class KnownWindows:
         if changed:
             self.ledger.save_runs(*changed.values())
             self._records |= changed
-
-    def next_choice(self, now: float, rollback: bool | None) -> Choice:
-        """An entry for the satellite's history of releases that comes after all that are recorded."""
-        numbers = [choice.number for run in self._records.values() for choice in run.history]
-        return Choice(at=now, number=max(numbers, default=0) + 1, rollback=rollback)
 
 
 def assume_booked_if_begun(run: Run, now: float) -> Run:

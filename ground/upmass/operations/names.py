@@ -1,5 +1,6 @@
-"""The names that users give to places and campaigns, in the short form that a window's arguments carry."""
+"""The names that users give to jobs, places and campaigns, in the short form that a window carries."""
 
+import functools
 import hashlib
 import unicodedata
 from urllib.parse import quote
@@ -7,6 +8,7 @@ from urllib.parse import quote
 MAX_NAME_BYTES = 100
 
 
+@functools.lru_cache(4096)
 def short_name(name: str) -> str:
     """The name itself, if it fits once percent-encoded. Otherwise its beginning, and a hash of the whole."""
     name = unicodedata.normalize("NFC", name.encode(errors="replace").decode())

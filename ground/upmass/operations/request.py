@@ -1,13 +1,12 @@
 """What the user asked of a deploy, checked as far as is possible without the service.
 
-A new option needs a key in `DeployOptions`, a field in `DeployRequest`, and a flag
-under `DEPLOY` in `cli/options.py`. One that a run must go on meeting also needs a field in `RunRequest`.
+An option that a run must go on meeting is a field of `RunRequest`, and is passed on to it by its name.
 """
 
 import dataclasses
 import hashlib
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -17,17 +16,23 @@ from upmass.core.errors import InputError
 from upmass.core.ids import RUN_ID
 from upmass.core.spelling import did_you_mean
 from upmass.core.times import Duration, Time, When, parse_duration
-from upmass.operations.runs import Run, RunRequest
+from upmass.operations.runs import RunRequest
 from upmass.operations.scheduling import MIN_ELEVATION, Place, Target, padding
 from upmass.operations.window_arguments import encode_parameters
 
 MAX_COUNT = 100
 MAX_PARAMETER_BYTES = 1000
-# The fields that every resume key holds. Another counts only when it is used, so adding one changes no key.
-_KEY_FIELDS = (
-    *("start", "duration", "parameters", "again", "every", "count", "over", "tle", "min_elevation"),
-    *("daylight", "aperture", "input_from", "replace", "accept_long_uplink", "moves"),
-)
+# What every resume key holds. Another option counts only when it is used, so adding one changes no key.
+_IN_EVERY_KEY: dict[str, object] = {
+    **dict.fromkeys(["start", "duration", "over", "tle", "aperture", "input_from", "moves"]),
+    **dict.fromkeys(["again", "daylight", "replace", "accept_long_uplink"], False),
+    "parameters": {},
+    "every": 0,
+    "count": 1,
+    "min_elevation": MIN_ELEVATION,
+}
+# A flag that only gives consent does not make it another command.
+_CONSENTS = ("accept_long_uplink", "despite_rehearsal")
 
 
 class DeployOptions(TypedDict, total=False):
@@ -39,7 +44,7 @@ class DeployOptions(TypedDict, total=False):
     again: bool
     every: Duration | None
     count: int | None
-    over: Place | None
+    over: Place | Sequence[Place] | None
     tle: Path | str | None
     min_elevation: float
     daylight: bool
@@ -58,16 +63,9 @@ class DeployRequest:
 
     start: When | None = None
     duration: int | None = None
-    parameters: dict[str, str] = field(default_factory=dict)
     again: bool = False
-    every: int = 0
     count: int = 1
-    over: str | None = None
-    tle: Path | None = None
-    min_elevation: float = MIN_ELEVATION
-    daylight: bool = False
-    aperture: str | None = None
-    input_from: str | None = None
+    over: tuple[str, ...] = ()
     replace: bool = False
     accept_long_uplink: bool = False
     until: When | None = None
@@ -75,8 +73,10 @@ class DeployRequest:
     despite_rehearsal: bool = False
     moves: str | None = None
     """For `move`: the run to cancel once the new one is booked."""
-    elevation_given: bool = False
-    """`min_elevation` was typed, so it overrules an earlier run's even where it equals the default."""
+    typed: dict[str, Any] = field(default_factory=dict)
+    """The fields of `RunRequest` that were typed, apart from the places."""
+    inherited: RunRequest = field(default_factory=lambda: RunRequest(every=0))
+    """For the rest, what an earlier run was asked to meet. It is not part of the resume key."""
 
     @classmethod
     def parse(cls, options: DeployOptions) -> "DeployRequest":
@@ -92,10 +92,11 @@ class DeployRequest:
                 "A series needs both --every and --count.",
                 "For example: --every 12h --count 6. Or end it at a time: --every 12h --until +7d.",
             )
-        request = cls(
-            **given | {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given},
-            elevation_given="min_elevation" in given,
-        )
+        given |= {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given}
+        typed = {name: given.pop(name) for name in given.keys() & RunRequest.model_fields.keys()}
+        # A switch that is off was not typed, and an elevation of 0 was.
+        typed = {name: value for name, value in typed.items() if value or name == "min_elevation"}
+        request = cls(**given, typed=typed)
         request._check()
         return request
 
@@ -107,12 +108,11 @@ class DeployRequest:
             raise InputError(f"--count is {self.count}.", f"A series has 1 to {MAX_COUNT} windows.")
         if self.over and self.start:
             raise InputError("--over chooses the start, and so does --start.", "Give one of them.")
-        if self.only_replaces and (
-            self.start or self.duration or self.every or self.again or self.input_from or self._names_pass
-        ):
+        placing = self.typed.keys() & {"every", "input_from", "aperture", "daylight", "min_elevation"}
+        if self.only_replaces and (self.start or self.again or placing):
             raise InputError(
-                "--replace keeps the job's windows as they are booked.",
-                "Drop --start, --duration, --every, --again, --input-from, and --over with its options."
+                "--replace keeps the job's windows where they are booked.",
+                "Drop --start, --every, --again, --input-from, --aperture, --daylight and --min-elevation."
                 " With --until, they describe the windows to add.",
             )
         if self.input_from and not RUN_ID.fullmatch(self.input_from):
@@ -135,73 +135,81 @@ class DeployRequest:
         return self.replace and not self.until
 
     @property
-    def _names_pass(self) -> bool:
-        chooses = self.daylight or self.elevation_given
-        return bool(self.over or self.tle or self.aperture or chooses)
+    def parameters(self) -> dict[str, str]:
+        return dict(self.typed.get("parameters", {}))
 
-    def check_target(self, inherited: RunRequest) -> None:
-        if self._names_pass and not (self.over or inherited.target):
+    @property
+    def every(self) -> int:
+        return int(self.typed.get("every", 0))
+
+    @property
+    def input_from(self) -> str | None:
+        return self.typed.get("input_from")
+
+    def check_target(self) -> None:
+        has_place = self.over or self.inherited.target or self.only_replaces
+        if not has_place and self.typed.keys() & {"tle", "min_elevation", "daylight", "aperture"}:
             raise InputError(
                 "--tle, --min-elevation, --daylight and --aperture need a target.", "Add --over LAT,LON."
             )
-        if self.until and not (self.every or self.over or inherited.target):
+        if self.until and not (self.every or has_place):
             raise InputError("--until needs passes or steps to book.", "Add --over LAT,LON or --every 12h.")
 
     def check_parameters(self, declared: Mapping[str, str]) -> None:
-        check_parameters(self.parameters, declared)
+        check_parameters(self.parameters, declared, self.inherited.parameters)
 
-    def for_runs(self, inherited: RunRequest) -> RunRequest:
-        """What each new run must meet: what was typed, and for the rest what an earlier run had."""
-        typed: dict[str, Any] = {
-            "parameters": inherited.parameters | self.parameters,
-            "target": self.over,
-            "aperture": self.aperture,
-            "daylight": self.daylight,
-            "tle": self.tle and str(self.tle.absolute()),
-            "every": self.every,
-            "input_from": self.input_from,
-        }
-        asked = inherited.model_copy(update={name: value for name, value in typed.items() if value})
-        if asked.target and self.elevation_given and not self.only_replaces:
-            asked.min_elevation = float(self.min_elevation)
-        elif asked.target and asked.min_elevation is None:
-            asked.min_elevation = float(MIN_ELEVATION)
-        return asked
+    def by_place(self) -> "list[DeployRequest]":
+        """This request, once for each of its places."""
+        return [dataclasses.replace(self, over=(place,)) for place in self.over] or [self]
 
-    def swaps(self, run: Run) -> bool:
-        """Whether the run takes over another's slot, which must therefore be cancelled first."""
-        return run.replaces not in (None, self.moves)
+    @property
+    def asked(self) -> RunRequest:
+        """What each new run must meet. It is for a request with one place at most."""
+        return self.applied_to(self.inherited)
+
+    def applied_to(self, earlier: RunRequest) -> RunRequest:
+        """What was typed, and for the rest what an earlier run had."""
+        asked = earlier.model_dump() | self.typed
+        asked["parameters"] = earlier.parameters | self.parameters
+        if len(self.over) == 1 and self.over[0] != earlier.target and not self.only_replaces:
+            asked |= {"target": self.over[0], "place_name": ""}
+        if asked["target"] and asked["min_elevation"] is None:
+            asked["min_elevation"] = MIN_ELEVATION
+        return RunRequest(**asked | {"tle": asked["tle"] and str(Path(asked["tle"]).absolute())})
 
     def resume_key(self, *context: object) -> str:
         """A hash of the command as typed. Unfinished deploys are kept under it, so it is a stored format."""
-        # A flag that only gives consent does not make it another command.
-        plain = dataclasses.replace(
-            self, accept_long_uplink=False, despite_rehearsal=False, elevation_given=False
-        )
-        given = dataclasses.asdict(plain)
-        unused = dataclasses.asdict(DeployRequest())
-        typed = [
-            *context,
-            {k: value for k, value in given.items() if k in _KEY_FIELDS or value != unused[k]},
-        ]
-        return hashlib.sha256(json.dumps(typed, sort_keys=True, default=str).encode()).hexdigest()
+        given = dataclasses.asdict(self) | {"over": self.over[0] if len(self.over) == 1 else self.over}
+        used = {
+            k: value for k, value in given.items() if value and k not in ("typed", "inherited", *_CONSENTS)
+        }
+        document = [*context, _IN_EVERY_KEY | used | self.typed]
+        return hashlib.sha256(json.dumps(document, sort_keys=True, default=str).encode()).hexdigest()
 
 
 def check_parameters(
-    typed: Mapping[str, str], declared: Mapping[str, str], inherited: Mapping[str, str] | None = None
+    typed: Mapping[str, str],
+    declared: Mapping[str, str],
+    inherited: Mapping[str, str] | None = None,
+    name_bytes: int = 0,
 ) -> None:
-    """Refuse a misspelt parameter, which would leave its default in force. Other new names pass."""
+    """Refuse a misspelt parameter, which would leave its default in force. Other new names pass.
+
+    `name_bytes` is the room that the names of the run's place and campaign take.
+    """
     parameters = {**(inherited or {}), **typed}
     for name in parameters.keys() - declared.keys():
         # A name that an earlier run had does no harm once the right one is typed too.
-        if guess := did_you_mean(name, declared if name in typed else declared.keys() - typed, cutoff=0.85):
+        if guess := did_you_mean(
+            name, declared if name in typed else declared.keys() - parameters, cutoff=0.85
+        ):
             raise InputError(
                 f"--set {name}: the job has no such parameter.",
                 f"{guess} If not, add {name} under [parameters].",
             )
-    if len(encode_parameters(parameters)) > MAX_PARAMETER_BYTES:
+    if len(encode_parameters(parameters)) + name_bytes > MAX_PARAMETER_BYTES:
         raise InputError(
-            f"The parameters take over {MAX_PARAMETER_BYTES} bytes, and they travel with every window.",
+            f"The parameters take over {MAX_PARAMETER_BYTES - name_bytes} bytes, and every window has them.",
             "Put long values in a file of the job.",
         )
 
@@ -211,10 +219,27 @@ def _as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
-def _place(over: Place) -> str:
-    target = Target.parse(over)
+def position(place: Place) -> str:
+    """A place as `RunRequest.target` has it, so that one place has one spelling."""
+    target = Target.parse(place)
     # Adding 0 turns -0.0 into 0.0.
     return f"{target.latitude + 0:.5f},{target.longitude + 0:.5f}"
+
+
+def _is_coordinate(value: Any) -> bool:
+    try:
+        float(value)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _positions(over: Any) -> tuple[str, ...]:
+    """Of one place, which may be a list of two numbers, or of a list of places."""
+    places = list(over) if isinstance(over, Iterable) and not isinstance(over, str) else [over]
+    if not places:
+        raise InputError("`over` is an empty list.", "Give it a place, or leave it out.")
+    return tuple(dict.fromkeys(map(position, [over] if any(map(_is_coordinate, places)) else places)))
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -223,6 +248,6 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "duration": lambda value: parse_duration(value, "--duration"),
     "parameters": lambda values: {name: _as_text(value) for name, value in values.items()},
     "every": lambda value: parse_duration(value, "--every") if value else 0,
-    "over": _place,
+    "over": _positions,
     "tle": Path,
 }

@@ -4,11 +4,13 @@ The ledger stores these records, so their field names are a stored format and mu
 Times are Unix seconds on the service's clock.
 """
 
-from collections.abc import Iterable
-from typing import Literal
+from dataclasses import dataclass
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from upmass.core.ids import job_of, slug
+from upmass.operations.names import is_same_name
 from upmass.tasking import CONTACT_SECONDS
 
 
@@ -41,29 +43,43 @@ class Slot(Record):
         return self.start + self.duration / 2
 
 
+@dataclass(frozen=True)
+class Tag:
+    """How a field travels in the GPU window's arguments, and whether it tells one request from another."""
+
+    name: str | None
+    """None if no window carries the field."""
+    compared: Literal["always", "if asked", "never"] = "always"
+    is_users_name: bool = False
+    """It may be any text, so the window carries a short form of it."""
+
+
 class RunRequest(Record):
     """What a run must meet, apart from its release and its time.
 
-    It is stored with the run and travels in the window's arguments. `move`, --replace and `rollback` copy it
-    whole, so they keep a field that is added here.
+    A field that is added here needs nothing else to last: it is stored with the run, travels in the window's
+    arguments under its own name, is kept by `move`, --replace and `rollback`, and must be equal for a run to
+    count as already booked. A `Tag` gives it another name or rule.
     """
 
-    parameters: dict[str, str] = {}
-    target: str | None = None
+    parameters: Annotated[dict[str, str], Tag("set")] = {}
+    target: Annotated[str | None, Tag("over")] = None
     """Its place's position, as `LAT,LON`."""
-    place_name: str = ""
+    place_name: Annotated[str, Tag("place", "if asked", is_users_name=True)] = ""
     """Its place's name, which plain --over does not give. Compare names with `is_same_name`."""
-    campaign: str | None = None
+    campaign: Annotated[str | None, Tag("for", "if asked", is_users_name=True)] = None
     """The name of the campaign that booked it."""
-    aperture: str | None = None
-    daylight: bool = False
-    min_elevation: float | None = None
+    aperture: Annotated[str | None, Tag("aim", "never")] = None
+    """The job may name one too, so it is the resulting pointing that is compared."""
+    # The next four only choose a run's time, and it is the time that is compared.
+    min_elevation: Annotated[float | None, Tag("elev", "never")] = None
     """None with no target, and in a version-1 record without the conditions of its pass."""
-    tle: str | None = None
-    """The file that gave the orbit. No window carries it."""
-    every: int | None = None
+    daylight: Annotated[bool, Tag("sun", "never")] = False
+    tle: Annotated[str | None, Tag(None, "never")] = None
+    """The file that gave the orbit."""
+    every: Annotated[int | None, Tag("every", "never")] = None
     """The spacing of its series, or 0. None in a version-1 record without it."""
-    input_from: str | None = None
+    input_from: Annotated[str | None, Tag("input")] = None
 
 
 class Choice(Record):
@@ -91,10 +107,12 @@ class SourceCapture(Record):
 class Run(RunRequest):
     run_id: str
     satellite_id: str
-    job: str
+    job: Annotated[str, Tag("name", is_users_name=True)]
     release: str
-    job_hash: str | None = None
+    job_hash: Annotated[str | None, Tag("job")] = None
     """The same for releases that differ only in upmass's own files. See `builder/identity.py`."""
+    job_duration: Annotated[int | None, Tag("needs")] = None
+    """The window's length by the job file, which --duration may have overruled. None before upmass 0.3."""
     allow_secrets: list[str] = []
     """The files of its release that its job allowed to look like secrets."""
     window: Slot
@@ -106,7 +124,13 @@ class Run(RunRequest):
     """A `dropped` run was planned, and will not be booked."""
     pinned: bool = False
     """The user chose its start, so it is never moved."""
-    replaces: str | None = None
+    peak: Annotated[int | None, Tag("peak")] = None
+    """When its pass is highest, by the orbit that placed it."""
+    orbit_epoch: Annotated[int | None, Tag("orbit")] = None
+    """When that orbit was measured."""
+    replaces: Annotated[str | None, Tag("was")] = None
+    rolled_back: Annotated[list[str], Tag("undo")] = []
+    """The job hashes that a rollback had put out of use when it was booked."""
     awaits: list[str] = []
     """The packs that it needs and that no result had confirmed when it was booked."""
     deployed_at: float | None = None
@@ -119,6 +143,19 @@ class Run(RunRequest):
     @property
     def request(self) -> RunRequest:
         return RunRequest(**self.model_dump(include=set(RunRequest.model_fields)))
+
+    def may_be_of(self, job: str) -> bool:
+        """Whether it is a run of that job, in whichever version, as far as its record can tell."""
+        return self.job == slug(job) if self._has_only_slug else is_same_name(self.job, job)
+
+    def is_surely_of(self, job: str) -> bool:
+        """A slug drops what is not ASCII, and is `job` for every name of which nothing is left."""
+        return self.may_be_of(job) and (not self._has_only_slug or (job.isascii() and self.job != "job"))
+
+    @property
+    def _has_only_slug(self) -> bool:
+        """Whether it was rebuilt from a window that does not carry its job's name."""
+        return not (self.deployed_at or self.job_duration) and self.job == job_of(self.run_id)
 
     @property
     def history(self) -> list[Choice]:
@@ -153,6 +190,13 @@ class Run(RunRequest):
         return [*self.awaits, *(slot.program for slot in self.slots)]
 
 
-def choices_in_order(runs: Iterable[Run]) -> list[tuple[Choice, Run]]:
-    """The history of releases that these runs record, oldest first."""
-    return sorted(((choice, run) for run in runs for choice in run.history), key=lambda pair: pair[0].moment)
+def _tags() -> dict[str, Tag]:
+    tags = {name: Tag(name) for name in RunRequest.model_fields}
+    for name, field in Run.model_fields.items():
+        if tag := next((each for each in field.metadata if isinstance(each, Tag)), None):
+            tags[name] = tag
+    return tags
+
+
+TAGS = _tags()
+"""By field: all of a `RunRequest`'s, and those others of a `Run` that its window carries."""

@@ -32,7 +32,7 @@ def hidden_window_warning(run: Run) -> str:
 def is_filled(run: Run, known: KnownWindows) -> bool:
     """Whether some run, this or another, has the slot of its GPU window."""
     return any(
-        (w.type, w.start) == (GPU_WINDOW, run.window.start)
+        w.type == GPU_WINDOW and w.start < run.window.end and run.window.start < w.end
         for w in known.standing
         if known.owner(w) != run.replaces
     )

@@ -4,34 +4,23 @@ A window's arguments describe its whole run, so a machine with no ledger can reb
 """
 
 import contextlib
+import functools
 import re
-from typing import Any
+from typing import Any, get_origin
 from urllib.parse import parse_qsl, quote, unquote, urlencode
 
-from pydantic import ValidationError
+from pydantic import TypeAdapter, ValidationError
 
 from upmass.builder import Release
 from upmass.core.board import CAPTURE_MARGIN_SECONDS
 from upmass.core.ids import RUN_ID, job_of
 from upmass.operations.capture_copies import capture_copies
 from upmass.operations.names import short_name
-from upmass.operations.runs import Run, RunRequest, Slot, SourceCapture
+from upmass.operations.runs import TAGS, Run, Slot, SourceCapture
 from upmass.operations.uplink import FOLDER
 from upmass.tasking import Window, WindowRequest
 
-# The tag of each field of a run that its GPU window carries as plain text.
-_TAGS = {
-    "target": "over",
-    "place_name": "place",
-    "campaign": "for",
-    "aperture": "aim",
-    "min_elevation": "elev",
-    "daylight": "sun",
-    "every": "every",
-    "input_from": "input",
-    "replaces": "was",
-    "job_hash": "job",
-}
+_adapter: Any = functools.cache(TypeAdapter)
 
 
 def encode_parameters(parameters: dict[str, str]) -> str:
@@ -41,9 +30,41 @@ def encode_parameters(parameters: dict[str, str]) -> str:
 
 def _as_text(value: object) -> str:
     """A tag's value, or nothing for one that is not set. An elevation of 0 is set."""
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
+    match value:
+        case float():
+            return str(value).removesuffix(".0")
+        case dict():
+            return encode_parameters(value)
+        case list():
+            return ",".join(quote(str(each), safe="") for each in value)
     return quote(str(int(value) if isinstance(value, bool) else value), safe=",") if value else ""
+
+
+def tags_of(run: Run) -> dict[str, str]:
+    """The tags that carry the run's own fields."""
+    tags = {}
+    for name, tag in TAGS.items():
+        value = getattr(run, name)
+        if tag.name:
+            tags[tag.name] = _as_text(short_name(value) if tag.is_users_name and value else value)
+    return tags
+
+
+def _fields_in(tags: dict[str, str]) -> dict[str, Any]:
+    fields = {}
+    for name, tag in TAGS.items():
+        if (text := tags.get(tag.name or "")) is None:
+            continue
+        kind = Run.model_fields[name].annotation
+        value: object = unquote(text)
+        if get_origin(kind) is dict:
+            value = dict(parse_qsl(text, keep_blank_values=True))
+        elif get_origin(kind) is list:
+            value = [unquote(each) for each in text.split(",")]
+        # A value that this version cannot read must not hide the run.
+        with contextlib.suppress(ValidationError):
+            fields[name] = _adapter(kind).validate_python(value)
+    return fields
 
 
 def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, Any] | None) -> WindowRequest:
@@ -56,9 +77,7 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
         words = settings.capture.command(settings.parameters | run.parameters)
         arguments = [run.run_id, str(slot.duration - CAPTURE_MARGIN_SECONDS), *words]
     else:
-        options = {"set": encode_parameters(run.parameters)}
-        names = {"place_name": short_name(run.place_name), "campaign": short_name(run.campaign or "")}
-        options |= {tag: _as_text(names.get(name, getattr(run, name))) for name, tag in _TAGS.items()}
+        options = tags_of(run)
         if capture := run.capture or run.source_capture:
             options["capture"] = f"{capture.start},{capture.end}"
         if run.source_capture:
@@ -105,13 +124,7 @@ def run_in(window: Window, captures: list[Window]) -> Run | None:
         return None
     options = [word.partition(":")[::2] for word in arguments[3:]]
     tags = dict(options)
-    given: dict[str, Any] = {name: unquote(tags[tag]) for name, tag in _TAGS.items() if tag in tags}
-    given.setdefault("every", 0)
-    for name in given.keys() & RunRequest.model_fields.keys():
-        # A value that this version cannot read must not hide the run.
-        value = given.pop(name)
-        with contextlib.suppress(ValidationError):
-            given[name] = getattr(RunRequest.model_validate({name: value}), name)
+    given: dict[str, Any] = {"every": 0, "job": job_of(run_id)} | _fields_in(tags)
     if "input" in tags and (times := re.fullmatch(r"(\d{1,12}),(\d{1,12})", tags.get("capture", ""))):
         start, end = map(int, times.groups())
         given["source_capture"] = SourceCapture(start=start, end=end, target=tags.get("target"))
@@ -119,11 +132,9 @@ def run_in(window: Window, captures: list[Window]) -> Run | None:
         **given,
         run_id=run_id,
         satellite_id=window.satellite_id,
-        job=job_of(run_id),
         release=arguments[0],
         window=_slot(window),
         capture=_slot(captures[0]) if captures else None,
-        parameters=dict(parse_qsl(tags.get("set", ""), keep_blank_values=True)),
         awaits=[value for tag, value in options if tag == "await"],
         state="booked",
     )

@@ -1,11 +1,11 @@
 """Books each window exactly once.
 
-`deployer` drives a deploy. For each satellite, `planner` decides what to upload and book without changing
-anything, and `booker` then carries that plan out. The planner leaves the runs to `series`, `standing` or
-`replacing`. `rebooking` makes a deploy from an earlier run.
+For each satellite, a command reads a `view` and states the runs that it wants (`commands/`). `comparison`
+turns those into actions, and `executor` carries them out. `deployer` drives the steps, and asks in between.
 """
 
-from upmass.operations.booking.deployer import DeployInput, run_deployment
+from upmass.operations.booking.commands.deploying import run_deployment
+from upmass.operations.booking.commands.rebooking import move_run, roll_back
 from upmass.operations.booking.deployment import (
     CaptureWindow,
     DeployedRun,
@@ -15,7 +15,7 @@ from upmass.operations.booking.deployment import (
     Uplink,
 )
 from upmass.operations.booking.plain import book_window, upload_file
-from upmass.operations.booking.rebooking import move_run, roll_back
+from upmass.operations.booking.plan import DeployInput
 
 __all__ = [
     "CaptureWindow",

@@ -1,28 +1,29 @@
 """`--input-from`: which run takes the capture that another works on, and whether that can work."""
 
 from upmass.core.errors import InputError
+from upmass.core.ids import new_run_id
 from upmass.core.times import iso, utc
-from upmass.operations.booking.plan import SatellitePlan
-from upmass.operations.runs import Run
+from upmass.operations.booking.view import SatelliteView
+from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling import padding
 
 
-def takes_capture(plan: SatellitePlan, run: Run) -> bool:
+def takes_capture(view: SatelliteView, run: Run) -> bool:
     """Whether it is booked, or has a result: a run that was cancelled too late runs all the same."""
-    return run.state == "booked" or plan.known.ledger.outcome(run.run_id) is not None
+    return run.state == "booked" or view.known.ledger.outcome(run.run_id) is not None
 
 
-def source_of(plan: SatellitePlan, run_id: str) -> Run | None:
+def source_of(view: SatelliteView, run_id: str, new_runs: list[Run]) -> Run | None:
     """The run that takes this run's capture, or will: itself, or what `move` or --replace made of it."""
-    known = plan.known
-    runs = {run.run_id: known.update(run) for run in known.ledger.runs(plan.satellite_id)}
-    runs |= {run.run_id: run for run in [*plan.ahead, *plan.runs]}
-    planned = {run.run_id for run in plan.runs}
+    known = view.known
+    runs = {run.run_id: known.update(run) for run in known.ledger.runs(view.satellite_id)}
+    runs |= {run.run_id: run for run in [*view.ahead, *new_runs]}
+    planned = {run.run_id for run in new_runs}
 
     def follow(name: str) -> Run | None:
         run = runs.get(name)
         successors = [other for other in runs.values() if other.replaces == name]
-        if run and (name in planned or takes_capture(plan, run)):
+        if run and (name in planned or takes_capture(view, run)):
             ahead = run.window.start > known.now
             return next((other for other in successors if other.run_id in planned and ahead), run)
         return next(filter(None, (follow(other.run_id) for other in successors)), None)
@@ -30,25 +31,25 @@ def source_of(plan: SatellitePlan, run_id: str) -> Run | None:
     return follow(run_id) or runs.get(run_id)
 
 
-def usable_source(plan: SatellitePlan, run_id: str) -> Run | None:
+def usable_source(view: SatelliteView, run_id: str) -> Run | None:
     """The source for a new run, or None if it is unknown. One that will take no capture is refused."""
-    source = source_of(plan, run_id)
+    source = source_of(view, run_id, view.unfinished)
     if source is None:
-        plan.notes.append(f"{run_id} is not known here, so upmass cannot tell whether its capture is there.")
+        view.notes.append(f"{run_id} is not known here, so upmass cannot tell whether its capture is there.")
         return None
     if source.input_from:
-        return usable_source(plan, source.input_from)
+        return usable_source(view, source.input_from)
     # A record that was made from a list or a result may lack a capture window that had passed.
     if not source.capture and source.deployed_at:
         raise InputError(f"{source.run_id} takes no capture.", "Name a run of a job with a [capture].")
-    if not takes_capture(plan, source):
+    if not takes_capture(view, source):
         state = "was cancelled" if source.state == "cancelled" else "is not booked"
         raise InputError(
             f"{source.run_id} {state}, so its capture will not be there.",
             "Name another run, or drop --input-from to take a new capture.",
         )
     if source.run_id != run_id:
-        plan.notes.append(f"{run_id} has become {source.run_id}, whose capture is used.")
+        view.notes.append(f"{run_id} has become {source.run_id}, whose capture is used.")
     return source
 
 
@@ -65,3 +66,21 @@ def require_after(source: Run, run: Run) -> None:
             f" from {utc(source.window.end)}.",
             f"Give --start {iso(ready_at(source))} or later.",
         )
+
+
+def follower_of(view: SatelliteView, old: Run, source: Run) -> Run:
+    """A copy of a run, in the same slot, that works on its capture under that one's new run id."""
+    uses = f"{old.run_id} at {utc(old.start)} works on the capture of {old.input_from}"
+    if old.start < ready_at(source):
+        raise InputError(f"{uses}, and would come before it.", f"Move or cancel {old.run_id} first.")
+    if not view.ledger.release(old.release):
+        raise InputError(
+            f"{uses}, and must be rebooked with it. This machine has no copy of its release.",
+            f"Cancel {old.run_id} first, or do this on the machine that booked it.",
+        )
+    run = old.model_copy(update={"seen": {}, "choices": [], "uplink_bytes": 0, "deployed_at": view.now})
+    run.run_id, run.replaces, run.input_from = new_run_id(old.job), old.run_id, source.run_id
+    run.window = Slot(**old.window.model_dump(include={"type", "start", "duration", "program"}))
+    run.state, run.pinned = "planned", True
+    view.notes.append(f"{uses}, so it is rebooked in its slot as {run.run_id}.")
+    return run

@@ -35,11 +35,14 @@ class DeployedRun(BaseModel):
         duration: The GPU window's length, in seconds.
         uplink_bytes: What this command sent to the satellite. A series counts it all on its first run.
         state: `planned` in a dry run, `booked`, `already booked`, or `kept` for a window that `replace`
-            or `until` left on its old release or options.
+            or `until` left on its old release or options. It is `cancelled` in `Deployment.cancelled`.
         release: The id of the release that it runs.
         result_by: When its result should be down, in Unix seconds.
         capture: Its window on a sensor, if the job has one.
         replaces: The run that it takes the place of, after `replace` or `move`.
+        target: The position of its place, as `LAT,LON`.
+        place_name: The name of its place, if that has one.
+        campaign: The campaign that it belongs to.
     """
 
     run_id: str
@@ -48,11 +51,14 @@ class DeployedRun(BaseModel):
     start: int
     duration: int
     uplink_bytes: int
-    state: Literal["planned", "booked", "already booked", "kept"]
+    state: Literal["planned", "booked", "already booked", "kept", "cancelled"]
     release: str
     result_by: int
     capture: CaptureWindow | None = None
     replaces: str | None = None
+    target: str | None = None
+    place_name: str = ""
+    campaign: str | None = None
 
 
 class Uplink(BaseModel):
@@ -89,6 +95,7 @@ class Deployment(BaseModel):
         job: The job's name.
         release: The id of its release.
         runs: The runs, by satellite and then by start.
+        cancelled: The runs whose windows are cancelled with no other run in their place.
         uplinks: What is sent to each satellite.
         failures: The satellites for which it failed.
         notes: Warnings that the user should read.
@@ -97,6 +104,7 @@ class Deployment(BaseModel):
     job: str
     release: str
     runs: list[DeployedRun] = []
+    cancelled: list[DeployedRun] = []
     uplinks: list[Uplink] = []
     failures: list[SatelliteFailure] = []
     notes: list[str] = []

@@ -19,30 +19,36 @@ def describe(
     plans: list[SatellitePlan],
     errors: dict[str, UpmassError],
     notes: list[str],
-    now: float,
     planned: bool,
 ) -> Deployment:
     """With `planned`, what would be done; without it, what was."""
     deployment = Deployment(job=release.job, release=release.id)
     for plan in plans:
-        sent = plan.upload_plan.size if planned else plan.sent_bytes
+        view, uploads = plan.view, plan.view.uploads
+        sent = uploads.plan.size if planned else plan.sent_bytes
         deployment.uplinks.append(
             Uplink(
-                satellite_id=plan.satellite_id,
-                files=plan.upload_plan.files,
+                satellite_id=view.satellite_id,
+                files=uploads.plan.files,
                 bytes=sent,
-                queued_bytes=plan.queued_bytes,
-                seconds=round(plan.uplinked_at - now),
+                queued_bytes=uploads.queued_bytes,
+                seconds=round(uploads.end - view.now),
             )
         )
-        runs = [_describe_run(run, run.state) for run in plan.runs if planned or run.state == "booked"]
-        runs += [_describe_run(run, "already booked") for run in plan.existing]
-        runs += [_describe_run(run, "kept") for run in plan.kept]
+        runs = [_describe_run(run, run.state) for run in plan.new_runs if planned or run.state == "booked"]
+        kept = (action for action in plan.actions if action.kind == "keep")
+        runs += [_describe_run(each.run, "kept" if each.differences else "already booked") for each in kept]
         runs.sort(key=lambda run: run.start)
         if runs:
             next((run for run in runs if run.state in ("planned", "booked")), runs[0]).uplink_bytes = sent
         deployment.runs += runs
-    deployment.notes = list(dict.fromkeys([*notes, *(note for plan in plans for note in plan.notes)]))
+        deployment.cancelled += [
+            _describe_run(run, "cancelled")
+            for run in plan.runs("cancel")
+            if any(slot.window_id for slot in run.slots)
+            and (planned or run.state in ("cancelled", "dropped"))
+        ]
+    deployment.notes = list(dict.fromkeys([*notes, *(note for plan in plans for note in plan.view.notes)]))
     deployment.failures = [
         SatelliteFailure(
             satellite_id=name, message=error.message, hint=error.hint, exit_status=error.exit_status
@@ -56,6 +62,7 @@ def _describe_run(run: Run, state: str) -> DeployedRun:
     return DeployedRun.model_validate(
         {
             **run.model_dump(include={"run_id", "satellite_id", "release", "replaces"}),
+            **run.model_dump(include={"target", "place_name", "campaign"}),
             **run.window.model_dump(include={"window_id", "start", "duration"}),
             "uplink_bytes": 0,
             "state": state,
@@ -70,9 +77,9 @@ def total_note(plans: list[SatellitePlan]) -> str | None:
     slots = [
         (slot.duration, bool(run.replaces))
         for plan in plans
-        for run in plan.runs
+        for run in plan.unbooked
         for slot in run.slots
-        if run.state == "planned" and not slot.window_id
+        if not slot.window_id
     ]
     if not slots:
         return None

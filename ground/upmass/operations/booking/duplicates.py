@@ -37,10 +37,11 @@ def settle_late(session: Session, plan: SatellitePlan, late: WindowEntry) -> Non
             if not run or any(slot.window_id == window.id for slot in run.slots):
                 return
             ledger.save_window(late)
-            plan.runs = [run if each.run_id == run.run_id else each for each in plan.runs]
-            plan.notes += remove_duplicates(KnownWindows(session.client, ledger, run.satellite_id), run)
+            for action in plan.actions:
+                action.run = run if action.run.run_id == run.run_id else action.run
+            plan.view.notes += remove_duplicates(KnownWindows(session.client, ledger, run.satellite_id), run)
     except UpmassError as error:
-        plan.notes += [
+        plan.view.notes += [
             f"Window {window.id} at {utc(window.start)} may be a duplicate of {late.run_id}. {error.message}"
             f" If it is, type `upmass cancel {window.satellite_id} --window {window.id}`."
         ]

@@ -1,116 +1,92 @@
-"""What the planner hands to the booker."""
+"""What passes between the steps of booking: a command, the runs that it wants, and the actions."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
 
 from upmass.builder import JobIdentity, Release
-from upmass.core.board import GPU_WINDOW
-from upmass.core.ids import job_of, new_run_id, slug
-from upmass.operations.known_windows import KnownWindows
-from upmass.operations.ledger import Ledger, WindowEntry
-from upmass.operations.request import DeployRequest
-from upmass.operations.runs import Choice, Run, RunRequest, Slot
-from upmass.operations.scheduling import Placer
-from upmass.operations.session import Session
-from upmass.operations.uplink import Inventory, Packer, UploadPlan
-from upmass.tasking import CONTACT_SECONDS, Upload, Window
+from upmass.operations.ledger import WindowEntry
+from upmass.operations.runs import Run
+
+if TYPE_CHECKING:
+    from upmass.operations.booking.view import SatelliteView
 
 
 @dataclass(frozen=True)
-class DeployContext:
-    """What all the satellites of one command share."""
+class DeployInput:
+    """A release to deploy, and what it brings from its job file or from an earlier run."""
 
-    session: Session
-    ledger: Ledger
-    request: DeployRequest
-    asked: RunRequest
-    """What each new run must meet: the request, with what it inherits from an earlier run."""
-    packer: Packer
+    release: Release
     identity: JobIdentity
     duration: int
-    uploads: list[Upload]
-    """The service's list of uploads, for every satellite."""
-    now: float
-    loader_hash: str | None
+    """The length that its GPU window needs."""
+    origin: str
+    """The job file's path, or the command that chose the release. It is part of the resume key."""
+    loader_hash: str | None = None
     """An older loader to use if it is on board, so that a rollback sends nothing."""
-    first_attempt_times: frozenset[float]
-    """When the deploy that is being resumed was planned. A relative --start counts from then."""
-    rolls_back: bool
-    given_up: list[Run]
-    """The runs of this command's last attempt, if the job has changed since."""
-    is_part: bool
-    """One of several deploys that one command makes."""
-    allow_secrets: list[str]
+    notes: list[str] = field(default_factory=list)
+    allow_secrets: list[str] = field(default_factory=list)
+    """The release's files that may look like secrets."""
 
-    @property
-    def release(self) -> Release:
-        return self.packer.release
 
-    def is_of_job(self, run_id: str) -> bool:
-        """Whether a run is of this job, in whichever version."""
-        return job_of(run_id) == slug(self.release.job)
+@dataclass(frozen=True)
+class Command:
+    """What a command asks apart from its windows."""
 
-    def is_same_job(self, run: Run) -> bool:
-        return self.identity.matches(run.release, run.job_hash)
+    keys: list[str]
+    """Where its unfinished attempt may be recorded, in order. A new attempt is recorded under the last."""
+    kind: Literal["deploy", "standing order", "rollback", "move"]
+    """After a rollback, a deploy of that release is refused, and a standing order books the one in use."""
+    campaign: str | None = None
+    """The campaign whose runs it may change. With none, it may change only runs that have none."""
+    takes_capture: bool = True
+    resend: bool = False
+    accept_long_uplink: bool = False
+    despite_rehearsal: bool = False
 
-    def new_run(self, plan: "SatellitePlan", asked: RunRequest) -> Run:
-        """A run of this release whose windows are not placed yet."""
-        sensor = None if asked.input_from else self.release.plan.capture
-        return Run(
-            **asked.model_dump(),
-            run_id=new_run_id(self.release.job),
-            satellite_id=plan.satellite_id,
-            job=self.release.job,
-            release=self.release.id,
-            job_hash=self.identity.job_hash,
-            allow_secrets=self.allow_secrets,
-            window=Slot(type=GPU_WINDOW, start=0, duration=self.duration),
-            capture=Slot(type=sensor.window_type, start=0, duration=sensor.duration) if sensor else None,
-            replaces=self.request.moves,
-            deployed_at=self.now,
-            uplink_bytes=0,
-            choices=[plan.choice] if plan.choice else [],
-        )
+
+@dataclass
+class Wanted:
+    """The windows that a command wants on one satellite."""
+
+    runs: list[Run] = field(default_factory=list)
+    """From `SatelliteView.new_run`, or from its `unfinished`. `replaces` may name a run in that place."""
+    changeable: list[Run] = field(default_factory=list)
+    """The booked runs that may be replaced. Those that nothing in `runs` corresponds to are cancelled."""
+
+
+@dataclass
+class Action:
+    kind: Literal["keep", "book", "replace", "cancel"]
+    run: Run
+    """The run that stays, is booked or is cancelled. An earlier attempt may have booked some of it."""
+    differences: list[str] = field(default_factory=list)
+    """For `keep`: how the run falls short of what was wanted."""
+    cancels_first: bool = False
+    """For `replace`: the old windows are in the way of the new. Otherwise they are cancelled afterwards."""
 
 
 @dataclass
 class SatellitePlan:
-    """The uploads and bookings planned for one satellite."""
-
-    satellite_id: str
-    known: KnownWindows
-    ahead: list[Run]
-    """The runs that were booked, and had not begun, before anything was changed."""
-    inventory: Inventory
-    placer: Placer
-    upload_plan: UploadPlan
-    choice: Choice | None
-    """This command's entry in the satellite's history of releases. A move makes none."""
-    queued_bytes: int = 0
-    uplinked_at: float = 0
-    """When every upload that the runs need should be on board."""
+    view: "SatelliteView"
+    actions: list[Action]
+    """In the order in which to carry them out."""
     sent_bytes: int = 0
-    runs: list[Run] = field(default_factory=list)
-    """The runs that this command books, or has booked in an earlier attempt."""
-    existing: list[Run] = field(default_factory=list)
-    """Runs that were already booked, and meet the request."""
-    kept: list[Run] = field(default_factory=list)
-    """Runs that --replace or --until leaves on their old release or options."""
-    abandoned: list[Run] = field(default_factory=list)
-    """Runs of an earlier attempt that it is too late to book, or that are no longer needed."""
     late_windows: list[WindowEntry] = field(default_factory=list)
     """Windows that were booked after another machine took the turn, and that the store therefore lacks."""
-    notes: list[str] = field(default_factory=list)
+
+    def runs(self, *kinds: str) -> list[Run]:
+        return [action.run for action in self.actions if action.kind in kinds]
 
     @property
-    def safe_start(self) -> float:
-        """The earliest start that leaves time for the uplink and for one contact."""
-        return self.uplinked_at + CONTACT_SECONDS
+    def new_runs(self) -> list[Run]:
+        """The runs that this command books, or has booked in an earlier attempt."""
+        return self.runs("book", "replace")
 
-    def anonymous_windows(self) -> list[Window]:
-        """The GPU windows ahead that may be any job's."""
-        known = self.known
-        return [
-            w
-            for w in known.standing
-            if w.type == GPU_WINDOW and w.start > known.now and known.is_anonymous(w)
-        ]
+    @property
+    def unbooked(self) -> list[Run]:
+        return [run for run in self.new_runs if run.state == "planned"]
+
+    @property
+    def as_wanted(self) -> list[Run]:
+        """The runs that were already booked."""
+        return [action.run for action in self.actions if action.kind == "keep" and not action.differences]

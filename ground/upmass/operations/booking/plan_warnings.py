@@ -1,39 +1,43 @@
-"""Says what may go wrong with a satellite's plan, and what it leaves as it is."""
+"""Says what may go wrong with a satellite's plan."""
+
+from collections.abc import Iterator
 
 from upmass.core.times import utc
 from upmass.core.window_parameters import KNOWN_APERTURES
-from upmass.operations.booking.plan import DeployContext, SatellitePlan
+from upmass.operations.booking.plan import SatellitePlan
+from upmass.operations.booking.unfinished import giving_up_notes
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.runs import choices_in_order
 from upmass.operations.slot_warnings import missing_gpu_window_warning
 from upmass.operations.window_removal import pending_warning
-from upmass.tasking import Satellite, Window
+from upmass.tasking import Window
 
 
-def add_warnings(context: DeployContext, plan: SatellitePlan, satellite: Satellite) -> None:
-    _warn_of_uploads(plan)
-    _warn_of_windows(context, plan)
-    _warn_of_pointing(plan, satellite)
-    _warn_of_undone_rollback(context, plan)
+def add_warnings(plan: SatellitePlan) -> None:
+    for warnings in (last_attempt_notes, _of_uploads, _of_windows, _of_pointing):
+        plan.view.notes += warnings(plan)
 
 
-def _warn_of_uploads(plan: SatellitePlan) -> None:
-    planned = [run for run in plan.runs if run.state == "planned"]
-    for run in [*planned, *(plan.existing if plan.upload_plan.new else [])]:
-        if run.start < plan.safe_start:
-            plan.notes.append(
+def last_attempt_notes(plan: SatellitePlan) -> Iterator[str]:
+    view, known = plan.view, plan.view.known
+    for run in view.given_up + [run for run in plan.runs("cancel") if run in view.unfinished]:
+        if run.state == "planned" and known.of(run.run_id) and not known.may_hide(run):
+            yield f"The capture window of the unfinished run {run.run_id} is given up."
+        yield from giving_up_notes(run, known, is_needless=bool(plan.as_wanted) and run.start > view.now)
+
+
+def _of_uploads(plan: SatellitePlan) -> Iterator[str]:
+    uploads = plan.view.uploads
+    for run in [*plan.unbooked, *(plan.as_wanted if uploads.plan.new else [])]:
+        if run.start < uploads.safe_start:
+            yield (
                 f"The window at {utc(run.start)} may come too soon:"
-                f" allow until {utc(plan.safe_start)} for the uplink and a contact."
+                f" allow until {utc(uploads.safe_start)} for the uplink and a contact."
             )
-    for run in plan.existing + [run for run in plan.runs if run.state == "booked"]:
-        if not plan.inventory.unreliable.isdisjoint(slot.program for slot in run.slots):
-            plan.notes.append(
-                f"{run.run_id} starts a program that may be damaged or missing. Rebook it with --replace."
-            )
-    if plan.upload_plan.new and (states := sorted(set(plan.inventory.doubted.values()))):
-        plan.notes.append(
-            f"upmass does not rely on uploads listed as {ascii(states)[1:-1]}, and sends them again."
-        )
+    for run in plan.as_wanted + [run for run in plan.new_runs if run.state == "booked"]:
+        if uploads.has_doubtful_program(run):
+            yield f"{run.run_id} starts a program that may be damaged or missing. Rebook it with --replace."
+    if uploads.plan.new and (states := sorted(set(uploads.inventory.doubted.values()))):
+        yield f"upmass does not rely on uploads listed as {ascii(states)[1:-1]}, and sends them again."
 
 
 def _doubt(known: KnownWindows, window: Window, now: float) -> str | None:
@@ -47,60 +51,28 @@ def _doubt(known: KnownWindows, window: Window, now: float) -> str | None:
     return None
 
 
-def _warn_of_windows(context: DeployContext, plan: SatellitePlan) -> None:
-    known = plan.known
-    names = [run.run_id for run in plan.existing + plan.kept + plan.runs]
-    windows = [w for name in names + [run.replaces or "" for run in plan.runs] for w in known.of(name)]
-    if doubts := [
-        (known.owner(w) or w.id, doubt) for w in windows if (doubt := _doubt(known, w, context.now))
-    ]:
+def _of_windows(plan: SatellitePlan) -> Iterator[str]:
+    view, known = plan.view, plan.view.known
+    names = [run.run_id for run in plan.runs("keep", "book", "replace")] + [r.replaces for r in plan.new_runs]
+    windows = [window for name in names for window in known.of(name)]
+    if doubts := [(known.owner(w) or w.id, doubt) for w in windows if (doubt := _doubt(known, w, view.now))]:
         more = f" In doubt too: {', '.join(others)}." if (others := [name for name, _ in doubts[1:]]) else ""
-        plan.notes.append(f"{doubts[0][1]} It counts as booked: --again books another.{more}")
-    handled = {name for run in plan.runs + plan.abandoned for name in (run.run_id, run.replaces)}
-    plan.notes += [missing_gpu_window_warning(r) for r in known.lone_captures() if r.run_id not in handled]
-    of_job = [run for run in plan.ahead if context.is_of_job(run.run_id)]
-    older = [run for run in of_job if not context.is_same_job(run)]
-    if context.request.replace or context.request.moves:
-        return
-    if any(run.state == "planned" for run in plan.runs):
-        for name in dict.fromkeys(map(known.owner, known.pending)):
-            if name and context.is_of_job(name):
-                plan.notes.append(pending_warning(name, known.pending_of(name)))
-    if older:
-        how = f"`upmass rollback {plan.satellite_id} --replace`" if context.rolls_back else "--replace"
-        plan.notes.append(
-            f"{len(older)} more of this job's runs ahead on {plan.satellite_id} have another release."
-            f" {how} moves them to this one."
-        )
-    reported = {run.run_id for run in plan.runs + plan.existing + plan.kept + older}
-    others = [run.run_id for run in of_job if run.run_id not in reported]
-    expected = context.request.again or context.is_part
-    if others and not expected and any(run.state == "planned" for run in plan.runs):
-        plan.notes.append(f"Booked with other options, and left as they are: {', '.join(others)}.")
+        yield f"{doubts[0][1]} It counts as booked: --again books another.{more}"
+    handled = {name for run in plan.runs("book", "replace", "cancel") for name in (run.run_id, run.replaces)}
+    yield from (missing_gpu_window_warning(run) for run in known.lone_captures() if run.run_id not in handled)
+    if any(run.state == "planned" for run in plan.runs("book")):
+        for run in view.recorded:
+            if pending := known.pending_of(run.run_id):
+                yield pending_warning(run.run_id, pending)
 
 
-def _warn_of_undone_rollback(context: DeployContext, plan: SatellitePlan) -> None:
-    """A daily deploy from CI knows nothing of a rollback that someone typed by hand."""
-    if context.rolls_back or context.request.moves or all(run.state != "planned" for run in plan.runs):
-        return
-    runs = [r for r in context.ledger.runs(plan.satellite_id) if context.is_of_job(r.run_id)]
-    history = choices_in_order(runs)
-    before = [run for choice, run in history if not choice.rollback]
-    if before and history[-1][0].rollback and context.is_same_job(before[-1]):
-        plan.notes.append(
-            f"This release was rolled back at {utc(history[-1][0].at)}, and this deploy brings it back."
-            " To keep a rollback, revert the job's files too."
-        )
-
-
-def _warn_of_pointing(plan: SatellitePlan, satellite: Satellite) -> None:
-    planned = [run for run in plan.runs if run.state == "planned"]
-    for aperture in {run.aperture for run in planned if run.aperture} - {*KNOWN_APERTURES}:
-        plan.notes.append(
+def _of_pointing(plan: SatellitePlan) -> Iterator[str]:
+    for aperture in {run.aperture for run in plan.unbooked if run.aperture} - {*KNOWN_APERTURES}:
+        yield (
             f"The aperture {aperture!r} is not a documented one. Check it with Spire:"
             f" those are {', '.join(KNOWN_APERTURES)}."
         )
-    if criteria := plan.placer.pass_criteria:
-        stale = criteria.tle.stale_warning(planned[-1].start) if planned else None
-        owner = criteria.tle.owner_warning(satellite.id, satellite.norad_id)
-        plan.notes += filter(None, [stale, owner])
+    satellite, last = plan.view.satellite, max((run.start for run in plan.unbooked), default=None)
+    for tle in plan.view.orbits_used:
+        stale = tle.stale_warning(last) if last else None
+        yield from filter(None, [stale, tle.owner_warning(satellite.id, satellite.norad_id)])

@@ -9,7 +9,7 @@ from upmass.operations.scheduling.passes import (
     find_passes_over,
     ground_track,
 )
-from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude
+from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude, clash, is_on_pass
 from upmass.operations.scheduling.target import Place, Target
 from upmass.operations.scheduling.tle import Tle, load_tle
 
@@ -26,9 +26,11 @@ __all__ = [
     "Tle",
     "WindowShape",
     "attitude",
+    "clash",
     "find_passes",
     "find_passes_over",
     "ground_track",
+    "is_on_pass",
     "load_tle",
     "padding",
 ]

@@ -1,11 +1,13 @@
 """Find room for a window, with its padding, in one satellite's calendar."""
 
+import copy
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from upmass.core.errors import InputError
 from upmass.core.times import DAY, iso, utc
+from upmass.operations.runs import Slot
 from upmass.operations.scheduling.availability import Availability
 from upmass.tasking import PADDING, Padding, Window, WindowRequest
 
@@ -43,18 +45,31 @@ class WindowShape:
         return start - padding(self.type).before, start + self.duration + padding(self.type).after
 
 
+def padded(slot: Slot) -> tuple[int, int]:
+    return WindowShape(slot.type, slot.duration).padded(slot.start)
+
+
 class Calendar:
     def __init__(self, availability: Availability, windows: Iterable[Window]) -> None:
         self._availability = availability
-        self._taken = [(WindowShape.of(window), window.start) for window in windows]
+        self._taken = [(WindowShape.of(window), window.start, window.id) for window in windows]
+        self._freed: list[Slot] = []
 
     def hold(self, shape: WindowShape, start: int) -> None:
         """Count a window that is planned, but not booked yet, as taken."""
-        self._taken.append((shape, start))
+        self._taken.append((shape, start, ""))
+
+    def without(self, slots: Iterable[Slot]) -> "Calendar":
+        """A copy in which the windows of these slots have been cancelled."""
+        freed = {slot.window_id: slot for slot in slots if slot.window_id}
+        other = copy.copy(self)
+        other._taken = [each for each in self._taken if each[2] not in freed]
+        other._freed = [*self._freed, *freed.values()]
+        return other
 
     def first_fit(self, shape: WindowShape, earliest: float) -> int | None:
         earliest = math.floor(earliest)
-        return next((max(a, earliest) for a, b in self._starts(shape, earliest) if b >= earliest), None)
+        return next((max(a, earliest) for a, b in self.starts(shape, earliest) if b >= earliest), None)
 
     def fits(self, shape: WindowShape, start: int) -> bool:
         return self.first_fit(shape, start) == start
@@ -69,7 +84,7 @@ class Calendar:
         clash = next((other for other, (a, b) in self._obstacles(shape) if a < end and begin < b), None)
         why = f"it overlaps your window at {utc(clash)}" if clash else "the satellite is not available then"
         since = max(math.ceil(now) + 1, start - DAY)
-        earlier = [min(b, start) for a, b in self._starts(shape, since) if a <= start and b >= since]
+        earlier = [min(b, start) for a, b in self.starts(shape, since) if a <= start and b >= since]
         nearest = [time for time in (max(earlier, default=None), self.first_fit(shape, start)) if time]
         offers = " or ".join(f"--start {iso(time)}" for time in nearest)
         pad = padding(shape.type)
@@ -82,15 +97,30 @@ class Calendar:
         )
 
     def _obstacles(self, shape: WindowShape) -> Iterator[tuple[int, tuple[int, int]]]:
-        for other, start in self._taken:
+        for other, start, _ in self._taken:
             if other.type == shape.type or (other.points and shape.points):
                 yield start, other.padded(start)
 
-    def _starts(self, shape: WindowShape, since: int) -> Iterator[tuple[int, int]]:
-        """Each range of starts that fit, both ends included. The earliest comes first."""
+    def _offered(self, window_type: str, since: int) -> Iterable[tuple[int, int]]:
+        """The service's free spans, joined with those that the cancelled windows leave."""
+        offered = self._availability.spans(window_type, since)
+        freed = [padded(slot) for slot in self._freed if slot.type == window_type]
+        if not freed:
+            return offered
+        joined: list[tuple[int, int]] = []
+        for begin, end in sorted([*offered, *freed]):
+            # The end of a span may be inclusive, and then two spans are a second apart.
+            if joined and begin <= joined[-1][1] + 1:
+                joined[-1] = joined[-1][0], max(joined[-1][1], end)
+            else:
+                joined.append((begin, end))
+        return joined
+
+    def starts(self, shape: WindowShape, since: int) -> Iterator[tuple[int, int]]:
+        """Each range of starts that fit in the next 14 days, both ends included. The earliest comes first."""
         before, after = -shape.padded(0)[0], shape.padded(0)[1]
         obstacles = sorted(span for _, span in self._obstacles(shape))
-        for begin, end in self._availability.spans(shape.type, since - before):
+        for begin, end in self._offered(shape.type, since - before):
             for taken_from, taken_to in [*obstacles, (end, end)]:
                 if min(taken_from, end) - after >= begin + before:
                     yield begin + before, min(taken_from, end) - after

@@ -1,7 +1,7 @@
 """Choose the starts of a run's windows: the first free slot, or the first free pass over a target."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from upmass.builder import Release
@@ -9,13 +9,13 @@ from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import DAY, HOUR, iso, utc
 from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling.availability import SEARCH_SECONDS
-from upmass.operations.scheduling.calendar import Calendar, WindowShape, padding
+from upmass.operations.scheduling.calendar import Calendar, WindowShape, padded, padding
 from upmass.operations.scheduling.passes import Pass, find_passes
 from upmass.operations.scheduling.target import Target
 from upmass.operations.scheduling.tle import Tle
 
-# From a low orbit, a place is in sight for less than twice this. The next pass is an orbit later.
-_HALF_PASS_SECONDS = 600
+# From a low orbit, two passes over a place are more than twice this apart.
+_SAME_PASS_SECONDS = 2400
 
 
 @dataclass(frozen=True)
@@ -33,16 +33,33 @@ class PassCriteria:
             end = start + 2 * DAY
             yield from find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
 
-    def hold_at(self, time: float) -> bool:
-        """Whether such a pass is under way."""
+    def pass_at(self, time: float) -> Pass | None:
+        """The pass that is under way, if it is such a one."""
         start, end = time - HOUR, time + HOUR
         found = find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
-        return any(each.rise <= time <= each.set for each in found)
+        return next((each for each in found if each.rise <= time <= each.set), None)
+
+    def peak_near(self, time: float) -> int | None:
+        """The peak of the pass at about this time, however low or dark it is."""
+        found = find_passes(self.tle, self.target, time - _SAME_PASS_SECONDS, time + _SAME_PASS_SECONDS, 0)
+        return round(found[0].peak) if found else None
 
     def are_met_by(self, run: Run) -> bool:
         """A newer TLE shifts a pass a little, which must not disown a run that was booked for it."""
         as_strict = (run.min_elevation or 0) >= self.min_elevation and run.daylight >= self.daylight_only
-        return as_strict or self.hold_at(run.slots[0].middle)
+        return as_strict or self.pass_at(run.slots[0].middle) is not None
+
+
+def clash(one: Run, other: Run) -> bool:
+    """Whether two runs cannot both be booked. Their first windows may point, whatever the payload."""
+    pairs = [(a, b) for a in one.slots for b in other.slots if a.type == b.type]
+    spans = ((padded(a), padded(b)) for a, b in [*pairs, (one.slots[0], other.slots[0])])
+    return any(a[0] < b[1] and b[0] < a[1] for a, b in spans)
+
+
+def is_on_pass(run: Run, target: str | None, time: float) -> bool:
+    """Whether a run is for the pass over this place at about this time."""
+    return bool(target) and run.target == target and abs(run.slots[0].middle - time) < _SAME_PASS_SECONDS
 
 
 def attitude(run: Run, slot: Slot, release: Release) -> dict[str, Any] | None:
@@ -63,95 +80,100 @@ def attitude(run: Run, slot: Slot, release: Release) -> dict[str, Any] | None:
     }
 
 
+@dataclass
 class Placer:
-    def __init__(
-        self,
-        calendar: Calendar,
-        release: Release,
-        pass_criteria: PassCriteria | None,
-        booked: Iterable[Run] = (),
-    ) -> None:
-        """`booked` are the job's runs ahead, whose passes it must not be given again."""
-        self._held = list(booked)
-        self.calendar = calendar
-        self._release = release
-        self.pass_criteria = pass_criteria
+    calendar: Calendar
+    release: Release
+    criteria_of: Callable[[Run], PassCriteria | None]
+    held: list[Run]
+    """The job's runs ahead. A place is not given the same pass twice."""
 
     def shape(self, run: Run, slot: Slot) -> WindowShape:
-        pointing = attitude(run, slot, self._release)
+        pointing = attitude(run, slot, self.release)
         return WindowShape(slot.type, slot.duration, pointing is not None and pointing.get("mode") != "NOOP")
 
-    def holds(self, found: Pass) -> bool:
-        """Whether the job has a run on this pass, wherever in it and for whichever target."""
-        return any(self.is_on(run, found) for run in self._held)
-
-    @staticmethod
-    def is_on(run: Run, found: Pass) -> bool:
-        return abs(run.slots[0].middle - found.peak) < _HALF_PASS_SECONDS
+    def without(self, run: Run) -> "Placer":
+        """A copy in which this run's windows have been cancelled."""
+        return replace(self, calendar=self.calendar.without(run.slots))
 
     def hold(self, run: Run) -> None:
-        self._held.append(run)
+        self.held.append(run)
         for slot in run.slots:
             self.calendar.hold(self.shape(run, slot), slot.start)
 
+    def fits(self, run: Run, start: int) -> bool:
+        """Whether the run's first window could start then."""
+        return self.calendar.fits(self.shape(run, run.slots[0]), start)
+
+    def is_held(self, run: Run, start: int) -> bool:
+        """Whether the job has a run over this one's place, on the pass at this time."""
+        return any(is_on_pass(other, run.target, start + run.slots[0].duration / 2) for other in self.held)
+
+    def pass_starts(self, run: Run, since: float, until: float | None = None) -> Iterator[int]:
+        """Each start from `since` that would centre the run on a pass."""
+        over, length = self.criteria_of(run), run.slots[0].duration
+        for found in over.passes(since, until and until + length) if over else ():
+            if since <= (start := found.window_start(length)) <= (until or start):
+                yield start
+
+    def free_pass_starts(self, run: Run, since: float, until: float | None = None) -> Iterator[int]:
+        starts = self.pass_starts(run, since, until)
+        return (start for start in starts if not self.is_held(run, start) and self.fits(run, start))
+
+    def put(self, run: Run, start: int) -> None:
+        """Give the run's first window this start. With a place, that is where `pass_starts` centres it."""
+        run.slots[0].start = start
+        if over := self.criteria_of(run):
+            run.peak, run.orbit_epoch = round(run.slots[0].middle), round(over.tle.epoch)
+        self.follow_capture(run)
+
     def pin(self, run: Run, start: int, now: float) -> None:
         """Place a run at exactly this start, or raise an error that offers others."""
-        shape, over = self.shape(run, run.slots[0]), self.pass_criteria
-        if over and start > now and not over.hold_at(start + shape.duration / 2):
+        shape, over = self.shape(run, run.slots[0]), self.criteria_of(run)
+        found = over and over.pass_at(start + shape.duration / 2)
+        if over and start > now and not found:
             light = " in daylight" if over.daylight_only else ""
             raise InputError(
                 f"This run is for a pass over {over.target}, above {over.min_elevation:g} degrees{light},"
                 f" and there is none at {utc(start)}.",
-                f"The next that is free: --start {iso(self._best_pass(shape, start, start, over))}.",
+                f"The next that is free: --start {iso(self._best_pass(run, start, start, over))}.",
             )
         self.calendar.require(shape, start, now)
-        run.slots[0].start, run.pinned = start, True
-        self.follow_capture(run)
+        self.put(run, start)
+        run.pinned, run.peak = True, round(found.peak) if found else None
 
     def place(self, run: Run, slot: Slot, earliest: float, near: float = 0) -> None:
         """Take the first free slot from `earliest`; or, of the free passes, the nearest to `near`."""
-        shape = self.shape(run, slot)
-        if self.pass_criteria and slot is run.slots[0]:
-            slot.start = self._best_pass(shape, earliest, near, self.pass_criteria)
-        elif (start := self.calendar.first_fit(shape, earliest)) is not None:
-            slot.start = start
-        else:
+        if slot is run.slots[0] and (over := self.criteria_of(run)):
+            self.put(run, self._best_pass(run, earliest, near, over))
+        elif (start := self.calendar.first_fit(self.shape(run, slot), earliest)) is None:
             raise ServiceError(
                 f"{run.satellite_id} has no room for {slot.duration} s of {slot.type}"
                 f" in the {SEARCH_SECONDS // DAY} days from {utc(earliest)}.",
                 "Try a shorter --duration, a later --start, or another satellite.",
             )
-        if slot is run.capture:
-            self.follow_capture(run)
+        elif slot is run.capture:
+            self.put(run, start)
+        else:
+            slot.start = start
 
-    def follow_capture(self, run: Run) -> None:
+    def follow_capture(self, run: Run, earliest: int = 0) -> None:
         """Place the GPU's window in the first slot after the run's capture."""
         if run.capture:
             gap = padding(run.capture.type).after + padding(run.window.type).before
-            self.place(run, run.window, run.capture.end + gap)
+            self.place(run, run.window, max(earliest, run.capture.end + gap))
 
-    def has_free_pass(self, shape: WindowShape, near: int, within: int) -> bool:
-        """Whether a window on some pass could start less than `within` seconds from `near`."""
-        for found in self.pass_criteria.passes(near - within) if self.pass_criteria else ():
-            start = found.window_start(shape.duration)
-            if start >= near + within:
+    def _best_pass(self, run: Run, earliest: float, near: float, over: PassCriteria) -> int:
+        starts = []
+        for start in self.free_pass_starts(run, earliest):
+            starts.append(start)
+            if start >= near:
                 break
-            if start > near - within and not self.holds(found) and self.calendar.fits(shape, start):
-                return True
-        return False
-
-    def _best_pass(self, shape: WindowShape, earliest: float, near: float, over: PassCriteria) -> int:
-        starts, any_pass = [], False
-        for found in over.passes(earliest):
-            start, any_pass = found.window_start(shape.duration), True
-            if start >= earliest and not self.holds(found) and self.calendar.fits(shape, start):
-                starts.append(start)
-                if start >= near:
-                    break
         if starts:
             return min(starts, key=lambda start: abs(start - near))
+        free = "free " * any(self.pass_starts(run, earliest))
         raise InputError(
-            f"{over.tle.label} has no {'free ' if any_pass else ''}pass over {over.target}"
+            f"{over.tle.label} has no {free}pass over {over.target}"
             f" in the {SEARCH_SECONDS // DAY} days from {utc(earliest)}.",
             "Lower --min-elevation, drop --daylight, or try another satellite. `upmass passes` lists them.",
         )

@@ -1,7 +1,7 @@
 """Follows runs after their deploy: where each stands, what it sent down, and cancelling it."""
 
 from upmass.operations.tracking.alarm import Acknowledged, acknowledge_runs, wait_for_all
-from upmass.operations.tracking.cancelling import Cancelled, cancel_run, cancel_window
+from upmass.operations.tracking.cancelling import Cancelled, cancel_run, cancel_runs, cancel_window
 from upmass.operations.tracking.fetching import FetchPlan, FilesOnBoard, files_on_board, plan_fetch
 from upmass.operations.tracking.history import HistoryFilter, read_history
 from upmass.operations.tracking.outcomes import REHEARSAL_MARK, run_folder
@@ -27,6 +27,7 @@ __all__ = [
     "Waited",
     "acknowledge_runs",
     "cancel_run",
+    "cancel_runs",
     "cancel_window",
     "fetch_log",
     "files_on_board",

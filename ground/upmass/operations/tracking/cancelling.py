@@ -1,72 +1,144 @@
-"""Cancels a run, or a single window."""
+"""Cancels a run, those of a job or a campaign, or a single window."""
+
+from collections.abc import Callable
 
 from pydantic import BaseModel
 
-from upmass.core.errors import InputError
+from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import utc
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.run_lookup import look_up, successor_of
+from upmass.operations.ledger import Ledger
+from upmass.operations.run_lookup import RunSelection, look_up, successor_of
+from upmass.operations.runs import Run
 from upmass.operations.satellites import find_satellite
 from upmass.operations.session import Session
-from upmass.operations.turns import acting
-from upmass.operations.window_removal import Removal, remove_run, remove_windows
+from upmass.operations.turns import acting, in_turn
+from upmass.operations.window_removal import NotCancelledError, Removal, remove_run, remove_windows
 
 
 class Cancelled(BaseModel):
     """What was taken off the schedule.
 
     Attributes:
-        run_id: The run, or None for a window that belongs to no run.
+        run_id: The run, or None for a window that belongs to no run, and for a job or a campaign.
         window_ids: The service's ids for the windows that it was asked to remove.
         warnings: What the user should know, such as that a synced window may still run.
         pending: The service does not yet show that they are gone, so they may still run.
+        run_ids: All the runs that were cancelled.
     """
 
     run_id: str | None
     window_ids: list[str]
     warnings: list[str]
     pending: bool = False
+    run_ids: list[str] = []
 
 
 def _describe(run_id: str | None, removal: Removal) -> Cancelled:
     ids = [window.id for window in removal.windows]
-    return Cancelled(run_id=run_id, window_ids=ids, warnings=removal.warnings, pending=removal.pending)
+    return Cancelled(
+        run_id=run_id,
+        window_ids=ids,
+        warnings=removal.warnings,
+        pending=removal.pending,
+        run_ids=[run_id] if run_id else [],
+    )
 
 
 def cancel_run(session: Session, run_id: str) -> Cancelled:
     with acting(session) as ledger:
         run, known = look_up(session.client, ledger, run_id)
-        later = successor_of(known, run.run_id)
-        if later and not known.of(run.run_id) and not known.pending_of(run.run_id):
-            raise InputError(
-                f"{run.run_id} has become {later.run_id}, at {utc(later.start)}. Nothing was cancelled.",
-                f"`upmass cancel {later.run_id}` removes that run.",
+        return _describe(run.run_id, _cancel(run, known))
+
+
+def cancel_runs(
+    session: Session, selection: RunSelection, confirm: Callable[[list[str]], bool] | None
+) -> Cancelled:
+    """Cancel each selected run that is ahead. One that the service refuses stops no other."""
+
+    def attempt(ledger: Ledger) -> Cancelled:
+        runs, done = _selected(session, ledger, selection)
+        if runs and confirm and not confirm([run.run_id for run, _ in runs]):
+            raise InputError("Nothing was cancelled.")
+        ledger.take_turn()
+        refusals = []
+        for run, known in runs:
+            try:
+                known.refresh()
+                removal = _cancel(known.update(run), known)
+            except (NotCancelledError, InputError) as error:
+                refusals.append(error)
+                continue
+            done.run_ids.append(run.run_id)
+            done.window_ids += [window.id for window in removal.windows]
+            done.warnings += removal.warnings
+            done.pending |= removal.pending
+        if refusals:
+            others = [f"These were cancelled: {', '.join(done.run_ids)}."] * bool(done.run_ids)
+            messages = [*(error.message for error in refusals), *others, *done.warnings]
+            raise ServiceError(" ".join(messages), refusals[0].hint)
+        return done
+
+    return in_turn(session, attempt)
+
+
+def _selected(
+    session: Session, ledger: Ledger, selection: RunSelection
+) -> tuple[list[tuple[Run, KnownWindows]], Cancelled]:
+    """The runs to cancel, the latest first so that none outlasts its capture; and an outcome to fill in."""
+    runs, done = [], Cancelled(run_id=None, window_ids=[], warnings=[])
+    for satellite in session.client.satellites():
+        known = KnownWindows(session.client, ledger, satellite.id)
+        known.remember(known.now)
+        for run in map(known.update, selection.among(ledger.runs(satellite.id))):
+            is_open = run.state in ("planned", "booked") or known.of(run.run_id) or known.may_hide(run)
+            runs += [(run, known)] * bool(is_open and run.window.start > known.now)
+        if unknown := [w.id for w in known.standing if w.start > known.now and known.is_anonymous(w)]:
+            done.warnings.append(
+                f"upmass cannot tell what window {', '.join(unknown)} on {satellite.id} runs, and leaves it."
             )
-        # A slot whose window has just been found must not look in doubt once that window is gone.
-        ledger.save_runs(run)
-        removal = remove_run(known, run.run_id)
-        if not removal.windows and run.state == "booked" and run.window.start <= known.now:
-            raise InputError(
-                f"The window of {run.run_id} began at {utc(run.window.start)}, too late to cancel.",
-                f"`upmass status {run.run_id}` says what became of it.",
-            )
-        if run.state == "cancelled" and not removal.warnings and run.may_run_though_cancelled:
-            removal.warnings.append(f"{run.run_id} was cancelled so late that it may still run.")
-        if not known.may_hide(run):
-            for slot in run.slots:
-                slot.in_doubt = False
-        run.mark_cancelled(known.now)
-        ledger.save_runs(run)
-        if later:
-            removal.warnings.append(f"{later.run_id} has taken its place, and stays booked.")
-        removal.warnings += [
-            f"{other.run_id} at {utc(other.start)} works on the capture of {run.run_id}, and will fail"
-            f" without it. `upmass cancel {other.run_id}` removes it."
-            for other in known.runs()
-            if other.input_from == run.run_id and other.start > known.now
-        ]
-        removal.warnings += known.unconfirmed_followers([run.run_id])
-    return _describe(run.run_id, removal)
+    if not selection.among(recorded := ledger.runs()):
+        jobs, campaigns = ({getattr(run, key) for run in recorded} - {None} for key in ("job", "campaign"))
+        raise InputError(
+            " ".join([f"No run of {selection} is known. Nothing was cancelled.", *done.warnings]),
+            f"The jobs are {sorted(jobs)}, and the campaigns {sorted(campaigns)}.",
+        )
+    return sorted(runs, key=lambda pair: -pair[0].start), done
+
+
+def _cancel(run: Run, known: KnownWindows) -> Removal:
+    ledger = known.ledger
+    later = successor_of(known, run.run_id)
+    if later and not known.of(run.run_id) and not known.pending_of(run.run_id):
+        raise InputError(
+            f"{run.run_id} has become {later.run_id}, at {utc(later.start)}. Nothing was cancelled.",
+            f"`upmass cancel {later.run_id}` removes that run.",
+        )
+    # A slot whose window has just been found must not look in doubt once that window is gone.
+    ledger.save_runs(run)
+    removal = remove_run(known, run.run_id)
+    if not removal.windows and run.state == "booked" and run.window.start <= known.now:
+        raise InputError(
+            f"The window of {run.run_id} began at {utc(run.window.start)}, too late to cancel.",
+            f"`upmass status {run.run_id}` says what became of it.",
+        )
+    if run.state == "cancelled" and not removal.warnings and run.may_run_though_cancelled:
+        removal.warnings.append(f"{run.run_id} was cancelled so late that it may still run.")
+    if not known.may_hide(run):
+        for slot in run.slots:
+            slot.in_doubt = False
+    run.mark_cancelled(known.now)
+    ledger.save_runs(run)
+    if later:
+        removal.warnings.append(f"{later.run_id} has taken its place, and stays booked.")
+    removal.warnings += [
+        f"{other.run_id} at {utc(other.start)} works on the capture of {run.run_id}, and will fail"
+        f" without it. `upmass cancel {other.run_id}` removes it."
+        for other in known.runs()
+        if other.input_from == run.run_id and other.start > known.now
+    ]
+    removal.warnings += known.unconfirmed_followers([run.run_id])
+    return removal
 
 
 def cancel_window(session: Session, satellite: str, window_id: str) -> Cancelled:

@@ -1,4 +1,4 @@
-"""Carries out one satellite's plan: uploads first, then bookings.
+"""Carries out one satellite's plan: uploads first, then its actions. Nothing else books for a job.
 
 The process may be killed at any line, so each intent is written to the ledger before its request is sent.
 """
@@ -11,7 +11,8 @@ from upmass.core.errors import DiskError, OutageError, ServiceError, UpmassError
 from upmass.core.times import utc
 from upmass.operations.booking.capture_sources import require_after
 from upmass.operations.booking.duplicates import remove_duplicates
-from upmass.operations.booking.plan import DeployContext, SatellitePlan
+from upmass.operations.booking.plan import Action, SatellitePlan
+from upmass.operations.booking.plan_warnings import last_attempt_notes
 from upmass.operations.booking.posting import HiddenWindowError, post_once, post_window, watch
 from upmass.operations.known_windows import hides_command
 from upmass.operations.ledger import OvertakenError, UploadEntry, WindowEntry
@@ -37,35 +38,65 @@ def _is_final(error: UpmassError, run: Run) -> bool:
     return not isinstance(error, OutageError | DiskError) and not any(slot.in_doubt for slot in run.slots)
 
 
-class Booker:
-    def __init__(self, context: DeployContext, plan: SatellitePlan, step_done: Callable[[], None]) -> None:
-        self.context, self.plan, self.step_done = context, plan, step_done
-        self.client, self.ledger, self.known = context.session.client, context.ledger, plan.known
+class Executor:
+    def __init__(self, plan: SatellitePlan, step_done: Callable[[], None]) -> None:
+        self.plan, self.view, self.step_done = plan, plan.view, step_done
+        self.client, self.ledger, self.known = plan.view.session.client, plan.view.ledger, plan.view.known
+
+    def give_up_last_attempt(self) -> list[Run]:
+        """Cancel what is left of the last attempt's runs that are not carried on. Returns them, to save."""
+        unbooked = [run for run in self.plan.runs("cancel") if run.state == "planned"]
+        if unbooked:
+            self.known.refresh()
+        for run in unbooked:
+            self.known.update(run)
+        notes = list(last_attempt_notes(self.plan))
+        for run in unbooked:
+            if run.state == "planned" and not self.known.may_hide(run):
+                notes += remove_run(self.known, run.run_id).warnings
+                run.state = "dropped"
+            self.step_done()
+        # They are shown at once, since the ledger is about to forget these runs and the command may yet fail.
+        for note in notes:
+            self.view.session.progress.note(note)
+        self.view.notes += notes
+        # One that has turned out to be booked stays, as it would have if the list had shown it sooner.
+        found = {run.run_id for run in unbooked if run.state == "booked"}
+        self.plan.actions = [action for action in self.plan.actions if action.run.run_id not in found]
+        return self.view.given_up + unbooked
 
     def carry_out(self) -> None:
         plan = self.plan
-        payer = min(plan.runs or plan.existing + plan.kept, key=lambda run: run.start, default=None)
-        for upload in self.plan.upload_plan.new:
+        payer = min(plan.new_runs or plan.runs("keep"), key=lambda run: run.start, default=None)
+        for upload in self.view.uploads.plan.new:
             self._upload(upload, payer)
-            self.plan.sent_bytes += len(upload.data)
+            plan.sent_bytes += len(upload.data)
             self.step_done()
         if payer:
             self._count_uplink(payer)
         refusals = []
-        for run in [*plan.runs, *plan.existing]:
+        for action in plan.actions:
             try:
-                self._carry_out(run)
+                self._carry_out(action)
             except UpmassError as error:
                 refusals.append(error)
-                # A series goes on after trouble with one slot. A swap stops, so that it empties no more.
-                stops = isinstance(error, OutageError | Unauthorized | DiskError)
-                stops = stops or self.context.request.swaps(run)
+                # Trouble with one slot stops no other, but replacing stops, to avoid cancelling more windows.
+                stops = isinstance(error, OutageError | Unauthorized | DiskError) or action.cancels_first
                 if stops and not isinstance(error, NotCancelledError | HiddenWindowError):
                     break
-            self.step_done()
         if refusals:
-            refusals[-1].message = " ".join(error.message for error in refusals)
+            self._drop_if_nothing_changed(refusals[-1])
+            refusals[-1].message = " ".join(dict.fromkeys(error.message for error in refusals))
             raise refusals[-1]
+
+    def _drop_if_nothing_changed(self, error: UpmassError) -> None:
+        """The next try may then as well plan afresh."""
+        runs = self.plan.new_runs
+        sources = {run.run_id for run in runs}
+        swaps = any(a.cancels_first and a.run.input_from not in sources for a in self.plan.actions)
+        if not swaps and all(run.is_untouched and _is_final(error, run) for run in runs):
+            for run in runs:
+                run.state = "dropped"
 
     def _count_uplink(self, run: Run) -> None:
         uploads = self.ledger.uploads(run.satellite_id)
@@ -76,30 +107,38 @@ class Booker:
             if run.state != "planned":
                 self.ledger.save_runs(run)
 
-    def _carry_out(self, run: Run) -> None:
-        request = self.context.request
-        source = next((other for other in self.plan.runs if other.run_id == run.input_from), None)
+    def _carry_out(self, action: Action) -> None:
+        run = action.run
+        if action.kind == "cancel":
+            if run.state == "booked":
+                self._cancel(run.run_id)
+                run.mark_cancelled(self.known.now)
+                self.step_done()
+            return
+        source = next((other for other in self.plan.new_runs if other.run_id == run.input_from), None)
         if source and run.state == "planned":
             if source.state != "booked":
                 return
             require_after(source, run)
-        if run.state == "planned" and run.replaces and request.swaps(run):
+        if run.state == "planned" and run.replaces and action.cancels_first:
             self._swap(run, run.replaces)
         elif run.state == "planned":
-            self._book(run)
-        self.plan.notes += remove_duplicates(self.known, run)
-        if run.state == "booked" and request.moves and run.replaces == request.moves:
-            self._cancel(request.moves)
+            self._book(run, may_shift=True)
+        self.view.notes += remove_duplicates(self.known, run)
+        if action.kind == "replace" and run.replaces and run.state == "booked" and not action.cancels_first:
+            self._cancel(run.replaces)
+        if action.kind != "keep":
+            self.step_done()
 
     def _upload(self, upload: NewUpload, payer: Run | None) -> None:
-        satellite_id, payload, name = self.plan.satellite_id, upload.payload, upload.name
+        satellite_id, payload, name = self.view.satellite_id, upload.payload, upload.name
         sent = UploadEntry(
             satellite_id=satellite_id,
             payload=payload,
             name=name,
             size=len(upload.data),
             gives=upload.provides,
-            posted_at=self.context.now,
+            posted_at=self.view.now,
             run_id=payer.run_id if payer else None,
         )
         in_doubt = any((s.payload, s.name) == (payload, name) for s in self.ledger.uploads(satellite_id))
@@ -118,7 +157,7 @@ class Booker:
         sent.accepted = True
         self.ledger.save_uploads(sent)
 
-    def _book(self, run: Run) -> None:
+    def _book(self, run: Run, may_shift: bool) -> None:
         if run.capture and any(map(self.known.is_being_cancelled, self.known.of(run.run_id))):
             # An earlier try was giving the capture window up, so that one cannot be relied on.
             self._remove(run.run_id)
@@ -126,7 +165,7 @@ class Booker:
         try:
             for slot in run.slots:
                 if not slot.window_id:
-                    self._book_slot(run, slot)
+                    self._book_slot(run, slot, may_shift)
         except UpmassError as error:
             if _is_final(error, run):
                 self._give_up(run)
@@ -141,19 +180,14 @@ class Booker:
         if run.capture and run.capture.window_id:
             with contextlib.suppress(ServiceError):
                 self._remove(run.run_id)
-                self.plan.notes.append(
+                self.view.notes.append(
                     f"The capture window at {utc(run.start)} was given up, as no GPU window follows."
                 )
                 run.capture.window_id = None
-        # With nothing of the plan booked, the next try may as well plan afresh.
-        request = self.context.request
-        if not (request.replace or request.until) and all(each.is_untouched for each in self.plan.runs):
-            for each in self.plan.runs:
-                each.state = "dropped"
-        self.ledger.save_runs(*self.plan.runs)
+        self.ledger.save_runs(run)
 
-    def _book_slot(self, run: Run, slot: Slot) -> None:
-        movable = not run.pinned or (slot is not run.slots[0] and not self.context.request.swaps(run))
+    def _book_slot(self, run: Run, slot: Slot, may_shift: bool) -> None:
+        movable = may_shift and not (run.pinned and slot is run.slots[0])
         for attempt in range(SLOTS_TRIED):
             try:
                 self._post(run, slot, self._window_request(run, slot))
@@ -163,14 +197,16 @@ class Booker:
                     error.message += f" The window at {utc(slot.start)} is not booked."
                     error.hint = "Try again, or give another --start, unless the refusal names another cause."
                     raise
+                placer = self.view.placer()
+                for each in self.plan.new_runs:
+                    placer.hold(each)
                 # The step doubles with each refusal, because whatever is in the way may be long.
-                step = self.plan.placer.shape(run, slot).length * 2**attempt
-                soonest = self.plan.safe_start if slot is run.slots[0] else 0
-                self.plan.placer.place(run, slot, max(slot.start + step, soonest))
-                self.plan.placer.hold(run)
+                step = placer.shape(run, slot).length * 2**attempt
+                soonest = self.view.uploads.safe_start if slot is run.slots[0] else 0
+                placer.place(run, slot, max(slot.start + step, soonest))
 
     def _window_request(self, run: Run, slot: Slot) -> WindowRequest:
-        current = self.context.release
+        current = self.view.release
         release = current if run.release == current.id else self.ledger.release(run.release)
         if release is None:
             raise ServiceError(f"This machine has no copy of the release of {run.run_id}.")
@@ -208,20 +244,20 @@ class Booker:
                 self.plan.late_windows.append(late)
             raise
         if looked:
-            self.plan.notes += filter(None, [self.known.doubt(window)])
+            self.view.notes += filter(None, [self.known.doubt(window)])
             # The list may by now show a duplicate.
             self.known.refresh()
 
     def _remove(self, run_id: str) -> Removal:
         self.known.refresh()
         removal = remove_run(self.known, run_id)
-        self.plan.notes += removal.warnings
+        self.view.notes += removal.warnings
         return removal
 
     def _cancel(self, run_id: str) -> Removal:
         removal = self._remove(run_id)
         # A run whose window is past is not marked cancelled: it may have run, and its result may yet come.
-        if (old := self.ledger.run(run_id)) and (removal.windows or old.window.start > self.context.now):
+        if (old := self.ledger.run(run_id)) and (removal.windows or old.window.start > self.view.now):
             old.mark_cancelled(self.known.now)
             self.ledger.save_runs(old)
         return removal
@@ -236,7 +272,7 @@ class Booker:
             raise
         try:
             vacated = not run.is_untouched or self._await_vacancy(run)
-            self._book(run)
+            self._book(run, may_shift=False)
         except ServiceError as error:
             if run.state == "booked":
                 raise
@@ -273,11 +309,11 @@ class Booker:
                 else:
                     fields = window.model_dump(include=set(WindowRequest.model_fields))
                     # The list may leave this out.
-                    budget = self.context.release.plan.downlink_budget
+                    budget = self.view.release.plan.downlink_budget
                     fields["parameters"].setdefault("downlink_budget", budget)
                     request = WindowRequest(**fields)
                 self._post(old, slot, request)
         except ServiceError:
             if old.capture and old.capture.window_id:
-                self.plan.notes.append(f"{run_id} may have a capture window left: see `upmass status`.")
+                self.view.notes.append(f"{run_id} may have a capture window left: see `upmass status`.")
         return old.state == "booked"

@@ -1,0 +1,1 @@
+"""The windows that each command wants. Nothing here changes anything."""

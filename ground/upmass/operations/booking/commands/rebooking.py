@@ -1,0 +1,211 @@
+"""Commands that start from an earlier run instead of a job's folder: `rollback` and `move`."""
+
+import os
+from dataclasses import replace
+
+from upmass.builder import identify
+from upmass.core.errors import InputError
+from upmass.core.ids import job_of
+from upmass.core.times import Time, utc
+from upmass.operations.booking.commands.deploying import checked, command_for, deploy_parts
+from upmass.operations.booking.deployment import Deployment
+from upmass.operations.booking.plan import DeployInput
+from upmass.operations.booking.view import input_from_run
+from upmass.operations.known_windows import KnownWindows
+from upmass.operations.ledger import Ledger
+from upmass.operations.names import is_same_name
+from upmass.operations.release_history import choices_in_order
+from upmass.operations.request import DeployOptions, DeployRequest
+from upmass.operations.run_lookup import RunSelection, look_up, successor_of
+from upmass.operations.runs import Run
+from upmass.operations.satellites import find_satellite, find_satellites
+from upmass.operations.session import Session
+from upmass.operations.turns import in_turn
+from upmass.tasking import CONTACT_SECONDS
+
+# Bundled jobs that come between the deploys of a user's own, which is the one to roll back.
+_ERRANDS = ("fetch", "probe")
+
+
+def roll_back(
+    session: Session, satellite: str | None, to: str | None, request: DeployRequest, selection: RunSelection
+) -> Deployment:
+    if not (satellite or selection):
+        raise InputError("Nothing says what to roll back.", "Name a satellite, or give --campaign or --job.")
+    if selection.campaign:
+        if request.start or request.again or request.until or request.typed.keys() - {"parameters", "tle"}:
+            raise InputError(
+                "A campaign's file chooses its windows, and a rollback only gives them another release.",
+                "Drop the options that place or point a window, or drop --campaign.",
+            )
+        request = replace(request, replace=True)
+    client = session.client
+    ids = (
+        [find_satellite(client, satellite).id]
+        if satellite
+        else [s.id for s in find_satellites(client, "all")]
+    )
+    origin = f"rollback {to or ''}{selection or ''}"
+    key = request.resume_key([ids[0].upper() if satellite else "ALL"], origin)
+    # The release is chosen before waiting for a turn, so that two rollbacks at once go back one step.
+    with session.unread_ledger() as ledger:
+        ledger.read_store()
+        earlier, runs, ahead = _choose_rollback(session, ledger, ids, key, to, request.replace, selection)
+        source = _input_from(ledger, earlier, origin)
+    if not (satellite or (ids := sorted({run.satellite_id for run in ahead if _is_same_job(run, earlier)}))):
+        raise InputError(f"No run of {selection} is booked ahead.", "Name a satellite to book one there.")
+    parts = request.by_place()
+    if not request.only_replaces:
+        parts = [_inheriting(part, earlier, runs, source) for part in parts]
+    command = replace(command_for(request, [key]), kind="rollback", campaign=selection.campaign)
+    checked(session, source, parts)
+    return in_turn(session, lambda ledger: deploy_parts(session, ledger, ids, source, command, parts))
+
+
+def _choose_rollback(
+    session: Session,
+    ledger: Ledger,
+    ids: list[str],
+    key: str,
+    to: str | None,
+    replaces: bool,
+    selection: RunSelection,
+) -> tuple[Run, list[Run], list[Run]]:
+    """The run whose release to book, the runs that the command may go by, and those of them still ahead."""
+    runs: list[Run] = []
+    for satellite_id in ids:
+        # A teammate may have deployed since this machine last looked.
+        known = KnownWindows(session.client, ledger, satellite_id)
+        known.remember(known.now)
+        runs += map(known.update, ledger.runs(satellite_id))
+    campaigns = sorted({run.campaign for run in selection.among(runs) if run.campaign})
+    runs = [run for run in selection.among(runs) if is_same_name(run.campaign, selection.campaign)]
+    if campaigns and not (runs or to):
+        raise InputError("Only a campaign has runs there.", f"Add --campaign with its name: {campaigns[0]}.")
+    attempt = ledger.plan(key)
+    unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
+    ahead = [run for run in runs if run.start > known.now and (run.state == "booked" or run in unfinished)]
+    runs = [run for run in runs if run not in unfinished]
+    if any(run.start > known.now for run in unfinished):
+        # The history is read as it was then, or the same command would go to another release.
+        began = max(choice.moment for run in unfinished for choice in run.history)
+        runs = [run for run in runs if all(choice.moment <= began for choice in run.history[:1])]
+    # An unfinished attempt may have replaced some of them already.
+    replaced = {run.replaces for run in unfinished}
+    in_time = [r for r in runs if r.state == "booked" and r.start > known.now + CONTACT_SECONDS]
+    slots = in_time + [run for run in runs if run.run_id in replaced] if replaces else []
+    earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, ", ".join(ids), runs, slots)
+    if selection.job and not earlier.may_be_of(selection.job):
+        raise InputError(f"{earlier.run_id} is a run of {earlier.job}.", "Drop --job, or name another run.")
+    return earlier, runs, ahead
+
+
+def _inheriting(request: DeployRequest, earlier: Run, runs: list[Run], source: DeployInput) -> DeployRequest:
+    """The request for a new window, with the earlier run's options, or those last used over its place."""
+    there = [r for _, r in choices_in_order(runs) if r.target in request.over and _is_same_job(r, earlier)]
+    model = there[-1] if there and earlier.target not in request.over else earlier
+    request = _like(model, replace(request, duration=request.duration or earlier.window.duration), source)
+    # The earlier run's series and capture are past, and a campaign's file chooses the campaign's windows.
+    past = {"every": 0, "input_from": None, "campaign": None}
+    return replace(request, inherited=request.inherited.model_copy(update=past))
+
+
+def _like(run: Run, request: DeployRequest, source: DeployInput) -> DeployRequest:
+    """The request, with this run's length and options for what was not typed."""
+    inherited = run.request
+    if run.target and run.min_elevation is None:
+        source.notes.append(f"The conditions that {run.run_id} was booked with are unknown. Any pass counts.")
+    if run.tle and not os.path.exists(run.tle):
+        inherited.tle = None
+        source.notes.append(
+            f"{run.run_id} was placed by the TLE in {run.tle}, which is gone. Spire's is used."
+        )
+    return replace(request, inherited=inherited, duration=request.duration or run.window.duration)
+
+
+def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
+    def attempt(ledger: Ledger) -> Deployment:
+        run, known = look_up(session.client, ledger, run_id)
+        options: DeployOptions = {"start": start, "input_from": run.input_from, "aperture": run.aperture}
+        over = (run.target,) if run.target else ()
+        request = replace(DeployRequest.parse(options), again=True, over=over, moves=run.run_id)
+        source = _input_from(ledger, run, "move")
+        key = request.resume_key([run.satellite_id.upper()], source.origin)
+        if not ledger.plan(key):
+            if later := successor_of(known, run.run_id):
+                raise InputError(
+                    f"{run.run_id} has become {later.run_id}, at {utc(later.start)}.",
+                    "Move that run instead.",
+                )
+            if run.state == "cancelled":
+                raise InputError(
+                    f"{run.run_id} was cancelled.", "`upmass status` lists the runs that are booked."
+                )
+        command = replace(command_for(request, [key]), campaign=run.campaign)
+        parts = checked(session, source, [_like(run, request, source)])
+        return deploy_parts(session, ledger, run.satellite_id, source, command, parts)
+
+    return in_turn(session, attempt)
+
+
+def _is_same_job(one: Run, other: Run) -> bool:
+    return one.may_be_of(other.job) or other.may_be_of(one.job)
+
+
+def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[Run]) -> Run:
+    """Replay the job's history as a stack of versions: a deploy pushes, and a rollback pops.
+
+    `slots` are the runs that --replace would reach.
+    """
+    runs = [run for run in runs if job_of(run.run_id) not in _ERRANDS] or runs
+    history = choices_in_order(runs)
+    stack: list[tuple[str, Run]] = []
+    for choice, run in history:
+        if _is_same_job(run, history[-1][1]):
+            version = _version(ledger, run)
+            earlier = [index for index, (other, _) in enumerate(stack) if other == version]
+            # Where the command is not known, a return to an earlier version is taken for a rollback.
+            if earlier and (choice.rollback is not False or earlier[-1] == len(stack) - 1):
+                del stack[earlier[-1] :]
+            elif choice.rollback:
+                del stack[-1:]
+            stack.append((version, run))
+    slots = [run for run in slots if _is_same_job(run, stack[-1][1])] if stack else []
+    if slots and history[-1][0].rollback and any(_version(ledger, run) != stack[-1][0] for run in slots):
+        # --replace finishes the last rollback, which left these windows on another release.
+        return stack[-1][1]
+    if len(stack) < 2:
+        what = f"no earlier release of {stack[-1][1].job}" if stack else "no run"
+        raise InputError(
+            f"The ledger has {what} on {where}.", "Name a run with --to; `upmass status` lists them."
+        )
+    # A release whose runs were all simply cancelled is taken only as a last resort.
+    replaced = {run.replaces for run in ledger.runs()}
+    confirmed = {run.run_id for run in runs if run.state == "booked" and run.window.window_id}
+    kept = [run for run in runs if run.run_id in replaced | confirmed or ledger.outcome(run.run_id)]
+    used = {_version(ledger, run) for run in {run.release: run for run in kept}.values()} - {stack[-1][0]}
+    candidates = [run for version, run in reversed(stack) if version in used]
+    candidates += [run for _, run in reversed(stack[:-1]) if run.window.window_id]
+    if not candidates:
+        doubtful = stack[-2][1].run_id
+        raise InputError(
+            f"upmass cannot tell whether {doubtful}, which has an earlier release, was ever booked.",
+            f"To go to its release all the same, add --to {doubtful}.",
+        )
+    return candidates[0]
+
+
+def _version(ledger: Ledger, run: Run) -> str:
+    """The same for runs whose releases differ only in upmass's own files."""
+    release = ledger.release(run.release)
+    return identify(release).job_hash if release else run.release
+
+
+def _input_from(ledger: Ledger, run: Run, origin: str) -> DeployInput:
+    if source := input_from_run(ledger, run, origin):
+        return source
+    raise InputError(
+        f"The release of {run.run_id} was built elsewhere, and this machine has no copy of it.",
+        "Deploy that version of the job's folder: what is on board is not sent again."
+        " With UPMASS_STORE set on both machines, they share their releases.",
+    )

@@ -1,0 +1,73 @@
+"""What one satellite must be sent for a release, and when that should be on board."""
+
+from functools import partial
+
+from upmass.operations.ledger import Ledger
+from upmass.operations.runs import Run
+from upmass.operations.uplink import SECONDS_PER_BYTE, Inventory, Packer, UploadPlan, hash_of
+from upmass.tasking import CONTACT_SECONDS, Upload
+
+
+class Uploads:
+    def __init__(
+        self,
+        ledger: Ledger,
+        satellite_id: str,
+        listing: list[Upload],
+        packer: Packer,
+        now: float,
+        *,
+        capture: bool,
+        loader_hash: str | None,
+        resend_before: float | None,
+    ) -> None:
+        self._ledger, self._release, self._resends = ledger, packer.release, resend_before is not None
+        self._inventory_of = partial(
+            Inventory, ledger, satellite_id, listing, now=now, resend_before=resend_before
+        )
+        self.inventory = self._inventory_of(packer.release)
+        self._plan = partial(packer.plan, self.inventory, capture=capture, loader_hash=loader_hash)
+        # With no record of its own, a machine cannot tell that the loader is lost, so it sends that again.
+        self._use(self._plan(fresh_loader=not any(run.deployed_at for run in ledger.runs(satellite_id))))
+
+    def _use(self, plan: UploadPlan) -> None:
+        self.plan = plan
+        needed = None if plan.new else [*plan.packs, plan.loader, plan.capture_script]
+        self.queued_bytes, queue_end = self.inventory.queue(needed)
+        self.end = queue_end + plan.size * SECONDS_PER_BYTE
+        """When every upload that the runs need should be on board."""
+        self.safe_start = self.end + CONTACT_SECONDS
+        """The earliest start that also leaves time for one contact."""
+
+    def has_doubtful_program(self, run: Run) -> bool:
+        return not self.inventory.unreliable.isdisjoint(slot.program for slot in run.slots)
+
+    def needs_new_window(self, run: Run) -> bool:
+        """Whether a booked run may lack files that sending this release would not give it."""
+        is_lacking = run.release != self._release.id and self.inventory.may_lack(run.release)
+        return is_lacking or self.has_doubtful_program(run)
+
+    def name_in(self, run: Run) -> None:
+        """Give the windows that have not been asked for yet the uploads that they start and await."""
+        for slot in run.slots:
+            if not (slot.window_id or slot.in_doubt):
+                slot.program = self.plan.capture_script if slot is run.capture else self.plan.loader
+                run.awaits = self.plan.packs
+
+    def limit_to_repairs(self, booked: list[Run]) -> list[str]:
+        """Booked windows have had their uploads, listed or not, so only losses are sent. Returns notes."""
+        run = next((run for run in booked if self._resends or self.inventory.needs_repair(run)), None)
+        plan, notes = self._plan(), []
+        # After an upgrade, a booked run of the same job has a release with upmass's earlier files.
+        is_earlier = run and run.release != self._release.id
+        if run and is_earlier and (earlier := self._ledger.release(run.release)):
+            plan = Packer(earlier, self._ledger.file).plan(
+                self._inventory_of(earlier), capture=False, loader_hash=hash_of(run.window.program)
+            )
+        elif run and is_earlier:
+            notes.append(f"The board may lack files of {run.run_id}. Rebook it with --replace.")
+        elif not run and (booked or not self.inventory.may_lack(self._release.id)):
+            upgraded = booked and all(run.release != self._release.id for run in booked)
+            plan = plan.without_uploads("not needed" if upgraded else "on board")
+        self._use(plan)
+        return notes
