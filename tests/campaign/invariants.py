@@ -20,6 +20,8 @@ class Judge:
         self.world = world
         self.history = world.twin.history
         self.checked = collections.Counter()
+        self.rolled_back = {}
+        """By satellite, the release that a rollback surely left behind, and the machine that knows it."""
         self.excuses, self.wishes, self.cancellations = Excuses(world), Wishes(self), Cancellations(self)
 
     def require(self, invariant, holds, detail):
@@ -62,19 +64,30 @@ class Judge:
             self.require("what is announced is booked", real, run)
 
     def slots_kept_or_said(self, before, said):
-        starts = {(window.satellite_id, window.start) for window in self.world.standing()}
         captures = {run_id_of(w): w.start for w in self.history.windows if w.type != GPU}
         for window in before:
             when = utc(captures.get(run_id_of(window), window.start))
             told = any("EMPTY" in text and when in text for text in said)
-            kept = (window.satellite_id, window.start) in starts
+            kept = any(self.world.is_same_slot(window, other) for other in self.world.standing())
             self.require("no slot left empty unsaid", kept or told, f"{window.satellite_id} at {when}")
+
+    def rollback_stays(self, windows):
+        """`windows` are those of the runs that a deploy has just booked."""
+        world = self.world
+        for window in (w for w in windows if w.type == GPU and release_of(w) == world.release):
+            undone = self.rolled_back.get(window.satellite_id) == (world.release, world.machine)
+            self.require("a rollback stays", not undone, run_id_of(window))
+            # Another machine that could not know of the rollback has brought the release back.
+            self.rolled_back.pop(window.satellite_id, None)
 
     def status(self, runs):
         """`runs` is what a `status` that met no fault said."""
         world, lost = self.world, functools.partial(self.require, "no lost run")
         for run_id in self.results_down() - (self.excuses.delivered_astray() - runs.keys()):
-            lost(run_id in runs and runs[run_id].stage == "result down", f"the result of {run_id} is down")
+            # A pass rests on its log too, and until that is down the manual gives it the stage before.
+            stages = ["result down"] + ["window passed"] * (run_id not in self.files_down(".log"))
+            run = runs.get(run_id)
+            lost(run and run.verdict and run.stage in stages, f"the result of {run_id} is down")
         with_gpu = {run_id_of(window) for window in world.standing()}
         for window in world.standing(None):
             run_id, listed = run_id_of(window), window.start > world.twin.now
@@ -96,9 +109,12 @@ class Judge:
             told(run.run_id, [run.next, *run.warnings])
 
     def results_down(self):
-        """The runs whose result is in the bucket, and can be read."""
+        return self.files_down(".result.json")
+
+    def files_down(self, ending):
+        """The runs whose file of this kind is in the bucket, and can be read."""
         files = (file for file in self.history.files if file.keys and not isinstance(file.fault, Denied))
-        return {run_id_of(file.window) for file in files if file.name.endswith(".result.json")}
+        return {run_id_of(file.window) for file in files if file.name == run_id_of(file.window) + ending}
 
     def is_denied(self, run_id):
         return any(isinstance(f.fault, Denied) and run_id_of(f.window) == run_id for f in self.history.files)

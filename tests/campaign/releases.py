@@ -31,10 +31,13 @@ class Releases:
         return None
 
     def rolled_back(self, satellite, typed):
-        if typed and typed.succeeded and [run.state for run in typed.announced.runs] == ["booked"]:
+        if typed and typed.succeeded and {run.state for run in typed.announced.runs} == {"booked"}:
             del self._in_use[satellite][-1:]
         else:
             self.unclear(satellite)
+
+    def latest(self, satellite):
+        return self._in_use[satellite][-1]
 
     def before(self, satellite):
         """The release that a rollback must give, or None if the judge cannot say."""

@@ -15,6 +15,8 @@ from upmass.twin.faults import Skipped
 # Faults already struck come to light one window at a time: the loader, the capture script, a pack, its base.
 DEPLOYS_TO_A_PASS = 6
 PLACES = [(51.48, -0.01), (-33.9, 151.2)]
+# It shares most of its passes with the first of those.
+NEIGHBOUR = (51.95, 4.14)
 # How often each task is drawn. Some faults need a long run of one kind of task, which an even mix would miss.
 THEMES = {
     "mixed": {"deploy": 5, "replace": 3, "rollback": 1, "move": 1.5, "cancel": 2, "look": 1.5, "wait": 0.7},
@@ -22,6 +24,13 @@ THEMES = {
     "inputs": {"input_from": 4, "replace": 2, "move": 1.5, "cancel": 1},
     "standing": {"top_up": 4, "cancel": 1, "look": 0.5},
     "releases": {"new_release": 1, "rollback": 1},
+    "places": {
+        "places": 2,
+        "resized_replace": 3,
+        "rollback_in_place": 3,
+        "order_for_places": 2,
+        "cancel": 0.5,
+    },
 }
 
 
@@ -51,6 +60,8 @@ class Schedule(Tasks):
             self.world.reserve("FM1", begin, begin + rng.uniform(0, 6) * HOUR)
         if self.theme == "standing":
             self.draw_top_up()
+        elif self.theme == "places":
+            self.draw_places()
         else:
             self.draw_deploy()
         tasks = rng.choices(*zip(*THEMES[self.theme].items(), strict=True), k=rng.randint(1, 3))
@@ -58,9 +69,11 @@ class Schedule(Tasks):
             tasks = ["input_from" if self.theme == "inputs" else "new_release", *tasks]
         if self.theme == "releases":
             tasks.append("rollback")
+        if self.theme == "places":
+            tasks = ["places", "resized_replace", *tasks]
         for task in tasks:
             self.draw_pause()
-            if rng.random() < (0.05 if self.theme in ("inputs", "releases") else 0.2):
+            if rng.random() < (0.05 if self.theme in ("inputs", "releases", "places") else 0.2):
                 self.change_machine()
             getattr(self, f"draw_{task}")()
         if self.world.ahead(None):
@@ -133,6 +146,29 @@ class Schedule(Tasks):
         self._options = self._options or rng.choice(orders)
         self.standing_order(**self._options, until="+60h", replace=rng.random() < 0.4)
 
+    def some_places(self):
+        return self.rng.sample([*PLACES, NEIGHBOUR], self.rng.randint(1, 3))
+
+    def draw_places(self):
+        """Each command has its own parameters, and perhaps its own length, for later ones to keep."""
+        options = {"parameters": {"gain": str(self.number())}}
+        options |= self.rng.choice([{}, {}, {"duration": 200}, {"aperture": "IPI"}])
+        self.deploy_places(self.some_places(), **options)
+
+    def naming_options(self):
+        options = {"over": self.some_places()[:1]} if self.rng.random() < 0.3 else {}
+        return options | ({"parameters": {"gain": "99"}} if self.rng.random() < 0.3 else {})
+
+    def draw_resized_replace(self):
+        self.edit(lengths=self.rng.choice([None, (40, 60), (120, 60), (60, 100), (90, 40)]))
+        self.replace(**self.naming_options())
+
+    def draw_rollback_in_place(self):
+        self.rollback_in_place(**self.naming_options())
+
+    def draw_order_for_places(self):
+        self.standing_order(over=self.some_places(), until="+50h", replace=self.rng.random() < 0.7)
+
     def draw_new_release(self):
         self.edit()
         self.deploy(self.satellites, **{k: v for k, v in self._options.items() if k in ("over", "aperture")})
@@ -172,7 +208,7 @@ class Schedule(Tasks):
         world, judge, satellite = self.world, self.judge, self.rng.choice(self.satellites)
         self.twin.advance_until_idle()
         self.faults.orbit = 0
-        if not world.passes:
+        if not world.passes or world.release in self.tried_to_roll_back:
             world.edit()
         runs = self.audit()
         while not any(
@@ -213,7 +249,9 @@ def play(seed, cache, python36=None, network=None, plain=False, store=False):
     two homes, or a fresh one for every command, or both.
     """
     rng = random.Random(f"world {seed}")
-    theme = rng.choices(list(THEMES), [11, 4, 2, 1.5, 1.5])[0]
+    theme = rng.choices(list(THEMES), [11, 4, 2, 1.5, 1.5, 0])[0]
+    # It is drawn apart, so that the seeds of the regression tests keep their stories.
+    theme = "places" if random.Random(f"places {seed}").random() < 0.2 else theme
     satellites = ["FM1", "FM2", "FM3"][: rng.choices([1, 2, 3], [17, 2, 1])[0] if theme == "mixed" else 1]
     capture = theme == "inputs" or rng.random() < 0.15
     # Threads make a replay inexact, so only half of the fleets have them.

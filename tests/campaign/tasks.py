@@ -6,13 +6,23 @@ from dataclasses import replace
 from campaign.releases import Releases
 from campaign.user import User
 from campaign.wishes import Wish
-from campaign.world import release_of, run_id_of, source_of
+from campaign.world import place_of, release_of, run_id_of, source_of, words_of
 from upmass import cancel, deploy, move, review, rollback, status, wait
 from upmass.core.errors import InputError, NoResultError, ServiceError
 from upmass.core.times import HOUR
 
 # A user's `wait` would poll hundreds of times in a day. Here each of its pauses lasts this long at least.
 NAP = 9 * HOUR
+
+
+def places_in(options):
+    over = options.get("over")
+    return over if isinstance(over, list) else [over]
+
+
+def replaces_a_run(window):
+    """A capture window does not say, so it is judged with the GPU window that follows."""
+    return any(word.startswith("was:") for word in words_of(window))
 
 
 class Tasks(User):
@@ -23,8 +33,8 @@ class Tasks(User):
         self.rivals = 0
         """The share of deploys that another machine types at the same moment."""
         self._tasks = 0
-        self._replaced = set()
-        """The slots that an unfinished --replace set out to change. The next may fill those left empty."""
+        self._replaced = []
+        """The windows that an unfinished --replace set out to change. The next may fill those left empty."""
 
     def number(self):
         self._tasks += 1
@@ -44,19 +54,34 @@ class Tasks(User):
             faults.rival_at, faults.rival = self.rng.randrange(24), rival
 
     def standing_order(self, **options):
-        """Top up an order on FM1, which has no other runs."""
+        """Top up an order on FM1. With --every, the job has no other runs there."""
         world, judge = self.world, self.judge
         self.faults.struck["option: until"] += 1
-        wish = Wish.of(world.release, options).alone()
+        # After a rollback the order goes on with another release, and the judge demands that it does.
+        releases = list(world.releases) if world.release in self.tried_to_roll_back else [world.release]
+        places = places_in(options)
+        wishes = [Wish.of(each, options | {"over": place}).alone() for each in releases for place in places]
         apart = Wish.of(world.release, options).every / 2 or HOUR / 2
-        self.wishes.expect = lambda window: [wish]
+
+        def expect(window):
+            if not (options.get("replace") and self.wishes.earlier_in_slot(window)):
+                return wishes
+            # A booked run keeps its own options. A cancelled one's slot is filled like any other.
+            own = [wish for wish in self.wishes.of_slot(window) if wish.over in places]
+            return [replace(wish, release=each) for wish in own for each in releases] + wishes * (
+                not replaces_a_run(window)
+            )
 
         def check(typed):
             # Another machine's window that a list hides or cuts off is excused, as for any deploy.
             known = [w for w in judge.runs_ahead() if not judge.excuses.is_unknowable(w)]
-            for first, second in itertools.pairwise(sorted(known, key=lambda window: window.start)):
-                judge.at_most(1 + (second.start - first.start >= apart), [first, second])
+            for place in places:
+                there = sorted((w for w in known if place_of(w) == place), key=lambda window: window.start)
+                for first, second in itertools.pairwise(there):
+                    judge.at_most(1 + (second.start - first.start >= apart), [first, second])
 
+        self.wishes.expect = expect
+        self.releases.unclear("FM1")
         self.draw_rival(["FM1"], options, check)
         began = self.twin.now
         typed = self.insist(deploy, ["FM1"], world.job, check=check, **options)
@@ -66,6 +91,35 @@ class Tasks(User):
             for time in range(int(self.twin.now) + 40 * HOUR, int(began) + 55 * HOUR, HOUR):
                 near = any(abs(start - time) <= 2 * apart for start in starts)
                 judge.require("a standing order has no gap", near, f"at {time}, among {starts}")
+        if typed and typed.succeeded and len(places) > 1:
+            self.each_place_is_served(places, began)
+
+    def each_place_is_served(self, places, began):
+        served = {place_of(window) for window in self.world.standing() if window.start > began}
+        told = any("never booked" in text or "EMPTY" in text for text in self.world.warnings_of_task)
+        self.judge.require("each place is booked", told or served >= set(places), f"only {served}")
+
+    def deploy_places(self, places, **options):
+        """One run over each of several places, on FM1."""
+        world, judge, task = self.world, self.judge, self.number()
+        self.faults.struck["option: several places"] += 1
+        wishes = [Wish.of(world.release, options | {"over": place}, task) for place in places]
+        before, began = {run_id_of(window) for window in self.twin.history.windows}, self.twin.now
+
+        def check(typed):
+            new = [w for w in judge.runs_ahead() if run_id_of(w) not in before]
+            for wish in wishes:
+                there = [w for w in new if place_of(w) == wish.over and not judge.excuses.may_book_again(w)]
+                judge.at_most(max(0, 1 - self.wishes.identical_ahead("FM1", wish)), there)
+            if typed.announced:
+                self.wishes.already_booked(typed.announced, wishes)
+
+        self.wishes.expect = lambda window: wishes
+        self.draw_rival(["FM1"], options | {"over": places}, check)
+        typed = self.insist(deploy, ["FM1"], world.job, check=check, over=places, **options)
+        self.releases.deployed(["FM1"], typed)
+        if typed and typed.succeeded:
+            self.each_place_is_served(places, began)
 
     def deploy(self, satellites=("FM1",), **options):
         rng, world, judge = self.rng, self.world, self.judge
@@ -135,46 +189,77 @@ class Tasks(User):
                 self.wishes.spacing(typed.announced, wish())
         return typed
 
-    def replace(self, satellites=("FM1",)):
-        world, judge = self.world, self.judge
-        self.faults.struck["option: replace"] += 1
-        before = [window for name in satellites for window in judge.runs_ahead(name)]
-        sound = [window for window in before if not source_of(window) or self.wishes.has_capture(window)]
-        heard = len(world.heard)
-
-        filled = {(window.satellite_id, window.start) for window in world.standing()}
-        emptied = self._replaced - filled
-
-        def check(typed):
-            ahead = [window for name in satellites for window in judge.runs_ahead(name)]
-            judge.at_most(len(before), [w for w in ahead if (w.satellite_id, w.start) not in emptied])
-
+    def replace(self, satellites=("FM1",), **options):
         def meanwhile():
             if self.rng.random() < 0.15:
                 self.edit()
                 self.releases.unclear(*satellites)
 
-        self.wishes.expect = lambda window: [
-            replace(wish, release=world.release) for wish in self.wishes.of_slot(window)
-        ]
-        self.draw_rival(satellites, {"replace": True}, check)
-        typed = self.insist(
-            deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, replace=True
-        )
+        command = (deploy, list(satellites), self.world.job)
+        typed = self.replace_by(command, satellites, lambda: [self.world.release], meanwhile, options)
         self.releases.deployed(satellites, typed)
+
+    def rollback_in_place(self, satellite="FM1", **options):
+        release = self.releases.before(satellite)
+        releases = [release] if release else list(self.world.releases)
+        typed = self.replace_by((rollback, satellite), [satellite], lambda: releases, lambda: None, options)
+        self.note_rollback(satellite, release, typed)
+        if "over" in options:
+            self.releases.unclear(satellite)
+
+    def replace_by(self, command, satellites, releases, meanwhile, options):
+        """Each run that the options name keeps its slot and its own wish, but for the release and a --set."""
+        world, judge = self.world, self.judge
+        self.faults.struck.update(f"{command[0].__name__} --replace: {each}" for each in ["all", *options])
+        typed_gain = {"gain": options["parameters"]["gain"]} if "parameters" in options else {}
+        before = [window for name in satellites for window in judge.runs_ahead(name)]
+        sound = [window for window in before if not source_of(window) or self.wishes.has_capture(window)]
+        heard = len(world.heard)
+
+        emptied = [
+            old for old in self._replaced if not any(world.is_same_slot(old, w) for w in world.standing())
+        ]
+
+        def check(typed):
+            ahead = [window for name in satellites for window in judge.runs_ahead(name)]
+            judge.at_most(
+                len(before), [w for w in ahead if not any(world.is_same_slot(w, e) for e in emptied)]
+            )
+
+        def is_named(place):
+            return "over" not in options or place in places_in(options)
+
+        self.wishes.expect = lambda window: [
+            replace(wish, release=release, **typed_gain)
+            for wish in self.wishes.of_slot(window)
+            for release in releases()
+            if is_named(wish.over)
+        ]
+        if command[0] is deploy:
+            self.draw_rival(satellites, options | {"replace": True}, check)
+        typed = self.insist(*command, check=check, meanwhile=meanwhile, replace=True, **options)
         if typed and typed.succeeded:
             for run in typed.announced.runs:
                 if run.replaces and run.state == "booked":
                     self.cancellations.gone(run.replaces)
+            kept = {run.run_id for run in typed.announced.runs if run.state == "kept"}
+            for window in (w for name in satellites for w in judge.runs_ahead(name)):
+                own = self.wishes.of_run[run_id_of(window)]
+                done = any(
+                    wish == replace(wish, release=typed.announced.release, **typed_gain) for wish in own
+                )
+                is_due = is_named(place_of(window)) and not judge.excuses.is_unknowable(window)
+                judge.require(
+                    "what was typed is done", done or not is_due or run_id_of(window) in kept, window
+                )
             slots = {(window.satellite_id, window.start) for window in sound}
             self.wishes.inputs([w for w in world.ahead() if (w.satellite_id, w.start) in slots])
-        self._replaced = emptied
-        if not (typed and typed.succeeded):
-            self._replaced |= {(window.satellite_id, window.start) for window in before}
+        self._replaced = emptied + before * (not (typed and typed.succeeded))
         if not typed:
             before = [window for window in before if window.start > self.twin.now + HOUR]
             self.audit()
         judge.slots_kept_or_said(before, world.heard[heard:])
+        return typed
 
     def books_one(self, wishes, call, *arguments):
         before = {run_id_of(window) for window in self.twin.history.windows}
@@ -198,7 +283,12 @@ class Tasks(User):
         earlier = [wish for run_id in sorted(runs) for wish in self.wishes.of_run[run_id]]
         # A capture is too old to be worth working on again, or is not: either choice is fair.
         wishes = [replace(wish, input_from=None) for wish in earlier if release in (None, wish.release)]
-        self.releases.rolled_back(satellite, self.books_one(wishes, rollback, satellite))
+        self.note_rollback(satellite, release, self.books_one(wishes, rollback, satellite))
+
+    def note_rollback(self, satellite, release, typed):
+        if release and typed and typed.succeeded and self.releases.latest(satellite) == self.world.release:
+            self.judge.rolled_back[satellite] = self.world.release, self.world.machine
+        self.releases.rolled_back(satellite, typed)
 
     def move(self, window, start=None):
         run_id = run_id_of(window)

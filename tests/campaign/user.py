@@ -5,7 +5,7 @@ import random
 from campaign.excuses import DOUBT
 from campaign.invariants import Judge
 from campaign.service import LONGEST_LAG
-from campaign.world import START
+from campaign.world import START, run_id_of
 from upmass.core.times import HOUR
 from upmass.twin.satellite import CONTACT_INTERVAL
 
@@ -20,6 +20,8 @@ class User:
         self.rng = random.Random(seed)
         self.judge = Judge(world)
         self.story = []
+        self.tried_to_roll_back = set()
+        """The releases that the job's folder had when a rollback was typed."""
         self.network = self.refusal = self.kills = self.s3 = 0
 
     def tell(self, text):
@@ -29,10 +31,10 @@ class User:
         self.world.wait(seconds)
         self.judge.wishes.new_windows()
 
-    def edit(self):
-        self.world.edit(passes=self.rng.random() < 0.75, data=self.rng.random() < 0.4)
+    def edit(self, lengths=None):
+        self.world.edit(passes=self.rng.random() < 0.75, data=self.rng.random() < 0.4, lengths=lengths)
         self.faults.struck["edit, passing" if self.world.passes else "edit, failing"] += 1
-        self.tell(f"edits the job to {self.world.release}")
+        self.tell(f"edits the job to {self.world.release} {lengths or ''}")
 
     def change_machine(self):
         self.pause(LONGEST_LAG)
@@ -54,12 +56,16 @@ class User:
             faults.kill_at = int(rng.triangular(0, 55, 18) * moments) if rng.random() < self.kills else None
             faults.in_flight = rng.random() < 0.2
         kill_at, warned = faults.kill_at, len(self.world.warnings)
+        before = {run_id_of(window) for window in self.twin.history.windows}
+        self.tried_to_roll_back |= {self.world.release} if call.__name__ == "rollback" else set()
         typed = self.world.type(call, *arguments, **options)
         faults.network = faults.refusal = faults.s3 = 0
         runs = [f"{run.run_id} {run.state}" for run in typed.announced.runs] if typed.announced else ""
         ending = f"killed at {kill_at}" if typed.killed else typed.error or f"done {runs}"
         self.tell(f"{call.__name__} {arguments[:1]} {options}: {ending}")
         self.story += [f"{'':10}! {text}" for text in self.world.warnings[warned:] if "rehearsal" not in text]
+        if call.__name__ == "deploy":
+            self.judge.rollback_stays([w for w in self.twin.history.windows if run_id_of(w) not in before])
         self.judge.wishes.new_windows()
         if typed.announced:
             self.judge.announcement(typed.announced)
@@ -82,6 +88,9 @@ class User:
             refused = failures and all(each.exit_status == 2 for each in failures)
             if refused and any(DOUBT.search(each.message) for each in failures):
                 self.judge.require("no needless refusal", self.judge.excuses.has_cause_to_doubt(), failures)
+            if any("was rolled back" in each.message for each in failures):
+                is_due = self.world.release in self.tried_to_roll_back
+                self.judge.require("no needless refusal", is_due, failures)
             if typed.succeeded or refused:
                 # The next command may come within a list's lag, but not before each late POST has landed.
                 self.pause(60 if self.faults.held else rng.choice([1, 60]))

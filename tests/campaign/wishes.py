@@ -5,7 +5,7 @@ import itertools
 from dataclasses import dataclass, field, replace
 
 from campaign import sky
-from campaign.world import GPU, START, release_of, run_id_of, source_of, words_of
+from campaign.world import GPU, START, place_of, release_of, run_id_of, source_of, words_of
 from upmass.core.times import HOUR, parse_duration, utc
 
 # How far the judge's astronomy, and a window's rounded middle, may be from the product's.
@@ -18,6 +18,7 @@ class Wish:
 
     release: str
     gain: str | None = None
+    duration: int | None = None
     over: tuple[float, float] | None = None
     aperture: str | None = None
     daylight: bool = False
@@ -30,7 +31,7 @@ class Wish:
 
     @classmethod
     def of(cls, release, options, task=0):
-        same = ("over", "aperture", "daylight", "min_elevation", "input_from", "count")
+        same = ("duration", "over", "aperture", "daylight", "min_elevation", "input_from", "count")
         return cls(
             release,
             gain=options.get("parameters", {}).get("gain"),
@@ -71,11 +72,13 @@ class Wishes:
 
     def of_slot(self, window):
         """The wishes of the window that had this slot before, for `--replace`."""
-        slot = (window.satellite_id, window.type, window.start)
-        earlier = itertools.takewhile(lambda other: other is not window, self.world.twin.history.windows)
-        held = [other for other in earlier if (other.satellite_id, other.type, other.start) == slot]
+        held = self.earlier_in_slot(window)
         self.require("a replacement has the old slot", held, run_id_of(window))
         return self.of_run[run_id_of(held[-1])]
+
+    def earlier_in_slot(self, window):
+        earlier = itertools.takewhile(lambda other: other is not window, self.world.twin.history.windows)
+        return [other for other in earlier if self.world.is_same_slot(other, window)]
 
     def fault_in(self, window, wish, new):
         """Say how a window falls short of a wish. One that was there before may give more than is asked."""
@@ -88,10 +91,13 @@ class Wishes:
                 return "it has other parameters"
             if wish.input_from and not source_of(window):
                 return "it does not work on the capture"
+        needed = self.world.lengths[wish.release]
+        if window.duration != (wish.duration or needed[0] if window.type == GPU else needed[1]):
+            return f"it lasts {window.duration} s"
         pointing = window.parameters.get("adcs_config")
         # In a job with a capture, it is the sensor's window that is over the place.
         if window.type == GPU and self.world.capture and not source_of(window):
-            return None
+            return self._fault_in_place(window, wish)
         if wish.start and not any(window.start == wish.start + n * wish.every for n in range(wish.count)):
             return f"it starts at {utc(window.start)}"
         if not wish.aperture:
@@ -104,9 +110,14 @@ class Wishes:
             "target_longitude_east": wish.over[1],
         }:
             return f"its pointing is {pointing}"
-        return wish.over and self._fault_in_pass(
-            window.satellite_id, window.start + window.duration / 2, wish
-        )
+        middle = window.start + window.duration / 2
+        off_pass = wish.over and self._fault_in_pass(window.satellite_id, middle, wish)
+        return off_pass or self._fault_in_place(window, wish)
+
+    def _fault_in_place(self, window, wish):
+        """Neighbours share their passes, so only the place that the job is told tells their runs apart."""
+        told = place_of(window) if window.type == GPU else wish.over
+        return None if told == wish.over else f"the job is told the place {told}"
 
     def _fault_in_pass(self, satellite, time, wish, slack=DEGREES):
         height = sky.elevation(sky.orbit(satellite, START), wish.over, time)

@@ -32,7 +32,7 @@ echo {status} > "$PERSIST/$UPMASS_RUN_ID.ended"
 exit {status}
 """
 JOB = """name = "trial"
-duration = 60
+duration = {}
 files = ["main.sh", "data.txt"]
 [[steps]]
 name = "main"
@@ -78,9 +78,10 @@ class World(Progress):
         """What a step of each release must find, by the job's folder as it was."""
         self.job = job
         self.job.mkdir(exist_ok=True)
-        (self.job / "upmass.toml").write_text(JOB + CAPTURE * capture)
+        self.lengths = {}
+        """By release, the seconds that its job file asks for the GPU's window and for the capture's."""
         self._lines = [f"{n} {hash((n, 7)) % 10**12}\n" for n in range(100)]
-        self.edit()
+        self.edit(lengths=(60, 60))
 
     @property
     def settings(self):
@@ -107,9 +108,11 @@ class World(Progress):
         self.reserved.append((begin, end))
         self.twin.reserve(satellite, begin, end)
 
-    def edit(self, passes=True, data=False):
+    def edit(self, passes=True, data=False, lengths=None):
         """`data` changes that file too. Otherwise later releases lean on an earlier one's upload."""
-        version = len(self.releases)
+        version, lengths = len(self.releases), lengths or self.lengths[self.release]
+        sensor = f"{CAPTURE}duration = {lengths[1]}\n"
+        (self.job / "upmass.toml").write_text(JOB.format(lengths[0]) + sensor * self.capture)
         script = SCRIPT.format(version=version, cut=CUT_MARK, status=0 if passes else 3)
         self._lines += [f"added in {version}\n"] * data
         (self.job / "main.sh").write_text(script)
@@ -117,7 +120,7 @@ class World(Progress):
         release = assemble_release(load_job(self.job), [])
         runner = release.files["lib/upmass_onboard/runner.py"].data
         self.releases[release.id] = (script + "".join(self._lines)).encode() + runner + SIGNAL * self.capture
-        self.release, self.passes = release.id, passes
+        self.release, self.passes, self.lengths[release.id] = release.id, passes, lengths
 
     def note(self, text):
         self.faults.check_alive()
@@ -187,6 +190,17 @@ class World(Progress):
         """The windows that were booked and not cancelled, by the twin's own history."""
         return [w for w in self.twin.history.windows if w.cancelled_at is None and kind in (None, w.type)]
 
+    def is_same_slot(self, one, other):
+        """They have one start; or, if their runs' lengths differ, one place in the calendar."""
+        if (one.satellite_id, one.type) != (other.satellite_id, other.type):
+            return False
+        own, others = (
+            {w.type: w.duration for w in self.twin.history.windows if run_id_of(w) == run_id_of(each)}
+            for each in (one, other)
+        )
+        is_resized = any(others.get(kind, seconds) != seconds for kind, seconds in own.items())
+        return one.start == other.start or (is_resized and one.start <= other.end and other.start <= one.end)
+
     def ahead(self, kind=GPU):
         return [window for window in self.standing(kind) if window.start > self.twin.now]
 
@@ -202,6 +216,12 @@ def run_id_of(window):
 def source_of(window):
     """The run whose capture this window works on, if it has none of its own."""
     return next((word.removeprefix("input:") for word in words_of(window) if word.startswith("input:")), None)
+
+
+def place_of(window):
+    """The place that a GPU window tells its job."""
+    tags = (word.removeprefix("over:") for word in words_of(window) if word.startswith("over:"))
+    return next((tuple(map(float, tag.split(","))) for tag in tags), None)
 
 
 def release_of(window):

@@ -84,12 +84,21 @@ def _matched(view: SatelliteView, wanted: Wanted) -> tuple[list[Run], list[Run]]
     """The wanted runs, each naming any run in its position; and the changeable runs that none names."""
     unfinished = {run.run_id for run in view.unfinished}
     stated = {run.run_id for run in wanted.runs}
-    resumable = [run for run in view.unfinished if run.run_id not in stated]
-    # What an earlier attempt began is finished under its own run id, since some of it may be booked.
-    runs = [
-        next((r for r in resumable if _is_on_time(r, run) and not differences(view, r, run)), run)
-        for run in wanted.runs
+    resumable = [
+        run
+        for run in view.unfinished
+        if run.run_id not in stated
+        if not any(
+            clash(run, other) for other in view.ahead if other.run_id not in (run.run_id, run.replaces)
+        )
     ]
+
+    def begun_as(run: Run) -> Run:
+        """What an earlier attempt began is finished under its own run id, since some of it may be booked."""
+        alike = (each for each in resumable if _is_on_time(each, run) and not differences(view, each, run))
+        return run if run.replaces else next(alike, run)
+
+    runs = list(map(begun_as, wanted.runs))
     named = {name for run in runs for name in (run.run_id, run.replaces)}
     spare = [run for run in wanted.changeable if run.run_id not in named]
 
