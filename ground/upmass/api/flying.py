@@ -27,7 +27,7 @@ from upmass.operations import (
     Deployment,
     DeployOptions,
     DeployRequest,
-    RunSelection,
+    Selection,
     Session,
     find_satellite,
     move_run,
@@ -236,7 +236,7 @@ def rollback(
         ServiceError: The service refused, or was out of reach.
     """
     session = Session(settings, progress, dry_run, confirm, announce)
-    return roll_back(session, satellite, to, DeployRequest.parse(options), RunSelection(campaign, job))
+    return roll_back(session, satellite, to, DeployRequest.parse(options), Selection(job, campaign))
 
 
 @disk_errors()
@@ -296,7 +296,7 @@ def cancel(
         InputError: The run is unknown or another service's, or its window has begun; or `confirm` refused.
         ServiceError: The service was out of reach, or refused.
     """
-    session, selection = Session(settings, progress), RunSelection(campaign, job)
+    session, selection = Session(settings, progress), Selection(job, campaign)
     if (run_id is not None) == bool(selection):
         raise InputError("`cancel` takes a run, or else --campaign or --job.", "Give one or the other.")
     if run_id is None:

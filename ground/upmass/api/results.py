@@ -54,7 +54,7 @@ def status(
         ServiceError: The service or S3 refused, or was out of reach.
     """
     session, selection = Session(settings, progress), Selection(job, campaign)
-    if run_id and selection != Selection():
+    if run_id and selection:
         raise InputError("Name one run, or give --job or --campaign, but not both.")
     if not session.settings.token:
         progress.note("UPMASS_TOKEN is not set, so the service was not asked about uploads and windows.")

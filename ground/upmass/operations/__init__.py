@@ -21,7 +21,6 @@ from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.operations.parameter_hints import unused_parameter_notes
 from upmass.operations.rehearsals import record_rehearsal, record_verdict, rehearsal_note
 from upmass.operations.request import DeployOptions, DeployRequest, check_parameters
-from upmass.operations.run_lookup import RunSelection
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import (
     MIN_ELEVATION,
@@ -91,7 +90,6 @@ __all__ = [
     "Packer",
     "Pass",
     "Place",
-    "RunSelection",
     "RunStatus",
     "SatelliteFailure",
     "Selection",

@@ -1,36 +1,9 @@
 """Finds the run that a user named, also on another machine, and what has become of it."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
-
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger, UnknownRunError
-from upmass.operations.names import is_same_name
 from upmass.operations.runs import Run
 from upmass.tasking import TaskingClient
-
-
-@dataclass(frozen=True)
-class RunSelection:
-    """The runs that --campaign and --job name. With neither, it is false."""
-
-    campaign: str | None = None
-    job: str | None = None
-
-    def __bool__(self) -> bool:
-        return self.campaign is not None or self.job is not None
-
-    def __str__(self) -> str:
-        names = {"job": self.job, "campaign": self.campaign}
-        return " in ".join(f"the {kind} {name!r}" for kind, name in names.items() if name is not None)
-
-    def among(self, runs: Iterable[Run]) -> list[Run]:
-        return [
-            run
-            for run in runs
-            if self.campaign is None or (run.campaign and is_same_name(run.campaign, self.campaign))
-            if self.job is None or run.is_surely_of(self.job)
-        ]
 
 
 def look_up(client: TaskingClient, ledger: Ledger, typed: str) -> tuple[Run, KnownWindows]:

@@ -146,14 +146,14 @@ class Run(RunRequest):
 
     def may_be_of(self, job: str) -> bool:
         """Whether it is a run of that job, in whichever version, as far as its record can tell."""
-        return self.job == slug(job) if self._has_only_slug else is_same_name(self.job, job)
+        return self.job == slug(job) if self.has_only_slug else is_same_name(self.job, job)
 
     def is_surely_of(self, job: str) -> bool:
         """A slug drops what is not ASCII, and is `job` for every name of which nothing is left."""
-        return self.may_be_of(job) and (not self._has_only_slug or (job.isascii() and self.job != "job"))
+        return self.may_be_of(job) and (not self.has_only_slug or (job.isascii() and self.job != "job"))
 
     @property
-    def _has_only_slug(self) -> bool:
+    def has_only_slug(self) -> bool:
         """Whether it was rebuilt from a window that does not carry its job's name."""
         return not (self.deployed_at or self.job_duration) and self.job == job_of(self.run_id)
 

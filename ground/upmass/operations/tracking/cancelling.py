@@ -8,10 +8,11 @@ from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import utc
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
-from upmass.operations.run_lookup import RunSelection, look_up, successor_of
+from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.runs import Run
 from upmass.operations.satellites import find_satellite
 from upmass.operations.session import Session
+from upmass.operations.tracking.selection import Selection
 from upmass.operations.turns import acting, in_turn
 from upmass.operations.window_removal import NotCancelledError, Removal, remove_run, remove_windows
 
@@ -52,7 +53,7 @@ def cancel_run(session: Session, run_id: str) -> Cancelled:
 
 
 def cancel_runs(
-    session: Session, selection: RunSelection, confirm: Callable[[list[str]], bool] | None
+    session: Session, selection: Selection, confirm: Callable[[list[str]], bool] | None
 ) -> Cancelled:
     """Cancel each selected run that is ahead. One that the service refuses stops no other."""
 
@@ -83,26 +84,30 @@ def cancel_runs(
 
 
 def _selected(
-    session: Session, ledger: Ledger, selection: RunSelection
+    session: Session, ledger: Ledger, selection: Selection
 ) -> tuple[list[tuple[Run, KnownWindows]], Cancelled]:
     """The runs to cancel, the latest first so that none outlasts its capture; and an outcome to fill in."""
-    runs, done = [], Cancelled(run_id=None, window_ids=[], warnings=[])
-    for satellite in session.client.satellites():
-        known = KnownWindows(session.client, ledger, satellite.id)
+    done = Cancelled(run_id=None, window_ids=[], warnings=[])
+    windows = {each.id: KnownWindows(session.client, ledger, each.id) for each in session.client.satellites()}
+    for name, known in windows.items():
         known.remember(known.now)
-        for run in map(known.update, selection.among(ledger.runs(satellite.id))):
-            is_open = run.state in ("planned", "booked") or known.of(run.run_id) or known.may_hide(run)
-            runs += [(run, known)] * bool(is_open and run.window.start > known.now)
         if unknown := [w.id for w in known.standing if w.start > known.now and known.is_anonymous(w)]:
             done.warnings.append(
-                f"upmass cannot tell what window {', '.join(unknown)} on {satellite.id} runs, and leaves it."
+                f"upmass cannot tell what window {', '.join(unknown)} on {name} runs, and leaves it."
             )
-    if not selection.among(recorded := ledger.runs()):
-        jobs, campaigns = ({getattr(run, key) for run in recorded} - {None} for key in ("job", "campaign"))
-        raise InputError(
-            " ".join([f"No run of {selection} is known. Nothing was cancelled.", *done.warnings]),
-            f"The jobs are {sorted(jobs)}, and the campaigns {sorted(campaigns)}.",
-        )
+    records = [run for name in windows for run in ledger.runs(name)]
+    try:
+        records = selection.to_change(records, ledger, session.progress)
+    except InputError as error:
+        error.message = " ".join([error.message, *done.warnings])
+        raise
+    runs = []
+    for record in records:
+        known = windows[record.satellite_id]
+        run = known.update(record)
+        is_open = run.state in ("planned", "booked") or known.of(run.run_id) or known.may_hide(run)
+        if is_open and run.window.start > known.now:
+            runs.append((run, known))
     return sorted(runs, key=lambda pair: -pair[0].start), done
 
 

@@ -17,17 +17,31 @@ class Selection:
     job: str | None = None
     campaign: str | None = None
 
+    def __bool__(self) -> bool:
+        return self.job is not None or self.campaign is not None
+
     def among(self, runs: list[RunStatus], ledger: Ledger, progress: Progress) -> list[RunStatus]:
         """Raises an InputError for a name that no run in the ledger has, unless there are no runs at all."""
-        if not runs or self == Selection():
+        if not (runs and self):
             return runs
+        chosen = self._run_ids(ledger, progress, may_guess=True)
+        return [run for run in runs if run.run_id in chosen]
+
+    def to_change(self, runs: list[Run], ledger: Ledger, progress: Progress) -> list[Run]:
+        """For a command that cancels or replaces: it leaves out the runs that may be another job's."""
+        if not self:
+            return runs
+        chosen = self._run_ids(ledger, progress, may_guess=False)
+        return [run for run in runs if run.run_id in chosen]
+
+    def _run_ids(self, ledger: Ledger, progress: Progress, may_guess: bool) -> set[str]:
         records = [record for record in ledger.runs() if record.state != "dropped"]
         chosen = {record.run_id for record in records}
         if self.campaign is not None:
             chosen &= _of_campaign(self.campaign, records)
         if self.job is not None:
-            chosen &= _of_job(self.job, records, ledger, progress)
-        return [run for run in runs if run.run_id in chosen]
+            chosen &= _of_job(self.job, records, ledger, progress, may_guess)
+        return chosen
 
 
 def full_names(names: Iterable[str | None]) -> dict[str, str]:
@@ -46,7 +60,7 @@ def _of_campaign(typed: str, records: list[Run]) -> set[str]:
     return {record.run_id for record in records if short_name(record.campaign or "") == meant}
 
 
-def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress) -> set[str]:
+def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress, may_guess: bool) -> set[str]:
     jobs = _job_names(records, ledger)
     names = full_names(jobs.values())
     meant = _meant(typed, names)
@@ -54,6 +68,9 @@ def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress) 
     unnamed = {run_id: ids.job_of(run_id) for run_id, name in jobs.items() if not name}
     slug = ids.slug(typed)
     guessed = {run_id for run_id, each in unnamed.items() if each == slug}
+    if not may_guess and (doubtful := guessed - {run.run_id for run in records if run.is_surely_of(typed)}):
+        progress.note(f"These may be another job's, and stay as they are: {', '.join(sorted(doubtful))}.")
+        guessed -= doubtful
     if not (named or guessed):
         raise _unknown("job", [*names.values(), *unnamed.values()])
     if guessed and (named or typed.strip() != slug):
@@ -66,7 +83,7 @@ def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress) 
 
 def _job_names(records: list[Run], ledger: Ledger) -> dict[str, str | None]:
     """By run. A record that was made from a window or a bare result may have only the slug for a name."""
-    named = [run for run in records if run.deployed_at or run.job != ids.job_of(run.run_id)]
+    named = [run for run in records if not run.has_only_slug]
     by_release = {run.release: run.job for run in named}
     names = {run.run_id: run.job for run in named}
     flown = {outcome.run_id: ids.job_of(outcome.run_id) for outcome in ledger.outcomes()}

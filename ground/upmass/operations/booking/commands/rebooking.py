@@ -13,13 +13,13 @@ from upmass.operations.booking.plan import DeployInput
 from upmass.operations.booking.view import input_from_run
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
-from upmass.operations.names import is_same_name
 from upmass.operations.release_history import choices_in_order
 from upmass.operations.request import DeployOptions, DeployRequest
-from upmass.operations.run_lookup import RunSelection, look_up, successor_of
+from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.runs import Run
 from upmass.operations.satellites import find_satellite, find_satellites
 from upmass.operations.session import Session
+from upmass.operations.tracking import Selection
 from upmass.operations.turns import in_turn
 from upmass.tasking import CONTACT_SECONDS
 
@@ -28,7 +28,7 @@ _ERRANDS = ("fetch", "probe")
 
 
 def roll_back(
-    session: Session, satellite: str | None, to: str | None, request: DeployRequest, selection: RunSelection
+    session: Session, satellite: str | None, to: str | None, request: DeployRequest, selection: Selection
 ) -> Deployment:
     if not (satellite or selection):
         raise InputError("Nothing says what to roll back.", "Name a satellite, or give --campaign or --job.")
@@ -45,7 +45,7 @@ def roll_back(
         if satellite
         else [s.id for s in find_satellites(client, "all")]
     )
-    origin = f"rollback {to or ''}{selection or ''}"
+    origin = f"rollback {to or ''}" + (f" {[selection.job, selection.campaign]}" if selection else "")
     key = request.resume_key([ids[0].upper() if satellite else "ALL"], origin)
     # The release is chosen before waiting for a turn, so that two rollbacks at once go back one step.
     with session.unread_ledger() as ledger:
@@ -53,11 +53,13 @@ def roll_back(
         earlier, runs, ahead = _choose_rollback(session, ledger, ids, key, to, request.replace, selection)
         source = _input_from(ledger, earlier, origin)
     if not (satellite or (ids := sorted({run.satellite_id for run in ahead if _is_same_job(run, earlier)}))):
-        raise InputError(f"No run of {selection} is booked ahead.", "Name a satellite to book one there.")
+        raise InputError("No such run is booked ahead.", "Name a satellite to book one there.")
     parts = request.by_place()
     if not request.only_replaces:
         parts = [_inheriting(part, earlier, runs, source) for part in parts]
-    command = replace(command_for(request, [key]), kind="rollback", campaign=selection.campaign)
+    command = replace(
+        command_for(request, [key]), kind="rollback", campaign=runs[0].campaign if runs else None
+    )
     checked(session, source, parts)
     return in_turn(session, lambda ledger: deploy_parts(session, ledger, ids, source, command, parts))
 
@@ -69,7 +71,7 @@ def _choose_rollback(
     key: str,
     to: str | None,
     replaces: bool,
-    selection: RunSelection,
+    selection: Selection,
 ) -> tuple[Run, list[Run], list[Run]]:
     """The run whose release to book, the runs that the command may go by, and those of them still ahead."""
     runs: list[Run] = []
@@ -78,10 +80,17 @@ def _choose_rollback(
         known = KnownWindows(session.client, ledger, satellite_id)
         known.remember(known.now)
         runs += map(known.update, ledger.runs(satellite_id))
-    campaigns = sorted({run.campaign for run in selection.among(runs) if run.campaign})
-    runs = [run for run in selection.among(runs) if is_same_name(run.campaign, selection.campaign)]
-    if campaigns and not (runs or to):
-        raise InputError("Only a campaign has runs there.", f"Add --campaign with its name: {campaigns[0]}.")
+    runs = selection.to_change(runs, ledger, session.progress)
+    if selection and not runs:
+        raise InputError(f"No such run is on {', '.join(ids)}.", "`upmass status` lists the runs.")
+    if not selection.campaign:
+        campaigns = sorted({run.campaign for run in runs if run.campaign})
+        runs = [run for run in runs if not run.campaign]
+        if campaigns and not (runs or to):
+            raise InputError(
+                "Only a campaign has runs there.", f"Add --campaign with its name: {campaigns[0]}."
+            )
+    selected = runs
     attempt = ledger.plan(key)
     unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
     ahead = [run for run in runs if run.start > known.now and (run.state == "booked" or run in unfinished)]
@@ -95,9 +104,11 @@ def _choose_rollback(
     in_time = [r for r in runs if r.state == "booked" and r.start > known.now + CONTACT_SECONDS]
     slots = in_time + [run for run in runs if run.run_id in replaced] if replaces else []
     earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, ", ".join(ids), runs, slots)
-    if selection.job and not earlier.may_be_of(selection.job):
-        raise InputError(f"{earlier.run_id} is a run of {earlier.job}.", "Drop --job, or name another run.")
-    return earlier, runs, ahead
+    if selection and selected and not any(_is_same_job(earlier, run) for run in selected):
+        raise InputError(
+            f"{earlier.run_id} is a run of {earlier.job}.", "Name a run of the job that is to be rolled back."
+        )
+    return earlier, runs or selected, ahead
 
 
 def _inheriting(request: DeployRequest, earlier: Run, runs: list[Run], source: DeployInput) -> DeployRequest:
