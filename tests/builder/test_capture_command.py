@@ -35,3 +35,23 @@ def test_deploy_refuses_it_for_its_parameters(tmp_path):
         upmass.deploy("FM1", folder)
     with pytest.raises(upmass.InputError, match="record for 90 s"):
         upmass.deploy("FM1", folder, parameters={"seconds": 90, "hertz": 1})
+
+
+@pytest.mark.parametrize(
+    ("files", "step"),
+    [
+        ({}, {"run": ["rfcollect", "-w", "/outbox/rf.iq"]}),
+        ({}, "timeout 20 /usr/bin/rfcollect -w /outbox/rf.iq"),
+        ({"rf.sh": '(rfcollect -w /outbox/rf.iq 2>&1 || echo "error: $?")\n'}, {"run": ["sh", "rf.sh"]}),
+        ({"main.py": "import subprocess\nsubprocess.run(['rfcollect'])\n"}, {"run": ["python3", "main.py"]}),
+    ],
+    ids=["a step", "a line of shell", "a script that hides the failure", "python"],
+)
+def test_a_sensors_command_in_a_gpu_step_is_an_error(tmp_path, files, step):
+    with pytest.raises(upmass.JobError, match="rfcollect is a command of the SDR payload"):
+        upmass.check(write_job(tmp_path, files, [step]))
+
+
+def test_a_script_that_looks_for_the_sensors_command_first_may_fly(tmp_path):
+    step = "if command -v rfcollect; then rfcollect -w /outbox/rf.iq; fi"
+    assert upmass.check(write_job(tmp_path, {}, [step])).warnings == []

@@ -32,6 +32,8 @@ _INSTEAD = {
     r"zsh|fish|pwsh|powershell": "Use bash.",
     r"node|ruby|java|go|cargo|rustc|julia|Rscript|aws|pytest|upmass": "Do this part on the ground.",
 }
+# The commands that drive a sensor, with the payload that has each.
+_OF_A_SENSOR = {"rfcollect": "SDR", "rftransmit": "SDR", "iqgenerator": "SDR", "media-ctl": "IPI"}
 _SYSTEM_FOLDER = re.compile(r"(/usr)?/s?bin|/usr/local/cuda(-10\.0)?/bin")
 _DESKTOP_PATH = re.compile(
     r"/(Users|home|opt/homebrew|opt/conda)/|[A-Za-z]:[\\/]|/usr/local/bin/(python|bash)"
@@ -47,6 +49,10 @@ _HAVE_OWN_SYNTAX = ("find", "expr", "test", "[", "grep", "tr", "sed", "awk", "sh
 def advice_for(program: str) -> str | None:
     """Return what to use instead of `program`, if the board is known to lack it."""
     return next((fix for names, fix in _INSTEAD.items() if re.fullmatch(names, basename(program))), None)
+
+
+def drives_a_sensor(program: str) -> bool:
+    return basename(program) in _OF_A_SENSOR
 
 
 def missing_command(program: str, job: Job) -> MessageAndFix | None:
@@ -66,6 +72,12 @@ def missing_command(program: str, job: Job) -> MessageAndFix | None:
         )
     if name in COMMANDS or (name != program and not _SYSTEM_FOLDER.fullmatch(dirname(program))):
         return None
+    if drives_a_sensor(name) and program not in job.files:
+        return (
+            f"{name} is a command of the {_OF_A_SENSOR[name]} payload, and steps run on the GPU's.",
+            "Record with it under [capture], and read $CAPTURE in the step."
+            f" To run it with no job, use `upmass book --type PAYLOAD_{_OF_A_SENSOR[name]}`.",
+        )
     fix = advice_for(name)
     if not fix and program in job.files:
         return f"{program} is not on the board's PATH.", f"Write ./{program}, or put its interpreter first."

@@ -6,6 +6,7 @@ import shlex
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from upmass.builder.preflight.commands import drives_a_sensor
 from upmass.builder.preflight.guards import errors_handled
 from upmass.builder.preflight.internet import unreachable, unreachable_url
 from upmass.builder.preflight.onboard import bindings
@@ -70,10 +71,11 @@ def _command_problems(
             command = _text(line)
     moves = b"chdir" in job_source or any(keyword.arg == "cwd" for keyword in call.keywords)
     for problem in check_shell(name, command, None if moves else "."):
-        if not (problem.message.startswith("The board has no") and _allows_for_absence(call, command, tree)):
-            yield replace(
-                problem, line=call.lineno if problem.file == name else problem.line, severity="warning"
-            )
+        if problem.message.startswith("The board has no") and _allows_for_absence(call, command, tree):
+            continue
+        is_sure = drives_a_sensor(command.partition(" ")[0]) and not _allows_for_absence(call, command, tree)
+        line_number = call.lineno if problem.file == name else problem.line
+        yield replace(problem, line=line_number, severity=problem.severity if is_sure else "warning")
 
 
 def _allows_for_absence(call: ast.Call, command: str, tree: ast.Module) -> bool:

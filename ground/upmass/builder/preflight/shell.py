@@ -10,7 +10,14 @@ from functools import cache, partial
 from posixpath import basename, normpath
 
 from upmass.builder.preflight.cmake import cmake_problems
-from upmass.builder.preflight.commands import BUILTINS, MessageAndFix, advice_for, left_out, missing_command
+from upmass.builder.preflight.commands import (
+    BUILTINS,
+    MessageAndFix,
+    advice_for,
+    drives_a_sensor,
+    left_out,
+    missing_command,
+)
 from upmass.builder.preflight.compilers import compiler_problems
 from upmass.builder.preflight.imports import missing_module
 from upmass.builder.preflight.internet import internet_use
@@ -80,13 +87,12 @@ class ShellChecker:
             yield from self._inner_code_problems(name, command)
             command = command.without_env()
             finding = _missing_file(command.words, script, self.job) if folder == "." else None
-            sure = True
-            if not finding and (finding := missing_program(command.words[0])):
-                sure = bool(advice_for(command.words[0]))
+            program, is_error = command.words[0], not command.may_fail
+            if not finding and (finding := missing_program(program)):
+                # A script that hides the failure of a sensor's command still records nothing.
+                is_error = drives_a_sensor(program) or (is_error and bool(advice_for(program)))
             if finding:
-                yield Problem(
-                    name, command.line, *finding, "error" if sure and not command.may_fail else "warning"
-                )
+                yield Problem(name, command.line, *finding, "error" if is_error else "warning")
             else:
                 yield from self.command_problems(name, command)
 
