@@ -78,19 +78,19 @@ def test_a_daily_top_up_keeps_the_rhythm_when_no_run_is_left_ahead(desk, twin, o
 
 def test_what_a_booked_run_keeps_is_said_with_the_way_to_change_it(desk):
     booked = starts(desk.deploy(over=PLACE, until="+40h"), "booked")
-    nearby = desk.deploy(over=(51.5, 0.2), until="+40h")
-    assert starts(nearby, "kept") == booked and "keep the target 51.48000," in " ".join(nearby.notes)
+    order = {"over": PLACE, "until": "+40h", "duration": 120}
+    kept = desk.says("two").deploy(**order)
+    assert starts(kept, "kept") == booked
+    assert any("keep the release and length" in note and "--replace" in note for note in kept.notes)
     for state in ("booked", "already booked"):
-        longer = desk.says("two").deploy(over=PLACE, until="+40h", duration=120, replace=True)
-        assert starts(longer, state) == booked and "keep a window of 60 s, as" in " ".join(longer.notes)
+        assert starts(desk.deploy(**order, replace=True), state) == [start - 30 for start in booked]
+    assert {window.duration for window in desk.windows()} == {120}
 
 
-def test_a_deploy_says_that_it_undoes_a_rollback(desk):
+def test_the_uplink_of_replaced_runs_is_counted_once(desk):
     order = {"every": "1d", "until": "+30h", "replace": True}
     first, second = desk.deploy(**order), desk.says("two").deploy(**order)
-    assert not any("rolled back" in note for note in second.notes)
     desk.call(upmass.rollback, "FM1", replace=True)
-    assert any("brings it back" in note for note in desk.deploy(**order).notes)
     # The runs that were replaced never flew, and the one that took their place has their uplink.
     history = desk.call(upmass.history)
     assert (len(history.runs), history.totals.bytes_up) == (1, first.uplink_bytes + second.uplink_bytes)

@@ -67,7 +67,9 @@ class SatelliteView:
             self.source = replace(
                 self.source, release=release, loader_hash=hash_of(resumed[0].window.program)
             )
-        self.attempted_at = {run.deployed_at for run in resumed if run.deployed_at}
+        # The attempt may have had nothing to book on this satellite, so the others' runs count too.
+        attempt = filter(self.has_release, context.last_attempt if is_current else [])
+        self.attempted_at = {run.deployed_at for run in attempt if run.deployed_at}
         """When the attempt that is carried on was planned. A relative --start counts from then."""
         self.uploads = Uploads(
             self.ledger,
