@@ -18,7 +18,7 @@ UPMASS = Path(sys.executable).with_name("upmass")
 PROGRAMS = {f"upmass {name}": command for name, command in typer.main.get_command(app).commands.items()}
 PROGRAMS["deploy"] = typer.main.get_command(deploy_app)
 # Each of these has a test below that every value counts.
-REPEATABLE = {"--set", "--inbox"}
+REPEATABLE = {"--set", "--inbox", "--over"}
 
 
 @pytest.mark.parametrize("program", PROGRAMS)
@@ -54,13 +54,19 @@ def test_each_inbox_and_each_set_counts(cli, bubblewrap):
     )
 
 
+def test_each_over_counts(cli, twin):
+    runs = cli("deploy", "FM1", "--over", "1,2", "--over", "-3,4", "--json")["runs"]
+    assert {run["target"] for run in runs} == {"1.00000,2.00000", "-3.00000,4.00000"}
+    assert len(twin.history.windows) == 2
+
+
 def test_contradictions_are_refused_and_nothing_is_booked(cli, twin):
     write_run(Path("run"))
     cli("review", "run")
     run = cli("probe", "FM2", "--json")["runs"][0]["run_id"]
     book = ["book", "FM1", "--duration", 60, "--parameters"]
     for words, *arguments in [
-        ("--over is given 2 times", "deploy", "FM1", "--over", "1,2", "--over", "3,4"),
+        ("--over is given 2 times", "passes", "FM1", "--over", "1,2", "--over", "3,4"),
         ("--set gives x more than once", "deploy", "FM1", "--set", "x=1", "--set", " x=2"),
         ("need a target", "deploy", "FM1", "--min-elevation", 10),
         ("gives a more than once", *book, '{"b": {"a": 1, "a": 2}}'),
