@@ -53,6 +53,7 @@ def test_every_type_that_reaches_a_caller_is_exported_and_described():
 def test_help_shows_deploys_options_with_their_defaults():
     shown = pydoc.render_doc(upmass.deploy, renderer=pydoc.plaintext)
     assert "min_elevation: float = 10.0" in shown and "**options" not in shown
+    assert "daylight: bool = False" in shown and "<property" not in shown
 
 
 def test_a_misspelt_keyword_names_the_call():

@@ -20,6 +20,7 @@ from upmass.core.settings import Settings
 from upmass.core.times import Time
 from upmass.job import JOB_FILE, bundled_job
 from upmass.operations import (
+    MIN_ELEVATION,
     Announce,
     Cancelled,
     Confirm,
@@ -38,8 +39,15 @@ from upmass.operations import (
 )
 
 
+class _Defaults:
+    """What `help()` shows for the options whose default is neither None nor False."""
+
+    count = 1
+    min_elevation = MIN_ELEVATION
+
+
 @disk_errors()
-@spell_out_keywords(DeployRequest)
+@spell_out_keywords(_Defaults)
 def deploy(
     satellites: str | Sequence[str],
     job: Path | str | None = None,
@@ -165,7 +173,7 @@ def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
 
 
 @disk_errors()
-@spell_out_keywords(DeployRequest)
+@spell_out_keywords(_Defaults)
 def probe(
     satellites: str | Sequence[str],
     *,
@@ -202,7 +210,7 @@ def probe(
 
 
 @disk_errors()
-@spell_out_keywords(DeployRequest)
+@spell_out_keywords(_Defaults)
 def rollback(
     satellite: str | None = None,
     to: str | None = None,

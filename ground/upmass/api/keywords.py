@@ -12,7 +12,7 @@ R = TypeVar("R")
 def spell_out_keywords(defaults: type) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Replace `**options: Unpack[T]` in a function's signature by T's keys, and refuse any other keyword.
 
-    Each key's default is the attribute of that name on `defaults`, or None.
+    Each key's default is the attribute of that name on `defaults`. With none, it is False or None.
     """
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
@@ -20,7 +20,10 @@ def spell_out_keywords(defaults: type) -> Callable[[Callable[P, R]], Callable[P,
         *named, options = written.parameters.values()
         keys = [
             inspect.Parameter(
-                key, options.KEYWORD_ONLY, default=getattr(defaults, key, None), annotation=kind
+                key,
+                options.KEYWORD_ONLY,
+                default=getattr(defaults, key, False if kind is bool else None),
+                annotation=kind,
             )
             for key, kind in get_args(options.annotation)[0].__annotations__.items()
         ]
