@@ -238,7 +238,10 @@ def _notes(report: Report) -> list[str]:
         notes.append("The log has not come down yet. It will add the samples, and the causes of failures.")
     for file in report.files:
         if file.state == "damaged":
-            notes.append(f"{file.name} does not match its hash in the result. Pull again: a whole copy may still come down.")
+            notes.append(
+                f"{file.name} does not match its hash in the result."
+                " Pull again: a whole copy may still come down."
+            )
     if report.verdict == "pass" and any(sample.verdict == "fail" for sample in report.samples):
         notes.append("A sample failed in a step that is judged by its exit status alone.")
     return notes
