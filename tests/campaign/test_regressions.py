@@ -178,7 +178,7 @@ def test_a_replace_resumed_after_its_slot_says_that_it_may_have_been_empty(world
         world.deploy(replace=True)
     world.wait(30 * HOUR)
     world.deploy(replace=True)
-    assert f"{utc(world.twin.history.windows[0].start)}, or left its slot EMPTY" in said(world)
+    assert f"or left the slot at {utc(world.twin.history.windows[0].start)} EMPTY" in said(world)
 
 
 def test_a_kill_while_the_old_window_is_put_back_leaves_no_empty_slot(world, old):

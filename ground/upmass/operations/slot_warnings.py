@@ -13,16 +13,22 @@ def missing_gpu_window_warning(run: Run) -> str:
     )
 
 
-def doubt_warning(run: Run, replacing: bool) -> str | None:
+def slot_of(run: Run, known: KnownWindows) -> str:
+    """A replacement's slot, named by the old run's start: a new length or orbit shifts the new one's."""
+    old = known.ledger.run(run.replaces) if run.replaces else None
+    return f"slot at {utc((old or run).start)}"
+
+
+def doubt_warning(run: Run, known: KnownWindows, replacing: bool) -> str | None:
     """A warning if the run counts as booked only because it is too late to find out."""
     if run.state != "booked" or run.window.window_id:
         return None
-    empty = ", or left its slot EMPTY" * replacing
+    empty = f", or left the {slot_of(run, known)} EMPTY" * replacing
     return f"An earlier try may have booked {run.run_id} at {utc(run.start)}{empty}: see `upmass status`."
 
 
-def hidden_window_warning(run: Run) -> str:
-    empty = ", or its slot is EMPTY" if run.replaces and run.pinned else ""
+def hidden_window_warning(run: Run, known: KnownWindows) -> str:
+    empty = f", or the {slot_of(run, known)} is EMPTY" if run.replaces and run.pinned else ""
     return (
         f"upmass cannot tell whether {run.run_id} is booked at {utc(run.start)}{empty}: the reply was lost,"
         " and the slot is taken by something that the service does not list."
@@ -45,6 +51,6 @@ def empty_slot_warning(run: Run, known: KnownWindows) -> str | None:
         return None
     slot = f"An unfinished --replace of {run.replaces}"
     if old or run.window.start <= known.now:
-        return f"{slot} may have left the slot at {utc(run.start)} EMPTY."
+        return f"{slot} may have left the {slot_of(run, known)} EMPTY."
     how = "the run's --over and its other options" if run.target else f"--start {iso(run.start)}"
-    return f"{slot} left the slot at {utc(run.start)} EMPTY. To book anew, deploy with {how}."
+    return f"{slot} left the {slot_of(run, known)} EMPTY. To book anew, deploy with {how}."

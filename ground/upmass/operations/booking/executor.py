@@ -18,6 +18,7 @@ from upmass.operations.known_windows import hides_command
 from upmass.operations.ledger import OvertakenError, UploadEntry, WindowEntry
 from upmass.operations.runs import Run, Slot, SourceCapture
 from upmass.operations.scheduling import attitude
+from upmass.operations.slot_warnings import slot_of
 from upmass.operations.uplink import FOLDER, NewUpload, list_uploads, listed_states
 from upmass.operations.window_arguments import window_request
 from upmass.operations.window_removal import (
@@ -264,7 +265,7 @@ class Executor:
 
     def _swap(self, run: Run, old_id: str) -> None:
         """Cancel a run and book another in its slot. The service has no call that changes a window."""
-        slot = f"The slot at {utc(run.start)}"
+        slot = f"The {slot_of(run, self.known)}"
         try:
             removal = self._cancel(old_id)
         except ServiceError as error:

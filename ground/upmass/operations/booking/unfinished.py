@@ -33,7 +33,7 @@ def sort_out(
     late: list[Run] = []
     notes = ["This carries on the same command's unfinished plan."] if runs else []
     for run in map(known.update, runs):
-        notes += filter(None, [doubt_warning(run, cancels_first(run, known))])
+        notes += filter(None, [doubt_warning(run, known, cancels_first(run, known))])
         if run.state == "cancelled":
             notes.append(f"{run.run_id}, which an earlier try booked, has been cancelled since.")
         elif run.state == "planned" and (
@@ -68,9 +68,9 @@ def giving_up_notes(run: Run, known: KnownWindows, is_needless: bool = False) ->
     swaps = cancels_first(run, known)
     if run.state == "booked":
         booked = f"An earlier try of this command booked {run.run_id}: see `upmass status`."
-        return [doubt_warning(run, swaps) or booked]
+        return [doubt_warning(run, known, swaps) or booked]
     if known.may_hide(run):
-        return [hidden_window_warning(run)]
+        return [hidden_window_warning(run, known)]
     if run.state != "planned":
         return []
     if swaps:

@@ -161,7 +161,7 @@ def _warnings(run: Run, view: ServiceView, now: float) -> list[str]:
 
 def _warnings_of_unbooked(run: Run, known: KnownWindows) -> Iterator[str]:
     if known.may_hide(run):
-        yield hidden_window_warning(run)
+        yield hidden_window_warning(run, known)
     elif run.state == "planned" and run.start > known.now and (empty := empty_slot_warning(run, known)):
         yield empty
     if known.of(run.run_id):

@@ -39,76 +39,83 @@ def roll_back(
                 "Drop the options that place or point a window, or drop --campaign.",
             )
         request = replace(request, replace=True)
-    client = session.client
-    ids = (
-        [find_satellite(client, satellite).id]
-        if satellite
-        else [s.id for s in find_satellites(client, "all")]
-    )
+    if satellite:
+        ids = [find_satellite(session.client, satellite).id]
+    else:
+        ids = [each.id for each in find_satellites(session.client, "all")]
     origin = f"rollback {to or ''}" + (f" {[selection.job, selection.campaign]}" if selection else "")
     key = request.resume_key([ids[0].upper() if satellite else "ALL"], origin)
     # The release is chosen before waiting for a turn, so that two rollbacks at once go back one step.
     with session.unread_ledger() as ledger:
         ledger.read_store()
-        earlier, runs, ahead = _choose_rollback(session, ledger, ids, key, to, request.replace, selection)
+        runs, now = _recorded_runs(session, ledger, ids)
+        runs = _selected(session, ledger, runs, selection, has_named_run=bool(to))
+        campaign = runs[0].campaign if runs else None
+        earlier, runs, ahead = _choose_rollback(ledger, runs, now, ", ".join(ids), key, to, request.replace)
+        if selection and runs and not any(_is_same_job(earlier, run) for run in runs):
+            raise InputError(
+                f"{earlier.run_id} is a run of {earlier.job}.",
+                "Name a run of the job that is to be rolled back.",
+            )
         source = _input_from(ledger, earlier, origin)
-    if not (satellite or (ids := sorted({run.satellite_id for run in ahead if _is_same_job(run, earlier)}))):
+    if not satellite:
+        ids = sorted({run.satellite_id for run in ahead if _is_same_job(run, earlier)})
+    if not ids:
         raise InputError("No such run is booked ahead.", "Name a satellite to book one there.")
     parts = request.by_place()
     if not request.only_replaces:
         parts = [_inheriting(part, earlier, runs, source) for part in parts]
-    command = replace(
-        command_for(request, [key]), kind="rollback", campaign=runs[0].campaign if runs else None
-    )
+    command = replace(command_for(request, [key]), kind="rollback", campaign=campaign)
     checked(session, source, parts)
     return in_turn(session, lambda ledger: deploy_parts(session, ledger, ids, source, command, parts))
 
 
-def _choose_rollback(
-    session: Session,
-    ledger: Ledger,
-    ids: list[str],
-    key: str,
-    to: str | None,
-    replaces: bool,
-    selection: Selection,
-) -> tuple[Run, list[Run], list[Run]]:
-    """The run whose release to book, the runs that the command may go by, and those of them still ahead."""
+def _recorded_runs(session: Session, ledger: Ledger, ids: list[str]) -> tuple[list[Run], float]:
+    """These satellites' runs as they stand, and the present time."""
     runs: list[Run] = []
     for satellite_id in ids:
         # A teammate may have deployed since this machine last looked.
         known = KnownWindows(session.client, ledger, satellite_id)
         known.remember(known.now)
         runs += map(known.update, ledger.runs(satellite_id))
+    return runs, session.client.now()
+
+
+def _selected(
+    session: Session, ledger: Ledger, runs: list[Run], selection: Selection, has_named_run: bool
+) -> list[Run]:
+    """The runs that a rollback goes by: those of the campaign that it names, or else those of none."""
     runs = selection.to_change(runs, ledger, session.progress)
     if selection and not runs:
-        raise InputError(f"No such run is on {', '.join(ids)}.", "`upmass status` lists the runs.")
-    if not selection.campaign:
-        campaigns = sorted({run.campaign for run in runs if run.campaign})
-        runs = [run for run in runs if not run.campaign]
-        if campaigns and not (runs or to):
-            raise InputError(
-                "Only a campaign has runs there.", f"Add --campaign with its name: {campaigns[0]}."
-            )
-    selected = runs
+        raise InputError("No such run is on that satellite.", "`upmass status` lists the runs.")
+    if selection.campaign:
+        return runs
+    plain = [run for run in runs if not run.campaign]
+    if runs and not (plain or has_named_run):
+        raise InputError(
+            "Only a campaign has runs there.", f"Add --campaign with its name: {runs[0].campaign}."
+        )
+    return plain
+
+
+def _choose_rollback(
+    ledger: Ledger, runs: list[Run], now: float, where: str, key: str, to: str | None, replaces: bool
+) -> tuple[Run, list[Run], list[Run]]:
+    """The run whose release to book, the runs that the command may go by, and those of them still ahead."""
     attempt = ledger.plan(key)
     unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
-    ahead = [run for run in runs if run.start > known.now and (run.state == "booked" or run in unfinished)]
+    ahead = [run for run in runs if run.start > now and (run.state == "booked" or run in unfinished)]
     runs = [run for run in runs if run not in unfinished]
-    if any(run.start > known.now for run in unfinished):
+    if any(run.start > now for run in unfinished):
         # The history is read as it was then, or the same command would go to another release.
         began = max(choice.moment for run in unfinished for choice in run.history)
         runs = [run for run in runs if all(choice.moment <= began for choice in run.history[:1])]
     # An unfinished attempt may have replaced some of them already.
     replaced = {run.replaces for run in unfinished}
-    in_time = [r for r in runs if r.state == "booked" and r.start > known.now + CONTACT_SECONDS]
+    in_time = [r for r in runs if r.state == "booked" and r.start > now + CONTACT_SECONDS]
     slots = in_time + [run for run in runs if run.run_id in replaced] if replaces else []
-    earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, ", ".join(ids), runs, slots)
-    if selection and selected and not any(_is_same_job(earlier, run) for run in selected):
-        raise InputError(
-            f"{earlier.run_id} is a run of {earlier.job}.", "Name a run of the job that is to be rolled back."
-        )
-    return earlier, runs or selected, ahead
+    earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, where, runs, slots)
+    return earlier, runs, ahead
 
 
 def _inheriting(request: DeployRequest, earlier: Run, runs: list[Run], source: DeployInput) -> DeployRequest:

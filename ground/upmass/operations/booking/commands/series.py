@@ -129,7 +129,7 @@ class Series:
         planned = self._runs_that_meet(
             [r for r in view.recorded if r.state == "planned" and r.run_id not in own]
         )
-        doubts += [hidden_window_warning(run) for run in planned if known.may_hide(known.update(run))]
+        doubts += [hidden_window_warning(run, known) for run in planned if known.may_hide(known.update(run))]
         if doubts and not request.start:
             if not (view.session.confirm or view.session.dry_run):
                 raise InputError(
