@@ -1,4 +1,5 @@
 from .api.built import Built as Built, KernelFacts as KernelFacts, ModelFacts as ModelFacts
+from .api.campaigns import apply as apply, plan as plan
 from .api.flying import (
     cancel as cancel,
     cancel_window as cancel_window,
@@ -38,6 +39,11 @@ from .api.service import (
     upload as upload,
     uploads as uploads,
     windows as windows,
+)
+from .campaigns import (
+    CampaignAction as CampaignAction,
+    CampaignPlan as CampaignPlan,
+    UnservedPlace as UnservedPlace,
 )
 from .core.errors import (
     InputError as InputError,

@@ -2,17 +2,14 @@
 
 import dataclasses
 import os
-import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Unpack
 
 from upmass import operations
-from upmass.api.building import build_in, record_deployed_models
+from upmass.api.building import record_deployed_models
+from upmass.api.deploy_input import check_capture_command, prepare_to_deploy
 from upmass.api.keywords import spell_out_keywords
-from upmass.api.trial_build import try_building
-from upmass.builder import BuiltJob, capture_fault, identify, recording_fault
-from upmass.core.board import is_placeholder
 from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
@@ -24,7 +21,6 @@ from upmass.operations import (
     Announce,
     Cancelled,
     Confirm,
-    DeployInput,
     Deployment,
     DeployOptions,
     DeployRequest,
@@ -32,7 +28,6 @@ from upmass.operations import (
     Session,
     find_satellite,
     move_run,
-    rehearsal_note,
     roll_back,
     run_deployment,
     satellite_names,
@@ -115,16 +110,11 @@ def deploy(
         progress.note(
             f"This folder has no {JOB_FILE}, so the CUDA demo is deployed. --job names your own job."
         )
-    built = build_in(session, job)
-    try_building(session, built)
-    for warning in built.warnings:
-        progress.note(str(warning))
-    _check_request_suits_job(request, built)
-    identity, job_file = identify(built.release, built.kernels), built.job.source
-    path = shlex.quote(str(job_file.parent if job_file.name == JOB_FILE else job_file))
-    command = "upmass demo" if job_file.parent == bundled_job("cuda_demo") else f"upmass rehearse {path}"
-    if note := rehearsal_note(session, built.release, identity, command):
-        progress.note(note)
+    built, source = prepare_to_deploy(session, job)
+    if not request.input_from:
+        check_capture_command(built, request.parameters, are_all=not request.only_replaces)
+    elif not built.job.spec.capture:
+        raise InputError("--input-from reuses a capture, and this job has no [capture].", "Drop the option.")
     captured_by = None
     if request.input_from:
         with session.ledger(request.input_from) as ledger:
@@ -139,37 +129,10 @@ def deploy(
             )
         typed = request.typed | {"input_from": captured_by.input_from or captured_by.run_id}
         request = dataclasses.replace(request, typed=typed)
-    source = DeployInput(
-        built.release,
-        identity,
-        built.job.spec.duration,
-        str(job_file.resolve()),
-        allow_secrets=built.job.allow_secrets,
-    )
     try:
         return run_deployment(session, satellites, source, request)
     finally:
         record_deployed_models(session, built)
-
-
-def _check_request_suits_job(request: DeployRequest, built: BuiltJob) -> None:
-    capture = built.job.spec.capture
-    if request.input_from and not capture:
-        raise InputError("--input-from reuses a capture, and this job has no [capture].", "Drop the option.")
-    if not capture or request.input_from:
-        return
-    # A sensor's command that Spire has not documented is written this way until the user learns it.
-    if is_placeholder(capture.run):
-        raise InputError(
-            "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
-            f"Put the sensor's real command in {built.job.source}.",
-        )
-    fault = capture_fault(built.job, request.parameters)
-    # With --replace, each booked run brings its own parameters, and is checked with those.
-    if not request.only_replaces:
-        fault = fault or recording_fault(capture, built.job.spec.parameters | request.parameters)
-    if fault:
-        raise InputError(*fault)
 
 
 @disk_errors()

@@ -4,6 +4,7 @@
 None of the three talks to the service or reads the clock.
 """
 
+from upmass.campaigns.applying import Applier
 from upmass.campaigns.choosing import choose
 from upmass.campaigns.decisions import Choice, Decision, Unserved
 from upmass.campaigns.facts import (
@@ -17,10 +18,14 @@ from upmass.campaigns.facts import (
     position,
 )
 from upmass.campaigns.file import Campaign, load_campaign
+from upmass.campaigns.outcome import CampaignAction, CampaignPlan, UnservedPlace
 from upmass.campaigns.search import find_campaign_passes
 
 __all__ = [
+    "Applier",
     "Campaign",
+    "CampaignAction",
+    "CampaignPlan",
     "Choice",
     "Decision",
     "KnownRun",
@@ -30,6 +35,7 @@ __all__ = [
     "Site",
     "TimedWindow",
     "Unserved",
+    "UnservedPlace",
     "choose",
     "find_campaign_passes",
     "load_campaign",

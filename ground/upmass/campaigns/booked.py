@@ -54,6 +54,8 @@ def judge(
     # The satellite hears of a cancellation only at a contact.
     if run.windows[0].padded[0] < now + CONTACT_SECONDS:
         return Standing(run, "fixed", fault and f"{fault} It is too late to cancel it.", found)
+    if run.obstacle:
+        return Standing(run, "fixed", fault and f"{fault} {run.obstacle}", found)
     if not fault:
         return Standing(run, "valid", "", found)
     if not found:

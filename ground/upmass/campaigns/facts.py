@@ -110,6 +110,8 @@ class KnownRun:
     """In order: any capture, then the GPU's."""
     meets_file: bool = True
     """Whether it has the wanted release, parameters and aperture. `choose` checks the rest itself."""
+    obstacle: str = ""
+    """Why it can be neither replaced nor cancelled, if something other than its time stands in the way."""
 
     @property
     def start(self) -> int:

@@ -94,7 +94,7 @@ def cancel(
 
     call = keywords(flags)
     if not window:
-        done = upmass.cancel(run, confirm=confirm if _asks(flags) else None, progress=TERMINAL, **call)
+        done = upmass.cancel(run, confirm=confirm if asks_first(flags) else None, progress=TERMINAL, **call)
     elif run and not (flags["campaign"] or flags["job"]):
         done = upmass.cancel_window(run, window, progress=TERMINAL, settings=call["settings"])
     else:
@@ -108,7 +108,7 @@ def cancel(
     show(flags, done, "\n".join(lines) or "No such run is ahead, so there is nothing to cancel.")
 
 
-def _asks(flags: Flags) -> bool:
+def asks_first(flags: Flags) -> bool:
     return not (flags["yes"] or flags.get("dry_run")) and sys.stdin.isatty() and sys.stderr.isatty()
 
 
@@ -145,7 +145,7 @@ def _is_job(word: str) -> bool:
 
 def booking_keywords(flags: Flags) -> dict[str, Any]:
     """The arguments of a call that books: it asks first on a terminal, and prints the outcome."""
-    asks = _asks(flags)
+    asks = asks_first(flags)
 
     def confirm(plan: "Deployment") -> bool:
         _show_uplinks(plan, stderr=True)

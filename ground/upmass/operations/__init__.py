@@ -5,22 +5,30 @@ A deploy goes request > scheduling and uplink > booking, and is recorded in the 
 
 from upmass.operations.booking import (
     CaptureWindow,
+    Command,
     DeployedRun,
+    Deployer,
     DeployError,
     DeployInput,
     Deployment,
     SatelliteFailure,
+    SatelliteView,
     Uplink,
+    Wanted,
     book_window,
+    differences,
     move_run,
     roll_back,
     run_deployment,
     upload_file,
 )
+from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger, SharedLedger
+from upmass.operations.names import is_same_name, short_name
 from upmass.operations.parameter_hints import unused_parameter_notes
 from upmass.operations.rehearsals import record_rehearsal, record_verdict, rehearsal_note
 from upmass.operations.request import DeployOptions, DeployRequest, check_parameters
+from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import (
     MIN_ELEVATION,
@@ -29,6 +37,7 @@ from upmass.operations.scheduling import (
     Target,
     Tle,
     WindowShape,
+    clash,
     find_passes,
     find_passes_over,
     ground_track,
@@ -64,6 +73,7 @@ from upmass.operations.tracking import (
     wait_for_result,
     wait_for_results,
 )
+from upmass.operations.turns import in_turn
 from upmass.operations.uplink import SECONDS_PER_BYTE, FileSent, Packer, UploadPlan, refuse_long_uplink
 from upmass.operations.window_arguments import run_id_of
 
@@ -75,23 +85,29 @@ __all__ = [
     "Announce",
     "Cancelled",
     "CaptureWindow",
+    "Command",
     "Confirm",
     "DeployError",
     "DeployInput",
     "DeployOptions",
     "DeployRequest",
     "DeployedRun",
+    "Deployer",
     "Deployment",
     "FileSent",
     "FilesOnBoard",
     "HistoryFilter",
+    "KnownWindows",
     "Ledger",
     "NoResult",
     "Packer",
     "Pass",
     "Place",
+    "Run",
+    "RunRequest",
     "RunStatus",
     "SatelliteFailure",
+    "SatelliteView",
     "Selection",
     "Session",
     "SharedLedger",
@@ -101,6 +117,7 @@ __all__ = [
     "Uplink",
     "UploadPlan",
     "Waited",
+    "Wanted",
     "WindowShape",
     "acknowledge_runs",
     "book_window",
@@ -108,6 +125,8 @@ __all__ = [
     "cancel_runs",
     "cancel_window",
     "check_parameters",
+    "clash",
+    "differences",
     "fetch_log",
     "files_on_board",
     "find_passes",
@@ -115,6 +134,8 @@ __all__ = [
     "find_satellite",
     "find_satellites",
     "ground_track",
+    "in_turn",
+    "is_same_name",
     "load_tle",
     "move_run",
     "padding",
@@ -133,6 +154,7 @@ __all__ = [
     "run_folder",
     "run_id_of",
     "satellite_names",
+    "short_name",
     "unused_parameter_notes",
     "upload_file",
     "wait_for_all",

@@ -186,6 +186,11 @@ class Run(RunRequest):
         return self.slots[0].start
 
     @property
+    def seconds(self) -> int:
+        """The time that is paid for."""
+        return sum(slot.duration for slot in self.slots)
+
+    @property
     def uploads(self) -> list[str]:
         return [*self.awaits, *(slot.program for slot in self.slots)]
 

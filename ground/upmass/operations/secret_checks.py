@@ -24,11 +24,11 @@ def refusal(subject: str, secret: Secret, own: OwnSecrets, way_out: str) -> Inpu
 
 
 def refuse_secret_parameters(
-    parameters: Mapping[str, str], own: OwnSecrets, allowed: Collection[str]
+    parameters: Mapping[str, str], own: OwnSecrets, allowed: Collection[str], given_as: str = "--set"
 ) -> None:
     """They take the place of the job file's own, so they are allowed with it."""
     for (name, *_), secret in secrets_in_values(parameters, own, JOB_FILE in allowed):
-        raise refusal(f"--set {name}", secret, own, _ALLOW_IN_JOB)
+        raise refusal(f"{given_as} {name}", secret, own, _ALLOW_IN_JOB)
 
 
 def refuse_stored_secrets(

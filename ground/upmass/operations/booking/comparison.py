@@ -64,10 +64,12 @@ def compare(view: SatelliteView, wanted: Wanted) -> list[Action]:
         old = ahead.get(run.replaces) or view.ledger.run(run.replaces) if run.replaces else None
         actions += filter(None, [_decide(view, run, old, run.replaces in changeable, actions)])
     view.notes += _left_as_booked(view, [a for a in actions if a.run.run_id not in changeable])
+    actions += (Action("keep", run, [] if view.has_release(run) else ["release"]) for run in wanted.kept)
     actions = _with_followers(view, actions, changeable)
     cancels = [
         Action("cancel", run) for run in [*view.given_up, *unfinished.values()] if run.state == "planned"
     ]
+    cancels += (Action("cancel", run) for run in wanted.cancelled)
     for run in unwanted:
         if run.start >= view.uploads.safe_start:
             cancels.append(Action("cancel", run))

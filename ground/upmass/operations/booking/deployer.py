@@ -79,13 +79,17 @@ class Deployer:
         self.views = self._for_each_satellite(look_at, found)
         """By satellite, for those that could be looked at."""
 
-    def run(self, wanted_on: Callable[[SatelliteView], Wanted]) -> Deployment:
-        session = self.session
-        plans = list(self._for_each_satellite(lambda view: _plan(view, wanted_on), self.views).values())
-        if not plans and len(self.errors) == 1:
+    def require_every_satellite(self) -> None:
+        if self.errors:
             # The cause may be a window that a teammate has only just booked.
             self.ledger.require_current()
             raise next(iter(self.errors.values()))
+
+    def run(self, wanted_on: Callable[[SatelliteView], Wanted]) -> Deployment:
+        session = self.session
+        plans = list(self._for_each_satellite(lambda view: _plan(view, wanted_on), self.views).values())
+        if self.command.kind == "apply" or (not plans and len(self.errors) == 1):
+            self.require_every_satellite()
         self._check_plans(plans)
         # `confirm` is given the total with the plan.
         if (session.dry_run or not session.confirm) and (total := total_note(plans)):
@@ -119,7 +123,15 @@ class Deployer:
         for run in new_runs:
             run.choices = choices if run.choices is None else run.choices
         ledger.open_plan(self.key, self.source.release.id, [*self._waiting(), *new_runs])
-        self._for_each_satellite(Executor.carry_out, executors)
+        self._for_each_satellite(Executor.upload_and_free_time, executors)
+        # A campaign's satellites share a budget and a revisit time, and its plan counts on what is freed.
+        stuck = [name for name in self.errors if name in executors and executors[name].frees_time]
+        if kind == "apply" and stuck:
+            self.notes.append(f"No new window was booked, as some on {stuck[0]} must be given up first.")
+        else:
+            self._for_each_satellite(
+                Executor.book, {k: e for k, e in executors.items() if k not in self.errors}
+            )
         for plan in plans:
             for late in plan.late_windows:
                 settle_late(session, plan, late)

@@ -66,7 +66,17 @@ class Executor:
         self.plan.actions = [action for action in self.plan.actions if action.run.run_id not in found]
         return self.view.given_up + unbooked
 
-    def carry_out(self) -> None:
+    def _frees_time(self, action: Action) -> bool:
+        """Whether it cancels a run, or gives one of a campaign's runs shorter windows."""
+        run = action.run
+        old = self.view.command.kind == "apply" and run.replaces and self.ledger.run(run.replaces)
+        return action.kind == "cancel" or bool(action.kind == "replace" and old and run.seconds < old.seconds)
+
+    @property
+    def frees_time(self) -> bool:
+        return any(map(self._frees_time, self.plan.actions))
+
+    def upload_and_free_time(self) -> None:
         plan = self.plan
         payer = min(plan.new_runs or plan.runs("keep"), key=lambda run: run.start, default=None)
         for upload in self.view.uploads.plan.new:
@@ -75,8 +85,14 @@ class Executor:
             self.step_done()
         if payer:
             self._count_uplink(payer)
+        self._carry_out_all(list(filter(self._frees_time, plan.actions)))
+
+    def book(self) -> None:
+        self._carry_out_all([action for action in self.plan.actions if not self._frees_time(action)])
+
+    def _carry_out_all(self, actions: list[Action]) -> None:
         refusals = []
-        for action in plan.actions:
+        for action in actions:
             try:
                 self._carry_out(action)
             except UpmassError as error:
@@ -124,7 +140,8 @@ class Executor:
         if run.state == "planned" and run.replaces and action.cancels_first:
             self._swap(run, run.replaces)
         elif run.state == "planned":
-            self._book(run, may_shift=True)
+            # A campaign's window that moved might fall on a day whose budget is spent.
+            self._book(run, may_shift=self.view.command.kind != "apply")
         self.view.notes += remove_duplicates(self.known, run)
         if action.kind == "replace" and run.replaces and run.state == "booked" and not action.cancels_first:
             self._cancel(run.replaces)

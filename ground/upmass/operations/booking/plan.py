@@ -34,8 +34,8 @@ class Command:
 
     keys: list[str]
     """Where its unfinished attempt may be recorded, in order. A new attempt is recorded under the last."""
-    kind: Literal["deploy", "standing order", "rollback", "move"]
-    """After a rollback, a deploy of that release is refused, and a standing order books the one in use."""
+    kind: Literal["deploy", "standing order", "apply", "rollback", "move"]
+    """A deploy of a rolled-back release is refused. A standing order and `apply` book the one in use."""
     campaign: str | None = None
     """The campaign whose runs it may change. With none, it may change only runs that have none."""
     takes_capture: bool = True
@@ -52,6 +52,10 @@ class Wanted:
     """From `SatelliteView.new_run`, or from its `unfinished`. `replaces` may name a run in that place."""
     changeable: list[Run] = field(default_factory=list)
     """The booked runs that may be replaced. Those that nothing in `runs` corresponds to are cancelled."""
+    kept: list[Run] = field(default_factory=list)
+    """Booked runs that are wanted as they are."""
+    cancelled: list[Run] = field(default_factory=list)
+    """Booked runs that are no longer wanted."""
 
 
 @dataclass

@@ -1,6 +1,7 @@
 """What a command knows of one satellite before it states the windows that it wants. It changes nothing."""
 
 import math
+import shlex
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -95,19 +96,23 @@ class SatelliteView:
         kind = self.command.kind
         if kind == "move":
             return source, ()
-        recorded = {run.run_id: run for run in self.runs + self.recorded}
+        # A campaign has one release on all of its satellites.
+        elsewhere = (
+            [r for r in self.ledger.runs() if r.may_be_of(source.release.job)] if kind == "apply" else []
+        )
+        recorded = {run.run_id: run for run in self.runs + self.recorded + elsewhere}
         own = [run for run in recorded.values() if is_same_name(run.campaign, self.command.campaign)]
         in_use = ReleaseInUse.of(own)
         if kind == "rollback" or not (in_use.run and in_use.excludes(source.identity)):
             return source, in_use.rolled_back_after(source.identity.job_hash, kind == "rollback")
-        said = f"This release of {source.release.job} was rolled back on {self.satellite_id}"
+        campaign, job = self.command.campaign, source.release.job
+        where = f"in the campaign {campaign}" if campaign else f"on {self.satellite_id}"
+        said = f"This release of {job} was rolled back {where}"
         named = next((run.run_id for run in own if source.identity.matches(run.release, run.job_hash)), "RUN")
-        scope = " --campaign NAME" if self.command.campaign else " --replace"
-        way_out = (
-            f"Edit the job, or ask for it by name: `upmass rollback {self.satellite_id} --to {named}{scope}`."
-        )
-        if kind == "standing order" and (instead := input_from_run(self.ledger, in_use.run, source.origin)):
-            self.notes.append(f"{said}, so the order goes on with release {in_use.run.release}. {way_out}")
+        scope = f"--campaign {shlex.quote(campaign)}" if campaign else f"{self.satellite_id} --replace"
+        way_out = f"Edit the job, or ask for it by name: `upmass rollback {scope} --to {named}`."
+        if kind != "deploy" and (instead := input_from_run(self.ledger, in_use.run, source.origin)):
+            self.notes.append(f"{said}, so release {in_use.run.release} is booked instead. {way_out}")
             return instead, in_use.rolled_back
         raise InputError(f"{said}. Nothing was sent or booked there.", way_out)
 
@@ -158,11 +163,15 @@ class SatelliteView:
         """The passes that a request may have, if it is for a place."""
         if not request.target or request.min_elevation is None:
             return None
-        if request.tle not in self._orbits:
-            file, url = Path(request.tle) if request.tle else None, self.session.settings.tle_url
-            self._orbits[request.tle] = load_tle(file, url, self.satellite.norad_id, self.satellite_id)
-        tle = self._orbits[request.tle]
+        tle = self.orbit(request.tle)
         return PassCriteria(tle, Target.parse(request.target), request.min_elevation, request.daylight)
+
+    def orbit(self, file: str | None) -> Tle:
+        """The satellite's orbit, from this file or else from Spire's server."""
+        if file not in self._orbits:
+            path, url = Path(file) if file else None, self.session.settings.tle_url
+            self._orbits[file] = load_tle(path, url, self.satellite.norad_id, self.satellite_id)
+        return self._orbits[file]
 
     @property
     def orbits_used(self) -> list[Tle]:

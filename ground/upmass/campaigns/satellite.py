@@ -1,0 +1,178 @@
+"""Translates between one satellite's bookings and the planner: facts in, and wanted runs out."""
+
+import math
+from collections.abc import Iterable, Iterator, Mapping
+
+from upmass.campaigns.decisions import Decision
+from upmass.campaigns.facts import KnownRun, Rules, SatelliteTime, Site, TimedWindow, position
+from upmass.campaigns.file import Campaign
+from upmass.operations import (
+    Run,
+    RunRequest,
+    SatelliteView,
+    Wanted,
+    WindowShape,
+    clash,
+    differences,
+    is_same_name,
+    short_name,
+)
+
+
+class Places:
+    """Finds the place of the list that a run is for."""
+
+    def __init__(self, sites: Iterable[Site]) -> None:
+        self._by_position: dict[str | None, dict[str, Site]] = {}
+        for site in sites:
+            self._by_position.setdefault(position(site.target), {})[short_name(site.name)] = site
+
+    def of(self, run: Run) -> Site | None:
+        """A place that was only renamed is still found, so that its runs keep counting."""
+        there = self._by_position.get(run.target, {})
+        return next(iter(there.values())) if len(there) == 1 else there.get(short_name(run.place_name))
+
+    def key_of(self, run: Run) -> str:
+        return site.key if (site := self.of(run)) else f"{run.place_name} ({run.target})"
+
+
+def past_run(run: Run, places: Places, rules: Rules) -> KnownRun:
+    """A run that has begun, which counts toward the revisit time and the budget."""
+    windows = [TimedWindow(WindowShape(slot.type, slot.duration), slot.start) for slot in run.slots]
+    return KnownRun(run.run_id, places.key_of(run), run.satellite_id, _with_capture(run, windows, rules))
+
+
+def _with_capture(run: Run, windows: list[TimedWindow], rules: Rules) -> list[TimedWindow]:
+    """The record of another machine's run lacks a capture that has left the list. It was on the pass."""
+    if rules.capture and not run.capture and run.peak and run.peak < run.window.start:
+        return [TimedWindow(rules.capture, run.peak - rules.capture.duration // 2), *windows]
+    return windows
+
+
+class CampaignSatellite:
+    def __init__(self, campaign: Campaign, places: Places, view: SatelliteView) -> None:
+        self.view, self._campaign, self._places = view, campaign, places
+        known = view.known
+        recorded = [known.update(run) for run in self._own(view.ledger.runs(view.satellite_id))]
+        self._booked = {run.run_id: run for run in self._own(view.ahead)}
+        self._begun = {
+            run.run_id: run
+            for run in [*filter(known.may_hide, recorded), *view.given_up, *view.unfinished]
+            if run.state == "planned" and (not run.is_untouched or self._fills_emptied_slot(run))
+        }
+        """The runs that a command has left half booked, or perhaps booked."""
+        taken_over = {run.replaces for run in view.unfinished if run.run_id in self._begun}
+        accounted = {*self._booked, *self._begun, *taken_over}
+        self._half_cancelled = {
+            run.run_id: run
+            for run in recorded
+            if run.run_id not in accounted and run.start > view.now and known.of(run.run_id)
+        }
+        self._runs = self._booked | self._begun | self._half_cancelled
+        self.past = [
+            run
+            for run in recorded
+            if run.run_id not in self._runs and run.start <= view.now
+            if run.state == "booked" or (run.state != "cancelled" and not run.is_untouched)
+        ]
+
+    def _own(self, runs: Iterable[Run]) -> list[Run]:
+        return [run for run in runs if is_same_name(run.campaign, self._campaign.name)]
+
+    def _fills_emptied_slot(self, run: Run) -> bool:
+        return bool(run.replaces) and run.replaces not in self._booked and run in self.view.unfinished
+
+    def _request(self, site: Site) -> RunRequest:
+        campaign = self._campaign
+        return RunRequest(
+            parameters=dict(site.parameters),
+            target=position(site.target),
+            place_name=site.name,
+            campaign=campaign.name,
+            aperture=campaign.aperture,
+            min_elevation=campaign.rules.min_elevation,
+            daylight=campaign.rules.daylight,
+            tle=str(campaign.tle) if campaign.tle else None,
+            every=0,
+        )
+
+    def shapes(self) -> list[WindowShape]:
+        """Those of a new run's windows. After a rollback they may differ from the job file's."""
+        run, placer = self.view.new_run(self._request(self._campaign.sites[0])), self.view.placer()
+        return [placer.shape(run, slot) for slot in run.slots]
+
+    def time(self, rules: Rules) -> SatelliteTime:
+        view, known = self.view, self.view.known
+        since, end = math.floor(view.now), rules.period(view.now)[1]
+        own = self._runs.keys() | {run.replaces for run in self._begun.values() if run.replaces}
+        # A replacement's padding may reach past the end of the period.
+        seconds = end - since + rules.gpu.length
+        return SatelliteTime(
+            free={s.type: list(known.availability.spans(s.type, since, seconds)) for s in rules.shapes},
+            earliest=view.earliest_start,
+            others=[
+                TimedWindow(WindowShape.of(window), window.start)
+                for window in known.standing
+                if known.owner(window) not in own
+            ],
+            earliest_replacement=math.ceil(view.uploads.safe_start),
+        )
+
+    def known_runs(self, rules: Rules) -> Iterator[KnownRun]:
+        view, placer = self.view, self.view.placer()
+        followers = {run.input_from: run.run_id for run in view.ahead if run.input_from}
+        for run in self._runs.values():
+            site = None if run.run_id in self._half_cancelled else self._places.of(run)
+            windows = [TimedWindow(placer.shape(run, slot), slot.start) for slot in run.slots]
+            yield KnownRun(
+                run.run_id,
+                site.key if site else f"{run.place_name} ({run.target}, cancelled)",
+                run.satellite_id,
+                _with_capture(run, windows, rules),
+                meets_file=site is not None and self._meets_file(run, site),
+                obstacle=self._obstacle(run, followers),
+            )
+
+    def _meets_file(self, run: Run, site: Site) -> bool:
+        view = self.view
+        is_given_up = run.state == "planned" and run not in view.unfinished
+        wanted = view.new_run(self._request(site))
+        return not (is_given_up or differences(view, run, wanted) or view.uploads.needs_new_window(run))
+
+    def _obstacle(self, run: Run, followers: Mapping[str, str]) -> str:
+        known = self.view.known
+        if known.may_hide(run):
+            return "It may be booked, and the service does not list it."
+        if run.run_id in followers:
+            return f"{followers[run.run_id]} works on its capture."
+        return ""
+
+    def wanted(self, decisions: Iterable[Decision]) -> Wanted:
+        wanted = Wanted()
+        for decision in decisions:
+            old = self._runs.get(decision.known.run_id) if decision.known else None
+            # Of a half-booked run that is not stated here, the executor gives up what is left.
+            is_booked = old is not None and old.run_id not in self._begun
+            if decision.action == "keep":
+                if old and old.run_id in self._booked:
+                    wanted.kept.append(old)
+                elif old and old in self.view.unfinished and decision.site:
+                    wanted.runs.append(old)
+                continue
+            new = None if decision.action == "cancel" else self._new_run(decision)
+            if old and is_booked and new and clash(old, new):
+                new.replaces = old.run_id
+                wanted.changeable.append(old)
+            elif old and is_booked:
+                wanted.cancelled.append(old.model_copy(update={"state": "booked"}))
+            wanted.runs += filter(None, [new])
+        return wanted
+
+    def _new_run(self, decision: Decision) -> Run:
+        assert decision.site and decision.found
+        run = self.view.new_run(self._request(decision.site))
+        for slot, window in zip(run.slots, decision.windows, strict=True):
+            slot.start = window.start
+        run.pinned, run.peak = True, round(decision.found.peak)
+        run.orbit_epoch = round(self.view.orbit(run.tle).epoch)
+        return run
