@@ -5,7 +5,7 @@ import random
 from unittest import mock
 
 from campaign.service import described, draw_service
-from campaign.tasks import Tasks
+from campaign.watching import Watching
 from campaign.wishes import Wish
 from campaign.world import GPU, new_world, run_id_of
 from upmass import deploy
@@ -31,10 +31,11 @@ THEMES = {
         "order_for_places": 2,
         "cancel": 0.5,
     },
+    "watching": {"edit_and_apply": 6, "apply": 2, "cancel": 1, "other_deploy": 1, "campaign_rollback": 1},
 }
 
 
-class Schedule(Tasks):
+class Schedule(Watching):
     def __init__(self, world, seed, satellites, theme):
         super().__init__(world, seed)
         rng = self.rng
@@ -62,6 +63,9 @@ class Schedule(Tasks):
             self.draw_top_up()
         elif self.theme == "places":
             self.draw_places()
+        elif self.theme == "watching":
+            self.begin_watching(self.satellites)
+            self.draw_apply()
         else:
             self.draw_deploy()
         tasks = rng.choices(*zip(*THEMES[self.theme].items(), strict=True), k=rng.randint(1, 3))
@@ -169,6 +173,24 @@ class Schedule(Tasks):
     def draw_order_for_places(self):
         self.standing_order(over=self.some_places(), until="+50h", replace=self.rng.random() < 0.7)
 
+    def draw_apply(self):
+        self.apply()
+
+    def draw_edit_and_apply(self):
+        for _ in range(self.rng.randint(1, 2)):
+            self.edit_campaign()
+        self.apply()
+
+    def draw_other_deploy(self):
+        self.deploy_places([PLACES[0]])
+        self.draw_edit_and_apply()
+
+    def draw_campaign_rollback(self):
+        self.edit()
+        self.apply()
+        self.roll_campaign_back()
+        self.apply()
+
     def draw_new_release(self):
         self.edit()
         self.deploy(self.satellites, **{k: v for k, v in self._options.items() if k in ("over", "aperture")})
@@ -249,19 +271,24 @@ def play(seed, cache, python36=None, network=None, plain=False, store=False):
     two homes, or a fresh one for every command, or both.
     """
     rng = random.Random(f"world {seed}")
-    theme = rng.choices(list(THEMES), [11, 4, 2, 1.5, 1.5, 0])[0]
+    theme = rng.choices(list(THEMES), [11, 4, 2, 1.5, 1.5, 0, 0])[0]
     # It is drawn apart, so that the seeds of the regression tests keep their stories.
     theme = "places" if random.Random(f"places {seed}").random() < 0.2 else theme
     satellites = ["FM1", "FM2", "FM3"][: rng.choices([1, 2, 3], [17, 2, 1])[0] if theme == "mixed" else 1]
     capture = theme == "inputs" or rng.random() < 0.15
     # Threads make a replay inexact, so only half of the fleets have them.
     threads = rng.choice([1, 8])
+    if (own := random.Random(f"watching {seed}")).random() < 0.25:
+        theme, satellites, capture = "watching", ["FM1", "FM2"][: own.randint(1, 2)], own.random() < 0.5
+        # A fleet's threads cannot stand still for a rival's command in this process.
+        threads = 1 if store else threads
     quirks = None if plain else draw_service(rng)
     with (
         new_world(
             cache, python36, seed=seed, satellites=satellites, capture=capture, quirks=quirks, store=store
         ) as world,
         mock.patch("upmass.operations.booking.deployer._THREADS", threads),
+        mock.patch("upmass.campaigns.applying._THREADS", threads),
     ):
         schedule = Schedule(world, seed, satellites, theme)
         world.faults.through_requests = rng.random() < 0.1

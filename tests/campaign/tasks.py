@@ -42,16 +42,19 @@ class Tasks(User):
 
     def draw_rival(self, satellites, options, check):
         """Perhaps have another machine type the same deploy, in the midst of the next one."""
+        # A fleet's threads cannot stand still for another command in this process.
+        if self.rivals and len(satellites) == 1 and self.rng.random() < self.rivals:
+            self.expect_rival(check, deploy, list(satellites), self.world.job, **options)
+
+    def expect_rival(self, check, *command, **options):
         faults = self.faults
 
         def rival():
             rates, faults.s3, faults.network = (faults.network, faults.refusal, faults.s3), 0, 0
-            check(self.once(False, deploy, list(satellites), self.world.job, **options))
+            check(self.once(False, *command, **options))
             faults.network, faults.refusal, faults.s3 = rates
 
-        # A fleet's threads cannot stand still for another command in this process.
-        if self.rivals and len(satellites) == 1 and self.rng.random() < self.rivals:
-            faults.rival_at, faults.rival = self.rng.randrange(24), rival
+        faults.rival_at, faults.rival = self.rng.randrange(24), rival
 
     def standing_order(self, **options):
         """Top up an order on FM1. With --every, the job has no other runs there."""

@@ -6,6 +6,7 @@ from campaign.excuses import DOUBT
 from campaign.invariants import Judge
 from campaign.service import LONGEST_LAG
 from campaign.world import START, run_id_of
+from upmass import Deployment
 from upmass.core.times import HOUR
 from upmass.twin.satellite import CONTACT_INTERVAL
 
@@ -58,20 +59,24 @@ class User:
         kill_at, warned = faults.kill_at, len(self.world.warnings)
         before = {run_id_of(window) for window in self.twin.history.windows}
         self.tried_to_roll_back |= {self.world.release} if call.__name__ == "rollback" else set()
+        self.last_try_at = self.twin.now
         typed = self.world.type(call, *arguments, **options)
         faults.network = faults.refusal = faults.s3 = 0
-        runs = [f"{run.run_id} {run.state}" for run in typed.announced.runs] if typed.announced else ""
+        runs = [f"{run.run_id} {run.state}" for run in getattr(typed.announced, "runs", ())]
+        runs += [f"{each.run_id} {each.action}" for each in getattr(typed.announced, "actions", ())]
         ending = f"killed at {kill_at}" if typed.killed else typed.error or f"done {runs}"
         self.tell(f"{call.__name__} {arguments[:1]} {options}: {ending}")
         self.story += [f"{'':10}! {text}" for text in self.world.warnings[warned:] if "rehearsal" not in text]
         if call.__name__ == "deploy":
             self.judge.rollback_stays([w for w in self.twin.history.windows if run_id_of(w) not in before])
         self.judge.wishes.new_windows()
-        if typed.announced:
+        if isinstance(typed.announced, Deployment):
             self.judge.announcement(typed.announced)
         return typed
 
-    def insist(self, call, *arguments, check=lambda typed: None, meanwhile=lambda: None, **options):
+    def insist(
+        self, call, *arguments, check=lambda typed: None, meanwhile=lambda: None, pauses=True, **options
+    ):
         """Type a command until it works. Returns how the last try went, or None if the user walked away."""
         rng = self.rng
         self.faults.struck[f"command: {call.__name__}"] += 1
@@ -93,7 +98,7 @@ class User:
                 self.judge.require("no needless refusal", is_due, failures)
             if typed.succeeded or refused:
                 # The next command may come within a list's lag, but not before each late POST has landed.
-                self.pause(60 if self.faults.held else rng.choice([1, 60]))
+                self.pause(pauses * (60 if self.faults.held else rng.choice([1, 60])))
                 self.judge.one_window_each()
                 return typed
             if not (typed.killed and self.faults.in_flight and rng.random() < 0.7):

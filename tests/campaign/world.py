@@ -78,6 +78,7 @@ class World(Progress):
         """What a step of each release must find, by the job's folder as it was."""
         self.job = job
         self.job.mkdir(exist_ok=True)
+        self.job_tables = ""
         self.lengths = {}
         """By release, the seconds that its job file asks for the GPU's window and for the capture's."""
         self._lines = [f"{n} {hash((n, 7)) % 10**12}\n" for n in range(100)]
@@ -112,7 +113,9 @@ class World(Progress):
         """`data` changes that file too. Otherwise later releases lean on an earlier one's upload."""
         version, lengths = len(self.releases), lengths or self.lengths[self.release]
         sensor = f"{CAPTURE}duration = {lengths[1]}\n"
-        (self.job / "upmass.toml").write_text(JOB.format(lengths[0]) + sensor * self.capture)
+        (self.job / "upmass.toml").write_text(
+            JOB.format(lengths[0]) + sensor * self.capture + self.job_tables
+        )
         script = SCRIPT.format(version=version, cut=CUT_MARK, status=0 if passes else 3)
         self._lines += [f"added in {version}\n"] * data
         (self.job / "main.sh").write_text(script)
@@ -141,7 +144,7 @@ class World(Progress):
             self._show(deployment)
             typed.announced = deployment
 
-        if call.__name__ in ("deploy", "move", "rollback"):
+        if call.__name__ in ("deploy", "move", "rollback", "apply"):
             options["announce"] = announce
         self.faults.new_process()
         try:

@@ -28,6 +28,8 @@ from upmass.operations import (
     short_name,
 )
 
+_THREADS = 16
+
 
 @dataclass(frozen=True)
 class Chosen:
@@ -89,7 +91,7 @@ class Applier:
         past = [*elsewhere, *(run for satellite in fleet.values() for run in satellite.past)]
         known = [past_run(run, places, rules) for run in past]
         known += (run for satellite in fleet.values() for run in satellite.known_runs(rules))
-        orbits = {name: fleet[name].view.orbit(campaign.tle and str(campaign.tle)) for name in named}
+        orbits = {name: fleet[name].view.orbit(str(campaign.tle) if campaign.tle else None) for name in named}
         passes = find_campaign_passes(campaign.sites, rules, orbits, now)
         times = {name: fleet[name].time(rules) for name in named}
         choice = choose(campaign.sites, rules, passes, times, known, now)
@@ -122,7 +124,7 @@ class Applier:
             return any(known.of(run.run_id) or known.may_hide(run) for run in own)
 
         ids = [satellite.id for satellite in client.satellites()]
-        with ThreadPoolExecutor(16) as pool:
+        with ThreadPoolExecutor(_THREADS) as pool:
             return [each for each, found in zip(ids, pool.map(has_runs, ids), strict=True) if found]
 
     def _heed_anonymous_windows(self, deployer: Deployer, duration: int) -> None:
@@ -132,7 +134,8 @@ class Applier:
             if windows := [w for w in view.anonymous_windows() if w.duration == duration]:
                 doubt = (
                     f"{view.satellite_id} has a window of this job's length at {utc(windows[0].start)}"
-                    " that this machine did not book. The list has no parameters, so it may be the campaign's."
+                    " that this machine did not book. The list has no parameters, so upmass cannot tell"
+                    " whether it is the campaign's."
                 )
                 if not (session.confirm or session.dry_run):
                     raise InputError(

@@ -142,7 +142,7 @@ def _action(run: DeployedRun, start: int, decision: Decision | None, planned: bo
         action = "cancel"
     elif run.state == ("planned" if planned else "booked"):
         action = "replace" if run.replaces else "book"
-    elevation = decision and decision.elevation
+    elevation = decision.elevation if decision else None
     return CampaignAction(
         action=action,
         place=decision.site.name if decision and decision.site else run.place_name,
