@@ -8,7 +8,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-NAMES = ["start_up", "uplink", "fleet", "stand_in", "capture", "networks", "review", "pull", "mission"]
+NAMES = [
+    "start_up",
+    "uplink",
+    "fleet",
+    "stand_in",
+    "capture",
+    "networks",
+    "review",
+    "pull",
+    "mission",
+    "campaigns",
+]
 # Each starts servers of its own on loopback. These are so that a slip could reach nothing else.
 NOWHERE = {
     "UPMASS_API_URL": "http://127.0.0.1:9",

@@ -9,7 +9,7 @@ from upmass.campaigns import Rules, load_campaign, place_files
 from upmass.operations import WindowShape
 
 CAPTURE = '[capture]\npayload = "IPI"\nrun = ["camera", "{output}"]\nduration = 45\naperture = "IPI"\n'
-JOB = job_file("duration = 60", rest=f"[parameters]\nthreshold = 0.5\n{CAPTURE}")
+JOB = job_file("duration = 60", rest=f"[parameters]\nthreshold = 0.5\nbands = 3\n{CAPTURE}")
 PLAIN = "name,lat,lon\nAden,12.8,45\n"
 
 
@@ -113,6 +113,11 @@ def test_places_of_one_name_keep_their_own_priority_and_parameters(load):
         0,
         {},
     )
+
+
+def test_a_whole_number_stays_whole_where_the_default_is(load):
+    [site] = load("name,lat,lon,bands,threshold\nAden,1,2,4.0,1.0\n").sites
+    assert site.parameters == {"bands": "4", "threshold": "1.0"}
 
 
 def test_a_name_is_kept_as_text(load):

@@ -82,6 +82,7 @@ def test_a_small_plan_is_the_best_of_every_subset(seed):
 def test_after_any_edit_the_plan_breaks_no_limit_and_is_stable(seed, monkeypatch):
     if seed % 2:
         # As a large campaign is solved: in parts.
+        monkeypatch.setattr(chooser, "_WHOLE", 12)
         monkeypatch.setattr(chooser, "_VISIT_PART", 12)
         monkeypatch.setattr(chooser, "_COVER_PART", 20)
     world, draw = crowded_world(seed, 12, 4, gpu_seconds=(60, 300)), random.Random(seed)

@@ -19,6 +19,7 @@ from upmass.campaigns.facts import (
 )
 from upmass.campaigns.file import Campaign, load_campaign
 from upmass.campaigns.outcome import CampaignAction, CampaignPlan, UnservedPlace
+from upmass.campaigns.page import plan_page, write_plan_page
 from upmass.campaigns.search import find_campaign_passes
 
 __all__ = [
@@ -40,5 +41,7 @@ __all__ = [
     "find_campaign_passes",
     "load_campaign",
     "place_key",
+    "plan_page",
     "position",
+    "write_plan_page",
 ]

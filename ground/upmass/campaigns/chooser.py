@@ -12,9 +12,11 @@ import numpy as np
 from upmass.campaigns.options import Array, Claims, Options
 from upmass.campaigns.program import Program
 
-# The most options in one program. With one run for each place, a program is much easier.
+# Up to this many options make one program. More are solved in parts.
+_WHOLE = 4_000
+# The options in a part. With one run for each place, a program is much easier.
 _COVER_PART = 50_000
-_VISIT_PART = 4_000
+_VISIT_PART = 1_000
 
 
 class Chooser:
@@ -49,7 +51,7 @@ class Chooser:
         """By what share the new runs may fall short of the most that fit beside those that are held."""
         options = self._options
         pool = options.fitting(np.arange(len(options)), held)
-        if len(pool) <= _VISIT_PART and self._proven:
+        if len(pool) <= _WHOLE and self._proven:
             return 0
         most = options.most_runs(pool, held)
         return float(1 - (self._chosen.sum() - len(held)) / most) if most else 0
@@ -60,11 +62,15 @@ class Chooser:
         outside = self._chosen.copy()
         outside[pool] = False
         pool = options.fitting(pool, np.flatnonzero(outside))
-        if len(pool) > _VISIT_PART:
+        parts = [pool] if len(pool) else []
+        if len(pool) > _WHOLE:
             for part in self._by_place(pool[~options.served(outside)[options.site[pool]]], _COVER_PART):
                 with self._program(part, once=True) as (program, _):
                     program.serve()
-        for part in self._by_place(pool, _VISIT_PART):
+            # Parts by time share out crowded passes best, and parts by place space each place's visits best.
+            by_time = pool[np.argsort(options.start[pool], kind="stable")]
+            parts = np.array_split(by_time, len(pool) // _VISIT_PART) + self._by_place(pool, _VISIT_PART)
+        for part in parts:
             with self._program(part) as (program, free):
                 program.serve()
                 program.keep(self._booked[free])

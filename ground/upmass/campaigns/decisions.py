@@ -29,6 +29,10 @@ class Decision:
     """Why it is replaced or cancelled, or why it is kept although it fails the file."""
 
     @property
+    def place_key(self) -> str:
+        return self.site.key if self.site else self.known.site if self.known else ""
+
+    @property
     def start(self) -> int:
         return self.windows[0].start
 

@@ -81,7 +81,11 @@ class _RowReader:
             raise InputError(f"The value of {name} holds a control character.", "Type it again.")
         if default in ("true", "false") and text.lower() in ("true", "false"):
             return text.lower()
-        return text if _finite(default) is None else self._plain_number(text)
+        if _finite(default) is None:
+            return text
+        number = self._plain_number(text)
+        # Tools write 60.0 in a column that has gaps, and the job's int() would refuse it.
+        return number if "." in default else re.sub(r"^(-?\d+)\.0+$", r"\1", number)
 
     def _plain_number(self, text: str) -> str:
         text = re.sub(r"^\u2212", "-", text)

@@ -15,7 +15,7 @@ FETCHED_PART = "_upmass-fetched"
 
 # How each kind of report begins, in every version of upmass.
 _BEGINNINGS: dict[ReportKind, re.Pattern[bytes]] = {
-    "html": re.compile(rb"(?s)\s*<!doctype html>.*?<header>.*?[> ]upmass (?:review|history)"),
+    "html": re.compile(rb"(?s)\s*<!doctype html>.*?<header>.*?[> ]upmass (?:review|history|plan)"),
     "junit": re.compile(rb'(?s)<\?xml .{,200}?<testsuites name="upmass"'),
     "csv": re.compile(rb"table,step,name,value,unit[,\r\n]|run_id,satellite_id,job,start,duration,release,"),
     "geojson": re.compile(rb'{"type": "FeatureCollection", "generator": "upmass"'),

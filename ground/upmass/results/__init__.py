@@ -34,6 +34,8 @@ from upmass.results.lacking_tools import lacks_library
 from upmass.results.losses import Loss
 from upmass.results.mismatches import fail_for, save_mismatches
 from upmass.results.page import write_html
+from upmass.results.page.rendering import render
+from upmass.results.page.world_map import MapPlace, MapTrack, world_map
 from upmass.results.places import place_labels
 from upmass.results.printed_failures import is_log
 from upmass.results.report import (
@@ -49,7 +51,7 @@ from upmass.results.report import (
     Step,
     Table,
 )
-from upmass.results.report_files import check_report_file
+from upmass.results.report_files import check_report_file, save_reports
 from upmass.results.result import Result, read_result, result_among
 from upmass.results.review import review_files, review_path
 
@@ -90,6 +92,8 @@ __all__ = [
     "HistoryTotals",
     "Line",
     "Loss",
+    "MapPlace",
+    "MapTrack",
     "ModelRun",
     "Pulled",
     "RefusedKey",
@@ -112,11 +116,14 @@ __all__ = [
     "lacks_library",
     "place_labels",
     "read_result",
+    "render",
     "result_among",
     "review_files",
     "review_path",
     "save_mismatches",
+    "save_reports",
     "tabulate_history",
+    "world_map",
     "write_csv",
     "write_geojson",
     "write_html",
