@@ -278,7 +278,7 @@ def play(seed, cache, python36=None, network=None, plain=False, store=False):
     capture = theme == "inputs" or rng.random() < 0.15
     # Threads make a replay inexact, so only half of the fleets have them.
     threads = rng.choice([1, 8])
-    if (own := random.Random(f"watching {seed}")).random() < 0.25:
+    if (own := random.Random(f"apply {seed}")).random() < 0.25:
         theme, satellites, capture = "watching", ["FM1", "FM2"][: own.randint(1, 2)], own.random() < 0.5
         # A fleet's threads cannot stand still for a rival's command in this process.
         threads = 1 if store else threads

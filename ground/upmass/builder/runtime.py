@@ -7,6 +7,7 @@ import ast
 import functools
 import io
 import re
+import threading
 import tokenize
 import zipfile
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ from upmass_onboard.disk import job_key
 from upmass_onboard.loader import digest
 
 PACKAGE = "upmass_onboard"
+# Python 3.11's `ast.parse` can fail in two threads at once, and each satellite of a deploy has a thread.
+_PARSING = threading.Lock()
 
 
 @functools.cache
@@ -68,7 +71,9 @@ def modules_named_in(code: bytes) -> frozenset[str]:
     text = code.decode(errors="replace")
     names = re.findall(rf"{PACKAGE}\.(\w+)", text)
     try:
-        for node in ast.walk(ast.parse(code)):
+        with _PARSING:
+            tree = ast.parse(code)
+        for node in ast.walk(tree):
             if isinstance(node, ast.ImportFrom) and node.module == PACKAGE:
                 names += (alias.name for alias in node.names)
     except (SyntaxError, ValueError):

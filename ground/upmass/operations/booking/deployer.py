@@ -91,8 +91,9 @@ class Deployer:
         if self.command.kind == "apply" or (not plans and len(self.errors) == 1):
             self.require_every_satellite()
         self._check_plans(plans)
-        # `confirm` is given the total with the plan.
-        if (session.dry_run or not session.confirm) and (total := total_note(plans)):
+        # `confirm` is given the total with the plan, and a campaign's outcome has its own.
+        is_told = (session.confirm and not session.dry_run) or self.command.kind == "apply"
+        if not is_told and (total := total_note(plans)):
             session.progress.note(total)
         if session.dry_run:
             return self._announce(plans)

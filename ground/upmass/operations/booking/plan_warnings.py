@@ -72,7 +72,9 @@ def _of_pointing(plan: SatellitePlan) -> Iterator[str]:
             f"The aperture {aperture!r} is not a documented one. Check it with Spire:"
             f" those are {', '.join(KNOWN_APERTURES)}."
         )
-    satellite, last = plan.view.satellite, max((run.start for run in plan.unbooked), default=None)
+    # A campaign is applied daily, so newer orbits will have corrected its later runs.
+    furthest = min if plan.view.command.kind == "apply" else max
+    satellite, last = plan.view.satellite, furthest((run.start for run in plan.unbooked), default=None)
     for tle in plan.view.orbits_used:
         stale = tle.stale_warning(last) if last else None
         yield from filter(None, [stale, tle.owner_warning(satellite.id, satellite.norad_id)])
