@@ -22,7 +22,7 @@ lint: .venv/dev-installed
 	$(BIN)/mypy
 	@# One by one, as jobs are not packages and reuse file names.
 	for program in benchmarks payload/cuda_demo payload/fetch payload/probe payload/starter* examples/*.py \
-		$$(dirname $$(ls examples/*/*.py) | uniq); do $(BIN)/mypy $$program || exit; done
+		$$(dirname $$(ls examples/*/*.py examples/*/*/*.py) | uniq); do $(BIN)/mypy $$program || exit; done
 	$(BIN)/vermin -t=3.6- --eval-annotations --violations --no-tips payload ground/upmass/twin/payload/wrappers
 
 docs: .venv/dev-installed

@@ -1,8 +1,9 @@
-# Rehearses each pull request. On a merge, and once a day, it books the coming week's daylight passes.
-# Copy it to .github/workflows/ in a repository whose job is in job/, and set:
+# Rehearses each pull request. On a merge, and once a day, it applies the campaign.
+# Copy it to .github/workflows/ in a repository that has a campaign.toml, with its job in job/, and set:
 #   the secret     UPMASS_TOKEN
 #   the variables  UPMASS_SOURCE (what pip installs upmass from: its git URL with a commit, or its wheel),
-#                  UPMASS_DOWNLINK, UPMASS_STORE, AWS_ROLE, AWS_REGION, SATELLITE and TARGET (LAT,LON)
+#                  UPMASS_DOWNLINK, UPMASS_STORE, AWS_ROLE and AWS_REGION
+# If the job has a [capture], add `--capture FILE` to both rehearsals.
 # If the job runs nvcc or make, add `upmass install-cuda` to both Install steps.
 # docs/operating.md has the role's policy. Nothing is kept between runs of the workflow: the store has it all.
 name: mission
@@ -49,7 +50,7 @@ jobs:
   deploy:
     if: github.event_name != 'pull_request'
     runs-on: ubuntu-24.04
-    # The store keeps two deploys from booking twice. This keeps an older commit from replacing a newer one.
+    # The store keeps two commands from booking twice. This keeps an older commit from replacing a newer one.
     concurrency: deploy
     permissions:
       contents: read
@@ -57,8 +58,6 @@ jobs:
     env:
       UPMASS_DOWNLINK: ${{ vars.UPMASS_DOWNLINK }}
       UPMASS_STORE: ${{ vars.UPMASS_STORE }}
-      SATELLITE: ${{ vars.SATELLITE }}
-      TARGET: ${{ vars.TARGET }}
     steps:
       - uses: actions/checkout@v7
         with:
@@ -78,8 +77,8 @@ jobs:
           aws-region: ${{ vars.AWS_REGION }}
       - name: Rehearse what was merged
         run: mkdir -p reports && upmass rehearse job --junit reports/rehearsal.xml
-      - name: Book the week, and give the booked passes this release
-        run: deploy "$SATELLITE" --job job --over="$TARGET" --daylight --until +7d --replace --yes
+      - name: Make the booked windows match the campaign
+        run: upmass apply campaign.toml --yes
         env:
           UPMASS_TOKEN: ${{ secrets.UPMASS_TOKEN }}
       # It stays red for 7 days, or until someone with the same store types the `upmass acknowledge` that it prints.

@@ -114,3 +114,18 @@ def test_passes_obey_their_filters(cli):
     high = cli("passes", *search, "--min-elevation", 30, "--daylight", "--json")["passes"]
     assert 0 < len(high) < len(every) and all(each["elevation"] >= 30 and each["daylight"] for each in high)
     assert len(cli("passes", *search).splitlines()) == 1 + len(every)
+
+
+def test_plan_shows_the_difference_and_apply_makes_it(cli):
+    write_job(Path("job"), {"main.py": "print(1)\n"})
+    Path("ports.csv").write_text("name,lat,lon\n[red]Oslo,59.9,10.7\nPole,-90,0\n")
+    keys = 'name = "ports"\njob = "job"\nsatellites = "FM1"\nplaces = "ports.csv"\nahead = "3d"\n'
+    Path("campaign.toml").write_text(keys + "min_elevation = 40\n")
+    said = cli("plan")
+    assert re.search(r"book +\[red]Oslo +FM1", said) and "1 place not served" in said and not booked(cli)
+    done = cli("apply", "campaign.toml", "--json")
+    assert [each["start"] for each in done["actions"]] == [window["start"] for window in booked(cli)]
+    assert all(each["action"] == "book" and each["elevation"] >= 40 for each in done["actions"])
+    assert [each["place"] for each in done["unserved"]] == ["Pole"] and "no changes" in cli("apply")
+    Path("campaign.toml").write_text(keys.replace("FM1", "FM9"))
+    assert "campaign.toml:3" in cli("plan", status=2)

@@ -28,6 +28,9 @@ def commands(job):
 def test_a_pull_request_is_rehearsed_and_each_merge_books_the_week(tmp_path, monkeypatch, capsys, bubblewrap):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(EXAMPLES / "hello", "job")
+    Path("places.csv").write_text("name,lat,lon\nManaus,-3.1,-60.0\n")
+    keys = 'name = "river"\njob = "job"\nsatellites = ["FM1"]\nplaces = "places.csv"\nrevisit = "8h"\n'
+    Path("campaign.toml").write_text(keys)
 
     def run(job, machine):
         monkeypatch.setenv("UPMASS_HOME", str(tmp_path / machine))
@@ -44,8 +47,7 @@ def test_a_pull_request_is_rehearsed_and_each_merge_books_the_week(tmp_path, mon
 
     run("rehearse", "pull request")
     with upmass.start_twin(["FM1"]) as twin:
-        variables = twin.environment(store=True) | {"SATELLITE": "FM1", "TARGET": "-3.1,-60.0"}
-        for name, value in variables.items():
+        for name, value in twin.environment(store=True).items():
             monkeypatch.setenv(name, value)
         run("deploy", "first merge")
         week = sorted(window.start for window in twin.history.windows)

@@ -184,7 +184,10 @@ class Deployer:
         return deployment
 
     def _describe(self, plans: list[SatellitePlan], planned: bool) -> Deployment:
-        return describe(self.source.release, plans, self.errors, self.notes, planned)
+        # After a rollback, the release that is booked may not be the job folder's.
+        booked = {plan.view.release.id: plan.view.release for plan in plans}
+        (release,) = booked.values() if len(booked) == 1 else [self.source.release]
+        return describe(release, plans, self.errors, self.notes, planned)
 
     def _record_last(self, write: Callable[[], None]) -> None:
         """The outcome has been announced, and a store that fails now must not contradict it."""
