@@ -129,7 +129,9 @@ def test_a_window_that_cannot_be_replaced_in_time_stays(watch, twin):
 
 def test_a_capture_that_another_run_works_on_stays(watch, desk):
     source = next(each for each in watch.job("one", CAPTURE).apply().actions if each.place == "Perth")
-    follower = desk.run(satellites=source.satellite_id, input_from=source.run_id, start=source.start + 9 * DAY)
+    follower = desk.run(
+        satellites=source.satellite_id, input_from=source.run_id, start=source.start + 9 * DAY
+    )
     done = watch.places(PORTS.rpartition("Perth")[0]).apply()
     (kept,) = (each for each in done.actions if each.run_id == source.run_id)
     assert kept.action == "keep" and follower.run_id in kept.reason

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from upmass.campaigns.decisions import Decision
 from upmass.campaigns.facts import KnownRun, Rules, SatelliteTime, Site, TimedWindow, position
 from upmass.campaigns.file import Campaign
+from upmass.core.board import GPU_WINDOW
 from upmass.operations import (
     Run,
     RunRequest,
@@ -143,6 +144,9 @@ class CampaignSatellite:
         known = self.view.known
         if known.may_hide(run):
             return "It may be booked, and the service does not list it."
+        windows = known.of(run.run_id, GPU_WINDOW)
+        if any(known.is_free(window) and not known.is_being_cancelled(window) for window in windows):
+            return "Its time is offered as free, so it may have been cancelled elsewhere."
         if run.run_id in followers:
             return f"{followers[run.run_id]} works on its capture."
         return ""

@@ -17,7 +17,7 @@ from upmass.operations.booking.view import SatelliteView
 from upmass.operations.names import is_same_name
 from upmass.operations.request import check_parameters
 from upmass.operations.runs import TAGS, Run, RunRequest
-from upmass.operations.scheduling import attitude, clash, is_on_pass
+from upmass.operations.scheduling import attitude, clash
 from upmass.operations.window_arguments import tags_of
 
 # A window that is no further than this from where it would now be placed is on its pass.
@@ -53,9 +53,8 @@ def compare(view: SatelliteView, wanted: Wanted) -> list[Action]:
     """The actions, in the order in which to carry them out. It raises if a new run is sure to be wasted."""
     changeable = {run.run_id for run in wanted.changeable}
     unfinished, ahead = ({run.run_id: run for run in runs} for runs in (view.unfinished, view.ahead))
-    runs, unwanted = _matched(view, wanted)
     actions: list[Action] = []
-    for run in runs:
+    for run in _as_begun(view, wanted):
         if run.run_id in unfinished:
             kind: Literal["book", "replace"] = "replace" if run.replaces else "book"
             actions.append(Action(kind, run, cancels_first=cancels_first(run, view.known)))
@@ -70,21 +69,11 @@ def compare(view: SatelliteView, wanted: Wanted) -> list[Action]:
         Action("cancel", run) for run in [*view.given_up, *unfinished.values()] if run.state == "planned"
     ]
     cancels += (Action("cancel", run) for run in wanted.cancelled)
-    for run in unwanted:
-        if run.start >= view.uploads.safe_start:
-            cancels.append(Action("cancel", run))
-        else:
-            view.notes.append(
-                f"{run.run_id} at {utc(run.start)} is no longer wanted, and stays because nothing could take"
-                f" its place in time. `upmass cancel {run.run_id}` removes it."
-            )
-            actions.append(Action("keep", run, ["time"]))
     return [*cancels, *_in_order(view, actions)]
 
 
-def _matched(view: SatelliteView, wanted: Wanted) -> tuple[list[Run], list[Run]]:
-    """The wanted runs, each naming any run in its position; and the changeable runs that none names."""
-    unfinished = {run.run_id for run in view.unfinished}
+def _as_begun(view: SatelliteView, wanted: Wanted) -> list[Run]:
+    """The wanted runs. One that an earlier attempt began keeps its run id, as some of it may be booked."""
     stated = {run.run_id for run in wanted.runs}
     resumable = [
         run
@@ -96,26 +85,10 @@ def _matched(view: SatelliteView, wanted: Wanted) -> tuple[list[Run], list[Run]]
     ]
 
     def begun_as(run: Run) -> Run:
-        """What an earlier attempt began is finished under its own run id, since some of it may be booked."""
         alike = (each for each in resumable if _is_on_time(each, run) and not differences(view, each, run))
         return run if run.replaces else next(alike, run)
 
-    runs = list(map(begun_as, wanted.runs))
-    named = {name for run in runs for name in (run.run_id, run.replaces)}
-    spare = [run for run in wanted.changeable if run.run_id not in named]
-
-    def is_same_visit(old: Run, run: Run) -> bool:
-        return is_on_pass(old, run.target, run.slots[0].middle) or (old.target, old.start) == (
-            None,
-            run.start,
-        )
-
-    for corresponds in (is_same_visit, clash):
-        for run in (run for run in runs if not run.replaces and run.run_id not in unfinished):
-            if old := next((old for old in spare if corresponds(old, run)), None):
-                run.replaces = old.run_id
-                spare = [other for other in spare if other is not old]
-    return runs, spare
+    return list(map(begun_as, wanted.runs))
 
 
 def _decide(

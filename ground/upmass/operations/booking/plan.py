@@ -51,7 +51,7 @@ class Wanted:
     runs: list[Run] = field(default_factory=list)
     """From `SatelliteView.new_run`, or from its `unfinished`. `replaces` may name a run in that place."""
     changeable: list[Run] = field(default_factory=list)
-    """The booked runs that may be replaced. Those that nothing in `runs` corresponds to are cancelled."""
+    """The booked runs that may be replaced."""
     kept: list[Run] = field(default_factory=list)
     """Booked runs that are wanted as they are."""
     cancelled: list[Run] = field(default_factory=list)
