@@ -23,6 +23,8 @@ class Network:
     """Call it with one float32 device array for each input, in the ONNX model's layout and of any batch size.
 
     It returns a new device array, or a tuple for several outputs. `input_shapes` has None for a free size.
+    `task`, `classes`, `bands`, `scale`, `mean` and `std` are the job file's. `input_ranges` has the least and
+    the greatest value in each input's samples, and is empty if those are not known.
     """
 
     def __init__(self, name: str) -> None:
@@ -36,6 +38,16 @@ class Network:
             tuple(None if isinstance(axis, str) else axis for axis in each["shape"])
             for each in self.graph["inputs"]
         ]
+        use: Dict[str, Any] = {}
+        if os.path.exists(folder + "use.json"):
+            with open(folder + "use.json") as file:
+                use = json.load(file)
+        self.task: Optional[str] = use.get("task")
+        self.classes: List[str] = use.get("classes", [])
+        self.bands: Optional[List[int]] = use.get("bands")
+        self.scale: Optional[float] = use.get("scale")
+        self.mean, self.std = use.get("mean", 0), use.get("std", 1)
+        self.input_ranges: List[List[float]] = use.get("input_ranges", [])
         self._plan: Optional[Plan] = None
         self._planned_for: List[Tuple[int, ...]] = []
         memory, self._weights = gpu.zeros(sum(map(nn_graph.aligned, self.graph["weights"]))), []

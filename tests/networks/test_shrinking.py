@@ -10,6 +10,7 @@ from PIL import Image
 
 import upmass
 from support.networks import Builder, classifier, smooth_images, write_models
+from upmass.job import ModelSpec
 from upmass.networks import weights
 from upmass.networks.conversion import convert
 from upmass.networks.reading import to_graph
@@ -99,7 +100,9 @@ def test_a_model_that_takes_uint8_gets_its_images_unscaled(tmp_path):
     x = b("Cast", b.input("n", 3, 4, 4, dtype=TensorProto.UINT8), to=TensorProto.FLOAT)
     for number in range(3):
         Image.new("RGBA", (4, 4), (200, 200, 7, 99)).save(tmp_path / f"{number}.png")
-    (samples,) = read_samples(tmp_path, convert(to_graph(b.model(b("Relu", x))))).values()
+    (samples,) = read_samples(
+        tmp_path, convert(to_graph(b.model(b("Relu", x)))), ModelSpec(file="m"), print
+    ).values()
     assert samples.shape == (3, 3, 4, 4) and samples[0, :, 0, 0].tolist() == [200, 200, 7]
 
 

@@ -13,7 +13,7 @@ from upmass.job.load import load_job, read_job
 from upmass.job.locator import KeyLocator, KeyPath
 from upmass.job.model import Job, JobFile
 from upmass.job.parse import explain_error, read_toml
-from upmass.job.spec import ALLOW_SECRETS_COMMENT, JOB_FILE, Capture, JobSpec, ModelSpec, job_schema
+from upmass.job.spec import ALLOW_SECRETS_COMMENT, JOB_FILE, Capture, JobSpec, ModelSpec, TaskName, job_schema
 from upmass.job.values import GroundPath, Seconds
 
 __all__ = [
@@ -29,6 +29,7 @@ __all__ = [
     "KeyPath",
     "ModelSpec",
     "Seconds",
+    "TaskName",
     "bundled_job",
     "explain_error",
     "find_file",

@@ -14,6 +14,8 @@ SCHEMA_FILE = "upmass.schema.json"
 # A job that is one script has no job file, so this comment takes the place of `allow_secrets`.
 ALLOW_SECRETS_COMMENT = "upmass: allow_secrets"
 
+TaskName = Literal["classify", "segment", "detect", "regress"]
+
 
 class StepSpec(StrictTable):
     """One program to run on board."""
@@ -104,14 +106,27 @@ class ModelSpec(StrictTable):
     file: values.GroundPath
     """The ONNX file."""
     samples: values.GroundPath | None = None
-    """Typical inputs, as the network takes them: a .npy file, an .npz for several inputs, or a folder of
-    images. Without them each weight gets 8 bits, and the match is not measured."""
+    """Typical inputs: a folder of images; or, as the network takes them, a .npy file, or an .npz for several
+    inputs. Without them each weight gets 8 bits, and the match is not measured."""
+    task: TaskName | None = None
+    """What the network is for, which decides how its match is measured. By default it is inferred."""
+    classes: list[Name] | None = None
+    """The classes' names, in the order of the scores. By default, those in the ONNX file's metadata."""
+    bands: values.Bands | None = None
+    """Which of an image's bands the network takes, in order, counting from 0."""
+    scale: Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)] | None = None
+    """The network gets (pixel * scale - mean) / std. By default, scale brings integers to 0 to 1."""
+    mean: values.PerChannel = 0.0
+    """One number, or one for each channel."""
+    std: values.Divisors = 1.0
+    """One number, or one for each channel."""
     budget: values.Bytes | None = None
     """The most that the model may cost to uplink, in bytes or as "75 KB"."""
     update_budget: values.Bytes | None = None
     """The same, for new weights of a model that has been deployed."""
     agreement: Annotated[float, Field(gt=0, le=1, strict=True)] | None = None
-    """The least share of top classes that must match float32's, such as 0.99."""
+    """The least match with the original, such as 0.99: the share of top classes, the mean IoU of masks,
+    or the F1 of boxes."""
     snr_db: Annotated[float, Field(ge=0, le=120, strict=True)] | None = None
     """The least ratio of output to error, in decibels. With no budget and no floor, it is 40."""
     exact: bool = False
@@ -126,10 +141,14 @@ class ModelSpec(StrictTable):
             )
         return self
 
+    def pixel_settings(self) -> dict[str, Any]:
+        """Those that the job gives of the settings by which pixels become the input."""
+        return self.model_dump(include={"bands", "scale", "mean", "std"}, exclude_defaults=True)
+
     def rounding_settings(self, update: bool) -> dict[str, Any]:
         """The settings whose change calls for a new rounding of a base, or of an update."""
         ignored = {"file", "budget" if update and self.update_budget else "" if update else "update_budget"}
-        return self.model_dump(exclude=ignored, exclude_defaults=True)
+        return self.model_dump(exclude={*ignored, "classes"}, exclude_defaults=True)
 
 
 class InstalledSpec(StrictTable):

@@ -1,5 +1,6 @@
 """The kinds of value in `upmass.toml`, each with its rule and the fix for breaking it."""
 
+import math
 import re
 from pathlib import PureWindowsPath
 from posixpath import normpath
@@ -95,6 +96,23 @@ def _model_name(text: str) -> str:
     return text
 
 
+def _per_channel(value: object) -> object:
+    """Checked here, as pydantic would report a wrong value once for each side of the union."""
+    numbers: list[Any] = value if isinstance(value, list) else [value]
+    if not numbers or not all(type(each) in (int, float) and math.isfinite(each) for each in numbers):
+        raise InvalidValue(
+            f"is {value!r}, not a number or a list of numbers",
+            "Write one number, as 0.5, or one for each channel, as [0.485, 0.456, 0.406].",
+        )
+    return [float(each) for each in numbers] if numbers[1:] else float(numbers[0])
+
+
+def _above_zero(value: float | list[float]) -> float | list[float]:
+    if min(value if isinstance(value, list) else [value]) <= 0:
+        raise InvalidValue(f"is {value!r}, and pixels are divided by it", "Give numbers above 0.")
+    return value
+
+
 def _output(text: str) -> str:
     if text.startswith(("/outbox", "$OUTBOX")):
         raise InvalidValue(
@@ -152,6 +170,9 @@ JobPath = Annotated[str, AfterValidator(_inside_job)]
 JobPaths = Annotated[str | list[str], BeforeValidator(_one_path_or_several)]
 GroundPath = Annotated[str, AfterValidator(_on_ground)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
+PerChannel = Annotated[float | list[float], BeforeValidator(_per_channel)]
+Divisors = Annotated[PerChannel, AfterValidator(_above_zero)]
+Bands = Annotated[list[Annotated[int, Field(ge=0, strict=True)]], Field(min_length=1)]
 OutputPath = Annotated[str, AfterValidator(_output)]
 Need = Annotated[str, AfterValidator(_need)]
 Finding = Annotated[FindingKind, BeforeValidator(_finding)]

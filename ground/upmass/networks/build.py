@@ -13,7 +13,7 @@ from upmass.core.progress import Progress
 from upmass.job import Job, ModelSpec, missing_file
 from upmass.networks import store
 from upmass.networks.errors import ModelError
-from upmass.networks.store import Chain, Match
+from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
 
 # Below either of these, a budget has made another network of it, and the user is warned.
@@ -116,9 +116,10 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
         message = f"Model {name}: its base was deployed with another budget, and updates do not change that."
         fix = f"For a new base, which is sent whole, delete {store.FOLDER}/{name}."
         warnings.append(job.locator.problem(("models", name, "budget"), message, fix, "warning"))
+    files = chain.files() | _use_file(spec, latest.purpose)
     return CompiledModel(
         name=name,
-        files={f"{store.FOLDER}/{name}/{file}": data for file, data in chain.files().items()},
+        files={f"{store.FOLDER}/{name}/{file}": data for file, data in files.items()},
         kernels=sorted({"nn_decode", *_kernels_in(graph["steps"])}),
         gives_maps=len(graph["outputs"][0]["shape"]) > 2,
         total_bytes=len(lzma.compress(chain.graph)) + sum(map(len, chain.weights)),
@@ -129,6 +130,22 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
         match=match,
         warnings=warnings,
     )
+
+
+def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
+    """It is apart from the graph and the weights, so that new names for the classes send nothing else."""
+    count = purpose.class_count
+    # One score may also stand for two classes: no and yes.
+    if spec.classes and count and len(spec.classes) not in (count, 2 if count == 1 else count):
+        message = f"classes has {len(spec.classes)} names, and the model has scores for {count}."
+        raise ModelError(message, "Name every class, in the order of the scores.", "classes")
+    use = {
+        "task": purpose.task,
+        "classes": spec.classes or purpose.classes,
+        "input_ranges": purpose.input_ranges,
+    }
+    given = {key: value for key, value in use.items() if value} | spec.pixel_settings()
+    return {"use.json": json.dumps(given, separators=(",", ":")).encode()} if given else {}
 
 
 def _kernels_in(steps: list[dict[str, Any]]) -> set[str]:

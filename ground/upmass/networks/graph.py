@@ -1,7 +1,7 @@
 """An ONNX graph in a form that is easy to rewrite: a list of nodes, and its constants as numpy arrays."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -50,6 +50,7 @@ class Graph:
     opset: int
     integer_pixels: bool
     """Whether the file declares its first input as uint8 or uint16, so that pixels must not be scaled."""
+    metadata: dict[str, str] = field(default_factory=dict)
 
     def consumers(self) -> dict[str, list[Node | None]]:
         """The nodes that read each tensor. None stands for its being an output of the graph."""

@@ -77,7 +77,10 @@ def to_graph(model: onnx.ModelProto) -> Graph:
     if not given:
         raise ModelError("The model has no input.", _EXPORT_AGAIN)
     integer_pixels = given[0].type.tensor_type.elem_type not in FLOAT_TYPES
-    return Graph(nodes, constants, _input_shapes(given), outputs, min(opset, NEWEST_OPSET), integer_pixels)
+    metadata = {each.key: each.value for each in model.metadata_props}
+    return Graph(
+        nodes, constants, _input_shapes(given), outputs, min(opset, NEWEST_OPSET), integer_pixels, metadata
+    )
 
 
 def _array(tensor: TensorProto) -> Array:

@@ -1,15 +1,16 @@
 """Reads a model's samples: a .npy file, an .npz file for several inputs, or a folder of images."""
 
 import zipfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from upmass.core.images import IMAGE_SUFFIXES, decode_image
+from upmass.job import ModelSpec
 from upmass.networks.errors import ModelError
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
+from upmass.networks.pixels import ImageInput, list_images, name_unread
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes, describe_shapes
 
@@ -23,10 +24,17 @@ def _refusal(message: str, hint: str) -> ModelError:
     return ModelError(message, hint, "samples")
 
 
-def read_samples(path: Path, lowered: Lowered) -> Inputs:
-    """Each input's samples as float32, shuffled, with the samples along the first axis."""
+def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[str], None]) -> Inputs:
+    """Each input's samples as float32, shuffled, with the samples along the first axis.
+
+    `note` is told of any that are left out.
+    """
     declared = lowered.graph.inputs
-    arrays = [_read_images(path, lowered)] if path.is_dir() else _read_arrays(path, list(declared))
+    arrays = (
+        [_read_images(path, ImageInput(lowered, spec), note)]
+        if path.is_dir()
+        else _read_arrays(path, list(declared))
+    )
     # A model whose rows are not independent takes each sample whole, so they are stacked on an extra axis.
     rows = [
         [shape[0] if isinstance(shape[0], int) else 1] if lowered.document["batched"] else []
@@ -91,53 +99,41 @@ def _read_arrays(path: Path, names: list[str]) -> list[Array]:
     return arrays
 
 
-def _read_images(folder: Path, lowered: Lowered) -> Array:
-    """Pixels as the model takes them. For a model that takes any size, their common middle part."""
-    shape, *others = lowered.graph.inputs.values()
-    if others or len(shape) != 4 or not lowered.document["batched"]:
-        raise _refusal(
-            "The samples are images, but the model does not take one batch of images.",
-            "Save its inputs with numpy.",
-        )
-    last = lowered.document["channels_last"]
-    height, width, channels = shape[1:] if last else (*shape[2:], shape[1])
-    files = sorted(
-        file
-        for file in folder.rglob("*")
-        if file.suffix.lower() in IMAGE_SUFFIXES and not file.name.startswith(".") and file.is_file()
-    )
+def _read_images(folder: Path, images: ImageInput, note: Callable[[str], None]) -> Array:
+    """For a model that takes any size, the images' common middle part."""
+    files, unread = list_images(folder)
     if not files:
+        also = f" {name_unread(unread, folder)}" if unread else ""
         raise _refusal(
-            f"The folder {folder.name} holds no images.", "Put PNG, JPEG, TIFF or PNM files in it."
+            f"The folder {folder.name} holds no images.{also}", "Put PNG, JPEG, TIFF or PNM files in it."
         )
-    chosen = _choose(len(files), _read_image(files[0], height, width, channels).size)
-    images = [_read_image(files[at], height, width, channels) for at in chosen]
-    if not lowered.graph.integer_pixels:
-        images = [x.astype(np.float32) / np.iinfo(x.dtype).max for x in images]
-    height, width = (min(image.shape[axis] for image in images) for axis in (0, 1))
-    stack = np.stack(
-        [x[(len(x) - height) // 2 :][:height, (x.shape[1] - width) // 2 :][:, :width] for x in images]
+    if unread:
+        note(name_unread(unread, folder))
+    chosen = _choose(len(files), _read_image(files[0], images).size)
+    if len(chosen) < len(files):
+        note(f"{len(chosen):,} of the {len(files):,} samples are enough, and were chosen at random.")
+    read = [_read_image(files[at], images) for at in chosen]
+    if odd := [files[at].name for at, x in zip(chosen, read, strict=True) if x.shape[2] != read[0].shape[2]]:
+        raise _refusal(
+            f"The samples {odd[0]} and {files[chosen[0]].name} have different counts of bands.",
+            "Say which the model takes with `bands`.",
+        )
+    height, width = (min(x.shape[axis] for x in read) for axis in (0, 1))
+    return images.stack(
+        [x[(len(x) - height) // 2 :][:height, (x.shape[1] - width) // 2 :][:, :width] for x in read]
     )
-    return stack if last else stack.transpose(0, 3, 1, 2)
 
 
-def _read_image(file: Path, height: int | str, width: int | str, channels: int | str) -> Array:
-    try:
-        pixels = np.atleast_3d(decode_image(file.read_bytes()))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+def _read_image(file: Path, images: ImageInput) -> Array:
+    x = images.read(file)
+    if images.height not in (None, x.shape[0]) or images.width not in (None, x.shape[1]):
         raise _refusal(
-            f"The sample {file.name} cannot be read: {error}.", "Replace it, or take it out."
-        ) from None
-    if pixels.shape[2] == 1 and channels == 3:
-        pixels = pixels.repeat(3, 2)
-    if pixels.shape[2] == 4 and channels == 3:
-        pixels = pixels[:, :, :3]  # the fourth is alpha
-    if any(
-        isinstance(wanted, int) and wanted != size
-        for wanted, size in zip((height, width, channels), pixels.shape, strict=True)
-    ):
-        raise _refusal(
-            "The sample {} is {} high and {} wide, with {} channels.".format(file.name, *pixels.shape),
-            f"Make the images what the model takes: {height} by {width}, with {channels} channels.",
+            f"The sample {file.name} is {x.shape[0]} high and {x.shape[1]} wide.",
+            f"Make the images what the model takes: {images.height or 'any'} by {images.width or 'any'}.",
         )
-    return pixels
+    return x
+
+
+def input_ranges(samples: Inputs | None) -> list[tuple[float, float]]:
+    """To three digits, as they fly."""
+    return [(float(f"{x.min():.3g}"), float(f"{x.max():.3g}")) for x in (samples or {}).values()]

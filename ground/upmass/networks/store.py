@@ -14,6 +14,7 @@ from pydantic import BaseModel
 
 from upmass.core.checkout import locate
 from upmass.core.disk import write_whole
+from upmass.job import TaskName
 from upmass.networks.errors import ModelError
 from upmass_onboard.loader import digest
 
@@ -32,6 +33,16 @@ class Match(BaseModel):
     exact: bool = False
 
 
+class Purpose(BaseModel):
+    """What was learnt of a model's use from its ONNX file and its samples."""
+
+    task: TaskName | None = None
+    classes: list[str] = []
+    class_count: int | None = None
+    input_ranges: list[tuple[float, float]] = []
+    """The least and the greatest value in each input's samples."""
+
+
 class Version(BaseModel):
     """The base, or one update."""
 
@@ -44,6 +55,7 @@ class Version(BaseModel):
     match: Match
     shapes: list[list[int]]
     """The input for which multiply-adds and memory are reported."""
+    purpose: Purpose = Purpose()
     deployed: bool = False
     """Set by a deploy, for the sake of machines whose ledgers do not know of it."""
 

@@ -14,15 +14,18 @@ from upmass.job import ModelSpec
 from upmass.networks import store, weights
 from upmass.networks.conversion import convert
 from upmass.networks.errors import ModelError
+from upmass.networks.pixels import ImageInput
 from upmass.networks.reading import read_model
-from upmass.networks.samples import read_samples
+from upmass.networks.samples import input_ranges, read_samples
 from upmass.networks.shrinking import Candidate, Floor, Shrinker
-from upmass.networks.store import Chain, Match, Version
+from upmass.networks.store import Chain, Match, Purpose, Version
+from upmass.networks.tasks import find_task
 from upmass_onboard.loader import digest
 
 DEFAULT_FLOOR = Floor(snr_db=40)
 # With no floor to go by, an update that is this much worse than its base counts as one that does not fit.
 WORST_UPDATE_DB = 10
+_USE = ("task", "bands", "scale", "mean", "std")
 
 
 def next_version(
@@ -37,7 +40,16 @@ def next_version(
             "Export a checkpoint from before the training diverged.",
         )
     graph = json.dumps(lowered.document, separators=(",", ":")).encode()
-    samples = read_samples(folder / spec.samples, lowered) if spec.samples else None
+    task = find_task(lowered, spec, original.metadata)
+    if spec.pixel_settings():
+        ImageInput(lowered, spec)  # refuses settings that do not suit the model
+    notes: list[str] = []
+    samples = read_samples(folder / spec.samples, lowered, spec, notes.append) if spec.samples else None
+    for note in notes:
+        progress.note(f"Model {name}: {note}")
+    purpose = Purpose(
+        task=task.kind, classes=task.classes, class_count=task.class_count, input_ranges=input_ranges(samples)
+    )
     sources = store.source_hashes(locate(folder, spec.file), external)
     zeros = {key: np.zeros_like(values) for key, values in lowered.weights.items()}
 
@@ -80,7 +92,12 @@ def next_version(
         )
     settings = spec.rounding_settings(update=bool(chain.versions))
     version = Version(
-        hash=digest(found.data), sources=sources, settings=settings, match=found.match, shapes=shapes
+        hash=digest(found.data),
+        sources=sources,
+        settings=settings,
+        match=found.match,
+        shapes=shapes,
+        purpose=purpose,
     )
     return Chain(graph, [*chain.versions, version], [*chain.weights, found.data])
 
@@ -88,7 +105,15 @@ def next_version(
 def _asks_for_more(spec: ModelSpec, deployed: Version) -> bool:
     """Whether new settings for the same weights are worth an update."""
     more_room = (spec.update_budget or 0) > deployed.settings.get("update_budget", math.inf)
-    return spec.exact or more_room or not Floor(spec.snr_db, spec.agreement).is_met_by(deployed.match)
+    # Weights that were rounded for other inputs, or judged by another task, have no match to go by.
+    now = spec.rounding_settings(update=True)
+    other_use = any(now.get(key) != deployed.settings.get(key) for key in _USE)
+    return (
+        spec.exact
+        or more_room
+        or other_use
+        or not Floor(spec.snr_db, spec.agreement).is_met_by(deployed.match)
+    )
 
 
 def _base(shrinker: Shrinker, spec: ModelSpec, graph_bytes: int) -> Candidate:

@@ -1,0 +1,105 @@
+"""What a network is for: as the job file says, or as the ONNX file shows."""
+
+import ast
+from contextlib import suppress
+from dataclasses import dataclass
+
+from upmass.job import ModelSpec, TaskName
+from upmass.networks.conversion import small_shapes
+from upmass.networks.errors import ModelError
+from upmass.networks.lowering import Lowered
+from upmass_onboard.nn_graph import Sizes, describe_shapes
+
+# The grids of YOLO's usual, large and fine models. YOLOv5 has three boxes in each cell, and YOLOv8 one.
+_YOLO_STRIDES = ((8, 16, 32), (8, 16, 32, 64), (4, 8, 16, 32))
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: TaskName
+    classes: list[str]
+    """The names in the file's metadata, if it has any."""
+    class_count: int | None = None
+    """How many scores the first output has for a tile, a pixel or a box, where its shape shows that."""
+    class_axes: tuple[int | None, ...] = ()
+    """For `classify` and `segment`: the axis of classes in each of `Lowered.scores`, if it has one."""
+    boxes_last: bool = True
+    """For `detect`: True for YOLOv8's (4 + classes, boxes), False for YOLOv5's (boxes, 5 + classes)."""
+
+
+def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Task:
+    """Raises ModelError if the outputs cannot be those of the task that the job names."""
+    inputs = small_shapes(lowered)
+    sizes = Sizes(lowered.document, inputs)
+    shapes: list[list[int]] = [sizes(each["shape"]) for each in lowered.document["outputs"]]
+    cells = _yolo_cells(inputs[0], lowered.document["channels_last"])
+    kind, names = spec.task or _infer(lowered, shapes, cells, spec, metadata), _class_names(metadata)
+    first = shapes[0]
+    if kind == "regress":
+        if spec.agreement is not None:
+            raise ModelError(
+                "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
+            )
+        return Task(kind, names)
+    if kind == "detect":
+        boxes_last = len(first) == 3 and (first[2] in cells or first[1] < first[2])
+        count = 0 if len(first) != 3 else first[1] - 4 if boxes_last else first[2] - 5
+        if count < 1:
+            raise ModelError(
+                f"Its first output has the shape {describe_shapes([first])}, which is neither YOLOv8's "
+                "(batch, 4 + classes, boxes) nor YOLOv5's (batch, boxes, 5 + classes).",
+                'Export it without suppression; or write task = "regress", and decode the boxes yourself.',
+                "task",
+            )
+        return Task(kind, names, count, boxes_last=boxes_last)
+    axes = [each.class_axis for each in lowered.scores]
+    if all(axis is None for axis in axes):
+        axes = [-1 if lowered.document["channels_last"] or len(each) < 2 else 1 for each in shapes]
+    return Task(kind, names, _class_count(lowered, first, axes[0]), tuple(axes))
+
+
+def _infer(
+    lowered: Lowered, shapes: list[list[int]], cells: set[int], spec: ModelSpec, metadata: dict[str, str]
+) -> TaskName:
+    """A row of scores counts as classes. A map does only if the network or the job's floor says so."""
+    first = shapes[0]
+    if len(shapes) == 1 and len(first) == 3 and metadata.get("task", "detect") == "detect":
+        as_v8, as_v5 = first[1] > 4 and first[2] in cells, first[2] > 5 and first[1] / 3 in cells
+        if as_v8 or as_v5 or ("task" in metadata and min(first[1:]) > 4):
+            return "detect"
+    for shape, scores, end in zip(shapes, lowered.scores, lowered.document["outputs"], strict=True):
+        decided = end["dtype"] == "int64"
+        if not decided and all(size == 1 for size in shape[1:] or shape):
+            continue
+        if scores.class_axis is not None or spec.agreement is not None:
+            is_map = sum(size > 1 for size in shape[1:]) > (not decided)
+            return "segment" if is_map else "classify"
+    return "regress"
+
+
+def _yolo_cells(shape: list[int], channels_last: bool) -> set[int]:
+    if len(shape) != 4:
+        return set()
+    height, width = shape[1:3] if channels_last else shape[2:]
+    return {sum((height // each) * (width // each) for each in strides) for strides in _YOLO_STRIDES}
+
+
+def _class_count(lowered: Lowered, shape: list[int], axis: int | None) -> int | None:
+    """None where the output's own shape does not show it."""
+    if axis is None or not -len(shape) <= axis < len(shape):
+        return None
+    if lowered.document["outputs"][0]["dtype"] == "int64":
+        return None
+    return shape[axis] if lowered.scores[0].name == lowered.graph.outputs[0] or len(shape) == 2 else None
+
+
+def _class_names(metadata: dict[str, str]) -> list[str]:
+    """Ultralytics writes `{0: 'ship'}`; others write a list."""
+    for key in ("names", "classes", "labels"):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            found = ast.literal_eval(metadata.get(key, "")[:1_000_000])
+            if isinstance(found, dict):
+                found = [found[number] for number in sorted(found, key=int)]
+            if isinstance(found, list):
+                return [str(name) for name in found]
+    return []
