@@ -40,8 +40,11 @@ class ModelFacts(BaseModel):
         memory_bytes: Its weights and tensors on board, without cuDNN's own memory.
         exact: Whether its weights are float32, unchanged.
         snr_db: The ratio of float32's output to the error, in decibels. None if it was not measured.
-        agreement: The share of top classes that match float32's, if it has classes and was measured.
+        agreement: The share of top classes, the mean IoU of masks or the F1 of boxes, against float32's.
         samples: How many samples those two were measured on. The rounding did not use them.
+        task: By which `agreement` was measured: `classify`, `segment` or `detect`.
+        interval: Where `agreement`, or else `snr_db`, lies for all such samples, with 95% confidence.
+        boxes: For a detector: the original's boxes, how many of them were kept, and how many were added.
     """
 
     name: str
@@ -55,6 +58,9 @@ class ModelFacts(BaseModel):
     snr_db: float | None
     agreement: float | None
     samples: int
+    task: str | None = None
+    interval: tuple[float, float] | None = None
+    boxes: tuple[int, int, int] | None = None
 
 
 class Built(BaseModel):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.lowering import Lowered
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes
@@ -33,9 +34,8 @@ def divide(lowered: Lowered, samples: Inputs) -> Batches:
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
     held_out = _cropped(lowered, {name: x[held] for name, x in samples.items()}, TOTAL_WORK // 10)
     batches, work = _batches(lowered, used, TOTAL_WORK)
-    return Batches(
-        batches, _batches(lowered, held_out, TOTAL_WORK // HELD_OUT)[0], _shapes(lowered, samples), work
-    )
+    judging_work = max(TOTAL_WORK // HELD_OUT, FLOOR_SAMPLES * _work(lowered, held_out))
+    return Batches(batches, _batches(lowered, held_out, judging_work)[0], _shapes(lowered, samples), work)
 
 
 def _rows(lowered: Lowered) -> int:

@@ -13,11 +13,9 @@ from upmass.core.progress import Progress
 from upmass.job import Job, ModelSpec, missing_file
 from upmass.networks import store
 from upmass.networks.errors import ModelError
+from upmass.networks.floors import Floor, explain_poor
 from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
-
-# Below either of these, a budget has made another network of it, and the user is warned.
-POOR_DB, POOR_AGREEMENT = 15, 0.9
 
 WasDeployed = Callable[[str], bool]
 """Says whether the file with this hash has been part of a deploy."""
@@ -105,13 +103,8 @@ def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, pro
 def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
     graph, latest, spec = json.loads(chain.graph), chain.versions[-1], job.spec.models[name]
     sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
-    poor = match.snr_db is not None and (
-        match.snr_db < POOR_DB if match.agreement is None else match.agreement < POOR_AGREEMENT
-    )
-    if poor and spec.snr_db is None and spec.agreement is None:
-        message = f"Model {name}: in this budget it follows float32 poorly."
-        fix = "Raise the budget; or set snr_db or agreement to the least that you accept."
-        warnings.append(job.locator.problem(("models", name), message, fix, "warning"))
+    if Floor(spec.snr_db, spec.agreement).finds_poor(match):
+        raise ModelError(*explain_poor(match), "budget")
     if chain.versions[1:] and spec.budget not in (None, chain.versions[0].settings.get("budget")):
         message = f"Model {name}: its base was deployed with another budget, and updates do not change that."
         fix = f"For a new base, which is sent whole, delete {store.FOLDER}/{name}."

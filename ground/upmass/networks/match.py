@@ -5,72 +5,54 @@ from typing import Any
 
 import numpy as np
 
+from upmass.networks.answers import Answer, Answerer
+from upmass.networks.batches import HELD_OUT
+from upmass.networks.errors import ModelError
+from upmass.networks.floors import FLOOR_SAMPLES, Floor
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
+from upmass.networks.measures import compare, noise_of
 from upmass.networks.reference import Inputs, Reference
 from upmass.networks.store import Match
+from upmass.networks.tasks import Task
 from upmass.networks.weights import Weights
 from upmass_onboard.nn_graph import checksums, seeded_codes
 
-# float32's own rounding. Results that are equal count as this, which JSON can hold.
-BEST_DB = 140.0
-
 
 class Comparison:
-    """Holds float32's outputs for some samples, and measures other weights against them."""
+    """Holds the original's answers for some samples, and measures other weights or graphs against them."""
 
-    def __init__(self, lowered: Lowered, batches: Sequence[Inputs], wants_agreement: bool) -> None:
-        self._batches = batches
-        ends = zip(lowered.graph.outputs, lowered.scores, lowered.document["outputs"], strict=True)
-        # Class numbers have no signal and no noise, so the scores that they come from stand for them.
-        signals = [scores.name if end["dtype"] == "int64" else name for name, scores, end in ends]
-        self._axes = [scores.class_axis for scores in lowered.scores]
-        if wants_agreement and all(axis is None for axis in self._axes):
-            self._axes = [-1 if lowered.document["channels_last"] else 1] * len(signals)
-        self._reference = Reference(
-            lowered.graph, [*signals, *(each.name for each in lowered.scores)], list(lowered.weights)
-        )
-        self._wanted = self._results(None)
-        self.samples = sum(
-            len(next(iter(batch.values()))) if lowered.document["batched"] else 1 for batch in batches
-        )
+    def __init__(self, lowered: Lowered, batches: Sequence[Inputs], task: Task) -> None:
+        self._batches, self._task, self._original = batches, task, Answerer(lowered, task)
+        self._wanted = [answer for batch in batches for answer in self._original(batch)]
+        self.samples = len(self._wanted)
 
-    def _results(self, weights: Weights | None) -> list[Array]:
-        """Each output's values, then each classifying output's top classes."""
-        count, rows = len(self._axes), []
-        for results in self._reference.run_all(self._batches, weights):
-            scored = zip(results[count:], self._axes, strict=True)
-            tops = [
-                x.argmax(axis)
-                for x, axis in scored
-                if axis is not None and x.ndim > max(axis, 0) and x.shape[axis] > 1
-            ]
-            rows.append([each.ravel() for each in results[:count] + tops])
-        return [np.concatenate(parts) for parts in zip(*rows, strict=True)]
+    def measure(self, weights: Weights, pruned: Lowered | None = None) -> Match:
+        """The match of these weights, in the original's graph or else in a `pruned` one."""
+        network = Answerer(pruned, self._task) if pruned else self._original
+        return self._compare([answer for batch in self._batches for answer in network(batch, weights)])
 
-    @property
-    def has_classes(self) -> bool:
-        return len(self._wanted) > len(self._axes)
-
-    def measure(self, weights: Weights) -> Match:
-        """Of several outputs, the worst counts."""
-        pairs, count = list(zip(self._results(weights), self._wanted, strict=True)), len(self._axes)
-        shares = [float(np.mean(found == wanted)) for found, wanted in pairs[count:]]
-        decibels = min(_decibels(found, wanted) for found, wanted in pairs[:count])
-        return Match(
-            snr_db=round(decibels, 1),
-            agreement=round(min(shares), 4) if shares else None,
-            samples=self.samples,
+    def _compare(self, found: list[Answer]) -> Match:
+        noise = np.array([noise_of(*pair) for pair in zip(found, self._wanted, strict=True)])
+        return compare(
+            self._task, noise, *([each.decisions for each in side] for side in (found, self._wanted))
         )
 
-
-def _decibels(found: Array, wanted: Array) -> float:
-    signal, noise = (float(np.square(each, dtype=np.float64).sum()) for each in (wanted, found - wanted))
-    if not noise:
-        return BEST_DB
-    return float(
-        np.clip(np.nan_to_num(10 * np.log10(signal / noise + 1e-30), nan=-BEST_DB), -BEST_DB, BEST_DB)
-    )
+    def require_enough_for(self, floor: Floor) -> None:
+        """Raises ModelError if these samples cannot show that the job's floor is met."""
+        if floor and self.samples < FLOOR_SAMPLES:
+            raise ModelError(
+                f"A floor needs {FLOOR_SAMPLES} held-out samples, and there are {self.samples}.",
+                f"Give {HELD_OUT * FLOOR_SAMPLES} samples or more, as a third are held out; or set no floor.",
+                "samples",
+            )
+        if floor.agreement is not None and self._compare(self._wanted).agreement is None:
+            if self._task.kind == "detect":
+                message, hint = "It finds no box in the held-out samples.", "Give samples that show objects."
+                raise ModelError(message, hint, "samples")
+            raise ModelError(
+                "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
+            )
 
 
 def _usual_range(values: Array) -> tuple[float, float]:

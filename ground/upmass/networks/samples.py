@@ -7,7 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from upmass.job import ModelSpec
+from upmass.networks.batches import HELD_OUT
 from upmass.networks.errors import ModelError
+from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
 from upmass.networks.pixels import ImageInput, list_images, name_unread
@@ -16,7 +18,7 @@ from upmass_onboard.nn_graph import Sizes, describe_shapes
 
 # More samples than these would only make the rounding slower. They are chosen at random, with a fixed seed.
 MAX_SAMPLES = 768
-MAX_VALUES = 60_000_000
+MAX_VALUES = 100_000_000
 MIN_SAMPLES = 3
 
 
@@ -31,9 +33,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
     """
     declared = lowered.graph.inputs
     arrays = (
-        [_read_images(path, ImageInput(lowered, spec), note)]
-        if path.is_dir()
-        else _read_arrays(path, list(declared))
+        [_read_images(path, lowered, spec, note)] if path.is_dir() else _read_arrays(path, list(declared))
     )
     # A model whose rows are not independent takes each sample whole, so they are stacked on an extra axis.
     rows = [
@@ -61,7 +61,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
             f"There are {' and '.join(str(len(array)) for array in arrays)} samples.",
             f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
         )
-    chosen = _choose(count, sum(array[0].size for array in arrays))
+    chosen = _choose(count, sum(array[0].size for array in arrays), spec)
     samples = {
         name: np.asarray(array[chosen], np.float32) for name, array in zip(declared, arrays, strict=True)
     }
@@ -72,8 +72,10 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
     return samples
 
 
-def _choose(count: int, values_each: int) -> Array:
-    most = max(MIN_SAMPLES, min(MAX_SAMPLES, MAX_VALUES // max(1, values_each)))
+def _choose(count: int, values_each: int, spec: ModelSpec) -> Array:
+    has_floor = spec.agreement is not None or spec.snr_db is not None
+    least = HELD_OUT * FLOOR_SAMPLES if has_floor else MIN_SAMPLES
+    most = max(least, min(MAX_SAMPLES, MAX_VALUES // max(1, values_each)))
     return np.random.default_rng(0).permutation(count)[:most]
 
 
@@ -99,8 +101,9 @@ def _read_arrays(path: Path, names: list[str]) -> list[Array]:
     return arrays
 
 
-def _read_images(folder: Path, images: ImageInput, note: Callable[[str], None]) -> Array:
+def _read_images(folder: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[str], None]) -> Array:
     """For a model that takes any size, the images' common middle part."""
+    images = ImageInput(lowered, spec)
     files, unread = list_images(folder)
     if not files:
         also = f" {name_unread(unread, folder)}" if unread else ""
@@ -109,7 +112,7 @@ def _read_images(folder: Path, images: ImageInput, note: Callable[[str], None]) 
         )
     if unread:
         note(name_unread(unread, folder))
-    chosen = _choose(len(files), _read_image(files[0], images).size)
+    chosen = _choose(len(files), _read_image(files[0], images).size, spec)
     if len(chosen) < len(files):
         note(f"{len(chosen):,} of the {len(files):,} samples are enough, and were chosen at random.")
     read = [_read_image(files[at], images) for at in chosen]

@@ -12,30 +12,19 @@ from upmass.core.progress import Progress
 from upmass.networks import calibration, rounding
 from upmass.networks.batches import TOTAL_WORK, Batches, divide
 from upmass.networks.conversion import small_shapes
-from upmass.networks.errors import ModelError
+from upmass.networks.floors import Floor
 from upmass.networks.lowering import Lowered
 from upmass.networks.match import Comparison, SelfCheck
 from upmass.networks.reference import Inputs
 from upmass.networks.store import Match
+from upmass.networks.tasks import Task
 from upmass.networks.weights import Changes, Weights, apply, encode
 
 # A search halves the range of the coarseness's logarithm this often.
 BUDGET_STEPS, FLOOR_STEPS = 12, 8
-
-
-@dataclass(frozen=True)
-class Floor:
-    """The least match that will do. None sets no limit."""
-
-    snr_db: float | None = None
-    agreement: float | None = None
-
-    def __bool__(self) -> bool:
-        return self.snr_db is not None or self.agreement is not None
-
-    def is_met_by(self, match: Match) -> bool:
-        pairs = (match.snr_db, self.snr_db), (match.agreement, self.agreement)
-        return all(least is None or (found is not None and found >= least) for found, least in pairs)
+_LONGEST_MATCH = Match(
+    snr_db=12.3, agreement=0.1234, samples=123, task="detect", interval=(0.567, 0.891), boxes=(245, 236, 17)
+)
 
 
 @dataclass(frozen=True)
@@ -54,23 +43,22 @@ class Shrinker:
         lowered: Lowered,
         sent: Weights,
         samples: Inputs | None,
-        wants_agreement: bool,
+        task: Task,
+        floor: Floor,
         progress: Progress,
-        task: str,
+        title: str,
     ) -> None:
-        self._lowered, self._sent = lowered, sent
+        self._lowered, self._sent, self._task = lowered, sent, task
         self._layers = calibration.find_layers(lowered)
         self._check = SelfCheck(lowered, small_shapes(lowered), samples)
         parts = divide(lowered, samples) if samples else Batches([], [], small_shapes(lowered), 1)
         self._used, held, self.shapes, self._batch_work = parts
         self._total = len(self._used) + 2 * len(self._layers) * bool(samples) + BUDGET_STEPS + 1
-        self._report: Callable[[int], None] = lambda done: progress.advance(task, done, self._total)
+        self._report: Callable[[int], None] = lambda done: progress.advance(title, done, self._total)
         self._done = itertools.count(1)
-        self._held_out = Comparison(lowered, held, wants_agreement) if samples else None
-        if wants_agreement and self._held_out and not self._held_out.has_classes:
-            raise ModelError(
-                "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
-            )
+        self._held_out = Comparison(lowered, held, task) if samples else None
+        if self._held_out:
+            self._held_out.require_enough_for(floor)
         self._changes = lru_cache(2)(self._round)
 
     def _advance(self) -> None:
@@ -128,7 +116,7 @@ class Shrinker:
         ):
             return exact
         header = {
-            "match": Match(snr_db=12.3, agreement=0.1234, samples=123).model_dump(exclude_defaults=True),
+            "match": _LONGEST_MATCH.model_dump(exclude_defaults=True),
             "check": self._check.figures(self._lowered.weights),
         }
 
@@ -152,7 +140,10 @@ class Shrinker:
         """The fewest bytes that meet the floor: float32 itself, if no rounding does."""
         assert self._held_out
         # A share of few samples is a rough figure, so agreement must also hold on all the other samples.
-        judges = [self._held_out, *([Comparison(self._lowered, self._used, True)] if floor.agreement else [])]
+        judges = [
+            self._held_out,
+            *([Comparison(self._lowered, self._used, self._task)] if floor.agreement else []),
+        ]
 
         def passes(level: float) -> bool:
             weights = apply(self._changes(level), self._sent)

@@ -31,6 +31,12 @@ class Match(BaseModel):
     agreement: float | None = None
     samples: int = 0
     exact: bool = False
+    task: TaskName | None = None
+    """By which `agreement` was measured. Without it, that is the share of top classes."""
+    interval: tuple[float, float] | None = None
+    """For `agreement` if there is one, else for `snr_db`, at 95% confidence."""
+    boxes: tuple[int, int, int] | None = None
+    """The original's boxes, how many of them were kept, and how many others were added."""
 
 
 class Purpose(BaseModel):

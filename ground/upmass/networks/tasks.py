@@ -25,6 +25,8 @@ class Task:
     """For `classify` and `segment`: the axis of classes in each of `Lowered.scores`, if it has one."""
     boxes_last: bool = True
     """For `detect`: True for YOLOv8's (4 + classes, boxes), False for YOLOv5's (boxes, 5 + classes)."""
+    is_certain: bool = True
+    """False for a row of numbers that neither the job nor the network says are classes."""
 
 
 def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Task:
@@ -54,8 +56,20 @@ def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Ta
         return Task(kind, names, count, boxes_last=boxes_last)
     axes = [each.class_axis for each in lowered.scores]
     if all(axis is None for axis in axes):
-        axes = [-1 if lowered.document["channels_last"] or len(each) < 2 else 1 for each in shapes]
-    return Task(kind, names, _class_count(lowered, first, axes[0]), tuple(axes))
+        axes = [_class_axis(shape, kind, lowered) for shape in shapes]
+    decides = any(each.name != name for each, name in zip(lowered.scores, lowered.graph.outputs, strict=True))
+    is_certain = bool(spec.task or spec.agreement or decides)
+    return Task(kind, names, _class_count(lowered, first, axes[0]), tuple(axes), is_certain=is_certain)
+
+
+def _class_axis(shape: list[int], kind: TaskName, lowered: Lowered) -> int | None:
+    """Where the network does not show it. None for one score with no axis of its own."""
+    takes_images = len(next(iter(lowered.graph.inputs.values()))) == 4
+    if (kind, len(shape), takes_images) == ("segment", 3, True) or (
+        len(shape) < 2 and lowered.document["batched"]
+    ):
+        return None
+    return -1 if lowered.document["channels_last"] or len(shape) < 2 else 1
 
 
 def _infer(

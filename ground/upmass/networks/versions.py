@@ -14,10 +14,11 @@ from upmass.job import ModelSpec
 from upmass.networks import store, weights
 from upmass.networks.conversion import convert
 from upmass.networks.errors import ModelError
+from upmass.networks.floors import Floor, describe
 from upmass.networks.pixels import ImageInput
 from upmass.networks.reading import read_model
 from upmass.networks.samples import input_ranges, read_samples
-from upmass.networks.shrinking import Candidate, Floor, Shrinker
+from upmass.networks.shrinking import Candidate, Shrinker
 from upmass.networks.store import Chain, Match, Purpose, Version
 from upmass.networks.tasks import find_task
 from upmass_onboard.loader import digest
@@ -56,7 +57,8 @@ def next_version(
     def shrink(
         sent: weights.Weights, choose: Callable[[Shrinker], Candidate]
     ) -> tuple[Candidate, list[list[int]]]:
-        shrinker = Shrinker(lowered, sent, samples, spec.agreement is not None, progress, f"Rounding {name}")
+        floor = Floor() if spec.exact else Floor(spec.snr_db, spec.agreement)
+        shrinker = Shrinker(lowered, sent, samples, task, floor, progress, f"Rounding {name}")
         try:
             return choose(shrinker), shrinker.shapes
         finally:
@@ -166,8 +168,7 @@ def _fit(
         return found
     found = shrinker.within(budget - overhead)
     fits = len(found.data) + overhead <= budget
-    # Below a few decibels the output has more error than signal, whatever the user's floor.
-    if fits and (floor or Floor(3)).is_met_by(found.match):
+    if fits and floor.is_met_by(found.match):
         return found
     needed = shrinker.meeting(floor or Floor(20))
     if len(needed.data) + overhead <= budget:
@@ -183,8 +184,3 @@ def _fit(
         f"Raise {key} to {kilobytes} KB, or set a lower snr_db or agreement. {otherwise}".strip(),
         key,
     )
-
-
-def describe(match: Match) -> str:
-    agreement = "" if match.agreement is None else f" and {match.agreement:.1%} of top classes"
-    return f"{match.snr_db:.1f} dB{agreement}"

@@ -150,6 +150,9 @@ class _Measured(Protocol):
     snr_db: float | None
     agreement: float | None
     samples: int
+    task: str | None
+    interval: tuple[float, float] | None
+    boxes: tuple[int, int, int] | None
 
 
 def match(model: _Measured) -> str:
@@ -158,8 +161,25 @@ def match(model: _Measured) -> str:
         return "float32 weights, unchanged"
     if model.snr_db is None:
         return "8 bits a weight; the match with float32 was not measured, as there were no samples"
-    classes = "" if model.agreement is None else f"{model.agreement:.1%} of top classes and "
-    return f"{classes}{model.snr_db:.1f} dB against float32, on {model.samples} held-out samples"
+    return f"{closeness(model)} against float32, on {model.samples} held-out samples"
+
+
+def closeness(model: _Measured) -> str:
+    """The task's own measure, with its interval, and then the decibels."""
+    form = ".1f" if model.agreement is None else ".3f" if model.task in ("segment", "detect") else ".1%"
+    within = (
+        " (95% interval: {:{form}} to {:{form}})".format(*model.interval, form=form) if model.interval else ""
+    )
+    if model.agreement is None:
+        return f"{model.snr_db:.1f} dB{within}"
+    measure = f"{model.agreement:.1%} of top classes"
+    if model.boxes:
+        measure = "{1:,} of {0:,} boxes kept and {2:,} added, an F1 of {3:.3f}".format(
+            *model.boxes, model.agreement
+        )
+    elif model.task == "segment":
+        measure = f"a mean IoU of {model.agreement:.3f}"
+    return f"{measure}{within} and {model.snr_db:.1f} dB"
 
 
 def _device(device: Device) -> str:

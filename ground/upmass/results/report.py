@@ -4,7 +4,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, computed_field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, FiniteFloat, computed_field
 
 from upmass.core.conditions import Condition
 from upmass.results.cells import Cell, Label, Value, as_list
@@ -199,8 +199,11 @@ class ModelRun(_Model):
         self_check: `passed`, `passed with plain calls` if cuDNN's fused call did not serve, or `failed`.
         exact: Whether its weights are float32, unchanged.
         snr_db: The ratio of float32's output to the error, as measured on the ground. None if it was not.
-        agreement: The share of top classes that matched float32's there, if it has classes.
+        agreement: The share of top classes, the mean IoU of masks or the F1 of boxes there, if it has any.
         samples: How many samples those two were measured on.
+        task: By which `agreement` was measured: `classify`, `segment` or `detect`.
+        interval: Where `agreement`, or else `snr_db`, lies for all such samples, with 95% confidence.
+        boxes: For a detector: the original's boxes, how many of them were kept, and how many were added.
     """
 
     name: Label = ""
@@ -210,6 +213,9 @@ class ModelRun(_Model):
     snr_db: float | None = Field(default=None, allow_inf_nan=False)
     agreement: float | None = Field(default=None, allow_inf_nan=False)
     samples: int = 0
+    task: Label | None = None
+    interval: tuple[FiniteFloat, FiniteFloat] | None = None
+    boxes: tuple[int, int, int] | None = None
 
 
 class Report(_Model):

@@ -1,0 +1,59 @@
+"""The least match that will do: the job's own floor, and the one under which a network is of no use."""
+
+from dataclasses import dataclass
+
+from upmass.networks.store import Match
+
+# A floor is judged on no fewer held-out samples than these.
+FLOOR_SAMPLES = 30
+POOR_DB = 15
+_POOR_AGREEMENT = {"classify": 0.9, "segment": 0.8, "detect": 0.85}
+_MEASURES = {"classify": "top classes", "segment": "mean IoU", "detect": "F1 on boxes"}
+
+
+@dataclass(frozen=True)
+class Floor:
+    """None sets no limit. A poor match meets only a floor that is itself lower."""
+
+    snr_db: float | None = None
+    agreement: float | None = None
+
+    def __bool__(self) -> bool:
+        return self.snr_db is not None or self.agreement is not None
+
+    def is_met_by(self, match: Match) -> bool:
+        pairs = (match.snr_db, self.snr_db), (match.agreement, self.agreement)
+        met = all(least is None or (found is not None and found >= least) for found, least in pairs)
+        return met and not self.finds_poor(match)
+
+    def finds_poor(self, match: Match) -> bool:
+        if (
+            self.agreement is not None
+            or match.snr_db is None
+            or (self.snr_db is not None and self.snr_db < POOR_DB)
+        ):
+            return False
+        if match.agreement is None:
+            return match.snr_db < POOR_DB
+        return match.agreement < _POOR_AGREEMENT[match.task or "classify"]
+
+
+def describe(match: Match) -> str:
+    """Its figures, for the middle of a sentence."""
+    if match.agreement is None:
+        return f"{match.snr_db:.1f} dB"
+    if match.task in (None, "classify"):
+        return f"{match.snr_db:.1f} dB and {match.agreement:.1%} of top classes"
+    return f"{match.snr_db:.1f} dB and {match.agreement:.3f} of {_MEASURES[match.task]}"
+
+
+def explain_poor(match: Match) -> tuple[str, str]:
+    """A message and a hint for a match that `Floor.finds_poor`."""
+    task = match.task or "classify"
+    least, key = f"{POOR_DB} dB", "snr_db"
+    if match.agreement is not None:
+        least, key = f"{_POOR_AGREEMENT[task]} of {_MEASURES[task]}", "agreement"
+    return (
+        f"It follows the original poorly: {describe(match)}, on {match.samples} held-out samples.",
+        f"Raise the budget, or write train = true. To accept less than {least}, set {key} yourself.",
+    )

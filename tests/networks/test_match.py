@@ -1,0 +1,91 @@
+"""Each task's own measure, its interval, and the floors that it is held to."""
+
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+import upmass
+from support.networks import classifier, smooth_images, write_models
+from upmass.networks import boxes, measures
+from upmass.networks.floors import Floor
+from upmass.networks.store import Match
+from upmass.networks.tasks import Task
+from upmass.results import formatting
+
+
+def compared(kind, found, wanted, **more):
+    noise = np.tile([100.0, 1.0], (len(found), 1, 1))
+    sides = ([[np.array(each)] for each in side] for side in (found, wanted))
+    return measures.compare(Task(kind, [], **more), noise, *sides)
+
+
+@pytest.mark.parametrize("same", [40, 37, 5])
+def test_top_classes_have_wilsons_interval(same):
+    match = compared("classify", [[0]] * same + [[1]] * (40 - same), [[0]] * 40)
+    wanted = stats.binomtest(same, 40).proportion_ci(method="wilson")
+    assert (match.agreement, match.samples) == (same / 40, 40)
+    assert match.interval == pytest.approx(wanted, abs=1e-3)
+
+
+def test_numbers_that_may_not_be_classes_are_judged_in_decibels():
+    match = compared("classify", [[1]] * 9, [[1]] * 9, is_certain=False)
+    assert (match.agreement, match.snr_db, match.interval) == (None, 20, (20, 20))
+
+
+def test_a_mask_that_loses_its_rare_class_is_poor_though_most_pixels_agree():
+    wanted = np.zeros((10, 10), int)
+    wanted[0, :4] = 2
+    match = compared("segment", [wanted * 0] * 3, [wanted] * 3)
+    assert match.agreement == pytest.approx((0.96 + 0) / 2) and Floor().finds_poor(match)
+
+
+def test_boxes_are_kept_once_and_only_in_their_class():
+    ship, buoy = [0, 0, 10, 10, 0.9, 0], [20, 20, 30, 30, 0.8, 1]
+    found = [[1, 0, 11, 10, 0.9, 0], [0, 1, 10, 11, 0.8, 0], [20, 20, 30, 30, 0.7, 0]]
+    match = compared("detect", [found, [buoy]], [[ship, buoy], [buoy]])
+    assert (match.boxes, match.agreement) == ((3, 2, 2), pytest.approx(4 / 7, abs=1e-4))
+    assert formatting.match(match).startswith("2 of 3 boxes kept and 2 added, an F1 of 0.571 (95% interval: ")
+
+
+def test_both_yolos_outputs_give_the_same_boxes_after_suppression():
+    rows = np.array(
+        [[5, 5, 10, 10, 0.5, 0.1], [6, 5, 10, 10, 0.8, 0], [6, 5, 10, 10, 0, 0.3], [50, 5, 4, 4, 0.2, 0]]
+    )
+    as_v5 = np.column_stack([rows[:, :4], np.full(4, 0.8), rows[:, 4:] / 0.8])
+    for found in boxes.decode(rows.T, boxes_last=True), boxes.decode(as_v5, boxes_last=False):
+        np.testing.assert_allclose(found, [[1, 0, 11, 10, 0.8, 0], [1, 0, 11, 10, 0.3, 1]])
+
+
+@pytest.mark.parametrize(
+    ("floor", "match", "is_met"),
+    [
+        (Floor(), Match(snr_db=5, agreement=0.9), True),
+        (Floor(), Match(snr_db=50, agreement=0.89), False),
+        (Floor(), Match(snr_db=50, agreement=0.8, task="segment"), True),
+        (Floor(40), Match(snr_db=50, agreement=0.84, task="detect"), False),
+        (Floor(agreement=0.8), Match(snr_db=50, agreement=0.84, task="detect"), True),
+        (Floor(), Match(snr_db=14.9), False),
+        (Floor(10), Match(snr_db=14.9), True),
+        (Floor(), Match(), True),
+    ],
+)
+def test_a_poor_match_meets_only_a_lower_floor(floor, match, is_met):
+    assert floor.is_met_by(match) == is_met
+
+
+def test_a_floor_is_not_judged_on_a_few_samples(tmp_path):
+    np.save(tmp_path / "s.npy", smooth_images(89))
+    with pytest.raises(upmass.JobError, match=r"(?s)needs 30 held-out samples.*there are 29.*Give 90"):
+        upmass.check(write_models(tmp_path, {"net": classifier()}, samples="s.npy", agreement=0.99))
+
+
+def test_a_stored_model_with_a_poor_match_does_not_fly(tmp_path):
+    upmass.check(write_models(tmp_path, {"net": classifier()}, exact=False))
+    file = tmp_path / "compiled/models/net/model.json"
+    record = json.loads(file.read_text())
+    record["versions"][0]["match"] = {"snr_db": 9, "agreement": 0.6, "samples": 40}
+    file.write_text(json.dumps(record))
+    with pytest.raises(upmass.JobError, match=r"(?s)poorly: 9\.0 dB and 60\.0% of top.*set agreement"):
+        upmass.check(tmp_path)
