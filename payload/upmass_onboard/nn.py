@@ -121,7 +121,7 @@ class Network:
                 "model %s needs %d MB for one input of this size, and %d MB are free: cut it into tiles"
                 % (self.name, each // 1000000, free // 1000000)
             )
-        passes = -(-rows // (room // each or 1))
+        passes = -(-rows // (room // (each or 1) or 1))
         return -(-rows // passes) if rows else 1
 
     def _prepare(self, shapes: List[Tuple[int, ...]]) -> Plan:

@@ -1,11 +1,12 @@
 """The PTX that ships in the package is what its source compiles to."""
 
 import sys
+from dataclasses import replace
 
 import pytest
 
 from upmass.core.errors import InputError
-from upmass.kernels import compiler, prebuild, store
+from upmass.kernels import compiler, formulas, prebuild, store
 from upmass.kernels.compiler import ptxas
 from upmass.kernels.debug_info import LIBRARY_COMPILED
 from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
@@ -21,7 +22,20 @@ def interface(build):
     ]
 
 
-@pytest.mark.parametrize("name", SHIPPED)
+FORMULA_KERNELS = [formulas.kernel_name(name) for name in formulas.FORMULAS]
+
+
+def test_the_formulas_ptx_matches_a_fresh_compile():
+    """They are many and alike, so one run of the compiler makes them all."""
+    targets = [SHIPPED[name] for name in FORMULA_KERNELS]
+    request = replace(targets[0].request, kernels=[each.request.kernels[0] for each in targets])
+    for target, fresh in zip(targets, compiler.run(request, LIBRARY_COMPILED).kernels, strict=True):
+        shipped = store.load_fresh(target.record, target.request, target.folder)
+        fix = f"run: python -m upmass.kernels.prebuild {fresh.name}"
+        assert shipped and (shipped.kernels == [fresh] or not SAME_PTX), fix
+
+
+@pytest.mark.parametrize("name", [name for name in SHIPPED if name not in FORMULA_KERNELS])
 def test_shipped_ptx_matches_a_fresh_compile(name):
     request, folder, record = SHIPPED[name]
     fix = f"run: python -m upmass.kernels.prebuild {name}"

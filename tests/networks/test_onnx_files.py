@@ -116,17 +116,17 @@ def test_only_the_kernels_that_a_model_uses_fly(tmp_path):
 
 def test_all_that_cannot_fly_is_refused_at_once_with_its_node_and_a_way_out(tmp_path):
     b = Builder()
-    x = b("Resize", b("Erf", b.input(1, 3, 8, 8)), "", [1.0, 1.0, 2.0, 2.0], mode="cubic")
-    job = write_models(tmp_path, {"net": b.model(b("InstanceNormalization", x, np.ones(3), np.ones(3)))})
+    x = b("Resize", b("Softsign", b.input(1, 3, 8, 8)), "", [1.0, 1.0, 2.0, 2.0], mode="cubic")
+    job = write_models(tmp_path, {"net": b.model(b("LpNormalization", x))})
     with pytest.raises(upmass.JobError) as refusal:
         upmass.check(job)
     for words in (
-        "Erf_0",
+        "Softsign_0",
         "Use ReLU",
         "Resize_1",
         "cubic",
         "Use bilinear",
-        "InstanceNormalization_2",
+        "LpNormalization_2",
         "BatchNorm",
     ):
         assert words in str(refusal.value)
@@ -139,7 +139,7 @@ def test_all_that_cannot_fly_is_refused_at_once_with_its_node_and_a_way_out(tmp_
         (classifier().SerializeToString()[:9000], "is not an ONNX model, or is damaged"),
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         (b"PK\3\4" + bytes(99), "torch.onnx.export"),
-        (classifier().SerializeToString()[:-1] + b"\x09", "has opset 9"),
+        (classifier().SerializeToString()[:-1] + b"\x06", "has opset 6"),
     ],
     ids=["empty", "cut short", "LFS pointer", "checkpoint", "old opset"],
 )
@@ -150,8 +150,9 @@ def test_a_file_that_is_no_usable_model_is_named(tmp_path, data, message):
         upmass.check(job)
 
 
-def test_a_model_with_bytes_changed_at_random_builds_or_is_refused(tmp_path):
-    b = Builder()
+@pytest.mark.parametrize("opset", [9, 17])
+def test_a_model_with_bytes_changed_at_random_builds_or_is_refused(tmp_path, opset):
+    b = Builder(opset)
     x = b("MaxPool", b("Relu", b.conv(b.input("n", 1, 4, 4), 1, 1, 1)), kernel_shape=[2, 2])
     model = b.model(b("Softmax", b("Reshape", x, [0, -1])))
     job, rng, refused = write_models(tmp_path, {"net": model}), np.random.default_rng(0), 0

@@ -5,6 +5,7 @@ Run with `-s` to see the counts.
 
 import re
 import warnings
+from collections import Counter
 
 import numpy as np
 import onnx
@@ -17,7 +18,7 @@ from upmass.builder import build_job
 from upmass.networks.operators import OPERATORS
 
 # How many of an operator's first inputs are data. The others are weights or shapes, and become constants.
-DATA_INPUTS = {"Add": 2, "Sub": 2, "Mul": 2, "Div": 2, "MatMul": 2, "Concat": 9}
+DATA_INPUTS = dict.fromkeys(["Add", "Sub", "Mul", "Div", "MatMul", "Concat", "Min", "Max"], 9)
 # These fold away, so their cases, which are about other number types and training, say nothing here.
 FOLDED = {"Cast", "CastLike", "Dropout"}
 
@@ -64,6 +65,7 @@ def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
         if not (same and all(np.allclose(a, b, 1e-3, 1e-5) for a, b in zip(found, wanted, strict=True))):
             wrong[name] = found if isinstance(found, str) else [x.shape for x in found]
     print(f"{len(cases)} cases: {len(accepted) - len(wrong)} pass, {len(refused)} are refused")
+    print(dict(Counter(cases[name][0] for name in refused)))
     assert wrong == {}
     assert len(cases) > 250 and len(accepted) >= 0.8 * len(cases)
     assert [name for name in refused if cases[name][0] == "Conv"] == []

@@ -5,6 +5,7 @@ from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptx import read as read_statements
 from upmass.kernels.compiler.ptxas import count_registers
 from upmass.kernels.debug_info import CHECK_FAILED, Check, CheckedBuild, DebugInfo, find_debug_info
+from upmass.kernels.library import formulas
 from upmass.kernels.model import CompiledKernel
 from upmass.kernels.signatures import ITEM_BYTES, Argument
 
@@ -20,6 +21,7 @@ __all__ = [
     "compiler",
     "count_registers",
     "find_debug_info",
+    "formulas",
     "network_kernels",
     "read_statements",
     "signatures",

@@ -78,8 +78,10 @@ class Graph:
             [helper.make_empty_tensor_value_info(name) for name in each if name]
             for each in (names, node.outputs)
         )
+        # The reference lacks the early versions of these, which the later ones only extend.
+        opset = NEWEST_OPSET if node.op in ("QuantizeLinear", "DequantizeLinear") else self.opset
         evaluator = ReferenceEvaluator(
-            helper.make_graph([node.to_onnx()], "node", inputs, outputs), opsets={"": self.opset}
+            helper.make_graph([node.to_onnx()], "node", inputs, outputs), opsets={"": opset}
         )
         return [np.asarray(value) for value in evaluator.run(None, {name: values[name] for name in names})]
 

@@ -16,9 +16,9 @@ Step = dict[str, Any]
 
 @dataclass(frozen=True)
 class Tensor:
-    """Contiguous float32 values on the GPU. `operand` is a tensor's number, or "wN" for a weight."""
+    """Contiguous float32 values on the GPU. `operand` is a tensor's number, "wN" or a table."""
 
-    operand: int | str
+    operand: int | str | dict[str, Any]
     shape: Shape
     integers: bool = False
     """It holds class numbers, which become int64 if they leave the network."""

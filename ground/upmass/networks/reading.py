@@ -11,9 +11,10 @@ from onnx import TensorProto, external_data_helper, helper, numpy_helper
 
 from upmass.networks.errors import ModelError
 from upmass.networks.graph import NEWEST_OPSET, Array, Graph, Node
+from upmass.networks.old_opsets import NATIVE_OPSET, upgraded
 from upmass.networks.store import MAX_MODEL_BYTES, check_size
 
-OLDEST_OPSET = 11
+OLDEST_OPSET = 7
 FLOAT_TYPES = (TensorProto.FLOAT, TensorProto.FLOAT16, TensorProto.BFLOAT16, TensorProto.DOUBLE)
 _EXPORT_AGAIN = "Export it again, for example with torch.onnx.export or tf2onnx."
 
@@ -61,10 +62,12 @@ def to_graph(model: onnx.ModelProto) -> Graph:
     if opset < OLDEST_OPSET:
         raise ModelError(
             f"The model has opset {opset}, and upmass reads {OLDEST_OPSET} and later.",
-            "Export it with opset 17, or convert it with onnx.version_converter.",
+            "Export it with opset 17.",
         )
     if sum(int(np.prod(tensor.dims, dtype=float)) for tensor in model.graph.initializer) > MAX_MODEL_BYTES:
         raise ValueError("its tensors claim more values than the file can hold")
+    if opset < NATIVE_OPSET:
+        model, opset = upgraded(model, opset), NATIVE_OPSET
     constants = {tensor.name: _array(tensor) for tensor in model.graph.initializer}
     nodes = [_node(node, index) for index, node in enumerate(model.graph.node)]
     given = [value for value in model.graph.input if value.name not in constants]

@@ -11,12 +11,12 @@ _AFTERWARDS = (
     "End the model before it (onnx.utils.extract_model does that), and do it in your script or a kernel."
 )
 _NO_LOOPS = "Use a model with no loops or branches, such as 1-D convolutions."
-_ACTIVATIONS = "Use ReLU, LeakyReLU, SiLU or HardSwish."
+_ACTIVATIONS = "Use ReLU, SiLU, GELU, ELU or another of the activations in docs/networks.md."
 # By a part of the operator's name.
 _WAYS_OUT = {
     ("Quant", "quant", "QLinear", "Integer"): _FLOAT_MODEL,
-    ("Normalization",): "Use BatchNorm, which folds into the convolution before it.",
-    ("Erf", "Gelu", "Elu", "Selu", "Celu", "Mish", "Softplus", "PRelu"): _ACTIVATIONS,
+    ("Normalization",): "Use BatchNorm, LayerNorm or InstanceNorm.",
+    ("Celu", "Mish", "Softsign", "Swish", "ThresholdedRelu"): _ACTIVATIONS,
     ("LogSoftmax",): "Use Softmax, or end the model at the logits.",
     ("NonMaxSuppression", "TopK", "NonZero"): _AFTERWARDS,
     ("LSTM", "GRU", "RNN", "Loop", "Scan", "If"): _NO_LOOPS,
@@ -35,7 +35,7 @@ def check_node(node: Node, used: list[str]) -> None:
         refuse_3d(len(node.get("kernel_shape")))
     if node.op == "BatchNormalization" and (node.get("training_mode") or node.outputs[1:]):
         raise Unsupported("in training mode", "Call model.eval() before exporting.")
-    if node.op != "Split" and set(used) - set(node.outputs[:1]):
+    if node.op not in ("Split", "LayerNormalization") and set(used) - set(node.outputs[:1]):
         raise Unsupported(
             "with a second output, such as indices,",
             "Upsample with Resize or ConvTranspose, which need none.",

@@ -27,6 +27,10 @@ def simplify(graph: Graph) -> Graph:
     _fold_constants(graph)
     _unshare_constants(graph)
     _fold_into_convolutions(graph)
+    for node in graph.nodes:
+        # onnxruntime, which gives the reference, lacks powers by some types of integer.
+        for name in graph.constants.keys() & node.inputs[1:] if node.op == "Pow" else ():
+            graph.constants[name] = graph.constants[name].astype(np.float32)
     used = graph.consumers()
     graph.constants = {name: value for name, value in graph.constants.items() if name in used}
     return graph

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from upmass.kernels.library.formulas import FORMULAS, kernel_name
+
 
 @dataclass(frozen=True)
 class LibraryKernel:
@@ -84,6 +86,10 @@ NETWORK_KERNELS: dict[str, LibraryKernel] = {
     kernel.function: kernel
     for kernel in [
         _for_networks("nn_elements", "nn_map", ["float32 float32 int32 float32"], 5, 5),
+        *(
+            _for_networks("nn_formulas", kernel_name(name), ["float32 float32 int32 float32"], 2, 2)
+            for name in FORMULAS
+        ),
         _for_networks("nn_elements", "nn_copy", ["float32 int32 float32"], 4),
         _for_networks("nn_elements", "nn_decode", ["uint16 float32 float32"], 0),
         _for_networks("nn_elements", "nn_integers", ["float32 float32"], 0),

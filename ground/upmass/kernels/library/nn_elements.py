@@ -4,11 +4,9 @@ import math
 
 from numba import cuda, float32, int32, int64, uint32
 
+from upmass.kernels.library.formulas import Curve, Operation
 from upmass.kernels.library.rows import cached, first_column, next_column, own_row, row_offsets
 from upmass.kernels.vector import Array
-
-NO_OPERATION, ADD, SUBTRACT, MULTIPLY, DIVIDE = range(5)
-STRAIGHT, SIGMOID, TANH = range(3)
 
 
 @cuda.jit
@@ -37,20 +35,20 @@ def nn_map(
     a_start, b_start = row_offsets(axes, row)
     while column < columns:
         x = a[uint32(a_start + column * a_step)]
-        if operation != NO_OPERATION:
+        if operation != 0:
             other = cached(b, b_start + column * b_step)
-            if operation == ADD:
+            if operation == Operation.Add:
                 x += other
-            elif operation == SUBTRACT:
+            elif operation == Operation.Sub:
                 x -= other
-            elif operation == MULTIPLY:
+            elif operation == Operation.Mul:
                 x *= other
             else:
                 x /= other
         y = x * scale + shift
-        if curve == SIGMOID:
+        if curve == Curve.Sigmoid:
             y = float32(1) / (float32(1) + math.exp(-y))
-        elif curve == TANH:
+        elif curve == Curve.Tanh:
             y = math.tanh(y)
         # Comparisons, not min and max, so that a NaN stays one.
         y = y * slope if y < float32(0) else y

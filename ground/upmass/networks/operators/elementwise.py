@@ -1,20 +1,20 @@
 """Arithmetic and activations. One kernel does an operation and the activation that follows it."""
 
 import math
+from collections.abc import Callable
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
+from upmass.kernels import formulas
 from upmass.networks.context import Context
 from upmass.networks.errors import Unsupported
 from upmass.networks.graph import Node
 from upmass.networks.program import Program, Tensor, broadcast_strides, rows_and_columns
 from upmass.networks.simplify import batch_norm_as_line
 
-# The numbers that the kernel nn_map knows them by.
-OPERATIONS = {"Add": 1, "Sub": 2, "Mul": 3, "Div": 4}
-_CURVES = {"Sigmoid": 1, "Tanh": 2}
-ACTIVATIONS = ("Relu", "LeakyRelu", "Clip", "HardSigmoid", "HardSwish", *_CURVES)
+OPERATIONS = {each.name: each.value for each in formulas.Operation}
 
 
 class Activation(NamedTuple):
@@ -29,26 +29,35 @@ class Activation(NamedTuple):
     high: float = math.inf
 
 
-NONE, RELU = Activation(), Activation(low=0.0)
+NONE, RELU, SQUARE = Activation(), Activation(low=0.0), Activation(gated=1)
+
+
+def _clip(context: Context, node: Node) -> Activation:
+    (low,), (high,) = (
+        context.setting(node, 1, "min", [-math.inf]),
+        context.setting(node, 2, "max", [math.inf]),
+    )
+    return Activation(low=float(low), high=float(high))
+
+
+# These cost no pass of their own after a layer or arithmetic. Other functions go into `formulas.FORMULAS`.
+ACTIVATIONS: dict[str, Activation | Callable[[Context, Node], Activation]] = {
+    "Relu": RELU,
+    "LeakyRelu": lambda _, node: Activation(slope=node.get("alpha", 0.01)),
+    "Clip": _clip,
+    "HardSigmoid": lambda _, node: Activation(
+        scale=node.get("alpha", 0.2), shift=node.get("beta", 0.5), low=0.0, high=1.0
+    ),
+    "HardSwish": Activation(gated=1, scale=1 / 6, shift=0.5, low=0.0, high=1.0),
+    "Neg": Activation(scale=-1.0),
+    "Abs": Activation(slope=-1.0),
+    **{each.name: Activation(curve=each.value) for each in formulas.Curve},
+}
 
 
 def _activation_of(context: Context, node: Node) -> Activation:
-    match node.op:
-        case "Relu":
-            return RELU
-        case "LeakyRelu":
-            return Activation(slope=node.get("alpha", 0.01))
-        case "Clip":
-            (low,), (high,) = (
-                context.setting(node, 1, "min", [-math.inf]),
-                context.setting(node, 2, "max", [math.inf]),
-            )
-            return Activation(low=float(low), high=float(high))
-        case "HardSigmoid":
-            return Activation(scale=node.get("alpha", 0.2), shift=node.get("beta", 0.5), low=0.0, high=1.0)
-        case "HardSwish":
-            return Activation(gated=1, scale=1 / 6, shift=0.5, low=0.0, high=1.0)
-    return Activation(curve=_CURVES[node.op])
+    entry = ACTIVATIONS[node.op]
+    return entry if isinstance(entry, Activation) else entry(context, node)
 
 
 def absorb_activation(context: Context, name: str) -> tuple[Activation, str]:
@@ -80,12 +89,21 @@ def combine(
     then: Activation = NONE,
     in_place: bool = False,
 ) -> Tensor:
-    b = b or a
+    return _map(program, "nn_map", a, b or a, in_place, OPERATIONS.get(op, 0), *then)
+
+
+def apply_formula(program: Program, name: str, inputs: list[Tensor], node: Node | None = None) -> Tensor:
+    given, (a, b) = node.attributes if node else {}, inputs if inputs[1:] else inputs * 2
+    settings = [float(given.get(key, default)) for key, default in formulas.settings_of(name).items()]
+    return _map(program, formulas.kernel_name(name), a, b, False, *[*settings, 0.0, 0.0][:2])
+
+
+def _map(program: Program, kernel: str, a: Tensor, b: Tensor, in_place: bool, *numbers: float) -> Tensor:
     shape = program.broadcast(a.shape, b.shape)
     out = a if in_place else program.new(shape, a.integers and b.integers)
     strides = (broadcast_strides(each, len(shape)) for each in (a, b))
     axes, rows, (columns, *steps) = rows_and_columns(shape, *strides)
-    program.add("nn_map", [a, b, axes, out], rows, columns, *steps, OPERATIONS.get(op, 0), *then)
+    program.add(kernel, [a, b, axes, out], rows, columns, *steps, *numbers)
     return out
 
 
@@ -101,6 +119,31 @@ def activation(context: Context, node: Node) -> dict[str, Tensor]:
     return {
         node.outputs[0]: combine(context.program, context.input(node), then=_activation_of(context, node))
     }
+
+
+def formula(context: Context, node: Node) -> dict[str, Tensor]:
+    name = node.op if node.get("approximate", "none") == "none" else f"{node.op}_{node.get('approximate')}"
+    inputs = [context.tensor(each) for each in node.inputs]
+    return {node.outputs[0]: apply_formula(context.program, name, inputs, node)}
+
+
+def extreme(context: Context, node: Node) -> dict[str, Tensor]:
+    """Min and Max take any number of inputs."""
+    inputs = map(context.tensor, node.inputs)
+    return {node.outputs[0]: reduce(lambda a, b: apply_formula(context.program, node.op, [a, b]), inputs)}
+
+
+def power(context: Context, node: Node) -> dict[str, Tensor]:
+    x, exponent = context.input(node), context.known.get(node.inputs[1])
+    if x.integers:
+        raise Unsupported("of integers", "Cast them to float first.")
+    if exponent is None or exponent.dtype == object:
+        return formula(context, node)
+    if exponent.ndim == 0 and exponent == 2:
+        return {node.outputs[0]: combine(context.program, x, then=SQUARE)}
+    # It is kept out of the weights: a negative number has no power but a whole one, so none may be rounded.
+    table = Tensor({"type": "f", "values": exponent.astype(float).ravel().tolist()}, exponent.shape)
+    return {node.outputs[0]: apply_formula(context.program, "Pow", [x, table])}
 
 
 def batch_norm(context: Context, node: Node) -> dict[str, Tensor]:

@@ -84,6 +84,19 @@ def transpose(context: Context, node: Node) -> dict[str, Tensor]:
     }
 
 
+def depth_to_space(context: Context, node: Node) -> dict[str, Tensor]:
+    x, side = context.input(node), node.get("blocksize")
+    batch, depth, height, width = x.shape
+    channels = depth // side**2
+    context.program.require_equal(channels * side**2, depth)
+    if node.get("mode", "DCR") == "DCR":
+        x, order = x.reshaped(batch, side, side, channels, height, width), (0, 3, 4, 1, 5, 2)
+    else:
+        x, order = x.reshaped(batch, channels, side, side, height, width), (0, 1, 4, 2, 5, 3)
+    out = context.program.view(x, [x.shape[at] for at in order], [x.strides[at] for at in order])
+    return {node.outputs[0]: out.reshaped(batch, channels, height * side, width * side)}
+
+
 def _bound(index: Size, length: Size, step: int) -> Any:
     """A slice's start or end, counted from the front and brought inside the axis, as Python's are."""
     low, high = (0, length) if step > 0 else (-1, length - 1)

@@ -1,9 +1,17 @@
-"""Pools, means, maxima, Softmax and ArgMax."""
+"""Pools, sums, means, maxima, normalisation, Softmax and ArgMax."""
 
 from math import prod
 
 from upmass.networks.context import Context
 from upmass.networks.graph import Node
+from upmass.networks.operators.elementwise import (
+    NONE,
+    SQUARE,
+    Activation,
+    absorb_activation,
+    apply_formula,
+    combine,
+)
 from upmass.networks.operators.windows import sliding_axes
 from upmass.networks.program import Program, Tensor
 from upmass.networks.sizes import ceiling, evaluate
@@ -34,8 +42,8 @@ def pool(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: out}
 
 
-def _mean_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
-    """The mean over a run of neighbouring axes, which stay with a length of 1."""
+def _sum_over(program: Program, x: Tensor, first: int, last: int, mean: bool = False) -> Tensor:
+    """The sum or the mean over a run of neighbouring axes, which stay with a length of 1."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
     out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]))
     length = count * columns
@@ -44,12 +52,12 @@ def _mean_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
         sums = program.new((rows, _WARP))
         program.add("nn_sum", [x, sums], rows, _WARP, length, 1.0)
         x, length = sums, _WARP
-    program.add("nn_sum", [x, out], rows, columns, length, evaluate("1/max({},1)", count))
+    program.add("nn_sum", [x, out], rows, columns, length, evaluate("1/max({},1)", count) if mean else 1.0)
     return out
 
 
 def _max_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
-    """As `_mean_over`. It is a pool whose window is one whole column."""
+    """As `_sum_over`. It is a pool whose window is one whole column."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
     out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]))
     geometry = (count, columns, count, 1, 1, 1, 1, 1, 0, 0, count, columns)
@@ -66,9 +74,37 @@ def reduce(context: Context, node: Node) -> dict[str, Tensor]:
     }
     firsts, lasts = (sorted(axis for axis in axes if axis + side not in axes) for side in (-1, 1))
     for first, last in zip(firsts, lasts, strict=True):
-        x = (_max_over if node.op == "ReduceMax" else _mean_over)(context.program, x, first, last)
+        if node.op == "ReduceMax":
+            x = _max_over(context.program, x, first, last)
+        else:
+            x = _sum_over(context.program, x, first, last, mean=node.op != "ReduceSum")
     shape = [size for axis, size in enumerate(x.shape) if node.get("keepdims", 1) or axis not in axes]
     return {node.outputs[0]: x.reshaped(*shape)}
+
+
+def normalise(context: Context, node: Node) -> dict[str, Tensor]:
+    """LayerNormalization and InstanceNormalization: both work on all the axes from some axis on."""
+    program, (x, scale, *bias) = context.program, [context.tensor(name) for name in node.inputs if name]
+    axes = range(len(x.shape))
+    if node.op == "LayerNormalization":
+        first = axes[node.get("axis", -1)]
+    else:
+        first, (scale, *bias) = (
+            axes[2],
+            [each.reshaped(each.size, *[1] * len(axes[2:])) for each in (scale, *bias)],
+        )
+    mean = _sum_over(program, x, first, axes[-1], mean=True)
+    variance = _sum_over(program, combine(program, x, "Sub", mean, SQUARE), first, axes[-1], mean=True)
+    combine(program, variance, then=Activation(shift=node.get("epsilon", 1e-5)), in_place=True)
+    deviation = apply_formula(program, "Sqrt", [variance])
+    out, (then, name) = combine(program, x, "Sub", mean), absorb_activation(context, node.outputs[0])
+    combine(program, out, "Div", deviation, in_place=True)
+    combine(program, out, "Mul", scale, NONE if bias else then, in_place=True)
+    results = {name: combine(program, out, "Add", bias[0], then, in_place=True) if bias else out}
+    if any(node.outputs[1:]):
+        inverse = combine(program, Tensor({"type": "f", "values": [1]}, ()), "Div", deviation)
+        results |= zip(node.outputs[1:], (mean, inverse), strict=False)
+    return results
 
 
 def softmax(context: Context, node: Node) -> dict[str, Tensor]:

@@ -1,0 +1,49 @@
+"""Brings a model of an old opset up to the first one that the operators here understand."""
+
+import onnx
+import onnx.version_converter
+from onnx import helper, numpy_helper
+
+from upmass.networks.errors import ModelError
+
+NATIVE_OPSET = 11
+
+
+def upgraded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
+    # Before this version of the file format, each constant also had to be listed as an input.
+    model.ir_version = max(model.ir_version, 4)
+    context = onnx.checker.C.CheckerContext()
+    context.ir_version = model.ir_version
+    context.opset_imports = {each.domain: each.version for each in model.opset_import} | {"": opset}
+    try:
+        # The converter trusts its input, and would crash on a node that lacks an input or an attribute.
+        for node in model.graph.node:
+            if not any(each.HasField("g") for each in node.attribute):
+                onnx.checker.check_node(node, context)
+        model = onnx.version_converter.convert_version(model, NATIVE_OPSET)
+    except Exception as error:  # its errors have no other common base
+        reason = " ".join(str(error).split())[-200:]
+        raise ModelError(
+            f"The model has opset {opset}, and onnx cannot convert it to {NATIVE_OPSET}: {reason}",
+            "Export it with opset 17.",
+        ) from None
+    for node in model.graph.node:
+        if node.op_type == "Resize":
+            _keep_old_positions(node, model.graph)
+    return model
+
+
+def _keep_old_positions(resize: onnx.NodeProto, graph: onnx.GraphProto) -> None:
+    """Upsample and the first Resize placed their samples otherwise, which the converter overlooks."""
+    constants = {each.name: each for each in graph.initializer}
+    constants |= {each.output[0]: each.attribute[0].t for each in graph.node if each.op_type == "Constant"}
+    scales = constants.get(resize.input[2])
+    shrinks = scales is not None and numpy_helper.to_array(scales).min() < 1
+    mode = next((each.s for each in resize.attribute if each.name == "mode"), b"nearest")
+    attributes = {
+        "mode": mode.replace(b"bilinear", b"linear"),
+        "coordinate_transformation_mode": "asymmetric",
+        "nearest_mode": "ceil" if shrinks else "floor",
+    }
+    del resize.attribute[:]
+    resize.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
