@@ -1,9 +1,8 @@
 """Run a network over a whole frame, which is cut into tiles of the size that the network takes.
 
-A frame is a uint8, uint16 or float32 device array of shape (height, width) or (height, width, channels), as
-`files.load_image` gives it. The network gets (pixel * scale - mean) / std; `mean` and `std` are one number or
-one for each channel, and the default `scale` brings integers to the range from 0 to 1, unless the network's
-input is of integers. `size` is the tiles' side, or (height, width), for a network that takes any size. The
+A frame is a device array of shape (height, width) or (height, width, bands), as `files.load_image` gives it.
+The network gets (pixel * scale - mean) / std of the chosen `bands`. Those four are the job file's unless a
+call gives its own. `size` is the tiles' side, or (height, width), for a network that takes any size. The
 last tile of each row and column is moved inwards to end at the frame's edge.
 """
 
@@ -15,60 +14,87 @@ from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.nn import Network
 from upmass_onboard.nn_plan import launcher
 
-__all__ = ["classify", "stitch"]
+__all__ = ["classify", "detect", "stitch"]
 
-_SCALES = {"uint8": 1 / 255, "uint16": 1 / 65535, "float32": 1.0}
+_FULL_SCALES = {"uint8": 255, "uint16": 65535, "int8": 127, "int16": 32767, "float32": 1}
 
 
-class _Tiles:
-    def __init__(self, net: Network, frame: DeviceArray, size: Any, overlap: int) -> None:
+class Tiles:
+    """An overlap of None is a fifth of the tiles' side."""
+
+    def __init__(
+        self, net: Network, frame: DeviceArray, size: Any, overlap: Optional[int], *pixels: Any
+    ) -> None:
         if not (
-            isinstance(frame, DeviceArray) and frame.dtype in _SCALES and frame.ndim in (2, 3) and frame.size
+            isinstance(frame, DeviceArray)
+            and frame.dtype in _FULL_SCALES
+            and 1 < frame.ndim < 4
+            and frame.size
         ):
-            raise TypeError("a frame is a 2-D or 3-D device array of uint8, uint16 or float32")
+            raise TypeError("a frame is a 2-D or 3-D device array of " + ", ".join(_FULL_SCALES))
         shape = net.input_shapes[0]
         if len(net.input_shapes) > 1 or len(shape) != 4 or not net.graph["batched"]:
             raise ValueError("model %s does not take one batch of images" % net.name)
         self.net, self.channels_last = net, net.graph["channels_last"]
         self.frame = frame.reshape(*frame.shape[:2], -1)
-        given = self.frame.shape[2]
-        self.channels = shape[3 if self.channels_last else 1] or given
-        if given != self.channels and (given, self.channels) != (4, 3):  # a fourth is alpha
-            raise ValueError("model %s takes %d channels, not %d" % (net.name, self.channels, given))
+        self.levels = _levels(net, self.frame, shape[3 if self.channels_last else 1], *pixels)
         own_size = shape[1:3] if self.channels_last else shape[2:]
         self.size: Any = (size, size) if isinstance(size, int) else size or own_size
         if None in self.size:
             raise ValueError("model %s takes images of any size: choose one, as size=256" % net.name)
-        if not 0 <= overlap < min(self.size):
-            raise ValueError("the overlap must be from 0 to less than the tiles' side")
+        overlap = min(self.size) // 5 if overlap is None else overlap
+        if overlap not in range(min(self.size)):
+            raise ValueError("the overlap must be in pixels, from 0 to less than the tiles' side")
         self.tops, self.lefts = (
             [*range(0, length - side, side - overlap), max(length - side, 0)]
             for length, side in zip(frame.shape, self.size)
         )
+        self.corners = [(top, left) for top in self.tops for left in self.lefts]
 
-    def run(self, scale: Optional[float], mean: Any, std: Any) -> Iterator[Tuple[int, List[DeviceArray]]]:
-        """For each batch, the number of its first tile and the network's outputs for its tiles."""
-        (height, width), channels = self.size, self.channels
-        means, stds = ([x] * channels if isinstance(x, (int, float)) else list(x) for x in (mean, std))
-        if not len(means) == len(stds) == channels:
-            raise ValueError("mean and std are one number, or one for each of the %d channels" % channels)
-        if scale is None:
-            scale = 1 if "integer_pixels" in self.net.graph else _SCALES[self.frame.dtype]
-        levels = gpu.to_device(array("f", [x for m, s in zip(means, stds) for x in (scale / s, -m / s)]))
-        corners = gpu.to_device(
-            array("i", [x for top in self.tops for left in self.lefts for x in (top, left)])
-        )
+    def run(self, black: bool = False) -> Iterator[Tuple[int, List[DeviceArray]]]:
+        """For each batch, the number of its first tile and the network's outputs for its tiles.
+
+        Beyond the frame's edge its last pixel is repeated; with `black`, pixels there and NaN count as 0.
+        """
+        (height, width), channels, total = self.size, len(self.levels), len(self.corners)
+        levels = gpu.to_device(array("f", sum(self.levels, ())))
+        corners = gpu.to_device(array("i", [x for corner in self.corners for x in corner]))
         shape = (height, width, channels) if self.channels_last else (channels, height, width)
-        strides = _strides(height, width, channels, self.channels_last)
-        total = len(self.tops) * len(self.lefts)
+        strides = strides_of(height, width, channels, self.channels_last)
         batch = gpu.zeros((self.net.batch_size([(total, *shape)]), *shape))
         for first in range(0, total, len(batch)):
             count = min(len(batch), total - first)
             arrays = [self.frame.reshape(-1), corners[2 * first :], levels, batch.reshape(-1)]
-            numbers = (height, channels, *self.frame.shape, *strides)
+            numbers = (height, channels, *self.frame.shape, *strides, black)
             launcher("nn_cut", arrays, count * channels * height, width, *numbers)()
-            outputs = self.net(batch)
+            outputs = self.net(batch, _levels=self.levels)
             yield first, [x[:count] for x in (outputs if isinstance(outputs, tuple) else [outputs])]
+
+
+def _levels(net: Network, frame: DeviceArray, channels: Optional[int], *own: Any) -> Tuple[Any, ...]:
+    """For each of the network's channels: a gain, an offset, and the band of the frame."""
+    declared: Any = net.scale, net.mean, net.std, net.bands
+    scale, mean, std, bands = (job if call is None else call for call, job in zip(own, declared))
+    if scale is None:
+        scale = 1 if "integer_pixels" in net.graph else 1 / _FULL_SCALES[frame.dtype]
+    given = range(frame.shape[2])
+    # Grey serves as colour, and a fourth band is alpha.
+    bands = bands or (channels == 3 and {1: [0, 0, 0], 4: [0, 1, 2]}.get(len(given))) or given
+    if channels not in (None, len(bands)):
+        raise ValueError(
+            "model %s takes %s channels, not %d: choose them with bands" % (net.name, channels, len(bands))
+        )
+    if not set(bands) <= set(given):
+        raise ValueError("bands is %r, and the frame's are numbered from 0 to %d" % (bands, given[-1]))
+    means, stds = ([x] * len(bands) if isinstance(x, (int, float)) else list(x) for x in (mean, std))
+    if not len(means) == len(stds) == len(bands):
+        raise ValueError("mean and std are one number, or one for each of the %d channels" % len(bands))
+    return tuple((scale / s, -m / s, band) for m, s, band in zip(means, stds, bands))
+
+
+def strides_of(height: int, width: int, channels: int, channels_last: bool) -> Tuple[int, ...]:
+    """Those of a tile's channels, rows and columns."""
+    return (1, width * channels, channels) if channels_last else (height * width, width, 1)
 
 
 def classify(
@@ -77,18 +103,18 @@ def classify(
     size: Any = None,
     overlap: int = 0,
     scale: Optional[float] = None,
-    mean: Any = 0,
-    std: Any = 1,
+    mean: Any = None,
+    std: Any = None,
+    bands: Any = None,
 ) -> Any:
     """The scores, in the shape (rows of tiles, columns of tiles, ...). Several outputs give a tuple."""
-    tiles = _Tiles(net, frame, size, overlap)
-    grid = len(tiles.tops), len(tiles.lefts)
+    tiles = Tiles(net, frame, size, overlap, scale, mean, std, bands)
     results: List[DeviceArray] = []
-    for first, outputs in tiles.run(scale, mean, std):
-        results = results or [DeviceArray((grid[0] * grid[1], *x.shape[1:]), x.dtype) for x in outputs]
+    for first, outputs in tiles.run():
+        results = results or [DeviceArray((len(tiles.corners), *x.shape[1:]), x.dtype) for x in outputs]
         for result, x in zip(results, outputs):
             result[first : first + len(x)].copy_to_device(x)
-    results = [x.reshape(*grid, *x.shape[1:]) for x in results]
+    results = [x.reshape(len(tiles.tops), len(tiles.lefts), *x.shape[1:]) for x in results]
     return tuple(results) if results[1:] else results[0]
 
 
@@ -98,56 +124,37 @@ def stitch(
     size: Any = None,
     overlap: int = 0,
     scale: Optional[float] = None,
-    mean: Any = 0,
-    std: Any = 1,
+    mean: Any = None,
+    std: Any = None,
     dtype: str = "float32",
+    bands: Any = None,
 ) -> DeviceArray:
     """The network's first output as one map of shape (height, width, channels), cut in mid-overlap.
 
     As uint8, values from 0 to 1 become 0 to 255, ready to save, and class numbers stay as they are.
     """
-    if dtype not in ("float32", "uint8"):
-        raise ValueError("a stitched map is float32 or uint8")
-    tiles, whole = _Tiles(net, frame, size, overlap), None
-    for first, (maps, *_) in tiles.run(scale, mean, std):
-        (height, width, channels), strides = _map_layout(tiles, maps.shape[1:])
-        down = _shares(tiles.tops, tiles.size[0], frame.shape[0], height)
-        across = _shares(tiles.lefts, tiles.size[1], frame.shape[1], width)
-        if whole is None:
-            whole = DeviceArray((down[-1][2], across[-1][2], channels), dtype)
-        gain = 255 if (dtype, maps.dtype) == ("uint8", "float32") else 1
-        for index in range(len(maps)):
-            row, column = divmod(first + index, len(across))
-            (y, top, bottom), (x, left, right) = down[row], across[column]
-            start = (top - y) * strides[1] + (left - x) * strides[2]
-            target = whole.reshape(-1)[(top * whole.shape[1] + left) * channels :]
-            arrays = [maps[index].reshape(-1)[start:], target]
-            numbers = (channels, whole.shape[1], *strides, gain)
-            launcher("nn_paste", arrays, bottom - top, (right - left) * channels, *numbers)()
-    return whole  # type: ignore[return-value]
+    from upmass_onboard import nn_maps
+
+    return nn_maps.stitch(Tiles(net, frame, size, overlap, scale, mean, std, bands), dtype)
 
 
-def _map_layout(tiles: _Tiles, shape: Tuple[int, ...]) -> Tuple[Tuple[int, ...], Tuple[int, ...]]:
-    """One tile's map: its height, width and channels, and the strides of its channels, rows and columns."""
-    if len(shape) not in (2, 3):
-        raise ValueError("model %s gives scores, not a map: use frames.classify" % tiles.net.name)
-    for last in (tiles.channels_last, not tiles.channels_last):
-        height, width, channels = (*shape, 1)[:3] if last or len(shape) == 2 else (*shape[1:], shape[0])
-        smaller, larger = sorted([height, tiles.size[0]])
-        if height * tiles.size[1] == width * tiles.size[0] and larger % smaller == 0:
-            return (height, width, channels), _strides(height, width, channels, last)
-    raise ValueError(
-        "model %s makes %r of a tile of %r, which is not the tile scaled by a whole factor: choose another "
-        "size, pad its convolutions, or use frames.classify" % (tiles.net.name, shape, tiles.size)
-    )
+def detect(
+    net: Network,
+    frame: DeviceArray,
+    threshold: float = 0.25,
+    iou: float = 0.45,
+    size: Any = None,
+    overlap: Optional[int] = None,
+    scale: Optional[float] = None,
+    mean: Any = None,
+    std: Any = None,
+    bands: Any = None,
+) -> List[Tuple[Any, ...]]:
+    """A YOLO's boxes as (left, top, right, bottom, score, class number) in the frame's pixels, best first.
 
+    Each scores at least `threshold`. Of two of a class whose intersection over union is above `iou`, the
+    better stays. An object that a tile's edge cuts gives one box.
+    """
+    from upmass_onboard import nn_detect
 
-def _strides(height: int, width: int, channels: int, channels_last: bool) -> Tuple[int, ...]:
-    return (1, width * channels, channels) if channels_last else (height * width, width, 1)
-
-
-def _shares(starts: List[int], side: int, length: int, out_side: int) -> List[Tuple[int, int, int]]:
-    """Along one axis of the map: where each tile begins, and the start and end of the part that is kept."""
-    places = [start * out_side // side for start in starts]
-    cuts = [0, *((a + out_side + b) // 2 for a, b in zip(places, places[1:])), length * out_side // side]
-    return list(zip(places, cuts, cuts[1:]))
+    return nn_detect.detect(Tiles(net, frame, size, overlap, scale, mean, std, bands), threshold, iou)

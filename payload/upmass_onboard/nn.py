@@ -10,13 +10,20 @@ from array import array
 from functools import lru_cache
 from typing import Any, Dict, List, Optional, Sequence, Tuple
 
-from upmass_onboard import gpu, nn_graph
+from upmass_onboard import REHEARSAL, gpu, nn_graph
 from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.nn_graph import Sizes
 from upmass_onboard.nn_plan import Plan, launcher
 from upmass_onboard.record import emit
 
 __all__ = ["Network", "load"]
+
+# A twin compares each input with the range of the model's samples.
+_watch = None
+if REHEARSAL and os.path.exists(REHEARSAL + "/input_range.py"):
+    import runpy
+
+    _watch = runpy.run_path(REHEARSAL + "/input_range.py")["watch"]
 
 
 class Network:
@@ -48,6 +55,7 @@ class Network:
         self.scale: Optional[float] = use.get("scale")
         self.mean, self.std = use.get("mean", 0), use.get("std", 1)
         self.input_ranges: List[List[float]] = use.get("input_ranges", [])
+        self.typical_ranges: List[List[float]] = use.get("typical_ranges", [])
         self._plan: Optional[Plan] = None
         self._planned_for: List[Tuple[int, ...]] = []
         memory, self._weights = gpu.zeros(sum(map(nn_graph.aligned, self.graph["weights"]))), []
@@ -135,10 +143,12 @@ class Network:
             self._plan, self._planned_for = Plan(self.sizes(planned), self._weights, self._fused), shapes
         return self._plan
 
-    def __call__(self, *inputs: DeviceArray) -> Any:
+    def __call__(self, *inputs: DeviceArray, _levels: Any = None) -> Any:
         if not all(isinstance(x, DeviceArray) and x.dtype == "float32" for x in inputs):
             raise TypeError("model %s takes float32 device arrays" % self.name)
         plan = self._prepare([x.shape for x in inputs])
+        if _watch:
+            _watch(self, inputs, _levels)
         entries, exits = plan.ends("inputs"), plan.ends("outputs")
         if self.graph["batched"]:
             results = _run_in_batches(plan, inputs, entries, exits)

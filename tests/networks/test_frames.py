@@ -1,6 +1,7 @@
 """Whole frames: tiles cut and normalised on the GPU, their scores, and stitched maps."""
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 
@@ -37,7 +38,12 @@ def run(python36, kernel_cache, tmp_path_factory):
     models = {kind: mapper(kind) for kind in (*MAPS, "classes", "unpadded")}
     models |= {"tiles": classifier(), "fixed": classifier(batch=4)}
     script = "from upmass_onboard import files, frames, nn"
-    board = Board(python36, kernel_cache).stage(write_models(tmp_path_factory.mktemp("job"), models, script))
+    job = write_models(tmp_path_factory.mktemp("job"), models, f"{script}\nframes.stitch")
+    onnx.save(classifier(), job / "declared.onnx")
+    with (job / "upmass.toml").open("a") as file:
+        file.write('[models.declared]\nfile = "declared.onnx"\nexact = true\n')
+        file.write("bands = [4, 0, 2]\nscale = 0.01\nmean = [0.4, 0.5, 0.6]\nstd = 0.25\n")
+    board = Board(python36, kernel_cache).stage(job)
 
     def run(call, frame=FRAME):
         frame.tofile(board.folder / "frame")
@@ -62,6 +68,26 @@ def test_each_tile_is_normalised_and_scored(run, name, dtype):
     tiles = [normalised[:, y : y + 16, x : x + 16] for y in (0, 16, 24) for x in (0, 16, 32, 37)]
     found = run(f"classify(nn.load({name!r}), frame, mean=[0.4, 0.5, 0.6], std=0.25)", frame)
     assert_close([found], [by_onnxruntime(classifier(), np.stack(tiles))[0].reshape(3, 4, 5)])
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16"])
+def test_the_job_files_settings_hold_unless_the_call_has_its_own(run, dtype):
+    frame = RNG.integers(-128, 128, (16, 16, 6)).astype(dtype)
+
+    def scores(x):
+        return [by_onnxruntime(classifier(), np.float32([x.transpose(2, 0, 1)]))[0][None]]
+
+    declared = (frame[:, :, [4, 0, 2]] * 0.01 - [0.4, 0.5, 0.6]) / 0.25
+    assert_close([run("classify(nn.load('declared'), frame)", frame)], scores(declared))
+    own = run("classify(nn.load('declared'), frame, bands=[1, 1, 5], mean=0)", frame)
+    assert_close([own], scores(frame[:, :, [1, 1, 5]] * 0.01 / 0.25))
+    plain = run("classify(nn.load('tiles'), frame, bands=[0, 1, 2])", frame)
+    assert_close([plain], scores(frame[:, :, :3] / np.iinfo(dtype).max))
+
+
+def test_grey_serves_as_colour_as_it_does_in_samples(run):
+    call = "classify(nn.load('tiles'), frame)"
+    assert_close([run(call, FRAME[:, :, 0].copy())], [run(call, FRAME[:, :, [0, 0, 0]].copy())])
 
 
 def test_alpha_is_ignored(run):
@@ -99,8 +125,9 @@ def test_a_frame_smaller_than_a_patch_keeps_its_size(run):
         ("stitch(nn.load('tiles'), frame)", FRAME, "gives scores, not a map"),
         ("classify(nn.load('tiles'), frame, overlap=16)", FRAME, "the overlap must be"),
         ("classify(nn.load('tiles'), frame, mean=[0, 0])", FRAME, "one for each of the 3 channels"),
-        ("classify(nn.load('tiles'), frame)", FRAME[:, :, 0].copy(), "takes 3 channels, not 1"),
-        ("classify(nn.load('tiles'), frame)", FRAME.astype("int32"), "uint8, uint16 or float32"),
+        ("classify(nn.load('tiles'), frame)", FRAME[:, :, :2].copy(), "takes 3 channels, not 2"),
+        ("classify(nn.load('declared'), frame)", FRAME, "numbered from 0 to 2"),
+        ("classify(nn.load('tiles'), frame)", FRAME.astype("int32"), "uint8, uint16, int8, int16, float32"),
     ],
 )
 def test_mistakes_are_named(run, call, frame, message):

@@ -138,9 +138,9 @@ class Board:
         self.python, self.cache, self._stack = python, cache, ExitStack()
 
     def __enter__(self):
-        self._rehearsal = self._stack.enter_context(tempfile.TemporaryDirectory())
+        self.rehearsal = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
         if not HAS_GPU:
-            self._stack.enter_context(StandIn(Path(self._rehearsal), self.cache))
+            self._stack.enter_context(StandIn(self.rehearsal, self.cache))
         return self
 
     def __exit__(self, *error):
@@ -152,7 +152,7 @@ class Board:
         return self
 
     def run(self, script):
-        return Steps(self.python, self.folder, self._rehearsal).run(script)
+        return Steps(self.python, self.folder, self.rehearsal).run(script)
 
     def outputs(self, job, cases):
         """For each model's name, and each list of inputs for it: the list of outputs, or an error's text."""

@@ -16,6 +16,8 @@ from upmass.networks import CompiledModel, WasDeployed, compile_models
 
 # Python 3.11's `ast.parse` can fail in two threads at once, and two builds may share a `compiled/`.
 _ONE_AT_A_TIME = threading.RLock()
+# The kernel that each of these modules launches on board.
+_FRAME_KERNELS = {"frames": "nn_cut", "nn_maps": "nn_paste", "nn_detect": "nn_candidates"}
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,9 @@ def build_job(
         )
         release = assemble_release(job, kernels, models)
         needed = {name for model in models for name in model.kernels}
-        if models and "frames" in modules_used(release.plan, release.files):
-            # Only a network whose first output is a map can be stitched.
-            needed |= {"nn_cut", *(["nn_paste"] if any(model.gives_maps for model in models) else [])}
+        if models:
+            used = modules_used(release.plan, release.files)
+            needed |= {kernel for module, kernel in _FRAME_KERNELS.items() if module in used}
         if needed:
             release = assemble_release(job, [*kernels, *network_kernels(job, needed, cache)], models)
         return BuiltJob(job, kernels, warnings, release, models)

@@ -156,6 +156,4 @@ def modules_used(plan: RunPlan, files: dict[str, JobFile]) -> set[str]:
     """The modules of `upmass_onboard` that a job's own files and commands name."""
     code = [file.data for path, file in files.items() if path.startswith("job/")]
     code += [word.encode() for step in plan.steps for word in step.run]
-    return {name for text in code for name in runtime.modules_named_in(text)} | (
-        {"inputs"} if plan.capture else set()
-    )
+    return runtime.modules_for(code) | ({"inputs"} if plan.capture else set())

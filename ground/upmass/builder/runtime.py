@@ -20,6 +20,8 @@ from upmass_onboard.loader import digest
 PACKAGE = "upmass_onboard"
 # Python 3.11's `ast.parse` can fail in two threads at once, and each satellite of a deploy has a thread.
 _PARSING = threading.Lock()
+# `frames` imports each of these inside one call, so it flies only if a job's code names that call.
+_FRAME_CALLS = {"nn_maps": rb"\bstitch\b", "nn_detect": rb"\bdetect\b"}
 
 
 @functools.cache
@@ -81,6 +83,14 @@ def modules_named_in(code: bytes) -> frozenset[str]:
     return _modules().intersection(names)
 
 
+def modules_for(code: list[bytes]) -> set[str]:
+    """The modules that a job's files and commands ask for. One file may import what another calls."""
+    named = {name for text in code for name in modules_named_in(text)}
+    if "frames" in named:
+        named |= {name for name, call in _FRAME_CALLS.items() if any(re.search(call, text) for text in code)}
+    return named
+
+
 @functools.cache
 def _imports_of(module: str) -> frozenset[str]:
     return modules_named_in(_source(f"{module}.py"))
@@ -90,7 +100,7 @@ def _with_imports(modules: Iterable[str]) -> frozenset[str]:
     """These modules, the runner, and all that they import. The runner needs `inputs` only for a capture."""
     queue = sorted({"__init__", "runner", *modules})
     for module in queue:
-        queue += _imports_of(module) - {"inputs", *queue}
+        queue += _imports_of(module) - {"inputs", *_FRAME_CALLS, *queue}
     return frozenset(queue)
 
 

@@ -30,7 +30,6 @@ class CompiledModel:
     """By path in the job's folder on board."""
     kernels: list[str]
     """The library's kernels that it launches."""
-    gives_maps: bool
     total_bytes: int
     """What a new satellite needs: the graph, the base and every update."""
     update_bytes: list[int]
@@ -114,7 +113,6 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
         name=name,
         files={f"{store.FOLDER}/{name}/{file}": data for file, data in files.items()},
         kernels=sorted({"nn_decode", *_kernels_in(graph["steps"])}),
-        gives_maps=len(graph["outputs"][0]["shape"]) > 2,
         total_bytes=len(lzma.compress(chain.graph)) + sum(map(len, chain.weights)),
         update_bytes=list(map(len, chain.weights[1:])),
         input_shapes=latest.shapes,
@@ -136,6 +134,7 @@ def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
         "task": purpose.task,
         "classes": spec.classes or purpose.classes,
         "input_ranges": purpose.input_ranges,
+        "typical_ranges": purpose.typical_ranges,
     }
     given = {key: value for key, value in use.items() if value} | spec.pixel_settings()
     return {"use.json": json.dumps(given, separators=(",", ":")).encode()} if given else {}

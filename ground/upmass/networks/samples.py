@@ -137,6 +137,7 @@ def _read_image(file: Path, images: ImageInput) -> Array:
     return x
 
 
-def input_ranges(samples: Inputs | None) -> list[tuple[float, float]]:
-    """To three digits, as they fly."""
-    return [(float(f"{x.min():.3g}"), float(f"{x.max():.3g}")) for x in (samples or {}).values()]
+def input_ranges(samples: Inputs | None, typical: bool = False) -> list[tuple[float, float]]:
+    """Each input's least and greatest value, or those of a typical sample. To three digits, as they fly."""
+    rows = [x.reshape(len(x) if typical else 1, -1) for x in (samples or {}).values()]
+    return [(float(f"{np.median(x.min(1)):.3g}"), float(f"{np.median(x.max(1)):.3g}")) for x in rows]

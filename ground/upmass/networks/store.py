@@ -47,6 +47,8 @@ class Purpose(BaseModel):
     class_count: int | None = None
     input_ranges: list[tuple[float, float]] = []
     """The least and the greatest value in each input's samples."""
+    typical_ranges: list[tuple[float, float]] = []
+    """The medians of each sample's own least and greatest value."""
 
 
 class Version(BaseModel):

@@ -49,7 +49,11 @@ def next_version(
     for note in notes:
         progress.note(f"Model {name}: {note}")
     purpose = Purpose(
-        task=task.kind, classes=task.classes, class_count=task.class_count, input_ranges=input_ranges(samples)
+        task=task.kind,
+        classes=task.classes,
+        class_count=task.class_count,
+        input_ranges=input_ranges(samples),
+        typical_ranges=input_ranges(samples, typical=True),
     )
     sources = store.source_hashes(locate(folder, spec.file), external)
     zeros = {key: np.zeros_like(values) for key, values in lowered.weights.items()}

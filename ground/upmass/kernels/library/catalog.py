@@ -102,9 +102,10 @@ NETWORK_KERNELS: dict[str, LibraryKernel] = {
         _for_networks(
             "nn_frames",
             "nn_cut",
-            [f"{pixel} int32 float32 float32" for pixel in ("uint8", "uint16", "float32")],
-            8,
+            [f"{pixel} int32 float32 float32" for pixel in ("uint8", "uint16", "int8", "int16", "float32")],
+            9,
         ),
+        _for_networks("nn_frames", "nn_candidates", ["float32 int32 float32"], 4, 1),
         _for_networks(
             "nn_frames",
             "nn_paste",

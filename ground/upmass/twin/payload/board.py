@@ -20,7 +20,7 @@ from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
 from upmass.twin.payload.imagemagick import imagemagick_stand_in
 from upmass.twin.payload.interpreter import ground_python, python36
-from upmass.twin.payload.layout import WRITABLE
+from upmass.twin.payload.layout import WRITABLE, wrapper
 from upmass.twin.payload.monitor import WindowMonitor
 from upmass.twin.payload.resources import HostResources
 from upmass.twin.payload.runaways import Runaways
@@ -141,6 +141,7 @@ class Board:
                 stand_in = stack.enter_context(StandIn(rehearsal, self._cache))
             if payload == GPU_PAYLOAD:
                 stack.enter_context(imagemagick_stand_in(rehearsal))
+                (rehearsal / "input_range.py").write_text(wrapper("input_range.py"), encoding="utf-8")
             if isinstance(launcher, Sandbox):
                 launcher.tidy(root, rehearsal)
                 stack.callback(self._report_strays, root, set(os.listdir(root)))

@@ -1,0 +1,88 @@
+"""From what a detector found in each tile to one box for each object. Nothing here needs a GPU.
+
+A rectangle is (left, top, right, bottom), in the frame's pixels.
+"""
+
+from typing import Any, Dict, List, Sequence, Tuple
+
+# A box that ends within this many pixels of its tile's edge may be only a piece of its object.
+MARGIN = 4
+# Boxes are filed under the squares of this side that they touch, so that only neighbours are compared.
+CELL = 64
+
+
+def _common(a: Sequence[float], b: Sequence[float]) -> List[float]:
+    return [*map(max, a[:2], b[:2]), *map(min, a[2:], b[2:])]
+
+
+def _grown(a: Sequence[float], by: float) -> List[float]:
+    return [a[0] - by, a[1] - by, a[2] + by, a[3] + by]
+
+
+def _area(a: Sequence[float]) -> float:
+    return max(a[2] - a[0], 0) * max(a[3] - a[1], 0)
+
+
+def _iou(a: Sequence[float], b: Sequence[float]) -> float:
+    shared = _area(_common(a, b))
+    return shared and shared / (_area(a) + _area(b) - shared)
+
+
+class _Box:
+    def __init__(self, row: Any, tile: Any, frame: Any) -> None:
+        self.edges, self.score, self.label, self.tile = _common(row[:4], frame), row[4], int(row[5]), tile
+        self.reach = _grown(self.edges, MARGIN)
+        self.cut = not self.sees(_common(self.reach, frame))
+        self.group = [self]
+
+    def sees(self, area: List[float], margin: int = 0) -> bool:
+        return _common(area, _grown(self.tile, margin)) == area
+
+    def cells(self, index: Dict[Any, Any]) -> List[List["_Box"]]:
+        left, top, right, bottom = (int(edge // CELL) for edge in self.reach)
+        across, down = range(left, right + 1), range(top, bottom + 1)
+        return [index.setdefault((self.label, x, y), []) for x in across for y in down]
+
+
+def _likeness(a: _Box, b: _Box, iou: float) -> float:
+    """Above 0 if two tiles' boxes may be of one object."""
+    if not (a.cut or b.cut) and a.sees(b.edges, MARGIN) and b.sees(a.edges, MARGIN):
+        likeness = _iou(a.edges, b.edges)
+        return likeness * (likeness > iou)
+    # Pieces are compared only where both tiles looked. The margin lets them meet where tiles only touch.
+    both = _grown(_common(a.tile, b.tile), MARGIN)
+    first, second = _common(a.reach, both), _common(b.reach, both)
+    return _iou(first, second) * (2 * _area(_common(first, second)) > min(_area(first), _area(second)))
+
+
+def _one_box(group: List[_Box]) -> Tuple[Any, ...]:
+    """That of the surest tile that saw the object whole, else one around all its pieces."""
+    sides = zip(*(box.edges for box in group))
+    around = [end(side) for end, side in zip((min, min, max, max), sides)]
+    whole = [box for box in group if not box.cut and box.sees(around, MARGIN)]
+    best = max(whole or group, key=lambda box: box.score)
+    return (*map(float, best.edges if whole else around), best.score, best.label)
+
+
+def join(found: Dict[Any, List[Any]], frame: Any, iou: float) -> List[Tuple[Any, ...]]:
+    """`found` has rows of (left, top, right, bottom, score, class number) under each tile's rectangle."""
+    index: Dict[Any, Any] = {}
+    boxes, pairs = [], []
+    for tile, rows in sorted(found.items()):
+        # The GPU lists them in any order, which must not decide between equal scores.
+        for row in sorted(rows, key=lambda row: (-row[4], row)):
+            box = _Box(row, tile, frame)
+            cells = box.cells(index) if _area(box.edges) else []
+            near = [other for cell in cells for other in cell]
+            if cells and not any(other.tile == tile and _iou(box.edges, other.edges) > iou for other in near):
+                pairs += [(_likeness(box, other, iou), box, other) for other in near if other.tile != tile]
+                boxes.append(box)
+                for cell in cells:
+                    cell.append(box)
+    for likeness, a, b in sorted(pairs, key=lambda pair: -pair[0]):
+        # What one tile saw as two objects stays two.
+        if likeness and not {box.tile for box in a.group} & {box.tile for box in b.group}:
+            group = a.group + b.group
+            for box in group:
+                box.group = group
+    return sorted((_one_box(box.group) for box in boxes if box is box.group[0]), key=lambda box: -box[4])
