@@ -73,7 +73,7 @@ class Tiles:
 
 def _levels(net: Network, frame: DeviceArray, channels: Optional[int], *own: Any) -> Tuple[Any, ...]:
     """For each of the network's channels: a gain, an offset, and the band of the frame."""
-    declared: Any = net.scale, net.mean, net.std, net.bands
+    declared: Any = (net.scale, net.mean, net.std, net.bands)
     scale, mean, std, bands = (job if call is None else call for call, job in zip(own, declared))
     if scale is None:
         scale = 1 if "integer_pixels" in net.graph else 1 / _FULL_SCALES[frame.dtype]

@@ -28,15 +28,19 @@ def _iou(a: Sequence[float], b: Sequence[float]) -> float:
     return shared and shared / (_area(a) + _area(b) - shared)
 
 
+def _within(a: List[float], b: Sequence[float]) -> bool:
+    return _common(a, b) == a
+
+
 class _Box:
     def __init__(self, row: Any, tile: Any, frame: Any) -> None:
         self.edges, self.score, self.label, self.tile = _common(row[:4], frame), row[4], int(row[5]), tile
         self.reach = _grown(self.edges, MARGIN)
-        self.cut = not self.sees(_common(self.reach, frame))
+        self.cut = not _within(_common(self.reach, frame), tile)
         self.group = [self]
 
-    def sees(self, area: List[float], margin: int = 0) -> bool:
-        return _common(area, _grown(self.tile, margin)) == area
+    def sees(self, area: List[float]) -> bool:
+        return _within(area, _grown(self.tile, MARGIN))
 
     def cells(self, index: Dict[Any, Any]) -> List[List["_Box"]]:
         left, top, right, bottom = (int(edge // CELL) for edge in self.reach)
@@ -46,7 +50,7 @@ class _Box:
 
 def _likeness(a: _Box, b: _Box, iou: float) -> float:
     """Above 0 if two tiles' boxes may be of one object."""
-    if not (a.cut or b.cut) and a.sees(b.edges, MARGIN) and b.sees(a.edges, MARGIN):
+    if not (a.cut or b.cut) and a.sees(b.edges) and b.sees(a.edges):
         likeness = _iou(a.edges, b.edges)
         return likeness * (likeness > iou)
     # Pieces are compared only where both tiles looked. The margin lets them meet where tiles only touch.
@@ -59,13 +63,13 @@ def _one_box(group: List[_Box]) -> Tuple[Any, ...]:
     """That of the surest tile that saw the object whole, else one around all its pieces."""
     sides = zip(*(box.edges for box in group))
     around = [end(side) for end, side in zip((min, min, max, max), sides)]
-    whole = [box for box in group if not box.cut and box.sees(around, MARGIN)]
+    whole = [box for box in group if not box.cut and box.sees(around)]
     best = max(whole or group, key=lambda box: box.score)
     return (*map(float, best.edges if whole else around), best.score, best.label)
 
 
 def join(found: Dict[Any, List[Any]], frame: Any, iou: float) -> List[Tuple[Any, ...]]:
-    """`found` has rows of (left, top, right, bottom, score, class number) under each tile's rectangle."""
+    """`found` has rows of (left, top, right, bottom, score, class number) under every tile's rectangle."""
     index: Dict[Any, Any] = {}
     boxes, pairs = [], []
     for tile, rows in sorted(found.items()):
@@ -85,4 +89,11 @@ def join(found: Dict[Any, List[Any]], frame: Any, iou: float) -> List[Tuple[Any,
             group = a.group + b.group
             for box in group:
                 box.group = group
-    return sorted((_one_box(box.group) for box in boxes if box is box.group[0]), key=lambda box: -box[4])
+    joined = []
+    for group in (box.group for box in boxes if box is box.group[0]):
+        one = _one_box(group)
+        # A sliver of coast at a tile's edge can look like a ship. A tile that saw all around it knows better.
+        reach = _common(_grown(one, MARGIN), frame)
+        if not (all(box.cut for box in group) and any(_within(reach, tile) for tile in found)):
+            joined.append(one)
+    return sorted(joined, key=lambda box: -box[4])

@@ -14,7 +14,8 @@ def detect(tiles: Tiles, threshold: float, iou: float) -> List[Tuple[Any, ...]]:
     if not (0 <= threshold <= 1 and 0 <= iou <= 1):
         raise ValueError("threshold and iou must be from 0 to 1")
     height, width = tiles.size
-    found: Dict[Any, List[Any]] = {}
+    places = [(left, top, left + width, top + height) for top, left in tiles.corners]
+    found: Dict[Any, List[Any]] = {place: [] for place in places}
     # A repeated edge would draw streaks, which look like objects.
     for first, (output, *_) in tiles.run(black=True):
         layout = _layout(tiles, output)
@@ -27,10 +28,9 @@ def detect(tiles: Tiles, threshold: float, iou: float) -> List[Tuple[Any, ...]]:
                     "model %s gave a box of %g by %g with the score %g: it must give pixels, and scores "
                     "from 0 to 1" % (tiles.net.name, w, h, score)
                 )
-            top, left = tiles.corners[first + int(tile)]
-            x, y = x + left - w / 2, y + top - h / 2
-            row = x, y, x + w, y + h, score, label
-            found.setdefault((left, top, left + width, top + height), []).append(row)
+            place = places[first + int(tile)]
+            x, y = x + place[0] - w / 2, y + place[1] - h / 2
+            found[place].append((x, y, x + w, y + h, score, label))
     return nn_boxes.join(found, (0, 0, *tiles.frame.shape[1::-1]), iou)
 
 

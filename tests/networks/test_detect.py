@@ -107,6 +107,12 @@ def test_neighbours_that_one_tile_tells_apart_stay_apart():
     assert nn_boxes.join(found, (0, 0, 160, 100), 0.45) == [first, second]
 
 
+def test_a_sliver_is_dropped_only_if_another_tile_saw_all_around_it():
+    sliver, piece = (90, 10, 100, 30, 0.9, 0), (50, 60, 100, 80, 0.8, 0)
+    found = {(0, 0, 100, 100): [sliver, piece], (80, 0, 180, 100): []}
+    assert nn_boxes.join(found, (0, 0, 180, 100), 0.45) == [piece]
+
+
 def test_a_job_pays_only_for_the_calls_that_it_names(tmp_path, kernel_cache):
     def extras(call):
         job = write_models(tmp_path, {"net": echo()}, f"{IMPORT}\nframes.{call}")
