@@ -1,5 +1,6 @@
 from .api.built import Built as Built, KernelFacts as KernelFacts, ModelFacts as ModelFacts
 from .api.campaigns import apply as apply, plan as plan
+from .api.evaluating import evaluate as evaluate
 from .api.flying import (
     cancel as cancel,
     cancel_window as cancel_window,
@@ -58,6 +59,7 @@ from .core.progress import Progress as Progress
 from .core.settings import Settings as Settings
 from .host import InstalledCuda as InstalledCuda
 from .job import job_schema as job_schema
+from .networks import Disagreement as Disagreement, Evaluation as Evaluation, Score as Score
 from .operations import (
     Acknowledged as Acknowledged,
     Cancelled as Cancelled,

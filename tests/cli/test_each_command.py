@@ -3,11 +3,13 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pytest
 import typer.main
 
 import upmass
 from support.jobs import write_job
+from support.networks import classifier, smooth_images, write_models
 from support.service import HOUR, START, twin_fixture  # noqa: F401
 from upmass.cli import app
 
@@ -129,3 +131,14 @@ def test_plan_shows_the_difference_and_apply_makes_it(cli):
     assert [each["place"] for each in done["unserved"]] == ["Pole"] and "no changes" in cli("apply")
     Path("campaign.toml").write_text(keys.replace("FM1", "FM9"))
     assert "campaign.toml:3" in cli("plan", status=2)
+
+
+def test_evaluate_compares_a_network_and_saves_it(cli):
+    write_models(Path("job"), {"net": classifier()}, exact=False)
+    np.save("x.npy", smooth_images(8))
+    said = cli("evaluate", "job", "--data", "x.npy", "--html", "page.html", "--onnx", "flown.onnx")
+    assert (
+        "of top classes (95% interval" in said and Path("page.html").exists() and Path("flown.onnx").exists()
+    )
+    assert cli("evaluate", "job", "--data", "x.npy", "--json")["samples"] == 8
+    assert "Did you mean" in cli("evaluate", "job", "--data", "x.npy", "--model", "nett", status=2)

@@ -9,6 +9,7 @@ from scipy import stats
 import upmass
 from support.networks import classifier, smooth_images, write_models
 from upmass.networks import boxes, measures
+from upmass.networks.answers import Answer
 from upmass.networks.floors import Floor
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
@@ -16,9 +17,10 @@ from upmass.results import formatting
 
 
 def compared(kind, found, wanted, **more):
-    noise = np.tile([100.0, 1.0], (len(found), 1, 1))
-    sides = ([[np.array(each)] for each in side] for side in (found, wanted))
-    return measures.compare(Task(kind, [], **more), noise, *sides)
+    tally = measures.Tally(Task(kind, [], **more))
+    for ours, theirs in zip(found, wanted, strict=True):
+        tally.add(Answer([np.array(11)], [np.array(ours)]), Answer([np.array(10)], [np.array(theirs)]))
+    return tally.match()
 
 
 @pytest.mark.parametrize("same", [40, 37, 5])

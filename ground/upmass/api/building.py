@@ -6,12 +6,16 @@ from pathlib import Path
 
 from upmass.builder import BuiltJob, build_job
 from upmass.host import find_tools
-from upmass.networks import record_deploy
+from upmass.networks import WasDeployed, record_deploy
 from upmass.operations import Ledger, Session
 
 
+def deployed_in(session: Session) -> WasDeployed:
+    return partial(_was_deployed, session.unread_ledger)
+
+
 def build_in(session: Session, job: Path | str | None) -> BuiltJob:
-    was_deployed = partial(_was_deployed, session.unread_ledger)
+    was_deployed = deployed_in(session)
     tools = find_tools(session.settings)
     return build_job(job, session.settings.cache, was_deployed, session.progress, tools, session.own_secrets)
 

@@ -8,12 +8,12 @@ from typing import Any
 
 import typer
 
-from upmass.cli import campaigns, flying, jobs, machine, mission, options, results, service
+from upmass.cli import campaigns, evaluating, flying, jobs, machine, mission, options, results, service
 from upmass.cli.exits import guarded
 from upmass.cli.parsing import Command, Group
 
 _COMMANDS: dict[str, list[options.Command]] = {
-    "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse],
+    "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse, evaluating.evaluate],
     "Fly it": [flying.deploy, flying.probe, flying.rollback, flying.move, flying.cancel],
     "Watch a list of places": [campaigns.plan, campaigns.apply],
     "See what happened": [

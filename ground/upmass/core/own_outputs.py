@@ -15,7 +15,7 @@ FETCHED_PART = "_upmass-fetched"
 
 # How each kind of report begins, in every version of upmass.
 _BEGINNINGS: dict[ReportKind, re.Pattern[bytes]] = {
-    "html": re.compile(rb"(?s)\s*<!doctype html>.*?<header>.*?[> ]upmass (?:review|history|plan)"),
+    "html": re.compile(rb"(?s)\s*<!doctype html>.*?<header>.*?[> ]upmass (?:review|history|plan|evaluate)"),
     "junit": re.compile(rb'(?s)<\?xml .{,200}?<testsuites name="upmass"'),
     "csv": re.compile(rb"table,step,name,value,unit[,\r\n]|run_id,satellite_id,job,start,duration,release,"),
     "geojson": re.compile(rb'{"type": "FeatureCollection", "generator": "upmass"'),
@@ -27,6 +27,14 @@ def report_kind(file: Path) -> ReportKind | None:
     with file.open("rb") as content:
         beginning = content.read(_BEGINNING_BYTES)
     return next((kind for kind, pattern in _BEGINNINGS.items() if pattern.match(beginning)), None)
+
+
+def is_exported_model(file: Path) -> bool:
+    """An ONNX file begins with its version and the name of what wrote it."""
+    if not file.is_file():
+        return False
+    with file.open("rb") as content:
+        return bool(re.match(rb"(?s)\x08.\x12\x06upmass", content.read(10)))
 
 
 def is_build(folder: Path) -> bool:
@@ -48,6 +56,6 @@ def is_own_output(path: Path, names_beside: Collection[str]) -> bool:
         if was_pulled or run_id + ids.RESULT in names_beside:
             return True
     try:
-        return path.is_file() and report_kind(path) is not None
+        return path.is_file() and (report_kind(path) is not None or is_exported_model(path))
     except OSError:
         return False

@@ -4,6 +4,16 @@
 `operators/`) for the graph, and samples > calibration > rounding, steered by `shrinking`, for the weights.
 """
 
-from upmass.networks.build import CompiledModel, WasDeployed, compile_models, record_deploy
+from upmass.networks.build import CompiledModel, WasDeployed, compile_models, evaluate_model, record_deploy
+from upmass.networks.evaluation.report import Disagreement, Evaluation, Score
 
-__all__ = ["CompiledModel", "WasDeployed", "compile_models", "record_deploy"]
+__all__ = [
+    "CompiledModel",
+    "Disagreement",
+    "Evaluation",
+    "Score",
+    "WasDeployed",
+    "compile_models",
+    "evaluate_model",
+    "record_deploy",
+]

@@ -5,6 +5,7 @@ import lzma
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from upmass.core.checkout import locate
@@ -13,6 +14,7 @@ from upmass.core.progress import Progress
 from upmass.job import Job, ModelSpec, missing_file
 from upmass.networks import store
 from upmass.networks.errors import ModelError
+from upmass.networks.evaluation.report import Evaluation
 from upmass.networks.floors import Floor, explain_poor
 from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
@@ -47,17 +49,38 @@ def compile_models(job: Job, was_deployed: WasDeployed, progress: Progress) -> l
         try:
             models.append(_describe(job, name, _obtain(job, name, spec, was_deployed, progress)))
         except ModelError as error:
-            findings = [(error.message, error.hint), *error.more]
-            problems += [
-                job.locator.problem(("models", name, error.key), f"Model {name}: {text}", fix)
-                for text, fix in findings
-            ]
+            problems += _problems(job, name, error)
         except OSError as error:
             message = f"Model {name}: {error.filename} cannot be read: {error.strerror}."
             problems.append(job.locator.problem(("models", name), message, "Check its permissions."))
     if problems:
         raise JobError(problems)
     return models
+
+
+def _problems(job: Job, name: str, error: ModelError) -> list[Problem]:
+    return [
+        job.locator.problem(("models", name, error.key), f"Model {name}: {text}", fix)
+        for text, fix in [(error.message, error.hint), *error.more]
+    ]
+
+
+def evaluate_model(
+    job: Job, name: str, data: Path | None, labels: Path | None, was_deployed: WasDeployed, progress: Progress
+) -> tuple[Evaluation, bytes]:
+    """The figures, and the network that flies as an ONNX file. A poor match is no error here."""
+    from upmass.networks.evaluation.judging import Evaluator
+
+    spec = job.spec.models[name]
+    try:
+        chain = _obtain(job, name, spec, was_deployed, progress)
+        _check_classes(spec, chain.versions[-1].purpose.class_count)
+        evaluator = Evaluator(job, name, chain, progress)
+    except ModelError as error:
+        raise JobError(_problems(job, name, error)) from None
+    if data:
+        evaluator.measure(data, labels)
+    return evaluator.result, evaluator.onnx()
 
 
 def record_deploy(job: Job, was_deployed: WasDeployed) -> None:
@@ -123,13 +146,16 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
     )
 
 
-def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
-    """It is apart from the graph and the weights, so that new names for the classes send nothing else."""
-    count = purpose.class_count
+def _check_classes(spec: ModelSpec, count: int | None) -> None:
     # One score may also stand for two classes: no and yes.
     if spec.classes and count and len(spec.classes) not in (count, 2 if count == 1 else count):
         message = f"classes has {len(spec.classes)} names, and the model has scores for {count}."
         raise ModelError(message, "Name every class, in the order of the scores.", "classes")
+
+
+def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
+    """It is apart from the graph and the weights, so that new names for the classes send nothing else."""
+    _check_classes(spec, purpose.class_count)
     use = {
         "task": purpose.task,
         "classes": spec.classes or purpose.classes,

@@ -11,7 +11,7 @@ from upmass.networks.errors import ModelError
 from upmass.networks.floors import FLOOR_SAMPLES, Floor
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
-from upmass.networks.measures import compare, noise_of
+from upmass.networks.measures import Tally
 from upmass.networks.reference import Inputs, Reference
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
@@ -33,10 +33,10 @@ class Comparison:
         return self._compare([answer for batch in self._batches for answer in network(batch, weights)])
 
     def _compare(self, found: list[Answer]) -> Match:
-        noise = np.array([noise_of(*pair) for pair in zip(found, self._wanted, strict=True)])
-        return compare(
-            self._task, noise, *([each.decisions for each in side] for side in (found, self._wanted))
-        )
+        tally = Tally(self._task)
+        for pair in zip(found, self._wanted, strict=True):
+            tally.add(*pair)
+        return tally.match()
 
     def require_enough_for(self, floor: Floor) -> None:
         """Raises ModelError if these samples cannot show that the job's floor is met."""

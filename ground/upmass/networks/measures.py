@@ -4,6 +4,7 @@ Each sample gives a row of counts, and a measure is a function of their sums. So
 drawing the samples again, which allows for pixels or boxes of one image that go wrong together.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -35,8 +36,8 @@ def share(sums: Array) -> Array:
 
 
 def mean_iou(sums: Array) -> Array:
-    """Of each class's intersection, then each one's union. Classes that neither side has are left out."""
-    shared, either = np.split(sums, 2, -1)
+    """Of each class's intersection and union, in turn. Classes that neither side has are left out."""
+    shared, either = sums[..., ::2], sums[..., 1::2]
     return np.asarray((shared / np.maximum(either, 1)).sum(-1) / np.maximum((either > 0).sum(-1), 1))
 
 
@@ -45,25 +46,32 @@ def f1(sums: Array) -> Array:
     return np.where(sums.sum(-1) > 0, 2 * sums[..., 1] / np.maximum(sums.sum(-1), 1), 1.0)
 
 
-def tally(task: Task, found: Sequence[Array], wanted: Sequence[Array]) -> tuple[Array, Measure]:
-    """A row of counts for each sample's decisions, and the measure that they are for."""
-    pairs = list(zip(found, wanted, strict=True))
-    if task.kind == "classify":
-        return np.array([[np.sum(a == b), b.size] for a, b in pairs], float), share
-    if task.kind == "detect":
-        hits = [boxes.hits(a, b) for a, b in pairs]
-        return np.array([[len(b), x.sum(), (~x).sum()] for x, b in zip(hits, wanted, strict=True)], float), f1
-    count, rows = 1 + max(int(x.max(initial=0)) for pair in pairs for x in pair), []
-    for a, b in pairs:
-        shared, *each = (np.bincount(x.ravel(), minlength=count) for x in (a[a == b], a, b))
-        rows.append([*shared, *(sum(each) - shared)])
-    return np.array(rows, float), mean_iou
+def class_counts(found: Array, wanted: Array) -> Array:
+    return np.array([np.sum(found == wanted), wanted.size], float)
 
 
-def energies(found: Array, wanted: Array) -> list[float]:
-    """The counts for `decibels`."""
+def mask_counts(found: Array, wanted: Array) -> Array:
+    count = 1 + max(found.max(initial=0), wanted.max(initial=0))
+    shared, *each = (np.bincount(x.ravel(), minlength=count) for x in (found[found == wanted], found, wanted))
+    return np.column_stack([shared, sum(each) - shared]).ravel().astype(float)
+
+
+def box_counts(found: Array, wanted: Array) -> Array:
+    kept = boxes.hits(found, wanted).sum()
+    return np.array([len(wanted), kept, len(found) - kept], float)
+
+
+def noise_of(found: Answer, wanted: Answer) -> list[list[float]]:
+    """The counts for `decibels`, for each output."""
     with np.errstate(all="ignore"):
-        return [float(np.square(each, dtype=np.float64).sum()) for each in (wanted, found - wanted)]
+        pairs = zip(found.values, wanted.values, strict=True)
+        return [[float(np.square(x, dtype=np.float64).sum()) for x in (b, a - b)] for a, b in pairs]
+
+
+def table(rows: Sequence[Array]) -> Array:
+    """A mask's row ends with the last class that it has, so the rows are filled up."""
+    width = max(map(len, rows))
+    return np.array([np.pad(row, (0, width - len(row))) for row in rows])
 
 
 def interval(counts: Array, measure: Measure) -> tuple[float, float]:
@@ -83,32 +91,58 @@ def interval(counts: Array, measure: Measure) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def compare(task: Task, noise: Array, found: Sequence[list[Array]], wanted: Sequence[list[Array]]) -> Match:
-    """`noise` has the `energies` of each sample and output, and the lists have each sample's decisions.
+_BY_TASK: dict[str, tuple[Callable[[Array, Array], Array], Measure]] = {
+    "classify": (class_counts, share),
+    "segment": (mask_counts, mean_iou),
+    "detect": (box_counts, f1),
+}
 
-    Of several outputs, the worst counts.
-    """
-    noisiest = noise[:, decibels(noise.sum(0)).argmin()]
-    match = Match(snr_db=round(float(decibels(noisiest.sum(0))), 1), samples=len(noise))
-    tallies = [
-        tally(task, ours, theirs)
-        for ours, theirs in zip(zip(*found, strict=True), zip(*wanted, strict=True), strict=True)
-        # Where the same output is always the largest, the numbers may well not be classes at all.
-        if task.is_certain or len(np.unique(np.concatenate([x.ravel() for x in theirs]))) > 1
-    ]
-    if not any(counts.any() for counts, _ in tallies):
-        low, high = interval(noisiest, decibels)
-        match.interval = (round(low, 1), round(high, 1))
+
+class Tally:
+    """Adds up how one network's answers differ from another's. Of several outputs, the worst counts."""
+
+    def __init__(self, task: Task) -> None:
+        self._task = task
+        self._count, self._measure = _BY_TASK.get(task.kind, (class_counts, share))
+        self._noise: list[list[list[float]]] = []
+        self._rows: list[list[Array]] = []
+        self._classes_seen: defaultdict[int, set[int]] = defaultdict(set)
+
+    def add(self, found: Answer, wanted: Answer) -> None:
+        self._noise.append(noise_of(found, wanted))
+        self._rows.append(
+            [self._count(*pair) for pair in zip(found.decisions, wanted.decisions, strict=True)]
+        )
+        for number, classes in enumerate([] if self._task.is_certain else wanted.decisions):
+            self._classes_seen[number].update(np.unique(classes).tolist())
+
+    def latest_fault(self) -> tuple[float, float]:
+        """How far the last sample's decisions differ, then its values. Both are 0 where all is the same."""
+        faults = [
+            row[0] - row[1] + row[2] if self._measure is f1 else 1 - self._measure(row)
+            for row in self._rows[-1]
+        ]
+        return float(max(faults, default=0)), BEST_DB - float(decibels(np.array(self._noise[-1])).min())
+
+    def match(self) -> Match:
+        noise = np.array(self._noise)
+        noisiest = noise[:, decibels(noise.sum(0)).argmin()]
+        match = Match(snr_db=round(float(decibels(noisiest.sum(0))), 1), samples=len(noise))
+        tables = [
+            table(rows)
+            for number, rows in enumerate(zip(*self._rows, strict=True))
+            # Where the same output is always the largest, the numbers may well not be classes at all.
+            if self._task.is_certain or len(self._classes_seen[number]) > 1
+        ]
+        if not any(counts.any() for counts in tables):
+            low, high = interval(noisiest, decibels)
+            match.interval = (round(low, 1), round(high, 1))
+            return match
+        counts = min(tables, key=lambda each: float(self._measure(each.sum(0))))
+        low, high = interval(counts, self._measure)
+        match.task, match.agreement = self._task.kind, round(float(self._measure(counts.sum(0))), 4)
+        match.interval = (round(low, 3), round(high, 3))
+        if self._measure is f1:
+            total, kept, added = map(int, counts.sum(0))
+            match.boxes = (total, kept, added)
         return match
-    counts, measure = min(tallies, key=lambda each: float(each[1](each[0].sum(0))))
-    low, high = interval(counts, measure)
-    match.task, match.agreement = task.kind, round(float(measure(counts.sum(0))), 4)
-    match.interval = (round(low, 3), round(high, 3))
-    if task.kind == "detect":
-        total, kept, added = map(int, counts.sum(0))
-        match.boxes = (total, kept, added)
-    return match
-
-
-def noise_of(found: Answer, wanted: Answer) -> list[list[float]]:
-    return [energies(a, b) for a, b in zip(found.values, wanted.values, strict=True)]

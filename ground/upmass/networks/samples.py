@@ -32,9 +32,49 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
     `note` is told of any that are left out.
     """
     declared = lowered.graph.inputs
-    arrays = (
-        [_read_images(path, lowered, spec, note)] if path.is_dir() else _read_arrays(path, list(declared))
-    )
+    if path.is_dir():
+        arrays = _checked([_read_images(path, lowered, spec, note)], lowered)
+    else:
+        arrays = read_arrays(path, lowered)
+    batch = next(iter(declared.values()))[0] if lowered.document["batched"] else 1
+    count, least = len(arrays[0]), MIN_SAMPLES * (batch if isinstance(batch, int) else 1)
+    if count < least:
+        raise _refusal(
+            f"There are {count} samples.",
+            f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
+        )
+    chosen = _choose(count, sum(array[0].size for array in arrays), spec, note)
+    samples = {
+        name: np.asarray(array[chosen], np.float32) for name, array in zip(declared, arrays, strict=True)
+    }
+    if not all(np.isfinite(values).all() for values in samples.values()):
+        raise _refusal("The samples hold NaN or infinity.", "Take those samples out.")
+    if all(values.min() == values.max() for values in samples.values()):
+        raise _refusal("Every value in the samples is the same.", "Give real inputs.")
+    return samples
+
+
+def _choose(count: int, values_each: int, spec: ModelSpec, note: Callable[[str], None]) -> Array:
+    has_floor = spec.agreement is not None or spec.snr_db is not None
+    least = HELD_OUT * FLOOR_SAMPLES if has_floor and not spec.exact else MIN_SAMPLES
+    if least > MIN_SAMPLES and least * values_each > 4 * MAX_VALUES:
+        raise _refusal(
+            f"A floor needs {least} samples, and so many of {values_each:,} values would fill the memory.",
+            "Cut them into tiles, or set no floor.",
+        )
+    most = max(least, min(MAX_SAMPLES, MAX_VALUES // max(1, values_each)))
+    if most < count:
+        note(f"{most:,} of the {count:,} samples are enough, and were chosen at random.")
+    return np.random.default_rng(0).permutation(count)[:most]
+
+
+def read_arrays(path: Path, lowered: Lowered) -> list[Array]:
+    """Every sample of a .npy or .npz file, as it is stored. There is an array for each input."""
+    return _checked(_load(path, list(lowered.graph.inputs)), lowered)
+
+
+def _checked(arrays: list[Array], lowered: Lowered) -> list[Array]:
+    declared = lowered.graph.inputs
     # A model whose rows are not independent takes each sample whole, so they are stacked on an extra axis.
     rows = [
         [shape[0] if isinstance(shape[0], int) else 1] if lowered.document["batched"] else []
@@ -55,31 +95,15 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
             f"The samples have the shape {describe_shapes([array.shape for array in arrays])}, but {error}.",
             f"Save them as {wanted}, just as the network takes them.",
         ) from None
-    count, least = min(map(len, arrays)), MIN_SAMPLES * max([1, *rows[0]])
-    if count < least or count < max(map(len, arrays)):
+    if len(set(map(len, arrays))) > 1 or not len(arrays[0]):
         raise _refusal(
             f"There are {' and '.join(str(len(array)) for array in arrays)} samples.",
-            f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
+            "Give some, and as many for each input.",
         )
-    chosen = _choose(count, sum(array[0].size for array in arrays), spec)
-    samples = {
-        name: np.asarray(array[chosen], np.float32) for name, array in zip(declared, arrays, strict=True)
-    }
-    if not all(np.isfinite(values).all() for values in samples.values()):
-        raise _refusal("The samples hold NaN or infinity.", "Take those samples out.")
-    if all(values.min() == values.max() for values in samples.values()):
-        raise _refusal("Every value in the samples is the same.", "Give real inputs.")
-    return samples
+    return arrays
 
 
-def _choose(count: int, values_each: int, spec: ModelSpec) -> Array:
-    has_floor = spec.agreement is not None or spec.snr_db is not None
-    least = HELD_OUT * FLOOR_SAMPLES if has_floor else MIN_SAMPLES
-    most = max(least, min(MAX_SAMPLES, MAX_VALUES // max(1, values_each)))
-    return np.random.default_rng(0).permutation(count)[:most]
-
-
-def _read_arrays(path: Path, names: list[str]) -> list[Array]:
+def _load(path: Path, names: list[str]) -> list[Array]:
     try:
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
         found = {names[0]: loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
@@ -112,9 +136,7 @@ def _read_images(folder: Path, lowered: Lowered, spec: ModelSpec, note: Callable
         )
     if unread:
         note(name_unread(unread, folder))
-    chosen = _choose(len(files), _read_image(files[0], images).size, spec)
-    if len(chosen) < len(files):
-        note(f"{len(chosen):,} of the {len(files):,} samples are enough, and were chosen at random.")
+    chosen = _choose(len(files), _read_image(files[0], images).size, spec, note)
     read = [_read_image(files[at], images) for at in chosen]
     if odd := [files[at].name for at, x in zip(chosen, read, strict=True) if x.shape[2] != read[0].shape[2]]:
         raise _refusal(

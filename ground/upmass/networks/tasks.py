@@ -4,10 +4,13 @@ import ast
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from upmass.job import ModelSpec, TaskName
 from upmass.networks.conversion import small_shapes
 from upmass.networks.errors import ModelError
 from upmass.networks.lowering import Lowered
+from upmass.networks.reference import Reference
 from upmass_onboard.nn_graph import Sizes, describe_shapes
 
 # The grids of YOLO's usual, large and fine models. YOLOv5 has three boxes in each cell, and YOLOv8 one.
@@ -20,7 +23,7 @@ class Task:
     classes: list[str]
     """The names in the file's metadata, if it has any."""
     class_count: int | None = None
-    """How many scores the first output has for a tile, a pixel or a box, where its shape shows that."""
+    """How many classes it scores for a tile, a pixel or a box."""
     class_axes: tuple[int | None, ...] = ()
     """For `classify` and `segment`: the axis of classes in each of `Lowered.scores`, if it has one."""
     boxes_last: bool = True
@@ -59,7 +62,7 @@ def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Ta
         axes = [_class_axis(shape, kind, lowered) for shape in shapes]
     decides = any(each.name != name for each, name in zip(lowered.scores, lowered.graph.outputs, strict=True))
     is_certain = bool(spec.task or spec.agreement or decides)
-    return Task(kind, names, _class_count(lowered, first, axes[0]), tuple(axes), is_certain=is_certain)
+    return Task(kind, names, _class_count(lowered, inputs, axes), tuple(axes), is_certain=is_certain)
 
 
 def _class_axis(shape: list[int], kind: TaskName, lowered: Lowered) -> int | None:
@@ -98,13 +101,18 @@ def _yolo_cells(shape: list[int], channels_last: bool) -> set[int]:
     return {sum((height // each) * (width // each) for each in strides) for strides in _YOLO_STRIDES}
 
 
-def _class_count(lowered: Lowered, shape: list[int], axis: int | None) -> int | None:
-    """None where the output's own shape does not show it."""
-    if axis is None or not -len(shape) <= axis < len(shape):
-        return None
-    if lowered.document["outputs"][0]["dtype"] == "int64":
-        return None
-    return shape[axis] if lowered.scores[0].name == lowered.graph.outputs[0] or len(shape) == 2 else None
+def _class_count(lowered: Lowered, inputs: list[list[int]], axes: list[int | None]) -> int:
+    """The scores before an ArgMax show their shape only in a run."""
+    zeros = {
+        name: np.zeros(shape, np.float32) for name, shape in zip(lowered.graph.inputs, inputs, strict=True)
+    }
+    scores = Reference(lowered.graph, [each.name for each in lowered.scores]).run(zeros)
+    counts = [
+        x.shape[axis]
+        for x, axis in zip(scores, axes, strict=True)
+        if axis is not None and -x.ndim <= axis < x.ndim
+    ]
+    return next((int(count) for count in counts if count > 1), 1)
 
 
 def _class_names(metadata: dict[str, str]) -> list[str]:

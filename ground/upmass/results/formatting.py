@@ -164,6 +164,10 @@ def match(model: _Measured) -> str:
     return f"{closeness(model)} against float32, on {model.samples} held-out samples"
 
 
+def score(value: float, measure: str | None) -> str:
+    return f"{value:.1%}" if measure == "accuracy" else f"{value:.3f}"
+
+
 def closeness(model: _Measured) -> str:
     """The task's own measure, with its interval, and then the decibels."""
     form = ".1f" if model.agreement is None else ".3f" if model.task in ("segment", "detect") else ".1%"

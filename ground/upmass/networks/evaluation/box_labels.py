@@ -1,0 +1,196 @@
+"""Reads labelled boxes in YOLO's or COCO's form, as rows of left, top, right, bottom, crowd and class."""
+
+import json
+from collections import defaultdict
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel, FiniteFloat, ValidationError
+
+from upmass.core.errors import InputError
+from upmass.networks.evaluation.labels import Dataset, Labels
+from upmass.networks.graph import Array
+
+
+def boxes(data: Dataset) -> Labels | None:
+    if data.labels and data.labels.is_file():
+        return _coco(data, data.labels, _read_json(data.labels))
+    if yolo := _yolo(data):
+        return yolo
+    root = data.labels or data.folder
+    beside = [root.absolute().parent] * (root.absolute().name.lower() == "images")
+    files = sorted({*root.rglob("*.json"), *(file for each in beside for file in each.glob("*.json"))})
+    documents = {file: _read_json(file) for file in files if not file.name.startswith(".")}
+    usable = [file for file, found in documents.items() if isinstance(found, dict) and "annotations" in found]
+    if usable[1:]:
+        raise InputError(f"Both {usable[0]} and {usable[1]} hold labels.", "Choose one with --labels.")
+    if documents and not usable:
+        data.note(f"{next(iter(documents)).name} is not in COCO's form, so it is not used as labels.")
+    return _coco(data, usable[0], documents[usable[0]]) if usable else None
+
+
+def _yolo(data: Dataset) -> Labels | None:
+    """As in YOLO's own tools, an image with no file has no objects."""
+    files: dict[Path, Path] = {}
+    for image in data.images:
+        for folder in (*data.places_for_label(image), *[image.parent] * (not data.labels)):
+            if (file := folder / f"{image.stem}.txt").is_file():
+                files.setdefault(image, file)
+    if not files:
+        return None
+    if missing := len(data.images) - len(files):
+        data.note(f"{missing:,} of the images have no label file, and count as showing no objects.")
+    return lambda image, size: _read_yolo(files[image], size, data) if image in files else np.zeros((0, 6))
+
+
+def _read_yolo(file: Path, size: tuple[int, int], data: Dataset) -> Array:
+    rows, content = [], file.read_bytes()
+    for number, line in enumerate(content.decode(json.detect_encoding(content), "replace").splitlines(), 1):
+        if not (words := line.partition("#")[0].split()):
+            continue
+        try:
+            label, *place = map(float, words)
+            if len(place) < 4 or len(place) % 2 or not all(-0.01 <= each <= 1.01 for each in place):
+                raise ValueError
+        except ValueError:
+            raise InputError(
+                f"Line {number} of {file} is not a label in YOLO's form: {line[:80]!r}.",
+                "Write the class number, then the centre, width and height as shares of the image: "
+                "0 0.5 0.5 0.2 0.1",
+            ) from None
+        if label not in range(data.class_count):
+            raise InputError(
+                f"Line {number} of {file} has the class {label:g}, and the model's are from 0 to "
+                f"{data.class_count - 1}.",
+                "Number the classes as the model does.",
+            )
+        points = np.reshape(place, (-1, 2)) * size[::-1]
+        # More than four numbers are the corners of an outline.
+        corners = points if len(points) > 2 else points[0] + points[1] * [[-0.5], [0.5]]
+        rows.append([*corners.min(0), *corners.max(0), 0, label])
+    return np.reshape(rows, (-1, 6))
+
+
+class _Image(BaseModel):
+    id: int | str
+    file_name: str
+    width: float | None = None
+    height: float | None = None
+
+
+class _Annotation(BaseModel):
+    image_id: int | str
+    category_id: int
+    bbox: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    iscrowd: bool | None = False
+
+
+class _Category(BaseModel):
+    id: int
+    name: str
+
+
+class _Coco(BaseModel):
+    images: list[_Image]
+    annotations: list[_Annotation]
+    categories: list[_Category]
+
+
+def _read_json(file: Path) -> Any:
+    try:
+        return json.loads(file.read_bytes())
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{file} is not JSON: {error}.", "Export the labels again, in COCO's form."
+        ) from None
+
+
+def _coco(data: Dataset, file: Path, document: Any) -> Labels:
+    try:
+        coco = _Coco.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, first["loc"])) or "its top"
+        raise InputError(
+            f"{file} is not in COCO's form, at {place}: {first['msg']}.",
+            "It needs images, categories, and annotations that each have a bbox.",
+        ) from None
+    numbers, rows = _class_numbers(data, file, coco), defaultdict(list)
+    for each in coco.annotations:
+        x, y, width, height = each.bbox
+        rows[str(each.image_id)].append(
+            [x, y, x + width, y + height, bool(each.iscrowd), numbers[each.category_id]]
+        )
+    if strays := rows.keys() - {str(each.id) for each in coco.images}:
+        raise InputError(
+            f"{file} has a box for the image {min(strays)}, which it does not list.", "Export it again."
+        )
+    entries = _entries(data, file, coco)
+    data.note_unlabelled([image for image in data.images if image not in entries])
+    if absent := len(coco.images) - len(entries):
+        data.note(f"{absent:,} of the images that {file.name} lists are not in {data.folder}.")
+
+    def read(image: Path, size: tuple[int, int]) -> Array | None:
+        if not (entry := entries.get(image)):
+            return None
+        if entry.height and entry.width and (entry.height, entry.width) != size:
+            raise InputError(
+                f"{image.name} is {size[0]} high and {size[1]} wide, but {file.name} says {entry.height:g} "
+                f"and {entry.width:g}.",
+                "Give the images that were labelled, or scale the labels too.",
+            )
+        return np.reshape(np.array(rows[str(entry.id)], float), (-1, 6))
+
+    return read
+
+
+def _entries(data: Dataset, file: Path, coco: _Coco) -> dict[Path, _Image]:
+    """The paths may be those of another machine, so the one whose end agrees most with the file's counts."""
+    named = defaultdict(list)
+    for entry in coco.images:
+        parts = PurePosixPath(entry.file_name.replace("\\", "/")).parts
+        named[parts[-1:]].append((parts, entry))
+    found, owners = {}, dict[int, Path]()
+    for image in data.images:
+        own, listed = image.absolute().parts, named[(image.name,)]
+        depths = [sum(parts[-n:] == own[-n:] for n in range(1, len(parts) + 1)) for parts, _ in listed]
+        if listed:
+            found[image] = listed[depths.index(max(depths))][1]
+            if depths.count(max(depths)) > 1 or owners.setdefault(id(found[image]), image) != image:
+                raise InputError(
+                    f"Several images are called {image.name}, and {file.name} does not tell them apart.",
+                    "Name only the folder that it labels.",
+                )
+    if not found:
+        raise InputError(
+            f"{file} lists none of the images in {data.folder}.", "Name the labels of these images."
+        )
+    return found
+
+
+def _class_numbers(data: Dataset, file: Path, coco: _Coco) -> dict[int, int]:
+    """By name where the model has names; else in the order of the categories' ids."""
+    names, used = {each.id: each.name for each in coco.categories}, {x.category_id for x in coco.annotations}
+    if used - names.keys():
+        raise InputError(
+            f"{file} has a box of the category {min(used - names.keys())}, which it does not list.",
+            "Export it again.",
+        )
+    by_name = {key: number for key in used if (number := data.number_of(names[key])) is not None}
+    if len(by_name) == len(used):
+        return by_name
+    # Some tools add a category that no box has, for the data set itself.
+    for ids in (sorted(names), sorted(used)):
+        if len(ids) == data.class_count and (not data.names or len(ids) == 1):
+            if not data.names:
+                data.note(
+                    "The job names no `classes`, so they are taken to be the categories in order of id."
+                )
+                data.names = [names[key] for key in ids]
+            return {key: number for number, key in enumerate(ids)}
+    raise InputError(
+        f"The category {names[min(used - by_name.keys())]!r} of {file.name} is none of the model's "
+        f"{data.class_count} classes.",
+        "Give `classes` in the job file the categories' names, in the order of the scores.",
+    )

@@ -1,0 +1,167 @@
+"""Runs a model's original and the network that flies on the user's data, one sample at a time."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+
+from upmass.core.checkout import locate
+from upmass.core.errors import InputError
+from upmass.core.progress import Progress
+from upmass.job import Job
+from upmass.networks import boxes, measures
+from upmass.networks.answers import Answer, Answerer
+from upmass.networks.conversion import convert
+from upmass.networks.evaluation import box_labels, labels, pictures
+from upmass.networks.evaluation.data import Sample, from_arrays, from_image
+from upmass.networks.evaluation.report import Evaluation
+from upmass.networks.evaluation.scoring import MEASURES, BoxScorer, ClassScorer
+from upmass.networks.flown import as_onnx, flown_network
+from upmass.networks.graph import Array
+from upmass.networks.lowering import Lowered
+from upmass.networks.pixels import ImageInput, name_unread
+from upmass.networks.reading import read_model
+from upmass.networks.samples import read_arrays
+from upmass.networks.store import Chain
+from upmass.networks.tasks import Task, find_task
+from upmass_onboard import nn_boxes
+
+_Item = TypeVar("_Item")
+
+WORST = 12
+# AP50 ranks even the boxes that no job would keep, as YOLO's and COCO's own tools do.
+_RANKED_FROM = 0.001
+_READERS = {"classify": labels.class_folders, "segment": labels.masks, "detect": box_labels.boxes}
+
+
+class _Network:
+    def __init__(self, lowered: Lowered, task: Task) -> None:
+        # With no weights to replace, onnxruntime can prepare them once.
+        self._answerer, self._task = Answerer(replace(lowered, weights={}), task), task
+
+    def run(self, sample: Sample) -> tuple[Answer, Array | None]:
+        """Its answer, and the decisions to score if the sample has a label."""
+        parts = [self._answerer(batch)[0] for batch in sample.tiles.values()]
+        if self._task.kind != "detect":
+            return parts[0], next(iter(parts[0].decisions), None)
+        values = [np.stack(each) for each in zip(*(part.values for part in parts), strict=True)]
+        ranked = None if sample.label is None else self._join(sample, values[0], _RANKED_FROM)
+        return Answer(values, [self._join(sample, values[0], boxes.THRESHOLD)]), ranked
+
+    def _join(self, sample: Sample, outputs: Array, threshold: float) -> Array:
+        found = {
+            tile: boxes.decode(x.reshape(x.shape[-2:]), self._task.boxes_last, threshold)
+            + np.array([*tile[:2] * 2, 0, 0])
+            for tile, x in zip(sample.tiles, outputs, strict=True)
+        }
+        if sample.pixels is None:
+            return np.concatenate([*found.values()])
+        frame = (0, 0, sample.pixels.shape[1], sample.pixels.shape[0])
+        joined = nn_boxes.join({tile: x.tolist() for tile, x in found.items()}, frame, boxes.SUPPRESSION_IOU)
+        return np.reshape(joined, (-1, 6))
+
+
+class Evaluator:
+    def __init__(self, job: Job, name: str, chain: Chain, progress: Progress) -> None:
+        self._job, self._spec, self._progress = job, job.spec.models[name], progress
+        graph, _ = read_model(locate(job.folder, self._spec.file))
+        self._metadata, self._original = graph.metadata, convert(graph)
+        self._flown = flown_network(self._original, chain)
+        self._task = find_task(self._original, self._spec, graph.metadata)
+        # A lone score tells two classes apart, but a detector's is of one.
+        self._count = self._task.class_count or 0
+        self._count += self._count == 1 and self._task.kind != "detect"
+        names = self._spec.classes or self._task.classes
+        if (len(names), self._count) == (1, 2):
+            names = [f"not {names[0]}", *names]
+        self.result = Evaluation(
+            job=job.spec.name,
+            model=name,
+            task=self._task.kind,
+            classes=names if len(names) == self._count else [],
+            exact=chain.versions[-1].match.exact,
+        )
+
+    def onnx(self) -> bytes:
+        return as_onnx(self._flown, self._metadata)
+
+    def measure(self, data: Path, labelled_in: Path | None) -> None:
+        """Fills in `result`."""
+        result = self.result
+        if self._spec.samples and data.resolve() == (self._job.folder / self._spec.samples).resolve():
+            result.notes.append("These are the samples that it was rounded on, so other data may match less.")
+        if data.is_dir():
+            samples = self._images(data, labelled_in)
+        elif labelled_in:
+            raise InputError("Labels go with a folder of images, not with arrays.", "Leave --labels out.")
+        else:
+            arrays = read_arrays(data, self._original)
+            samples = self._counted(from_arrays(arrays, self._original), len(arrays[0]))
+        result.classes = result.classes or [str(number) for number in range(self._count)]
+        self._compare(samples)
+
+    def _images(self, folder: Path, labelled_in: Path | None) -> Iterable[Sample]:
+        kind, images, note = self._task.kind, ImageInput(self._original, self._spec), self.result.notes.append
+        files, unread = labels.images_in(folder, labelled_in, kind == "segment")
+        if unread:
+            note(name_unread(unread, folder))
+        if not files:
+            message = " ".join([f"{folder} holds no images.", *self.result.notes])
+            raise InputError(message, "Name a folder of PNG, JPEG, TIFF or PNM files, or a .npy file.")
+        dataset = labels.Dataset(folder, files, labelled_in, self.result.classes, self._count, note)
+        if labelled_in and kind not in ("segment", "detect"):
+            raise InputError(
+                f"--labels is for masks and boxes, and the model's task is {kind}.",
+                "Put a classifier's images in a folder for each class; or set `task` in the job file.",
+            )
+        found = _READERS[kind](dataset) if kind in _READERS and self._count else None
+        if labelled_in and not found:
+            raise InputError(f"{labelled_in} has no label for these images.", "Name each label as its image.")
+        if kind == "regress" and not self._spec.task:
+            note("If the outputs are classes or boxes, set `task` in the job file.")
+        self.result.classes = dataset.names
+        return (
+            sample
+            for file in self._counted(files, len(files))
+            for sample in from_image(
+                file, file.relative_to(folder).as_posix(), images, self._original, self._task, found
+            )
+        )
+
+    def _counted(self, items: Iterable[_Item], total: int) -> Iterator[_Item]:
+        for done, item in enumerate(items, 1):
+            yield item
+            self._progress.advance(f"Evaluating {self.result.model}", done, total)
+
+    def _compare(self, samples: Iterable[Sample]) -> None:
+        result, task, tally = self.result, self._task, measures.Tally(self._task)
+        networks = [_Network(each, task) for each in (self._flown, self._original)]
+        scorers = [
+            BoxScorer(self._count)
+            if task.kind == "detect"
+            else ClassScorer(self._count, task.kind == "segment")
+            for _ in networks
+        ]
+        worst: list[tuple[tuple[float, float], Sample, Answer, Answer]] = []
+        for sample in samples:
+            (flown, ours), (original, theirs) = (network.run(sample) for network in networks)
+            tally.add(flown, original)
+            if sample.label is not None and ours is not None and theirs is not None:
+                result.labelled += 1
+                scorers[0].add(ours, sample.label)
+                scorers[1].add(theirs, sample.label)
+            if any(fault := tally.latest_fault()):
+                worst.append((fault, replace(sample, tiles={}), flown, original))
+                worst = sorted(worst, key=lambda each: each[0], reverse=True)[:WORST]
+        match = tally.match()
+        for key in ("samples", "agreement", "snr_db", "interval", "boxes"):
+            setattr(result, key, getattr(match, key))
+        result.flown, result.original = (scorer.score() for scorer in scorers)
+        result.measure = MEASURES[task.kind] if result.flown else None
+        result.worst = [
+            pictures.disagreement(match.task or "regress", result.classes, sample, flown, original)
+            for fault, sample, flown, original in worst
+            if fault[0] or not match.task
+        ]
