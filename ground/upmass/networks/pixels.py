@@ -12,6 +12,7 @@ from upmass.networks.errors import ModelError
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
 
+LABEL_FOLDERS = ("labels", "masks", "annotations")
 # What people keep beside images: labels, notes, georeferences, and what their file managers leave.
 _COMPANIONS = (".txt", ".json", ".xml", ".csv", ".md", ".yaml", ".yml", ".cache", ".db", ".ini", ".prj")
 _GEOREFERENCES = (".tfw", ".jgw", ".pgw", ".ovr", ".geojson")
@@ -27,14 +28,18 @@ def list_images(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _visible_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, as data sets are often put together from them."""
+    """Links are followed, as data sets are often put together from them. Masks are no samples."""
     seen.add(folder.resolve())
-    for each in sorted(folder.iterdir()):
+    entries = sorted(folder.iterdir())
+    has_images = any(
+        each.name.lower() == "images" or each.suffix.lower() in IMAGE_SUFFIXES for each in entries
+    )
+    for each in entries:
         if each.name.startswith(".") or each.name == "__MACOSX":
             continue
         if not each.is_dir():
             yield each
-        elif each.resolve() not in seen:
+        elif each.resolve() not in seen and not (has_images and each.name.lower() in LABEL_FOLDERS):
             yield from _visible_files(each, seen)
 
 

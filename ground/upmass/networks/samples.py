@@ -12,7 +12,7 @@ from upmass.networks.errors import ModelError
 from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
-from upmass.networks.pixels import ImageInput, list_images, name_unread
+from upmass.networks.pixels import ImageInput, full_scale, list_images, name_unread
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes, describe_shapes
 
@@ -35,7 +35,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
     if path.is_dir():
         arrays = _checked([_read_images(path, lowered, spec, note)], lowered)
     else:
-        arrays = read_arrays(path, lowered)
+        arrays = read_arrays(path, lowered, spec)
     batch = next(iter(declared.values()))[0] if lowered.document["batched"] else 1
     count, least = len(arrays[0]), MIN_SAMPLES * (batch if isinstance(batch, int) else 1)
     if count < least:
@@ -68,9 +68,15 @@ def _choose(count: int, values_each: int, spec: ModelSpec, note: Callable[[str],
     return np.random.default_rng(0).permutation(count)[:most]
 
 
-def read_arrays(path: Path, lowered: Lowered) -> list[Array]:
-    """Every sample of a .npy or .npz file, as it is stored. There is an array for each input."""
-    return _checked(_load(path, list(lowered.graph.inputs)), lowered)
+def read_arrays(path: Path, lowered: Lowered, spec: ModelSpec) -> list[Array]:
+    """Every sample of a .npy or .npz file. There is an array for each input."""
+    arrays = _load(path, list(lowered.graph.inputs))
+    # Whole numbers cannot have been normalised, so they are pixels.
+    if spec.pixel_settings() and arrays[0].dtype.kind in "iu" and arrays[0].ndim == 4 and len(arrays[0]):
+        images = ImageInput(lowered, spec)
+        pixels = images.choose_bands(np.moveaxis(arrays[0], -1 if images.channels_last else 1, -1), path.name)
+        arrays = [images.stack([images.normalise(x, full_scale(x)) for x in pixels])]
+    return _checked(arrays, lowered)
 
 
 def _checked(arrays: list[Array], lowered: Lowered) -> list[Array]:
@@ -112,6 +118,10 @@ def _load(path: Path, names: list[str]) -> list[Array]:
             f"{path.name} is not a whole .npy or .npz file of numbers.",
             "Save one array with numpy.save, or name a folder of images.",
         ) from None
+    if not all(isinstance(each, np.ndarray) for each in found.values()):
+        raise _refusal(
+            f"{path.name} is an archive of other files than arrays.", "Unpack it, and name the folder."
+        )
     # numpy.savez names the arrays that it is given without names arr_0, arr_1 and so on.
     unnamed = len(found) == len(names) and (len(names) == 1 or all(key.startswith("arr_") for key in found))
     if not unnamed and not found.keys() >= set(names):

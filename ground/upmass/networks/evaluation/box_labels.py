@@ -184,9 +184,7 @@ def _class_numbers(data: Dataset, file: Path, coco: _Coco) -> dict[int, int]:
     for ids in (sorted(names), sorted(used)):
         if len(ids) == data.class_count and (not data.names or len(ids) == 1):
             if not data.names:
-                data.note(
-                    "The job names no `classes`, so they are taken to be the categories in order of id."
-                )
+                data.note("The job names no classes, so they are taken to be the categories in order of id.")
                 data.names = [names[key] for key in ids]
             return {key: number for number, key in enumerate(ids)}
     raise InputError(

@@ -97,14 +97,14 @@ class Evaluator:
         elif labelled_in:
             raise InputError("Labels go with a folder of images, not with arrays.", "Leave --labels out.")
         else:
-            arrays = read_arrays(data, self._original)
+            arrays = read_arrays(data, self._original, self._spec)
             samples = self._counted(from_arrays(arrays, self._original), len(arrays[0]))
         result.classes = result.classes or [str(number) for number in range(self._count)]
         self._compare(samples)
 
     def _images(self, folder: Path, labelled_in: Path | None) -> Iterable[Sample]:
         kind, images, note = self._task.kind, ImageInput(self._original, self._spec), self.result.notes.append
-        files, unread = labels.images_in(folder, labelled_in, kind == "segment")
+        files, unread = labels.images_in(folder, labelled_in)
         if unread:
             note(name_unread(unread, folder))
         if not files:
@@ -120,7 +120,7 @@ class Evaluator:
         if labelled_in and not found:
             raise InputError(f"{labelled_in} has no label for these images.", "Name each label as its image.")
         if kind == "regress" and not self._spec.task:
-            note("If the outputs are classes or boxes, set `task` in the job file.")
+            note("If the outputs are classes or boxes, give the model a task in the job file.")
         self.result.classes = dataset.names
         return (
             sample

@@ -11,10 +11,9 @@ from PIL import Image
 from upmass.core.errors import InputError
 from upmass.core.images import IMAGE_SUFFIXES
 from upmass.networks.graph import Array
-from upmass.networks.pixels import list_images, read_pixels
+from upmass.networks.pixels import LABEL_FOLDERS, list_images, read_pixels
 
 UNLABELLED = -1
-LABEL_FOLDERS = ("labels", "masks", "annotations")
 
 Labels = Callable[[Path, tuple[int, int]], Array | None]
 """From an image's file and its (height, width) to its class number, its mask or its boxes, if it has any."""
@@ -90,12 +89,12 @@ def _numbers_by_order(data: Dataset, folders: list[str]) -> dict[str, int]:
             )
         return by_name
     if len(folders) == data.class_count and not data.names:
-        data.note("The job names no `classes`, so they are taken to be the folders in alphabetical order.")
+        data.note("The job names no classes, so they are taken to be the folders in alphabetical order.")
         data.names = folders
         return in_order
     data.note(
         f"The folders ({', '.join(folders[:5])}) are not used as labels, as they are not the model's "
-        f"{data.class_count} classes. Name them as `classes` in the job file does."
+        f"{data.class_count} classes. They must have the names that the job file gives under classes."
     )
     return {}
 
@@ -156,15 +155,11 @@ def _read_mask(file: Path) -> Array:
     return colours[..., 0].astype(np.int32).clip(UNLABELLED)
 
 
-def images_in(folder: Path, labels: Path | None, has_masks: bool) -> tuple[list[Path], list[Path]]:
-    """As `list_images`, without the masks."""
-
-    def is_label(file: Path) -> bool:
-        in_label_folder = any(part.lower() in LABEL_FOLDERS for part in file.relative_to(folder).parts[:-1])
-        is_named = (
-            labels and labels.resolve() != folder.resolve() and labels.resolve() in file.resolve().parents
-        )
-        return bool(is_named or (has_masks and in_label_folder))
-
-    images, unread = ([file for file in files if not is_label(file)] for files in list_images(folder))
+def images_in(folder: Path, labels: Path | None) -> tuple[list[Path], list[Path]]:
+    """As `list_images`, without what is in a folder of labels inside it."""
+    inside = labels.resolve() if labels and folder.resolve() in labels.resolve().parents else None
+    images, unread = (
+        [file for file in files if not inside or inside not in file.resolve().parents]
+        for files in list_images(folder)
+    )
     return images, unread

@@ -87,8 +87,11 @@ def _boxes(
             left, top, right, bottom = row[:4] * zoom
             pen.rectangle([left - 2, top - 2, max(left, right) + 2, max(top, bottom) + 2], None, colour, 2)
             text = f"{_named(row[5:].astype(int), names)} " * (len(names) > 1) + f"{row[4]:.2f}" * with_scores
-            place = min(left, view.width - pen.textlength(text)), top - 15 if top > 15 else bottom + 3
-            pen.text(place, text, colour, stroke_width=1, stroke_fill="black")
+            place = (
+                min(left, view.width - pen.textlength(text, font_size=15)),
+                top - 20 if top > 20 else bottom + 3,
+            )
+            pen.text(place, text, "white", font_size=15, stroke_width=2, stroke_fill="black")
         return view
 
     def marked(rows: Array, others: Array) -> Image.Image:
