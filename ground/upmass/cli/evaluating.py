@@ -54,7 +54,7 @@ def _show(found: "Evaluation") -> None:
         total = (f"all {found.labelled:,} labelled samples", overall(found.original), overall(found.flown))
         table([found.measure or "", ">the original", ">what flies"], [total, *(rows if rows[1:] else [])])
         say()
-    elif found.task != "regress":
+    elif found.task != "regress" and not found.labelled:
         say("No labels were found, so this does not say how often either is right.\n")
     if found.worst:
         table(["worst disagreements", ""], [(each.sample, each.summary) for each in found.worst[:_SHOWN]])

@@ -12,6 +12,8 @@ from upmass.core.errors import InputError
 from upmass.networks.evaluation.labels import Dataset, Labels
 from upmass.networks.graph import Array
 
+_JSON = "*.[jJ][sS][oO][nN]"
+
 
 def boxes(data: Dataset) -> Labels | None:
     if data.labels and data.labels.is_file():
@@ -20,7 +22,7 @@ def boxes(data: Dataset) -> Labels | None:
         return yolo
     root = data.labels or data.folder
     beside = [root.absolute().parent] * (root.absolute().name.lower() == "images")
-    files = sorted({*root.rglob("*.json"), *(file for each in beside for file in each.glob("*.json"))})
+    files = sorted({*root.rglob(_JSON), *(file for each in beside for file in each.glob(_JSON))})
     documents = {file: _read_json(file) for file in files if not file.name.startswith(".")}
     usable = [file for file, found in documents.items() if isinstance(found, dict) and "annotations" in found]
     if usable[1:]:
@@ -35,7 +37,7 @@ def _yolo(data: Dataset) -> Labels | None:
     files: dict[Path, Path] = {}
     for image in data.images:
         for folder in (*data.places_for_label(image), *[image.parent] * (not data.labels)):
-            if (file := folder / f"{image.stem}.txt").is_file():
+            for file in filter(Path.is_file, (folder / f"{image.stem}.{end}" for end in ("txt", "TXT"))):
                 files.setdefault(image, file)
     if not files:
         return None

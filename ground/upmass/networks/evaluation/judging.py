@@ -160,6 +160,8 @@ class Evaluator:
             setattr(result, key, getattr(match, key))
         result.flown, result.original = (scorer.score() for scorer in scorers)
         result.measure = MEASURES[task.kind] if result.flown else None
+        if result.labelled and not result.flown:
+            result.notes.append("The labels are all empty, so there is nothing to score.")
         result.worst = [
             pictures.disagreement(match.task or "regress", result.classes, sample, flown, original)
             for fault, sample, flown, original in worst
