@@ -31,6 +31,13 @@ def test_top_classes_have_wilsons_interval(same):
     assert match.interval == pytest.approx(wanted, abs=1e-3)
 
 
+@pytest.mark.parametrize("count", [4, 30])
+def test_an_interval_in_decibels_mostly_holds_the_truth(count):
+    noises = np.random.default_rng(0).gamma(8, 1 / 8, (100, count))
+    found = [measures.interval(np.column_stack([x * 0 + 100, x]), measures.decibels) for x in noises]
+    assert 88 <= sum(low <= 20 <= high for low, high in found) < 100
+
+
 def test_numbers_that_may_not_be_classes_are_judged_in_decibels():
     match = compared("classify", [[1]] * 9, [[1]] * 9, is_certain=False)
     assert (match.agreement, match.snr_db, match.interval) == (None, 20, (20, 20))

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 import numpy as np
+from scipy.special import stdtrit
 
 from upmass.networks import boxes
 from upmass.networks.answers import Answer
@@ -74,21 +75,32 @@ def table(rows: Sequence[Array]) -> Array:
     return np.array([np.pad(row, (0, width - len(row))) for row in rows])
 
 
-def interval(counts: Array, measure: Measure) -> tuple[float, float]:
-    """In which the measure of all such samples lies, with 95% confidence."""
+def interval(counts: Array, measure: Measure) -> tuple[float, float] | None:
+    """In which the measure of all such samples lies, with 95% confidence. One sample shows no spread."""
     count, total = len(counts), counts.sum(0)
+    estimate = float(measure(total))
+    if measure is share and total[1] == count:
+        return _wilson(estimate, count)
+    if count < 2:
+        return None
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _DRAWS)
     with np.errstate(all="ignore"):
-        low, high = np.percentile(measure(draws @ counts), [2.5, 97.5])
-    if measure in (share, f1):
+        ends = np.percentile(measure(draws @ counts), [2.5, 97.5])
+    # A few samples understate their own spread, by Student's factor.
+    low, high = estimate + (ends - estimate) * stdtrit(count - 1, 0.975) / 1.96 * (count / (count - 1)) ** 0.5
+    if measure is decibels:
+        return round(float(low), 1), round(min(float(high), BEST_DB), 1)
+    if measure is not mean_iou:
         # Drawing again cannot show a fault that no sample had, and Wilson's interval can.
-        trials = max(1, total[1] if measure is share else total.sum() / 2)
-        centre = (float(measure(total)) * trials + 1.92) / (trials + 3.84)
-        reach = 1.96 * np.sqrt(trials * measure(total) * (1 - measure(total)) + 0.96) / (trials + 3.84)
-        if measure is share and trials == count:
-            low = high = centre
-        low, high = max(0, min(low, centre - reach)), min(1, max(high, centre + reach))
-    return float(low), float(high)
+        least, most = _wilson(estimate, max(1, total[1] if measure is share else total.sum() / 2))
+        low, high = min(low, least), max(high, most)
+    return round(max(float(low), 0), 3), round(min(float(high), 1), 3)
+
+
+def _wilson(part: float, trials: float) -> tuple[float, float]:
+    centre = (part * trials + 1.92) / (trials + 3.84)
+    reach = 1.96 * (trials * part * (1 - part) + 0.96) ** 0.5 / (trials + 3.84)
+    return round(max(float(centre - reach), 0), 3), round(min(float(centre + reach), 1), 3)
 
 
 _BY_TASK: dict[str, tuple[Callable[[Array, Array], Array], Measure]] = {
@@ -118,8 +130,9 @@ class Tally:
 
     def latest_fault(self) -> tuple[float, float]:
         """How far the last sample's decisions differ, then its values. Both are 0 where all is the same."""
+        # For masks, a few pixels of a rare class would outweigh all else in one sample's mean IoU.
         faults = [
-            row[0] - row[1] + row[2] if self._measure is f1 else 1 - self._measure(row)
+            row[0] - row[1] + row[2] if self._measure is f1 else 1 - row[::2].sum() / row[1::2].sum()
             for row in self._rows[-1]
         ]
         return float(max(faults, default=0)), BEST_DB - float(decibels(np.array(self._noise[-1])).min())
@@ -135,13 +148,11 @@ class Tally:
             if self._task.is_certain or len(self._classes_seen[number]) > 1
         ]
         if not any(counts.any() for counts in tables):
-            low, high = interval(noisiest, decibels)
-            match.interval = (round(low, 1), round(high, 1))
+            match.interval = interval(noisiest, decibels)
             return match
         counts = min(tables, key=lambda each: float(self._measure(each.sum(0))))
-        low, high = interval(counts, self._measure)
         match.task, match.agreement = self._task.kind, round(float(self._measure(counts.sum(0))), 4)
-        match.interval = (round(low, 3), round(high, 3))
+        match.interval = interval(counts, self._measure)
         if self._measure is f1:
             total, kept, added = map(int, counts.sum(0))
             match.boxes = (total, kept, added)

@@ -38,10 +38,9 @@ class ClassScorer:
         counts, measure = measures.table(self._rows), measures.mean_iou if self._of_pixels else measures.share
         right, labelled = self._confusion.diagonal(), self._confusion.sum(1)
         totals = labelled + self._confusion.sum(0) - right if self._of_pixels else labelled
-        low, high = measures.interval(counts, measure)
         return Score(
             value=round(float(measure(counts.sum(0))), 4),
-            interval=(round(low, 4), round(high, 4)),
+            interval=measures.interval(counts, measure),
             by_class=[round(a / b, 4) if b else None for a, b in zip(right, totals, strict=True)],
             confusion=self._confusion.tolist(),
         )
