@@ -1,7 +1,6 @@
 """A colour frame to its cloud fraction, and to the targets on its water with a chip of each."""
 
 import os
-import re
 from typing import Any, List, Optional, Tuple
 
 from upmass_onboard import files, gpu, record
@@ -12,8 +11,6 @@ CHIP_SIDE, MAP_SIDE = 40, 512
 # These bound the downlink, whatever the frame holds.
 MAX_CHIPS, MAX_LISTED = 16, 500
 BLOCK = (32, 8)
-# A binary PGM or PPM file gives its width, its height and then the sample that stands for white.
-PNM_HEADER = re.compile(rb"P[56](?:(?:\s|#.*\n)+(\d+)){3}")
 
 
 def load_frame(path: str) -> gpu.DeviceArray:
@@ -22,8 +19,12 @@ def load_frame(path: str) -> gpu.DeviceArray:
         image = files.load_image(path)
     except ValueError as error:
         raise SystemExit(f"The capture is no frame: {error}.") from None
+    if image.dtype not in ("uint8", "uint16") or image.shape[2:] not in ((), (3,), (4,)):
+        raise SystemExit(
+            f"The capture is {image.dtype} of shape {image.shape}, not a grey or colour picture."
+        )
     wide = image.dtype == "uint16"
-    stated = stated_white(path, wide)
+    stated = stated_white(image, wide)
     white = stated or (65535 if wide else 255)
     if white < 255 or white & (white + 1):
         # No shift takes this scale to 255.
@@ -41,13 +42,11 @@ def load_frame(path: str) -> gpu.DeviceArray:
     return frame
 
 
-def stated_white(path: str, wide: bool) -> Optional[int]:
+def stated_white(image: gpu.DeviceArray, wide: bool) -> Optional[int]:
     """The full scale, if `bits` or the file's header gives one. A header's 65535 may only mean two bytes."""
     if wide and record.parameter("bits") != "auto":
         return (1 << min(max(level("bits"), 8), 16)) - 1
-    with open(path, "rb") as file:
-        header = PNM_HEADER.match(file.read(65536))
-    return int(header.group(1)) if header and int(header.group(1)) < 65535 else None
+    return image.full_scale if image.full_scale < 65535 else None
 
 
 def check_bits(frame: gpu.DeviceArray) -> None:

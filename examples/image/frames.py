@@ -11,7 +11,14 @@ HEADER_BYTES = 65536
 # A comment may stand wherever white space may. After the last number, one byte of space ends the header.
 COMMENT = rb"#[^\r\n]*(?=[\r\n])"
 NUMBER = rb"(?:\s|%s)+(\d{1,9})" % COMMENT
-COMPRESSED = (b"\x89PNG", b"\xff\xd8\xff", b"II*\0", b"MM\0*")  # how PNG, JPEG and TIFF files begin
+COMPRESSED = (
+    b"\x89PNG",
+    b"\xff\xd8\xff",
+    b"II*\0",
+    b"MM\0*",
+    b"II+\0",
+    b"MM\0+",
+)  # how PNG, JPEG and TIFF files begin
 HEADER = re.compile(rb"P([56])%s(?:%s)?\s" % (NUMBER * 3, COMMENT))
 
 
@@ -70,8 +77,10 @@ def raw_layout() -> Layout:
 
 def decoded(path: str) -> Tuple[Layout, gpu.DeviceArray]:
     image = files.load_image(path)
+    if not image.dtype.startswith("uint"):
+        raise ValueError(f"its samples are {image.dtype}, and this job takes unsigned integers")
     height, width, channels = (*image.shape, 1)[:3]
-    layout = Layout(width, height, channels, (1 << 8 * image.itemsize) - 1)
+    layout = Layout(width, height, channels, image.full_scale)
     return layout, gpu.to_device(memoryview(image.copy_to_host()).cast("B")).reshape(layout.shape)
 
 

@@ -69,6 +69,12 @@ class DeviceArray:
         fields = (self.size, self.itemsize, self.pointer, *self.shape, *self.strides)
         self._packed = pack("16x%dQ" % len(fields), *fields)
 
+    @property
+    def full_scale(self) -> int:
+        """The value of full brightness: the maximum that an image's file states, else the dtype's, or 1."""
+        bits = 8 * self.itemsize - (self.dtype[0] == "i") if "int" in self.dtype else 1
+        return self._memory.full_scale or (1 << bits) - 1
+
     def __len__(self) -> int:
         return self.shape[0]
 

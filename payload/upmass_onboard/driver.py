@@ -61,6 +61,9 @@ def create(name: str, *args: Any) -> c_size_t:
 class Owned:
     """A handle that goes back to the driver when nothing refers to it any more."""
 
+    # An image file's own maximum is kept with the memory, so that every view of the image has it.
+    full_scale = 0
+
     def __init__(self, release: str, name: str, *args: Any) -> None:
         self.release = release
         self.handle = create(name, *args)

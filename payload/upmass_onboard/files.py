@@ -5,7 +5,6 @@ import zlib
 from struct import calcsize, pack
 from typing import Any, Iterator, Optional, Tuple
 
-from upmass_onboard import images
 from upmass_onboard.arrays import CODES, DeviceArray, to_device
 
 __all__ = ["load", "load_image", "save_jpeg", "save_npy", "save_png"]
@@ -81,15 +80,21 @@ def save_png(path: Any, image: Any, shape: Any = None) -> None:
 
 def save_jpeg(path: Any, image: Any, shape: Any = None, quality: int = 85) -> None:
     """As save_png, but lossy, and often a tenth of the bytes. `quality` is from 1 to 100."""
+    from upmass_onboard import images  # it flies only with a job that names this function or the next
+
     data = images.encode_jpeg(*_pixels(image, shape), quality)
     with open(path, "wb") as file:
         file.write(data)
 
 
 def load_image(path: Any) -> DeviceArray:
-    """A PNG, JPEG, TIFF or PNM file as uint8 or uint16: (height, width) or (height, width, 3 or 4)."""
-    with open(path, "rb") as file:
-        try:
-            return to_device(*images.decode(file.read()))
-        except ValueError as error:
-            raise ValueError("cannot read the image %s: %s" % (path, error)) from None
+    """A PNG, JPEG, TIFF or PNM file's stored values, as (height, width) or (height, width, bands)."""
+    from upmass_onboard import images
+
+    try:
+        pixels, dtype, shape, full_scale = images.decode(path)
+    except ValueError as error:
+        raise ValueError("cannot read the image %s: %s" % (path, error)) from None
+    image = to_device(pixels, dtype, shape)
+    image._memory.full_scale = full_scale
+    return image

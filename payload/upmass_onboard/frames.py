@@ -16,7 +16,7 @@ from upmass_onboard.nn_plan import launcher
 
 __all__ = ["classify", "detect", "stitch"]
 
-_FULL_SCALES = {"uint8": 255, "uint16": 65535, "int8": 127, "int16": 32767, "float32": 1}
+_DTYPES = ("uint8", "uint16", "int8", "int16", "float32")
 
 
 class Tiles:
@@ -26,12 +26,9 @@ class Tiles:
         self, net: Network, frame: DeviceArray, size: Any, overlap: Optional[int], *pixels: Any
     ) -> None:
         if not (
-            isinstance(frame, DeviceArray)
-            and frame.dtype in _FULL_SCALES
-            and 1 < frame.ndim < 4
-            and frame.size
+            isinstance(frame, DeviceArray) and frame.dtype in _DTYPES and 1 < frame.ndim < 4 and frame.size
         ):
-            raise TypeError("a frame is a 2-D or 3-D device array of " + ", ".join(_FULL_SCALES))
+            raise TypeError("a frame is a 2-D or 3-D device array of " + ", ".join(_DTYPES))
         shape = net.input_shapes[0]
         if len(net.input_shapes) > 1 or len(shape) != 4 or not net.graph["batched"]:
             raise ValueError("model %s does not take one batch of images" % net.name)
@@ -76,7 +73,7 @@ def _levels(net: Network, frame: DeviceArray, channels: Optional[int], *own: Any
     declared: Any = (net.scale, net.mean, net.std, net.bands)
     scale, mean, std, bands = (job if call is None else call for call, job in zip(own, declared))
     if scale is None:
-        scale = 1 if "integer_pixels" in net.graph else 1 / _FULL_SCALES[frame.dtype]
+        scale = 1 if "integer_pixels" in net.graph else 1 / frame.full_scale
     given = range(frame.shape[2])
     # Grey serves as colour, and a fourth band is alpha.
     bands = bands or (channels == 3 and {1: [0, 0, 0], 4: [0, 1, 2]}.get(len(given))) or given

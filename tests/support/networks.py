@@ -15,6 +15,7 @@ from onnx import helper, numpy_helper
 
 from support.stand_in import Steps
 from upmass.builder import build_job
+from upmass.core.images import image_libraries
 from upmass.emulator import StandIn
 
 HAS_GPU = bool(find_library("cuda"))
@@ -139,6 +140,8 @@ class Board:
 
     def __enter__(self):
         self.rehearsal = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
+        for name, library in image_libraries().items():
+            Path(self._rehearsal, name).symlink_to(library)
         if not HAS_GPU:
             self._stack.enter_context(StandIn(self.rehearsal, self.cache))
         return self

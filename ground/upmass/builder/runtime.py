@@ -20,8 +20,12 @@ from upmass_onboard.loader import digest
 PACKAGE = "upmass_onboard"
 # Python 3.11's `ast.parse` can fail in two threads at once, and each satellite of a deploy has a thread.
 _PARSING = threading.Lock()
-# `frames` imports each of these inside one call, so it flies only if a job's code names that call.
-_FRAME_CALLS = {"nn_maps": rb"\bstitch\b", "nn_detect": rb"\bdetect\b"}
+# Another module imports each of these inside some calls, so it flies only if a job's code names one of them.
+_ON_CALL = {
+    "nn_maps": ("frames", rb"\bstitch\b"),
+    "nn_detect": ("frames", rb"\bdetect\b"),
+    "images": ("files", rb"\b(load_image|save_jpeg)\b"),
+}
 
 
 @functools.cache
@@ -86,8 +90,9 @@ def modules_named_in(code: bytes) -> frozenset[str]:
 def modules_for(code: list[bytes]) -> set[str]:
     """The modules that a job's files and commands ask for. One file may import what another calls."""
     named = {name for text in code for name in modules_named_in(text)}
-    if "frames" in named:
-        named |= {name for name, call in _FRAME_CALLS.items() if any(re.search(call, text) for text in code)}
+    for name, (importer, calls) in _ON_CALL.items():
+        if importer in named and any(re.search(calls, text) for text in code):
+            named.add(name)
     return named
 
 
@@ -100,7 +105,7 @@ def _with_imports(modules: Iterable[str]) -> frozenset[str]:
     """These modules, the runner, and all that they import. The runner needs `inputs` only for a capture."""
     queue = sorted({"__init__", "runner", *modules})
     for module in queue:
-        queue += _imports_of(module) - {"inputs", *_FRAME_CALLS, *queue}
+        queue += _imports_of(module) - {"inputs", *_ON_CALL, *queue}
     return frozenset(queue)
 
 

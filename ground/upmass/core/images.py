@@ -1,60 +1,83 @@
-"""Decodes an image on the ground into the samples that `upmass_onboard.files.load_image` gives on board."""
+"""Reads images on the ground with the code that flies, and finds the libraries that this code calls."""
 
-import io
-from typing import Any
+import ctypes.util
+import functools
+import importlib.metadata
+import re
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-from numpy.typing import NDArray
-from PIL import Image, TiffImagePlugin, UnidentifiedImageError
+from upmass_onboard import images
 
-from upmass_onboard.images import decode_pnm, format_of
+if TYPE_CHECKING:
+    from numpy.typing import NDArray
 
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pnm", ".pgm", ".ppm")
-_OTHER_BYTE = {"16B": "16L", "16L": "16B", "16N": "16B"}
-
-
-def decode_image(data: bytes) -> NDArray[Any]:
-    """uint8 or uint16, of shape (height, width) or (height, width, 3 or 4). Raises ValueError or OSError."""
-    format_of(data)
-    if direct := decode_pnm(data):
-        return np.frombuffer(direct[0], direct[1]).reshape(direct[2])
-    image = _open(data)
-    if image.mode == "F" or (image.mode == "I" and image.format == "TIFF"):
-        raise ValueError("it has signed or 32-bit samples, and only 8 and 16 bits can be read")
-    if image.mode.startswith("I"):
-        return np.asarray(image).astype(np.uint16)
-    if image.mode in ("RGB", "RGBA") and _is_deep(image):
-        return np.asarray(_open(data)).astype(np.uint16) << 8 | _low_bytes(image)
-    grey = image.mode in ("1", "L", "LA")
-    return np.asarray(image.convert("L" if grey else "RGBA" if image.has_transparency_data else "RGB"))
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pnm", ".pgm", ".ppm", ".pbm")
+_BOARD_LIBRARIES = {"png16": "libpng16.so.16", "jpeg": "libjpeg.so.8", "tiff": "libtiff.so.5"}
 
 
-def _open(data: bytes) -> Any:
-    try:
-        return Image.open(io.BytesIO(data), formats=["PNG", "JPEG", "TIFF", "PPM"])
-    except UnidentifiedImageError:
-        raise ValueError("it is damaged, or of a kind that the ground cannot decode") from None
+@functools.cache
+def image_libraries() -> dict[str, str]:
+    """For each of the board's libraries, this machine's: a path, or a name that the system's loader knows.
 
-
-def _is_deep(image: Any) -> bool:
-    if image.format != "TIFF":
-        return image.format == "PNG" and ";16" in image.tile[0].args
-    deep = max(image.tag_v2[TiffImagePlugin.BITSPERSAMPLE]) > 8
-    if deep and image.tag_v2.get(TiffImagePlugin.PLANAR_CONFIGURATION) == 2:
-        raise ValueError("it has 16-bit colour in separate planes, which the ground cannot decode")
-    return bool(deep)
-
-
-def _low_bytes(image: Any) -> NDArray[np.uint8]:
-    """Pillow keeps only the high byte of 16-bit colour. Told the other byte order, it keeps the low one."""
-
-    def swapped(raw_mode: str) -> str:
-        return raw_mode[:-3] + _OTHER_BYTE[raw_mode[-3:]]
-
-    image.tile = [
-        tile._replace(
-            args=swapped(tile.args) if isinstance(tile.args, str) else (swapped(tile.args[0]), *tile.args[1:])
-        )
-        for tile in image.tile
+    Pillow's wheels bring all three. A Pillow from conda or from the system has them beside it, in `lib`.
+    """
+    brought = [
+        Path(str(file.locate()))
+        for file in importlib.metadata.files("pillow") or ()
+        if ".py" not in file.name
     ]
-    return np.asarray(image)
+    files = [*brought, *sorted(Path(sys.base_prefix, "lib").glob("lib*"))]
+    found = {}
+    for stem, name in _BOARD_LIBRARIES.items():
+        own = (file for file in files if re.fullmatch(rf"lib{stem}([-.].*)?\.(so[.\d]*|dylib)", file.name))
+        if library := next((str(file.resolve()) for file in own), None) or ctypes.util.find_library(stem):
+            found[name] = library
+    return found
+
+
+def read_image(path: Path) -> tuple["NDArray[Any]", int]:
+    """The pixels that `files.load_image` gives on board, and their `full_scale`.
+
+    Raises:
+        ValueError, OSError: The file cannot be read.
+    """
+    import numpy as np  # a rehearsal imports this module, and may need no numpy
+
+    if sys.platform == "win32" and not re.match(rb"P\d", path.read_bytes()):
+        return read_with_pillow(path)
+    images.LIBRARIES = image_libraries()
+    pixels, dtype, shape, full_scale = images.decode(path)
+    return np.frombuffer(pixels, dtype).reshape(shape), full_scale
+
+
+def read_with_pillow(path: Path) -> tuple["NDArray[Any]", int]:
+    """Windows has none of the libraries. There, only those images are read of which Pillow loses nothing."""
+    import numpy as np
+    from PIL import Image
+
+    try:
+        image: Any = Image.open(path, formats=["PNG", "JPEG", "TIFF"])
+    except Image.DecompressionBombError:
+        raise ValueError("it has too many pixels") from None
+    with image:
+        depths = {"PNG": (path.read_bytes()[24],), "JPEG": (8,)}.get(image.format) or image.tag_v2.get(
+            258, (1,)
+        )
+        tags, deep = getattr(image, "tag_v2", {}), image.mode.startswith("I;16")
+        # A TIFF must be unsigned and upright, and have no band that Pillow drops.
+        plain = max(tags.get(339, (1,))) == tags.get(274, 1) == 1 and tags.get(277, 1) <= len(
+            image.getbands()
+        )
+        if not plain or max(depths) not in ((16,) if deep else (1, 8) if tags else (1, 2, 4, 8)):
+            raise ValueError(
+                "Windows cannot read an image of this kind. Use WSL 2, or save the samples as .npy"
+            )
+        if deep:
+            return np.asarray(image).astype(np.uint16), 65535
+        grey = image.mode in ("1", "L") or (image.mode, image.format) == ("LA", "PNG")
+        mode = (
+            "L" if grey else "LA" if image.mode == "LA" else "RGBA" if image.has_transparency_data else "RGB"
+        )
+        return np.asarray(image.convert(mode)), 255

@@ -4,9 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
-from upmass.core.images import IMAGE_SUFFIXES, decode_image
+from upmass.core.images import IMAGE_SUFFIXES, read_image
 from upmass.job import ModelSpec
 from upmass.networks.errors import ModelError
 from upmass.networks.graph import Array
@@ -54,16 +53,12 @@ def read_pixels(file: Path) -> tuple[Array, float]:
     try:
         if file.exists() and not file.is_file():
             raise ValueError("it is not a plain file")
-        pixels = np.atleast_3d(decode_image(file.read_bytes()))
-    except (OSError, ValueError, Image.DecompressionBombError) as error:
+        pixels, full = read_image(file)
+    except (OSError, ValueError) as error:
         raise ModelError(
             f"The image {file.name} cannot be read: {error}.", "Replace it, or take it out.", "samples"
         ) from None
-    return pixels, full_scale(pixels)
-
-
-def full_scale(pixels: Array) -> float:
-    return float(np.iinfo(pixels.dtype).max) if pixels.dtype.kind in "iu" else 1.0
+    return np.atleast_3d(pixels), full
 
 
 class ImageInput:

@@ -18,9 +18,8 @@ from upmass.emulator import StandIn
 from upmass.host import find_tools, sandbox_problem
 from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
-from upmass.twin.payload.imagemagick import imagemagick_stand_in
 from upmass.twin.payload.interpreter import ground_python, python36
-from upmass.twin.payload.layout import WRITABLE, wrapper
+from upmass.twin.payload.layout import WRITABLE, wrapper, write
 from upmass.twin.payload.monitor import WindowMonitor
 from upmass.twin.payload.resources import HostResources
 from upmass.twin.payload.runaways import Runaways
@@ -140,7 +139,7 @@ class Board:
             elif payload == GPU_PAYLOAD and not self._resources.driver:
                 stand_in = stack.enter_context(StandIn(rehearsal, self._cache))
             if payload == GPU_PAYLOAD:
-                stack.enter_context(imagemagick_stand_in(rehearsal))
+                write(rehearsal, {name: Path(file) for name, file in launcher.image_libraries.items()})
                 (rehearsal / "input_range.py").write_text(wrapper("input_range.py"), encoding="utf-8")
             if isinstance(launcher, Sandbox):
                 launcher.tidy(root, rehearsal)

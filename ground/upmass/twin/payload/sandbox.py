@@ -9,6 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from upmass.core.board import CUDA_COMMANDS
+from upmass.core.images import image_libraries
 from upmass.host import ISOLATION, trial_error
 from upmass.twin.payload.gpu import device_nodes, driver_variables
 from upmass.twin.payload.interpreter import Interpreter
@@ -27,6 +28,7 @@ TOOLKIT = HOST / "cuda"
 LIBRARIES = HOST / "emulated"
 DRIVER = HOST / "driver"
 CAPTURE = HOST / "capture"
+IMAGE_LIBRARIES = HOST / "images"
 
 
 @functools.cache
@@ -49,6 +51,12 @@ class Sandbox:
     def __init__(self, resources: HostResources, cache: Path) -> None:
         self._resources = resources
         self._mounts = _system_mounts() + _python_mounts(resources.python) + _resource_mounts(resources)
+        self.image_libraries = dict(image_libraries())
+        for name, file in image_libraries().items():
+            # Each finds the libraries that it needs beside itself, so its whole folder is mounted.
+            if (path := Path(file)).is_absolute() and not _within(path, SYSTEM_FOLDERS):
+                self._mounts += ["--ro-bind", str(path.parent), str(IMAGE_LIBRARIES / name)]
+                self.image_libraries[name] = str(IMAGE_LIBRARIES / name / path.name)
         self._folder = CachedFolder(cache, _layout(resources))
         self._bwrap = str(resources.bubblewrap)
 

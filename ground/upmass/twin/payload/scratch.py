@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from upmass.core.board import CUDA_COMMANDS
+from upmass.core.images import image_libraries
 from upmass.twin.payload.gpu import driver_variables
 from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, lacking_layout, write
 from upmass.twin.payload.processes import ProcessTree
@@ -39,6 +40,7 @@ class ScratchRoot:
     def __init__(self, resources: HostResources, cache: Path) -> None:
         self._resources = resources
         self.capture = resources.capture
+        self.image_libraries = image_libraries()
         self._cuda = CachedFolder(cache, _cuda_layout(resources)) if resources.is_gpu_payload else None
 
     def start(self, root: Path, rehearsal: Path, command: list[str]) -> ProcessTree:
