@@ -95,7 +95,7 @@ def _pnm(file: Any) -> Any:
                 raise ValueError("it has the value %d, and its maximum is %d" % (value, top))
             pixels.append(value if kind > 1 else 255 * (not value))
     if len(pixels) < count:
-        raise ValueError("it is cut short, after %d of its %d values" % (len(pixels), count))
+        raise ValueError("it has %d of its %d bytes of pixels" % (len(pixels) * pixels.itemsize, size))
     return pixels, ("uint%d" % (8 * pixels.itemsize), height, width, bands, top)
 
 
@@ -150,8 +150,8 @@ def _complain(text: bytes, fatal: bool = True) -> None:
 
 
 def _library(name: str, *giving_pointers: str) -> Any:
-    rehearsal = os.environ.get("UPMASS_REHEARSAL")
-    library = CDLL(LIBRARIES.get(name) or (os.readlink(rehearsal + "/" + name) if rehearsal else name))
+    link = os.environ.get("UPMASS_REHEARSAL", "") + "/" + name
+    library = CDLL(LIBRARIES.get(name) or (os.readlink(link) if os.path.islink(link) else name))
     for function in giving_pointers:
         getattr(library, function).restype = _Pointer
     return library

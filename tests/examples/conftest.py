@@ -9,6 +9,7 @@ import pytest
 
 import upmass
 import upmass_onboard
+from support.stand_in import link_image_libraries
 from upmass.emulator import StandIn
 from upmass.job import load_job
 
@@ -70,4 +71,5 @@ def run_step(example_settings, python36, tmp_path_factory):
 
     # Not under pytest's folders, whose paths are too long for a socket.
     with tempfile.TemporaryDirectory() as meeting, StandIn(Path(meeting), example_settings.cache):
+        link_image_libraries(meeting)
         yield run_step

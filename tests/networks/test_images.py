@@ -155,7 +155,7 @@ def test_a_jpeg_is_written_as_pillow_writes_it(monkeypatch, pixels, quality):
 def test_a_damaged_file_is_an_error_and_the_next_is_read(file, kind):
     data, rng = by_pillow(COLOURS, kind), np.random.default_rng(0)
     file.write_bytes(data[: len(data) * 4 // 5])
-    with pytest.raises(ValueError, match=r"it is (damaged|cut short)"):
+    with pytest.raises(ValueError, match=r"it is damaged|of its \d+ bytes"):
         read_image(file)
     for at in rng.integers(0, 200, 6):
         file.write_bytes(data[:at] + rng.bytes(2) + data[at + 2 :])

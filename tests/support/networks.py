@@ -13,9 +13,8 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from support.stand_in import Steps
+from support.stand_in import Steps, link_image_libraries
 from upmass.builder import build_job
-from upmass.core.images import image_libraries
 from upmass.emulator import StandIn
 
 HAS_GPU = bool(find_library("cuda"))
@@ -140,8 +139,7 @@ class Board:
 
     def __enter__(self):
         self.rehearsal = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
-        for name, library in image_libraries().items():
-            Path(self._rehearsal, name).symlink_to(library)
+        link_image_libraries(self.rehearsal)
         if not HAS_GPU:
             self._stack.enter_context(StandIn(self.rehearsal, self.cache))
         return self

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import upmass_onboard
+from upmass.core.images import image_libraries
 from upmass.job import load_job
 from upmass.kernels import compile_kernels
 
@@ -50,6 +51,12 @@ def stage_kernels(folder, cache):
         (folder / kernel.path).parent.mkdir(exist_ok=True)
         (folder / kernel.path).write_bytes(kernel.ptx)
     return kernels
+
+
+def link_image_libraries(rehearsal):
+    """As the twin does for each window."""
+    for name, library in image_libraries().items():
+        Path(rehearsal, name).symlink_to(library)
 
 
 class Steps:

@@ -61,6 +61,10 @@ def read_pixels(file: Path) -> tuple[Array, float]:
     return np.atleast_3d(pixels), full
 
 
+def full_scale(pixels: Array) -> float:
+    return float(np.iinfo(pixels.dtype).max) if pixels.dtype.kind in "iu" else 1.0
+
+
 class ImageInput:
     """A network's one input of images, with the job's `bands`, `scale`, `mean` and `std`."""
 
