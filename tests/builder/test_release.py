@@ -18,11 +18,20 @@ def release_of(folder, *arguments, **keywords):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_what_flies_is_the_same_code_on_the_same_lines(name):
+    class WithoutTypes(ast.NodeTransformer):
+        def visit_AnnAssign(self, node):
+            return ast.Assign([node.target], node.value, lineno=node.lineno) if node.value else node
+
+        def visit_ImportFrom(self, node):
+            return None if node.module == "typing" else node
+
     def code(source):
-        tree = ast.parse(source)
+        tree = WithoutTypes().visit(ast.parse(source))
         for node in ast.walk(tree):
             if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 node.value.value = ""
+            elif isinstance(node, ast.arg | ast.FunctionDef):
+                node.annotation = node.returns = None
         return ast.dump(tree), [node.lineno for node in ast.walk(tree) if hasattr(node, "lineno")]
 
     flown = runtime._source(name)
@@ -31,10 +40,12 @@ def test_what_flies_is_the_same_code_on_the_same_lines(name):
 
 
 @pytest.mark.parametrize("name", MODULES)
-def test_each_module_loads_on_the_boards_python(name, python36):
+def test_each_module_loads_on_the_boards_python(name, python36, tmp_path):
     module = f"upmass_onboard.{name.removesuffix('.py')}"
-    folder = os.path.dirname(files("upmass_onboard"))
-    subprocess.run([python36, "-B", "-c", f"import {module}"], env={"PYTHONPATH": folder}, check=True)
+    (tmp_path / "upmass_onboard").mkdir()
+    for each in MODULES:
+        (tmp_path / "upmass_onboard" / each).write_bytes(runtime._source(each))
+    subprocess.run([python36, "-B", "-c", f"import {module}"], env={"PYTHONPATH": tmp_path}, check=True)
 
 
 @pytest.mark.parametrize(

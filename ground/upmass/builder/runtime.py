@@ -1,6 +1,6 @@
 """upmass's own on-board code as it flies: the loader, the capture script, and the modules that a job uses.
 
-Comments and docstrings are blanked, so a traceback from orbit has the same line numbers as the files here.
+Comments, docstrings and types are blanked, so a traceback from orbit has the line numbers of the files here.
 """
 
 import ast
@@ -8,11 +8,11 @@ import functools
 import io
 import re
 import threading
-import tokenize
 import zipfile
 from collections.abc import Iterable
 from importlib.resources import files
 
+from upmass.builder import stripping
 from upmass.job import JobFile
 from upmass_onboard.disk import job_key
 from upmass_onboard.loader import digest
@@ -32,19 +32,13 @@ _ON_CALL = {
 def _source(name: str) -> bytes:
     # Read as text, so that a checkout with Windows line ends gives the same bytes.
     text = files(PACKAGE).joinpath(name).read_text(encoding="utf-8")
-    return (_without_prose(text) if name.endswith(".py") else text).encode()
-
-
-def _without_prose(source: str) -> str:
-    """Comments and docstrings are a quarter of the runtime's compressed bytes."""
-    lines = source.split("\n")
-    for token in tokenize.generate_tokens(io.StringIO(source).readline):
-        (first, column), (last, _) = token.start, token.end
-        if token.type == tokenize.COMMENT:
-            lines[first - 1] = lines[first - 1][:column].rstrip()
-        elif token.type == tokenize.STRING and token.line.lstrip().startswith('"""'):
-            lines[first - 1 : last] = [" " * column + '""', *[""] * (last - first)]
-    return "\n".join(lines)
+    if name.endswith(".py"):
+        text = stripping.without_prose(text)
+        # A loader that differs is sent again whole, so it keeps the bytes that satellites have.
+        if name != "loader.py":
+            with _PARSING:
+                text = stripping.with_tabs(stripping.without_types(text))
+    return text.encode()
 
 
 @functools.cache

@@ -1,0 +1,60 @@
+"""Takes out of our on-board modules what only people and mypy read. Every statement stays on its line."""
+
+import ast
+import io
+import re
+import tokenize
+
+
+def without_prose(source: str) -> str:
+    """Comments and docstrings are a quarter of the runtime's compressed bytes."""
+    lines = source.split("\n")
+    for token in tokenize.generate_tokens(io.StringIO(source).readline):
+        (first, column), (last, _) = token.start, token.end
+        if token.type == tokenize.COMMENT:
+            lines[first - 1] = lines[first - 1][:column].rstrip()
+        elif token.type == tokenize.STRING and token.line.lstrip().startswith('"""'):
+            lines[first - 1 : last] = [" " * column + '""', *[""] * (last - first)]
+    return "\n".join(lines)
+
+
+def without_types(source: str) -> str:
+    """For source that has no comments. Names from `typing` go too, unless the code itself uses one."""
+    data = source.encode()  # the parser counts columns in bytes
+    starts = [0, *(found.end() for found in re.finditer(b"\n", data))]
+
+    def start(node: ast.expr) -> int:
+        return starts[node.lineno - 1] + node.col_offset
+
+    def end(node: ast.expr) -> int:
+        return starts[(node.end_lineno or 0) - 1] + (node.end_col_offset or 0)
+
+    cuts = []
+    nodes = list(ast.walk(ast.parse(source)))
+    # In a class's own body, an annotation may declare a field.
+    fields = {each for node in nodes if isinstance(node, ast.ClassDef) for each in node.body}
+    for node in nodes:
+        match node:
+            case ast.AnnAssign() if node in fields:
+                pass
+            case ast.arg(annotation=ast.expr() as kind) | ast.AnnAssign(annotation=kind, value=ast.expr()):
+                cuts.append((data.rindex(b":", 0, start(kind)), end(kind)))
+            case ast.FunctionDef(returns=ast.expr() as kind):
+                cuts.append((data.rindex(b" ->", 0, start(kind)), end(kind)))
+    for first, last in sorted(cuts, reverse=True):
+        # An annotation of several lines stays, as the lines after it would move.
+        if b"\n" not in data[first:last]:
+            data = data[:first] + data[last:]
+    text = data.decode()
+    used = {node.id for node in ast.walk(ast.parse(text)) if isinstance(node, ast.Name)}
+
+    def still_used(line: re.Match[str]) -> str:
+        names = [name for name in line[1].split(", ") if name in used]
+        return f"from typing import {', '.join(names)}" if names else ""
+
+    return re.sub(r"(?m)^from typing import ([\w, ]+)$", still_used, text)
+
+
+def with_tabs(source: str) -> str:
+    """For source that has no text of several lines."""
+    return re.sub(r"(?m)^(    )+", lambda indent: "\t" * (len(indent[0]) // 4), source)
