@@ -131,6 +131,21 @@ def test_wrong_labels_are_refused(ships, name, text, message):
         upmass.evaluate(ships, data=ships / "data")
 
 
+def test_a_detector_is_rounded_to_a_floor_on_its_boxes(tmp_path):
+    cells = np.random.default_rng(0).random((90, 1, 4, 4))
+    np.save(tmp_path / "s.npy", cells.repeat(8, 2).repeat(8, 3))
+    np.save(tmp_path / "dark.npy", cells.repeat(8, 2).repeat(8, 3) / 5)
+    settings = {"task": "detect", "agreement": 0.97}
+    (facts,) = upmass.check(
+        write_models(tmp_path, {"net": square_finder()}, samples="s.npy", **settings)
+    ).models
+    total, kept, added = facts.boxes
+    assert total == pytest.approx(30 * 16 * 0.75, rel=0.1)
+    assert 0.97 <= facts.agreement == pytest.approx(2 * kept / (total + kept + added), abs=1e-4)
+    with pytest.raises(upmass.JobError, match="finds no box"):
+        upmass.check(write_models(tmp_path, {"net": square_finder()}, samples="dark.npy", **settings))
+
+
 def test_a_box_in_a_crowd_counts_neither_way():
     ship, crowd = np.array([[0, 0, 9, 9, 0, 0.0]]), np.array([[20, 20, 90, 90, 1, 0.0]])
     found = np.array([[30, 30, 39, 39, 0.9, 0], [0, 0, 9, 9, 0.8, 0]])

@@ -73,6 +73,11 @@ def read_arrays(path: Path, lowered: Lowered, spec: ModelSpec) -> list[Array]:
     arrays = _load(path, list(lowered.graph.inputs))
     # Whole numbers cannot have been normalised, so they are pixels.
     if spec.pixel_settings() and arrays[0].dtype.kind in "iu" and arrays[0].ndim == 4 and len(arrays[0]):
+        if arrays[0].itemsize > 2 and not spec.scale:
+            raise _refusal(
+                f"{path.name} holds {arrays[0].dtype}, which does not show what value is full brightness.",
+                "Save it as uint8 or uint16, or give the model a scale.",
+            )
         images = ImageInput(lowered, spec)
         pixels = images.choose_bands(np.moveaxis(arrays[0], -1 if images.channels_last else 1, -1), path.name)
         arrays = [images.stack([images.normalise(x, full_scale(x)) for x in pixels])]

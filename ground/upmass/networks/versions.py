@@ -45,6 +45,8 @@ def next_version(
     if spec.pixel_settings():
         ImageInput(lowered, spec)  # refuses settings that do not suit the model
     notes: list[str] = []
+    if spec.samples and task.kind == "regress" and not spec.task:
+        notes.append("Its match is in decibels. If its outputs are classes or boxes, give it a task.")
     samples = read_samples(folder / spec.samples, lowered, spec, notes.append) if spec.samples else None
     for note in notes:
         progress.note(f"Model {name}: {note}")
