@@ -11,12 +11,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 
-def stage(folder: Path, networks: Path | None) -> None:
+def stage(folder: Path, networks: Path | None, trained: list[Path]) -> None:
     from gpubench import network_staging, staging
 
     staging.stage(Path(__file__).with_name("gpubench") / "job", folder)
     if networks:
         network_staging.stage(networks, folder / "networks")
+        for job in trained:
+            network_staging.stage_trained(networks, job, folder / "networks")
 
 
 def measure(staged: Path, side: int) -> bool:
@@ -48,17 +50,22 @@ def main() -> None:
     parser.add_argument(
         "--networks", type=Path, metavar="DIR", help="also measure the real networks that the tests use"
     )
+    parser.add_argument(
+        "--trained", type=Path, nargs="+", default=[], metavar="JOB", help="and these, trained from them"
+    )
     options = parser.parse_args()
+    if options.trained and not options.networks:
+        parser.error("--trained needs --networks")
     if options.side < 1:
         parser.error("--side must be at least 1")
     if options.stage:
-        stage(options.stage, options.networks)
+        stage(options.stage, options.networks, options.trained)
         return
     if options.staged and not (options.staged / "window.json").is_file():
         parser.error(f"{options.staged} is not a staged folder: write one with --stage")
     with TemporaryDirectory() as scratch:
         if not options.staged:
-            stage(Path(scratch), options.networks)
+            stage(Path(scratch), options.networks, options.trained)
         sys.exit(0 if measure((options.staged or Path(scratch)).resolve(), options.side) else 1)
 
 

@@ -4,7 +4,7 @@ from ctypes import byref, c_double, c_float, c_int, c_size_t
 from functools import lru_cache
 from typing import Any, Callable, List, NamedTuple, Optional, Sequence
 
-from upmass_onboard import gpu
+from upmass_onboard import driver, gpu
 from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.toolkit import Library
 
@@ -84,7 +84,9 @@ class Workspace:
 
 
 class Choice(NamedTuple):
-    algorithm: int
+    """`algorithm` is cuDNN's number for it, or the name of a kernel of our own."""
+
+    algorithm: Any
     workspace_bytes: int
     fused: bool
 
@@ -93,7 +95,7 @@ class Convolution:
     """`arrays` are the input, the filter, the output, and perhaps a bias and a tensor to add.
 
     `finish` launches the kernels that add those two and apply the activation. If `fuse` is "relu" or
-    "identity", cuDNN's fused call can do their work instead.
+    "identity", cuDNN's fused call can do their work instead. `own` gives a kernel of ours that does it all.
     """
 
     direction = "Forward"
@@ -109,10 +111,11 @@ class Convolution:
         x, w, y, settings = numbers
         self.pointers = [c_size_t(each.pointer) for each in arrays]
         self.x, self.w, self.y, self.settings = _tensor(*x), _filter(*w), _tensor(*y), _convolution(*settings)
-        self.output, self.channels = arrays[2], y[1]
+        self.output, self.channels = arrays[2].reshape(y), y[1]
         self.finish, self.workspace, self.fuse = finish, workspace, fuse
         self.work = arrays[1].size * y[0] * y[2] * y[3]
         self.choices = self._offered()
+        self.own: Any = None
 
     def _descriptors(self) -> List[c_size_t]:
         return [_handle(), self.x, self.w, self.settings, self.y]
@@ -151,6 +154,9 @@ class Convolution:
         )
 
     def _run(self, choice: Choice) -> None:
+        if isinstance(choice.algorithm, str):
+            self.own(choice.algorithm)()
+            return
         self._convolve(
             choice, [self.settings, choice.algorithm, *self.workspace.arguments(choice.workspace_bytes)]
         )
@@ -167,37 +173,39 @@ class Convolution:
                     raise
                 del self.choices[0]
 
-    def _sample(self) -> List[float]:
-        middle = self.output.size // 2
-        parts = self.output[:256], self.output[middle : middle + 256], self.output[-256:]
-        return [value for part in parts for value in part.copy_to_host()]
+    def prefer(self, choice: Choice) -> None:
+        self.choices.sort(key=lambda each: each[::2] != choice[::2])
 
-    def _timed(self, choice: Choice) -> float:
-        start = gpu.event().record()
-        self._run(choice)
-        return (start.elapsed_time(gpu.event().record()) or 0) / 1000
+    def _timed(self, choice: Choice, runs: int) -> float:
+        start, end = gpu.event(), gpu.event()
+        start.record()
+        for _ in range(runs):
+            self._run(choice)
+        return (start.elapsed_time(end.record()) or 0) / 1000 / runs
 
-    def tune(self, seconds: float) -> None:
-        """Run, after timing choices for about this long to find the fastest that gives the same answer."""
-        times = {self.choices[0]: self._timed(self.choices[0])}
-        # Trying one other choice takes two runs, and a third makes the output right again.
-        if 3 * times[self.choices[0]] > seconds:
-            return
-        wanted = self._sample()
-        tolerance = 1e-4 * max(map(abs, wanted))
-        for choice in self.choices[1:]:
+    def choose(self, is_right: Callable[[], bool], seconds: float) -> None:
+        """Run the first choice whose result is right, or the fastest that about this long a search finds."""
+        best, least = None, float("inf")
+        for choice in self.choices:
+            # NaN shows up a call that writes nothing, or that multiplies what was there by 0.
+            driver.call("cuMemsetD8_v2", self.output.pointer, 255, self.output.nbytes)
             try:
                 self._run(choice)  # untimed, because the library loads its kernels on first use
-                taken = self._timed(choice)
+                taken = seconds and self._timed(choice, 1)
+                if taken < 2 * least and 50 * taken < seconds:
+                    taken = min(taken, self._timed(choice, 4))
             except gpu.CudaError:
                 continue
-            if all(abs(a - b) <= tolerance for a, b in zip(self._sample(), wanted)):
-                times[choice] = taken
+            if taken < least and is_right():
+                best, least = choice, taken
             seconds -= 2 * taken
-            if seconds < 0:
+            if best and seconds <= 3 * least:
                 break
-        self.choices.sort(key=lambda choice: times.get(choice, float("inf")))
-        self()
+        if not best:
+            raise gpu.CudaError("no algorithm gives a layer's right result at this batch size")
+        self.prefer(best)
+        if choice != best:
+            self()
 
 
 class TransposedConvolution(Convolution):

@@ -25,6 +25,11 @@ if REHEARSAL and os.path.exists(REHEARSAL + "/input_range.py"):
 
     _watch = runpy.run_path(REHEARSAL + "/input_range.py")["watch"]
 
+# The GPU time that may go into timing algorithms, for one shape of input.
+TUNING_SECONDS = 2.0
+# A pass with more multiply-adds for each multiprocessor takes a Maxwell a second, and is not tuned.
+MOST_TUNED = 5e10
+
 
 class Network:
     """Call it with one float32 device array for each input, in the ONNX model's layout and of any batch size.
@@ -67,12 +72,12 @@ class Network:
             with open("%s%d.weights" % (folder, version), "rb") as weights:
                 header = self._apply(weights.read())
             version += 1
-        self._fused = True
-        fault = self._check(header["check"])
+        self._fused, self._figures = True, header["check"]
+        fault = self._check()
         if fault:
             print("model %s: %s. Trying cuDNN's plain calls." % (name, fault))
             self._fused = False
-            fault = self._check(header["check"])
+            fault = self._check()
         outcome = "failed" if fault else "passed" if self._fused else "passed with plain calls"
         emit(models=dict(header["match"], name=name, updates=version - 1, self_check=outcome))
         if fault:
@@ -91,21 +96,58 @@ class Network:
                 on_device = on_device[weight.size :]
         return header
 
-    def _check(self, check: Dict[str, Any]) -> str:
+    def _seed(self, plan: Plan, rows: Sequence[int] = (0,), count: int = 1, seed: int = 0) -> None:
+        """Of the `count` rows of each input, these get random values that depend on the row and the seed."""
+        for number, (x, (middle, step)) in enumerate(zip(plan.ends("inputs"), self._figures["inputs"])):
+            x = x.fill(middle).reshape(count, x.size // count)
+            for row in rows:
+                codes = nn_graph.seeded_codes(number + row + seed, x.size // count)
+                _add_codes(gpu.to_device(codes, "uint16"), [step], x[row])
+
+    def _check(self) -> str:
         """Run a seeded input, and say how the result differs from the one that the ground computed."""
         try:
-            plan = Plan(Sizes(self.graph, check["shapes"]), self._weights, self._fused, self.graph["probes"])
-            for number, (middle, step) in enumerate(check["inputs"]):
-                x = plan.array(self.graph["inputs"][number]["tensor"]).fill(middle)
-                _add_codes(gpu.to_device(nn_graph.seeded_codes(number, x.size), "uint16"), [step], x)
+            sizes = Sizes(self.graph, self._figures["shapes"])
+            plan = Plan(sizes, self._weights, self._fused, self.graph["probes"])
+            self._seed(plan)
             plan.run()
-            for tensor, (tolerance, *expected) in zip(self.graph["probes"], check["sums"]):
+            for tensor, (tolerance, *expected) in zip(self.graph["probes"], self._figures["sums"]):
                 for found, wanted in zip(nn_graph.checksums(plan.array(tensor).copy_to_host()), expected):
                     if not abs(found - wanted) <= tolerance:
                         return "a seeded input gave %.6g where the ground computed %.6g" % (found, wanted)
         except gpu.CudaError as error:
             return str(error)
+        self._trusted = [layer.choices[0] for layer in plan.layers]
         return ""
+
+    def _with_trusted_choices(self, shapes: Sequence[Sequence[int]]) -> Plan:
+        plan = Plan(self.sizes(shapes), self._weights, self._fused)
+        for layer, choice in zip(plan.layers, self._trusted):
+            layer.prefer(choice)
+        return plan
+
+    def _vouch(self, plan: Plan) -> None:
+        """Before the first pass, which should answer soon, and before the second, which is tuned.
+
+        Seeded rows go alone through the algorithms that passed the self-check. In the whole batch, each layer
+        must then repeat what it gave for them.
+        """
+        shapes = [x.shape for x in plan.ends("inputs")] if plan.passes < 2 and plan.work else []
+        count = shapes[0][0] if shapes and self.graph["batched"] and not self.input_shapes[0][0] else 1
+        tune = shapes and plan.passes and gpu.ENGINE != "cpu"
+        tune = tune and plan.work < MOST_TUNED * gpu.device()["multiprocessors"]
+        if tune or (count > 1 and not plan.passes):
+            single = self._with_trusted_choices([(1, *x[1:]) for x in shapes]) if count > 1 else plan
+            traces = {}
+            for row in {0, count // 2, count - 1}:
+                self._seed(single, seed=row)
+                traces[row] = single.trace()
+            self._seed(plan, list(traces), count)
+            try:
+                plan.choose(traces, TUNING_SECONDS if tune else 0)
+            except gpu.CudaError as error:
+                raise gpu.CudaError("model %s failed its self-check: %s" % (self.name, error)) from None
+        plan.passes += 1
 
     def sizes(self, shapes: Sequence[Sequence[int]]) -> Sizes:
         try:
@@ -140,7 +182,7 @@ class Network:
                 # This refuses a wrong shape in the caller's own terms, before the batch is split.
                 self.sizes([(self.input_shapes[0][0] or shape[0] or 1, *shape[1:]) for shape in shapes])
                 planned = [(self.batch_size(shapes), *shape[1:]) for shape in shapes]
-            self._plan, self._planned_for = Plan(self.sizes(planned), self._weights, self._fused), shapes
+            self._plan, self._planned_for = self._with_trusted_choices(planned), shapes
         return self._plan
 
     def __call__(self, *inputs: DeviceArray, _levels: Any = None) -> Any:
@@ -151,29 +193,30 @@ class Network:
             _watch(self, inputs, _levels)
         entries, exits = plan.ends("inputs"), plan.ends("outputs")
         if self.graph["batched"]:
-            results = _run_in_batches(plan, inputs, entries, exits)
+            results = self._run_in_batches(plan, inputs, entries, exits)
         else:
+            self._vouch(plan)
             for x, entry in zip(inputs, entries):
                 entry.copy_to_device(x)
             plan.run()
             results = [DeviceArray(x.shape, x.dtype).copy_to_device(x) for x in exits]
         return tuple(results) if results[1:] else results[0]
 
-
-def _run_in_batches(
-    plan: Plan, inputs: Sequence[DeviceArray], entries: List[DeviceArray], exits: List[DeviceArray]
-) -> List[DeviceArray]:
-    """A last batch that is not full runs with the rows of the one before it, whose results are dropped."""
-    rows, step = len(inputs[0]), len(entries[0])
-    results = [DeviceArray((rows, *x.shape[1:]), x.dtype) for x in exits]
-    for start in range(0, rows, step):
-        count = min(step, rows - start)
-        for x, entry in zip(inputs, entries):
-            entry[:count].copy_to_device(x[start : start + count])
-        plan.run()
-        for result, x in zip(results, exits):
-            result[start : start + count].copy_to_device(x[:count])
-    return results
+    def _run_in_batches(
+        self, plan: Plan, inputs: Sequence[DeviceArray], entries: List[DeviceArray], exits: List[DeviceArray]
+    ) -> List[DeviceArray]:
+        """A last batch that is not full runs with the rows of the one before, whose results are dropped."""
+        rows, step = len(inputs[0]), len(entries[0])
+        results = [DeviceArray((rows, *x.shape[1:]), x.dtype) for x in exits]
+        for start in range(0, rows, step):
+            count = min(step, rows - start)
+            self._vouch(plan)
+            for x, entry in zip(inputs, entries):
+                entry[:count].copy_to_device(x[start : start + count])
+            plan.run()
+            for result, x in zip(results, exits):
+                result[start : start + count].copy_to_device(x[:count])
+        return results
 
 
 def _add_codes(codes: DeviceArray, steps: List[float], out: DeviceArray) -> None:

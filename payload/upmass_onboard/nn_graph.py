@@ -58,7 +58,9 @@ class Sizes:
     def place_tensors(self, kept: Sequence[int] = ()) -> Tuple[Dict[int, int], int]:
         """Each tensor's offset in one block, and the block's size. Tensors not in use together overlap."""
         graph = self.graph
-        uses = [[each["tensor"] for each in graph["inputs"]], *(step["arrays"] for step in graph["steps"])]
+        uses = [[each["tensor"] for each in graph["inputs"]]]
+        for step in graph["steps"]:
+            uses.append([x for part in (step, *step.get("finish", ())) for x in part["arrays"]])
         uses.append([*kept, *(each["tensor"] for each in graph["outputs"])])
         lives: Dict[int, List[int]] = {}
         for time, operands in enumerate(uses):

@@ -1,22 +1,22 @@
 """A network made ready for inputs of one shape: its memory laid out, and each step bound to its arrays."""
 
 from array import array
-from functools import partial
-from typing import Any, Callable, Dict, List, Sequence
+from functools import lru_cache, partial
+from math import isfinite
+from typing import Any, Dict, List, Sequence
 
 from upmass_onboard import blas, cudnn, gpu
 from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.nn_graph import Sizes
+from upmass_onboard.nn_launch import Launch, convolution
 
 THREADS = 256
 COLUMNS_PER_THREAD = 4
-# The GPU time that may go into timing cuDNN's algorithms, for one shape of input.
-TUNING_SECONDS = 2.0
+# A layer is compared in about this many values, from the last million of an image's.
+SAMPLED, SAMPLED_FROM = 250, 1 << 20
 
 
-def launcher(
-    name: str, arrays: Sequence[DeviceArray], rows: int, columns: int, *numbers: Any
-) -> Callable[[], None]:
+def launcher(name: str, arrays: Sequence[DeviceArray], rows: int, columns: int, *numbers: Any) -> Launch:
     """A network's kernels all work on rows and columns. A block takes several rows if they are short."""
     width = 1
     # Below a warp's width, a thread takes one column, so that neighbouring threads read neighbouring bytes.
@@ -24,7 +24,7 @@ def launcher(
         width *= 2
     height = THREADS // width
     grid = -(-rows // height) or 1, min(-(-columns // (width * COLUMNS_PER_THREAD)), 65535) or 1
-    return partial(gpu.kernel(name)[grid, (width, height)], *arrays, rows, columns, *numbers)
+    return Launch(name, grid, (width, height), *arrays, rows, columns, *numbers)
 
 
 class Plan:
@@ -37,8 +37,11 @@ class Plan:
         # results. The self-check, which alone keeps tensors, starts from NaN so that it finds that out.
         self._memory = DeviceArray(total).fill(float("nan") if kept else 0)
         self._workspace = cudnn.Workspace(gpu.memory_info()[0] // 8)
+        self.passes = 0
+        self._results: Dict[Any, Any] = {}
         self._steps = [self._bind(step) for step in sizes.graph["steps"]]
-        self._passes = 0
+        self.layers = [step for step in self._steps if isinstance(step, cudnn.Convolution)]
+        self.work = sum(layer.work for layer in self.layers)
 
     def array(self, operand: Any) -> Any:
         """An operand is a tensor's number, "wN" for a weight, or a table of numbers to work out."""
@@ -58,34 +61,63 @@ class Plan:
         flat = [(end, self.array(end["tensor"])) for end in self.sizes.graph[which]]
         return [DeviceArray(self.sizes(end["shape"]), end["dtype"], x._memory, x.pointer) for end, x in flat]
 
-    def _bind(self, step: Dict[str, Any]) -> Callable[[], None]:
+    def _bind(self, step: Dict[str, Any]) -> Any:
         arrays, numbers = [self.array(each) for each in step["arrays"]], self.sizes(step["numbers"])
         if step["call"] == "matmul":
             return partial(_multiply, arrays, *numbers)
         if step["call"] not in ("conv", "deconv"):
             return launcher(step["call"], arrays, *numbers)
         finish = [self._bind(each) for each in step["finish"]]
-        if step["call"] == "deconv":
-            return cudnn.TransposedConvolution(arrays, numbers, finish, self._workspace)
-        return cudnn.Convolution(
-            arrays, numbers, finish, self._workspace, step["fuse"] if self._fused else ""
-        )
+        kind = cudnn.Convolution if step["call"] == "conv" else cudnn.TransposedConvolution
+        layer = kind(arrays, numbers, finish, self._workspace, step["fuse"] if self._fused else "")
+        for name, place in step.get("own", ()) if self._fused else ():
+            layer.own = lru_cache()(partial(convolution, arrays, numbers, finish[0]))
+            layer.choices.insert(place, cudnn.Choice(name, 0, False))
+        # Where each image's result lies: the array, and a count, a start and a stride.
+        size = layer.output[0].size
+        self._results[layer] = arrays[2], size, 0, size
+        if finish and finish[0].name == "nn_finish":
+            self._results[layer] = finish[0].arguments[3], *finish[0].arguments[11:14]
+        return layer
 
     def run(self) -> None:
-        """The first pass takes cuDNN's advice, so that an answer comes soon. The second times the others."""
-        self._passes += 1
-        if self._passes != 2 or gpu.ENGINE == "cpu":
-            for step in self._steps:
-                step()
-            return
-        layers = [step for step in self._steps if isinstance(step, cudnn.Convolution)]
-        work = sum(layer.work for layer in layers)
         for step in self._steps:
-            if isinstance(step, cudnn.Convolution):
-                step.tune(TUNING_SECONDS * step.work / work)
+            step()
+
+    def _sample(self, layer: cudnn.Convolution, image: int) -> Any:
+        result, count, start, stride = self._results[layer]
+        values = result[start + image * stride :][:count][-SAMPLED_FROM:].copy_to_host()
+        return values[:: len(values) // SAMPLED | 1]
+
+    def trace(self) -> List[Any]:
+        """Run, and give each layer's shape and a sample of its first image."""
+        samples = []
+        for step in self._steps:
+            step()
+            if step in self._results:
+                samples.append((step.output.shape, self._sample(step, 0)))
+        return samples
+
+    def choose(self, traces: Dict[int, List[Any]], seconds: float) -> None:
+        """Run with algorithms that repeat what these rows of the batch gave alone. Time them for so long."""
+        rows = max(traces) + 1
+
+        def is_right(layer: cudnn.Convolution) -> bool:
+            pairs: List[Any] = []
+            for row, trace in traces.items():
+                shape, wanted = trace[self.layers.index(layer)]
+                # A network may have moved the batch to another axis, where its rows cannot be found.
+                if layer.output.shape[1:] == shape[1:] and (not row or len(layer.output) == rows):
+                    pairs += [(a, b) for a, b in zip(self._sample(layer, row), wanted) if isfinite(b)]
+            tolerance = 1e-3 * max([1e-3] + [abs(b) for _, b in pairs])
+            return all(abs(a - b) <= tolerance for a, b in pairs)
+
+        for step in self._steps:
+            if step in self._results:
+                step.choose(partial(is_right, step), seconds * step.work / self.work)
             else:
                 step()
-        self._workspace.resize(max([0] + [layer.choices[0].workspace_bytes for layer in layers]))
+        self._workspace.resize(max(layer.choices[0].workspace_bytes for layer in self.layers))
 
 
 def _multiply(arrays: Sequence[DeviceArray], count: int, m: int, k: int, n: int) -> None:

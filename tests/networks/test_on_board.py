@@ -63,16 +63,40 @@ def test_an_input_too_large_for_the_memory_is_told_to_be_cut(staged):
     assert "MemoryError: model net needs" in step.output and "cut it into tiles" in step.output
 
 
-def test_tuning_passes_over_an_algorithm_that_is_fast_and_wrong(staged):
+# These choices are right for one row, as at load, and leave a larger batch's last row wrong.
+WRONG_IN_A_BATCH = """
+convolve = cudnn.Convolution._convolve
+def faulty(layer, choice, method):
+    convolve(layer, choice, method)
+    if len(layer.output) > 1 and (%s):
+        layer.output[-1].copy_to_device(layer.output[0])
+cudnn.Convolution._convolve = faulty
+"""
+
+
+@pytest.mark.parametrize("faulty", ["choice.fused", "choice.algorithm == 1"])
+def test_an_algorithm_that_is_wrong_only_at_the_real_batch_is_avoided(staged, faulty):
+    answered(staged, WRONG_IN_A_BATCH % faulty)
+
+
+def test_with_no_algorithm_that_is_right_at_the_real_batch_every_call_fails(staged):
+    again = "try:\n    answer()\nexcept gpu.CudaError:\n    answer()"
+    step = staged.run(START + WRONG_IN_A_BATCH % True + again)
+    assert step.status == 1 and "model net failed its self-check: no algorithm" in step.output
+
+
+def test_tuning_takes_the_fastest_algorithm_that_is_right(staged):
     script = """
 net = nn.load("net")
 net(x)
-layer = net._plan._steps[0]
-wrong, convolve = cudnn.Choice(99, 0, True), layer._convolve
-layer._convolve = lambda choice, method: layer.output.fill(0) if choice == wrong else convolve(choice, method)
-layer.choices.insert(1, wrong)
-layer.tune(1e9)
-assert layer.choices[-1] == wrong, layer.choices
+layer = net._plan.layers[0]
+idle, fastest, convolve = cudnn.Choice(99, 0, True), layer.choices[-1], layer._convolve
+layer._convolve = lambda choice, method: choice == idle or convolve(choice, method)
+cudnn.Convolution._timed = lambda layer, choice, runs: {idle: 1e-6, fastest: 2e-6}.get(choice, 3e-6)
+layer.choices.insert(1, idle)
+gpu.ENGINE = "cuda"
+net(x)
+assert layer.choices[0] == fastest, layer.choices
 """
     answered(staged, script)
 

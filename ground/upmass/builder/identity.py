@@ -1,6 +1,7 @@
 """Whether two releases are the same job: equal but for upmass's own files, which an upgrade changes.
 
-upmass's own files are its runtime, the library's kernels, and a bundled job as it was shipped.
+upmass's own files are its runtime, the library's kernels, a bundled job as it was shipped, and how a
+network's stored graph was fused.
 """
 
 import json
@@ -10,7 +11,8 @@ from itertools import combinations, product
 
 from upmass.builder.release import Release, RunPlan
 from upmass.core.checkout import with_crlf
-from upmass.kernels import CompiledKernel
+from upmass.kernels import LIBRARY_COMPILED, CompiledKernel
+from upmass.networks import FUSED_KERNELS, origin_of
 from upmass_onboard.disk import HELD_QUOTA
 from upmass_onboard.loader import digest
 
@@ -49,13 +51,12 @@ class JobIdentity:
 def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIdentity:
     """The job's own `kernels` count by their sources, since another compiler may write other PTX."""
     kernels = list(kernels)
-    own = {path: key for path, key in release.hashes.items() if path.startswith("job/")}
-    library = {path: name for path in own if (name := _library_kernel(path, release.files[path].data))}
+    own = _before_fusing(release)
     compiled = {f"job/{kernel.path}": kernel for kernel in kernels if kernel.source_hash}
     sources = {path: kernel.source_hash for path, kernel in compiled.items()}
 
     def hash_with(changes: dict[str, str]) -> str:
-        return digest(release.manifest_with(own | library | sources | changes))[:12]
+        return digest(release.manifest_with(own | sources | changes))[:12]
 
     job_hash = hash_with({})
     for shipped in SHIPPED_JOBS.values():
@@ -72,6 +73,21 @@ def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIde
         plan = RunPlan(**release.plan.model_dump(exclude_unset=True, exclude={"held_quota"}))
         without_quota = identify(Release(plan, release.files), kernels)
     return JobIdentity(job_hash, release.id, earlier_hashes=frozenset(earlier), without_quota=without_quota)
+
+
+def _before_fusing(release: Release) -> dict[str, str]:
+    """The job's files by hash, a library kernel by its name, and networks as they were stored."""
+    files = {path: file.data for path, file in release.files.items() if path.startswith("job/")}
+    found = {path: _library_kernel(path, data) or release.hashes[path] for path, data in files.items()}
+    for path, data in files.items():
+        if path.startswith("job/compiled/models/") and (origin := origin_of(data)):
+            found[path], *unused = origin
+            for name in FUSED_KERNELS:
+                found.pop(f"job/kernels/{name}.ptx", None)
+            for name in unused:
+                place = f"job/kernels/{name}.ptx"
+                found[place] = _library_kernel(place, (LIBRARY_COMPILED / f"{name}.ptx").read_bytes()) or ""
+    return found
 
 
 def _crlf_checkouts(release: Release) -> list[dict[str, str]]:

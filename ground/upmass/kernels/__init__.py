@@ -4,7 +4,14 @@ from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptx import read as read_statements
 from upmass.kernels.compiler.ptxas import count_registers
-from upmass.kernels.debug_info import CHECK_FAILED, Check, CheckedBuild, DebugInfo, find_debug_info
+from upmass.kernels.debug_info import (
+    CHECK_FAILED,
+    LIBRARY_COMPILED,
+    Check,
+    CheckedBuild,
+    DebugInfo,
+    find_debug_info,
+)
 from upmass.kernels.library import formulas
 from upmass.kernels.model import CompiledKernel
 from upmass.kernels.signatures import ITEM_BYTES, Argument
@@ -12,6 +19,7 @@ from upmass.kernels.signatures import ITEM_BYTES, Argument
 __all__ = [
     "CHECK_FAILED",
     "ITEM_BYTES",
+    "LIBRARY_COMPILED",
     "Argument",
     "Check",
     "CheckedBuild",

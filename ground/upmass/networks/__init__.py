@@ -6,8 +6,10 @@
 
 from upmass.networks.build import CompiledModel, WasDeployed, compile_models, evaluate_model, record_deploy
 from upmass.networks.evaluation.report import Disagreement, Evaluation, Score
+from upmass.networks.fusing import FUSED_KERNELS, origin_of
 
 __all__ = [
+    "FUSED_KERNELS",
     "CompiledModel",
     "Disagreement",
     "Evaluation",
@@ -15,5 +17,6 @@ __all__ = [
     "WasDeployed",
     "compile_models",
     "evaluate_model",
+    "origin_of",
     "record_deploy",
 ]

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from upmass.core.checkout import locate
 from upmass.core.errors import JobError, Problem
@@ -16,6 +15,7 @@ from upmass.networks import store
 from upmass.networks.errors import ModelError
 from upmass.networks.evaluation.report import Evaluation
 from upmass.networks.floors import Floor, explain_poor
+from upmass.networks.fusing import fuse, kernels_in
 from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
 
@@ -123,7 +123,8 @@ def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, pro
 
 
 def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
-    graph, latest, spec = json.loads(chain.graph), chain.versions[-1], job.spec.models[name]
+    flown = fuse(chain.graph, len(chain.weights[0]))
+    graph, latest, spec = json.loads(flown), chain.versions[-1], job.spec.models[name]
     sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
     if Floor(spec.snr_db, spec.agreement).finds_poor(match):
         raise ModelError(*explain_poor(match), "budget")
@@ -131,11 +132,11 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
         message = f"Model {name}: its base was deployed with another budget, and updates do not change that."
         fix = f"For a new base, which is sent whole, delete {store.FOLDER}/{name}."
         warnings.append(job.locator.problem(("models", name, "budget"), message, fix, "warning"))
-    files = chain.files() | _use_file(spec, latest.purpose)
+    files = chain.files() | {store.GRAPH: flown} | _use_file(spec, latest.purpose)
     return CompiledModel(
         name=name,
         files={f"{store.FOLDER}/{name}/{file}": data for file, data in files.items()},
-        kernels=sorted({"nn_decode", *_kernels_in(graph["steps"])}),
+        kernels=sorted({"nn_decode", *kernels_in(graph)}),
         total_bytes=len(lzma.compress(chain.graph)) + sum(map(len, chain.weights)),
         update_bytes=list(map(len, chain.weights[1:])),
         input_shapes=latest.shapes,
@@ -164,8 +165,3 @@ def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
     }
     given = {key: value for key, value in use.items() if value} | spec.pixel_settings()
     return {"use.json": json.dumps(given, separators=(",", ":")).encode()} if given else {}
-
-
-def _kernels_in(steps: list[dict[str, Any]]) -> set[str]:
-    calls = {each["call"] for step in steps for each in (step, *step.get("finish", ()))}
-    return {call for call in calls if call.startswith("nn_")}

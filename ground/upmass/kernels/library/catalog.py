@@ -93,6 +93,11 @@ NETWORK_KERNELS: dict[str, LibraryKernel] = {
         _for_networks("nn_elements", "nn_copy", ["float32 int32 float32"], 4),
         _for_networks("nn_elements", "nn_decode", ["uint16 float32 float32"], 0),
         _for_networks("nn_elements", "nn_integers", ["float32 float32"], 0),
+        _for_networks("nn_layers", "nn_finish", ["float32 " * 5], 13, 5),
+        *(
+            _for_networks("nn_layers", name, ["float32 uint32 uint32" + " float32" * 4], 17, 5)
+            for name in ("nn_sparse", "nn_dense")
+        ),
         _for_networks("nn_windows", "nn_pool", ["float32 float32"], 14),
         _for_networks("nn_windows", "nn_take", ["float32 float32 float32 float32"], 3),
         _for_networks("nn_windows", "nn_bilinear", ["float32 float32 float32 float32"], 3),

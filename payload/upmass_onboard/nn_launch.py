@@ -1,0 +1,100 @@
+"""Launches a network's kernels, among them our own two convolutions."""
+
+from array import array
+from ctypes import byref, c_char_p
+from functools import lru_cache
+from itertools import compress
+from typing import Any, List, Sequence
+
+from upmass_onboard import driver, gpu
+from upmass_onboard.arrays import DeviceArray, pack_scalar
+
+WARP, WARPS, PIXELS_PER_THREAD = 32, 4, 4
+BLOCKS_PER_MULTIPROCESSOR = 16
+# The filters that share one list of taps.
+FILTERS = {"nn_sparse": 1, "nn_dense": 4}
+# nn_sparse is not tried where more weights than these are not zero: of each filter, and of them all.
+MOST_TAPS, MOST_SHARE = 32, 0.35
+
+
+class Launch:
+    """A kernel with its arguments, which are packed once: packing takes longer than a small layer does."""
+
+    def __init__(self, name: str, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> None:
+        self.name, self.shape, self.arguments = name, (*grid, 1, *block, 1, 0, None), arguments
+        self.packed: Any = None
+
+    def __call__(self) -> None:
+        if not self.packed:
+            signature = gpu.kernel(self.name)._choose(
+                tuple(getattr(each, "_kind", type(each)) for each in self.arguments)
+            )
+            fields = b"".join(
+                each._packed if ndim else pack_scalar(each, dtype).ljust(8, b"\0")
+                for each, (dtype, ndim) in zip(self.arguments, signature["args"])
+            )
+            self.packed = signature["function"], *self.shape, byref(c_char_p(fields)), None
+        code = driver.cuda.cuLaunchKernel(*self.packed)
+        if code:
+            raise driver.error(self.name, code)
+
+
+@lru_cache(256)
+def _taps(filters: int, weights: DeviceArray, x: Any, w: Any, settings: Any) -> DeviceArray:
+    """Where each list of taps starts, then the lists. A tap has a bit for its column and one for its row."""
+    (channels, height, width), (count, depth, tall, wide) = x, w
+    groups, top, left, _, _, y_gap, x_gap = settings
+    values, size, lists = weights.copy_to_host(), depth * tall * wide, -(-count // filters)
+    most = max(MOST_TAPS * count, MOST_SHARE * len(values))
+    if filters == 1 and groups < channels and len(values) - values.count(0) > most:
+        raise gpu.CudaError("the layer is not sparse")
+    words = array("I", values.tobytes())
+    window = [
+        ((channel * height + row * y_gap - top) * width + column * x_gap - left, 1 << column | 65536 << row)
+        for channel in range(depth)
+        for row in range(tall)
+        for column in range(wide)
+    ]
+    table = array("I", [0]) * (lists // 4 * 4 + 4)
+    padded = window + window[:1] * (-size % 3)
+    empty = array("I", [word for offset, bits in padded for word in (offset % 2**32, bits, *[0] * 6)])
+    for number in range(count):
+        own, (at, place) = slice(number * size, (number + 1) * size), divmod(number, filters)
+        table[at] = table[at] or len(table)
+        if filters > 1:
+            table += empty[:0] if place else empty
+            table[table[at] + 4 + place : table[at] + 8 * size : 8] = words[own]
+        else:
+            first = number // (count // groups) * depth * height * width
+            for (offset, bits), word in compress(zip(window, words[own]), values[own]):
+                table.extend(((first + offset) % 2**32, bits, word, 0))
+    table[lists] = len(table)
+    return gpu.to_device(table)
+
+
+def _outside(count: int, length: int, taps: int, settings: Sequence[int], bit: int) -> List[int]:
+    """For each position of the window along one axis, the bits of the taps that fall in the padding."""
+    pad, stride, gap = settings
+    return [
+        sum(bit << tap for tap in range(taps) if not 0 <= at * stride + tap * gap - pad < length)
+        for at in range(count)
+    ]
+
+
+def convolution(arrays: Sequence[DeviceArray], numbers: Sequence[Any], finish: Launch, name: str) -> Launch:
+    """That kernel, in place of cuDNN's convolution with these arrays and numbers, and of its nn_finish."""
+    x, w, (images, channels, height, width), settings = numbers
+    taps = _taps(FILTERS[name], arrays[1], tuple(x[1:]), tuple(w), tuple(settings))
+    edges = _outside(width, x[3], w[3], settings[2::2], 1)
+    edges += _outside(height, x[2], w[2], settings[1::2], 65536)
+    pixels, lists = images * height * width, -(-channels // FILTERS[name])
+    across = -(-pixels // (WARP * PIXELS_PER_THREAD))
+    # A thread keeps its pixels for as many lists as leaves enough blocks.
+    wanted = BLOCKS_PER_MULTIPROCESSOR * gpu.device()["multiprocessors"]
+    grid = across, min(-(-lists // WARPS), -(-wanted // across))
+    return Launch(
+        *(name, grid, (WARP, min(WARPS, lists)), arrays[0], gpu.to_device(array("I", edges)), taps),
+        *finish.arguments[1:5],
+        *(channels, pixels, width, x[1] * x[2] * x[3], settings[3] * x[3], settings[4]),
+        *finish.arguments[7:],
+    )
