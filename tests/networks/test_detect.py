@@ -5,6 +5,10 @@ import pytest
 
 from support.networks import Board, Builder, classifier, write_models
 from upmass.builder import build_job
+from upmass.networks import calibration
+from upmass.networks.conversion import convert
+from upmass.networks.reading import to_graph
+from upmass.networks.tasks import Task
 from upmass_onboard import nn_boxes
 
 IMPORT = "from upmass_onboard import files, frames, nn"
@@ -111,6 +115,17 @@ def test_a_sliver_is_dropped_only_if_another_tile_saw_all_around_it():
     sliver, piece = (90, 10, 100, 30, 0.9, 0), (50, 60, 100, 80, 0.8, 0)
     found = {(0, 0, 100, 100): [sliver, piece], (80, 0, 180, 100): []}
     assert nn_boxes.join(found, (0, 0, 180, 100), 0.45) == [piece]
+
+
+def test_the_rounding_takes_care_of_scores_although_places_are_larger_numbers():
+    b = Builder()
+    x = b.input("n", 3, 8, 8)
+    places, scores = b("Add", b("Mul", b.conv(x, 3, 4), 8.0), 160.0), b("Sigmoid", b.conv(x, 3, 1))
+    lowered = convert(to_graph(b.model(b("Reshape", b("Concat", places, scores, axis=1), [0, 5, 64]))))
+    layers, batch = calibration.find_layers(lowered), {x: b.rng.normal(size=(4, 3, 8, 8)).astype("float32")}
+    calibration.measure_steps(lowered, layers, [batch], Task("detect", []), lambda: None)
+    # By the errors of the output as it comes, the scores' steps would be five times as coarse as the places'.
+    assert layers[1].step < layers[0].step
 
 
 def test_a_job_pays_only_for_the_calls_that_it_names(tmp_path, kernel_cache):

@@ -28,6 +28,17 @@ def decode(output: Array, boxes_last: bool, threshold: float = THRESHOLD) -> Arr
     return np.reshape(kept, (-1, 6))
 
 
+def in_like_units(output: Array, boxes_last: bool) -> Array:
+    """A detector's output, such that an error of one size harms its boxes about alike wherever it falls.
+
+    As it comes, it has hundreds of pixels beside scores near 0, whose errors would count for nothing.
+    """
+    rows = np.asarray(np.swapaxes(output, -1, -2) if boxes_last else output, np.float64)
+    scores = rows[..., 4:].clip(1e-7, 1 - 1e-7)
+    sizes = np.log(rows[..., 2:4].clip(1))
+    return np.concatenate([rows[..., :2] / 8, 4 * sizes, np.log(scores / (1 - scores))], -1)
+
+
 def overlaps(some: Array, others: Array, crowds: bool = False) -> Array:
     """Each pair's intersection over union, or 0 for two classes. With `crowds`, over the first's own area."""
     a, b = some[:, None], others[None]

@@ -7,10 +7,12 @@ from math import prod
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
+from upmass.networks import boxes
 from upmass.networks.graph import Array, Node
 from upmass.networks.lowering import Lowered
 from upmass.networks.operators.windows import axes_of, sliding_axes
 from upmass.networks.reference import Inputs, Reference
+from upmass.networks.tasks import Task
 from upmass.networks.weights import Weights
 
 # How many of a layer's input windows are looked at, over all the samples.
@@ -156,11 +158,15 @@ def _factor(layer: Layer, covariance: Array, count: float) -> None:
 
 
 def measure_steps(
-    lowered: Lowered, layers: list[Layer], batches: Sequence[Inputs], done: Callable[[], None]
+    lowered: Lowered, layers: list[Layer], batches: Sequence[Inputs], task: Task, done: Callable[[], None]
 ) -> None:
     """Put noise into each layer's weights in turn, and see how far the network's scores move."""
     reference = Reference(lowered.graph, [each.name for each in lowered.scores], list(lowered.weights))
-    clean, rng = list(reference.run_all(batches[:NOISE_DRAWS])), np.random.default_rng(0)
+
+    def comparable(outputs: Sequence[Array]) -> Sequence[Array]:
+        return [boxes.in_like_units(outputs[0], task.boxes_last)] if task.kind == "detect" else outputs
+
+    clean, rng = list(map(comparable, reference.run_all(batches[:NOISE_DRAWS]))), np.random.default_rng(0)
     powers = [
         np.mean([np.mean(np.square(each)) for each in outputs]) + 1e-30
         for outputs in zip(*clean, strict=True)
@@ -173,7 +179,7 @@ def measure_steps(
             changed = {layer.name: weights + noise}
             if layer.bias:
                 changed[layer.bias] = corrected_bias(layer, lowered.weights[layer.bias], noise)
-            noisy = reference.run(batches[draw % len(clean)], changed)
+            noisy = comparable(reference.run(batches[draw % len(clean)], changed))
             error += sum(
                 np.mean(np.square(a - b)) / power
                 for a, b, power in zip(noisy, clean[draw % len(clean)], powers, strict=True)

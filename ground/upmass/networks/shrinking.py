@@ -88,7 +88,7 @@ class Shrinker:
     def _eight_bit_coarseness(self) -> float:
         """Working this out calibrates the layers, which an exact model has no need of."""
         calibration.measure_inputs(self._lowered, self._layers, self._used, self._advance)
-        calibration.measure_steps(self._lowered, self._layers, self._used, self._advance)
+        calibration.measure_steps(self._lowered, self._layers, self._used, self._task, self._advance)
         weights = [self._lowered.weights[each.name] for each in self._layers]
         steps = [
             float(np.abs(w).max()) / 127 / layer.step for w, layer in zip(weights, self._layers, strict=True)
