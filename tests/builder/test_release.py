@@ -1,4 +1,6 @@
 import ast
+import dis
+import inspect
 import os
 import subprocess
 from importlib.resources import files
@@ -18,21 +20,32 @@ def release_of(folder, *arguments, **keywords):
 
 @pytest.mark.parametrize("name", MODULES)
 def test_what_flies_is_the_same_code_on_the_same_lines(name):
-    class WithoutTypes(ast.NodeTransformer):
-        def visit_AnnAssign(self, node):
-            return ast.Assign([node.target], node.value, lineno=node.lineno) if node.value else node
-
-        def visit_ImportFrom(self, node):
-            return None if node.module == "typing" else node
-
-    def code(source):
-        tree = WithoutTypes().visit(ast.parse(source))
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
+    class WithoutTypesOrProse(ast.NodeTransformer):
+        def visit(self, node):
+            if isinstance(node, ast.AnnAssign) and node.value:
+                node = ast.copy_location(ast.Assign([node.target], node.value), node)
+            elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
                 node.value.value = ""
             elif isinstance(node, ast.arg | ast.FunctionDef):
                 node.annotation = node.returns = None
-        return ast.dump(tree), [node.lineno for node in ast.walk(tree) if hasattr(node, "lineno")]
+            is_typing = isinstance(node, ast.ImportFrom) and node.module == "typing"
+            return None if is_typing else self.generic_visit(node)
+
+    def instructions(code, variables):
+        """With each local variable as the order in which it first appears."""
+        for each in dis.get_instructions(code):
+            value = each.argval
+            if inspect.iscode(value):
+                own = {name: ("own", at) for at, name in enumerate(value.co_varnames)}
+                value = value.co_name, list(instructions(value, own))
+            elif each.opname in ("MAKE_CELL", "LOAD_CLOSURE"):  # these come in alphabetical order
+                value = None
+            elif each.opcode in (*dis.haslocal, *dis.hasfree):
+                value = variables.setdefault(value, len(variables))
+            yield each.opname, value, each.positions.lineno
+
+    def code(source):
+        return list(instructions(compile(WithoutTypesOrProse().visit(ast.parse(source)), name, "exec"), {}))
 
     flown = runtime._source(name)
     assert code(flown) == code(files("upmass_onboard").joinpath(name).read_bytes())

@@ -1,6 +1,6 @@
 """upmass's own on-board code as it flies: the loader, the capture script, and the modules that a job uses.
 
-Comments, docstrings and types are blanked, so a traceback from orbit has the line numbers of the files here.
+They are stripped to save uplink, but a traceback from orbit has the line numbers of the files here.
 """
 
 import ast
@@ -37,7 +37,7 @@ def _source(name: str) -> bytes:
         # A loader that differs is sent again whole, so it keeps the bytes that satellites have.
         if name != "loader.py":
             with _PARSING:
-                text = stripping.with_tabs(stripping.without_types(text))
+                text = stripping.without_spaces(stripping.with_short_locals(stripping.without_types(text)))
     return text.encode()
 
 
