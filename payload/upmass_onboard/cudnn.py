@@ -155,7 +155,7 @@ class Convolution:
 
     def _run(self, choice: Choice) -> None:
         if isinstance(choice.algorithm, str):
-            self.own(choice.algorithm)()
+            self.own()()
             return
         self._convolve(
             choice, [self.settings, choice.algorithm, *self.workspace.arguments(choice.workspace_bytes)]

@@ -14,7 +14,7 @@ BLOCKS_PER_MULTIPROCESSOR = 16
 # The filters that share one list of taps.
 FILTERS = {"nn_sparse": 1, "nn_dense": 4}
 # nn_sparse is not tried where more weights than these are not zero: of each filter, and of them all.
-MOST_TAPS, MOST_SHARE = 32, 0.35
+MOST_TAPS, MOST_SHARE = 32, 0.6
 
 
 class Launch:

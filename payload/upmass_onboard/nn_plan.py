@@ -70,8 +70,9 @@ class Plan:
         finish = [self._bind(each) for each in step["finish"]]
         kind = cudnn.Convolution if step["call"] == "conv" else cudnn.TransposedConvolution
         layer = kind(arrays, numbers, finish, self._workspace, step["fuse"] if self._fused else "")
-        for name, place in step.get("own", ()) if self._fused else ():
-            layer.own = lru_cache()(partial(convolution, arrays, numbers, finish[0]))
+        if self._fused and "own" in step:
+            name, place = step["own"]
+            layer.own = lru_cache()(partial(convolution, arrays, numbers, finish[0], name))
             layer.choices.insert(place, cudnn.Choice(name, 0, False))
         # Where each image's result lies: the array, and a count, a start and a stride.
         size = layer.output[0].size
@@ -114,7 +115,9 @@ class Plan:
 
         for step in self._steps:
             if step in self._results:
-                step.choose(partial(is_right, step), seconds * step.work / self.work)
+                # Half is shared out evenly: in a small layer, the call itself takes most of the time.
+                share = (step.work / self.work + 1 / len(self.layers)) / 2
+                step.choose(partial(is_right, step), seconds * share)
             else:
                 step()
         self._workspace.resize(max(layer.choices[0].workspace_bytes for layer in self.layers))

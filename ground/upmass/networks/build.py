@@ -140,7 +140,7 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
         total_bytes=len(lzma.compress(chain.graph)) + sum(map(len, chain.weights)),
         update_bytes=list(map(len, chain.weights[1:])),
         input_shapes=latest.shapes,
-        multiply_adds=sum(sizes(graph["multiply_adds"])),
+        multiply_adds=sum(sizes(json.loads(chain.graph)["multiply_adds"])),
         memory_bytes=4 * (sizes.place_tensors()[1] + sum(map(aligned, graph["weights"]))),
         match=match,
         warnings=warnings,

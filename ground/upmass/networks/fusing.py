@@ -7,6 +7,7 @@ updates. Like `store`, this imports neither onnx nor numpy.
 import json
 import math
 from dataclasses import astuple, dataclass, field, replace
+from itertools import pairwise
 from typing import Any
 
 from upmass_onboard.loader import digest
@@ -62,9 +63,12 @@ def fuse(stored: bytes, base_bytes: int) -> bytes:
             if layer["fuse"] != "relu" or _is_depthwise(layer):
                 steps.absorb_residual(layer, ending)
                 steps.absorb_copies(layer, ending)
-            layer["finish"] = [_finish(layer, ending)]
-            if own := _own_kernels(layer, sparse, dense):
+            layer["finish"] = [_finish(layer["arrays"][2], layer["numbers"][2], ending)]
+            if own := _own_kernel(layer, sparse, dense):
                 layer["own"] = own
+    if "nn_finish" in kernels_in(graph):
+        _finish_dense_layers(graph["steps"])
+    del graph["multiply_adds"]
     origin = [digest(stored), *sorted(named - kernels_in(graph))]
     return json.dumps({"stored": origin} | graph, separators=(",", ":")).encode()
 
@@ -76,16 +80,17 @@ def origin_of(data: bytes) -> list[str]:
 
 def kernels_in(graph: dict[str, Any]) -> set[str]:
     calls = {each["call"] for step in graph["steps"] for each in (step, *step.get("finish", ()))}
-    calls |= {name for step in graph["steps"] for name, _ in step.get("own", ())}
+    calls |= {step["own"][0] for step in graph["steps"] if "own" in step}
     return {call for call in calls if call.startswith("nn_")}
 
 
-def _own_kernels(layer: Step, sparse: bool, dense: bool) -> list[tuple[str, int]]:
-    """Those that may do the whole layer, each with its place among the algorithms that cuDNN offers."""
+def _own_kernel(layer: Step, sparse: bool, dense: bool) -> tuple[str, int] | None:
+    """The one that may do the whole layer, and its place among the algorithms that cuDNN offers."""
     if _is_depthwise(layer):
-        return [("nn_sparse", 0)]
-    wanted = {"nn_dense": dense and layer["numbers"][3][0] == 1, "nn_sparse": sparse}
-    return [(name, 1) for name in wanted if wanted[name] and _suits_our_kernels(layer)]
+        return "nn_sparse", 0
+    # A network that was squeezed until it is sparse has no bytes to spare for both.
+    name = "nn_sparse" if sparse else "nn_dense" if dense and layer["numbers"][3][0] == 1 else ""
+    return (name, 1) if name and _suits_our_kernels(layer) else None
 
 
 def _suits_our_kernels(layer: Step) -> bool:
@@ -95,6 +100,17 @@ def _suits_our_kernels(layer: Step) -> bool:
 def _is_depthwise(layer: Step) -> bool:
     _, filters, _, (groups, *_) = layer["numbers"]
     return _suits_our_kernels(layer) and groups > 1 and filters[1] == 1
+
+
+def _finish_dense_layers(steps: list[Step]) -> None:
+    """nn_finish can add a matrix product's bias too. A classifier then needs no nn_map."""
+    for product, step in pairwise(steps):
+        if (product["call"], step["call"]) == ("matmul", "nn_map"):
+            (x, bias, axes, out), (rows, columns, *kind) = step["arrays"], step["numbers"][:5]
+            activation = step["numbers"][5:]
+            if kind == [1, 1, _ADD] and axes["values"] == [rows, columns, 0] and activation[0] <= _SIGMOID:
+                whole = Target(out, 0, columns, 0, columns)
+                step.update(_finish(x, [rows, columns, 1, 1], Ending(bias, activation, targets=[whole])))
 
 
 def _product(*sizes: Size) -> Size:
@@ -121,9 +137,9 @@ def _whole(layer: Step) -> Target:
     return Target(layer["arrays"][2], 0, _image_size(layer), 0, _image_size(layer))
 
 
-def _finish(layer: Step, ending: Ending) -> Step:
-    out, (images, _, height, width), size = layer["arrays"][2], layer["numbers"][2], _image_size(layer)
-    first, second, *_ = *(ending.targets or [_whole(layer)]), Target(out, 0, 0, 0, 0)
+def _finish(out: int, shape: list[Size], ending: Ending) -> Step:
+    (images, _, height, width), size = shape, _product(*shape[1:])
+    first, second, *_ = *(ending.targets or [Target(out, 0, size, 0, size)]), Target(out, 0, 0, 0, 0)
     other = next(each for each in (ending.before, ending.after, out) if each is not None)
     return {
         "call": "nn_finish",
