@@ -7,8 +7,7 @@ import pytest
 
 from upmass.core.errors import InputError
 from upmass.kernels import compiler, formulas, prebuild, store
-from upmass.kernels.compiler import ptx, ptxas
-from upmass.kernels.compiler.registers import reuse_registers
+from upmass.kernels.compiler import ptxas
 from upmass.kernels.debug_info import LIBRARY_COMPILED
 from upmass.kernels.library.catalog import LIBRARY, NETWORK_KERNELS
 
@@ -57,18 +56,3 @@ def test_nothing_is_left_of_removed_kernels():
 def test_an_unknown_name_is_refused():
     with pytest.raises(InputError, match="Did you mean sobel"):
         prebuild.prebuild(["sobol"])
-
-
-def test_only_values_that_live_within_one_block_share_a_register():
-    lines = [
-        ("mov.u32 %r5,0;", "mov.u32 %r2,0;"),
-        ("$1:", "$1:"),
-        ("ld.global.v2.u32 {%r6,%r7},[%rd1];", "ld.global.v2.u32 {%r0,%r1},[%rd0];"),
-        ("add.s32 %r8,%r6,%r7;", "add.s32 %r0,%r0,%r1;"),
-        # This one is read before it is written, so it lasts from one turn of the loop to the next.
-        ("add.s32 %r9,%r9,%r8;", "add.s32 %r3,%r3,%r0;"),
-        ("setp.lt.u32 %p3,%r9,%r5;", "setp.lt.u32 %p0,%r3,%r2;"),
-        ("@%p3 bra $1;", "@%p0 bra $1;"),
-    ]
-    renamed = reuse_registers([ptx.Statement(before, ()) for before, _ in lines])
-    assert [statement.text for statement in renamed] == [after for _, after in lines]

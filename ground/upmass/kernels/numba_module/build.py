@@ -11,7 +11,6 @@ from upmass.core.errors import InputError, JobError, Problem
 from upmass.kernels import signatures
 from upmass.kernels.compiler import float64, gate, module_file, ptx, toolchain
 from upmass.kernels.compiler.diagnostics import Diagnostics
-from upmass.kernels.compiler.registers import reuse_registers
 from upmass.kernels.debug_info import CheckedBuild, DebugInfo, key_of
 from upmass.kernels.library.catalog import NETWORK_KERNELS
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
@@ -138,8 +137,6 @@ def _finish(
     arguments = signatures.read(text)
     layout = ptx.numba_layout(arguments)
     statements = ptx.finish(statements, wanted.name, layout, kernel.targetoptions.get("max_registers"), {})
-    if wanted.launch and wanted.name in NETWORK_KERNELS:
-        statements = reuse_registers(statements)
     return gate.with_header(statements, arguments, launch=wanted.launch)
 
 
