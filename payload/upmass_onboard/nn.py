@@ -92,7 +92,7 @@ class Network:
                 weight.copy_to_device(exact[: weight.nbytes])
                 exact = exact[weight.nbytes :]
             elif steps:
-                _add_codes(on_device[: weight.size], steps, weight)
+                _add_codes(on_device[: weight.size], nn_graph.step_sizes(steps), weight)
                 on_device = on_device[weight.size :]
         return header
 

@@ -12,6 +12,7 @@ import struct
 from typing import Any, Dict, List, Sequence, Tuple
 
 ALIGNMENT = 64  # in elements: cuDNN wants its tensors on the driver's 256-byte boundaries
+RUNGS_PER_OCTAVE = 8
 
 
 def aligned(size: int) -> int:
@@ -90,6 +91,14 @@ def read_weights(data: bytes) -> Tuple[Dict[str, Any], bytearray, bytearray]:
     header = json.loads(line.decode())
     split = 2 * header["codes"]
     return header, _interleave(planes[:split], 2), _interleave(planes[split:], 4)
+
+
+def step_sizes(steps: Any) -> List[float]:
+    """A weight's steps are numbers, or a text whose characters count rungs up from the one that is its key."""
+    if isinstance(steps, list):
+        return steps
+    ((lowest, text),) = steps.items()
+    return [2 ** ((int(lowest) + ord(each)) / RUNGS_PER_OCTAVE) for each in text]
 
 
 def _interleave(planes: bytes, width: int) -> bytearray:

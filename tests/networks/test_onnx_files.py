@@ -162,7 +162,7 @@ def test_a_model_with_bytes_changed_at_random_builds_or_is_refused(tmp_path, ops
         data[rng.integers(len(data))] = rng.choice([0, 1, 2, 7, 127, 255])
         (job / "net.onnx").write_bytes(data)
         try:
-            compile_models(loaded, lambda key: False, SILENT)
+            compile_models(loaded, lambda key: False, SILENT, tmp_path)
         except upmass.JobError:
             refused += 1
     assert refused > 50

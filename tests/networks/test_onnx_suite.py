@@ -13,9 +13,10 @@ import pytest
 from onnx import numpy_helper
 
 import upmass
-from support.networks import write_models
+from support.networks import by_training, write_models
 from upmass.builder import build_job
 from upmass.networks.operators import OPERATORS
+from upmass.networks.training.operators import BINDERS
 
 # How many of an operator's first inputs are data. The others are weights or shapes, and become constants.
 DATA_INPUTS = dict.fromkeys(["Add", "Sub", "Mul", "Div", "MatMul", "Concat", "Min", "Max"], 9)
@@ -69,3 +70,15 @@ def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
     assert wrong == {}
     assert len(cases) > 250 and len(accepted) >= 0.8 * len(cases)
     assert [name for name in refused if cases[name][0] == "Conv"] == []
+    # Whatever can fly can be trained.
+    for name, (_, model, inputs, wanted) in accepted.items():
+        try:
+            for found, expected in zip(by_training(model, *inputs), wanted, strict=True):
+                np.testing.assert_allclose(found, np.float32(expected), 1e-3, 1e-4, strict=True)
+        except Exception as error:
+            wrong[name] = repr(error)[:200]
+    assert wrong == {}
+
+
+def test_every_operator_that_can_fly_can_be_trained():
+    assert OPERATORS.keys() <= BINDERS.keys()

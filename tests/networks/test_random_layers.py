@@ -3,7 +3,7 @@
 import pytest
 from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidArgument, RuntimeException
 
-from support.networks import Builder, assert_close, by_onnxruntime, write_models
+from support.networks import Builder, assert_close, by_onnxruntime, by_training, write_models
 
 COUNT = 40
 
@@ -124,6 +124,7 @@ def test_against_onnxruntime(layer, board, tmp_path):
         try:
             for found, expected in zip(results, wanted[name], strict=True):
                 assert_close(found, expected)
+            assert_close(by_training(models[name], *cases[name][0]), wanted[name][0], 2e-4)
         except AssertionError as error:
             wrong[name] = str(error)[:200]
     assert wrong == {}

@@ -113,6 +113,26 @@ def by_onnxruntime(model, *inputs):
     return session.run(None, {each.name: x for each, x in zip(session.get_inputs(), inputs, strict=True)})
 
 
+def by_training(model, *inputs):
+    """What the interpreter that trains networks gives. Gradients must flow through it."""
+    import torch
+
+    from upmass.networks.lowering import lower
+    from upmass.networks.reading import to_graph
+    from upmass.networks.simplify import simplify
+    from upmass.networks.training.interpreter import Interpreter
+
+    lowered, given = (
+        lower(simplify(to_graph(model))),
+        [torch.tensor(x)[None].requires_grad_() for x in inputs],
+    )
+    results = Interpreter(lowered, lowered.graph.outputs, torch.device("cpu"))(given)
+    if lowered.document["outputs"][0]["dtype"] != "int64":
+        sum(y.sum() for y in results).backward()
+        assert given[0].grad is not None
+    return [y.detach().numpy()[0] for y in results]
+
+
 def write_models(folder, models, script=RUN_ALL, **settings):
     """A job with these models, by name. The settings, which are exact by default, apply to each."""
     folder.mkdir(parents=True, exist_ok=True)

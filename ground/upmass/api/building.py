@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from upmass.builder import BuiltJob, build_job
+from upmass.core.settings import Settings
 from upmass.host import find_tools
 from upmass.networks import WasDeployed, record_deploy
 from upmass.operations import Ledger, Session
@@ -22,10 +23,15 @@ def build_in(session: Session, job: Path | str | None) -> BuiltJob:
 
 def record_deployed_models(session: Session, built: BuiltJob) -> None:
     # A deploy has left its files in this machine's ledger, and may have failed for want of the store.
-    record_deploy(built.job, partial(_was_deployed, partial(Ledger, session.settings)))
+    record_deploy(built.job, partial(_went_to_orbit, session.settings))
+
+
+def _went_to_orbit(settings: Settings, key: str) -> bool:
+    with Ledger(settings) as ledger:
+        return ledger.went_to_orbit(key)
 
 
 def _was_deployed(open_ledger: Callable[[], Ledger], key: str) -> bool:
     # The ledger keeps a copy of every file that was deployed. It is opened only for a model that needs it.
     with open_ledger() as ledger:
-        return ledger.file(key) is not None
+        return ledger.was_deployed(key)

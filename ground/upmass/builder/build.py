@@ -44,7 +44,7 @@ def build_job(
         job, kernels, warnings, models = check_job(
             None if path is None else Path(path),
             cache,
-            lambda job: compile_models(job, was_deployed, progress),
+            lambda job: compile_models(job, was_deployed, progress, cache),
             tools,
             progress,
             own,

@@ -131,6 +131,8 @@ class ModelSpec(StrictTable):
     """The least ratio of output to error, in decibels. With no budget and no floor, it is 40."""
     exact: bool = False
     """Send the float32 weights unchanged."""
+    train: bool = False
+    """Fit the budget by training, which goes much further than rounding. It needs `upmass[train]`."""
 
     @model_validator(mode="after")
     def _floors_can_be_measured(self) -> Self:
@@ -138,6 +140,15 @@ class ModelSpec(StrictTable):
             raise InvalidValue(
                 "has a floor, but no samples to measure it on",
                 'Add samples = "samples.npy", or a folder of images.',
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _can_be_trained(self) -> Self:
+        if self.train and (self.exact or not (self.samples and self.budget)):
+            raise InvalidValue(
+                "has train = true, which needs samples and a budget, and cannot be exact",
+                'Give samples = "samples.npy" and budget = "75 KB", and no `exact`.',
             )
         return self
 

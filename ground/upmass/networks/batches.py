@@ -6,12 +6,15 @@ from typing import NamedTuple
 import numpy as np
 
 from upmass.networks.floors import FLOOR_SAMPLES
+from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes
 
 # One sample in this many is kept from the rounding, to measure the match.
 HELD_OUT = 3
+# Training needs the samples more, so it holds out fewer, if that leaves enough for a floor.
+HELD_OUT_OF_TRAINING = 6
 # The multiply-adds of one run of onnxruntime, and of all the samples together. They bound memory and time.
 BATCH_WORK, TOTAL_WORK = 2_000_000_000, 300_000_000_000
 MAX_BATCH = 32
@@ -26,16 +29,34 @@ class Batches(NamedTuple):
     """The multiply-adds of one batch of `used`."""
 
 
-def divide(lowered: Lowered, samples: Inputs) -> Batches:
-    # Every third by brightness is held out, so that both parts span the range and the rounding sees its ends.
+def _held_out(samples: Inputs, one_in: int) -> Array:
+    """They are spaced by brightness, so that both parts span the range and the rounding sees its ends."""
     first = next(iter(samples.values()))
     held = np.zeros(len(first), bool)
-    held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[1:-1:HELD_OUT]] = True
+    held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[1:-1:one_in]] = True
+    return held
+
+
+def _for_judging(lowered: Lowered, samples: Inputs) -> list[Inputs]:
+    cropped = _cropped(lowered, samples, TOTAL_WORK // 10)
+    return _batches(lowered, cropped, max(TOTAL_WORK // HELD_OUT, FLOOR_SAMPLES * _work(lowered, cropped)))[0]
+
+
+def for_training(lowered: Lowered, samples: Inputs) -> tuple[Inputs, list[Inputs], list[list[int]], int]:
+    """The samples to train on, batches of the others, one sample's shapes, and its multiply-adds."""
+    count = len(next(iter(samples.values())))
+    held = _held_out(samples, min(HELD_OUT_OF_TRAINING, max(HELD_OUT, count // (FLOOR_SAMPLES + 1))))
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
-    held_out = _cropped(lowered, {name: x[held] for name, x in samples.items()}, TOTAL_WORK // 10)
+    held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
+    return used, held_out, _shapes(lowered, samples), _work(lowered, used) // (_rows(lowered) or 1) or 1
+
+
+def divide(lowered: Lowered, samples: Inputs) -> Batches:
+    held = _held_out(samples, HELD_OUT)
+    used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
+    held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
     batches, work = _batches(lowered, used, TOTAL_WORK)
-    judging_work = max(TOTAL_WORK // HELD_OUT, FLOOR_SAMPLES * _work(lowered, held_out))
-    return Batches(batches, _batches(lowered, held_out, judging_work)[0], _shapes(lowered, samples), work)
+    return Batches(batches, held_out, _shapes(lowered, samples), work)
 
 
 def _rows(lowered: Lowered) -> int:

@@ -20,7 +20,7 @@ from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
 
 WasDeployed = Callable[[str], bool]
-"""Says whether the file with this hash has been part of a deploy."""
+"""Says whether the file with this hash has been part of a deploy. A twin's count for that twin alone."""
 
 
 @dataclass(frozen=True)
@@ -42,12 +42,14 @@ class CompiledModel:
     warnings: list[Problem]
 
 
-def compile_models(job: Job, was_deployed: WasDeployed, progress: Progress) -> list[CompiledModel]:
+def compile_models(
+    job: Job, was_deployed: WasDeployed, progress: Progress, cache: Path
+) -> list[CompiledModel]:
     """Every model that the job names. Raises one JobError with the problems of them all."""
     models, problems = [], []
     for name, spec in job.spec.models.items():
         try:
-            models.append(_describe(job, name, _obtain(job, name, spec, was_deployed, progress)))
+            models.append(_describe(job, name, _obtain(job, name, spec, was_deployed, progress, cache)))
         except ModelError as error:
             problems += _problems(job, name, error)
         except OSError as error:
@@ -91,9 +93,17 @@ def record_deploy(job: Job, was_deployed: WasDeployed) -> None:
             store.mark_deployed(job.folder / store.FOLDER / name, was_deployed)
 
 
-def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, progress: Progress) -> Chain:
+def _obtain(
+    job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, progress: Progress, cache: Path
+) -> Chain:
     folder, source = job.folder / store.FOLDER / name, locate(job.folder, spec.file)
     chain = store.read(folder)
+
+    def count_deployed() -> int:
+        versions = enumerate(chain.versions if chain else [], 1)
+        return max((count for count, each in versions if each.deployed or was_deployed(each.hash)), default=0)
+
+    can_be_made = not spec.samples or (job.folder / spec.samples).exists()
     for number, version in reversed(list(enumerate(chain.versions))) if chain else ():
         same_settings = version.settings == spec.rounding_settings(update=number > 0)
         # An earlier version matches when the user has gone back to its ONNX file.
@@ -103,22 +113,33 @@ def _obtain(job: Job, name: str, spec: ModelSpec, was_deployed: WasDeployed, pro
             and source.is_file()
             and version.sources == store.source_hashes(source, list(version.sources))
         ):
+            # An update of what only a twin was sent would cost a satellite both.
+            if (
+                number
+                and can_be_made
+                and not chain.versions[number - 1].deployed
+                and count_deployed() < number
+            ):
+                break
             return chain.first(number + 1)
     if not source.is_file():
         raise ModelError(*missing_file(job.folder, spec.file))
-    if spec.samples and not (job.folder / spec.samples).exists():
+    if spec.samples and not can_be_made:
         message = f"It is new or has changed, and its samples, {spec.samples!r}, are missing."
         raise ModelError(message, missing_file(job.folder, spec.samples)[1], "samples")
-    versions = enumerate(chain.versions if chain else [], 1)
-    kept = max((count for count, each in versions if each.deployed or was_deployed(each.hash)), default=0)
+    kept = count_deployed()
     # onnx and onnxruntime take a second to load, so only a job that needs rounding pays for them.
     from upmass.networks.versions import next_version
 
-    made = next_version(name, spec, job.folder, chain.first(kept) if chain and kept else None, progress)
+    made = next_version(
+        name, spec, job.folder, chain.first(kept) if chain and kept else None, progress, cache
+    )
     store.save(made, folder)
     if chain and len(chain.versions) > kept:
         what = "update" if kept else "base"
-        progress.note(f"Model {name}: the earlier {what} is replaced, as it was never deployed.")
+        progress.note(
+            f"Model {name}: the earlier {what} is replaced, as it was never deployed to this service."
+        )
     return made
 
 

@@ -1,5 +1,6 @@
 """The network that flies, as a graph with its rounded weights in place, and as an ONNX file."""
 
+import hashlib
 import json
 from dataclasses import replace
 
@@ -8,22 +9,54 @@ import onnx
 from onnx import helper
 
 from upmass.networks import store, weights
+from upmass.networks.channels import Channels, from_text
 from upmass.networks.errors import ModelError
-from upmass.networks.lowering import Lowered
+from upmass.networks.graph import Array
+from upmass.networks.lowering import Lowered, lower
+
+
+def graph_file(lowered: Lowered) -> bytes:
+    return json.dumps(lowered.document, separators=(",", ":")).encode()
+
+
+def narrowed(lowered: Lowered, channels: Channels, kept: Array) -> Lowered:
+    narrow = lower(channels.narrowed(kept))
+    narrow.document["batched"] = lowered.document["batched"]
+    return narrow
+
+
+def with_channels(lowered: Lowered, text: str) -> Lowered:
+    """The network with only a chain's `channels`. One that has other layers is returned as it is."""
+    if not text:
+        return lowered
+    channels, kept = Channels(lowered.graph), from_text(text)
+    return narrowed(lowered, channels, kept) if channels.can_keep(kept) else lowered
+
+
+def sent_weights(network: Lowered, chain: store.Chain | None) -> weights.Weights:
+    """What the board holds, for a network that has the chain's channels. With no chain, that is zeros."""
+    sent = {name: np.zeros_like(values) for name, values in network.weights.items()}
+    for data in chain.weights if chain else ():
+        sent = weights.apply(weights.decode(data, sent), sent)
+    return sent
+
+
+def fingerprints(lowered: Lowered) -> dict[str, str]:
+    """Of each weight as the ONNX file has it, by which an update sees what has not changed."""
+    return {name: hashlib.sha256(x.tobytes()).hexdigest()[:12] for name, x in lowered.weights.items()}
 
 
 def flown_network(original: Lowered, chain: store.Chain) -> Lowered:
     """Its weights are decoded from the very files that go up."""
-    if json.loads(chain.graph)["weights"] != original.document["weights"]:
+    network = with_channels(original, chain.channels)
+    if json.loads(chain.graph)["weights"] != network.document["weights"]:
         raise ModelError(
             "The stored model was made by another version of upmass, and its layers cannot be rebuilt here.",
             f"It still flies. To evaluate it, copy the job without {store.FOLDER}, which rounds it anew.",
         )
-    sent = {name: np.zeros_like(values) for name, values in original.weights.items()}
-    for data in chain.weights:
-        sent = weights.apply(weights.decode(data, sent), sent)
-    constants = {name: sent.get(name, values) for name, values in original.graph.constants.items()}
-    return replace(original, graph=replace(original.graph, constants=constants), weights=sent)
+    sent = sent_weights(network, chain)
+    constants = {name: sent.get(name, values) for name, values in network.graph.constants.items()}
+    return replace(network, graph=replace(network.graph, constants=constants), weights=sent)
 
 
 def as_onnx(network: Lowered, metadata: dict[str, str]) -> bytes:

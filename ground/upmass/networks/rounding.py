@@ -26,13 +26,13 @@ def _to_nearest(values: Array, step: float) -> Rounded:
     return Rounded(np.rint(values / step).astype(np.int16), [step])
 
 
-def _exactly(weights: Weights, sent: Weights) -> Changes:
+def exactly(weights: Weights, sent: Weights) -> Changes:
     return {name: None if np.array_equal(values, sent[name]) else values for name, values in weights.items()}
 
 
 def round_calibrated(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
     """`sent` is what the board has. `coarseness` scales every layer's step. Other constants stay exact."""
-    changes = _exactly(weights, sent)
+    changes = exactly(weights, sent)
     for layer in layers:
         changes |= _round_layer(layer, weights, sent, coarseness)
     return changes
@@ -50,7 +50,7 @@ def round_in_turn(
 
     That gains about 2 dB, and costs a run of the samples for each layer.
     """
-    changes, rounded = _exactly(lowered.weights, sent), dict(lowered.weights)
+    changes, rounded = exactly(lowered.weights, sent), dict(lowered.weights)
     for layer in layers:
         own = _round_layer(layer, refit(lowered, layer, rounded, batches), sent, coarseness)
         changes |= own
@@ -100,7 +100,7 @@ def _with_feedback(layer: Layer, wanted: Array) -> Array:
 
 def round_blindly(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
     """With no samples: to nearest, with a step for each slice of the first axis. Coarseness 1 is 8 bits."""
-    changes = _exactly(weights, sent)
+    changes = exactly(weights, sent)
     for layer in layers:
         rows = weights[layer.name].reshape(layer.shape[0], -1)
         change = rows - sent[layer.name].reshape(rows.shape)

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from collections.abc import Callable, Set
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -22,6 +22,9 @@ from upmass.networks.weights import Changes, Weights, apply, encode
 
 # A search halves the range of the coarseness's logarithm this often.
 BUDGET_STEPS, FLOOR_STEPS = 12, 8
+# With more weights than this a search takes minutes, so it ends once a rounding that is far over the budget
+# is still far short of the floor.
+MANY_WEIGHTS, FAR_OVER, FAR_SHORT_DB, FAR_SHORT_AGREEMENT = 500_000, 1.5, 3, 0.05
 _LONGEST_MATCH = Match(
     snr_db=12.3, agreement=0.1234, samples=123, task="detect", interval=(0.567, 0.891), boxes=(245, 236, 17)
 )
@@ -33,6 +36,17 @@ class Candidate:
 
     data: bytes
     match: Match
+    graph: bytes = b""
+    channels: str = ""
+    """A trained base has a graph of its own, with only these channels."""
+
+
+class Hopeless(Exception):
+    """Even `size` bytes, which are far over the budget, give only `match`."""
+
+    def __init__(self, size: int, match: Match) -> None:
+        super().__init__(size, match)
+        self.size, self.match = size, match
 
 
 class Shrinker:
@@ -47,9 +61,15 @@ class Shrinker:
         floor: Floor,
         progress: Progress,
         title: str,
+        unchanged: Set[str] = frozenset(),
     ) -> None:
-        self._lowered, self._sent, self._task = lowered, sent, task
-        self._layers = calibration.find_layers(lowered)
+        """The `unchanged` weights stay as they were sent."""
+        self._layers = [each for each in calibration.find_layers(lowered) if each.name not in unchanged]
+        self._staying = {name: sent[name] for name in unchanged - {each.bias for each in self._layers}}
+        self._lowered = replace(lowered, weights=lowered.weights | self._staying)
+        self._sent, self._task = sent, task
+        self._count = sum(x.size for name, x in lowered.weights.items() if name not in self._staying)
+        self.is_large = self._count > MANY_WEIGHTS
         self._check = SelfCheck(lowered, small_shapes(lowered), samples)
         parts = divide(lowered, samples) if samples else Batches([], [], small_shapes(lowered), 1)
         self._used, held, self.shapes, self._batch_work = parts
@@ -103,29 +123,41 @@ class Shrinker:
         return Candidate(encode(changes, header), match)
 
     def exact(self) -> Candidate:
-        return self._candidate(rounding.keep_exact(self._lowered.weights), exact=True)
+        """The closest match that there is."""
+        changes = rounding.keep_exact(self._lowered.weights) | dict.fromkeys(self._staying)
+        return self._candidate(changes, exact=not self._staying)
 
     def eight_bits(self) -> Candidate:
         return self._candidate(self._changes(0.0))
 
-    def within(self, budget: int) -> Candidate:
-        """The closest match in that many bytes. If nothing is so small, the smallest that there is."""
-        if (
-            sum(each.size for each in self._lowered.weights.values()) < budget
-            and len((exact := self.exact()).data) <= budget
-        ):
+    def within(self, budget: int, floor: Floor) -> Candidate:
+        """The closest match in that many bytes. If nothing is so small, the smallest that there is.
+
+        Raises Hopeless as soon as it is plain that a large network will not meet the floor.
+        """
+        if self._count < budget and len((exact := self.exact()).data) <= budget:
             return exact
         header = {
             "match": _LONGEST_MATCH.model_dump(exclude_defaults=True),
             "check": self._check.figures(self._lowered.weights),
         }
 
+        lenient = Floor(
+            None if floor.snr_db is None else floor.snr_db - FAR_SHORT_DB,
+            None if floor.agreement is None else floor.agreement - FAR_SHORT_AGREEMENT,
+        )
+
+        @cache
+        def size_at(level: float) -> int:
+            size = len(encode(self._changes(level), header))
+            if self.is_large and self._held_out and size > FAR_OVER * budget:
+                match = self._held_out.measure(apply(self._changes(level), self._sent))
+                if not lenient.is_met_by(match):
+                    raise Hopeless(size, match)
+            return size
+
         def level_for(room: float) -> float:
-            return self._search(
-                lambda level: len(encode(self._changes(level), header)) <= room,
-                BUDGET_STEPS,
-                coarser_passes=True,
-            )
+            return self._search(lambda level: size_at(level) <= room, BUDGET_STEPS, coarser_passes=True)
 
         # The finer rounding may take more bytes than the quick one of the search, so it gets a second try.
         room = budget * 0.995 - 20

@@ -18,7 +18,8 @@ from upmass.job import TaskName
 from upmass.networks.errors import ModelError
 from upmass_onboard.loader import digest
 
-FORMAT = 1
+# A model that was only rounded is still written as format 1, which earlier releases read.
+FORMAT = 2
 FOLDER = "compiled/models"
 RECORD, GRAPH = "model.json", "graph.json"
 MAX_MODEL_BYTES = 200_000_000
@@ -64,14 +65,17 @@ class Version(BaseModel):
     shapes: list[list[int]]
     """The input for which multiply-adds and memory are reported."""
     purpose: Purpose = Purpose()
+    fingerprints: str = ""
+    """A short hash of each weight in the ONNX file, with spaces between."""
     deployed: bool = False
-    """Set by a deploy, for the sake of machines whose ledgers do not know of it."""
+    """Set by a deploy to orbit, for the sake of machines whose ledgers do not know of it."""
 
 
 class _Record(BaseModel):
     format: int
     graph: str
     versions: list[Version]
+    channels: str = ""
 
 
 @dataclass
@@ -79,9 +83,11 @@ class Chain:
     graph: bytes
     versions: list[Version]
     weights: list[bytes]
+    channels: str = ""
+    """For a trained base: which of the ONNX file's channels the graph has, as `channels.as_text` gives it."""
 
     def first(self, count: int) -> "Chain":
-        return Chain(self.graph, self.versions[:count], self.weights[:count])
+        return Chain(self.graph, self.versions[:count], self.weights[:count], self.channels)
 
     def files(self) -> dict[str, bytes]:
         """What flies, by name in the model's folder."""
@@ -119,7 +125,7 @@ def read(folder: Path) -> Chain | None:
             )
         record = _Record.model_validate(fields)
         weights = [(folder / f"{number}.weights").read_bytes() for number in range(len(record.versions))]
-        chain = Chain((folder / GRAPH).read_bytes(), record.versions, weights)
+        chain = Chain((folder / GRAPH).read_bytes(), record.versions, weights, record.channels)
         if weights and list(map(digest, chain.files().values())) == [
             record.graph,
             *(each.hash for each in record.versions),
@@ -139,7 +145,13 @@ def mark_deployed(folder: Path, was_deployed: Callable[[str], bool]) -> None:
 
 
 def save(chain: Chain, folder: Path) -> None:
-    files, record = chain.files(), _Record(format=FORMAT, graph=digest(chain.graph), versions=chain.versions)
+    files, trained = chain.files(), any(each.settings.get("train") for each in chain.versions)
+    record = _Record(
+        format=FORMAT if trained else 1,
+        graph=digest(chain.graph),
+        versions=chain.versions,
+        channels=chain.channels,
+    )
     try:
         files[RECORD] = record.model_dump_json(indent=1).encode() + b"\n"
         write_whole({folder / name: data for name, data in files.items()})

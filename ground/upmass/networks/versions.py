@@ -1,9 +1,10 @@
 """Makes a model's next version from its ONNX file: a base, or an update of the weights that were deployed."""
 
-import json
 import lzma
 import math
-from collections.abc import Callable
+import os
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,26 +12,46 @@ import numpy as np
 from upmass.core.checkout import locate
 from upmass.core.progress import Progress
 from upmass.job import ModelSpec
-from upmass.networks import store, weights
+from upmass.networks import flown, store
 from upmass.networks.conversion import convert
 from upmass.networks.errors import ModelError
 from upmass.networks.floors import Floor, describe
+from upmass.networks.lowering import Lowered
 from upmass.networks.pixels import ImageInput
 from upmass.networks.reading import read_model
+from upmass.networks.reference import Inputs
 from upmass.networks.samples import input_ranges, read_samples
-from upmass.networks.shrinking import Candidate, Shrinker
+from upmass.networks.shrinking import Candidate, Hopeless, Shrinker
 from upmass.networks.store import Chain, Match, Purpose, Version
-from upmass.networks.tasks import find_task
+from upmass.networks.tasks import Task, find_task
 from upmass_onboard.loader import digest
 
-DEFAULT_FLOOR = Floor(snr_db=40)
+DEFAULT_DB = 40
 # With no floor to go by, an update that is this much worse than its base counts as one that does not fit.
 WORST_UPDATE_DB = 10
+# New layers may add this much to the error of those that stay as they were sent.
+PARTIAL_UPDATE_DB = 0.3
+# With no update_budget, a trained update gets this part of the budget.
+UPDATES_PER_BUDGET = 5
 _USE = ("task", "bands", "scale", "mean", "std")
 
 
+@dataclass(frozen=True)
+class _Work:
+    name: str
+    spec: ModelSpec
+    lowered: Lowered
+    task: Task
+    samples: Inputs | None
+    chain: Chain | None
+    """What the new version is an update of."""
+    unchanged: set[str]
+    """The weights that are the same as in the ONNX file of that chain's last version."""
+    progress: Progress
+
+
 def next_version(
-    name: str, spec: ModelSpec, folder: Path, deployed: Chain | None, progress: Progress
+    name: str, spec: ModelSpec, folder: Path, deployed: Chain | None, progress: Progress, cache: Path
 ) -> Chain:
     """The chain of deployed versions, if there is one, with the model's present weights added to it."""
     original, external = read_model(locate(folder, spec.file))
@@ -40,7 +61,6 @@ def next_version(
             "Some of the model's weights are NaN or infinite.",
             "Export a checkpoint from before the training diverged.",
         )
-    graph = json.dumps(lowered.document, separators=(",", ":")).encode()
     task = find_task(lowered, spec, original.metadata)
     if spec.pixel_settings():
         ImageInput(lowered, spec)  # refuses settings that do not suit the model
@@ -58,56 +78,110 @@ def next_version(
         typical_ranges=input_ranges(samples, typical=True),
     )
     sources = store.source_hashes(locate(folder, spec.file), external)
-    zeros = {key: np.zeros_like(values) for key, values in lowered.weights.items()}
-
-    def shrink(
-        sent: weights.Weights, choose: Callable[[Shrinker], Candidate]
-    ) -> tuple[Candidate, list[list[int]]]:
-        floor = Floor() if spec.exact else Floor(spec.snr_db, spec.agreement)
-        shrinker = Shrinker(lowered, sent, samples, task, floor, progress, f"Rounding {name}")
-        try:
-            return choose(shrinker), shrinker.shapes
-        finally:
-            shrinker.finish()
-
+    fingerprints, new_base = flown.fingerprints(lowered), _new_base(name)
     # Exact weights depend on none before them. Only a chain with rounded ones in it is worth keeping.
-    if deployed is None or (spec.exact and all(each.match.exact for each in deployed.versions)):
-        chain = Chain(graph, [], [])
-        found, shapes = shrink(zeros, lambda shrinker: _base(shrinker, spec, len(lzma.compress(graph))))
-    else:
-        chain, sent = deployed, zeros
-        new_base = f"For a new base, which is sent whole, delete {store.FOLDER}/{name} and run this again."
-        if graph != chain.graph:
-            raise ModelError(
-                "Its layers differ from the deployed model's, so it cannot go as an update.", new_base
-            )
+    chain = (
+        None if deployed and spec.exact and all(each.match.exact for each in deployed.versions) else deployed
+    )
+    unchanged: set[str] = set()
+    if chain:
+        _check_can_update(name, spec, lowered, sources, chain)
         latest = chain.versions[-1]
-        if sources == latest.sources and spec.budget not in (None, chain.versions[0].settings.get("budget")):
-            raise ModelError(
-                "The deployed base was made for another budget, which no update can change.",
-                new_base,
-                "budget",
-            )
-        settings = spec.rounding_settings(update=len(chain.versions) > 1)
         if sources == latest.sources and not _asks_for_more(spec, latest):
-            return Chain(
-                graph, [*chain.versions[:-1], latest.model_copy(update={"settings": settings})], chain.weights
+            settings = spec.rounding_settings(update=len(chain.versions) > 1)
+            return replace(
+                chain, versions=[*chain.versions[:-1], latest.model_copy(update={"settings": settings})]
             )
-        for data in chain.weights:
-            sent = weights.apply(weights.decode(data, sent), sent)
-        found, shapes = shrink(
-            sent, lambda shrinker: _update(shrinker, spec, chain.versions[0].match, new_base)
-        )
-    settings = spec.rounding_settings(update=bool(chain.versions))
+        if chain.channels and not spec.train:
+            raise ModelError(
+                "Its deployed base was trained, so an update must be too.", f"Write train = true. {new_base}"
+            )
+        if sources != latest.sources and not spec.exact:
+            pairs = zip(fingerprints.items(), latest.fingerprints.split(), strict=False)
+            unchanged = {key for (key, now), before in pairs if now == before}
+    work = _Work(name, spec, lowered, task, samples, chain, unchanged, progress)
+    checkpoint = cache / "training" / f"{digest(os.fsencode(folder.resolve() / name))}.pt"
+    found, shapes = _train(work, checkpoint) if spec.train else _round(work)
     version = Version(
         hash=digest(found.data),
         sources=sources,
-        settings=settings,
+        settings=spec.rounding_settings(update=bool(chain)),
         match=found.match,
         shapes=shapes,
         purpose=purpose,
+        fingerprints=" ".join(fingerprints.values()),
     )
-    return Chain(graph, [*chain.versions, version], [*chain.weights, found.data])
+    chain = chain or Chain(found.graph or flown.graph_file(lowered), [], [], found.channels)
+    return replace(chain, versions=[*chain.versions, version], weights=[*chain.weights, found.data])
+
+
+def _new_base(name: str) -> str:
+    return f"For a new base, which is sent whole, delete {store.FOLDER}/{name} and run this again."
+
+
+def _check_can_update(
+    name: str, spec: ModelSpec, lowered: Lowered, sources: dict[str, str], chain: Chain
+) -> None:
+    if flown.graph_file(flown.with_channels(lowered, chain.channels)) != chain.graph:
+        raise ModelError(
+            "Its layers differ from the deployed model's, so it cannot go as an update.", _new_base(name)
+        )
+    if sources == chain.versions[-1].sources and spec.budget not in (
+        None,
+        chain.versions[0].settings.get("budget"),
+    ):
+        message = "The deployed base was made for another budget, which no update can change."
+        raise ModelError(message, _new_base(name), "budget")
+
+
+def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
+    try:
+        from upmass.networks.training import Fitting
+    except ModuleNotFoundError as error:
+        if error.name != "torch":
+            raise
+        raise ModelError(
+            "It has to be trained, which needs torch.",
+            'Run: pip install "upmass[train]". Whoever has the result in compiled/ does not need it.',
+            "train",
+        ) from None
+    spec, floor = work.spec, Floor(work.spec.snr_db, work.spec.agreement)
+    assert work.samples and spec.budget
+    key = "update_budget" if work.chain else "budget"
+    budget = (spec.update_budget or spec.budget // UPDATES_PER_BUDGET) if work.chain else spec.budget
+    fitting = Fitting(work.lowered, work.task, work.samples, work.chain, work.unchanged)
+    fitting.judge.require_enough_for(floor)
+    found = fitting.within(budget, key, work.name, checkpoint, work.progress)
+    if not floor.is_met_by(found.match):
+        raise ModelError(
+            f"Trained to {budget:,} bytes, it matches the original too poorly: {describe(found.match)}, "
+            f"on {found.match.samples} held-out samples.",
+            f"Raise {key}, or give more samples. Or accept it with a lower snr_db or agreement, which needs no "
+            f"new training. {_new_base(work.name) if work.chain else ''}".strip(),
+            key,
+        )
+    return found, fitting.shapes
+
+
+def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:
+    spec, chain, sent = work.spec, work.chain, flown.sent_weights(work.lowered, work.chain)
+    floor = Floor() if spec.exact else Floor(spec.snr_db, spec.agreement)
+    make = partial(
+        Shrinker, work.lowered, sent, work.samples, work.task, floor, work.progress, f"Rounding {work.name}"
+    )
+    shrinker = make(work.unchanged)
+    # Layers that stay as they were sent keep their errors, which sets a limit to the match.
+    best = shrinker.exact().match if work.unchanged else Match()
+    if work.unchanged and not floor.is_met_by(best):
+        shrinker, best = make(), Match()
+    try:
+        if chain:
+            return _update(
+                shrinker, spec, chain.versions[0].match, best, _new_base(work.name)
+            ), shrinker.shapes
+        return _base(shrinker, spec, len(lzma.compress(flown.graph_file(work.lowered)))), shrinker.shapes
+    finally:
+        shrinker.finish()
 
 
 def _asks_for_more(spec: ModelSpec, deployed: Version) -> bool:
@@ -136,20 +210,21 @@ def _base(shrinker: Shrinker, spec: ModelSpec, graph_bytes: int) -> Candidate:
     floor = Floor(spec.snr_db, spec.agreement)
     if spec.budget:
         return _fit(shrinker, spec, "budget", graph_bytes, floor, "")
-    return shrinker.meeting(floor or DEFAULT_FLOOR) if spec.samples else shrinker.eight_bits()
+    return shrinker.meeting(floor or Floor(DEFAULT_DB)) if spec.samples else shrinker.eight_bits()
 
 
-def _update(shrinker: Shrinker, spec: ModelSpec, base: Match, new_base: str) -> Candidate:
+def _update(shrinker: Shrinker, spec: ModelSpec, base: Match, best: Match, new_base: str) -> Candidate:
     if spec.exact:
         return _base(shrinker, spec, 0)
     floor = Floor(spec.snr_db, spec.agreement)
     base_db = None if base.snr_db is None or not spec.samples else min(base.snr_db, 60)
+    within_reach = math.inf if best.snr_db is None else best.snr_db - PARTIAL_UPDATE_DB
     if spec.update_budget:
-        implied = Floor(None if base_db is None else min(base_db, 40) - WORST_UPDATE_DB)
+        implied = Floor(None if base_db is None else min(min(base_db, 40) - WORST_UPDATE_DB, within_reach))
         return _fit(shrinker, spec, "update_budget", 0, floor or implied, new_base)
     # With no budget of its own, an update keeps the match that the model's budget bought.
-    as_before = Floor(base_db) if spec.budget else None
-    found = shrinker.meeting(floor or as_before or DEFAULT_FLOOR) if spec.samples else shrinker.eight_bits()
+    as_before = Floor(min(base_db if spec.budget and base_db is not None else DEFAULT_DB, within_reach))
+    found = shrinker.meeting(floor or as_before) if spec.samples else shrinker.eight_bits()
     if spec.budget and len(found.data) > spec.budget:
         message = (
             f"As an update, the new weights take {len(found.data):,} bytes, which is over the model's budget."
@@ -172,21 +247,35 @@ def _fit(
                 key,
             )
         return found
-    found = shrinker.within(budget - overhead)
+    try:
+        found = shrinker.within(budget - overhead, floor)
+    except Hopeless as error:
+        raise ModelError(
+            f"Rounding cannot fit it in {budget:,} bytes: even in {error.size + overhead:,}, "
+            f"the match is only {describe(error.match)}.",
+            f"Write train = true, which goes much further; or raise {key} well past that. {otherwise}".strip(),
+            key,
+        ) from None
     fits = len(found.data) + overhead <= budget
     if fits and floor.is_met_by(found.match):
         return found
-    needed = shrinker.meeting(floor or Floor(20))
-    if len(needed.data) + overhead <= budget:
-        return needed
     state = (
         f"In {budget:,} bytes the closest match is {describe(found.match)}"
         if fits
         else f"It cannot fit in {budget:,} bytes"
     )
+    if shrinker.is_large:
+        raise ModelError(
+            f"{state}.",
+            f"Write train = true, which goes much further; or raise {key}. {otherwise}".strip(),
+            key,
+        )
+    needed = shrinker.meeting(floor or Floor(20))
+    if len(needed.data) + overhead <= budget:
+        return needed
     kilobytes = (len(needed.data) + overhead) // 1000 + 1
     raise ModelError(
         f"{state}. A match of {describe(needed.match)} takes {len(needed.data) + overhead:,} bytes.",
-        f"Raise {key} to {kilobytes} KB, or set a lower snr_db or agreement. {otherwise}".strip(),
+        f"Raise {key} to {kilobytes} KB, write train = true, or set a lower snr_db or agreement. {otherwise}".strip(),
         key,
     )

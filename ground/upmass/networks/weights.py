@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from upmass_onboard.nn_graph import read_weights
+from upmass_onboard.nn_graph import RUNGS_PER_OCTAVE, read_weights, step_sizes
 
 MAX_CODE = 32767
 
@@ -20,15 +20,29 @@ class Rounded:
     codes: NDArray[np.int16]
     steps: list[float]
 
+    @classmethod
+    def on_rungs(cls, codes: NDArray[np.int16], steps: NDArray[np.float64]) -> "Rounded":
+        """With the nearest steps that take one character each. An empty slice gets the usual step."""
+        filled = codes.reshape(len(steps), -1).any(1)
+        rungs = np.rint(np.log2(np.where(filled, steps, 1)) * RUNGS_PER_OCTAVE)
+        rungs[~filled] = np.rint(np.median(rungs[filled])) if filled.any() else 0
+        return cls(codes, np.exp2(rungs / RUNGS_PER_OCTAVE).tolist())
+
 
 Weights = dict[str, NDArray[np.float32]]
 Changes = dict[str, Rounded | NDArray[np.float32] | None]
 """For each weight, in the board's order: what to add, the values that replace it, or None to leave it."""
 
 # Neighbouring codes say nothing of each other, so the coder gets no context to dilute its statistics.
-_FILTERS = [
-    {"id": lzma.FILTER_LZMA2, "preset": 6, "nice_len": 273, "lc": 0, "lp": 0, "pb": 0, "dict_size": 1 << 20}
-]
+_FILTER = {
+    "id": lzma.FILTER_LZMA2,
+    "preset": 6,
+    "nice_len": 273,
+    "lc": 0,
+    "lp": 0,
+    "pb": 0,
+    "dict_size": 1 << 20,
+}
 
 
 def _planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:
@@ -36,12 +50,22 @@ def _planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:
     return joined.view(np.uint8).reshape(-1, joined.itemsize).T.tobytes()
 
 
-def encode(changes: Changes, header: dict[str, Any]) -> bytes:
+def _written(steps: list[float]) -> Any:
+    """Steps that are all on rungs become a text, mostly of letters. `step_sizes` reads it."""
+    rungs = np.log2(steps) * RUNGS_PER_OCTAVE
+    if np.abs(rungs - np.rint(rungs)).max() > 1e-9:
+        return steps
+    lowest = round(min(np.median(rungs) - ord("P"), rungs.min()))
+    return {str(lowest): "".join(chr(round(rung) - lowest) for rung in rungs)}
+
+
+def encode(changes: Changes, header: dict[str, Any], rough: bool = False) -> bytes:
+    """`rough` is several times quicker, and gives up to a fifth more bytes."""
     steps: list[Any] = []
     codes, floats = [], []
     for change in changes.values():
         if isinstance(change, Rounded) and change.codes.any():
-            steps.append(change.steps)
+            steps.append(_written(change.steps))
             # 0, -1, 1, -2 become 0, 1, 2, 3, so that the high bytes of small codes are all 0.
             codes.append((change.codes << 1) ^ (change.codes >> 15))
         elif isinstance(change, np.ndarray):
@@ -51,8 +75,9 @@ def encode(changes: Changes, header: dict[str, Any]) -> bytes:
             steps.append(None)
     header = {"format": 1, **header, "steps": steps, "codes": sum(each.size for each in codes)}
     line = json.dumps(header, separators=(",", ":")).encode()
+    plain = line + b"\n" + _planes(codes, "<u2") + _planes(floats, "<f4")
     return lzma.compress(
-        line + b"\n" + _planes(codes, "<u2") + _planes(floats, "<f4"), check=lzma.CHECK_NONE, filters=_FILTERS
+        plain, check=lzma.CHECK_NONE, filters=[_FILTER | {"preset": 1} if rough else _FILTER]
     )
 
 
@@ -65,7 +90,7 @@ def decode(data: bytes, like: Weights) -> Changes:
             changes[name], floats = floats[: values.size].reshape(values.shape), floats[values.size :]
         elif steps:
             own, codes = codes[: values.size].reshape(values.shape), codes[values.size :]
-            changes[name] = Rounded(((own >> 1) ^ -(own & 1)).astype(np.int16), steps)
+            changes[name] = Rounded(((own >> 1) ^ -(own & 1)).astype(np.int16), step_sizes(steps))
     return changes
 
 

@@ -7,11 +7,13 @@ from upmass.tasking.exchange import NoReply, exchange as send_request
 from upmass.tasking.limits import CONTACT_SECONDS, MAX_UPLOAD_BYTES, PADDING, UPLINK_BYTES_PER_DAY, Padding
 from upmass.tasking.models import Booked, Satellite, Span, Upload, Window, WindowRequest
 from upmass.tasking.parameters import UserCommand, WindowParameters
+from upmass.tasking.transport import TWIN_HEADER
 
 __all__ = [
     "CONTACT_SECONDS",
     "MAX_UPLOAD_BYTES",
     "PADDING",
+    "TWIN_HEADER",
     "UPLINK_BYTES_PER_DAY",
     "AdcsConfig",
     "Booked",

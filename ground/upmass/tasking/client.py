@@ -69,6 +69,11 @@ class TaskingClient:
         """The service's address, with no trailing slash."""
         return self._transport.url
 
+    @property
+    def is_twin(self) -> bool:
+        """Whether the replies so far have said that they come from a twin, and not from Spire."""
+        return self._transport.is_twin
+
     def now(self) -> float:
         """Return the service's time in Unix seconds, from the Date header of its latest reply.
 

@@ -11,6 +11,7 @@ from upmass.tasking.exchange import NoReply, Reply, checked_url, exchange
 
 T = TypeVar("T")
 
+TWIN_HEADER = "Upmass-Twin"  # in every reply of a twin, and in none of Spire's
 FIRST_PAUSE_SECONDS = 0.2  # doubles with each try
 MAX_FAILURES = 5
 FAILING_SECONDS = 5.0  # slow failures get fewer tries, so that an outage is reported soon
@@ -30,6 +31,7 @@ class Transport:
         # The service's time, and the monotonic time when it said so. One value, so threads need no lock.
         self._clock: tuple[float, float] | None = None
         self._clock_is_stale = True
+        self.is_twin = False
 
     def now(self) -> float:
         if self._clock_is_stale:
@@ -48,6 +50,8 @@ class Transport:
     def _once(self, method: str, path: str, **arguments: Any) -> Reply | NoReply:
         outcome = exchange(method, self.url + path, self._timeout, auth=self.token, **arguments)
         self._clock_is_stale = False
+        if isinstance(outcome, Reply) and TWIN_HEADER in outcome.headers:
+            self.is_twin = True
         if isinstance(outcome, Reply) and (date := outcome.date):
             self._clock = (date, time.monotonic())
         return outcome

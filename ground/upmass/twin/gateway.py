@@ -13,7 +13,7 @@ from werkzeug.exceptions import BadRequest, HTTPException, MethodNotAllowed, Not
 
 from upmass.core import times
 from upmass.core.errors import InputError
-from upmass.tasking import MAX_UPLOAD_BYTES
+from upmass.tasking import MAX_UPLOAD_BYTES, TWIN_HEADER
 from upmass.twin.api import TaskingApi
 from upmass.twin.faults import HtmlPage, LostReply, LostRequest, ServerError, Slow, Throttled
 from upmass.twin.history import RequestRecord
@@ -69,6 +69,7 @@ class Gateway:
                 response = _respond(lambda: self._clock(request))
             else:
                 response = _respond(lambda: self._counted(request))
+            response.headers[TWIN_HEADER] = "1"
             return response(environ, start_response)
 
     def _check_token(self, request: Request) -> None:

@@ -112,7 +112,7 @@ class Deployer:
             for plan in plans
         }
         for release in {plan.view.release.id: plan.view.release for plan in plans}.values():
-            ledger.save_release(release)
+            ledger.save_release(release, session.client.is_twin)
         given_up = [run for executor in executors.values() for run in executor.give_up_last_attempt()]
         # One write, because a later attempt would book any run that a kill left unsaved.
         # Runs that were found on the service are recorded too.

@@ -36,6 +36,7 @@ CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS rehearsed_steps (release TEXT, steps TEXT, PRIMARY KEY (release, steps));
 CREATE TABLE IF NOT EXISTS verdicts (job_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS acknowledged (run_id TEXT PRIMARY KEY);
+CREATE TABLE IF NOT EXISTS destinations (hash TEXT, service TEXT, twin INTEGER, PRIMARY KEY (hash, service, twin));
 CREATE TABLE IF NOT EXISTS shared (
     store TEXT, kind TEXT, key TEXT, revision INTEGER, record TEXT, PRIMARY KEY (store, kind, key));
 PRAGMA user_version = {SCHEMA_VERSION};
@@ -65,7 +66,7 @@ class Ledger:
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
             # A version-1 ledger may lack the later tables, which are then added. This one is the newest.
             if version <= SCHEMA_VERSION and not self._query(
-                "SELECT 1 FROM sqlite_master WHERE name = 'acknowledged'"
+                "SELECT 1 FROM sqlite_master WHERE name = 'destinations'"
             ):
                 self._connection.executescript(_SCHEMA)
         if version > SCHEMA_VERSION:
@@ -231,13 +232,33 @@ class Ledger:
         saved = [self._put("runs", run.run_id, run) for run in runs]
         self._write([*saved, ("DELETE FROM plans WHERE key = ?", (f"{self.service} {command}",))])
 
-    def save_release(self, release: Release) -> None:
+    def save_release(self, release: Release, to_twin: bool) -> None:
         """Keep a copy of a release. Its files are the bases of later deltas, and a rollback may send them."""
-        self._write(
-            ("INSERT OR REPLACE INTO files VALUES (?, ?)", (key, data))
-            for key, (_, data) in release.blobs.items()
-            if self._own_file(key) is None
-        )
+        statements: list[Statement] = []
+        for key, (_, data) in release.blobs.items():
+            is_new = self._own_file(key) is None
+            if is_new:
+                statements.append(("INSERT OR REPLACE INTO files VALUES (?, ?)", (key, data)))
+            # A file that is here with no destination may be in orbit, whatever twin gets it now.
+            if is_new or not to_twin or self._destinations(key):
+                statements.append(
+                    ("INSERT OR IGNORE INTO destinations VALUES (?, ?, ?)", (key, self.service, to_twin))
+                )
+        self._write(statements)
+
+    def _destinations(self, key: str) -> list[str | None]:
+        """The address of each twin that a file went to, and None for any other service."""
+        return self._query("SELECT CASE WHEN twin THEN service END FROM destinations WHERE hash = ?", key)
+
+    def went_to_orbit(self, key: str) -> bool:
+        """Whether this machine has deployed the file to a service that is no twin."""
+        return None in self._destinations(key)
+
+    def was_deployed(self, key: str) -> bool:
+        """A deploy to a twin counts for that twin alone. A teammate's files, and older ones, count for all."""
+        if destinations := self._destinations(key):
+            return None in destinations or self.service in destinations
+        return self.file(key) is not None
 
     def file(self, key: str) -> bytes | None:
         return self._own_file(key)

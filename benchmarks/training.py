@@ -1,0 +1,173 @@
+"""Trains mobilenet and ships to their budgets, and judges them on test data with labels. It wants a GPU.
+
+    UPMASS_NETWORKS=DIR python benchmarks/training.py FOLDER [CASE ...]
+    python benchmarks/training.py FOLDER --deploy
+
+The first leaves a job for each case in FOLDER. `hazy` is an update of `mobilenet`, to a network that was
+fine-tuned here for a hazy sensor. The second deploys each to a twin, and needs no GPU. Exits 1 on a missed target.
+"""
+
+import json
+import os
+import shutil
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import onnx
+from PIL import Image
+from scipy.ndimage import uniform_filter
+
+import upmass
+from upmass.job import load_job
+from upmass.networks import boxes, compile_models, flown, store
+from upmass.networks.answers import Answerer
+from upmass.networks.conversion import convert
+from upmass.networks.pixels import ImageInput, list_images
+from upmass.networks.reading import read_model
+from upmass.networks.tasks import find_task
+
+NETWORKS = Path(os.environ.get("UPMASS_NETWORKS", "/nonexistent"))
+MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
+# For each network: its data, its settings, and what its job does with a frame.
+JOBS = {
+    "mobilenet": (
+        "eurosat",
+        f'task = "classify"\nmean = {MEAN}\nstd = {STD}\n',
+        'files.save_npy("scores.npy", frames.classify(nn.load("mobilenet"), frame))',
+    ),
+    "ships": ("ssdd", "", 'print(frames.detect(nn.load("ships"), frame))'),
+}
+# For each case: its network, its budget in KB, the score that it may lose, and the bytes of a first deploy.
+CASES: dict[str, tuple[str, int, float | None, int | None]] = {
+    "mobilenet": ("mobilenet", 75, 0.02, 110_000),
+    "hazy": ("mobilenet", 75, None, None),
+    "ships": ("ships", 85, 0.03, 125_000),
+    "mobilenet-40": ("mobilenet", 40, None, None),
+    "ships-40": ("ships", 40, None, None),
+}
+MAX_SECONDS = 300
+
+
+class Notes(upmass.Progress):
+    def note(self, text: str) -> None:
+        print(text, file=sys.stderr)
+
+
+def write_job(job: Path, case: str) -> None:
+    name, kilobytes, most_lost, _ = CASES[case]
+    data, settings, work = JOBS[name]
+    job.mkdir(parents=True)
+    shutil.copyfile(NETWORKS / f"{name}.onnx", job / f"{name}.onnx")
+    for part in ("samples", "test"):
+        shutil.unpack_archive(NETWORKS / f"{data}-{part}.zip", job / part)
+    (job / "main.py").write_text(
+        "import os\nfrom upmass_onboard import files, frames, nn\n"
+        f'frame = files.load_image(os.environ["INBOX"] + "/frame.png")\n{work}\n'
+    )
+    # A case with no target is measured however poor it is.
+    (job / "upmass.toml").write_text(
+        f'name = "{name}"\nfiles = ["main.py"]\nsteps = [{{ name = "run", run = ["python3", "main.py"] }}]\n'
+        f'[models.{name}]\nfile = "{name}.onnx"\nsamples = "samples"\nbudget = "{kilobytes} KB"\n'
+        f"train = true\n{settings}{'' if most_lost else 'agreement = 0.5'}\n"
+    )
+
+
+def make_hazy(job: Path, base: Path) -> None:
+    """The job gets hazy images, the deployed base, and a mobilenet that answers them as it did clear ones."""
+    import torch
+
+    from upmass.networks.training.interpreter import Edits, Interpreter
+    from upmass.networks.training.variety import Variety
+
+    shutil.copytree(base / "compiled", job / "compiled")
+    store.mark_deployed(job / store.FOLDER / "mobilenet", lambda key: True)
+    for file in list(job.rglob("*.jpg")):
+        x = np.asarray(Image.open(file)) / 255
+        hazy = (x + uniform_filter(x, (3, 3, 1))) / 2 * [0.85, 0.9, 0.8] + 0.08
+        Image.fromarray((hazy * 255).round().astype("uint8")).save(file.with_suffix(".png"))
+        file.unlink()
+    torch.manual_seed(0)
+    lowered, device = convert(read_model(job / "mobilenet.onnx")[0]), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    images, graph = ImageInput(lowered, load_job(job).spec.models["mobilenet"]), lowered.graph
+    pairs = [images.stack([images.read(file) for file in list_images(each / "samples")[0]]) for each in (base, job)]
+    # As six bands of one image, both are turned and mixed alike.
+    variety = Variety([torch.tensor(np.concatenate(pairs, 1), device=device)], channels_last=False)
+    run, first = Interpreter(lowered, graph.outputs, device), {k: torch.tensor(x, device=device) for k, x in lowered.weights.items()}
+    moves = {name: torch.zeros_like(x, requires_grad=True) for name, x in first.items()}
+    adam, steps = torch.optim.Adam(moves.values(), 3e-3), 300
+    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 3e-3, total_steps=steps)
+    for _ in range(steps):
+        clear, seen = variety.draw(128)[0].chunk(2, 1)
+        tuned = {name: x + moves[name] * x.abs().mean() for name, x in first.items()}
+        adam.zero_grad()
+        (run([seen], Edits(dict(tuned)))[0] - run([clear])[0]).square().mean().backward()
+        adam.step()
+        schedule.step()
+    constants = graph.constants | {name: x.detach().cpu().numpy() for name, x in tuned.items()}
+    onnx.save(replace(graph, constants=constants).to_onnx(graph.outputs, []), job / "mobilenet.onnx")
+
+
+def scores(job: Path, name: str) -> list[float]:
+    """Accuracy or AP50 on the test data: of the ONNX file, and then of each version that flies."""
+    spec, (original, _) = load_job(job).spec.models[name], read_model(job / f"{name}.onnx")
+    lowered, chain = convert(original), store.read(job / store.FOLDER / name)
+    assert chain
+    task, images, files = find_task(lowered, spec, {}), ImageInput(lowered, spec), list_images(job / "test")[0]
+    x, network = images.stack([images.read(file) for file in files]), flown.with_channels(lowered, chain.channels)
+
+    def score(answerer: Answerer, weights: Any) -> float:
+        batches = [dict.fromkeys(lowered.graph.inputs, x[at : at + 16]) for at in range(0, len(x), 16)]
+        found = [answer.decisions[0] for batch in batches for answer in answerer(batch, weights)]
+        if task.kind == "classify":
+            right = np.unique([file.parent.name for file in files], return_inverse=True)[1]
+            return float(np.mean(np.ravel(found) == right))
+        labels = json.loads((job / "test/boxes.json").read_text())
+        wanted = [np.array([[*box, 1, 0] for box in labels[file.name]]).reshape(-1, 6) for file in files]
+        return boxes.average_precisions(found, wanted, [each[:0] for each in wanted])[0]
+
+    versions = [flown.sent_weights(network, chain.first(count + 1)) for count in range(len(chain.versions))]
+    return [score(Answerer(lowered, task, 0.001), None), *(score(Answerer(network, task, 0.001), each) for each in versions)]
+
+
+def train(folder: Path, case: str) -> bool:
+    job, (name, _, most_lost, _) = folder / case, CASES[case]
+    write_job(job, case)
+    if case == "hazy":
+        make_hazy(job, folder / "mobilenet")
+    started = time.perf_counter()
+    # This is `upmass check`'s call. The rest of that command needs the kernels' compiler.
+    (model,) = compile_models(load_job(job), lambda key: False, Notes(), folder / "cache")
+    seconds, (original, *flying) = time.perf_counter() - started, scores(job, name)
+    print(
+        f"{case}: {[model.total_bytes, *model.update_bytes][-1]:,} bytes in {seconds:.0f} s; {model.multiply_adds:,} "
+        f"multiply-adds; match {model.match.agreement}; original {original:.3f}, flown {np.round(flying, 3)}"
+    )
+    return seconds <= MAX_SECONDS and (most_lost is None or original - flying[-1] <= most_lost)
+
+
+def deploy(folder: Path) -> bool:
+    met = True
+    with TemporaryDirectory() as home, upmass.start_twin() as twin:
+        # The update goes where its base went.
+        for case, satellite in (("mobilenet", "FM1"), ("hazy", "FM1"), ("ships", "FM2")):
+            sent = upmass.deploy(satellite, folder / case, settings=twin.settings(home)).runs[0].uplink_bytes
+            print(f"{case}: the deploy sends {sent:,} bytes")
+            met &= sent <= (CASES[case][3] or sent)
+    return met
+
+
+def main() -> None:
+    if not sys.argv[1:] or (sys.argv[2:] != ["--deploy"] and not NETWORKS.is_dir()):
+        sys.exit(__doc__)
+    folder, cases = Path(sys.argv[1]), sys.argv[2:] or list(CASES)
+    met = [deploy(folder)] if cases == ["--deploy"] else [train(folder, case) for case in cases]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""Decides how each layer is trained, and where it starts."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from upmass.networks.calibration import Layer
+from upmass.networks.graph import Graph
+from upmass.networks.lowering import Lowered
+from upmass.networks.training.interpreter import Interpreter, fixed_rows
+from upmass.networks.training.student import BIAS_STEP, Normalised, Part, Plain, typical
+
+# First steps, as shares of the typical weight. Small layers cost little, so they start finer.
+SMALL_LAYER, SMALL_STEP, LARGE_STEP, UPDATE_STEP = 10_000, 0.25, 0.6, 0.35
+# A batch norm needs this many values of each channel.
+MIN_VALUES = 16
+
+Outputs = dict[str, tuple[Tensor, Tensor, int]]
+"""For each layer's name: the mean and the spread of each channel, and the values that they come from."""
+
+
+def measure_outputs(network: Lowered, layers: Sequence[Layer], inputs: Sequence[Tensor]) -> Outputs:
+    """A graph with a fixed batch sees too few samples at once for a batch norm, so it counts no values."""
+    rows, found = fixed_rows(network), {}
+    made = Interpreter(network, [each.node.outputs[0] for each in layers], inputs[0].device)(inputs)
+    for layer, y in zip(layers, made, strict=True):
+        values = y.movedim(-1 if layer.node.op == "MatMul" else 1 - len(layer.shape), 0).flatten(1)
+        found[layer.name] = values.mean(1), values.std(1, correction=0), values.shape[1] * (rows is None)
+    return found
+
+
+def _typical_by_row(layer: Layer, weights: Tensor, counted: Tensor) -> Tensor:
+    """A step belongs to a slice of the first axis, which is an output channel only in a convolution."""
+    rows = len(weights) if layer.node.op == "Conv" else 1
+    sizes = (weights.reshape(rows, -1).square().sum(1) / counted.reshape(rows, -1).sum(1).clamp(min=1)).sqrt()
+    return torch.where(sizes > 1e-20, sizes, typical(sizes))
+
+
+def _in_steps(values: Tensor, steps: Tensor) -> Tensor:
+    return (values.reshape(len(steps), -1) / steps[:, None]).reshape(values.shape)
+
+
+def _last_layers(graph: Graph, layers: Sequence[Layer]) -> set[str]:
+    """The names of the layers that reach an output through no other."""
+    by_node, wanted, last = {id(each.node): each.name for each in layers}, set(graph.outputs), set()
+    for node in reversed(graph.nodes):
+        if wanted.isdisjoint(node.outputs):
+            continue
+        if id(node) in by_node:
+            last.add(by_node[id(node)])
+        elif node.op != "Shape":
+            wanted.update(node.inputs)
+    return last
+
+
+def for_base(
+    graph: Graph, layers: Sequence[Layer], outputs: Outputs, fineness: float, dtype: torch.dtype
+) -> list[Part]:
+    """They start as the original, rounded. `fineness` divides the steps."""
+    parts: list[Part] = []
+    last, readers = _last_layers(graph, layers), graph.consumers()
+    for layer in layers:
+        mean, spread, values = outputs[layer.name]
+        weights = torch.tensor(graph.constants[layer.name], device=mean.device)
+        share = SMALL_STEP if weights.numel() < SMALL_LAYER else LARGE_STEP
+        steps = _typical_by_row(layer, weights, torch.ones_like(weights)) * share / fineness
+        start = _in_steps(weights, steps)
+        if layer.node.op == "Conv" and layer.bias and values >= MIN_VALUES and len(readers[layer.name]) == 1:
+            parts.append(Normalised(layer, start, mean, spread, layer.name in last, dtype))
+            continue
+        parts.append(Plain(layer.name, start, torch.zeros_like(weights), steps))
+        if layer.bias:
+            bias = torch.tensor(graph.constants[layer.bias], device=mean.device)
+            step = (bias.abs().max() / 4096).clamp(min=typical(spread) * BIAS_STEP / fineness)[None]
+            parts.append(Plain(layer.bias, bias.reshape(1, -1) / step, torch.zeros_like(bias), step))
+    return parts
+
+
+def for_update(graph: Graph, layers: Sequence[Layer], outputs: Outputs) -> list[Part]:
+    """They start as no change to the graph's constants, which are those that were sent."""
+    parts: list[Part] = []
+    for layer in layers:
+        spread = outputs[layer.name][1]
+        sent = torch.tensor(graph.constants[layer.name], device=spread.device)
+        # Whole octaves, since each step that differs costs bytes.
+        steps = (_typical_by_row(layer, sent, sent != 0) * UPDATE_STEP).log2().round().exp2()
+        parts.append(Plain(layer.name, torch.zeros_like(sent), sent, steps))
+        if layer.bias:
+            bias = torch.tensor(graph.constants[layer.bias], device=spread.device)
+            step = bias.new_full((1,), typical(spread) * BIAS_STEP)
+            parts.append(Plain(layer.bias, bias.new_zeros(1, bias.numel()), bias, step))
+    return parts
