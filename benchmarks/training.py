@@ -4,7 +4,8 @@
     python benchmarks/training.py FOLDER --deploy
 
 The first leaves a job for each case in FOLDER. `hazy` is an update of `mobilenet`, to a network that was
-fine-tuned here for a hazy sensor. The second deploys each to a twin, and needs no GPU. Exits 1 on a missed target.
+fine-tuned here for a hazy sensor. The second deploys each to a twin, and needs no GPU.
+Exits 1 on a missed target.
 """
 
 import json
@@ -15,7 +16,6 @@ import time
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 import numpy as np
 import onnx
@@ -24,12 +24,10 @@ from scipy.ndimage import uniform_filter
 
 import upmass
 from upmass.job import load_job
-from upmass.networks import boxes, compile_models, flown, store
-from upmass.networks.answers import Answerer
+from upmass.networks import compile_models, evaluate_model, store
 from upmass.networks.conversion import convert
 from upmass.networks.pixels import ImageInput, list_images
 from upmass.networks.reading import read_model
-from upmass.networks.tasks import find_task
 
 NETWORKS = Path(os.environ.get("UPMASS_NETWORKS", "/nonexistent"))
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
@@ -58,6 +56,20 @@ class Notes(upmass.Progress):
         print(text, file=sys.stderr)
 
 
+def write_coco(file: Path) -> None:
+    """Rewrite a file that lists the corners of each image's boxes in COCO's form."""
+    corners = json.loads(file.read_text())
+    images = [{"id": number, "file_name": name} for number, name in enumerate(corners)]
+    boxes = [
+        {"image_id": number, "category_id": 0, "bbox": [left, top, right - left, bottom - top]}
+        for number, each in enumerate(corners.values())
+        for left, top, right, bottom in each
+    ]
+    file.write_text(
+        json.dumps({"images": images, "annotations": boxes, "categories": [{"id": 0, "name": "ship"}]})
+    )
+
+
 def write_job(job: Path, case: str) -> None:
     name, kilobytes, most_lost, _ = CASES[case]
     data, settings, work = JOBS[name]
@@ -65,6 +77,8 @@ def write_job(job: Path, case: str) -> None:
     shutil.copyfile(NETWORKS / f"{name}.onnx", job / f"{name}.onnx")
     for part in ("samples", "test"):
         shutil.unpack_archive(NETWORKS / f"{data}-{part}.zip", job / part)
+    if name == "ships":
+        write_coco(job / "test/boxes.json")
     (job / "main.py").write_text(
         "import os\nfrom upmass_onboard import files, frames, nn\n"
         f'frame = files.load_image(os.environ["INBOX"] + "/frame.png")\n{work}\n'
@@ -92,12 +106,20 @@ def make_hazy(job: Path, base: Path) -> None:
         Image.fromarray((hazy * 255).round().astype("uint8")).save(file.with_suffix(".png"))
         file.unlink()
     torch.manual_seed(0)
-    lowered, device = convert(read_model(job / "mobilenet.onnx")[0]), torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    lowered, device = (
+        convert(read_model(job / "mobilenet.onnx")[0]),
+        torch.device("cuda" if torch.cuda.is_available() else "cpu"),
+    )
     images, graph = ImageInput(lowered, load_job(job).spec.models["mobilenet"]), lowered.graph
-    pairs = [images.stack([images.read(file) for file in list_images(each / "samples")[0]]) for each in (base, job)]
+    pairs = [
+        images.stack([images.read(file) for file in list_images(each / "samples")[0]]) for each in (base, job)
+    ]
     # As six bands of one image, both are turned and mixed alike.
     variety = Variety([torch.tensor(np.concatenate(pairs, 1), device=device)], channels_last=False)
-    run, first = Interpreter(lowered, graph.outputs, device), {k: torch.tensor(x, device=device) for k, x in lowered.weights.items()}
+    run, first = (
+        Interpreter(lowered, graph.outputs, device),
+        {k: torch.tensor(x, device=device) for k, x in lowered.weights.items()},
+    )
     moves = {name: torch.zeros_like(x, requires_grad=True) for name, x in first.items()}
     adam, steps = torch.optim.Adam(moves.values(), 3e-3), 300
     schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 3e-3, total_steps=steps)
@@ -112,42 +134,33 @@ def make_hazy(job: Path, base: Path) -> None:
     onnx.save(replace(graph, constants=constants).to_onnx(graph.outputs, []), job / "mobilenet.onnx")
 
 
-def scores(job: Path, name: str) -> list[float]:
-    """Accuracy or AP50 on the test data: of the ONNX file, and then of each version that flies."""
-    spec, (original, _) = load_job(job).spec.models[name], read_model(job / f"{name}.onnx")
-    lowered, chain = convert(original), store.read(job / store.FOLDER / name)
-    assert chain
-    task, images, files = find_task(lowered, spec, {}), ImageInput(lowered, spec), list_images(job / "test")[0]
-    x, network = images.stack([images.read(file) for file in files]), flown.with_channels(lowered, chain.channels)
-
-    def score(answerer: Answerer, weights: Any) -> float:
-        batches = [dict.fromkeys(lowered.graph.inputs, x[at : at + 16]) for at in range(0, len(x), 16)]
-        found = [answer.decisions[0] for batch in batches for answer in answerer(batch, weights)]
-        if task.kind == "classify":
-            right = np.unique([file.parent.name for file in files], return_inverse=True)[1]
-            return float(np.mean(np.ravel(found) == right))
-        labels = json.loads((job / "test/boxes.json").read_text())
-        wanted = [np.array([[*box, 1, 0] for box in labels[file.name]]).reshape(-1, 6) for file in files]
-        return boxes.average_precisions(found, wanted, [each[:0] for each in wanted])[0]
-
-    versions = [flown.sent_weights(network, chain.first(count + 1)) for count in range(len(chain.versions))]
-    return [score(Answerer(lowered, task, 0.001), None), *(score(Answerer(network, task, 0.001), each) for each in versions)]
+def scores(job: Path, data: Path) -> tuple[float, float]:
+    """Accuracy or AP50, of the ONNX file and of what flies."""
+    loaded = load_job(job)
+    (name,) = loaded.spec.models
+    labels = data / "boxes.json" if name == "ships" else None
+    found, _ = evaluate_model(loaded, name, data, labels, lambda key: False, Notes(), job.parent / "cache")
+    assert found.original and found.flown
+    return found.original.value, found.flown.value
 
 
 def train(folder: Path, case: str) -> bool:
-    job, (name, _, most_lost, _) = folder / case, CASES[case]
+    job, most_lost = folder / case, CASES[case][2]
     write_job(job, case)
     if case == "hazy":
         make_hazy(job, folder / "mobilenet")
+        print(
+            "hazy, before: original {:.3f}, flown {:.3f}".format(*scores(folder / "mobilenet", job / "test"))
+        )
     started = time.perf_counter()
-    # This is `upmass check`'s call. The rest of that command needs the kernels' compiler.
+    # These are the calls of `upmass check` and `upmass evaluate`, without the compiler for kernels.
     (model,) = compile_models(load_job(job), lambda key: False, Notes(), folder / "cache")
-    seconds, (original, *flying) = time.perf_counter() - started, scores(job, name)
+    seconds, (original, flown) = time.perf_counter() - started, scores(job, job / "test")
     print(
-        f"{case}: {[model.total_bytes, *model.update_bytes][-1]:,} bytes in {seconds:.0f} s; {model.multiply_adds:,} "
-        f"multiply-adds; match {model.match.agreement}; original {original:.3f}, flown {np.round(flying, 3)}"
+        f"{case}: {[model.total_bytes, *model.update_bytes][-1]:,} bytes in {seconds:.0f} s; "
+        f"{model.multiply_adds:,} multiply-adds; original {original:.3f}, flown {flown:.3f}"
     )
-    return seconds <= MAX_SECONDS and (most_lost is None or original - flying[-1] <= most_lost)
+    return seconds <= MAX_SECONDS and (most_lost is None or original - flown <= most_lost)
 
 
 def deploy(folder: Path) -> bool:

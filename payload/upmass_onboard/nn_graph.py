@@ -94,7 +94,7 @@ def read_weights(data: bytes) -> Tuple[Dict[str, Any], bytearray, bytearray]:
 
 
 def step_sizes(steps: Any) -> List[float]:
-    """A weight's steps are numbers, or a text whose characters count rungs up from the one that is its key."""
+    """A weight's steps are numbers, or a text whose characters count rungs up from its key."""
     if isinstance(steps, list):
         return steps
     ((lowest, text),) = steps.items()

@@ -11,7 +11,7 @@ from PIL import Image
 import upmass
 from support.networks import Builder, classifier, smooth_images, write_models
 from upmass.job import ModelSpec
-from upmass.networks import weights
+from upmass.networks import shrinking, weights
 from upmass.networks.conversion import convert
 from upmass.networks.reading import to_graph
 from upmass.networks.samples import read_samples
@@ -57,6 +57,12 @@ def test_the_budget_that_a_refusal_names_is_enough(tmp_path, settings):
         facts(tmp_path, **settings)
     enough = re.search(r"Raise budget to (\d+ KB)", str(refusal.value))[1]
     assert facts(tmp_path, **settings | {"budget": enough}).snr_db >= settings.get("snr_db", 20)
+
+
+def test_a_large_network_that_is_far_from_its_budget_is_sent_to_training_at_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(shrinking, "MANY_WEIGHTS", 10_000)
+    with pytest.raises(upmass.JobError, match=r"(?s)cannot fit it in 1,300 bytes: even in .*train = true"):
+        facts(tmp_path, budget=1300, snr_db=25)
 
 
 @pytest.mark.parametrize(
@@ -116,6 +122,8 @@ def test_a_weights_file_gives_back_what_was_written(kinds, seed):
     for (name, values), (kind, rows) in zip(sent.items(), kinds, strict=True):
         codes = rng.choice([0, 1, -1, 300, weights.MAX_CODE, -weights.MAX_CODE], values.shape).astype("int16")
         steps = rng.random(rng.choice([1, rows])).tolist()
+        if seed % 2:
+            steps = weights.Rounded.on_rungs(codes, np.power(steps, 20)).steps
         changes[name] = {"same": None, "exact": -values, "codes": weights.Rounded(codes, steps)}[kind]
     read = weights.decode(weights.encode(changes, {}), sent)
     np.testing.assert_equal(weights.apply(read, sent), weights.apply(changes, sent))

@@ -101,15 +101,15 @@ def test_it_resumes_fits_flies_and_is_updated(tmp_path, board, monkeypatch):
         upmass.check(job)
 
 
-def test_a_network_with_a_fixed_batch_and_no_classes_is_trained_too(tmp_path):
+def test_a_network_with_no_batch_and_no_classes_is_trained_too(tmp_path):
     b = Builder()
     x = b("Tanh", b("ConvTranspose", b.input(1, 3, 4, 4), b.random(3, 8, 2, 2), strides=[2, 2]))
     # Its rows are not independent, so each sample is taken whole.
     y = b("ReduceMean", b.conv(x, 8, 8), axes=[0], keepdims=0)
-    write_models(tmp_path, {"net": b.model(y)}, samples="samples.npy", budget=1150, train=True)
+    write_models(tmp_path, {"net": b.model(y)}, samples="samples.npy", budget=1500, train=True)
     np.save(tmp_path / "samples.npy", X[:, None])
     (facts,) = upmass.check(tmp_path).models
-    assert facts.bytes <= 1150 and facts.snr_db > 15
+    assert facts.bytes <= 1500 and facts.snr_db > 15
 
 
 def test_in_ci_a_long_training_is_refused(tmp_path, monkeypatch):

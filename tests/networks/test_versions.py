@@ -7,7 +7,8 @@ import pytest
 
 import upmass
 from support.networks import by_onnxruntime, classifier, fine_tuned, smooth_images, write_models
-from upmass.twin import BoardOptions
+from upmass.twin import BoardOptions, gateway
+from upmass_onboard.nn_graph import read_weights
 
 SCRIPT = """
 import os
@@ -53,6 +54,12 @@ def project(tmp_path, python36, kernel_cache):
     X.tofile(tmp_path / "inbox/x")
     with upmass.Twin(BoardOptions(kernel_cache, python36=python36), inbox=tmp_path / "inbox") as twin:
         yield Project(twin, tmp_path)
+
+
+@pytest.fixture
+def in_orbit(monkeypatch):
+    """The twin no longer names itself, and so passes for Spire's service."""
+    monkeypatch.setattr(gateway, "TWIN_HEADER", "Other")
 
 
 def decibels(found, model):
@@ -112,7 +119,7 @@ def test_a_teammate_flies_the_same_bytes_with_no_samples(project, tmp_path):
     assert upmass.check(copy).release == release
 
 
-def test_a_teammates_new_weights_go_as_an_update_of_what_i_deployed(project, tmp_path):
+def test_a_teammates_new_weights_go_as_an_update_of_what_i_deployed(project, in_orbit, tmp_path):
     upmass.deploy("FM1", project.job, dry_run=True, settings=project.settings)
     assert b'"deployed": true' not in project.files()["model.json"]
     project.deploy()
@@ -120,6 +127,27 @@ def test_a_teammates_new_weights_go_as_an_update_of_what_i_deployed(project, tmp
     project.use(TUNED)
     (facts,) = upmass.check(project.job, settings=project.twin.settings(tmp_path / "theirs")).models
     assert len(facts.update_bytes) == 1 and project.files()["0.weights"] == base
+
+
+def test_a_twins_deploys_count_for_that_twin_alone(project):
+    project.deploy()
+    project.use(TUNED)
+    assert len(project.facts().update_bytes) == 1
+    project.deploy()
+    assert b'"deployed": true' not in project.files()["model.json"]
+    elsewhere = project.settings.model_copy(update={"api_url": "http://127.0.0.1:9"})
+    assert upmass.check(project.job, settings=elsewhere).models[0].update_bytes == []
+
+
+@pytest.mark.parametrize("settings", [{"update_budget": "6 KB"}, {}])
+def test_layers_that_did_not_change_are_not_sent_again(project, settings):
+    project.deploy()
+    new_head = fine_tuned(BASE, 0)
+    new_head.graph.initializer[-2].CopyFrom(fine_tuned(BASE, 0.5).graph.initializer[-2])
+    write_models(project.job, {"net": new_head}, SCRIPT, samples="samples.npy", budget="12 KB", **settings)
+    assert project.facts().snr_db > 20
+    steps = read_weights(project.files()["1.weights"])[0]["steps"]
+    assert steps[:6] == [None] * 6 and steps[6]
 
 
 def test_a_look_at_exact_weights_loses_nothing_that_was_deployed(project):

@@ -58,7 +58,9 @@ def evaluate(
     ):
         raise InputError(f"{onnx} is one of the job's own models.", "Name another file.")
     session = Session(settings, progress)
-    result, saved = evaluate_model(loaded, name, data, labels, deployed_in(session), progress)
+    result, saved = evaluate_model(
+        loaded, name, data, labels, deployed_in(session), progress, session.settings.cache
+    )
     if onnx:
         write_whole({Path(os.path.realpath(onnx)): saved})
     if html:

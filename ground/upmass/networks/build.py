@@ -68,14 +68,20 @@ def _problems(job: Job, name: str, error: ModelError) -> list[Problem]:
 
 
 def evaluate_model(
-    job: Job, name: str, data: Path | None, labels: Path | None, was_deployed: WasDeployed, progress: Progress
+    job: Job,
+    name: str,
+    data: Path | None,
+    labels: Path | None,
+    was_deployed: WasDeployed,
+    progress: Progress,
+    cache: Path,
 ) -> tuple[Evaluation, bytes]:
     """The figures, and the network that flies as an ONNX file. A poor match is no error here."""
     from upmass.networks.evaluation.judging import Evaluator
 
     spec = job.spec.models[name]
     try:
-        chain = _obtain(job, name, spec, was_deployed, progress)
+        chain = _obtain(job, name, spec, was_deployed, progress, cache)
         _check_classes(spec, chain.versions[-1].purpose.class_count)
         evaluator = Evaluator(job, name, chain, progress)
     except ModelError as error:

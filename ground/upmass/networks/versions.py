@@ -33,6 +33,7 @@ WORST_UPDATE_DB = 10
 PARTIAL_UPDATE_DB = 0.3
 # With no update_budget, a trained update gets this part of the budget.
 UPDATES_PER_BUDGET = 5
+_TRAIN = "Write train = true, which goes much further"
 _USE = ("task", "bands", "scale", "mean", "std")
 
 
@@ -156,8 +157,8 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
         raise ModelError(
             f"Trained to {budget:,} bytes, it matches the original too poorly: {describe(found.match)}, "
             f"on {found.match.samples} held-out samples.",
-            f"Raise {key}, or give more samples. Or accept it with a lower snr_db or agreement, which needs no "
-            f"new training. {_new_base(work.name) if work.chain else ''}".strip(),
+            f"Raise {key}, or give more samples. Or accept it with a lower snr_db or agreement, "
+            f"which needs no new training. {_new_base(work.name) if work.chain else ''}".strip(),
             key,
         )
     return found, fitting.shapes
@@ -253,7 +254,7 @@ def _fit(
         raise ModelError(
             f"Rounding cannot fit it in {budget:,} bytes: even in {error.size + overhead:,}, "
             f"the match is only {describe(error.match)}.",
-            f"Write train = true, which goes much further; or raise {key} well past that. {otherwise}".strip(),
+            f"{_TRAIN}; or raise {key} well past that. {otherwise}".strip(),
             key,
         ) from None
     fits = len(found.data) + overhead <= budget
@@ -267,7 +268,7 @@ def _fit(
     if shrinker.is_large:
         raise ModelError(
             f"{state}.",
-            f"Write train = true, which goes much further; or raise {key}. {otherwise}".strip(),
+            f"{_TRAIN}; or raise {key}. {otherwise}".strip(),
             key,
         )
     needed = shrinker.meeting(floor or Floor(20))
@@ -276,6 +277,7 @@ def _fit(
     kilobytes = (len(needed.data) + overhead) // 1000 + 1
     raise ModelError(
         f"{state}. A match of {describe(needed.match)} takes {len(needed.data) + overhead:,} bytes.",
-        f"Raise {key} to {kilobytes} KB, write train = true, or set a lower snr_db or agreement. {otherwise}".strip(),
+        f"Raise {key} to {kilobytes} KB, write train = true, or set a lower snr_db or agreement. "
+        f"{otherwise}".strip(),
         key,
     )

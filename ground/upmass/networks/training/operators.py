@@ -16,7 +16,7 @@ from upmass.networks.operators.windows import sliding_axes
 from upmass.networks.reference import Reference
 
 Function = Callable[..., Any]
-"""Takes a tensor for each of a node's inputs, or None for one left out. Gives a tensor, or one for each output."""
+"""Takes a tensor for each of a node's inputs, or None for one left out. Gives one for each output."""
 
 
 @dataclass
@@ -238,8 +238,14 @@ def _selu(site: Site) -> Function:
 
 
 _WITHOUT_SETTINGS: dict[str, Function] = {
-    **{op: getattr(torch, op.lower()) for op in "Add Sub Mul Div Pow Relu Sigmoid Tanh".split()},
-    **{op: getattr(torch, op.lower()) for op in "Exp Log Sqrt Erf Neg Abs Sin Cos Reciprocal".split()},
+    **{
+        op: getattr(torch, op.lower())
+        for op in ["Add", "Sub", "Mul", "Div", "Pow", "Relu", "Sigmoid", "Tanh"]
+    },
+    **{
+        op: getattr(torch, op.lower())
+        for op in ["Exp", "Log", "Sqrt", "Erf", "Neg", "Abs", "Sin", "Cos", "Reciprocal"]
+    },
     **dict.fromkeys(["Identity", "Dropout", "Cast", "CastLike"], lambda x, *_: x),
     "HardSwish": functional.hardswish,
     "Softplus": functional.softplus,

@@ -1,4 +1,4 @@
-"""The network in training. Each weight is a whole-number code, rounded from a latent value that Adam moves."""
+"""The network in training. Each weight is a whole code, rounded from a latent value that Adam moves."""
 
 from collections.abc import Sequence
 from typing import Protocol

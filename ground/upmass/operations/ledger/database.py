@@ -36,7 +36,8 @@ CREATE TABLE IF NOT EXISTS rehearsed (release TEXT PRIMARY KEY);
 CREATE TABLE IF NOT EXISTS rehearsed_steps (release TEXT, steps TEXT, PRIMARY KEY (release, steps));
 CREATE TABLE IF NOT EXISTS verdicts (job_hash TEXT PRIMARY KEY, record TEXT NOT NULL);
 CREATE TABLE IF NOT EXISTS acknowledged (run_id TEXT PRIMARY KEY);
-CREATE TABLE IF NOT EXISTS destinations (hash TEXT, service TEXT, twin INTEGER, PRIMARY KEY (hash, service, twin));
+CREATE TABLE IF NOT EXISTS destinations (
+    hash TEXT, service TEXT, twin INTEGER, PRIMARY KEY (hash, service, twin));
 CREATE TABLE IF NOT EXISTS shared (
     store TEXT, kind TEXT, key TEXT, revision INTEGER, record TEXT, PRIMARY KEY (store, kind, key));
 PRAGMA user_version = {SCHEMA_VERSION};
@@ -255,7 +256,7 @@ class Ledger:
         return None in self._destinations(key)
 
     def was_deployed(self, key: str) -> bool:
-        """A deploy to a twin counts for that twin alone. A teammate's files, and older ones, count for all."""
+        """A deploy to a twin counts for that twin alone. A teammate's or an older file counts for all."""
         if destinations := self._destinations(key):
             return None in destinations or self.service in destinations
         return self.file(key) is not None
