@@ -49,6 +49,7 @@ CASES: dict[str, tuple[str, int, float | None, int | None]] = {
     "ships-40": ("ships", 40, None, None),
 }
 MAX_SECONDS = 300
+TUNING_RATE, TUNING_STEPS = 3e-4, 400
 
 
 class Notes(upmass.Progress):
@@ -121,11 +122,13 @@ def make_hazy(job: Path, base: Path) -> None:
         {k: torch.tensor(x, device=device) for k, x in lowered.weights.items()},
     )
     moves = {name: torch.zeros_like(x, requires_grad=True) for name, x in first.items()}
-    adam, steps = torch.optim.Adam(moves.values(), 3e-3), 300
-    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, 3e-3, total_steps=steps)
-    for _ in range(steps):
+    # With its batch norms folded away it takes only small steps, each relative to its own row.
+    sizes = {name: x.abs().mean(list(range(1, x.ndim)) or 0, keepdim=True) for name, x in first.items()}
+    adam = torch.optim.Adam(moves.values())
+    schedule = torch.optim.lr_scheduler.OneCycleLR(adam, TUNING_RATE, total_steps=TUNING_STEPS)
+    for _ in range(TUNING_STEPS):
         clear, seen = variety.draw(128)[0].chunk(2, 1)
-        tuned = {name: x + moves[name] * x.abs().mean() for name, x in first.items()}
+        tuned = {name: x + moves[name] * sizes[name] for name, x in first.items()}
         adam.zero_grad()
         (run([seen], Edits(dict(tuned)))[0] - run([clear])[0]).square().mean().backward()
         adam.step()

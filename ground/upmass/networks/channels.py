@@ -14,7 +14,6 @@ from scipy.sparse.csgraph import connected_components
 
 from upmass.networks.graph import Array, Graph, Node
 from upmass.networks.operators import OPERATORS, elementwise
-from upmass.networks.weights import Weights
 
 _GLOBAL_POOLS = ("GlobalAveragePool", "GlobalMaxPool")
 _UNCHANGING = ("Identity", "Dropout")
@@ -136,7 +135,7 @@ class Channels:
             return False
         return True
 
-    def read_by(self, weights: Weights) -> Array:
+    def read_by(self, weights: dict[str, Array]) -> Array:
         """The channels to keep: those that reach an output through weights that are not 0."""
         reached = self._staying.copy()
         tables = []

@@ -4,6 +4,7 @@ import hashlib
 import lzma
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,8 @@ HEADER_BYTES = 250
 # The training aims a little under the budget, since the last statistics change the size.
 AIM = 0.995
 LAST_TRIES = 6
+# More codes than these take seconds to pack well, so far from the budget a rough size will do.
+MANY_CODES = 200_000
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ class Fitting:
             name: self._sent[name].shape for each in self._layers for name in (each.name, each.bias) if name
         }
         nothing: Changes = {name: Rounded(np.zeros(shape, np.int16), [1.0]) for name, shape in shapes.items()}
-        if (least := self._size(nothing)) >= budget * AIM:
+        if (least := self._size(budget, nothing)) >= budget * AIM:
             raise ModelError(
                 f"It cannot fit in {budget:,} bytes: what training cannot shrink takes {least:,}.",
                 f"Raise {key}.",
@@ -85,7 +88,7 @@ class Fitting:
             samples=self._used,
             sample_work=self._work,
             budget=int(budget * AIM),
-            size=self._size,
+            size=partial(self._size, budget),
             checkpoint=checkpoint,
             key=self._fingerprint(budget),
         )
@@ -122,7 +125,7 @@ class Fitting:
             wanted = self._network.weights | {name: self._sent[name] for name in self._unchanged}
             return _Packed(self._network, "", rounding.exactly(wanted, self._sent) | trained, 0)
         codes = {name: each.codes for name, each in trained.items() if isinstance(each, Rounded)}
-        kept = self._channels.read_by(self._original.weights | codes)
+        kept = self._channels.read_by({**self._original.weights, **codes})
         network = flown.narrowed(self._original, self._channels, kept)
         changes = rounding.keep_exact(network.weights)
         for name, change in trained.items():
@@ -133,15 +136,13 @@ class Fitting:
             network, channels.as_text(kept), changes, len(lzma.compress(flown.graph_file(network)))
         )
 
-    def _size(self, trained: Changes) -> int:
+    def _size(self, budget: int, trained: Changes) -> int:
         packed = self._pack(trained)
-        # So many codes would take seconds to pack well. While there are, a rough size will do.
-        codes = sum(each.codes.size for each in packed.changes.values() if isinstance(each, Rounded))
         filled = sum(
-            np.count_nonzero(each.codes) for each in packed.changes.values() if isinstance(each, Rounded)
+            int(np.count_nonzero(x.codes)) for x in packed.changes.values() if isinstance(x, Rounded)
         )
         return (
-            len(encode(packed.changes, {}, rough=codes > 500_000 and filled > 200_000))
+            len(encode(packed.changes, {}, rough=filled > max(MANY_CODES, 3 * budget)))
             + packed.graph_bytes
             + HEADER_BYTES
         )

@@ -9,7 +9,7 @@ from upmass.networks.calibration import Layer
 from upmass.networks.graph import Graph
 from upmass.networks.lowering import Lowered
 from upmass.networks.training.interpreter import Interpreter, fixed_rows
-from upmass.networks.training.student import BIAS_STEP, Normalised, Part, Plain, typical
+from upmass.networks.training.student import BIAS_STEP, Centred, Normalised, Part, Plain, typical
 
 # First steps, as shares of the typical weight. Small layers cost little, so they start finer.
 SMALL_LAYER, SMALL_STEP, LARGE_STEP, UPDATE_STEP = 10_000, 0.25, 0.6, 0.35
@@ -37,6 +37,10 @@ def _typical_by_row(layer: Layer, weights: Tensor, counted: Tensor) -> Tensor:
     return torch.where(sizes > 1e-20, sizes, typical(sizes))
 
 
+def _has_statistics(layer: Layer, values: int) -> bool:
+    return layer.node.op == "Conv" and bool(layer.bias) and values >= MIN_VALUES
+
+
 def _in_steps(values: Tensor, steps: Tensor) -> Tensor:
     return (values.reshape(len(steps), -1) / steps[:, None]).reshape(values.shape)
 
@@ -59,14 +63,14 @@ def for_base(
 ) -> list[Part]:
     """They start as the original, rounded. `fineness` divides the steps."""
     parts: list[Part] = []
-    last, readers = _last_layers(graph, layers), graph.consumers()
+    last = _last_layers(graph, layers)
     for layer in layers:
         mean, spread, values = outputs[layer.name]
         weights = torch.tensor(graph.constants[layer.name], device=mean.device)
         share = SMALL_STEP if weights.numel() < SMALL_LAYER else LARGE_STEP
         steps = _typical_by_row(layer, weights, torch.ones_like(weights)) * share / fineness
         start = _in_steps(weights, steps)
-        if layer.node.op == "Conv" and layer.bias and values >= MIN_VALUES and len(readers[layer.name]) == 1:
+        if _has_statistics(layer, values):
             parts.append(Normalised(layer, start, mean, spread, layer.name in last, dtype))
             continue
         parts.append(Plain(layer.name, start, torch.zeros_like(weights), steps))
@@ -81,13 +85,16 @@ def for_update(graph: Graph, layers: Sequence[Layer], outputs: Outputs) -> list[
     """They start as no change to the graph's constants, which are those that were sent."""
     parts: list[Part] = []
     for layer in layers:
-        spread = outputs[layer.name][1]
+        mean, spread, values = outputs[layer.name]
         sent = torch.tensor(graph.constants[layer.name], device=spread.device)
         # Whole octaves, since each step that differs costs bytes.
         steps = (_typical_by_row(layer, sent, sent != 0) * UPDATE_STEP).log2().round().exp2()
+        bias = torch.tensor(graph.constants[layer.bias], device=spread.device) if layer.bias else None
+        if _has_statistics(layer, values):
+            parts.append(Centred(layer, sent, steps, bias, mean, typical(spread)))
+            continue
         parts.append(Plain(layer.name, torch.zeros_like(sent), sent, steps))
-        if layer.bias:
-            bias = torch.tensor(graph.constants[layer.bias], device=spread.device)
+        if layer.bias and bias is not None:
             step = bias.new_full((1,), typical(spread) * BIAS_STEP)
             parts.append(Plain(layer.bias, bias.new_zeros(1, bias.numel()), bias, step))
     return parts

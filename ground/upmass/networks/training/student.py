@@ -72,6 +72,38 @@ class Plain:
         return {self._name: _change(codes.reshape(self._sent.shape), self._present_steps())}
 
 
+class Centred(Plain):
+    """An update of a convolution. Its bias follows the mean of its outputs, which new weights would jolt."""
+
+    def __init__(
+        self, layer: Layer, sent: Tensor, steps: Tensor, bias: Tensor, mean: Tensor, unit: float
+    ) -> None:
+        super().__init__(layer.name, torch.zeros_like(sent), sent, steps)
+        self._layer, self._sent_bias, self._unit = layer, bias, unit
+        self._bias_step = _on_rung(bias.new_full((1,), unit * BIAS_STEP))
+        self.tuned.append((mean / unit).requires_grad_())
+        self.statistics = [mean - bias]
+
+    def _bias_codes(self) -> Tensor:
+        change = self.tuned[1] * self._unit - self.statistics[0] - self._sent_bias
+        return (change / self._bias_step).round().clamp(-MAX_CODE, MAX_CODE)
+
+    def edit(self, edits: Edits, codes: Tensor, filled: Tensor, settling: bool) -> None:
+        def centre(y: Tensor) -> Tensor:
+            mean = y.mean([0, *range(2, y.ndim)])
+            self.statistics[0].lerp_(mean.detach(), 1.0 if settling else 0.1)
+            if settling:
+                return y + _by_row(self._sent_bias + self._bias_codes() * self._bias_step, y[0])
+            return y + _by_row(self.tuned[1] * self._unit - mean, y[0])
+
+        super().edit(edits, codes, filled, settling)
+        edits.constants[str(self._layer.bias)] = None
+        edits.after[self._layer.node.outputs[0]] = centre
+
+    def changes(self, codes: Tensor) -> Changes:
+        return super().changes(codes) | {str(self._layer.bias): _change(self._bias_codes(), self._bias_step)}
+
+
 class Normalised:
     """A convolution with the batch norm that its exporter folded away. That keeps it steady as weights go."""
 
@@ -89,7 +121,8 @@ class Normalised:
 
     def edit(self, edits: Edits, codes: Tensor, filled: Tensor, settling: bool) -> None:
         def normalise(y: Tensor) -> Tensor:
-            return functional.batch_norm(y, *self.statistics, *self._wanted(filled), True, 0.1, EPSILON)
+            (mean, variance), (spread, wanted_mean) = self.statistics, self._wanted(filled)
+            return functional.batch_norm(y, mean, variance, spread, wanted_mean, True, 0.1, EPSILON)
 
         def settle(y: Tensor) -> Tensor:
             # From what the finished layers before it give, so that their rounding does not add up.

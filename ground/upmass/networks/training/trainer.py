@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +24,7 @@ from upmass.networks.training import parts
 from upmass.networks.training.course import STAGES, Course
 from upmass.networks.training.distance import Distance
 from upmass.networks.training.interpreter import Interpreter, fixed_rows
-from upmass.networks.training.student import Student
+from upmass.networks.training.student import Part, Student
 from upmass.networks.training.variety import Variety
 from upmass.networks.weights import Changes
 
@@ -90,7 +91,7 @@ class Trainer:
         self._course = Course(self._student, self._one_batch, self._size, assignment.budget, steps, fineness)
 
     @torch.no_grad()
-    def _parts(self, fineness: float) -> list[parts.Part]:
+    def _parts(self, fineness: float) -> list[Part]:
         inputs, layers = self._variety.draw(self._batch), self._given.layers
         outputs = parts.measure_outputs(self._network, layers, inputs)
         if self._given.sent:
@@ -150,7 +151,7 @@ class Trainer:
         advice = "" if on_gpu or seconds < MAX_CI_SECONDS else " A GPU takes minutes."
         progress.note(f"Model {self._given.name}: {what} {outlook}.{advice} After Ctrl-C it resumes.")
 
-    def _read_checkpoint(self) -> dict | None:  # type: ignore[type-arg]
+    def _read_checkpoint(self) -> dict[str, Any] | None:
         with suppress(
             Exception
         ):  # torch raises errors of many kinds for a damaged file, which is only a cache
@@ -173,7 +174,8 @@ class Trainer:
         Interpreter(self._network, self._distance.names, self._device)(
             inputs, self._student.edits(settling=True)
         )
-        return self._student.changes()
+        changes: Changes = self._student.changes()
+        return changes
 
 
 def _is_set(variable: str) -> bool:
