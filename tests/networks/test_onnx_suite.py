@@ -70,8 +70,10 @@ def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
     assert wrong == {}
     assert len(cases) > 250 and len(accepted) >= 0.8 * len(cases)
     assert [name for name in refused if cases[name][0] == "Conv"] == []
-    # Whatever can fly can be trained.
+    # Whatever can fly can be trained, unless it has no values to learn from.
     for name, (_, model, inputs, wanted) in accepted.items():
+        if not (inputs[0].size and wanted[0].size):
+            continue
         try:
             for found, expected in zip(by_training(model, *inputs), wanted, strict=True):
                 np.testing.assert_allclose(found, np.float32(expected), 1e-3, 1e-4, strict=True)

@@ -25,12 +25,12 @@ class Course:
         size: Callable[[], int],
         budget: float,
         steps: int,
-        fineness: float,
+        pace: float,
     ) -> None:
         """`distance` runs a new batch, and `size` gives the bytes that the student would take now."""
         self._student, self._distance, self._size, self._budget = student, distance, size, budget
         self.steps_per_stage = -(-steps // STAGES)
-        self._top_rate = min(REACH / steps, MAX_RATE) * fineness
+        self._top_rate = min(REACH / steps, MAX_RATE) * pace
         self.stage, self._largest, self._error = 0, 0, 0.0
         device = student.latent.device
         self._rate, self._tuning_rate, self._price = (torch.zeros((), device=device) for _ in range(3))

@@ -215,19 +215,24 @@ def _batch_norm(site: Site) -> Function:
     return run
 
 
-def _standardised(site: Site, x: Tensor, first_axis: int) -> Tensor:
-    return functional.layer_norm(x.float(), x.shape[first_axis:], eps=site.get("epsilon", 1e-5))
+def _standardised(site: Site, x: Tensor, first_axis: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Also the mean, and the inverse of the spread."""
+    variance, mean = torch.var_mean(x.float(), list(range(x.ndim))[first_axis:], correction=0, keepdim=True)
+    inverse = (variance + site.get("epsilon", 1e-5)).rsqrt()
+    return (x - mean) * inverse, mean, inverse
 
 
 def _layer_norm(site: Site) -> Function:
-    return lambda x, scale, offset=None: (
-        _standardised(site, x, site.get("axis", -1)) * scale + (0 if offset is None else offset)
-    )
+    def run(x: Tensor, scale: Tensor, offset: Tensor | None = None) -> tuple[Tensor, ...]:
+        y, *statistics = _standardised(site, x, site.get("axis", -1))
+        return y * scale + (0 if offset is None else offset), *statistics
+
+    return run
 
 
 def _instance_norm(site: Site) -> Function:
     return lambda x, scale, offset: (
-        _standardised(site, x, 2) * _per_channel(scale, x) + _per_channel(offset, x)
+        _standardised(site, x, 2)[0] * _per_channel(scale, x) + _per_channel(offset, x)
     )
 
 

@@ -81,14 +81,14 @@ def for_base(
     return parts
 
 
-def for_update(graph: Graph, layers: Sequence[Layer], outputs: Outputs) -> list[Part]:
+def for_update(graph: Graph, layers: Sequence[Layer], outputs: Outputs, fineness: float) -> list[Part]:
     """They start as no change to the graph's constants, which are those that were sent."""
     parts: list[Part] = []
     for layer in layers:
         mean, spread, values = outputs[layer.name]
         sent = torch.tensor(graph.constants[layer.name], device=spread.device)
         # Whole octaves, since each step that differs costs bytes.
-        steps = (_typical_by_row(layer, sent, sent != 0) * UPDATE_STEP).log2().round().exp2()
+        steps = (_typical_by_row(layer, sent, sent != 0) * UPDATE_STEP / fineness).log2().round().exp2()
         bias = torch.tensor(graph.constants[layer.bias], device=spread.device) if layer.bias else None
         if _has_statistics(layer, values):
             parts.append(Centred(layer, sent, steps, bias, mean, typical(spread)))

@@ -35,6 +35,8 @@ STEPS_PER_ROOT, MIN_STEPS, MAX_STEPS = 5, 300, 8000
 SETTLING_BATCHES = 4
 # With more bits for each weight than this, the steps are made finer.
 COARSE_BITS = 2.5
+# An update has no batch norms to steady it, so its weights move more slowly.
+UPDATE_PACE = 0.3
 SAVE_SECONDS, MAX_CI_SECONDS = 30, 600
 
 
@@ -88,14 +90,15 @@ class Trainer:
         fineness = 2 ** min(max(8 * assignment.budget / weights - COARSE_BITS, 0), 4)
         self._student = Student(self._parts(fineness))
         steps = int(min(max(STEPS_PER_ROOT * weights**0.5, MIN_STEPS), MAX_STEPS))
-        self._course = Course(self._student, self._one_batch, self._size, assignment.budget, steps, fineness)
+        pace = fineness * (UPDATE_PACE if assignment.sent else 1)
+        self._course = Course(self._student, self._one_batch, self._size, assignment.budget, steps, pace)
 
     @torch.no_grad()
     def _parts(self, fineness: float) -> list[Part]:
         inputs, layers = self._variety.draw(self._batch), self._given.layers
         outputs = parts.measure_outputs(self._network, layers, inputs)
         if self._given.sent:
-            return parts.for_update(self._network.graph, layers, outputs)
+            return parts.for_update(self._network.graph, layers, outputs, fineness)
         # Whole codes are exact in bfloat16, but its sums are too rough for a network that is judged in dB.
         quick = self._device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         dtype = torch.bfloat16 if quick and self._given.task.kind != "regress" else torch.float32
