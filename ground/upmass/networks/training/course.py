@@ -13,8 +13,8 @@ from upmass.networks.training.student import Student
 STAGES = 100
 # The size should reach the budget at the first of these stages. From the second on, the codes are fixed.
 FITS_AT, FIXED_AT = 85, 95
-# How far a latent value can move in all, and in one step; and the rate for scales and biases.
-REACH, MAX_RATE, TUNING_RATE = 160, 0.08, 2e-3
+# Adam's rate for scales and biases, as a share of their layer's spread.
+TUNING_RATE = 2e-3
 
 
 class Course:
@@ -25,12 +25,12 @@ class Course:
         size: Callable[[], int],
         budget: float,
         steps: int,
-        pace: float,
+        rate: float,
     ) -> None:
         """`distance` runs a new batch, and `size` gives the bytes that the student would take now."""
         self._student, self._distance, self._size, self._budget = student, distance, size, budget
         self.steps_per_stage = -(-steps // STAGES)
-        self._top_rate = min(REACH / steps, MAX_RATE) * pace
+        self._top_rate = rate
         self.stage, self._largest, self._error = 0, 0, 0.0
         device = student.latent.device
         self._rate, self._tuning_rate, self._price = (torch.zeros((), device=device) for _ in range(3))

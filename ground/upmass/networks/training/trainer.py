@@ -35,8 +35,8 @@ STEPS_PER_ROOT, MIN_STEPS, MAX_STEPS = 5, 300, 8000
 SETTLING_BATCHES = 4
 # With more bits for each weight than this, the steps are made finer.
 COARSE_BITS = 2.5
-# An update has no batch norms to steady it, so its weights move more slowly.
-UPDATE_PACE = 0.3
+# How far a latent value can move in all, and in one step. An update has no batch norms to steady it.
+BASE_REACH, UPDATE_REACH, MAX_RATE = 160, 50, 0.08
 SAVE_SECONDS, MAX_CI_SECONDS = 30, 600
 
 
@@ -90,8 +90,8 @@ class Trainer:
         fineness = 2 ** min(max(8 * assignment.budget / weights - COARSE_BITS, 0), 4)
         self._student = Student(self._parts(fineness))
         steps = int(min(max(STEPS_PER_ROOT * weights**0.5, MIN_STEPS), MAX_STEPS))
-        pace = fineness * (UPDATE_PACE if assignment.sent else 1)
-        self._course = Course(self._student, self._one_batch, self._size, assignment.budget, steps, pace)
+        rate = fineness * min((UPDATE_REACH if assignment.sent else BASE_REACH) / steps, MAX_RATE)
+        self._course = Course(self._student, self._one_batch, self._size, assignment.budget, steps, rate)
 
     @torch.no_grad()
     def _parts(self, fineness: float) -> list[Part]:
