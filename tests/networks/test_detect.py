@@ -16,15 +16,15 @@ IMPORT = "from upmass_onboard import files, frames, nn"
 BOXES, FIELDS = 40, 7
 
 
-def echo(transposed=False):
+def echo(transposed=False, batch="n"):
     b = Builder()
-    x = b("Squeeze", b("Mul", b.input("n", 1, BOXES, FIELDS), 1.0), [1])
+    x = b("Squeeze", b("Mul", b.input(batch, 1, BOXES, FIELDS), 1.0), [1])
     return b.model(b("Transpose", x, perm=[0, 2, 1]) if transposed else x)
 
 
 @pytest.fixture(scope="module")
 def detect(python36, kernel_cache, tmp_path_factory):
-    models = {"v5": echo(), "v8": echo(transposed=True), "tiles": classifier()}
+    models = {"v5": echo(), "v8": echo(transposed=True, batch=2), "tiles": classifier()}
     job = write_models(tmp_path_factory.mktemp("job"), models, f"{IMPORT}\nframes.detect")
     board = Board(python36, kernel_cache).stage(job)
 
