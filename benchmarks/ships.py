@@ -22,7 +22,7 @@ import upmass
 from upmass.networks import boxes
 
 ROWS, COLUMNS, SIDE = 4, 4, 320
-MIN_F1 = 0.9
+MIN_F1 = 0.95
 JOB = """
 name = "ships"
 duration = 600
