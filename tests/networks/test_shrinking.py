@@ -125,5 +125,5 @@ def test_a_weights_file_gives_back_what_was_written(kinds, seed):
         if seed % 2:
             steps = weights.Rounded.on_rungs(codes, np.power(steps, 20)).steps
         changes[name] = {"same": None, "exact": -values, "codes": weights.Rounded(codes, steps)}[kind]
-    read = weights.decode(weights.encode(changes, {}), sent)
+    read = weights.decode(weights.encode(changes, {}, on_rungs=seed % 2), sent)
     np.testing.assert_equal(weights.apply(read, sent), weights.apply(changes, sent))

@@ -50,22 +50,20 @@ def _planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:
     return joined.view(np.uint8).reshape(-1, joined.itemsize).T.tobytes()
 
 
-def _written(steps: list[float]) -> Any:
-    """Steps that are all on rungs become a text, mostly of letters. `step_sizes` reads it."""
+def _as_text(steps: list[float]) -> dict[str, str]:
+    """Steps that are on rungs, mostly as letters. `step_sizes` reads them."""
     rungs = np.log2(steps) * RUNGS_PER_OCTAVE
-    if np.abs(rungs - np.rint(rungs)).max() > 1e-9:
-        return steps
     lowest = round(min(np.median(rungs) - ord("P"), rungs.min()))
     return {str(lowest): "".join(chr(round(rung) - lowest) for rung in rungs)}
 
 
-def encode(changes: Changes, header: dict[str, Any], rough: bool = False) -> bytes:
-    """`rough` is several times quicker, and gives up to a fifth more bytes."""
+def encode(changes: Changes, header: dict[str, Any], on_rungs: bool = False, rough: bool = False) -> bytes:
+    """`on_rungs` says that all steps are. `rough` is several times quicker, and gives up to a fifth more bytes."""
     steps: list[Any] = []
     codes, floats = [], []
     for change in changes.values():
         if isinstance(change, Rounded) and change.codes.any():
-            steps.append(_written(change.steps))
+            steps.append(_as_text(change.steps) if on_rungs else change.steps)
             # 0, -1, 1, -2 become 0, 1, 2, 3, so that the high bytes of small codes are all 0.
             codes.append((change.codes << 1) ^ (change.codes >> 15))
         elif isinstance(change, np.ndarray):

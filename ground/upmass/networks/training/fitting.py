@@ -142,7 +142,7 @@ class Fitting:
             int(np.count_nonzero(x.codes)) for x in packed.changes.values() if isinstance(x, Rounded)
         )
         return (
-            len(encode(packed.changes, {}, rough=filled > max(MANY_CODES, 3 * budget)))
+            len(encode(packed.changes, {}, on_rungs=True, rough=filled > max(MANY_CODES, 3 * budget)))
             + packed.graph_bytes
             + HEADER_BYTES
         )
@@ -154,7 +154,9 @@ class Fitting:
         )
         match = self.judge.measure(weights, packed.network)
         check = SelfCheck(packed.network, small_shapes(packed.network), self._samples).figures(weights)
-        data = encode(packed.changes, {"match": match.model_dump(exclude_defaults=True), "check": check})
+        data = encode(
+            packed.changes, {"match": match.model_dump(exclude_defaults=True), "check": check}, on_rungs=True
+        )
         if self._deployed:
             return Candidate(data, match)
         return Candidate(data, match, flown.graph_file(packed.network), packed.channels)
