@@ -43,6 +43,13 @@ def test_numbers_that_may_not_be_classes_are_judged_in_decibels():
     assert (match.agreement, match.snr_db, match.interval) == (None, 20, (20, 20))
 
 
+def test_numbers_that_may_be_no_classes_are_poor_only_by_their_decibels():
+    found, wanted = [[0]] * 5 + [[1]] * 5, [[0]] * 2 + [[1]] * 8
+    for is_certain, snr_db, is_poor in [(True, 16, True), (False, 16, False), (False, 14, True)]:
+        match = compared("classify", found, wanted, is_certain=is_certain)
+        assert Floor().finds_poor(match.model_copy(update={"snr_db": snr_db})) == is_poor
+
+
 def test_a_mask_that_loses_its_rare_class_is_poor_though_most_pixels_agree():
     wanted = np.zeros((10, 10), int)
     wanted[0, :4] = 2

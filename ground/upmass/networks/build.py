@@ -14,7 +14,7 @@ from upmass.job import Job, ModelSpec, missing_file
 from upmass.networks import store
 from upmass.networks.errors import ModelError
 from upmass.networks.evaluation.report import Evaluation
-from upmass.networks.floors import Floor, explain_poor
+from upmass.networks.floors import Floor, describe, explain_poor
 from upmass.networks.fusing import fuse, kernels_in
 from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
@@ -155,6 +155,12 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
     sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
     if Floor(spec.snr_db, spec.agreement).finds_poor(match):
         raise ModelError(*explain_poor(match), "budget")
+    if match.doubtful and spec.snr_db is None:
+        message = (
+            f"Model {name}: if its outputs are classes, it follows the original poorly: {describe(match)}."
+        )
+        fix = 'Write task = "regress" if they are not. If they are, raise the budget, or write train = true.'
+        warnings.append(job.locator.problem(("models", name), message, fix, "warning"))
     if chain.versions[1:] and spec.budget not in (None, chain.versions[0].settings.get("budget")):
         message = f"Model {name}: its base was deployed with another budget, and updates do not change that."
         fix = f"For a new base, which is sent whole, delete {store.FOLDER}/{name}."

@@ -124,11 +124,16 @@ def measure_inputs(
     layers = [each for each in layers if each.as_matrices(lowered.weights[each.name]).shape[1] <= MAX_COLUMNS]
     rng = np.random.default_rng(0)
     sums: list[list[Array]] = [[np.zeros(())] * 3 for _ in layers]
-    for tensors in (
-        Reference(lowered.graph, [each.node.inputs[0] for each in layers]).run_all(batches) if layers else ()
-    ):
-        for layer, x, totals in zip(layers, tensors, sums, strict=True):
-            windows = np.ascontiguousarray(layer.windows(x, WINDOWS // len(batches) + 1, rng))
+    waiting: list[list[Array]] = [[] for _ in layers]
+    inputs = [each.node.inputs[0] for each in layers]
+    for number, tensors in enumerate(Reference(lowered.graph, inputs).run_all(batches) if layers else (), 1):
+        for layer, x, totals, pile in zip(layers, tensors, sums, waiting, strict=True):
+            pile.append(layer.windows(x, WINDOWS // len(batches) + 1, rng))
+            # For a few windows, adding their large product to the total would take longer than making it.
+            if sum(each.shape[1] for each in pile) < pile[0].shape[2] and number < len(batches):
+                continue
+            windows = np.ascontiguousarray(np.concatenate(pile, 1))
+            pile.clear()
             parts = windows.shape[1], windows.sum(1, np.float64), windows.transpose(0, 2, 1) @ windows
             totals[:] = [
                 total + np.asarray(part, np.float64) for total, part in zip(totals, parts, strict=True)

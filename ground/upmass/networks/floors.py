@@ -7,7 +7,7 @@ from upmass.networks.store import Match
 # A floor is judged on no fewer held-out samples than these.
 FLOOR_SAMPLES = 30
 POOR_DB = 15
-_POOR_AGREEMENT = {"classify": 0.9, "segment": 0.8, "detect": 0.85}
+POOR_AGREEMENT = {"classify": 0.9, "segment": 0.8, "detect": 0.85}
 _MEASURES = {"classify": "top classes", "segment": "mean IoU", "detect": "F1 on boxes"}
 
 
@@ -33,9 +33,9 @@ class Floor:
             or (self.snr_db is not None and self.snr_db < POOR_DB)
         ):
             return False
-        if match.agreement is None:
+        if match.agreement is None or match.doubtful:
             return match.snr_db < POOR_DB
-        return match.agreement < _POOR_AGREEMENT[match.task or "classify"]
+        return match.agreement < POOR_AGREEMENT[match.task or "classify"]
 
 
 def describe(match: Match) -> str:
@@ -52,7 +52,7 @@ def explain_poor(match: Match) -> tuple[str, str]:
     task = match.task or "classify"
     least, key = f"{POOR_DB} dB", "snr_db"
     if match.agreement is not None:
-        least, key = f"{_POOR_AGREEMENT[task]} of {_MEASURES[task]}", "agreement"
+        least, key = f"{POOR_AGREEMENT[task]} of {_MEASURES[task]}", "agreement"
     return (
         f"It follows the original poorly: {describe(match)}, on {match.samples} held-out samples.",
         f"Raise the budget, or write train = true. To accept less than {least}, set {key} yourself.",

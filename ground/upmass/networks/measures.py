@@ -12,6 +12,7 @@ from scipy.special import stdtrit
 
 from upmass.networks import boxes
 from upmass.networks.answers import Answer
+from upmass.networks.floors import POOR_AGREEMENT
 from upmass.networks.graph import Array
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
@@ -153,6 +154,7 @@ class Tally:
         counts = min(tables, key=lambda each: float(self._measure(each.sum(0))))
         match.task, match.agreement = self._task.kind, round(float(self._measure(counts.sum(0))), 4)
         match.interval = interval(counts, self._measure)
+        match.doubtful = not self._task.is_certain and match.agreement < POOR_AGREEMENT[self._task.kind]
         if self._measure is f1:
             total, kept, added = map(int, counts.sum(0))
             match.boxes = (total, kept, added)

@@ -36,6 +36,8 @@ class Match(BaseModel):
     """By which `agreement` was measured. Without it, that is the share of top classes."""
     interval: tuple[float, float] | None = None
     """For `agreement` if there is one, else for `snr_db`, at 95% confidence."""
+    doubtful: bool = False
+    """Too few top classes agree, but neither the job nor the network says that its numbers are classes."""
     boxes: tuple[int, int, int] | None = None
     """The original's boxes, how many of them were kept, and how many others were added."""
 

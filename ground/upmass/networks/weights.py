@@ -58,7 +58,7 @@ def _as_text(steps: list[float]) -> dict[str, str]:
 
 
 def encode(changes: Changes, header: dict[str, Any], on_rungs: bool = False, rough: bool = False) -> bytes:
-    """`on_rungs` says that all steps are. `rough` is several times quicker, and gives up to a fifth more bytes."""
+    """`on_rungs` says that all steps are. `rough` is much quicker, and gives up to a fifth more bytes."""
     steps: list[Any] = []
     codes, floats = [], []
     for change in changes.values():
