@@ -207,7 +207,7 @@ class Network:
     ) -> List[DeviceArray]:
         """A last batch that is not full runs with the rows of the one before, whose results are dropped."""
         rows, step = len(inputs[0]), len(entries[0])
-        results = [DeviceArray((rows, *x.shape[1:]), x.dtype) for x in exits]
+        results = [_Lent(spare, (rows, *x.shape[1:]), x.dtype).view() for x, spare in zip(exits, plan.spares)]
         for start in range(0, rows, step):
             count = min(step, rows - start)
             self._vouch(plan)
@@ -217,6 +217,20 @@ class Network:
             for result, x in zip(results, exits):
                 result[start : start + count].copy_to_device(x[:count])
         return results
+
+
+class _Lent:
+    """A result's memory. When nothing uses it any more, it is kept for the next: freeing stalls the GPU."""
+
+    def __init__(self, spare: List[DeviceArray], shape: Tuple[int, ...], dtype: str) -> None:
+        self.spare, self.array = spare, spare.pop() if spare else DeviceArray(shape, dtype)
+
+    def view(self) -> DeviceArray:
+        return DeviceArray(self.array.shape, self.array.dtype, self, self.array.pointer)  # type: ignore[arg-type]
+
+    def __del__(self) -> None:
+        if hasattr(self, "array"):
+            self.spare[:] = [self.array]
 
 
 def _add_codes(codes: DeviceArray, steps: List[float], out: DeviceArray) -> None:

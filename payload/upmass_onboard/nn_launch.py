@@ -9,10 +9,10 @@ from typing import Any, List, Sequence
 from upmass_onboard import driver, gpu
 from upmass_onboard.arrays import DeviceArray, pack_scalar
 
-WARP, WARPS, PIXELS_PER_THREAD = 32, 4, 4
+WARP, WARPS, PIXELS_PER_THREAD = 32, 4, 4  # nn_dense has shared memory for that many warps
 BLOCKS_PER_MULTIPROCESSOR = 16
 # The filters that share one list of taps.
-FILTERS = {"nn_sparse": 1, "nn_dense": 4}
+FILTERS = {"nn_sparse": 1, "nn_dense": 8}
 # nn_sparse is not tried where more weights than these are not zero: of each filter, and of them all.
 MOST_TAPS, MOST_SHARE = 32, 0.6
 
@@ -41,7 +41,10 @@ class Launch:
 
 @lru_cache(256)
 def _taps(filters: int, weights: DeviceArray, x: Any, w: Any, settings: Any) -> DeviceArray:
-    """Where each list of taps starts, then the lists. A tap has a bit for its column and one for its row."""
+    """Where each list of taps starts, then the lists, as the kernels in `nn_layers` describe them.
+
+    A tap has a bit for its column and one for its row.
+    """
     (channels, height, width), (count, depth, tall, wide) = x, w
     groups, top, left, _, _, y_gap, x_gap = settings
     values, size, lists = weights.copy_to_host(), depth * tall * wide, -(-count // filters)
@@ -55,21 +58,26 @@ def _taps(filters: int, weights: DeviceArray, x: Any, w: Any, settings: Any) -> 
         for row in range(tall)
         for column in range(wide)
     ]
-    table = array("I", [0]) * (lists // 4 * 4 + 4)
-    padded = window + window[:1] * (-size % 3)
-    empty = array("I", [word for offset, bits in padded for word in (offset % 2**32, bits, *[0] * 6)])
+    table = array("I", [0]) * (lists // 32 * 32 + 32)
+    empty = array("I", [0]) * (32 * ((size + 5) // 3))
+    # Taps with no weights fill the last group.
+    for at, (offset, bits) in enumerate(window + window[:1] * (-size % 3)):
+        start = at // 3 * 32 + at % 3 * 2
+        empty[start], empty[start + 1] = offset % 2**32, bits
     for number in range(count):
         own, (at, place) = slice(number * size, (number + 1) * size), divmod(number, filters)
         table[at] = table[at] or len(table)
         if filters > 1:
             table += empty[:0] if place else empty
-            table[table[at] + 4 + place : table[at] + 8 * size : 8] = words[own]
+            for tap in range(min(3, size)):
+                start, some = table[at] + 40 + 8 * tap + place, words[own][tap::3]
+                table[start : start + 32 * len(some) : 32] = some
         else:
             first = number // (count // groups) * depth * height * width
             for (offset, bits), word in compress(zip(window, words[own]), values[own]):
                 table.extend(((first + offset) % 2**32, bits, word, 0))
     table[lists] = len(table)
-    return gpu.to_device(table)
+    return gpu.to_device(table + empty[:32])
 
 
 def _outside(count: int, length: int, taps: int, settings: Sequence[int], bit: int) -> List[int]:

@@ -38,6 +38,7 @@ class Plan:
         self._memory = DeviceArray(total).fill(float("nan") if kept else 0)
         self._workspace = cudnn.Workspace(gpu.memory_info()[0] // 8)
         self.passes = 0
+        self.spares: List[List[DeviceArray]] = [[] for _ in sizes.graph["outputs"]]
         self._results: Dict[Any, Any] = {}
         self._steps = [self._bind(step) for step in sizes.graph["steps"]]
         self.layers = [step for step in self._steps if isinstance(step, cudnn.Convolution)]

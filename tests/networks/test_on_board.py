@@ -119,5 +119,15 @@ def test_a_wrong_input_is_named(staged, call, message):
     assert message in staged.run(START + "net = nn.load('net')\n" + call).output
 
 
+def test_a_results_memory_is_used_again_only_when_no_view_of_it_is_left(staged):
+    script = """
+net = nn.load("net")
+kept = net(x)[2:]
+before, other = kept.copy_to_host(), net(gpu.zeros(x.shape)).pointer
+print(json.dumps([kept.copy_to_host() == before, net(x).pointer == other]))
+"""
+    assert staged.run(START + script).value == [True, True]
+
+
 def test_an_empty_batch_gives_an_empty_result(staged):
     assert staged.run(START + "print(json.dumps(nn.load('net')(x[:0]).shape))").value == [0, 5]

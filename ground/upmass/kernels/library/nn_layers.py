@@ -8,12 +8,14 @@ in one loop, as four copies of `end` would cost twice the uplink.
 from typing import Any
 
 from llvmlite import ir
-from numba import cuda, float32, types, uint32
+from numba import complex128, cuda, float32, types, uint32
 from numba.cuda import libdevice
 from numba.extending import intrinsic
 
 from upmass.kernels.library.rows import cached, first_column, next_column, own_row
-from upmass.kernels.vector import Array, load_words, read_only
+from upmass.kernels.vector import Array, load, load_words, read_only
+
+SHARED_QUADS = 32  # a group of 32 words for each of a block's four warps
 
 
 def _in_32_bits(operation: Any) -> Any:
@@ -132,58 +134,90 @@ def locate(pixel: int, edges: Array, geometry: Any) -> tuple[int, int, int]:
 
 
 @cuda.jit(device=True)
-def tapped(x: Array, window: Any, offset: int, bits: int) -> float:
-    """A tap in the padding reads some other value and drops it, so that no branch holds up the next load."""
-    value = cached(x, min(plus(window[0], offset), minus(x.size, 1)))
-    return cuda.selp(uint32(window[1] & bits) == 0, value, float32(0))
+def fetched(x: Array, windows: Any, offset: int, bits: int) -> Any:
+    """A tap's values for the four pixels, and its bits.
+
+    In the padding it reads some other value, which `inside` drops, so that no branch holds up the next load.
+    """
+    last = minus(x.size, 1)
+    return (
+        cached(x, min(plus(windows[0][0], offset), last)),
+        cached(x, min(plus(windows[1][0], offset), last)),
+        cached(x, min(plus(windows[2][0], offset), last)),
+        cached(x, min(plus(windows[3][0], offset), last)),
+        bits,
+    )
 
 
 @cuda.jit(device=True)
-def four(words: Array, at: int) -> Any:
-    a, b, c, d = load_words(read_only(words), at, 4)
-    return uint32(a).view(float32), uint32(b).view(float32), uint32(c).view(float32), uint32(d).view(float32)
+def inside(values: Any, windows: Any) -> Any:
+    a, b, c, d, bits = values
+    return (
+        cuda.selp(uint32(windows[0][1] & bits) == 0, a, float32(0)),
+        cuda.selp(uint32(windows[1][1] & bits) == 0, b, float32(0)),
+        cuda.selp(uint32(windows[2][1] & bits) == 0, c, float32(0)),
+        cuda.selp(uint32(windows[3][1] & bits) == 0, d, float32(0)),
+    )
 
 
 @cuda.jit(device=True)
-def added(sums: Any, weights: Any, x: float) -> Any:
-    a, b, c, d = weights
+def added(sums: Any, factors: Any, x: float) -> Any:
+    a, b, c, d = factors
     return sums[0] + a * x, sums[1] + b * x, sums[2] + c * x, sums[3] + d * x
 
 
 @cuda.jit(device=True)
 def one_filter(x: Array, taps: Array, number: int, windows: Any) -> Any:
     """For each pixel, the sum of one filter. A tap is four words: an offset, its bits, a weight, and 0."""
-    a = b = c = d = float32(0)
+    sums = float32(0), float32(0), float32(0), float32(0)
     at, last = cached(taps, number), cached(taps, plus(number, 1))
     while at < last:
         offset, bits, word, _ = load_words(read_only(taps), at, 4)
-        weight = uint32(word).view(float32)
-        a += weight * tapped(x, windows[0], offset, bits)
-        b += weight * tapped(x, windows[1], offset, bits)
-        c += weight * tapped(x, windows[2], offset, bits)
-        d += weight * tapped(x, windows[3], offset, bits)
+        sums = added(sums, inside(fetched(x, windows, offset, bits), windows), uint32(word).view(float32))
         at = plus(at, 4)
-    return (a,), (b,), (c,), (d,)
+    return sums[:1], sums[1:2], sums[2:3], sums[3:]
 
 
 @cuda.jit(device=True)
-def four_filters(x: Array, taps: Array, number: int, windows: Any) -> Any:
-    """For each pixel, the sums of four filters. A tap is an offset, its bits, 0, 0, and four weights.
+def with_tap(sums: Any, group: Array, at: int, values: Any) -> Any:
+    low, high = load(group, at, 4), load(group, at + 4, 4)
+    return (
+        added(sums[0][:4], low, values[0]) + added(sums[0][4:], high, values[0]),
+        added(sums[1][:4], low, values[1]) + added(sums[1][4:], high, values[1]),
+        added(sums[2][:4], low, values[2]) + added(sums[2][4:], high, values[2]),
+        added(sums[3][:4], low, values[3]) + added(sums[3][4:], high, values[3]),
+    )
 
-    A list has whole groups of three taps, whose loads wait together.
+
+@cuda.jit(device=True)
+def eight_filters(x: Array, taps: Array, number: int, windows: Any) -> Any:
+    """For each pixel, the sums of eight filters.
+
+    Three taps make a group of 32 words: their offsets and bits, 0, 0, and then eight weights for each tap of
+    the group before. So each turn multiplies the values that the last one fetched. A warp reads a group
+    together and passes it round in shared memory, where a word that all threads want costs far less.
     """
-    a = b = c = d = float32(0), float32(0), float32(0), float32(0)
+    # The type aligns it for loads of 16 bytes.
+    group = cuda.shared.array(SHARED_QUADS, complex128).view(float32)
+    own, lane, zero = times(cuda.threadIdx.y, 32), cuda.threadIdx.x, float32(0)
+    zeros, nothing = (zero, zero, zero, zero, zero, zero, zero, zero), (zero, zero, zero, zero, uint32(0))
+    sums, coming = (zeros, zeros, zeros, zeros), (nothing, nothing, nothing)
     at, last = cached(taps, number), cached(taps, plus(number, 1))
+    word = cached(taps, plus(at, lane))
     while at < last:
-        for more in range(0, 24, 8):
-            offset, bits = load_words(read_only(taps), at + more, 2)
-            weights = four(taps, at + more + 4)
-            a = added(a, weights, tapped(x, windows[0], offset, bits))
-            b = added(b, weights, tapped(x, windows[1], offset, bits))
-            c = added(c, weights, tapped(x, windows[2], offset, bits))
-            d = added(d, weights, tapped(x, windows[3], offset, bits))
-        at = plus(at, 24)
-    return a, b, c, d
+        cuda.syncwarp()
+        group[plus(own, lane)], at = uint32(word).view(float32), plus(at, 32)
+        cuda.syncwarp()
+        word = cached(taps, plus(at, lane))
+        a, b, c = inside(coming[0], windows), inside(coming[1], windows), inside(coming[2], windows)
+        places, third = load_words(group, own, 4), load_words(group, own + 4, 2)
+        coming = (
+            fetched(x, windows, *places[:2]),
+            fetched(x, windows, *places[2:]),
+            fetched(x, windows, *third),
+        )
+        sums = with_tap(with_tap(with_tap(sums, group, own + 8, a), group, own + 16, b), group, own + 24, c)
+    return sums
 
 
 def _convolution(sums_of: Any, filters: int, registers: int) -> Any:
@@ -230,8 +264,6 @@ def _convolution(sums_of: Any, filters: int, registers: int) -> Any:
         targets = (out, first, count, start, stride), (out2, first2, count2, start2, stride2)
         geometry, gap = (minus(pixels, 1), plane, width, image_step, y_step, x_step), cuda.blockDim.x
         pixel = plus(times(cuda.blockIdx.x, times(4, gap)), cuda.threadIdx.x)
-        if pixel >= pixels:
-            return
         windows = (
             locate(pixel, edges, geometry),
             locate(plus(pixel, gap), edges, geometry),
@@ -243,7 +275,7 @@ def _convolution(sums_of: Any, filters: int, registers: int) -> Any:
         while times(number, filters) < channels:
             sums, own = sums_of(x, taps, number, windows), pixel
             images = windows[0][2], windows[1][2], windows[2][2], windows[3][2]
-            while True:
+            while own < stop:
                 values, channel = sums[0], times(number, filters)
                 while True:
                     column = plus(own, times(minus(channel, images[0]), plane))
@@ -253,12 +285,10 @@ def _convolution(sums_of: Any, filters: int, registers: int) -> Any:
                     if filters == 1 or channel >= min(times(plus(number, 1), filters), channels):
                         break
                 own, sums, images = plus(own, gap), sums[1:] + sums[:1], images[1:] + images[:1]
-                if own >= stop:
-                    break
             number = plus(number, times(cuda.gridDim.y, cuda.blockDim.y))
 
     # Unless it is allowed more registers than it would take, the assembler waits for each load in turn.
     return cuda.jit(convolve, max_registers=registers)
 
 
-nn_sparse, nn_dense = _convolution(one_filter, 1, 64), _convolution(four_filters, 4, 96)
+nn_sparse, nn_dense = _convolution(one_filter, 1, 64), _convolution(eight_filters, 8, 128)
