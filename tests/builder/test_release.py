@@ -1,6 +1,4 @@
 import ast
-import dis
-import inspect
 import os
 import subprocess
 from importlib.resources import files
@@ -31,21 +29,9 @@ def test_what_flies_is_the_same_code_on_the_same_lines(name):
             is_typing = isinstance(node, ast.ImportFrom) and node.module == "typing"
             return None if is_typing else self.generic_visit(node)
 
-    def instructions(code, variables):
-        """With each local variable as the order in which it first appears."""
-        for each in dis.get_instructions(code):
-            value = each.argval
-            if inspect.iscode(value):
-                own = {name: ("own", at) for at, name in enumerate(value.co_varnames)}
-                value = value.co_name, list(instructions(value, own))
-            elif each.opname in ("MAKE_CELL", "LOAD_CLOSURE"):  # these come in alphabetical order
-                value = None
-            elif each.opcode in (*dis.haslocal, *dis.hasfree):
-                value = variables.setdefault(value, len(variables))
-            yield each.opname, value, each.positions.lineno
-
     def code(source):
-        return list(instructions(compile(WithoutTypesOrProse().visit(ast.parse(source)), name, "exec"), {}))
+        tree = WithoutTypesOrProse().visit(ast.parse(source))
+        return ast.dump(tree), [node.lineno for node in ast.walk(tree) if hasattr(node, "lineno")]
 
     flown = runtime._source(name)
     assert code(flown) == code(files("upmass_onboard").joinpath(name).read_bytes())

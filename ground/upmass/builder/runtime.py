@@ -37,7 +37,7 @@ def _source(name: str) -> bytes:
         # A loader that differs is sent again whole, so it keeps the bytes that satellites have.
         if name != "loader.py":
             with _PARSING:
-                text = stripping.without_spaces(stripping.with_short_locals(stripping.without_types(text)))
+                text = stripping.without_spaces(stripping.without_types(text))
     return text.encode()
 
 

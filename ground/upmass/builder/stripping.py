@@ -1,15 +1,13 @@
 """Takes out of our on-board modules what only people and mypy read. Every statement stays on its line.
 
+Types and spaces are 2.4 KB of a first network's uplink, which must fit into a day.
 The result must be the same under every version of Python, as a release is known by its hash.
 """
 
 import ast
 import io
 import re
-import string
-import symtable
 import tokenize
-from collections.abc import Iterator
 from itertools import pairwise
 
 
@@ -60,70 +58,6 @@ def without_types(source: str) -> str:
         return f"from typing import {', '.join(names)}" if names else ""
 
     return re.sub(r"(?m)^from typing import ([\w, ]+)$", still_used, text)
-
-
-def with_short_locals(source: str) -> str:
-    """Each function's own variables get a letter each. What other code can name keeps its name."""
-    tree, lines = ast.parse(source), source.encode().split(b"\n")
-    functions = list(_outer_functions(tree))
-    outside = set(_globals_in(symtable.symtable(source, "module", "exec")))
-    keywords = {node.arg for node in ast.walk(tree) if isinstance(node, ast.keyword)}
-    places = []
-    for function in functions:
-        nodes = list(ast.walk(function))
-        named = sorted(
-            (node.lineno - 1, node.col_offset, node.id if isinstance(node, ast.Name) else node.arg)
-            for node in nodes
-            if isinstance(node, ast.Name | ast.arg)
-        )
-        own = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-        arguments = {node.arg for node in nodes if isinstance(node, ast.arg)}
-        kept = outside | (arguments & keywords) | set(_fixed_names(function))
-        # Defaults and decorators are worked out in the scope around the function.
-        around = [function.args, *function.decorator_list]
-        kept |= {node.id for part in around for node in ast.walk(part) if isinstance(node, ast.Name)}
-        if not re.match("_[a-z]", function.name):
-            kept |= {node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)}
-        changed = (own | arguments) - kept - {"self"}
-        staying = kept | {name for _, _, name in named} - changed
-        letters = (letter for letter in string.ascii_letters if letter not in staying)
-        new = {name: next(letters) for name in dict.fromkeys(name for *_, name in named if name in changed)}
-        places += [(line, column, name, new[name]) for line, column, name in named if name in new]
-    for line, column, name, letter in sorted(places, reverse=True):
-        lines[line] = lines[line][:column] + letter.encode() + lines[line][column + len(name) :]
-    return b"\n".join(lines).decode()
-
-
-def _outer_functions(node: ast.AST) -> Iterator[ast.FunctionDef]:
-    for child in ast.iter_child_nodes(node):
-        yield from [child] if isinstance(child, ast.FunctionDef) else _outer_functions(child)
-
-
-def _globals_in(scope: symtable.SymbolTable) -> Iterator[str]:
-    for child in scope.get_children():
-        yield from (symbol.get_name() for symbol in child.get_symbols() if symbol.is_global())
-        yield from _globals_in(child)
-
-
-def _bound_by(node: ast.AST) -> list[str]:
-    match node:
-        case ast.FunctionDef(name) | ast.ClassDef(name):
-            return [name]
-        case ast.alias(name, other):
-            return [other or name.partition(".")[0]]
-        case ast.ExceptHandler(_, str(name)):
-            return [name]
-        case ast.Global(names) | ast.Nonlocal(names):
-            return names
-    return []
-
-
-def _fixed_names(function: ast.FunctionDef) -> Iterator[str]:
-    """Those that are also written where the parser gives no place for them, or that become attributes."""
-    for node in ast.walk(function):
-        if isinstance(node, ast.JoinedStr | ast.ClassDef):
-            yield from (each.id for each in ast.walk(node) if isinstance(each, ast.Name))
-        yield from _bound_by(node)
 
 
 def without_spaces(source: str) -> str:
