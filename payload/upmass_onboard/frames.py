@@ -20,7 +20,10 @@ _DTYPES = ("uint8", "uint16", "int8", "int16", "float32")
 
 
 class Tiles:
-    """An overlap of None is a fifth of the tiles' side."""
+    """A frame as the tiles that a network takes. An overlap of None is a fifth of their side.
+
+    `pixels` are the call's scale, mean, std and bands, each None if it gave none.
+    """
 
     def __init__(
         self, net: Network, frame: DeviceArray, size: Any, overlap: Optional[int], *pixels: Any
@@ -34,7 +37,9 @@ class Tiles:
             raise ValueError("model %s does not take one batch of images" % net.name)
         self.net, self.channels_last = net, net.graph["channels_last"]
         self.frame = frame.reshape(*frame.shape[:2], -1)
-        self.levels = _levels(net, self.frame, shape[3 if self.channels_last else 1], *pixels)
+        declared: Any = (net.scale, net.mean, net.std, net.bands)
+        self.scale, *others = (job if call is None else call for call, job in zip(pixels, declared))
+        self.levels = _levels(net, self.frame, shape[3 if self.channels_last else 1], self.scale, *others)
         own_size = shape[1:3] if self.channels_last else shape[2:]
         self.size: Any = (size, size) if isinstance(size, int) else size or own_size
         if None in self.size:
@@ -64,14 +69,13 @@ class Tiles:
             arrays = [self.frame.reshape(-1), corners[2 * first :], levels, batch.reshape(-1)]
             numbers = (height, channels, *self.frame.shape, *strides, black)
             launcher("nn_cut", arrays, count * channels * height, width, *numbers)()
-            outputs = self.net(batch, _levels=self.levels)
+            outputs = self.net(batch, _tiles=self)
             yield first, [x[:count] for x in (outputs if isinstance(outputs, tuple) else [outputs])]
 
 
-def _levels(net: Network, frame: DeviceArray, channels: Optional[int], *own: Any) -> Tuple[Any, ...]:
+def _levels(net: Network, frame: DeviceArray, channels: Optional[int], *pixels: Any) -> Tuple[Any, ...]:
     """For each of the network's channels: a gain, an offset, and the band of the frame."""
-    declared: Any = (net.scale, net.mean, net.std, net.bands)
-    scale, mean, std, bands = (job if call is None else call for call, job in zip(own, declared))
+    scale, mean, std, bands = pixels
     if scale is None:
         scale = 1 if "integer_pixels" in net.graph else 1 / frame.full_scale
     given = range(frame.shape[2])

@@ -72,8 +72,10 @@ def _bits(data: Any) -> str:
 
 def _pnm(file: Any) -> Any:
     start = file.read(65536)
-    kind = int(start[1:2])
-    header = re.match(b"P." + _NUMBER * (2 if kind % 3 == 1 else 3) + rb"(?:#[^\r\n]*)?\s", start)
+    kind = int(start[1:2])  # 1 to 3 are bitmap, grey and colour as text; 4 to 6 are the same as bytes
+    # One character ends the header, or two if it was written with Windows line ends.
+    end = rb"(?:#[^\r\n]*)?(?:\r\n|\s)"
+    header = re.match(b"P." + _NUMBER * (2 if kind % 3 == 1 else 3) + end, start)
     width, height, top = (*map(int, header.groups()), 255)[:3] if header else (0, 0, 0)
     if not (header and 0 < top < 65536):
         raise ValueError("its header is damaged")
@@ -89,6 +91,7 @@ def _pnm(file: Any) -> Any:
         for at in range(0, min(row * height, len(data)), row):
             pixels.extend(255 * (bit == "0") for bit in _bits(data[at : at + row])[:width])
     else:
+        # In a bitmap each digit is a pixel. Otherwise spaces divide the numbers.
         words = re.finditer(rb"#[^\r\n]*|(\S%s)" % (b"+" * (kind > 1)), data)
         for _, value in zip(range(count), (int(word.group(1)) for word in words if word.group(1))):
             if not 0 <= value <= top:
@@ -198,7 +201,10 @@ def _png(path: bytes) -> Any:
 
 
 def _start_jpeg(create: str, *sizes: int) -> Any:
-    """libjpeg, its state as 32-bit words, and whether it has version 8's layout, as on board, or 6's."""
+    """libjpeg, its state as 32-bit words, and whether it has version 8's layout, as on board, or 6's.
+
+    `sizes` are the bytes of that state in versions 6 and 8, which libjpeg checks.
+    """
     lib = _library("libjpeg.so.8")
     eight = hasattr(lib, "jpeg_core_output_dimensions")
     state: Any = (c_int * 200)()
@@ -221,7 +227,7 @@ def _jpeg(path: bytes) -> Any:
     (lib, state, _), file = _start_jpeg("jpeg_CreateDecompress", 632, 656), _open(path)
     lib.jpeg_stdio_src(state, file)
     lib.jpeg_read_header(state, 1)
-    width, height, bands = state[12:15]
+    width, height, bands = state[12:15]  # image_width, image_height and num_components
     pixels = bytearray(_limited(height * width * bands))
     lib.jpeg_start_decompress(state)
     rows = _rows(pixels, height)

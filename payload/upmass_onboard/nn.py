@@ -61,6 +61,7 @@ class Network:
         self.mean, self.std = use.get("mean", 0), use.get("std", 1)
         self.input_ranges: List[List[float]] = use.get("input_ranges", [])
         self.typical_ranges: List[List[float]] = use.get("typical_ranges", [])
+        self.samples_full_scale: Optional[float] = use.get("samples_full_scale")
         self._plan: Optional[Plan] = None
         self._planned_for: List[Tuple[int, ...]] = []
         memory, self._weights = gpu.zeros(sum(map(nn_graph.aligned, self.graph["weights"]))), []
@@ -185,12 +186,12 @@ class Network:
             self._plan, self._planned_for = self._with_trusted_choices(planned), shapes
         return self._plan
 
-    def __call__(self, *inputs: DeviceArray, _levels: Any = None) -> Any:
+    def __call__(self, *inputs: DeviceArray, _tiles: Any = None) -> Any:
         if not all(isinstance(x, DeviceArray) and x.dtype == "float32" for x in inputs):
             raise TypeError("model %s takes float32 device arrays" % self.name)
         plan = self._prepare([x.shape for x in inputs])
         if _watch:
-            _watch(self, inputs, _levels)
+            _watch(self, inputs, _tiles)
         entries, exits = plan.ends("inputs"), plan.ends("outputs")
         if self.graph["batched"]:
             results = self._run_in_batches(plan, inputs, entries, exits)

@@ -136,7 +136,7 @@ def break_on_board(monkeypatch):
 
 
 def test_a_runner_that_ignores_a_failure_is_caught(break_on_board, world):
-    break_on_board("runner", {'"fail" if e else "pass",exit_code=e': '"pass",exit_code=0'})
+    break_on_board("runner", {'"fail" if code else "pass",exit_code=code': '"pass",exit_code=0'})
     world.edit(passes=False)
     world.deploy()
     world.wait(2 * DAY)

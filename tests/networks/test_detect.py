@@ -137,3 +137,4 @@ def test_a_job_pays_only_for_the_calls_that_it_names(tmp_path, kernel_cache):
     assert extras("classify") == set()
     assert extras("stitch") == {"nn_maps", "nn_paste"}
     assert extras("detect") == {"nn_detect", "nn_boxes", "nn_candidates"}
+    assert extras("classify\ngetattr(frames, input())") == extras("stitch") | extras("detect")

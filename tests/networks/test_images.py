@@ -131,6 +131,7 @@ def test_windows_refuses_what_pillow_would_change(file, pixels):
     [
         (b"P5 2 1\n# camera\r\n4095\n\x0f\x3c\x00\x0a and more", np.uint16([[3900, 10]]), 4095),
         (b"P2\r\n2 1\r\n4095\r\n3900 # bright\r\n10\r\n", np.uint16([[3900, 10]]), 4095),
+        (b"P6\r\n1 1\r\n255\r\n\1\2\3", np.uint8([[[1, 2, 3]]]), 255),
         (b"P6#\n1 1 100\n\n #", np.uint8([[[10, 32, 35]]]), 100),
         (b"P3 1 1 255 1 2 3", np.uint8([[[1, 2, 3]]]), 255),
         (b"P1 3 2 011 1 0 0", np.uint8([[255, 0, 0], [0, 255, 255]]), 255),

@@ -19,7 +19,7 @@ def old(opset):
     x = b("Slice", x, starts=[1], ends=[4], axes=[1]) if opset < 10 else b("Slice", x, [1], [4], [1])
     op, outputs = "Upsample" if opset < 10 else "Resize", []
     for mode in ("nearest", "linear"):
-        for scales in [[1.0, 1.0, 2.0, 2.5], *[[1.0, 1.0, 0.6, 0.5]] * (opset == 10)]:
+        for scales in [[1.0, 1.0, 2.0, 2.5], *[[1.0, 1.0, 0.6, 0.5], [1.0, 1.0, 2.5, 0.6]] * (opset == 10)]:
             outputs.append(b(op, x, scales=scales, mode=mode) if opset < 9 else b(op, x, scales, mode=mode))
     model = b.model(*outputs, b("Softmax", x))
     if opset == 7:
@@ -46,9 +46,16 @@ def of_any_size():
     return b.model(b("Gelu", x, approximate="tanh"), b("ReduceSum", b("Pow", b("Neg", x), 2.0), [1, 2]))
 
 
+def of_class_numbers():
+    b = Builder()
+    classes = b("ArgMax", b.input("n", 3, 7, 10), axis=1)
+    return b.model(b("Min", b("Add", classes, np.int64(1)), np.int64(2)), b("ReduceSum", classes, [2, 3]))
+
+
 def test_they_give_onnxruntimes_outputs(board, tmp_path):
     models = {f"old{opset}": old(opset) for opset in (7, 9, 10)}
     models |= {"quantised13": quantised(13), "quantised21": quantised(21), "free": of_any_size()}
+    models["classes"] = of_class_numbers()
     for name, (found,) in board.outputs(
         write_models(tmp_path, models), {name: [[X]] for name in models}
     ).items():

@@ -7,6 +7,7 @@ import pytest
 
 import upmass
 from support.jobs import write_job
+from support.released import copy_of
 from support.service import twin_fixture  # noqa: F401
 from upmass.builder import assemble_release, build_job, identify, runtime
 from upmass.builder.identity import SHIPPED_JOBS
@@ -61,3 +62,11 @@ def test_a_later_upgrade_is_recognised_from_the_window_alone(twin, tmp_path, job
         after = upmass.deploy("FM1", job, settings=twin.settings(tmp_path / "elsewhere"), **options)
         assert after.release != before.release
         assert [(run.run_id, run.state) for run in after.runs] == [(before.runs[0].run_id, "already booked")]
+
+
+@pytest.mark.parametrize(("folder", "booked_as"), [("2/job", "27e517af61e9"), ("maps-2", "e69307e17b42")])
+def test_a_job_that_cuts_frames_has_the_hash_that_0_2_gave_it(tmp_path, kernel_cache, folder, booked_as):
+    job = copy_of(folder, tmp_path)
+    with (job / "main.py").open("a") as script:
+        script.write("from upmass_onboard import frames\n")
+    assert identify(build_job(job, kernel_cache).release).job_hash == booked_as

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from upmass.builder.preflight import check_job
-from upmass.builder.release import Release, assemble_release, modules_used
+from upmass.builder.release import FRAME_KERNELS, Release, assemble_release, modules_used
 from upmass.builder.secrets import OwnSecrets
 from upmass.core.errors import Problem
 from upmass.core.progress import SILENT, Progress
@@ -16,8 +16,6 @@ from upmass.networks import CompiledModel, WasDeployed, compile_models
 
 # Python 3.11's `ast.parse` can fail in two threads at once, and two builds may share a `compiled/`.
 _ONE_AT_A_TIME = threading.RLock()
-# The kernel that each of these modules launches on board.
-_FRAME_KERNELS = {"frames": "nn_cut", "nn_maps": "nn_paste", "nn_detect": "nn_candidates"}
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ def build_job(
         needed = {name for model in models for name in model.kernels}
         if models:
             used = modules_used(release.plan, release.files)
-            needed |= {kernel for module, kernel in _FRAME_KERNELS.items() if module in used}
+            needed |= {kernel for module, kernel in FRAME_KERNELS.items() if module in used}
         if needed:
             release = assemble_release(job, [*kernels, *network_kernels(job, needed, cache)], models)
         return BuiltJob(job, kernels, warnings, release, models)

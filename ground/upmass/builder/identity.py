@@ -1,15 +1,16 @@
 """Whether two releases are the same job: equal but for upmass's own files, which an upgrade changes.
 
-upmass's own files are its runtime, the library's kernels, a bundled job as it was shipped, and how a
-network's stored graph was fused.
+upmass's own files are its runtime, the library's kernels, a bundled job as it was shipped, how a
+network's stored graph was fused, and the kernels that cut a frame and join its answers.
 """
 
 import json
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import combinations, product
 
-from upmass.builder.release import Release, RunPlan
+from upmass.builder.release import FRAME_KERNELS, Release, RunPlan
 from upmass.core.checkout import with_crlf
 from upmass.kernels import LIBRARY_COMPILED, CompiledKernel
 from upmass.networks import FUSED_KERNELS, origin_of
@@ -24,6 +25,18 @@ SHIPPED_JOBS = {
 }
 # Each text file doubles the number of checkouts that there may have been.
 _MOST_FILES_COMBINED = 10
+_GRAPH = re.compile(r"job/compiled/models/[^/]+/graph\.json")
+# The argument types of each signature, as upmass 0.2 had them.
+_FIRST_FRAME_KERNELS = {
+    "nn_cut": [
+        f"{frame}:1 int32:1 float32:1 float32:1 uint32:0 uint32:0" + " int32:0" * 8
+        for frame in ("uint8", "uint16", "float32")
+    ],
+    "nn_paste": [
+        f"{tile}:1 {out}:1 uint32:0 uint32:0" + " int32:0" * 5 + " float32:0"
+        for tile, out in product(("float32", "int64"), ("float32", "uint8"))
+    ],
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +64,7 @@ class JobIdentity:
 def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIdentity:
     """The job's own `kernels` count by their sources, since another compiler may write other PTX."""
     kernels = list(kernels)
-    own = _before_fusing(release)
+    own = _with_first_frame_kernels(_before_fusing(release), release)
     compiled = {f"job/{kernel.path}": kernel for kernel in kernels if kernel.source_hash}
     sources = {path: kernel.source_hash for path, kernel in compiled.items()}
 
@@ -88,6 +101,19 @@ def _before_fusing(release: Release) -> dict[str, str]:
                 place = f"job/kernels/{name}.ptx"
                 found[place] = _library_kernel(place, (LIBRARY_COMPILED / f"{name}.ptx").read_bytes()) or ""
     return found
+
+
+def _with_first_frame_kernels(found: dict[str, str], release: Release) -> dict[str, str]:
+    """Whichever kernels `frames` sends today, those of 0.2 count, since booked windows carry that hash."""
+    if not found.get("job/kernels/nn_cut.ptx", "").startswith("nn_cut "):
+        return found
+    kept = {path: key for path, key in found.items() if key.split()[0] not in FRAME_KERNELS.values()}
+    graphs = [file.data for path, file in release.files.items() if _GRAPH.fullmatch(path)]
+    gives_maps = any(len(json.loads(graph)["outputs"][0]["shape"]) > 2 for graph in graphs)
+    for name in ("nn_cut", "nn_paste") if gives_maps else ("nn_cut",):
+        for number, arguments in enumerate(_FIRST_FRAME_KERNELS[name]):
+            kept[f"job/kernels/{name}{f'.{number}' if number else ''}.ptx"] = f"{name} {arguments}"
+    return kept
 
 
 def _crlf_checkouts(release: Release) -> list[dict[str, str]]:

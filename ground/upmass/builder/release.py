@@ -18,6 +18,8 @@ from upmass.networks import CompiledModel
 from upmass_onboard.loader import digest
 
 MANIFEST = "(file list)"
+# The kernel that each of these modules launches on board.
+FRAME_KERNELS = {"frames": "nn_cut", "nn_maps": "nn_paste", "nn_detect": "nn_candidates"}
 
 _TOOLS = {
     "nvprof": ["nvprof", "--profile-child-processes"],

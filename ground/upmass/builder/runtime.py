@@ -21,10 +21,11 @@ PACKAGE = "upmass_onboard"
 # Python 3.11's `ast.parse` can fail in two threads at once, and each satellite of a deploy has a thread.
 _PARSING = threading.Lock()
 # Another module imports each of these inside some calls, so it flies only if a job's code names one of them.
+# With `getattr`, the name may come from anywhere, such as a parameter.
 _ON_CALL = {
-    "nn_maps": ("frames", rb"\bstitch\b"),
-    "nn_detect": ("frames", rb"\bdetect\b"),
-    "images": ("files", rb"\b(load_image|save_jpeg)\b"),
+    "nn_maps": ("frames", rb"\b(stitch|getattr)\b"),
+    "nn_detect": ("frames", rb"\b(detect|getattr)\b"),
+    "images": ("files", rb"\b(load_image|save_jpeg|getattr)\b"),
 }
 
 

@@ -195,6 +195,7 @@ def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
         "classes": spec.classes or purpose.classes,
         "input_ranges": purpose.input_ranges,
         "typical_ranges": purpose.typical_ranges,
+        "samples_full_scale": purpose.samples_full_scale,
     }
     given = {key: value for key, value in use.items() if value} | spec.pixel_settings()
     return {"use.json": json.dumps(given, separators=(",", ":")).encode()} if given else {}

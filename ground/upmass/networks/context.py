@@ -26,7 +26,11 @@ class Context:
             raise Unsupported(
                 "with an operand that is made from a free size", "Export the model with fixed sizes."
             )
-        return self.program.weight(name, self.known[name])
+        values = self.known[name]
+        if values.dtype.kind in "iu":
+            # Whole numbers, such as those added to a class number, are no weights that could be rounded.
+            return Tensor({"type": "f", "values": values.ravel().tolist()}, values.shape, integers=True)
+        return self.program.weight(name, values)
 
     def input(self, node: Node, position: int = 0) -> Tensor:
         return self.tensor(node.inputs[position])

@@ -2,7 +2,7 @@
 
 import onnx
 import onnx.version_converter
-from onnx import helper, numpy_helper
+from onnx import helper
 
 from upmass.networks.errors import ModelError
 
@@ -29,21 +29,18 @@ def upgraded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
         ) from None
     for node in model.graph.node:
         if node.op_type == "Resize":
-            _keep_old_positions(node, model.graph)
+            _keep_old_positions(node, can_shrink=opset == 10)
     return model
 
 
-def _keep_old_positions(resize: onnx.NodeProto, graph: onnx.GraphProto) -> None:
+def _keep_old_positions(resize: onnx.NodeProto, can_shrink: bool) -> None:
     """Upsample and the first Resize placed their samples otherwise, which the converter overlooks."""
-    constants = {each.name: each for each in graph.initializer}
-    constants |= {each.output[0]: each.attribute[0].t for each in graph.node if each.op_type == "Constant"}
-    scales = constants.get(resize.input[2])
-    shrinks = scales is not None and numpy_helper.to_array(scales).min() < 1
     mode = next((each.s for each in resize.attribute if each.name == "mode"), b"nearest")
     attributes = {
         "mode": mode.replace(b"bilinear", b"linear"),
         "coordinate_transformation_mode": "asymmetric",
-        "nearest_mode": "ceil" if shrinks else "floor",
+        # With no name, onnxruntime keeps the old rule: up along an axis that shrinks, and else down.
+        "nearest_mode": "" if can_shrink else "floor",
     }
     del resize.attribute[:]
     resize.attribute.extend(helper.make_attribute(*each) for each in attributes.items())

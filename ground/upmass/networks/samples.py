@@ -12,7 +12,7 @@ from upmass.networks.errors import ModelError
 from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
-from upmass.networks.pixels import ImageInput, full_scale, list_images, name_unread
+from upmass.networks.pixels import ImageInput, full_scale, list_images, name_unread, read_pixels
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes, describe_shapes
 
@@ -172,6 +172,11 @@ def _read_image(file: Path, images: ImageInput) -> Array:
             f"Make the images what the model takes: {images.height or 'any'} by {images.width or 'any'}.",
         )
     return x
+
+
+def full_scale_of(samples: Path) -> float | None:
+    """The value of full brightness in the first image of a folder that has been read. Arrays state none."""
+    return read_pixels(list_images(samples)[0][0])[1] if samples.is_dir() else None
 
 
 def input_ranges(samples: Inputs | None, typical: bool = False) -> list[tuple[float, float]]:

@@ -52,6 +52,8 @@ class Purpose(BaseModel):
     """The least and the greatest value in each input's samples."""
     typical_ranges: list[tuple[float, float]] = []
     """The medians of each sample's own least and greatest value."""
+    samples_full_scale: float | None = None
+    """The value of full brightness in the samples, if they are images."""
 
 
 class Version(BaseModel):

@@ -20,7 +20,7 @@ from upmass.networks.lowering import Lowered
 from upmass.networks.pixels import ImageInput
 from upmass.networks.reading import read_model
 from upmass.networks.reference import Inputs
-from upmass.networks.samples import input_ranges, read_samples
+from upmass.networks.samples import full_scale_of, input_ranges, read_samples
 from upmass.networks.shrinking import Candidate, Hopeless, Shrinker
 from upmass.networks.store import Chain, Match, Purpose, Version
 from upmass.networks.tasks import Task, find_task
@@ -77,6 +77,7 @@ def next_version(
         class_count=task.class_count,
         input_ranges=input_ranges(samples),
         typical_ranges=input_ranges(samples, typical=True),
+        samples_full_scale=full_scale_of(folder / spec.samples) if spec.samples else None,
     )
     sources = store.source_hashes(locate(folder, spec.file), external)
     fingerprints, new_base = flown.fingerprints(lowered), _new_base(name)

@@ -3,6 +3,7 @@
 from math import prod
 
 from upmass.networks.context import Context
+from upmass.networks.errors import Unsupported
 from upmass.networks.graph import Node
 from upmass.networks.operators.elementwise import (
     NONE,
@@ -45,7 +46,7 @@ def pool(context: Context, node: Node) -> dict[str, Tensor]:
 def _sum_over(program: Program, x: Tensor, first: int, last: int, mean: bool = False) -> Tensor:
     """The sum or the mean over a run of neighbouring axes, which stay with a length of 1."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
-    out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]))
+    out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]), x.integers)
     length = count * columns
     if columns == 1 and not (isinstance(count, int) and count <= 2 * _WARP):
         # A warp first sums each long row, so that neighbouring threads read neighbouring values.
@@ -59,7 +60,7 @@ def _sum_over(program: Program, x: Tensor, first: int, last: int, mean: bool = F
 def _max_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
     """As `_sum_over`. It is a pool whose window is one whole column."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
-    out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]))
+    out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]), x.integers)
     geometry = (count, columns, count, 1, 1, 1, 1, 1, 0, 0, count, columns)
     program.add("nn_pool", [x, out], rows, columns, 1, *geometry, _MAX)
     return out
@@ -67,6 +68,8 @@ def _max_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
 
 def reduce(context: Context, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
+    if x.integers and node.op == "ReduceMean":
+        raise Unsupported("of integers", "Cast them to float first.")
     every = range(2 if node.op == "GlobalAveragePool" else 0, len(x.shape))
     axes = {
         axis % len(x.shape)

@@ -26,6 +26,7 @@ _ROUNDINGS = {
     "round_prefer_ceil": "floor({}+.5)",
     "floor": "floor({})",
     "ceil": "ceil({})",
+    "": "(ceil if {scale}<1 else floor)({})",  # see old_opsets.py
 }
 
 
@@ -79,7 +80,7 @@ def resize(context: Context, node: Node) -> dict[str, Tensor]:
                 "Give the output's size instead of a scale.",
             )
         program.require_positive(count)
-        position = rounding.format(POSITIONS[mode].format(n=n, count=count, scale=scale))
+        position = rounding.format(POSITIONS[mode].format(n=n, count=count, scale=scale), scale=scale)
         tables[axis] = {"type": "f", "count": count, "each": f"min(max({position},0),{n}-1)"}
     kernel, last = "nn_take" if nearest else "nn_bilinear", len(x.shape) - 1
     if {last - 1, last} <= tables.keys():

@@ -1,13 +1,14 @@
-"""Fails a rehearsal's step if a network's input lay far outside the range of its samples.
+"""Fails a rehearsal's step if a network's input was scaled otherwise than its samples.
 
 `upmass_onboard.nn` runs this file where a twin has put it, so it costs no uplink. What is at fault is the way
 that pixels become the input. So all that reached a network in one way is judged together, as the process
-ends, and one dark tile among others fails nothing.
+ends. A frame may be dark, blank or cloudy: lying in a corner of the samples' range is no fault in itself.
 """
 
 import atexit
 import math
-from typing import Any, Dict, Sequence
+from array import array
+from typing import Any, Dict
 
 from upmass_onboard.record import emit
 
@@ -19,25 +20,38 @@ MOST_BEYOND = 0.05
 
 
 class Seen:
-    """The values that one input of one network was given."""
+    """The values that one input of one network was given. `tiles` is None for a direct call."""
 
-    def __init__(self, name: str, whole: Sequence[float], typical: Sequence[float], cure: str) -> None:
-        self.name, self.whole, self.typical, self.cure = name, whole, typical, cure
-        # Zero is what padding holds, so it is never far.
-        low, high = min(whole[0], 0), max(whole[1], 0)
+    def __init__(self, net: Any, number: int, tiles: Any) -> None:
+        self.name, self.from_frames = net.name, tiles is not None
+        self.whole, self.typical = net.input_ranges[number], net.typical_ranges[number]
+        low, high = min(self.whole[0], 0), max(self.whole[1], 0)
         self.lowest, self.highest = low - (high - low) / 2, high + (high - low)
+        self.dark = self.whole[0] + (self.typical[1] - self.whole[0]) / 8
         self.least, self.greatest, self.count, self.beyond = math.inf, -math.inf, 0, 0
+        # Padding, a frame's empty border and a warm-up hold zero or black, which say nothing of the scaling.
+        self.blank = {0.0}
+        # What the darkest and the brightest pixel that the frame could hold would become.
+        self.black, self.white = -math.inf, math.inf
+        self.depth_in_doubt = False
+        if tiles:
+            frame = tiles.frame
+            offsets = array("f", [offset for _, offset, _ in tiles.levels])
+            self.blank.update(offsets)
+            if "uint" in frame.dtype:
+                ends = [*offsets, *(gain * frame.full_scale + offset for gain, offset, _ in tiles.levels)]
+                self.black, self.white = min(ends), max(ends)
+            # A file of 16 bits often holds 12, and does not say so.
+            self.depth_in_doubt = tiles.scale is None and net.samples_full_scale != frame.full_scale > 32766
 
     def add(self, x: Any) -> None:
         flat = x.reshape(-1)
         for start in range(0, flat.size, PIECE):
             if self.count >= ENOUGH and not self.fault():
                 return
-            values = flat[start : start + PIECE].copy_to_host()
-            if math.isnan(sum(values)):
-                values = [value for value in values if not math.isnan(value)]
-            # A job may warm a network up on zeros.
-            if any(values):
+            piece = flat[start : start + PIECE].copy_to_host()
+            values = [value for value in piece if value not in self.blank and not math.isnan(value)]
+            if values:
                 least, greatest = min(values), max(values)
                 self.least, self.greatest = min(self.least, least), max(self.greatest, greatest)
                 self.count += len(values)
@@ -45,38 +59,44 @@ class Seen:
                     self.beyond += sum(not self.lowest <= value <= self.highest for value in values)
 
     def fault(self) -> str:
+        """What is wrong and what to do, with a place for the samples' range. Empty if nothing is."""
+        cure = (
+            f"Give scale, mean and std only under [models.{self.name}] in upmass.toml"
+            if self.from_frames
+            else "Scale what you pass to the model as its samples were scaled"
+        )
+        if not self.count:
+            return ""
         if self.beyond > MOST_BEYOND * self.count:
-            return "lies far outside"
-        if self.least < self.greatest:
-            # A mistake can also squeeze the input into a corner of the range, where no typical sample lies.
-            if self.greatest < self.whole[0] + (self.typical[1] - self.whole[0]) / 8:
-                return "is far darker than"
-            if self.typical[0] < -0.5 and self.least >= 0 and self.greatest <= 1.001:
-                return "looks unnormalised beside"
+            return f"lies far outside %s. {cure}; or add samples that are like this input."
+        if self.white < self.dark:
+            return f"is far darker than %s, and even white would be only {self.white:.3g}. {cure}."
+        if self.depth_in_doubt and self.greatest < self.dark:
+            return (
+                "is far darker than %s. The frame was taken to have 16 bits: give the scale that it needs, "
+                "such as scale=1/4095 for 12 bits, or scale=1/65535 if it really is that dark."
+            )
+        # Where the scaling is not known, only an input that fills the range from 0 to 1 gives it away.
+        fills_one = 0 < self.least < 0.1 and 0.9 < self.greatest < 1.001 and self.whole[1] > 1.5
+        if self.typical[0] < -0.5 and (self.black >= 0 or (self.black == -math.inf and fills_one)):
+            return f"is not normalised to %s. {cure}."
         return ""
 
     def judge(self) -> None:
         if self.fault():
-            emit(
-                fault=f"The input of model {self.name}, from {self.least:.3g} to {self.greatest:.3g}, "
-                f"{self.fault()} the range of its samples, from {self.whole[0]:g} to {self.whole[1]:g}. "
-                f"{self.cure}; or rehearse on an input that is like the samples."
-            )
+            samples = f"the range of its samples, from {self.whole[0]:g} to {self.whole[1]:g}"
+            found = f"The input of model {self.name}, from {self.least:.3g} to {self.greatest:.3g}"
+            emit(fault=f"{found}, {self.fault() % samples}")
 
 
 _seen: Dict[Any, Seen] = {}
 
 
-def watch(net: Any, inputs: Sequence[Any], levels: Any) -> None:
-    """`levels` is how `frames` made the input from pixels, or None if the job called the network itself."""
-    for number, (x, whole, typical) in enumerate(zip(inputs, net.input_ranges, net.typical_ranges)):
-        key = net.name, number, levels
+def watch(net: Any, inputs: Any, tiles: Any) -> None:
+    """`tiles` made the input from a frame's pixels. It is None if the job called the network itself."""
+    for number, x in enumerate(inputs[: len(net.input_ranges)]):
+        key = net.name, number, tiles and (tiles.levels, tiles.scale, tiles.frame.full_scale)
         if key not in _seen:
-            cure = (
-                f"Give scale, mean and std only under [models.{net.name}] in upmass.toml"
-                if levels
-                else "Scale what you pass to the model as its samples were scaled"
-            )
-            _seen[key] = Seen(net.name, whole, typical, cure)
+            _seen[key] = Seen(net, number, tiles)
             atexit.register(_seen[key].judge)
         _seen[key].add(x)

@@ -1,0 +1,1 @@
+from upmass_onboard import frames
