@@ -65,8 +65,9 @@ def test_a_later_upgrade_is_recognised_from_the_window_alone(twin, tmp_path, job
 
 
 @pytest.mark.parametrize(("folder", "booked_as"), [("2/job", "27e517af61e9"), ("maps-2", "e69307e17b42")])
-def test_a_job_that_cuts_frames_has_the_hash_that_0_2_gave_it(tmp_path, kernel_cache, folder, booked_as):
+def test_a_job_that_cuts_frames_has_the_hash_that_0_2_gave_it(tmp_path, folder, booked_as):
     job = copy_of(folder, tmp_path)
     with (job / "main.py").open("a") as script:
         script.write("from upmass_onboard import frames\n")
-    assert identify(build_job(job, kernel_cache).release).job_hash == booked_as
+    built = build_job(job, tmp_path)
+    assert identify(built.release, built.kernels).job_hash == booked_as
