@@ -11,6 +11,8 @@ Machines that share a store count as one.
   doubt.
 - Another machine's window, listed without parameters, has the very slot of a request whose reply was lost.
   It may be taken for that request's, if the user is told of the doubt.
+- A reply was lost, and the list does not show whose the window is. `--replace` may leave that run, if it
+  names it and tells of the doubt.
 - Another machine cancelled a window. It may be called booked while it is listed in its old state, and after
   that only if the user is told of the doubt.
 - The list of uploads is cut short or missing. A file may be posted twice.
@@ -69,6 +71,11 @@ class Excuses:
             return False
         own_is_cut_off = any(self.is_cut_off(w) and not self.is_foreign(w) for w in self.world.ahead_at_task)
         return self.doubt_told or (self.is_cut_off(window) and not own_is_cut_off)
+
+    def may_leave_unreplaced(self, window):
+        named = [text for text in self.world.warnings_of_task if run_id_of(window) in text]
+        told = any(DOUBT.search(text) and "not replaced" in text for text in named)
+        return self.is_unknowable(window) or (self.is_unreadable(window) and told)
 
     def may_call_booked(self, window):
         """For a window that is cancelled."""

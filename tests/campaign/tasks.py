@@ -251,7 +251,7 @@ class Tasks(User):
                 done = any(
                     wish == replace(wish, release=typed.announced.release, **typed_gain) for wish in own
                 )
-                is_due = is_named(place_of(window)) and not judge.excuses.is_unknowable(window)
+                is_due = is_named(place_of(window)) and not judge.excuses.may_leave_unreplaced(window)
                 judge.require(
                     "what was typed is done", done or not is_due or run_id_of(window) in kept, window
                 )

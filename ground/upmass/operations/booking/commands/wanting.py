@@ -9,7 +9,7 @@ from upmass.operations.booking.plan import Wanted
 from upmass.operations.booking.view import SatelliteView
 from upmass.operations.request import DeployRequest
 from upmass.operations.runs import Run, RunRequest
-from upmass.operations.slot_warnings import is_filled
+from upmass.operations.slot_warnings import hidden_window_warning, is_filled
 
 # What a standing order types that a booked run does not take on: these only choose the times of new windows.
 _OF_THE_TIME = {"min_elevation", "daylight", "every"}
@@ -40,9 +40,17 @@ class Wanting:
             if (old := view.ledger.run(run.replaces or ""))
         ]
         places = (request.asked.target,) if request.until else request.over
-        for old in sorted(view.runs + emptied, key=lambda run: run.start):
+
+        def is_named(old: Run) -> bool:
             place = old.target or (old.source_capture and old.source_capture.target)
-            if (not places or place in places) and view.owns(old) and not self.is_stated(old):
+            return (not places or place in places) and view.owns(old) and not self.is_stated(old)
+
+        # A window that the list does not show has no known id, so it cannot be cancelled.
+        for old in view.recorded:
+            if old.state == "planned" and is_named(old) and known.may_hide(known.update(old)):
+                view.notes.append(f"{hidden_window_warning(old, known)} If it is booked, it is not replaced.")
+        for old in sorted(view.runs + emptied, key=lambda run: run.start):
+            if is_named(old):
                 own = old.model_dump(include=_OF_THE_TIME if old.target else _OF_THE_TIME | _OF_THE_PLACE)
                 asked = request.applied_to(old.request).model_copy(update=own)
                 self._refit(old, self._in_position_of(old, asked, request.duration or self._length_for(old)))
