@@ -99,7 +99,9 @@ class Tasks(User):
 
     def each_place_is_served(self, places, began):
         served = {place_of(window) for window in self.world.standing() if window.start > began}
-        told = any("never booked" in text or "EMPTY" in text for text in self.world.warnings_of_task)
+        # The last is said of a request with no reply, once its window has passed and cannot be looked for.
+        words = ("never booked", "EMPTY", "An earlier try may have booked")
+        told = any(each in text for each in words for text in self.world.warnings_of_task)
         self.judge.require("each place is booked", told or served >= set(places), f"only {served}")
 
     def deploy_places(self, places, **options):

@@ -6,7 +6,7 @@ import pytest
 from sgp4.io import fix_checksum
 
 import upmass
-from upmass.core.times import DAY
+from upmass.core.times import DAY, HOUR
 from upmass.twin.faults import Skipped, Throttled
 from upmass.twin.orbit import make_tle
 
@@ -160,6 +160,15 @@ def test_a_rollback_stays_until_a_new_release_is_deployed(desk, twin, store):
         desk.deploy()
     fixed = desk.says("fixed").deploy(**order).release
     assert words(ahead(desk)[-1])[0] == fixed != good
+
+
+def test_a_rollback_that_is_too_late_for_every_window_stays_too(desk, twin):
+    order = {"every": "1d", "until": "+30h", "replace": True}
+    good = desk.deploy(**order).release
+    desk.says("bad").deploy(**order)
+    twin.advance(22 * HOUR)
+    assert [run.state for run in desk.call(upmass.rollback, "FM1", replace=True).runs] == ["kept"]
+    assert [run.release for run in desk.deploy(**order).runs if run.state == "booked"] == [good]
 
 
 def test_a_release_that_was_rolled_back_returns_when_it_is_named(desk):

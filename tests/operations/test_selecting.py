@@ -24,6 +24,7 @@ def book_campaign(desk, name, satellites="FM1"):
     def wanted(view):
         own, run = list(filter(view.owns, view.runs)), view.new_run(asked)
         view.placer(without=own).place(run, run.slots[0], view.earliest_start)
+        run.replaces = own[0].run_id if own else None
         return Wanted([run], own)
 
     command = Command([name], "standing order", campaign=name)

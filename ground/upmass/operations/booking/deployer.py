@@ -146,7 +146,7 @@ class Deployer:
         # A command that booked nothing still makes its release the one in use. That is recorded last, or a
         # rollback that is typed again would go back twice.
         idle = [plan for plan in plans if choices and not plan.new_runs]
-        chosen = [run for plan in idle for run in list(filter(plan.view.owns, plan.as_wanted))[:1]]
+        chosen = list(filter(None, map(_run_with_release, idle)))
         for run in chosen:
             run.choices = [*run.history, *choices]
         self._record_last(lambda: ledger.close_plan(self.key, *chosen))
@@ -211,6 +211,16 @@ class Deployer:
             with ThreadPoolExecutor(_THREADS) as pool:
                 results = list(pool.map(attempt, items))
         return dict(itertools.chain.from_iterable(results))
+
+
+def _run_with_release(plan: SatellitePlan) -> Run | None:
+    """The run on which to record the choice of a release, when the plan books none."""
+    view, runs = plan.view, plan.as_wanted
+    if view.command.kind == "rollback":
+        # A rollback stands even if it came too late for every window ahead.
+        recorded = view.ledger.runs(view.satellite_id)
+        runs += [run for run in recorded if run.state in ("booked", "cancelled") and view.has_release(run)]
+    return next(filter(view.owns, runs), None)
 
 
 def _plan(view: SatelliteView, wanted_on: Callable[[SatelliteView], Wanted]) -> SatellitePlan:
