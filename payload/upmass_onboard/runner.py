@@ -109,7 +109,7 @@ class Runner:
             if tags.get(tag):
                 self.result[tag] = values = str(tags[tag]).split(",")
                 env.update({f"UPMASS_{tag.upper()}_{name}": value for name, value in zip(names, values)})
-        for tag, key in (("place", "place"), ("for", "campaign")):
+        for tag, key in (("place", "place"), ("for", "campaign"), ("peak", "peak")):
             if tag in tags:
                 self.result[key] = tags[tag]
         return env

@@ -160,3 +160,56 @@ def test_the_token_in_a_column_does_not_fly(watch, twin):
     with pytest.raises(upmass.InputError, match="Lima: The column port holds") as refused:
         watch.places(PORTS.replace("south", twin.token)).apply()
     assert twin.token not in str(refused.value) and not twin.history.windows
+
+
+def test_a_rollback_to_longer_windows_keeps_to_the_budget(watch, desk):
+    watch.job("one", duration=120).keys(more="daily_budget = 180").apply()
+    watch.job("two", duration=60).apply()
+    before = watch.spent()
+    with pytest.raises(upmass.InputError, match="240 s on 2030-03-18, and its `daily_budget` is 180 s"):
+        desk.call(upmass.rollback, campaign="ports")
+    assert watch.spent() == before
+    assert not watch.keys(more="daily_budget = 360").apply().changes
+    desk.call(upmass.rollback, campaign="ports")
+    assert watch.spent() == before + before
+
+
+def test_a_run_is_not_moved_to_a_day_whose_budget_is_spent(watch, desk):
+    first, *_, last = watch.keys('["FM1"]', more="daily_budget = 60").apply().actions
+    with pytest.raises(upmass.InputError, match="The next that is free") as off_pass:
+        desk.call(upmass.move, first.run_id, last.start // DAY * DAY)
+    with pytest.raises(upmass.InputError, match="`daily_budget` is 60 s"):
+        desk.call(upmass.move, first.run_id, off_pass.value.hint.split()[-1].rstrip("."))
+    assert max(watch.spent().values()) == 60
+
+
+def test_an_aperture_that_leaves_the_file_leaves_the_windows(watch, desk):
+    watch.keys(ahead="2d", more='aperture = "IPI"').apply()
+    assert {each.action for each in watch.keys(ahead="2d").apply().actions} == {"replace"}
+    assert not any("adcs_config" in window.parameters for window in desk.windows())
+
+
+def test_a_cell_that_spells_out_the_default_changes_nothing(watch):
+    watch.keys(ahead="2d").apply()
+    assert not watch.places(PORTS.replace("115.85,", "115.85,none")).plan().changes
+    assert {each.reason for each in watch.places(PORTS.replace("south", "")).plan().changes} == {
+        "Changed: parameters."
+    }
+
+
+def test_a_silent_satellite_gets_advice_that_works_for_a_campaign(watch, twin):
+    watch.keys('["FM1"]', ahead="4d").apply()
+    twin.advance(2.5 * DAY)
+    assert "apply with --resend" in " ".join(watch.plan().notes)
+    assert watch.apply(resend=True).uplink_bytes
+
+
+@pytest.mark.parametrize("capture", ["", CAPTURE], ids=["plain", "capture"])
+def test_a_new_machine_places_a_past_run_on_its_pass_whatever_the_boards_clock(watch, desk, twin, capture):
+    watch.job("one", capture).places("name,lat,lon\nOslo,59.9,10.7").keys('["FM1"]', more='revisit = "30h"')
+    first, second = watch.apply().actions[:2]
+    watch.keys('["FM1"]', ahead="2d", more=f'revisit = "{second.start - first.start}s"')
+    twin.faults.on_window = lambda window: None
+    twin.advance(first.start + 12 * HOUR - twin.now)
+    assert watch.plan(desk.teammate()).actions == watch.plan().actions
+    assert watch.plan().actions[0].run_id == second.run_id

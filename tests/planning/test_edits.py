@@ -62,7 +62,7 @@ def test_a_satellite_that_is_removed_loses_its_runs(booked):
 
 
 def test_a_new_release_replaces_a_run_at_its_own_time(booked):
-    old = booked.runs[1] = replace(booked.runs[1], meets_file=False)
+    old = booked.runs[1] = replace(booked.runs[1], outdated="Changed: release.")
     [decision] = booked.plan().changes
     assert (decision.action, decision.known, decision.windows) == ("replace", old, old.windows)
 
@@ -74,7 +74,7 @@ def test_a_longer_job_is_centred_on_the_same_passes(booked):
 
 
 def test_a_run_that_cannot_be_replaced_in_time_is_kept(booked):
-    booked.runs = [replace(run, meets_file=False) for run in booked.runs]
+    booked.runs = [replace(run, outdated="Changed: release.") for run in booked.runs]
     booked.fleet["FM1"] = satellite(earliest=TODAY + 40 * HOUR)
     assert "cannot be replaced in time" in booked.plan().decisions[0].reason
     assert changes(booked) == [("replace", "Aden", 60)]

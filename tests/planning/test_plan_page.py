@@ -28,7 +28,7 @@ def planned(tmp_path):
     passes = find_campaign_passes(campaign.sites, campaign.rules, ORBITS, TODAY)
     world = World(campaign.sites, campaign.rules, passes, dict.fromkeys(ORBITS, satellite()))
     world.apply()
-    world.runs = [replace(run, meets_file=number % 4 < 2) for number, run in enumerate(world.runs[:-3])]
+    world.runs = [replace(run, outdated="Changed." * (n % 4 >= 2)) for n, run in enumerate(world.runs[:-3])]
     world.sites = world.sites[:2]
     return replace(campaign, sites=world.sites), world.plan()
 

@@ -48,8 +48,8 @@ def judge(
         fault = "A newer orbit has moved its pass."
     elif [window.shape for window in run.windows] != rules.shapes:
         fault = "The job's windows have changed."
-    elif not run.meets_file:
-        fault = "The job, its parameters or the aperture have changed."
+    else:
+        fault = run.outdated
 
     # The satellite hears of a cancellation only at a contact.
     if run.windows[0].padded[0] < now + CONTACT_SECONDS:

@@ -108,8 +108,8 @@ class KnownRun:
     satellite_id: str
     windows: Sequence[TimedWindow]
     """In order: any capture, then the GPU's."""
-    meets_file: bool = True
-    """Whether it has the wanted release, parameters and aperture. `choose` checks the rest itself."""
+    outdated: str = ""
+    """Why it needs new windows, such as for another release. `choose` checks its times and lengths itself."""
     obstacle: str = ""
     """Why it can be neither replaced nor cancelled, if something other than its time stands in the way."""
 

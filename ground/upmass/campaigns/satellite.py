@@ -90,6 +90,7 @@ class CampaignSatellite:
             target=position(site.target),
             place_name=site.name,
             campaign=campaign.name,
+            daily_budget=campaign.rules.daily_budget,
             aperture=campaign.aperture,
             min_elevation=campaign.rules.min_elevation,
             daylight=campaign.rules.daylight,
@@ -130,15 +131,23 @@ class CampaignSatellite:
                 site.key if site else f"{run.place_name} ({run.target}, cancelled)",
                 run.satellite_id,
                 _with_capture(run, windows, rules),
-                meets_file=site is not None and self._meets_file(run, site),
+                outdated=self._why_outdated(run, site) if site else "",
                 obstacle=self._obstacle(run, followers),
             )
 
-    def _meets_file(self, run: Run, site: Site) -> bool:
+    def _why_outdated(self, run: Run, site: Site) -> str:
         view = self.view
-        is_given_up = run.state == "planned" and run not in view.unfinished
-        wanted = view.new_run(self._request(site))
-        return not (is_given_up or differences(view, run, wanted) or view.uploads.needs_new_window(run))
+        wanted, defaults = view.new_run(self._request(site)), view.release.plan.parameters
+        # A cell that only spells out the job's default changes nothing on board.
+        if defaults | run.parameters == defaults | wanted.parameters:
+            wanted.parameters = run.parameters
+        if found := differences(view, run, wanted):
+            return f"Changed: {', '.join(found)}."
+        if view.uploads.needs_new_window(run):
+            return "The board may lack the files that it starts."
+        if run.state == "planned" and run not in view.unfinished:
+            return "An earlier try did not finish booking it."
+        return ""
 
     def _obstacle(self, run: Run, followers: Mapping[str, str]) -> str:
         known = self.view.known
@@ -157,6 +166,8 @@ class CampaignSatellite:
             old = self._runs.get(decision.known.run_id) if decision.known else None
             # Of a half-booked run that is not stated here, the executor gives up what is left.
             is_booked = old is not None and old.run_id not in self._begun
+            if old:
+                old.daily_budget = self._campaign.rules.daily_budget
             if decision.action == "keep":
                 if old and old.run_id in self._booked:
                     wanted.kept.append(old)

@@ -69,6 +69,8 @@ class RunRequest(Record):
     """Its place's name, which plain --over does not give. Compare names with `is_same_name`."""
     campaign: Annotated[str | None, Tag("for", "if asked", is_users_name=True)] = None
     """The name of the campaign that booked it."""
+    daily_budget: Annotated[int | None, Tag(None, "never")] = None
+    """That campaign's, in seconds, when it was last applied. `rollback` and `move` do not read its file."""
     aperture: Annotated[str | None, Tag("aim", "never")] = None
     """The job may name one too, so it is the resulting pointing that is compared."""
     # The next four only choose a run's time, and it is the time that is compared.

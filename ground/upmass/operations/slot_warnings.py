@@ -13,6 +13,11 @@ def missing_gpu_window_warning(run: Run) -> str:
     )
 
 
+def how_to_rebook(run: Run) -> str:
+    """`deploy --replace` leaves a campaign's runs alone."""
+    return "`upmass apply` rebooks it, if there is time." if run.campaign else "Rebook it with --replace."
+
+
 def slot_of(run: Run, known: KnownWindows) -> str:
     """A replacement's slot, named by the old run's start: a new length or orbit shifts the new one's."""
     old = known.ledger.run(run.replaces) if run.replaces else None
@@ -45,12 +50,13 @@ def is_filled(run: Run, known: KnownWindows) -> bool:
 
 
 def empty_slot_warning(run: Run, known: KnownWindows) -> str | None:
-    """A warning if --replace cancelled a window and did not book this run in its place."""
+    """A warning if a command cancelled a window and did not book this run in its place."""
     old = known.of(run.replaces, GPU_WINDOW)
     if not run.replaces or is_filled(run, known) or (old and not known.doubt(old[0])):
         return None
-    slot = f"An unfinished --replace of {run.replaces}"
+    slot = f"An unfinished {'replacement' if run.campaign else '--replace'} of {run.replaces}"
     if old or run.window.start <= known.now:
         return f"{slot} may have left the {slot_of(run, known)} EMPTY."
     how = "the run's --over and its other options" if run.target else f"--start {iso(run.start)}"
-    return f"{slot} left the {slot_of(run, known)} EMPTY. To book anew, deploy with {how}."
+    way_out = how_to_rebook(run) if run.campaign else f"To book anew, deploy with {how}."
+    return f"{slot} left the {slot_of(run, known)} EMPTY. {way_out}"

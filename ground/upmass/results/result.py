@@ -108,6 +108,7 @@ class Result(BaseModel):
     target: Annotated[tuple[float, float] | None, WrapValidator(_or_none)] = None
     place: Label = ""  # percent-encoded, as in the window's tags
     campaign: Label = ""
+    peak: Annotated[Seconds | None, WrapValidator(_or_none)] = None
     capture: Annotated[tuple[Seconds, Seconds] | None, WrapValidator(_or_none)] = None
     disk: Annotated[ListedDisk | None, WrapValidator(_or_none)] = None
     listed_held: list[OnErrorOmit[ListedHeld]] = Field(default=[], alias="held")

@@ -111,7 +111,8 @@ def _decide(
             f"is not replaced: it will fail without the capture of {source.run_id}, which is not booked."
             f" `upmass cancel {old.run_id}` removes it."
         )
-    elif stands and not (found or view.uploads.needs_new_window(old)):
+    # A campaign states only what its planner replaces, and its other new runs count on that.
+    elif stands and not (found or view.uploads.needs_new_window(old) or view.command.kind == "apply"):
         return Action("keep", old)
     elif not clash(old, run):
         _require_useful(view, run)

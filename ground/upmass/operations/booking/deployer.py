@@ -8,6 +8,7 @@ from typing import TypeVar
 from upmass.builder import Release
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError, ServiceError, UpmassError
+from upmass.operations.booking.budget import refuse_overspending
 from upmass.operations.booking.capture_facts import check_captures
 from upmass.operations.booking.comparison import compare
 from upmass.operations.booking.deployment import DeployError, Deployment
@@ -159,8 +160,10 @@ class Deployer:
         return [run for run in runs if is_current or run.state == "planned"]
 
     def _check_plans(self, plans: list[SatellitePlan]) -> None:
-        """Refuse plans that would leak a secret, or pay for a release that is known to fail."""
+        """Refuse plans that would leak a secret, break a budget, or pay for a release known to fail."""
         command = self.command
+        if command.campaign and command.kind != "apply":
+            refuse_overspending(self.ledger, command.campaign, [r for plan in plans for r in plan.new_runs])
         for release_id in dict.fromkeys(plan.view.release.id for plan in plans):
             alike = [plan for plan in plans if plan.view.release.id == release_id]
             source, new_runs = alike[0].view.source, [run for plan in alike for run in plan.unbooked]

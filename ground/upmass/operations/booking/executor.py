@@ -213,7 +213,8 @@ class Executor:
             except Refused as error:
                 if not movable or attempt == SLOTS_TRIED - 1:
                     error.message += f" The window at {utc(slot.start)} is not booked."
-                    error.hint = "Try again, or give another --start, unless the refusal names another cause."
+                    other_time = "" if run.campaign else " or give another --start,"
+                    error.hint = f"Try again,{other_time} unless the refusal names another cause."
                     raise
                 placer = self.view.placer()
                 for each in self.plan.new_runs:

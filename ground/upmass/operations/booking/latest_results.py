@@ -47,9 +47,10 @@ class LatestResults:
         ]
         if len(silent) < 2:
             return []
+        how = "apply with --resend" if silent[-1].campaign else "deploy with --resend --replace"
         return [
             f"The last {len(silent)} runs on {satellite_id} have sent no result, though it is due."
-            " If the board has lost its files, deploy with --resend --replace."
+            f" If the board has lost its files, {how}."
         ]
 
     def _read(self, satellite_id: str, now: float) -> list[str]:

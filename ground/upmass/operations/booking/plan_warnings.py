@@ -7,7 +7,7 @@ from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.operations.booking.plan import SatellitePlan
 from upmass.operations.booking.unfinished import giving_up_notes
 from upmass.operations.known_windows import KnownWindows
-from upmass.operations.slot_warnings import missing_gpu_window_warning
+from upmass.operations.slot_warnings import how_to_rebook, missing_gpu_window_warning
 from upmass.operations.window_removal import pending_warning
 from upmass.tasking import Window
 
@@ -35,7 +35,7 @@ def _of_uploads(plan: SatellitePlan) -> Iterator[str]:
             )
     for run in plan.as_wanted + [run for run in plan.new_runs if run.state == "booked"]:
         if uploads.has_doubtful_program(run):
-            yield f"{run.run_id} starts a program that may be damaged or missing. Rebook it with --replace."
+            yield f"{run.run_id} starts a program that may be damaged or missing. {how_to_rebook(run)}"
     if uploads.plan.new and (states := sorted(set(uploads.inventory.doubted.values()))):
         yield f"upmass does not rely on uploads listed as {ascii(states)[1:-1]}, and sends them again."
 
@@ -57,7 +57,8 @@ def _of_windows(plan: SatellitePlan) -> Iterator[str]:
     windows = [window for name in names for window in known.of(name)]
     if doubts := [(known.owner(w) or w.id, doubt) for w in windows if (doubt := _doubt(known, w, view.now))]:
         more = f" In doubt too: {', '.join(others)}." if (others := [name for name, _ in doubts[1:]]) else ""
-        yield f"{doubts[0][1]} It counts as booked: --again books another.{more}"
+        way_out = "" if view.command.campaign else ": --again books another"
+        yield f"{doubts[0][1]} It counts as booked{way_out}.{more}"
     handled = {name for run in plan.runs("book", "replace", "cancel") for name in (run.run_id, run.replaces)}
     yield from (missing_gpu_window_warning(run) for run in known.lone_captures() if run.run_id not in handled)
     if any(run.state == "planned" for run in plan.runs("book")):

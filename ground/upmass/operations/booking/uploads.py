@@ -4,6 +4,7 @@ from functools import partial
 
 from upmass.operations.ledger import Ledger
 from upmass.operations.runs import Run
+from upmass.operations.slot_warnings import how_to_rebook
 from upmass.operations.uplink import SECONDS_PER_BYTE, Inventory, Packer, UploadPlan, hash_of
 from upmass.tasking import CONTACT_SECONDS, Upload
 
@@ -65,7 +66,7 @@ class Uploads:
                 self._inventory_of(earlier), capture=False, loader_hash=hash_of(run.window.program)
             )
         elif run and is_earlier:
-            notes.append(f"The board may lack files of {run.run_id}. Rebook it with --replace.")
+            notes.append(f"The board may lack files of {run.run_id}. {how_to_rebook(run)}")
         elif not run and (booked or not self.inventory.may_lack(self._release.id)):
             upgraded = booked and all(run.release != self._release.id for run in booked)
             plan = plan.without_uploads("not needed" if upgraded else "on board")

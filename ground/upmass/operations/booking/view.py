@@ -108,7 +108,7 @@ class SatelliteView:
         campaign, job = self.command.campaign, source.release.job
         where = f"in the campaign {campaign}" if campaign else f"on {self.satellite_id}"
         said = f"This release of {job} was rolled back {where}"
-        named = next((run.run_id for run in own if source.identity.matches(run.release, run.job_hash)), "RUN")
+        named = min((r.run_id for r in own if source.identity.matches(r.release, r.job_hash)), default="RUN")
         scope = f"--campaign {shlex.quote(campaign)}" if campaign else f"{self.satellite_id} --replace"
         way_out = f"Edit the job, or ask for it by name: `upmass rollback {scope} --to {named}`."
         if kind != "deploy" and (instead := input_from_run(self.ledger, in_use.run, source.origin)):

@@ -137,17 +137,19 @@ def _is_of_same_copy(outcome: Outcome, recorded: Outcome) -> bool:
 
 def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> Run:
     """A record, made from its result, of a run that this machine never saw booked."""
-    start = result.started or 0
+    start, duration = result.started or 0, int(result.window_seconds or 0)
     # The board's clock may be wrong, and the order of results matters.
     if delivered_at and not delivered_at - 4 * CONTACT_SECONDS < start < delivered_at:
-        start = delivered_at
+        # With no capture before it, the GPU's window was centred on the pass.
+        start = result.peak - duration / 2 if result.peak and not result.capture else delivered_at
     source = str((result.input or {}).get("run_id") or result.run_id)
     return Run(
         run_id=result.run_id,
         satellite_id=satellite_id,
         job=result.job or job_of(result.run_id),
         release=result.release or "",
-        window=Slot(type=GPU_WINDOW, start=int(start), duration=int(result.window_seconds or 0)),
+        window=Slot(type=GPU_WINDOW, start=int(start), duration=duration),
+        peak=None if result.peak is None else int(result.peak),
         parameters={name: str(value) for name, value in result.parameters.items()},
         target=result.target and "{:.5f},{:.5f}".format(*result.target),
         place_name=unquote(result.place),

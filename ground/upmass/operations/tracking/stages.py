@@ -174,12 +174,16 @@ def _warnings_of_unbooked(run: Run, known: KnownWindows) -> Iterator[str]:
         yield "It was cancelled less than 6 hours before its start, so it may still run, or have run."
 
 
+def _command(run: Run) -> str:
+    return "apply" if run.campaign else "deploy"
+
+
 def _window_warnings(run: Run, known: KnownWindows) -> Iterator[str]:
     for slot in (slot for slot in run.slots if slot.start > known.now):
         windows = known.of(run.run_id, slot.type)
         yield from filter(None, map(known.doubt, windows))
         if not windows:
-            yield f"Its window at {utc(slot.start)} is gone. Cancel the run, and deploy again."
+            yield f"Its window at {utc(slot.start)} is gone. Cancel the run, and {_command(run)} again."
         if len(windows) > 1:
             yield f"It has {len(windows)} windows. `upmass cancel {run.run_id}` removes them all."
     if any(window.start > known.now for window in known.of(run.replaces)):
@@ -191,7 +195,7 @@ def _window_warnings(run: Run, known: KnownWindows) -> Iterator[str]:
 
 def _upload_warnings(run: Run, inventory: Inventory, now: float) -> Iterator[str]:
     for name, state in inventory.doubted_for(run).items():
-        how = "deploy again" if name in run.awaits else "deploy with --replace"
+        how = f"{_command(run)} again" if run.campaign or name in run.awaits else "deploy with --replace"
         yield f"The upload {name} is listed as {state!a}, so it may never arrive. To send it again, {how}."
     if inventory.unconfirmed_for(run):
         yield "The service does not list all of its uploads, so upmass cannot tell whether they are up."

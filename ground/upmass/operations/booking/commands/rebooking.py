@@ -124,7 +124,7 @@ def _inheriting(request: DeployRequest, earlier: Run, runs: list[Run], source: D
     model = there[-1] if there and earlier.target not in request.over else earlier
     request = _like(model, replace(request, duration=request.duration or earlier.window.duration), source)
     # The earlier run's series and capture are past, and a campaign's file chooses the campaign's windows.
-    past = {"every": 0, "input_from": None, "campaign": None}
+    past = {"every": 0, "input_from": None, "campaign": None, "daily_budget": None}
     return replace(request, inherited=request.inherited.model_copy(update=past))
 
 
