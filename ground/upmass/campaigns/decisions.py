@@ -62,7 +62,7 @@ class Choice:
     """In order of time. Runs that are over have none."""
     unserved: Sequence[Unserved]
     gap: float
-    """The share of the new runs that the best plan could have more, at most. 0 where none has more."""
+    """At most by this share do the new runs fall short of the most that fit. It is 0 at the optimum."""
 
     @property
     def changes(self) -> list[Decision]:
