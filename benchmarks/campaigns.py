@@ -38,9 +38,9 @@ class Case(NamedTuple):
 
 
 CASES = {
+    "tenfold": Case(PLACES * 10),
     "world": Case(),
     "tenth": Case(PLACES // 10),
-    "tenfold": Case(PLACES * 10),
     "budget": Case(budget='daily_budget = "20m"'),
     "ranked": Case(priorities=10**6, budget='daily_budget = "20m"'),
     "europe": Case(area=(35, 60, -10, 30)),
@@ -129,9 +129,12 @@ def skyfield() -> tuple[float, int]:
 def main() -> None:
     costs = {}
     print("| Case | Passes | Runs | Unserved | Gap | Seconds | Again | Peak MB |\n" + "|---" * 8 + "|")
-    for name in sys.argv[1:] or CASES:
-        with multiprocessing.get_context("spawn").Pool(1) as pool:
-            cost = costs[name] = pool.apply(plan, [CASES[name]])
+    pool = multiprocessing.get_context("spawn").Pool(3, maxtasksperchild=1)
+    peer_job = None if sys.argv[1:] else pool.apply_async(skyfield)
+    jobs = {name: pool.apply_async(plan, [CASES[name]]) for name in sys.argv[1:] or CASES}
+    pool.close()
+    for name, job in jobs.items():
+        cost = costs[name] = job.get()
         counts = f"{cost.passes:,} | {cost.runs:,} | {cost.unserved} | {cost.gap:.1%}"
         times = f"{cost.seconds:.1f} | {cost.again_seconds:.1f}"
         print(f"| {name} | {counts} | {times} | {cost.memory_mb:.0f} |", flush=True)
@@ -139,8 +142,8 @@ def main() -> None:
         "planning again changes nothing": all(cost.is_stable for cost in costs.values()),
         f"under {MAX_MEMORY_MB} MB": all(cost.memory_mb < MAX_MEMORY_MB for cost in costs.values()),
     }
-    if not sys.argv[1:]:
-        peer, found = skyfield()
+    if peer_job:
+        peer, found = peer_job.get()
         print(f"\nSkyfield finds {found:,} passes in {peer:.1f} s.")
         ratios = {name: cost.seconds / peer for name, cost in costs.items() if CASES[name].places == PLACES}
         for name, ratio in ratios.items():
