@@ -34,6 +34,7 @@ def test_schedule_of_a_team_with_a_store(seed, board_cache, python36):
         pytest.param(1464, False, id="a kill comes between a guess and its warning"),
         pytest.param(298, False, id="a longer window is refused, and leaves the old one's slot empty"),
         pytest.param(922, False, id="--replace meets a run whose booking is in doubt"),
+        pytest.param(304, False, id="a list ends between a capture and its GPU window"),
         pytest.param(492, True, id="a stalled request lands after a successor has moved the run"),
     ],
 )

@@ -91,7 +91,9 @@ def remove_run(known: KnownWindows, run_id: str) -> Removal:
             " has no id to cancel it by. It may still run: cancel again once `upmass windows` lists it."
         )
     elif run and not run.release:
-        removal.warnings.append(f"If {run_id} has a GPU window that is not listed, that may still run.")
+        removal.warnings.append(
+            f"upmass cannot tell whether {run_id} has a GPU window that is not listed. That may still run."
+        )
     removal.warnings = list(dict.fromkeys(removal.warnings))
     return removal
 
