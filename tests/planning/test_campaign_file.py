@@ -164,3 +164,8 @@ def test_a_wrong_list_is_reported_at_its_line(load, places, line, said):
 def test_too_long_a_list_is_refused(load):
     [problem] = refusal(load, PLAIN + "Brest,48,-4\n" * place_files.MAX_PLACES)
     assert "5,001 places" in problem.message
+
+
+def test_a_priority_for_each_of_hundreds_of_places_is_refused(load):
+    [problem] = refusal(load, "name,lat,lon,priority\n" + "".join(f"P{n},1,2,{n}\n" for n in range(301)))
+    assert "301 different priorities" in problem.message

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from upmass.campaigns.columns import Columns, header_score
 from upmass.campaigns.facts import Site, position
-from upmass.campaigns.limits import MAX_NAME
+from upmass.campaigns.limits import MAX_NAME, MAX_PRIORITIES
 from upmass.campaigns.place_files import PlaceTable, Row, read_place_table
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.spreadsheets import decimal_marks, meanings, readings
@@ -45,6 +45,9 @@ def read_places(
             path.name, more[0].line, f"{len(more):,} more places are wrong.", "Mend those above first."
         )
         problems[_MAX_PROBLEMS:] = [rest]
+    if (priorities := len({site.priority for site, _ in sites.values()})) > MAX_PRIORITIES:
+        message = f"It has {priorities:,} different priorities, and a campaign takes {MAX_PRIORITIES}."
+        problems.append(Problem(path.name, None, message, "Group them into levels, such as 1 to 5."))
     if problems:
         raise JobError(problems)
     return [site for site, _ in sites.values()]
