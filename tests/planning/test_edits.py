@@ -115,6 +115,19 @@ def test_past_runs_count_toward_revisit_and_budget():
     assert changes(world) == [("book", "Aden", 27)]
 
 
+def test_places_of_one_priority_take_turns_when_the_budget_is_too_small_for_all():
+    passes = {
+        name: [overhead(24 * day + n, 80 - 10 * n) for day in range(9)] for n, name in enumerate("ABCDE", 1)
+    }
+    world = World.of(passes, daily_budget=60, ahead=DAY)
+    for day in range(8):
+        world.now = TODAY + day * DAY
+        world.fleet["FM1"] = satellite(earliest=world.now + DAY)
+        world.apply()
+        assert world.plan().changes == []
+    assert "".join(run.site[0] for run in world.runs) == "ABCDEABC"
+
+
 def test_a_place_that_is_not_due_again_is_not_called_unserved():
     world = World.of({"Aden": [overhead(30)]}, revisit=30 * DAY)
     world.runs = [past_run(world, -30)]

@@ -67,6 +67,7 @@ class Chooser:
             for part in self._by_place(pool[~options.served(outside)[options.site[pool]]], _COVER_PART):
                 with self._program(part, once=True) as (program, _):
                     program.serve()
+                    program.take_turns()
             # Parts by time share out crowded passes best, and parts by place space each place's visits best.
             by_time = pool[np.argsort(options.start[pool], kind="stable")]
             parts = np.array_split(by_time, len(pool) // _VISIT_PART) + self._by_place(pool, _VISIT_PART)
@@ -74,6 +75,7 @@ class Chooser:
             with self._program(part) as (program, free):
                 program.serve()
                 program.keep(self._booked[free])
+                program.take_turns()
                 program.visit(options.elevation[free])
 
     def _make_room(self, part: Array, level: float, to_the_end: bool = False) -> None:

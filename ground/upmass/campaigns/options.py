@@ -209,6 +209,8 @@ class Options:
         claims = [np.empty((0, 2), int)]
         self.fixed_seconds = np.zeros((self.period[1] - self.period[0]) // DAY, int)
         self._has_fixed_run = np.zeros(len(self.sites), bool)
+        self.last_days = np.zeros(len(self.sites), int)
+        """By place, the day of its last fixed run, counted from 1970. 0 if it has none."""
         for run in runs:
             shapes, site = [window.shape for window in run.windows], self._numbers.get(run.site)
             lanes = [self._lane(run.satellite_id, shape) for shape in shapes]
@@ -216,7 +218,10 @@ class Options:
             claims.append(own[1:] if site is None else own)
             first, last = self._days(run.start, run.windows[-1].end)
             self.fixed_seconds[max(first, 0) : max(last + 1, 0)] += sum(shape.duration for shape in shapes)
+            if site is None:
+                continue
+            self.last_days[site] = max(self.last_days[site], run.start // DAY)
             # A place that is not due again in this period lacks nothing.
-            if site is not None and (first >= 0 or run.start + self.rules.revisit >= self.period[1]):
+            if first >= 0 or run.start + self.rules.revisit >= self.period[1]:
                 self._has_fixed_run[site] = True
         self.fixed_claims = np.concatenate(claims)

@@ -30,7 +30,7 @@ class Program:
         self._size, sites = len(free), options.site[free]
         self._nodes = None if to_the_end else _SMALL_NODES if self._size <= _SMALL else _NODES
         self._open = np.unique(sites[~options.served(rest)[sites]])
-        self._priority = options.priorities[self._open]
+        self._priority, self._last_day = options.priorities[self._open], options.last_days[self._open]
         at = np.flatnonzero(np.isin(sites, self._open))
         self._visits = _matrix(np.searchsorted(self._open, sites[at]), at, (len(self._open), self._size))
         claims = options.claims[free]
@@ -80,6 +80,14 @@ class Program:
         if (wanted & ~self.best).any():
             self._try(weights)
         if wanted.any():
+            self._hold(weights)
+
+    def take_turns(self) -> None:
+        """Where not all places can be served, prefer those whose last run is longest ago."""
+        days, order = np.unique(-self._last_day, return_inverse=True)
+        if len(days) > 1 and not self._values[self._size :].all():
+            weights = np.append(np.zeros(self._size), order)
+            self._try(weights)
             self._hold(weights)
 
     def visit(self, elevations: Array) -> None:
