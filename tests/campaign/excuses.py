@@ -18,6 +18,7 @@ Machines that share a store count as one.
 - The list of uploads is cut short or missing. A file may be posted twice.
 - An upload stalls for so long that another machine takes the turn. That file may be posted twice.
 - Another machine's result is delivered outside the satellite's folder. `status` may leave the run out.
+- A series is resumed so late that a run's step is out of reach. That run may come a day later.
 - S3 denies a file. That run's verdict may be unknown.
 
 A lagging list excuses no booking, because the user never changes machines within the lag.

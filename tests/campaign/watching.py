@@ -32,7 +32,7 @@ class Watching(Tasks):
         """By place, its priority and its gain."""
         self.own = set()
         """The ids of the campaign's runs."""
-        self.world.job_tables = '[parameters]\ngain = "1"\n'
+        self.world.job_tables = '[parameters]\ngain = "0"\n'
         self.world.edit()
         self._write()
 

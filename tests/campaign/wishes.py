@@ -155,6 +155,9 @@ class Wishes:
                     begin - 2 * HOUR < dues[0] and first < end + HOUR for begin, end in self.world.reserved
                 ):
                     continue
+                # A series that is resumed too late for a run's step gives that run the earliest start.
+                if dues[0] < self.world.twin.now + 12 * HOUR and second > self.world.twin.now + 23 * HOUR:
+                    continue
                 near = second - first > wish.every * 0.4 if wish.over else off < HOUR
                 self.require("a series keeps its spacing", near, detail)
                 if wish.over and all(self._has_free_pass(satellite, due, wish, others) for due in dues):
