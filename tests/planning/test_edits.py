@@ -62,7 +62,7 @@ def test_a_satellite_that_is_removed_loses_its_runs(booked):
 
 
 def test_a_new_release_replaces_a_run_at_its_own_time(booked):
-    old = booked.runs[1] = replace(booked.runs[1], meets_file=False)
+    old = booked.runs[1] = replace(booked.runs[1], outdated="Changed: release.")
     [decision] = booked.plan().changes
     assert (decision.action, decision.known, decision.windows) == ("replace", old, old.windows)
 
@@ -74,7 +74,7 @@ def test_a_longer_job_is_centred_on_the_same_passes(booked):
 
 
 def test_a_run_that_cannot_be_replaced_in_time_is_kept(booked):
-    booked.runs = [replace(run, meets_file=False) for run in booked.runs]
+    booked.runs = [replace(run, outdated="Changed: release.") for run in booked.runs]
     booked.fleet["FM1"] = satellite(earliest=TODAY + 40 * HOUR)
     assert "cannot be replaced in time" in booked.plan().decisions[0].reason
     assert changes(booked) == [("replace", "Aden", 60)]
@@ -113,6 +113,19 @@ def test_past_runs_count_toward_revisit_and_budget():
     world.now, world.fleet["FM1"] = TODAY + 5 * HOUR, satellite(earliest=TODAY + 12 * HOUR)
     world.runs = [past_run(world, 2, seconds=100)]
     assert changes(world) == [("book", "Aden", 27)]
+
+
+def test_places_of_one_priority_take_turns_when_the_budget_is_too_small_for_all():
+    passes = {
+        name: [overhead(24 * day + n, 80 - 10 * n) for day in range(9)] for n, name in enumerate("ABCDE", 1)
+    }
+    world = World.of(passes, daily_budget=60, ahead=DAY)
+    for day in range(8):
+        world.now = TODAY + day * DAY
+        world.fleet["FM1"] = satellite(earliest=world.now + DAY)
+        world.apply()
+        assert world.plan().changes == []
+    assert "".join(run.site[0] for run in world.runs) == "ABCDEABC"
 
 
 def test_a_place_that_is_not_due_again_is_not_called_unserved():

@@ -8,6 +8,7 @@ from typing import TypeVar
 from upmass.builder import Release
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError, ServiceError, UpmassError
+from upmass.operations.booking.budget import refuse_overspending
 from upmass.operations.booking.capture_facts import check_captures
 from upmass.operations.booking.comparison import compare
 from upmass.operations.booking.deployment import DeployError, Deployment
@@ -146,7 +147,7 @@ class Deployer:
         # A command that booked nothing still makes its release the one in use. That is recorded last, or a
         # rollback that is typed again would go back twice.
         idle = [plan for plan in plans if choices and not plan.new_runs]
-        chosen = [run for plan in idle for run in list(filter(plan.view.owns, plan.as_wanted))[:1]]
+        chosen = list(filter(None, map(_run_with_release, idle)))
         for run in chosen:
             run.choices = [*run.history, *choices]
         self._record_last(lambda: ledger.close_plan(self.key, *chosen))
@@ -159,8 +160,10 @@ class Deployer:
         return [run for run in runs if is_current or run.state == "planned"]
 
     def _check_plans(self, plans: list[SatellitePlan]) -> None:
-        """Refuse plans that would leak a secret, or pay for a release that is known to fail."""
+        """Refuse plans that would leak a secret, break a budget, or pay for a release known to fail."""
         command = self.command
+        if command.campaign and command.kind != "apply":
+            refuse_overspending(self.ledger, command.campaign, [r for plan in plans for r in plan.new_runs])
         for release_id in dict.fromkeys(plan.view.release.id for plan in plans):
             alike = [plan for plan in plans if plan.view.release.id == release_id]
             source, new_runs = alike[0].view.source, [run for plan in alike for run in plan.unbooked]
@@ -211,6 +214,16 @@ class Deployer:
             with ThreadPoolExecutor(_THREADS) as pool:
                 results = list(pool.map(attempt, items))
         return dict(itertools.chain.from_iterable(results))
+
+
+def _run_with_release(plan: SatellitePlan) -> Run | None:
+    """The run on which to record the choice of a release, when the plan books none."""
+    view, runs = plan.view, plan.as_wanted
+    if view.command.kind == "rollback":
+        # A rollback stands even if it came too late for every window ahead.
+        recorded = view.ledger.runs(view.satellite_id)
+        runs += [run for run in recorded if run.state in ("booked", "cancelled") and view.has_release(run)]
+    return next(filter(view.owns, runs), None)
 
 
 def _plan(view: SatelliteView, wanted_on: Callable[[SatelliteView], Wanted]) -> SatellitePlan:
