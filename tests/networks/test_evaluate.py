@@ -55,6 +55,16 @@ def test_the_saved_network_gives_the_match_that_is_reported(tmp_path):
         upmass.evaluate(tmp_path, onnx=tmp_path / "net.onnx")
 
 
+def test_data_that_holds_the_models_own_samples_is_pointed_out(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3))
+    np.save(tmp_path / "s.npy", pixels[:9].transpose(0, 3, 1, 2) / 255)
+    for number in range(5, 12):
+        save(tmp_path / f"data/{number}.png", pixels[number])
+    write_models(tmp_path, {"net": brightest_band(True)}, samples="s.npy")
+    (note,) = upmass.evaluate(tmp_path, data=tmp_path / "data").notes
+    assert note.startswith("4 of these are samples that it was rounded on")
+
+
 def test_class_folders_give_accuracy_and_confusion(tmp_path):
     for name, bands in {"Red": [0, 0, 1], "blue": [2]}.items():
         for number, band in enumerate(bands):

@@ -7,10 +7,13 @@ import pytest
 from scipy import stats
 
 import upmass
-from support.networks import classifier, smooth_images, write_models
-from upmass.networks import boxes, measures
+from support.networks import Builder, classifier, smooth_images, write_models
+from upmass.core.progress import Progress
+from upmass.networks import batches, boxes, measures
 from upmass.networks.answers import Answer
+from upmass.networks.conversion import convert
 from upmass.networks.floors import Floor
+from upmass.networks.reading import to_graph
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
 from upmass.results import formatting
@@ -105,3 +108,37 @@ def test_a_stored_model_with_a_poor_match_does_not_fly(tmp_path):
     file.write_text(json.dumps(record))
     with pytest.raises(upmass.JobError, match=r"(?s)poorly: 9\.0 dB and 60\.0% of top.*set agreement"):
         upmass.check(tmp_path)
+
+
+def test_no_copy_of_a_held_out_sample_is_rounded_on_or_counted(tmp_path):
+    x = smooth_images(30)
+    np.save(tmp_path / "s.npy", np.concatenate([x, x, x[..., ::-1], np.rot90(x, 1, (2, 3))]))
+    with pytest.raises(upmass.JobError, match=r"needs 30 held-out samples, and there are 10\."):
+        upmass.check(write_models(tmp_path, {"net": classifier()}, samples="s.npy", agreement=0.9))
+
+
+@pytest.mark.parametrize(("rows", "count"), [(4, 90), (16, 186), (32, 186)])
+def test_a_fixed_batch_holds_out_enough_for_a_floor(rows, count):
+    b = Builder()
+    lowered = convert(to_graph(b.model(b("Relu", b.input(rows, 2)))))
+    samples = {"x0": np.arange(2 * count, dtype="float32").reshape(-1, 2)}
+    used, held_out, *_ = batches.for_training(lowered, samples)
+    judged = np.concatenate([each["x0"] for each in held_out])
+    assert len(judged) >= 30 and sorted([*judged[:, 0], *used["x0"][:, 0]]) == list(samples["x0"][:, 0])
+
+
+def test_a_detector_that_finds_nothing_in_its_samples_is_not_passed_on_its_decibels(tmp_path):
+    b = Builder()
+    model = b.model(b("Sigmoid", b("Sub", b("MatMul", b.input("n", 5, 8), b.random(8, 20)), np.float32(30))))
+    np.save(tmp_path / "s.npy", np.random.default_rng(0).random((9, 5, 8)))
+    with pytest.raises(upmass.JobError, match="finds no box"):
+        upmass.check(write_models(tmp_path, {"net": model}, samples="s.npy", task="detect", budget="9 KB"))
+
+
+def test_samples_of_one_class_are_pointed_out(tmp_path):
+    b, notes, progress = Builder(), [], Progress()
+    progress.note = notes.append
+    model = b.model(b("Softmax", b("MatMul", b.input("n", 2), np.array([[1.0, -1], [1, -1]]))))
+    np.save(tmp_path / "s.npy", np.random.default_rng(0).random((9, 2)))
+    upmass.check(write_models(tmp_path, {"net": model}, samples="s.npy"), progress=progress)
+    assert any("only one class" in note for note in notes)

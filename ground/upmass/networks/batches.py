@@ -29,11 +29,14 @@ class Batches(NamedTuple):
     """The multiply-adds of one batch of `used`."""
 
 
-def _held_out(samples: Inputs, one_in: int) -> Array:
+def _held_out(lowered: Lowered, samples: Inputs, one_in: int) -> Array:
     """They are spaced by brightness, so that both parts span the range and the rounding sees its ends."""
     first = next(iter(samples.values()))
-    held = np.zeros(len(first), bool)
-    held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[1:-1:one_in]] = True
+    held, ranks = np.zeros(len(first), bool), np.arange(1, len(first) - 1, one_in)
+    # A model with a fixed batch can judge only whole batches.
+    if missing := -len(ranks) % (_rows(lowered) or 1):
+        ranks = np.linspace(1, len(first) - 2, len(ranks) + missing).round().astype(int)
+    held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[ranks]] = True
     return held
 
 
@@ -45,14 +48,14 @@ def _for_judging(lowered: Lowered, samples: Inputs) -> list[Inputs]:
 def for_training(lowered: Lowered, samples: Inputs) -> tuple[Inputs, list[Inputs], list[list[int]], int]:
     """The samples to train on, batches of the others, one sample's shapes, and its multiply-adds."""
     count = len(next(iter(samples.values())))
-    held = _held_out(samples, min(HELD_OUT_OF_TRAINING, max(HELD_OUT, count // (FLOOR_SAMPLES + 1))))
+    held = _held_out(lowered, samples, min(HELD_OUT_OF_TRAINING, max(HELD_OUT, count // (FLOOR_SAMPLES + 1))))
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
     held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
     return used, held_out, _shapes(lowered, samples), _work(lowered, used) // (_rows(lowered) or 1) or 1
 
 
 def divide(lowered: Lowered, samples: Inputs) -> Batches:
-    held = _held_out(samples, HELD_OUT)
+    held = _held_out(lowered, samples, HELD_OUT)
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
     held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
     batches, work = _batches(lowered, used, TOTAL_WORK)

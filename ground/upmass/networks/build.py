@@ -5,6 +5,7 @@ import lzma
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from upmass.core.checkout import locate
@@ -109,7 +110,7 @@ def _obtain(
         versions = enumerate(chain.versions if chain else [], 1)
         return max((count for count, each in versions if each.deployed or was_deployed(each.hash)), default=0)
 
-    can_be_made = not spec.samples or (job.folder / spec.samples).exists()
+    has_samples = not spec.samples or (job.folder / spec.samples).exists()
     for number, version in reversed(list(enumerate(chain.versions))) if chain else ():
         same_settings = version.settings == spec.rounding_settings(update=number > 0)
         # An earlier version matches when the user has gone back to its ONNX file.
@@ -120,17 +121,15 @@ def _obtain(
             and version.sources == store.source_hashes(source, list(version.sources))
         ):
             # An update of what only a twin was sent would cost a satellite both.
-            if (
-                number
-                and can_be_made
-                and not chain.versions[number - 1].deployed
-                and count_deployed() < number
-            ):
+            builds_on_unsent = (
+                number and not chain.versions[number - 1].deployed and count_deployed() < number
+            )
+            if builds_on_unsent and has_samples and (not spec.train or find_spec("torch")):
                 break
             return chain.first(number + 1)
     if not source.is_file():
         raise ModelError(*missing_file(job.folder, spec.file))
-    if spec.samples and not can_be_made:
+    if spec.samples and not has_samples:
         message = f"It is new or has changed, and its samples, {spec.samples!r}, are missing."
         raise ModelError(message, missing_file(job.folder, spec.samples)[1], "samples")
     kept = count_deployed()

@@ -39,20 +39,34 @@ class Comparison:
         return tally.match()
 
     def require_enough_for(self, floor: Floor) -> None:
-        """Raises ModelError if these samples cannot show that the job's floor is met."""
+        """Raises ModelError if these samples cannot show that the job's floor is met, or a match is poor."""
         if floor and self.samples < FLOOR_SAMPLES:
             raise ModelError(
                 f"A floor needs {FLOOR_SAMPLES} held-out samples, and there are {self.samples}.",
                 f"Give {HELD_OUT * FLOOR_SAMPLES} samples or more, as a third are held out; or set no floor.",
                 "samples",
             )
-        if floor.agreement is not None and self._compare(self._wanted).agreement is None:
-            if self._task.kind == "detect":
-                message, hint = "It finds no box in the held-out samples.", "Give samples that show objects."
-                raise ModelError(message, hint, "samples")
+        if self._compare(self._wanted).agreement is not None:
+            return
+        # A detector's decibels are mostly of its boxes' places, and stay high when its scores are ruined.
+        if self._task.kind == "detect" and (floor.agreement is not None or floor.snr_db is None):
+            raise ModelError(
+                "It finds no box in the held-out samples, so its match cannot be measured.",
+                "Give samples that show objects, and check scale, mean and std. Or judge it by snr_db alone.",
+                "samples",
+            )
+        if floor.agreement is not None:
             raise ModelError(
                 "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
             )
+
+    def has_one_class(self) -> bool:
+        """Then a network that ignores its input would agree on every sample."""
+        if self._task.kind == "detect" or not self._task.is_certain:
+            return False
+        outputs = zip(*(answer.decisions for answer in self._wanted), strict=True)
+        ends = [(min(x.min() for x in each), max(x.max() for x in each)) for each in outputs]
+        return bool(ends) and all(least == most for least, most in ends)
 
 
 def _usual_range(values: Array) -> tuple[float, float]:

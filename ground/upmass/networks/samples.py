@@ -8,6 +8,7 @@ import numpy as np
 
 from upmass.job import ModelSpec
 from upmass.networks.batches import HELD_OUT
+from upmass.networks.copies import SeenSamples
 from upmass.networks.errors import ModelError
 from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.graph import Array
@@ -36,14 +37,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
         arrays = _checked([_read_images(path, lowered, spec, note)], lowered)
     else:
         arrays = read_arrays(path, lowered, spec)
-    batch = next(iter(declared.values()))[0] if lowered.document["batched"] else 1
-    count, least = len(arrays[0]), MIN_SAMPLES * (batch if isinstance(batch, int) else 1)
-    if count < least:
-        raise _refusal(
-            f"There are {count} samples.",
-            f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
-        )
-    chosen = _choose(count, sum(array[0].size for array in arrays), spec, note)
+    chosen = _choose(len(arrays[0]), sum(array[0].size for array in arrays), spec, note)
     samples = {
         name: np.asarray(array[chosen], np.float32) for name, array in zip(declared, arrays, strict=True)
     }
@@ -51,7 +45,29 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
         raise _refusal("The samples hold NaN or infinity.", "Take those samples out.")
     if all(values.min() == values.max() for values in samples.values()):
         raise _refusal("Every value in the samples is the same.", "Give real inputs.")
+    samples = _without_copies(samples, lowered, note)
+    batch = next(iter(declared.values()))[0] if lowered.document["batched"] else 1
+    count, least = len(next(iter(samples.values()))), MIN_SAMPLES * (batch if isinstance(batch, int) else 1)
+    if count < least:
+        raise _refusal(
+            f"There are {count} samples{' that differ' * (count < len(chosen))}.",
+            f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
+        )
     return samples
+
+
+def _without_copies(samples: Inputs, lowered: Lowered, note: Callable[[str], None]) -> Inputs:
+    """Otherwise one copy could be trained on, and another held out."""
+    seen, is_copy = SeenSamples(lowered), []
+    for row in zip(*samples.values(), strict=True):
+        is_copy.append(row in seen)
+        seen.add(row)
+    if not any(is_copy):
+        return samples
+    note(
+        f"{sum(is_copy):,} of the samples are copies of others, or mirrored or turned ones, and are left out."
+    )
+    return {name: x[~np.array(is_copy)] for name, x in samples.items()}
 
 
 def _choose(count: int, values_each: int, spec: ModelSpec, note: Callable[[str], None]) -> Array:

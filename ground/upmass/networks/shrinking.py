@@ -58,7 +58,6 @@ class Shrinker:
         sent: Weights,
         samples: Inputs | None,
         task: Task,
-        floor: Floor,
         progress: Progress,
         title: str,
         unchanged: Set[str] = frozenset(),
@@ -76,9 +75,7 @@ class Shrinker:
         self._total = len(self._used) + 2 * len(self._layers) * bool(samples) + BUDGET_STEPS + 1
         self._report: Callable[[int], None] = lambda done: progress.advance(title, done, self._total)
         self._done = itertools.count(1)
-        self._held_out = Comparison(lowered, held, task) if samples else None
-        if self._held_out:
-            self._held_out.require_enough_for(floor)
+        self.judge = Comparison(lowered, held, task) if samples else None
         self._changes = lru_cache(2)(self._round)
 
     def _advance(self) -> None:
@@ -117,7 +114,7 @@ class Shrinker:
 
     def _candidate(self, changes: Changes, exact: bool = False) -> Candidate:
         weights = apply(changes, self._sent)
-        match = self._held_out.measure(weights) if self._held_out else Match()
+        match = self.judge.measure(weights) if self.judge else Match()
         match.exact = exact
         header = {"match": match.model_dump(exclude_defaults=True), "check": self._check.figures(weights)}
         return Candidate(encode(changes, header), match)
@@ -150,8 +147,8 @@ class Shrinker:
         @cache
         def size_at(level: float) -> int:
             size = len(encode(self._changes(level), header))
-            if self.is_large and self._held_out and size > FAR_OVER * budget:
-                match = self._held_out.measure(apply(self._changes(level), self._sent))
+            if self.is_large and self.judge and size > FAR_OVER * budget:
+                match = self.judge.measure(apply(self._changes(level), self._sent))
                 if not lenient.is_met_by(match):
                     raise Hopeless(size, match)
             return size
@@ -170,10 +167,10 @@ class Shrinker:
 
     def meeting(self, floor: Floor) -> Candidate:
         """The fewest bytes that meet the floor: float32 itself, if no rounding does."""
-        assert self._held_out
+        assert self.judge
         # A share of few samples is a rough figure, so agreement must also hold on all the other samples.
         judges = [
-            self._held_out,
+            self.judge,
             *([Comparison(self._lowered, self._used, self._task)] if floor.agreement else []),
         ]
 

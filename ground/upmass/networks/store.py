@@ -149,7 +149,8 @@ def mark_deployed(folder: Path, was_deployed: Callable[[str], bool]) -> None:
 
 
 def save(chain: Chain, folder: Path) -> None:
-    files, trained = chain.files(), any(each.settings.get("train") for each in chain.versions)
+    files = chain.files()
+    trained = chain.channels or any(each.settings.get("train") for each in chain.versions)
     record = _Record(
         format=FORMAT if trained else 1,
         graph=digest(chain.graph),

@@ -17,6 +17,7 @@ from upmass.networks.conversion import convert
 from upmass.networks.errors import ModelError
 from upmass.networks.floors import Floor, describe
 from upmass.networks.lowering import Lowered
+from upmass.networks.match import Comparison
 from upmass.networks.pixels import ImageInput
 from upmass.networks.reading import read_model
 from upmass.networks.reference import Inputs
@@ -91,6 +92,9 @@ def next_version(
         latest = chain.versions[-1]
         if sources == latest.sources and not _asks_for_more(spec, latest):
             settings = spec.rounding_settings(update=len(chain.versions) > 1)
+            progress.note(
+                f"Model {name}: the deployed weights stay, as they meet the new settings. {new_base}"
+            )
             return replace(
                 chain, versions=[*chain.versions[:-1], latest.model_copy(update={"settings": settings})]
             )
@@ -136,6 +140,15 @@ def _check_can_update(
         raise ModelError(message, _new_base(name), "budget")
 
 
+def _check_held_out(work: _Work, judge: Comparison, floor: Floor) -> None:
+    judge.require_enough_for(floor)
+    if judge.has_one_class():
+        work.progress.note(
+            f"Model {work.name}: it finds only one class in the held-out samples, so its match says little. "
+            "Give samples of every class, and check scale, mean and std."
+        )
+
+
 def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
     try:
         from upmass.networks.training import Fitting
@@ -152,7 +165,7 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
     key = "update_budget" if work.chain else "budget"
     budget = (spec.update_budget or spec.budget // UPDATES_PER_BUDGET) if work.chain else spec.budget
     fitting = Fitting(work.lowered, work.task, work.samples, work.chain, work.unchanged)
-    fitting.judge.require_enough_for(floor)
+    _check_held_out(work, fitting.judge, floor)
     found = fitting.within(budget, key, work.name, checkpoint, work.progress)
     if not floor.is_met_by(found.match):
         raise ModelError(
@@ -169,9 +182,11 @@ def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:
     spec, chain, sent = work.spec, work.chain, flown.sent_weights(work.lowered, work.chain)
     floor = Floor() if spec.exact else Floor(spec.snr_db, spec.agreement)
     make = partial(
-        Shrinker, work.lowered, sent, work.samples, work.task, floor, work.progress, f"Rounding {work.name}"
+        Shrinker, work.lowered, sent, work.samples, work.task, work.progress, f"Rounding {work.name}"
     )
     shrinker = make(work.unchanged)
+    if shrinker.judge and not spec.exact:
+        _check_held_out(work, shrinker.judge, floor)
     # Layers that stay as they were sent keep their errors, which sets a limit to the match.
     best = shrinker.exact().match if work.unchanged else Match()
     if work.unchanged and not floor.is_met_by(best):

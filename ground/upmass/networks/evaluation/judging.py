@@ -1,6 +1,7 @@
 """Runs a model's original and the network that flies on the user's data, one sample at a time."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
@@ -14,6 +15,8 @@ from upmass.job import Job
 from upmass.networks import boxes, measures
 from upmass.networks.answers import Answer, Answerer
 from upmass.networks.conversion import convert
+from upmass.networks.copies import SeenSamples
+from upmass.networks.errors import ModelError
 from upmass.networks.evaluation import box_labels, labels, pictures
 from upmass.networks.evaluation.data import Sample, from_arrays, from_image
 from upmass.networks.evaluation.report import Evaluation
@@ -23,7 +26,7 @@ from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
 from upmass.networks.pixels import ImageInput, name_unread
 from upmass.networks.reading import read_model
-from upmass.networks.samples import read_arrays
+from upmass.networks.samples import read_arrays, read_samples
 from upmass.networks.store import Chain
 from upmass.networks.tasks import Task, find_task
 from upmass_onboard import nn_boxes
@@ -90,8 +93,6 @@ class Evaluator:
     def measure(self, data: Path, labelled_in: Path | None) -> None:
         """Fills in `result`."""
         result = self.result
-        if self._spec.samples and data.resolve() == (self._job.folder / self._spec.samples).resolve():
-            result.notes.append("These are the samples that it was rounded on, so other data may match less.")
         if data.is_dir():
             samples = self._images(data, labelled_in)
         elif labelled_in:
@@ -100,7 +101,27 @@ class Evaluator:
             arrays = read_arrays(data, self._original, self._spec)
             samples = self._counted(from_arrays(arrays, self._original), len(arrays[0]))
         result.classes = result.classes or [str(number) for number in range(self._count)]
-        self._compare(samples)
+        self._compare(self._noting_familiar(samples, data))
+
+    def _noting_familiar(self, samples: Iterable[Sample], data: Path) -> Iterator[Sample]:
+        """The model's own samples flatter it, under whatever name or in whatever form they come."""
+        if not self._spec.samples or self.result.exact:
+            yield from samples
+            return
+        path, own, count = self._job.folder / self._spec.samples, SeenSamples(self._original), 0
+        with suppress(ModelError, OSError):  # a teammate may not have them
+            rows = read_samples(path, self._original, self._spec, lambda text: None).values()
+            own = SeenSamples(self._original, zip(*rows, strict=True))
+        is_batch, is_own = self._original.document["batched"], data.resolve().is_relative_to(path.resolve())
+        for sample in samples:
+            tiles = ([x[0] if is_batch else x for x in tile.values()] for tile in sample.tiles.values())
+            count += is_own or any(row in own for row in tiles)
+            yield sample
+        if count:
+            how = "trained" if self._spec.train else "rounded"
+            self.result.notes.append(
+                f"{count:,} of these are samples that it was {how} on, so other data may match less."
+            )
 
     def _images(self, folder: Path, labelled_in: Path | None) -> Iterable[Sample]:
         kind, images, note = self._task.kind, ImageInput(self._original, self._spec), self.result.notes.append

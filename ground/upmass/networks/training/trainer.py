@@ -38,6 +38,8 @@ COARSE_BITS = 2.5
 # How far a latent value can move in all, and in one step. An update has no batch norms to steady it.
 BASE_REACH, UPDATE_REACH, MAX_RATE = 160, 50, 0.08
 SAVE_SECONDS, MAX_CI_SECONDS = 30, 600
+# Most services set the first. Azure Pipelines, Jenkins, TeamCity and CodeBuild may set only their own.
+_CI_VARIABLES = ("CI", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,11 @@ class Trainer:
             torch.cuda.synchronize()
         seconds = (time.perf_counter() - started) * self._course.steps_per_stage * (STAGES - stage)
         outlook = f"about {_duration(seconds)} on {torch.cuda.get_device_name() if on_gpu else 'this CPU'}"
-        if seconds > MAX_CI_SECONDS and _is_set("CI") and not _is_set("UPMASS_TRAIN_IN_CI"):
+        if (
+            seconds > MAX_CI_SECONDS
+            and any(map(_is_set, _CI_VARIABLES))
+            and not _is_set("UPMASS_TRAIN_IN_CI")
+        ):
             raise ModelError(
                 f"It has to be trained, which would take {outlook}, and this is CI.",
                 "Run `upmass check` on your own machine, and commit compiled/. Or set UPMASS_TRAIN_IN_CI=1.",
