@@ -105,11 +105,11 @@ def test_a_model_that_takes_uint8_gets_its_images_unscaled(tmp_path):
     b = Builder()
     x = b("Cast", b.input("n", 3, 4, 4, dtype=TensorProto.UINT8), to=TensorProto.FLOAT)
     for number in range(3):
-        Image.new("RGBA", (4, 4), (200, 200, 7, 99)).save(tmp_path / f"{number}.png")
+        Image.new("RGBA", (4, 4), (200, 200, 7 + number, 99)).save(tmp_path / f"{number}.png")
     (samples,) = read_samples(
         tmp_path, convert(to_graph(b.model(b("Relu", x)))), ModelSpec(file="m"), print
     ).values()
-    assert samples.shape == (3, 3, 4, 4) and samples[0, :, 0, 0].tolist() == [200, 200, 7]
+    assert samples.shape == (3, 3, 4, 4) and samples[..., 0, 0].min(0).tolist() == [200, 200, 7]
 
 
 @given(

@@ -51,18 +51,19 @@ def test_the_task_is_inferred(model, settings, kind, count):
 
 def test_samples_are_read_as_the_job_says_and_what_is_not_read_is_named(tmp_path):
     for number in range(3):
-        Image.new("RGBA", (16, 16), (10, 20, 30, 40 + number)).save(tmp_path / f"{number}.png")
+        Image.new("RGBA", (16, 16), (10, 20, 30 + number, 40)).save(tmp_path / f"{number}.png")
     Image.new("RGB", (16, 16)).save(tmp_path / "left.bmp")
     (tmp_path / "0.txt").write_text("a label")
     (tmp_path / "masks").mkdir()
     Image.new("L", (16, 16)).save(tmp_path / "masks/0.png")
     spec, notes = ModelSpec(file="m", bands=[2, 0, 0], scale=0.1, mean=[1, 2, 3], std=2), []
     (samples,) = read_samples(tmp_path, convert(to_graph(classifier())), spec, notes.append).values()
-    assert samples[0, :, 0, 0].tolist() == pytest.approx([1, -0.5, -1])
+    assert samples[..., 0, 0].min(0).tolist() == pytest.approx([1, -0.5, -1])
     assert len(notes) == 1 and notes[0].endswith("without left.bmp.") and len(samples) == 3
-    np.save(tmp_path / "s.npy", np.tile(np.uint8([10, 20, 30, 40]).reshape(4, 1, 1), (3, 1, 16, 16)))
+    pixels = np.uint8([[10, 20, 30 + number, 40] for number in range(3)])
+    np.save(tmp_path / "s.npy", np.tile(pixels.reshape(3, 4, 1, 1), (16, 16)))
     (stored,) = read_samples(tmp_path / "s.npy", convert(to_graph(classifier())), spec, notes.append).values()
-    np.testing.assert_array_equal(stored, samples)
+    np.testing.assert_array_equal(np.sort(stored, 0), np.sort(samples, 0))
 
 
 def test_the_board_knows_the_use_and_new_names_start_no_rounding(board, tmp_path):

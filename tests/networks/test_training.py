@@ -96,9 +96,24 @@ def test_it_resumes_fits_flies_and_is_updated(tmp_path, board, monkeypatch):
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "torch", None)
     upmass.check(job)
+    record = folder / "model.json"  # as it is after deploys to a twin alone
+    record.write_text(record.read_text().replace('"deployed": true', '"deployed": false'))
+    assert upmass.check(job).models[0].update_bytes
     shutil.rmtree(folder)
     with pytest.raises(upmass.JobError, match=r'pip install "upmass\[train\]"'):
         upmass.check(job)
+
+
+def test_the_other_layers_are_trained_if_a_new_head_alone_falls_short(tmp_path, monkeypatch):
+    model = tiny()
+    upmass.check(job_with(tmp_path, model, train=False, budget="9 KB"))
+    store.mark_deployed(tmp_path / "compiled/models/net", lambda key: True)
+    model.graph.initializer[-2].CopyFrom(fine_tuned(model, 0.5).graph.initializer[-2])
+    monkeypatch.setattr(trainer, "MIN_STEPS", 1)
+    job_with(tmp_path, model, budget="9 KB", snr_db=100)
+    with pytest.raises(upmass.JobError, match="too poorly"):
+        upmass.check(tmp_path, progress=(heard := Listener()))
+    assert ["training takes" in note for note in heard.notes] == [True, False, True]
 
 
 def test_a_network_with_no_batch_and_no_classes_is_trained_too(tmp_path):

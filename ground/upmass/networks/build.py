@@ -152,6 +152,8 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
     flown = fuse(chain.graph, len(chain.weights[0]))
     graph, latest, spec = json.loads(flown), chain.versions[-1], job.spec.models[name]
     sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
+    # Names for the classes start no new rounding, but they settle that the outputs are classes.
+    match.doubtful &= not spec.classes
     if Floor(spec.snr_db, spec.agreement).finds_poor(match):
         raise ModelError(*explain_poor(match), "budget")
     if match.doubtful and spec.snr_db is None:

@@ -50,7 +50,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
     count, least = len(next(iter(samples.values()))), MIN_SAMPLES * (batch if isinstance(batch, int) else 1)
     if count < least:
         raise _refusal(
-            f"There are {count} samples{' that differ' * (count < len(chosen))}.",
+            f"There are {len(chosen)} samples{f', or {count} without copies' * (count < len(chosen))}.",
             f"Give each input at least {least}, and 200 if you can: some are kept back to measure the match.",
         )
     return samples

@@ -61,7 +61,7 @@ def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Ta
     if all(axis is None for axis in axes):
         axes = [_class_axis(shape, kind, lowered) for shape in shapes]
     decides = any(each.name != name for each, name in zip(lowered.scores, lowered.graph.outputs, strict=True))
-    is_certain = bool(spec.task or spec.agreement or decides)
+    is_certain = bool(spec.task or spec.agreement or spec.classes or names or decides)
     return Task(kind, names, _class_count(lowered, inputs, axes), tuple(axes), is_certain=is_certain)
 
 

@@ -164,9 +164,16 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
     assert work.samples and spec.budget
     key = "update_budget" if work.chain else "budget"
     budget = (spec.update_budget or spec.budget // UPDATES_PER_BUDGET) if work.chain else spec.budget
-    fitting = Fitting(work.lowered, work.task, work.samples, work.chain, work.unchanged)
+    make = partial(Fitting, work.lowered, work.task, work.samples, work.chain)
+    fitting = make(work.unchanged)
     _check_held_out(work, fitting.judge, floor)
     found = fitting.within(budget, key, work.name, checkpoint, work.progress)
+    # The layers that stay were trained for the old answers, and may have lost what the new ones need.
+    if work.unchanged and not floor.is_met_by(found.match):
+        work.progress.note(
+            f"Model {work.name}: its new layers alone match only {describe(found.match)}, so all are trained."
+        )
+        found = make(set()).within(budget, key, work.name, checkpoint.with_suffix(".all.pt"), work.progress)
     if not floor.is_met_by(found.match):
         raise ModelError(
             f"Trained to {budget:,} bytes, it matches the original too poorly: {describe(found.match)}, "

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from upmass import __version__
 from upmass.core.progress import Progress
 from upmass.networks import calibration, channels, flown, rounding
 from upmass.networks.batches import for_training
@@ -113,7 +114,8 @@ class Fitting:
         return replace(self._network, graph=replace(graph, constants=graph.constants | sent))
 
     def _fingerprint(self, budget: int) -> str:
-        digest = hashlib.sha256(f"{budget} {self._task.kind} {[each.name for each in self._layers]}".encode())
+        layers = [each.name for each in self._layers]
+        digest = hashlib.sha256(f"{__version__} {budget} {self._task.kind} {layers}".encode())
         digest.update(flown.graph_file(self._original))
         for arrays in (self._original.weights, self._sent, self._used):
             for values in arrays.values():

@@ -161,9 +161,8 @@ class Trainer:
         progress.note(f"Model {self._given.name}: {what} {outlook}.{advice} After Ctrl-C it resumes.")
 
     def _read_checkpoint(self) -> dict[str, Any] | None:
-        with suppress(
-            Exception
-        ):  # torch raises errors of many kinds for a damaged file, which is only a cache
+        # torch raises errors of many kinds for a damaged file, which is only a cache.
+        with suppress(Exception):
             saved = torch.load(self._given.checkpoint, weights_only=True)
             return saved if saved["key"] == self._given.key else None
         return None
