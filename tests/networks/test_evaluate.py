@@ -10,6 +10,8 @@ from PIL import Image
 import upmass
 from support.networks import Builder, by_onnxruntime, classifier, smooth_images, write_models
 from upmass.networks import boxes
+from upmass.networks.evaluation import box_labels
+from upmass.networks.evaluation.labels import Dataset
 
 RGB = ["red", "green", "blue"]
 
@@ -139,6 +141,24 @@ def test_wrong_labels_are_refused(ships, name, text, message):
     (ships / "data" / name).write_text(text)
     with pytest.raises(upmass.InputError, match=message):
         upmass.evaluate(ships, data=ships / "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "number"),
+    [
+        ("data.yaml", "nc: 2\nnames: [buoy, Ship]", 1),
+        ("data.yaml", "names:\n  1: ship\n  0: buoy", 1),
+        ("labels/classes.txt", "buoy\r\nship\r\n", 1),
+        ("data.yaml", "names: [a, b", 0),
+    ],
+)
+def test_yolos_classes_are_matched_by_name(tmp_path, name, text, number):
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels/a.txt").write_text("0 .5 .5 .1 .1")
+    (tmp_path / name).write_text(text)
+    image, notes = tmp_path / "images/a.png", []
+    read = box_labels.boxes(Dataset(tmp_path, [image], None, ["ship", "buoy"], 2, notes.append))
+    assert read(image, (10, 10))[0, 5] == number and len(notes) == 1
 
 
 def test_a_detector_is_rounded_to_a_floor_on_its_boxes(tmp_path):

@@ -6,6 +6,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
+import yaml
 from pydantic import BaseModel, FiniteFloat, ValidationError
 
 from upmass.core.errors import InputError
@@ -13,6 +14,7 @@ from upmass.networks.evaluation.labels import Dataset, Labels
 from upmass.networks.graph import Array
 
 _JSON = "*.[jJ][sS][oO][nN]"
+_YOLO_NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 
 
 def boxes(data: Dataset) -> Labels | None:
@@ -43,12 +45,46 @@ def _yolo(data: Dataset) -> Labels | None:
         return None
     if missing := len(data.images) - len(files):
         data.note(f"{missing:,} of the images have no label file, and count as showing no objects.")
-    return lambda image, size: _read_yolo(files[image], size, data) if image in files else np.zeros((0, 6))
+    order = _yolo_order(data, next(iter(files.values())))
+    return lambda image, size: _read_yolo(files[image], size, order) if image in files else np.zeros((0, 6))
 
 
-def _read_yolo(file: Path, size: tuple[int, int], data: Dataset) -> Array:
-    rows, content = [], file.read_bytes()
-    for number, line in enumerate(content.decode(json.detect_encoding(content), "replace").splitlines(), 1):
+def _read_text(file: Path) -> str:
+    content = file.read_bytes()
+    return content.decode(json.detect_encoding(content), "replace")
+
+
+def _yolo_order(data: Dataset, label: Path) -> list[int]:
+    """The model's number for each of the labels' own, by the list of names that is kept near them."""
+    # It is beside labels/val/a.txt or val/labels/a.txt, or one or two folders up.
+    near = (folder / name for folder in label.absolute().parents[:3] for name in _YOLO_NAME_FILES)
+    file, unchanged = next(filter(Path.is_file, near), None), list(range(data.class_count))
+    if not file or not data.names or data.class_count == 1:
+        return unchanged
+    names = _yolo_names(file)
+    order = [number for name in names if (number := data.number_of(name)) is not None]
+    if order and len(order) == len(names):
+        if order != unchanged[: len(order)]:
+            data.note(f"{file} lists the classes in another order, so the labels are matched by name.")
+        return order
+    data.note(f"{file} does not name the model's classes, so the labels' numbers are taken as they are.")
+    return unchanged
+
+
+def _yolo_names(file: Path) -> list[str]:
+    if file.suffix != ".yaml":
+        return [line.strip() for line in _read_text(file).splitlines() if line.strip()]
+    try:
+        # This loader leaves every value a text, so that a class may be called "no".
+        names = yaml.load(_read_text(file), yaml.BaseLoader)["names"]
+        return [str(names[str(at)] if isinstance(names, dict) else names[at]) for at in range(len(names))]
+    except (yaml.YAMLError, KeyError, TypeError, RecursionError):
+        return []
+
+
+def _read_yolo(file: Path, size: tuple[int, int], order: list[int]) -> Array:
+    rows = []
+    for number, line in enumerate(_read_text(file).splitlines(), 1):
         if not (words := line.partition("#")[0].split()):
             continue
         try:
@@ -61,16 +97,15 @@ def _read_yolo(file: Path, size: tuple[int, int], data: Dataset) -> Array:
                 "Write the class number, then the centre, width and height as shares of the image: "
                 "0 0.5 0.5 0.2 0.1",
             ) from None
-        if label not in range(data.class_count):
+        if label not in range(len(order)):
             raise InputError(
-                f"Line {number} of {file} has the class {label:g}, and the model's are from 0 to "
-                f"{data.class_count - 1}.",
+                f"Line {number} of {file} has the class {label:g}, and they are from 0 to {len(order) - 1}.",
                 "Number the classes as the model does.",
             )
         points = np.reshape(place, (-1, 2)) * size[::-1]
         # More than four numbers are the corners of an outline.
         corners = points if len(points) > 2 else points[0] + points[1] * [[-0.5], [0.5]]
-        rows.append([*corners.min(0), *corners.max(0), 0, label])
+        rows.append([*corners.min(0), *corners.max(0), 0, order[int(label)]])
     return np.reshape(rows, (-1, 6))
 
 
