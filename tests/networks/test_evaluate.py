@@ -10,6 +10,8 @@ from PIL import Image
 import upmass
 from support.networks import Builder, by_onnxruntime, classifier, smooth_images, write_models
 from upmass.networks import boxes
+from upmass.networks.evaluation import box_labels
+from upmass.networks.evaluation.labels import Dataset
 
 RGB = ["red", "green", "blue"]
 
@@ -53,6 +55,16 @@ def test_the_saved_network_gives_the_match_that_is_reported(tmp_path):
     assert files["html"].read_text().count('<img src="data:image/jpeg') == len(found.worst)
     with pytest.raises(upmass.InputError, match="not a network that --onnx saved"):
         upmass.evaluate(tmp_path, onnx=tmp_path / "net.onnx")
+
+
+def test_data_that_holds_the_models_own_samples_is_pointed_out(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 8, 8, 3))
+    np.save(tmp_path / "s.npy", pixels[:9].transpose(0, 3, 1, 2) / 255)
+    for number in range(5, 12):
+        save(tmp_path / f"data/{number}.png", pixels[number])
+    write_models(tmp_path, {"net": brightest_band(True)}, samples="s.npy")
+    (note,) = upmass.evaluate(tmp_path, data=tmp_path / "data").notes
+    assert note.startswith("4 of these are samples that it was rounded on")
 
 
 def test_class_folders_give_accuracy_and_confusion(tmp_path):
@@ -129,6 +141,24 @@ def test_wrong_labels_are_refused(ships, name, text, message):
     (ships / "data" / name).write_text(text)
     with pytest.raises(upmass.InputError, match=message):
         upmass.evaluate(ships, data=ships / "data")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "number"),
+    [
+        ("data.yaml", "nc: 2\nnames: [buoy, Ship]", 1),
+        ("data.yaml", "names:\n  1: ship\n  0: buoy", 1),
+        ("labels/classes.txt", "buoy\r\nship\r\n", 1),
+        ("data.yaml", "names: [a, b", 0),
+    ],
+)
+def test_yolos_classes_are_matched_by_name(tmp_path, name, text, number):
+    (tmp_path / "labels").mkdir()
+    (tmp_path / "labels/a.txt").write_text("0 .5 .5 .1 .1")
+    (tmp_path / name).write_text(text)
+    image, notes = tmp_path / "images/a.png", []
+    read = box_labels.boxes(Dataset(tmp_path, [image], None, ["ship", "buoy"], 2, notes.append))
+    assert read(image, (10, 10))[0, 5] == number and len(notes) == 1
 
 
 def test_a_detector_is_rounded_to_a_floor_on_its_boxes(tmp_path):

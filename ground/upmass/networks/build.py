@@ -5,6 +5,7 @@ import lzma
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 
 from upmass.core.checkout import locate
@@ -109,7 +110,7 @@ def _obtain(
         versions = enumerate(chain.versions if chain else [], 1)
         return max((count for count, each in versions if each.deployed or was_deployed(each.hash)), default=0)
 
-    can_be_made = not spec.samples or (job.folder / spec.samples).exists()
+    has_samples = not spec.samples or (job.folder / spec.samples).exists()
     for number, version in reversed(list(enumerate(chain.versions))) if chain else ():
         same_settings = version.settings == spec.rounding_settings(update=number > 0)
         # An earlier version matches when the user has gone back to its ONNX file.
@@ -120,17 +121,15 @@ def _obtain(
             and version.sources == store.source_hashes(source, list(version.sources))
         ):
             # An update of what only a twin was sent would cost a satellite both.
-            if (
-                number
-                and can_be_made
-                and not chain.versions[number - 1].deployed
-                and count_deployed() < number
-            ):
+            builds_on_unsent = (
+                number and not chain.versions[number - 1].deployed and count_deployed() < number
+            )
+            if builds_on_unsent and has_samples and (not spec.train or find_spec("torch")):
                 break
             return chain.first(number + 1)
     if not source.is_file():
         raise ModelError(*missing_file(job.folder, spec.file))
-    if spec.samples and not can_be_made:
+    if spec.samples and not has_samples:
         message = f"It is new or has changed, and its samples, {spec.samples!r}, are missing."
         raise ModelError(message, missing_file(job.folder, spec.samples)[1], "samples")
     kept = count_deployed()
@@ -153,6 +152,8 @@ def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
     flown = fuse(chain.graph, len(chain.weights[0]))
     graph, latest, spec = json.loads(flown), chain.versions[-1], job.spec.models[name]
     sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
+    # Names for the classes start no new rounding, but they settle that the outputs are classes.
+    match.doubtful &= not spec.classes
     if Floor(spec.snr_db, spec.agreement).finds_poor(match):
         raise ModelError(*explain_poor(match), "budget")
     if match.doubtful and spec.snr_db is None:
