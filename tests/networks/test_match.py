@@ -122,9 +122,18 @@ def test_a_fixed_batch_holds_out_enough_for_a_floor(rows, count):
     b = Builder()
     lowered = convert(to_graph(b.model(b("Relu", b.input(rows, 2)))))
     samples = {"x0": np.arange(2 * count, dtype="float32").reshape(-1, 2)}
-    used, held_out, *_ = batches.for_training(lowered, samples)
+    used, _, held_out, *_ = batches.for_training(lowered, samples)
     judged = np.concatenate([each["x0"] for each in held_out])
     assert len(judged) >= 30 and sorted([*judged[:, 0], *used["x0"][:, 0]]) == list(samples["x0"][:, 0])
+
+
+def test_an_update_is_not_judged_on_what_its_base_was_trained_on():
+    b = Builder()
+    lowered, x = convert(to_graph(b.model(b("Relu", b.input("n", 2))))), np.arange(600, dtype="float32")
+    base = batches.for_training(lowered, {"x0": x[:400].reshape(-1, 2)})
+    update = batches.for_training(lowered, {"x0": x[4:].reshape(-1, 2)}, base.hashes)
+    judged = np.concatenate([each["x0"] for each in update.held_out])
+    assert len(judged) == 50 and not np.isin(judged, [*base.used["x0"], *update.used["x0"]]).any()
 
 
 def test_a_detector_that_finds_nothing_in_its_samples_is_not_passed_on_its_decibels(tmp_path):

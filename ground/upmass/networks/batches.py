@@ -1,10 +1,12 @@
 """Divides a model's samples into batches for the rounding, and batches that are held out to judge it."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
+from upmass.networks.copies import short_hashes
 from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
@@ -45,13 +47,29 @@ def _for_judging(lowered: Lowered, samples: Inputs) -> list[Inputs]:
     return _batches(lowered, cropped, max(TOTAL_WORK // HELD_OUT, FLOOR_SAMPLES * _work(lowered, cropped)))[0]
 
 
-def for_training(lowered: Lowered, samples: Inputs) -> tuple[Inputs, list[Inputs], list[list[int]], int]:
-    """The samples to train on, batches of the others, one sample's shapes, and its multiply-adds."""
+class TrainingSet(NamedTuple):
+    used: Inputs
+    hashes: list[str]
+    """Of those samples."""
+    held_out: list[Inputs]
+    shapes: list[list[int]]
+    """Of the inputs that one sample makes."""
+    sample_work: int
+    """The multiply-adds of one sample of `used`."""
+
+
+def for_training(lowered: Lowered, samples: Inputs, trained_on: Collection[str] = ()) -> TrainingSet:
+    """What earlier versions were `trained_on` would flatter an update, so it holds out others if it can."""
     count = len(next(iter(samples.values())))
     held = _held_out(lowered, samples, min(HELD_OUT_OF_TRAINING, max(HELD_OUT, count // (FLOOR_SAMPLES + 1))))
+    hashes = np.array(short_hashes(samples))
+    known = np.array([each in trained_on for each in hashes])
+    for old, new in zip(np.flatnonzero(held & known), np.flatnonzero(~held & ~known), strict=False):
+        held[old], held[new] = False, True
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
     held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
-    return used, held_out, _shapes(lowered, samples), _work(lowered, used) // (_rows(lowered) or 1) or 1
+    work = _work(lowered, used) // (_rows(lowered) or 1) or 1
+    return TrainingSet(used, hashes[~held].tolist(), held_out, _shapes(lowered, samples), work)
 
 
 def divide(lowered: Lowered, samples: Inputs) -> Batches:

@@ -7,6 +7,7 @@ import numpy as np
 
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
+from upmass.networks.reference import Inputs
 
 Row = Sequence[Array]
 """One sample: float32 values for each input."""
@@ -33,6 +34,10 @@ class SeenSamples:
                 np.rot90(np.flip(x, self._axes[0]) if turn > 3 else x, turn, self._axes) if is_image else x
                 for x, is_image in zip(row, self._is_image, strict=True)
             ]
+
+
+def short_hashes(samples: Inputs) -> list[str]:
+    return [_hash(row)[:4].hex() for row in zip(*samples.values(), strict=True)]
 
 
 def _sum_of_bits(row: Row) -> int:

@@ -39,6 +39,7 @@ class Candidate:
     graph: bytes = b""
     channels: str = ""
     """A trained base has a graph of its own, with only these channels."""
+    trained_on: str = ""
 
 
 class Hopeless(Exception):

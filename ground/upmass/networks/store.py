@@ -71,6 +71,8 @@ class Version(BaseModel):
     purpose: Purpose = Purpose()
     fingerprints: str = ""
     """A short hash of each weight in the ONNX file, with spaces between."""
+    trained_on: str = ""
+    """The same, of each sample that it was trained on."""
     deployed: bool = False
     """Set by a deploy to orbit, for the sake of machines whose ledgers do not know of it."""
 

@@ -116,6 +116,7 @@ def next_version(
         shapes=shapes,
         purpose=purpose,
         fingerprints=" ".join(fingerprints.values()),
+        trained_on=found.trained_on,
     )
     chain = chain or Chain(found.graph or flown.graph_file(lowered), [], [], found.channels)
     return replace(chain, versions=[*chain.versions, version], weights=[*chain.weights, found.data])
@@ -182,7 +183,7 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
             f"which needs no new training. {_new_base(work.name) if work.chain else ''}".strip(),
             key,
         )
-    return found, fitting.shapes
+    return replace(found, trained_on=" ".join(fitting.hashes)), fitting.shapes
 
 
 def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:

@@ -53,7 +53,8 @@ class Fitting:
     ) -> None:
         self._original, self._task, self._samples = lowered, task, samples
         self._channels = channels.Channels(lowered.graph)
-        self._used, held_out, self.shapes, self._work = for_training(lowered, samples)
+        known = {key for each in (deployed.versions if deployed else ()) for key in each.trained_on.split()}
+        self._used, self.hashes, held_out, self.shapes, self._work = for_training(lowered, samples, known)
         self.judge = Comparison(lowered, held_out, task)
         self._deployed, self._unchanged = deployed, unchanged
         self._network = flown.with_channels(lowered, deployed.channels) if deployed else lowered
