@@ -61,7 +61,8 @@ def test_the_budget_that_a_refusal_names_is_enough(tmp_path, settings):
 
 def test_a_large_network_that_is_far_from_its_budget_is_sent_to_training_at_once(tmp_path, monkeypatch):
     monkeypatch.setattr(shrinking, "MANY_WEIGHTS", 10_000)
-    with pytest.raises(upmass.JobError, match=r"(?s)cannot fit it in 1,300 bytes: even in .*train = true"):
+    monkeypatch.delattr(shrinking.Shrinker, "_round_finely")  # the slow part
+    with pytest.raises(upmass.JobError, match=r"(?s)cannot fit it in 1,300 bytes: a first try.*train = true"):
         facts(tmp_path, budget=1300, snr_db=25)
 
 

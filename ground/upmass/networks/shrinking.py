@@ -21,10 +21,10 @@ from upmass.networks.tasks import Task
 from upmass.networks.weights import Changes, Weights, apply, encode
 
 # A search halves the range of the coarseness's logarithm this often.
-BUDGET_STEPS, FLOOR_STEPS = 12, 8
+BUDGET_STEPS, FLOOR_STEPS, PROBE_STEPS = 12, 8, 6
 # With more weights than this a search takes minutes, so it ends once a rounding that is far over the budget
-# is still far short of the floor.
-MANY_WEIGHTS, FAR_OVER, FAR_SHORT_DB, FAR_SHORT_AGREEMENT = 500_000, 1.5, 3, 0.05
+# is still far short of the floor. The search's quick rounding may need over twice the bytes of the last one.
+MANY_WEIGHTS, FAR_OVER, FAR_SHORT_DB, FAR_SHORT_AGREEMENT = 500_000, 3, 3, 0.05
 _LONGEST_MATCH = Match(
     snr_db=12.3, agreement=0.1234, samples=123, task="detect", interval=(0.567, 0.891), boxes=(245, 236, 17)
 )
@@ -43,7 +43,7 @@ class Candidate:
 
 
 class Hopeless(Exception):
-    """Even `size` bytes, which are far over the budget, give only `match`."""
+    """Even `size` bytes, which are over the budget, give only `match`."""
 
     def __init__(self, size: int, match: Match) -> None:
         super().__init__(size, match)
@@ -157,12 +157,17 @@ class Shrinker:
         def level_for(room: float) -> float:
             return self._search(lambda level: size_at(level) <= room, BUDGET_STEPS, coarser_passes=True)
 
+        if self.is_large:
+            # The search for the budget itself may step over all the roundings that would show it hopeless.
+            self._search(lambda level: size_at(level) <= FAR_OVER * budget, PROBE_STEPS, coarser_passes=True)
         # The finer rounding may take more bytes than the quick one of the search, so it gets a second try.
         room = budget * 0.995 - 20
         for _ in range(2):
             found = self._candidate(self._round_finely(level_for(room)))
             if len(found.data) <= budget:
                 return found
+            if self.is_large and not lenient.is_met_by(found.match):
+                raise Hopeless(len(found.data), found.match)
             room -= 1.5 * (len(found.data) - budget)
         return self._candidate(self._changes(level_for(budget - 20)))
 

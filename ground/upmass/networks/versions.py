@@ -276,9 +276,9 @@ def _fit(
         found = shrinker.within(budget - overhead, floor)
     except Hopeless as error:
         raise ModelError(
-            f"Rounding cannot fit it in {budget:,} bytes: even in {error.size + overhead:,}, "
-            f"the match is only {describe(error.match)}.",
-            f"{_TRAIN}; or raise {key} well past that. {otherwise}".strip(),
+            f"Rounding cannot fit it in {budget:,} bytes: a first try with {error.size + overhead:,} "
+            f"matched only {describe(error.match)}.",
+            f"{_TRAIN}; or raise {key}. {otherwise}".strip(),
             key,
         ) from None
     fits = len(found.data) + overhead <= budget
