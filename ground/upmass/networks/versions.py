@@ -116,6 +116,7 @@ def next_version(
         shapes=shapes,
         purpose=purpose,
         fingerprints=" ".join(fingerprints.values()),
+        trained_on=found.trained_on,
     )
     chain = chain or Chain(found.graph or flown.graph_file(lowered), [], [], found.channels)
     return replace(chain, versions=[*chain.versions, version], weights=[*chain.weights, found.data])
@@ -182,7 +183,7 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
             f"which needs no new training. {_new_base(work.name) if work.chain else ''}".strip(),
             key,
         )
-    return found, fitting.shapes
+    return replace(found, trained_on=" ".join(fitting.hashes)), fitting.shapes
 
 
 def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:
@@ -275,9 +276,9 @@ def _fit(
         found = shrinker.within(budget - overhead, floor)
     except Hopeless as error:
         raise ModelError(
-            f"Rounding cannot fit it in {budget:,} bytes: even in {error.size + overhead:,}, "
-            f"the match is only {describe(error.match)}.",
-            f"{_TRAIN}; or raise {key} well past that. {otherwise}".strip(),
+            f"Rounding cannot fit it in {budget:,} bytes: a first try with {error.size + overhead:,} "
+            f"matched only {describe(error.match)}.",
+            f"{_TRAIN}; or raise {key}. {otherwise}".strip(),
             key,
         ) from None
     fits = len(found.data) + overhead <= budget
