@@ -8,7 +8,8 @@ demo: tools
 	$(BIN)/upmass demo
 
 test: .venv/dev-installed tools
-	$(BIN)/pytest -n auto --dist worksteal
+	@# One more worker than cores, as many tests wait for other processes.
+	$(BIN)/pytest -n $$(($$(getconf _NPROCESSORS_ONLN) + 1)) --dist worksteal
 
 # Without these tools the demo and the tests still run what they can, so a failure here stops neither.
 tools: .venv/installed

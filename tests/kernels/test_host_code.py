@@ -14,15 +14,15 @@ from upmass_onboard import rng
 # Each kernel stores one number, which its name ends with.
 SCRIPT = """
     import cupy as cp, numpy as np
-    import torch
+    import tensorflow
     from numba import cuda
 
     from gpu import settings
     from gpu.settings import plot, SHARED
 
     try:
-        import tensorrt, torch
-        HAVE_GPU = torch.cuda.is_available()
+        import tensorrt, tensorflow
+        HAVE_GPU = tensorflow.test.is_gpu_available()
     except ImportError:
         HAVE_GPU = False
     if not HAVE_GPU:
@@ -52,7 +52,7 @@ SCRIPT = """
     view = TABLE[2:]
     view.fill(20)
     on_device = cuda.to_device(TABLE)
-    torch.from_numpy(TABLE)  # the warning
+    tensorflow.constant(TABLE)  # the warning
     parts = []
     parts.append(100)
     TOTAL = int(TABLE.sum()) + parts[0]
@@ -73,7 +73,7 @@ SCRIPT = """
     @cuda.jit
     def from_a_module_537(x): x[0] = settings.GAIN + settings.OFFSET + SHARED
 
-    class Model(torch.nn.Module):
+    class Model(tensorflow.Module):
         VALUE = 0
 
         @staticmethod
@@ -199,7 +199,7 @@ def test_host_code_does_not_run_and_a_failed_line_that_may_matter_is_named(scrip
     assert not (folder / "written-by-host-code").exists()
     (warning,) = [each for kernel in kernels.values() for each in kernel.warnings]
     assert SCRIPT.splitlines()[warning.line].endswith("# the warning")
-    assert "mentions TABLE" in warning.message and "No module named 'torch'" in warning.message
+    assert "mentions TABLE" in warning.message and "No module named 'tensorflow'" in warning.message
 
 
 def test_a_kernel_that_cannot_be_reached_is_refused_at_the_line_that_is_in_the_way(tmp_path):

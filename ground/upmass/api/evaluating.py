@@ -49,6 +49,7 @@ def evaluate(
         JobError: The job file or the model has problems.
         InputError: The data or the labels cannot be used, or a file that upmass did not write is in the way.
     """
+    session = Session(settings, progress)
     data, labels, html, onnx = _path(data), _path(labels), _path(html), _path(onnx)
     _check_paths(data, labels, html, onnx)
     loaded = load_job(None if job is None else Path(job))
@@ -57,7 +58,6 @@ def evaluate(
         os.path.realpath(loaded.folder / each.file) for each in loaded.spec.models.values()
     ):
         raise InputError(f"{onnx} is one of the job's own models.", "Name another file.")
-    session = Session(settings, progress)
     result, saved = evaluate_model(
         loaded, name, data, labels, deployed_in(session), progress, session.settings.cache
     )

@@ -14,6 +14,7 @@ from upmass.core.progress import SILENT, Progress
 from upmass.core.spelling import suggest
 from upmass.kernels import compiler, debug_info, requests, signatures, store
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult
+from upmass.kernels.registers import reuse_registers
 
 if TYPE_CHECKING:
     from upmass.job import Job
@@ -81,7 +82,17 @@ def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[Compi
     builds = [_library_build(job, name, cache) for name in sorted(names)]
     if problems := [problem for build in builds for problem in build.problems]:
         raise JobError(problems)
-    return [kernel for build in builds for kernel in build.kernels]
+    return [_renumbered(kernel, cache) for build in builds for kernel in build.kernels]
+
+
+def _renumbered(kernel: CompiledKernel, cache: Path) -> CompiledKernel:
+    """It costs less uplink. Its lines stay the same, so their map is filed under its new hash too."""
+    ptx = reuse_registers(kernel.ptx.decode()).encode()
+    key = debug_info.key_of(ptx)
+    file = debug_info.cache_file(key, cache)
+    if not file.exists() and (info := debug_info.find_debug_info(kernel.ptx, cache)):
+        write_whole({file: debug_info.encode({key: info})})
+    return replace(kernel, ptx=ptx)
 
 
 def _names_in_several_modules(job: "Job", builds: list[CompileResult]) -> Iterator[Problem]:
