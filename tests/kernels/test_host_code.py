@@ -22,7 +22,7 @@ SCRIPT = """
 
     try:
         import tensorrt, tensorflow
-        HAVE_GPU = tensorflow.test.is_gpu_available()
+        HAVE_GPU = cp.cuda.is_available()
     except ImportError:
         HAVE_GPU = False
     if not HAVE_GPU:
