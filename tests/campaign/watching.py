@@ -186,7 +186,9 @@ class Watching(Tasks):
         for start, one, later, other in self._visits(counted):
             judge.at_most(1 + (later < far or later - start >= keys["revisit"] * HOUR), [one, other])
         # A command that met faults has taken time, in which a pass may have come into reach or left it.
-        if self.twin.now - self.last_try_at < 1 and not self.twin.quirks.keeps_cancelled:
+        # And a list that was cut short may show more of another machine's windows once some are cancelled.
+        is_whole = not any(map(judge.excuses.is_unknowable, world.ahead(None)))
+        if self.twin.now - self.last_try_at < 1 and is_whole and not self.twin.quirks.keeps_cancelled:
             again = world.type(plan, self.file)
             judge.require("a plan is stable", again.value and not again.value.changes, again)
 
