@@ -18,6 +18,7 @@ from upmass.host import find_tools
 
 # Tests already run on every core, where threads that spin while they wait only slow each other down.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")

@@ -19,6 +19,8 @@ Machines that share a store count as one.
 - An upload stalls for so long that another machine takes the turn. That file may be posted twice.
 - Another machine's result is delivered outside the satellite's folder. `status` may leave the run out.
 - A series is resumed so late that a run's step is out of reach. That run may come a day later.
+- Runs send no result for days, so their program seems lost, and a cancelled window keeps its slot until a
+  contact. Replacing the windows ahead, one for each contact, may then not finish.
 - S3 denies a file. That run's verdict may be unknown.
 
 A lagging list excuses no booking, because the user never changes machines within the lag.
@@ -100,6 +102,10 @@ class Excuses:
         quirks = self.world.twin.quirks
         hides = quirks.omit_parameters or self.world.faults.cut_off
         return bool(hides) and self.doubt_told
+
+    def may_keep_replacing(self):
+        is_silent = any("may be damaged or missing" in text for text in self.world.warnings_of_task)
+        return is_silent and self.world.twin.quirks.cancelled_blocks
 
     def has_cause_to_doubt(self):
         """Whether the lists can differ from what this machine's ledger leads it to expect."""

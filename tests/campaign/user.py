@@ -110,6 +110,8 @@ class User:
                 if not calm and rng.random() < 0.1:
                     return None
                 meanwhile()
+        if self.judge.excuses.may_keep_replacing():
+            return None
         return self.judge.require(
             "never stuck", False, f"with no fault, {call.__name__} fails: {typed.error}"
         )

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from campaign.tasks import Tasks, replaces_a_run
 from campaign.wishes import Wish
-from campaign.world import GPU, place_of, run_id_of
+from campaign.world import GPU, place_of, run_id_of, words_of
 from upmass import apply, plan, rollback
 from upmass.core.times import DAY, HOUR
 
@@ -111,6 +111,8 @@ class Watching(Tasks):
 
     def apply(self):
         world, judge, history = self.world, self.judge, self.twin.history
+        # A request that was in flight at a kill may have landed since the last check.
+        self.own |= {run_id_of(window) for window in history.windows if "for:ports" in words_of(window)}
         others = [window for window in world.standing(None) if run_id_of(window) not in self.own]
         seen = {run_id_of(window) for window in history.windows}
         spent = self._spent(w for w in world.standing(None) if run_id_of(w) in self.own)
