@@ -1,5 +1,6 @@
 """Pinned and managed memory, which a program maps at the same address that its kernels use."""
 
+import ctypes
 import fcntl
 import mmap
 import os
@@ -17,6 +18,19 @@ _NUMBERS = list(spread(s.SMALL_REGIONS, 0x5000_0000_0000 >> s.LARGE_SHIFT))
 # Looking for the host's writes reads a whole allocation. After this many looks, all of it counts as written.
 _MOST_SCANS = 8
 
+# Linux's numbers. The Pythons of conda-forge have neither these nor `os.memfd_create`.
+_MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK, _F_SEAL_GROW = 2, 1033, 2, 4
+
+
+def _sealed_file(size: int) -> int:
+    """The descriptor of a file in memory, whose size the program cannot change."""
+    file: int = ctypes.CDLL(None, use_errno=True).memfd_create(b"mapped", _MFD_ALLOW_SEALING)
+    if file < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    os.ftruncate(file, size)
+    fcntl.fcntl(file, _F_ADD_SEALS, _F_SEAL_SHRINK | _F_SEAL_GROW)
+    return file
+
 
 class MappedMemory:
     def __init__(self, memory: Memory) -> None:
@@ -31,9 +45,7 @@ class MappedMemory:
             raise Unsupported(f"over {len(_NUMBERS):,} allocations of pinned or managed memory at once")
         number = next(number for number in self._numbers if number not in self._allocations)
         with self._memory.reserving(size, mapped=True):
-            file = os.memfd_create("mapped", os.MFD_ALLOW_SEALING)
-            os.ftruncate(file, -(-size // 4) * 4)
-            fcntl.fcntl(file, fcntl.F_ADD_SEALS, fcntl.F_SEAL_SHRINK | fcntl.F_SEAL_GROW)
+            file = _sealed_file(-(-size // 4) * 4)
             words = np.frombuffer(mmap.mmap(file, 0), np.uint32)
             words[:] = UNTOUCHED
             allocation = Allocation(words.view(np.uint8)[:size], np.full(size, s.UNWRITTEN, np.uint8), True)
