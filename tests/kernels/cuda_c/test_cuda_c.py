@@ -1,6 +1,7 @@
 """CUDA C modules: what compiles, what is refused at which line, and when compiled/ is stale."""
 
 import json
+import locale
 import re
 import shutil
 from pathlib import Path
@@ -13,6 +14,7 @@ from support.ptx_jit import jit_accepts
 from upmass.core.errors import JobError
 from upmass.job import init_job, load_job
 from upmass.kernels import compile_kernels, compiler, find_debug_info
+from upmass.kernels.cuda_c import nvrtc
 from upmass.kernels.cuda_c.build import build
 
 JOB = Path(__file__).parent / "job"
@@ -225,3 +227,9 @@ def test_two_modules_cannot_share_a_name(tmp_path, monkeypatch):
     job = kernel_job(tmp_path, dict.fromkeys(["a.cu", "b.cu"], KERNEL % ""), module=["a.cu", "b.cu"])
     with pytest.raises(JobError, match=r"a\.cu and b\.cu each have a kernel k"):
         compile_kernels(job, tmp_path / "cache")
+
+
+def test_compiling_leaves_the_text_encoding_alone(tmp_path):
+    before = locale.getencoding()
+    assert nvrtc.compile_program("__global__ void k() {}", ["k"], tmp_path).ptx
+    assert locale.getencoding() == before
