@@ -2,9 +2,9 @@
 
     python benchmarks/capture.py [--rounds N]        (Linux; 2 GB of free disk)
 
-Each run goes through the twin, with kernels on the stand-in. Memory is the peak, sampled every 10 ms, of the
+Each run goes through the twin, with kernels on the emulator. Memory is the peak, sampled every 10 ms, of the
 window's processes (resident) plus its device arrays; a real driver and cuFFT add their own. Time is the whole
-GPU window, the stand-in's work included. A 0.4 MB capture shows what of it is start-up.
+GPU window, the emulator's work included. A 0.4 MB capture shows what of it is start-up.
 Exits 1 on a wrong answer or a missed target.
 """
 
@@ -24,7 +24,7 @@ from unittest import mock
 import psutil
 
 import upmass
-from upmass.emulator import StandIn
+from upmass.emulator import Emulator
 from upmass.twin.payload.monitor import WindowMonitor
 from upmass.twin.payload.processes import PidNamespace, ProcessTree
 
@@ -51,12 +51,12 @@ def measure(capture: Path, planted: list[float], settings: upmass.Settings) -> t
     costs = []
 
     class MeasuringMonitor(WindowMonitor):
-        def __init__(self, tree: PidNamespace | ProcessTree, stand_in: StandIn | None, *rest: Any) -> None:
-            super().__init__(tree, stand_in, *rest)
-            self.tree, self.stand_in = tree, stand_in
+        def __init__(self, tree: PidNamespace | ProcessTree, emulator: Emulator | None, *rest: Any) -> None:
+            super().__init__(tree, emulator, *rest)
+            self.tree, self.emulator = tree, emulator
 
         def held(self) -> int:
-            return resident(self.tree.members()) + (self.stand_in.memory.arrays if self.stand_in else 0)
+            return resident(self.tree.members()) + (self.emulator.memory.arrays if self.emulator else 0)
 
         def watch(self, seconds: float, power_cut: float | None) -> None:
             started, peak = time.perf_counter(), 0
@@ -99,7 +99,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings = upmass.Settings(home=Path(folder) / "home")
         captures, planted = make_captures(Path(folder))
-        measure(captures[0.4], planted, settings)  # the stand-in compiles
+        measure(captures[0.4], planted, settings)  # the emulator compiles
         runs = [
             {size: measure(file, planted, settings) for size, file in captures.items()} for _ in range(rounds)
         ]

@@ -12,7 +12,7 @@ NAMES = [
     "start_up",
     "uplink",
     "fleet",
-    "stand_in",
+    "emulator",
     "capture",
     "networks",
     "review",

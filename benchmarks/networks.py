@@ -3,7 +3,7 @@
     UPMASS_NETWORKS=DIR python benchmarks/networks.py
 
 Each is a whole `upmass` command. Memory is the peak, sampled every 20 ms, of all its processes together, the
-twin and the stand-in included. Exits 1 on a wrong answer or a missed target.
+twin and the emulator included. Exits 1 on a wrong answer or a missed target.
 """
 
 import os

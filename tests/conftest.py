@@ -13,7 +13,7 @@ from hypothesis import settings
 
 from guard import sitecustomize  # noqa: F401  (importing it installs the guard)
 from upmass import Settings
-from upmass.emulator import StandIn
+from upmass.emulator import Emulator
 from upmass.host import find_tools
 
 # Tests already run on every core, where threads that spin while they wait only slow each other down.
@@ -88,11 +88,11 @@ def _private_home(tmp_path_factory, monkeypatch):
 
 @pytest.fixture(scope="session", autouse=True)
 def _translate_once(tmp_path_factory):
-    """Every stand-in shares one folder of translated code. It is keyed by content, so no test can tell."""
+    """Every emulator shares one folder of translated code. It is keyed by content, so no test can tell."""
     top = tmp_path_factory.getbasetemp()
     shared = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "translated"
     shared.mkdir(exist_ok=True)
-    start = StandIn.__init__
+    start = Emulator.__init__
 
     def start_sharing(self, folder, cache, **limits):
         cache.mkdir(parents=True, exist_ok=True)
@@ -101,7 +101,7 @@ def _translate_once(tmp_path_factory):
         start(self, folder, cache, **limits)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(StandIn, "__init__", start_sharing)
+        patch.setattr(Emulator, "__init__", start_sharing)
         yield
 
 

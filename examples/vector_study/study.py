@@ -24,7 +24,7 @@ def one_period(dtype: str) -> Tuple[Any, Any]:
 
 
 def timed_add(block: int, a: gpu.DeviceArray, b: gpu.DeviceArray, out: gpu.DeviceArray) -> Optional[float]:
-    """The median in milliseconds, or None on the stand-in, whose times would say nothing of a GPU."""
+    """The median in milliseconds, or None on the emulator, whose times would say nothing of a GPU."""
     add = gpu.kernel("add")[-(-out.size // (PER_THREAD * block)), block]
     add(a, b, out)  # the first launch may compile
     if gpu.ENGINE == "cpu":

@@ -55,5 +55,5 @@ if __name__ == "__main__":
     for label, unit, start, end in zip(
         ("GPU memory", "process memory", "start"), ("MiB", "MiB", "s"), before, measure()
     ):
-        # The stand-in's costs say nothing about a GPU's.
+        # The emulator's costs say nothing about a GPU's.
         record.figure(f"{name} {label}", round(end - start, 1) if gpu.ENGINE == "cuda" else None, unit)

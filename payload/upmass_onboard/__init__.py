@@ -6,9 +6,9 @@ import os
 REHEARSAL = os.environ.get("UPMASS_REHEARSAL", "")
 
 # The one hook for a rehearsal with no GPU: `library` replaces ctypes.CDLL, and `clock` leaves out
-# the time that the stand-in spends on kernels. In orbit it stays empty.
-STAND_IN: dict = {}  # type: ignore[type-arg]
+# the time that the emulator spends on kernels. In orbit it stays empty.
+EMULATOR: dict = {}  # type: ignore[type-arg]
 if REHEARSAL and os.path.exists(REHEARSAL + "/stand_in.py"):
     import runpy
 
-    STAND_IN = runpy.run_path(REHEARSAL + "/stand_in.py")
+    EMULATOR = runpy.run_path(REHEARSAL + "/stand_in.py")

@@ -6,11 +6,11 @@ from ctypes import CDLL, byref, c_char_p, c_int, c_size_t, create_string_buffer
 from functools import lru_cache
 from typing import Any, Dict, Tuple
 
-from upmass_onboard import REHEARSAL, STAND_IN
+from upmass_onboard import EMULATOR, REHEARSAL
 from upmass_onboard.record import emit
 
-ENGINE = "cpu" if "library" in STAND_IN else "cuda"
-load_library = lru_cache()(STAND_IN.get("library", CDLL))
+ENGINE = "cpu" if "library" in EMULATOR else "cuda"
+load_library = lru_cache()(EMULATOR.get("library", CDLL))
 
 
 class CudaError(RuntimeError):

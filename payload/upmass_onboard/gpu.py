@@ -226,7 +226,7 @@ class event(Owned):
         call("cuEventSynchronize", self.handle)
 
     def elapsed_time(self, end: "event") -> Optional[float]:
-        """Milliseconds from this event to `end`, for which it waits. None on the stand-in."""
+        """Milliseconds from this event to `end`, for which it waits. None on the emulator."""
         end.synchronize()
         if ENGINE == "cpu":
             return None

@@ -10,11 +10,11 @@ import sys
 import time
 from typing import Dict, List, Tuple
 
-from upmass_onboard import STAND_IN
+from upmass_onboard import EMULATOR
 from upmass_onboard.log import Log
 
 PR_SET_CHILD_SUBREAPER = 36
-clock = STAND_IN.get("clock", time.monotonic)
+clock = EMULATOR.get("clock", time.monotonic)
 
 
 def native(text: str) -> str:

@@ -9,7 +9,7 @@ import signal
 import sys
 from typing import Any, Callable, Dict, Optional, Sequence
 
-from upmass_onboard import REHEARSAL, STAND_IN, process
+from upmass_onboard import EMULATOR, REHEARSAL, process
 from upmass_onboard.disk import Disk
 from upmass_onboard.log import Log
 from upmass_onboard.outbox import Outbox, describe
@@ -118,7 +118,7 @@ class Runner:
         # A window that is cut short with a warning still stops its step, and stays `incomplete`.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         result = self.result
-        where = ", on the emulator" if STAND_IN else ""
+        where = ", on the emulator" if EMULATOR else ""
         self.log.say("run {run_id}, release {release}, {window_seconds} s".format(**result) + where)
         env = self.environment()
         capture = None
@@ -196,7 +196,7 @@ class Runner:
 
     def execute(self, step: Dict[str, Any], state: Dict[str, Any], env: Dict[str, str]) -> None:
         tool = step.get("tool", [])
-        if tool and REHEARSAL and (STAND_IN or not is_there(shutil.which(tool[0], path=env["PATH"]) or "")):
+        if tool and REHEARSAL and (EMULATOR or not is_there(shutil.which(tool[0], path=env["PATH"]) or "")):
             self.note("{} ran without {}, which this rehearsal cannot run".format(step["name"], tool[0]))
             tool = []
         os.makedirs(env["TMPDIR"], exist_ok=True)

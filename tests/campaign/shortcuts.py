@@ -112,7 +112,7 @@ def shortcuts():
     with (
         mock.patch("boto3.Session", _one_session()),
         # The job never calls the GPU.
-        mock.patch("upmass.twin.payload.board.StandIn", lambda *_: contextlib.nullcontext()),
+        mock.patch("upmass.twin.payload.board.Emulator", lambda *_: contextlib.nullcontext()),
         mock.patch.object(pack, "_compress", _COMPRESS),
         replaced(build_job, _build_once, "upmass.api."),
         replaced(find_passes, _passes_once, "upmass.operations."),

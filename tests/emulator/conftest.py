@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from support.stand_in import Steps, build_job
-from upmass.emulator import StandIn
+from support.emulator import Steps, build_job
+from upmass.emulator import Emulator
 from upmass.kernels.library.catalog import LIBRARY
 
 SIGNATURES = {
@@ -36,27 +36,27 @@ def cache(tmp_path_factory):
 
 @pytest.fixture(scope="package")
 def job(tmp_path_factory, cache):
-    folder = shutil.copytree(Path(__file__).parent / "job", tmp_path_factory.mktemp("stand-in") / "job")
+    folder = shutil.copytree(Path(__file__).parent / "job", tmp_path_factory.mktemp("emulator") / "job")
     build_job(folder, cache, SIGNATURES, LIBRARY)
     return folder
 
 
 @pytest.fixture(scope="package")
 def window(python36, cache, request):
-    """Opens a stand-in of its own, and gives it with the means to run steps on it."""
+    """Opens an emulator of its own, and gives it with the means to run steps on it."""
 
     @contextmanager
     def open_window(job=None, cache=cache, **limits):
         job = job or request.getfixturevalue("job")
-        with tempfile.TemporaryDirectory() as folder, StandIn(Path(folder), cache, **limits) as stand_in:
-            yield stand_in, Steps(python36, job, Path(folder))
+        with tempfile.TemporaryDirectory() as folder, Emulator(Path(folder), cache, **limits) as emulator:
+            yield emulator, Steps(python36, job, Path(folder))
 
     return open_window
 
 
 @pytest.fixture(scope="package")
 def run(window):
-    """Runs one step on a stand-in that the tests share, as the steps of a window do."""
+    """Runs one step on an emulator that the tests share, as the steps of a window do."""
     with window() as (_, steps):
         yield steps.run
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-from support.stand_in import stage_kernels
+from support.emulator import stage_kernels
 
 ARRAYS = "x, out = gpu.to_device(array('i', range(1, 1025))), gpu.zeros(1024, 'int32')\n"
 THREAD = r"thread \(\d+, 0, 0\) of block \(\d, 0, 0\)"

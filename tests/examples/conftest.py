@@ -9,14 +9,14 @@ import pytest
 
 import upmass
 import upmass_onboard
-from support.stand_in import link_image_libraries
-from upmass.emulator import StandIn
+from support.emulator import link_image_libraries
+from upmass.emulator import Emulator
 from upmass.job import load_job
 
 
 @pytest.fixture(scope="session")
 def example_settings(tmp_path_factory):
-    """One cache for all, so that the stand-in compiles each kernel once."""
+    """One cache for all, so that the emulator compiles each kernel once."""
     return upmass.Settings(home=tmp_path_factory.mktemp("examples"))
 
 
@@ -38,7 +38,7 @@ def rehearse(example_settings, python36, bubblewrap, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def run_step(example_settings, python36, tmp_path_factory):
-    """A job's one step alone, as built, on a stand-in that stays up: for cases too many to rehearse each.
+    """A job's one step alone, as built, on an emulator that stays up: for cases too many to rehearse each.
 
     Returns a folder like a run's, or raises RuntimeError with the step's last words.
     """
@@ -70,6 +70,6 @@ def run_step(example_settings, python36, tmp_path_factory):
         return folder
 
     # Not under pytest's folders, whose paths are too long for a socket.
-    with tempfile.TemporaryDirectory() as meeting, StandIn(Path(meeting), example_settings.cache):
+    with tempfile.TemporaryDirectory() as meeting, Emulator(Path(meeting), example_settings.cache):
         link_image_libraries(meeting)
         yield run_step

@@ -61,7 +61,7 @@ def test_the_probe(rehearse):
     report, down = rehearse(bundled_job("probe"))
     run = Run(down)
     assert [step.status for step in report.steps] == ["pass", "skipped", *["pass"] * 5]
-    assert run.figures["cuDNN GPU memory"] is None  # the stand-in has no costs to report
+    assert run.figures["cuDNN GPU memory"] is None  # the emulator has no costs to report
     assert run.figures["Python"].startswith("3.6.")
     assert {"ctypes", "numpy"} & set(run.file("python-modules.txt").read_text().split()) == {"ctypes"}
     assert {"bash", "curl"} & set(run.file("commands.txt").read_text().split()) == {"bash"}

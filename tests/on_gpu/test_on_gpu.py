@@ -1,6 +1,6 @@
 """Runs features/checks.py and the demo's kernel step in Python 3.6.
 
-They run on this machine's GPU where it has one, and on the stand-in where it has not.
+They run on this machine's GPU where it has one, and on the emulator where it has not.
 """
 
 import json
@@ -16,7 +16,7 @@ import pytest
 from PIL import Image
 
 import upmass_onboard
-from upmass.emulator import StandIn
+from upmass.emulator import Emulator
 from upmass.job import bundled_job, load_job
 from upmass.kernels import compile_kernels
 
@@ -58,7 +58,7 @@ def run(job, python36, tmp_path_factory):
     with ExitStack() as stack:
         if not HAS_GPU:
             environment["UPMASS_REHEARSAL"] = tmp_path_factory.mktemp("s")
-            stack.enter_context(StandIn(environment["UPMASS_REHEARSAL"], cache))
+            stack.enter_context(Emulator(environment["UPMASS_REHEARSAL"], cache))
         yield run
 
 

@@ -191,7 +191,7 @@ def test_the_results_device_stands_in_only_for_a_real_gpu(tmp_path, engine, name
     assert [device.name for device in review_path(tmp_path).devices] == names
 
 
-def test_what_the_stand_in_could_not_run_is_named(tmp_path):
+def test_what_the_emulator_could_not_run_is_named(tmp_path):
     skipped = step("a", "", "skipped", 1, reason="shfl_sync")
     write_run(tmp_path, skipped, verdict="unknown", rehearsal=True, unsupported=["shfl_sync"])
     assert "shfl_sync" in review_path(tmp_path).causes[0].message

@@ -13,8 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from support import generated_ptx
+from support.emulator import Steps
 from support.generated_ptx import THREADS
-from support.stand_in import Steps
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "tests/emulator/gpu_answers.json"

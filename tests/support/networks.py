@@ -1,4 +1,4 @@
-"""Small ONNX models, and jobs that run many of them on the stand-in through the on-board code."""
+"""Small ONNX models, and jobs that run many of them on the emulator through the on-board code."""
 
 import json
 import os
@@ -13,9 +13,9 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from support.stand_in import Steps, link_image_libraries
+from support.emulator import Steps, link_image_libraries
 from upmass.builder import build_job
-from upmass.emulator import StandIn
+from upmass.emulator import Emulator
 
 HAS_GPU = bool(find_library("cuda"))
 SHARED = Path(os.environ.get("UPMASS_NETWORKS", "/nonexistent"))
@@ -152,7 +152,7 @@ def write_models(folder, models, script=RUN_ALL, **settings):
 
 
 class Board:
-    """Runs scripts beside a job's release: on this machine's GPU if it has one, else on the stand-in."""
+    """Runs scripts beside a job's release: on this machine's GPU if it has one, else on the emulator."""
 
     def __init__(self, python, cache):
         self.python, self.cache, self._stack = python, cache, ExitStack()
@@ -161,7 +161,7 @@ class Board:
         self.rehearsal = Path(self._stack.enter_context(tempfile.TemporaryDirectory()))
         link_image_libraries(self.rehearsal)
         if not HAS_GPU:
-            self._stack.enter_context(StandIn(self.rehearsal, self.cache))
+            self._stack.enter_context(Emulator(self.rehearsal, self.cache))
         return self
 
     def __exit__(self, *error):

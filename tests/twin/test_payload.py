@@ -305,16 +305,16 @@ def test_pages_shared_by_forked_workers_count_once(payload, small_memory):
 
 
 @pytest.fixture
-def stand_in_figures(monkeypatch):
+def emulator_figures(monkeypatch):
     def set_figure(name, value):
-        monkeypatch.setattr(board_module.StandIn, name, property(lambda _: value()))
+        monkeypatch.setattr(board_module.Emulator, name, property(lambda _: value()))
 
     return set_figure
 
 
-def test_device_memory_counts_against_the_step_and_not_the_runner(payload, small_memory, stand_in_figures):
+def test_device_memory_counts_against_the_step_and_not_the_runner(payload, small_memory, emulator_figures):
     allocated = payload.root / "persist/allocated"
-    stand_in_figures("memory", lambda: GpuMemory(allocated.exists() * 200 * 2**20))
+    emulator_figures("memory", lambda: GpuMemory(allocated.exists() * 200 * 2**20))
     script = """
         step = subprocess.Popen(['/bin/sleep', '30'])
         time.sleep(0.5)
@@ -326,8 +326,8 @@ def test_device_memory_counts_against_the_step_and_not_the_runner(payload, small
     assert payload.run(PYTHON, script) == "-9"
 
 
-def test_the_stand_ins_time_extends_the_window(payload, stand_in_figures):
-    stand_in_figures("paused_seconds", lambda: 30)
+def test_the_emulators_time_extends_the_window(payload, emulator_figures):
+    emulator_figures("paused_seconds", lambda: 30)
     assert payload.run(SHELL, 'sleep 1.3; echo late > "$ROOT/outbox/out"', seconds=1) == "late\n"
 
 
@@ -425,7 +425,7 @@ def test_a_gpu_that_is_not_there_is_refused(tmp_path, monkeypatch, request):
 
 
 @pytest.mark.skipif(not shutil.which("gcc"), reason="needs gcc")
-def test_a_driver_that_has_a_device_replaces_the_stand_in(tmp_path, sandbox, monkeypatch, request):
+def test_a_driver_that_has_a_device_replaces_the_emulator(tmp_path, sandbox, monkeypatch, request):
     source = "int cuInit(int f) { return 0; } int cuDeviceGetCount(int *n) { *n = 1; return 0; }"
     (tmp_path / "driver").mkdir()
     build = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "driver/libcuda.so.1"]

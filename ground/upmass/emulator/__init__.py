@@ -1,4 +1,4 @@
-"""A stand-in for the board's GPU, for rehearsal on a machine that has none. See docs/rehearsal.md.
+"""An emulator of the board's GPU, for rehearsal on a machine that has none. See docs/rehearsal.md.
 
 client/ runs in the job's Python 3.6 and looks like the CUDA libraries. It talks over a socket to server.py,
 a child process with the ground's Python, which runs the uploaded PTX on the CPU:
@@ -10,6 +10,6 @@ programs/ does for a program that nvcc built what client/ does for Python.
 
 from upmass.emulator.meter import GpuMemory
 from upmass.emulator.programs.libraries import build_libraries
-from upmass.emulator.supervisor import StandIn
+from upmass.emulator.supervisor import Emulator
 
-__all__ = ["GpuMemory", "StandIn", "build_libraries"]
+__all__ = ["Emulator", "GpuMemory", "build_libraries"]

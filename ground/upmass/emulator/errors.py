@@ -23,4 +23,4 @@ class SilentFault(JobFault):
 
 
 class Unsupported(Exception):
-    """The job needs something that the stand-in cannot run, so the verdict is unknown."""
+    """The job needs something that the emulator cannot run, so the verdict is unknown."""

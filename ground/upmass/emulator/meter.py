@@ -2,7 +2,7 @@
 
 The clock is one float64, so that it changes atomically. A value of 0 or more is how far the job's clock is
 behind time.monotonic(). A negative value means that the clock is paused, at minus that value.
-client/stand_in.py reads it too.
+client/hook.py reads it too.
 """
 
 import os

@@ -1,4 +1,4 @@
-"""Sets the stand-in up for one window, and starts its server when a process of the job first calls."""
+"""Sets the emulator up for one window, and starts its server when a process of the job first calls."""
 
 import json
 import os
@@ -17,13 +17,15 @@ from typing import Self
 from upmass.core.errors import InputError
 from upmass.emulator.meter import GpuMemory, Meter
 
+# The name under which the on-board runtime looks for client/hook.py. Stored releases look for it too.
+HOOK = "stand_in.py"
 CLIENT = Path(__file__).parent / "client"
 LAUNCH_SECONDS = 120
 TOTAL_SECONDS = 1800
 
 
-class StandIn:
-    """The CPU stand-in for the GPU, as a context manager that serves one window.
+class Emulator:
+    """The GPU's emulator, as a context manager that serves one window.
 
     Args:
         folder: Where to put the client and its socket. The job finds it through UPMASS_REHEARSAL.
@@ -61,20 +63,20 @@ class StandIn:
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
         # The job can write to this folder and create symbolic links, so open nothing by name once it runs.
-        package = self._folder / "upmass_stand_in"
+        package = self._folder / "upmass_emulator"
         shutil.rmtree(package, ignore_errors=True)
-        for name in ("socket", "meter", "stand_in.py", package.name):
+        for name in ("socket", "meter", HOOK, package.name):
             (self._folder / name).unlink(missing_ok=True)
         package.mkdir()
         for file in CLIENT.glob("*.py"):
-            shutil.copyfile(file, (self._folder if file.stem == "stand_in" else package) / file.name)
+            shutil.copyfile(file, self._folder / HOOK if file.stem == "hook" else package / file.name)
         with ExitStack() as stack:
             listener = stack.enter_context(socket.socket(socket.AF_UNIX))
             try:
                 listener.bind(str(self._folder / "socket"))
             except OSError as error:
                 raise InputError(
-                    f"The GPU's stand-in cannot make a socket in {self._folder}: {error}.",
+                    f"The emulator cannot make a socket in {self._folder}: {error}.",
                     "Set TMPDIR to a local folder with a short path.",
                 ) from None
             listener.listen()

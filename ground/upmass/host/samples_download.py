@@ -46,7 +46,7 @@ def _from_debian(scratch: Path, progress: Progress) -> Path:
     state, packages = scratch / "apt", scratch / "deb"
     sources = f"deb [arch=amd64 target=Packages] {_debian_mirror(scratch)} {_DEBIAN_RELEASE} contrib\n"
     (state / "lists" / "partial").mkdir(parents=True)
-    (state / "sources.list").write_text(sources)
+    (state / "sources.list").write_text(sources, "utf-8")
     (state / "apt.conf").write_text(_APT_CONFIG)
     folders = {
         "Dir::Etc::SourceList": state / "sources.list",

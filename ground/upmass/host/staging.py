@@ -43,7 +43,7 @@ class Tool:
 
     def is_current(self, home: Path) -> bool:
         record = home / self.folder / _CONTENTS_FILE
-        recorded = record.read_text().splitlines() if os.path.exists(record) else []
+        recorded = record.read_text("utf-8").splitlines() if os.path.exists(record) else []
         return self.is_installed(home) and set(self.contents) <= set(recorded)
 
 
@@ -97,7 +97,7 @@ def _make_and_rename(
         make(draft, scratch)
         if not (draft / tool.main_file).exists():
             raise DownloadError(f"What arrived has no {tool.main_file}.")
-        (draft / _CONTENTS_FILE).write_text("".join(f"{each}\n" for each in tool.contents))
+        (draft / _CONTENTS_FILE).write_text("".join(f"{each}\n" for each in tool.contents), "utf-8")
         if folder.exists() and not (folder / _CONTENTS_FILE).exists():
             set_aside(folder, "was not installed by this upmass", progress)
         with suppress(FileNotFoundError):

@@ -226,7 +226,7 @@ class Report(_Model):
         verdict: `pass`, `fail`, `incomplete` (cut off, or the result or its log is missing) or `unknown`
             (there is nothing trustworthy to judge).
         steps: How each step of the job ended.
-        engine: Where kernels ran: `cuda` for a GPU, `cpu` for the stand-in, or None if that is not known.
+        engine: Where kernels ran: `cuda` for a GPU, `cpu` for the emulator, or None if that is not known.
         samples: The CUDA samples found in the log.
         devices: The GPUs that the log or the result describes.
         nvcc_release: The CUDA release that `nvcc -V` printed, such as `10.0`.

@@ -2,7 +2,7 @@
 
     awkward_sizes.py [KERNEL...]
 
-A program of its own, so that the same checks run on the stand-in and, under compute-sanitizer, on a GPU.
+A program of its own, so that the same checks run on the emulator and, under compute-sanitizer, on a GPU.
 """
 
 import itertools

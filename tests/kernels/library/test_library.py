@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from support.stand_in import Steps, build_job
-from upmass.emulator import StandIn
+from support.emulator import Steps, build_job
+from upmass.emulator import Emulator
 from upmass.kernels.library.catalog import LIBRARY
 
 MANUAL = Path(__file__).parents[3] / "docs" / "kernels.md"
@@ -26,17 +26,17 @@ def kernels(folder):
 
 
 @pytest.fixture(scope="module")
-def stand_in(folder, kernels):
-    with StandIn(folder / "gpu", folder / "cache"):
+def emulator(folder, kernels):
+    with Emulator(folder / "gpu", folder / "cache"):
         yield {"UPMASS_REHEARSAL": str(folder / "gpu"), "UPMASS_JOB": str(folder / "job")}
 
 
 @pytest.mark.parametrize("name", LIBRARY)
-def test_kernel_matches_numpy_at_awkward_sizes(name, stand_in, tmp_path):
+def test_kernel_matches_numpy_at_awkward_sizes(name, emulator, tmp_path):
     records = tmp_path / "records"
     checks = subprocess.run(
         [sys.executable, Path(__file__).with_name("awkward_sizes.py"), name],
-        env={**os.environ, **stand_in, "UPMASS_RECORDS": str(records)},
+        env={**os.environ, **emulator, "UPMASS_RECORDS": str(records)},
         capture_output=True,
         text=True,
     )
@@ -75,7 +75,7 @@ def test_a_users_kernel_can_use_vectors_and_is_checked_in_rehearsal(tmp_path, py
     assert not scale.warnings
 
     steps = Steps(python36, tmp_path / "job", tmp_path / "gpu")
-    with StandIn(tmp_path / "gpu", tmp_path / "cache"):
+    with Emulator(tmp_path / "gpu", tmp_path / "cache"):
         scaled = steps.run("""
             x = gpu.to_device(array("f", range(11)))
             gpu.kernel("scale")[1, 3](x, 2.0)

@@ -21,7 +21,7 @@ class CallError(Exception):
     def __init__(self, code: int = 801, **record: str) -> None:
         emit(**record)
         self.code = code
-        self.text = record.get("fault") or "the CPU stand-in cannot run this: " + record["unsupported"]
+        self.text = record.get("fault") or "the emulator cannot run this: " + record["unsupported"]
 
 
 class Connection:
@@ -72,7 +72,7 @@ class Connection:
         try:
             reply = self._talk(request, host)
         except (ConnectionError, EOFError):
-            self.lost = "the CPU stand-in crashed during a %s (%s)" % (request[0], _exit_reason())
+            self.lost = "the emulator crashed during a %s (%s)" % (request[0], _exit_reason())
             raise CallError(unsupported=self.lost) from None
         self.lost = ""
         sys.stdout.write(reply.pop("printed"))

@@ -46,7 +46,7 @@ class Driver:
         put(device, 0, c_int)
 
     def cuDeviceGetName(self, name: int, size: int, device: int) -> None:
-        (c_char * size).from_address(name).value = b"CPU stand-in"[: size - 1]
+        (c_char * size).from_address(name).value = b"emulator"[: size - 1]
 
     def cuDeviceGetAttribute(self, value: int, attribute: int, device: int) -> None:
         put(value, server.ask("attribute", attribute), c_int)

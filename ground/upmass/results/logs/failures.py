@@ -8,7 +8,7 @@ the first entry that matches it, so specific kinds come first. Entries may share
 
 from collections import Counter
 
-from upmass.results.logs import jetson, sanitizers, stand_in
+from upmass.results.logs import emulator, jetson, sanitizers
 from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_signal, signal
 from upmass.results.logs.symptoms import SYMPTOMS
 
@@ -18,7 +18,7 @@ _CUDA_CALL = r"(?-i:\bcu(?:da)?(?:Mem|Mal|Free|Launch|Ctx|Module|Stream|Event|De
 _WENT_WRONG = r"\b(?:failed|failure|error)\b"
 
 FAILURES = (
-    *stand_in.FINDINGS,
+    *emulator.FINDINGS,
     *sanitizers.FINDINGS,
     FailurePattern(
         "watchdog",

@@ -35,7 +35,7 @@ class _Timing:
 
 
 def plots(tables: list[Table]) -> list[Picture]:
-    """Plot each table of kernel timings. A table without times, as from the CPU stand-in, gives no plot."""
+    """Plot each table of kernel timings. A table without times, as from the emulator, gives no plot."""
     found: list[Picture] = []
     for table in tables:
         if len(found) < MAX_PLOTS:

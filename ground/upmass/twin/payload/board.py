@@ -14,7 +14,7 @@ from upmass.core.disk import require_room, scratch_folder
 from upmass.core.errors import InputError
 from upmass.core.settings import Settings
 from upmass.core.text import clipped
-from upmass.emulator import StandIn
+from upmass.emulator import Emulator
 from upmass.host import find_tools, sandbox_problem
 from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
@@ -54,7 +54,7 @@ class BoardOptions:
         python36: A Python 3.6, or the folder it is installed in. Default: the running Python's installation.
         cuda: A CUDA toolkit to show as /usr/local/cuda. Default: this machine's, if its GPU is used.
         samples: A folder to show as /usr/local/cuda/samples. Default: the toolkit's, if it has one.
-        gpu: True requires an NVIDIA GPU, False uses the CPU stand-in, and None uses a GPU if there is one.
+        gpu: True requires an NVIDIA GPU, False uses the emulator, and None uses a GPU if there is one.
         capture: A file that takes the place of the radio's or camera's recording.
         bubblewrap: The `bwrap` program. Default: the one that upmass installed, else the one on the PATH.
     """
@@ -133,11 +133,11 @@ class Board:
         launcher = self._launcher(payload)
         with ExitStack() as stack:
             rehearsal = Path(stack.enter_context(_rehearsal_folder()))
-            stand_in = None
+            emulator = None
             if payload in SENSOR_COMMANDS:
                 command = sensor.with_stand_in(command, rehearsal, self._capture and launcher.capture)
             elif payload == GPU_PAYLOAD and not self._resources.driver:
-                stand_in = stack.enter_context(StandIn(rehearsal, self._cache))
+                emulator = stack.enter_context(Emulator(rehearsal, self._cache))
             if payload == GPU_PAYLOAD:
                 write(rehearsal, {name: Path(file) for name, file in launcher.image_libraries.items()})
                 (rehearsal / "input_range.py").write_text(wrapper("input_range.py"), encoding="utf-8")
@@ -151,7 +151,7 @@ class Board:
             except (OSError, ValueError) as error:
                 self.events.append(f"The window's command could not start: {error}.")
                 return
-            monitor = WindowMonitor(tree, stand_in, runaways, self.events.append)
+            monitor = WindowMonitor(tree, emulator, runaways, self.events.append)
             monitor.watch(seconds, power_cut)
             self.overruns += monitor.overruns
             self.warnings += filter(None, [monitor.memory_warning])
@@ -241,7 +241,7 @@ def _resources(options: BoardOptions) -> HostResources:
     if options.gpu and not driver:
         raise InputError(
             "No working NVIDIA GPU was found on this machine.",
-            "Check that nvidia-smi lists one, or let the kernels run on the CPU stand-in.",
+            "Check that nvidia-smi lists one, or let the kernels run on the emulator.",
         )
     cuda = _existing(options.cuda, _is_toolkit, "CUDA toolkit (a folder with bin/nvcc)")
     if not cuda and driver and _is_toolkit(HOST_TOOLKIT):
@@ -270,7 +270,7 @@ def _existing(path: Path | str | None, is_right: Callable[[Path], bool], what: s
 
 
 def _rehearsal_folder() -> tempfile.TemporaryDirectory[str]:
-    # The stand-in's socket goes here, and a socket's path has room for about 100 bytes.
+    # The emulator's socket goes here, and a socket's path has room for about 100 bytes.
     parent = None if len(tempfile.gettempdir()) < 60 else "/tmp"
     return scratch_folder(parent=parent)
 

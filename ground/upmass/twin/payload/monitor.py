@@ -12,7 +12,7 @@ import psutil
 
 from upmass.core.board import LIBRARY_CHARGES, MEMORY_BYTES, SAFE_MEMORY_BYTES
 from upmass.core.conditions import Overrun
-from upmass.emulator import GpuMemory, StandIn
+from upmass.emulator import Emulator, GpuMemory
 from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
 from upmass.twin.payload.runaways import Runaways
 
@@ -33,12 +33,12 @@ class WindowMonitor:
     def __init__(
         self,
         tree: PidNamespace | ProcessTree,
-        stand_in: StandIn | None,
+        emulator: Emulator | None,
         runaways: Runaways,
         report: Callable[[str], None],
     ) -> None:
         self._tree = tree
-        self._stand_in = stand_in
+        self._emulator = emulator
         self._runaways = runaways
         self._report = report
         self._ran_away = False
@@ -96,7 +96,7 @@ class WindowMonitor:
         waiter.start()
         while waiter.is_alive():
             now = time.monotonic()
-            left = limit - (now - started) + (self._stand_in.paused_seconds if self._stand_in else 0)
+            left = limit - (now - started) + (self._emulator.paused_seconds if self._emulator else 0)
             if left <= 0:
                 return False
             if overrun := self._runaways.find(self._tree, members):
@@ -110,7 +110,7 @@ class WindowMonitor:
         return True
 
     def _gpu_memory(self) -> GpuMemory:
-        held = self._stand_in.memory if self._stand_in else GpuMemory()
+        held = self._emulator.memory if self._emulator else GpuMemory()
         # The emulator needs a moment to free what a killed process held. Do not kill another meanwhile.
         if held == self._freed:
             return GpuMemory()

@@ -1,4 +1,4 @@
-"""The stand-in's life: its clock, its memory, its cache and its process."""
+"""The emulator's life: its clock, its memory, its cache and its process."""
 
 import shutil
 import subprocess
@@ -7,7 +7,7 @@ import time
 
 import psutil
 
-from support.stand_in import build_job
+from support.emulator import build_job
 
 ENDLESS = "gpu.kernel('access')[1, 1](gpu.zeros(2, 'int32'), gpu.zeros((1, 1), 'int32'), 11)"
 
@@ -21,7 +21,7 @@ def eventually(condition):
 
 
 def servers(folder):
-    """The stand-in servers that have this folder's meter open."""
+    """The emulator servers that have this folder's meter open."""
     return [
         child
         for child in psutil.Process().children(recursive=True)
@@ -30,11 +30,11 @@ def servers(folder):
     ]
 
 
-def start_endless_kernel(stand_in, steps):
+def start_endless_kernel(emulator, steps):
     step = steps.start(ENDLESS.replace("11)", "0); print()") + "\n" + ENDLESS)
     step.stdout.readline()
-    loaded = stand_in.paused_seconds
-    eventually(lambda: stand_in.paused_seconds > loaded + 0.3)
+    loaded = emulator.paused_seconds
+    eventually(lambda: emulator.paused_seconds > loaded + 0.3)
     return step
 
 
@@ -46,45 +46,45 @@ def test_it_invents_nothing(run):
     """)
     assert step.value is None
     assert step.said("engine") == ["cpu"]
-    assert step.said("device")[0]["name"] == "CPU stand-in"
+    assert step.said("device")[0]["name"] == "emulator"
 
 
 def test_no_server_starts_for_a_job_that_leaves_the_gpu_alone(window):
-    with window() as (stand_in, steps):
+    with window() as (emulator, steps):
         step = steps.run("""
             import time, upmass_onboard
-            print(json.dumps(time.monotonic() <= upmass_onboard.STAND_IN['clock']() <= time.monotonic()))
+            print(json.dumps(time.monotonic() <= upmass_onboard.EMULATOR['clock']() <= time.monotonic()))
         """)
         assert step.value is True
-        assert (servers(steps.folder), stand_in.paused_seconds, stand_in.memory) == ([], 0, (0, 0))
+        assert (servers(steps.folder), emulator.paused_seconds, emulator.memory) == ([], 0, (0, 0))
 
 
 def test_the_clock_stands_still_while_a_kernel_runs_and_goes_on_when_its_process_dies(window):
     read_twice = """
         import time, upmass_onboard
-        clock = upmass_onboard.STAND_IN['clock']
+        clock = upmass_onboard.EMULATOR['clock']
         first = clock()
         time.sleep(0.05)
         print(json.dumps([first, clock()]))
     """
-    with window() as (stand_in, steps):
+    with window() as (emulator, steps):
         before = steps.run(read_twice).value
-        step = start_endless_kernel(stand_in, steps)
+        step = start_endless_kernel(emulator, steps)
         during = steps.run(read_twice).value
         step.kill()
         steps.finish(step)
-        eventually(lambda: stand_in.memory == (0, 0))
+        eventually(lambda: emulator.memory == (0, 0))
         after = steps.run(read_twice).value
         assert before[1] < during[0] == during[1] < after[0] <= after[1] - 0.05
-        paused = stand_in.paused_seconds
-    assert stand_in.paused_seconds == paused > 0.3
+        paused = emulator.paused_seconds
+    assert emulator.paused_seconds == paused > 0.3
 
 
 def test_processes_share_the_budget_but_not_their_memory(window):
-    with window() as (stand_in, steps):
+    with window() as (emulator, steps):
         holder = steps.start("x = gpu.zeros(1000); gpu.zeros(5000); print(x.pointer); input(); print(x[0])")
         pointer = int(holder.stdout.readline())
-        assert stand_in.memory == (4000, 203 << 20)
+        assert emulator.memory == (4000, 203 << 20)
         other = steps.run(f"""
             print(gpu.memory_info())
             gpu.DeviceArray(1, 'float32', True, {pointer}).fill(1)
@@ -93,7 +93,7 @@ def test_processes_share_the_budget_but_not_their_memory(window):
         assert "not inside one allocation" in other.said("fault")[0]
         print(file=holder.stdin, flush=True)
         assert steps.finish(holder).value == 0
-        eventually(lambda: stand_in.memory == (0, 0))
+        eventually(lambda: emulator.memory == (0, 0))
 
 
 def test_threads_copy_at_once(run):
@@ -108,13 +108,13 @@ def test_threads_copy_at_once(run):
 
 
 def test_a_crash_is_named_and_the_next_step_gets_a_new_server(window):
-    with window() as (stand_in, steps):
-        step = start_endless_kernel(stand_in, steps)
+    with window() as (emulator, steps):
+        step = start_endless_kernel(emulator, steps)
         (server,) = servers(steps.folder)
         server.kill()
         (crash,) = steps.finish(step).said("unsupported")
-        assert crash.startswith("the CPU stand-in crashed during a launch (Killed")
-        assert stand_in.memory == (0, 0)
+        assert crash.startswith("the emulator crashed during a launch (Killed")
+        assert emulator.memory == (0, 0)
         assert steps.run("print(gpu.zeros(1)[0])").value == 0
         (server,) = servers(steps.folder)
     assert not server.is_running()
@@ -123,8 +123,8 @@ def test_a_crash_is_named_and_the_next_step_gets_a_new_server(window):
 def test_the_server_dies_with_its_parent(tmp_path_factory):
     folder = tmp_path_factory.mktemp("s")
     script = (
-        "import socket, sys; from pathlib import Path; from upmass.emulator import StandIn\n"
-        "with StandIn(Path(sys.argv[1]), Path(sys.argv[1])), socket.socket(socket.AF_UNIX) as client:\n"
+        "import socket, sys; from pathlib import Path; from upmass.emulator import Emulator\n"
+        "with Emulator(Path(sys.argv[1]), Path(sys.argv[1])), socket.socket(socket.AF_UNIX) as client:\n"
         "    client.connect(sys.argv[1] + '/socket'); client.send(b'not a request\\n')\n"
         "    print(client.recv(999).decode(), flush=True); input()"
     )

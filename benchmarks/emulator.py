@@ -1,8 +1,8 @@
-"""The CPU stand-in against numba's CUDA simulator, on one plain kernel that adds 2^15 numbers.
+"""The emulator against numba's CUDA simulator, on one plain kernel that adds 2^15 numbers.
 
-    python benchmarks/stand_in.py
+    python benchmarks/emulator.py
 
-The stand-in is timed as a job meets it: from another process, through upmass_onboard.gpu and the socket, with
+The emulator is timed as a job meets it: from another process, through upmass_onboard.gpu and the socket, with
 both inputs copied in and the result copied out, compile time aside. That process is $UPMASS_PYTHON36 if set.
 Exits 1 if a result is wrong or the ratio is under the target. Needs the kernel compiler, so Linux only.
 """
@@ -14,7 +14,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import upmass_onboard
-from upmass.emulator import StandIn
+from upmass.emulator import Emulator
 from upmass.job import load_job
 from upmass.kernels import compile_kernels
 
@@ -52,7 +52,7 @@ for _ in range(ROUNDS):
     assert list(out) == list(range(0, 3 * 2**15, 3))
 print(statistics.median(times))
 """
-ON_THE_STAND_IN = """
+ON_THE_EMULATOR = """
 from array import array
 from upmass_onboard import gpu
 add, make, ROUNDS = gpu.kernel("add"), lambda values: array("i", values), 51
@@ -71,16 +71,16 @@ def seconds(python: str, set_up: str, job: Path, **variables: str) -> float:
 
 def main() -> None:
     with TemporaryDirectory() as scratch:
-        job, cache, folder = (Path(scratch, name) for name in ("job", "cache", "stand-in"))
+        job, cache, folder = (Path(scratch, name) for name in ("job", "cache", "emulator"))
         (job / "kernels").mkdir(parents=True)
         for name, text in FILES.items():
             (job / name).write_text(text)
         for kernel in compile_kernels(load_job(job), cache):
             (job / kernel.path).write_bytes(kernel.ptx)
-        with StandIn(folder, cache):
+        with Emulator(folder, cache):
             ours = seconds(
                 os.environ.get("UPMASS_PYTHON36", sys.executable),
-                ON_THE_STAND_IN,
+                ON_THE_EMULATOR,
                 job,
                 UPMASS_REHEARSAL=str(folder),
                 UPMASS_JOB=str(job),
@@ -88,7 +88,7 @@ def main() -> None:
             )
         theirs = seconds(sys.executable, ON_THE_SIMULATOR, job, NUMBA_ENABLE_CUDASIM="1")
     print(f"numba's simulator  {1000 * theirs:12,.2f} ms")
-    print(f"the stand-in       {1000 * ours:12,.2f} ms (median of 51)")
+    print(f"the emulator       {1000 * ours:12,.2f} ms (median of 51)")
     print(f"ratio              {theirs / ours:12,.0f} (target {TARGET:,})")
     sys.exit(theirs / ours < TARGET)
 

@@ -1,4 +1,4 @@
-"""What the stand-in refuses, and how it says so."""
+"""What the emulator refuses, and how it says so."""
 
 import pytest
 

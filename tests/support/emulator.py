@@ -1,4 +1,4 @@
-"""A job's kernels and its steps on the stand-in, with no twin around them."""
+"""A job's kernels and its steps on the emulator, with no twin around them."""
 
 import json
 import subprocess
@@ -62,8 +62,8 @@ def link_image_libraries(rehearsal):
 class Steps:
     """Runs scripts in Python 3.6, with the variables that the runner would give them."""
 
-    def __init__(self, python, job, stand_in_folder):
-        self.python, self.job, self.folder = python, job, stand_in_folder
+    def __init__(self, python, job, emulator_folder):
+        self.python, self.job, self.folder = python, job, emulator_folder
         self.count = 0
 
     def start(self, script):

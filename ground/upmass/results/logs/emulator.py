@@ -1,4 +1,4 @@
-"""What the stand-in finds in a kernel. Its lines also hold a CUDA error's name, so these are tried first."""
+"""What the emulator finds in a kernel. Its lines also hold a CUDA error's name, so these are tried first."""
 
 from upmass.results.logs.patterns import FailurePattern
 

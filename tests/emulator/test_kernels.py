@@ -1,4 +1,4 @@
-"""What the stand-in computes, through upmass_onboard.gpu in Python 3.6."""
+"""What the emulator computes, through upmass_onboard.gpu in Python 3.6."""
 
 import math
 import struct

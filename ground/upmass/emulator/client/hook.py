@@ -10,7 +10,7 @@ _latest = 0.0
 
 
 def clock() -> float:
-    """Return time.monotonic() minus the time that the stand-in has worked. meter.py describes the file."""
+    """Return time.monotonic() minus the time that the emulator has worked. meter.py describes the file."""
     global _latest
     now = time.monotonic()
     with open(FOLDER + "/meter", "rb", 0) as meter:
@@ -24,4 +24,4 @@ def library(soname: str) -> object:
     """Replace ctypes.CDLL. The rest of this folder is copied beside this file, as a package."""
     if FOLDER not in sys.path:
         sys.path.append(FOLDER)
-    return __import__("upmass_stand_in").load(soname)
+    return __import__("upmass_emulator").load(soname)
