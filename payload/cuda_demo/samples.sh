@@ -7,7 +7,7 @@ if [ "$1" = run ]; then
   # At its own size a sample would keep the emulator busy for minutes.
   if [ "$3" ] && [ -e "$UPMASS_REHEARSAL/meter" ]; then
     python3 -c 'import sys; from upmass_onboard import record
-record.figure(sys.argv[1] + " was made smaller for the emulator", " ".join(sys.argv[2:]))' "${@:2}"
+record.emit(emulator_notes=sys.argv[1] + " was made smaller for the emulator: " + " ".join(sys.argv[2:]))' "${@:2}"
     exec "$built/$2" "${@:3}"
   fi
   exec "$built/$2"

@@ -167,7 +167,7 @@ def test_junit_says_why_there_is_no_report(cli, tmp_path):
 def test_the_demo_tells_its_story_in_one_screen(cli):
     lines = cli("demo", "--no-gpu", "--out", "kept").splitlines()
     assert len(lines) <= 22
-    stages = ["built", "uploaded", "booked", "flown", "pulled", "PASS", "Next"]
+    stages = ["PASS", "built", "uploaded", "booked", "flown", "pulled", "Next"]
     assert [word for line in lines for word in line.split()[:1] if word in stages] == stages
     suggested = next(line for line in lines if "upmass review" in line).split()[1:3]
     assert cli(*suggested, "--strict", status=1).startswith("PASS with gaps: 5 steps skipped")

@@ -57,16 +57,16 @@ def report(tmp_path):
     return reviewed
 
 
-def printed(report, **options):
+def printed(report, verbose=False, **options):
     console = Console(file=io.StringIO(), width=400, **options)
-    show_report(report, console)
+    show_report(report, console, verbose)
     return console.file.getvalue()
 
 
 def test_the_terminal_has_the_verdict_first_and_text_as_text(report):
     text = printed(report)
     assert text.startswith(f"FAIL  {RUN}\n")
-    order = [text.index(words) for words in ("2.00 s", "<b>Board[/]", "clouds", "The disk is full")]
+    order = [text.index(words) for words in ("The disk is full", "clouds", "_a.png", "2.00 s", "<b>Board[/]")]
     assert order == sorted(order)
     assert f"{SHOWN}: No space left on device" in text
     assert printable(text) == text
@@ -81,7 +81,7 @@ def test_a_rehearsal_says_so(tmp_path):
     report.conditions = [{"name": "no network", "held": False, "detail": "no sandbox"}]
     write_html(report, tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
-    for words in ("rehearsal", "needs a real GPU", "on the emulator", "not held", "no sandbox"):
+    for words in ("rehearsal", "needs a real GPU", "on the emulator", "no network", "no sandbox"):
         assert words in printed(report)
         assert words in page
     assert "<img" not in page  # no times, so no plot
@@ -113,7 +113,7 @@ def test_the_page_and_the_terminal_stay_small(tmp_path):
     assert len(page) < 200_000
     assert 'data-line="10003" class="marked">Killed<' in page
     assert "lines left out" in page
-    assert "19,960 more rows" in printed(report)
+    assert "19,988 more rows" in printed(report)
 
 
 def test_the_page_in_a_browser(report, tmp_path):
@@ -146,14 +146,16 @@ def test_the_page_in_a_browser(report, tmp_path):
     assert complaints == []
 
 
-def test_the_results_own_notes_stand_under_the_verdict(tmp_path):
+def test_the_answer_comes_before_what_needs_attention(tmp_path):
     note = "No file matches the output *.png"
-    write_run(tmp_path, notes=[note])
+    write_run(tmp_path, notes=[note], figures=[{"name": "ships", "value": 3}])
     report = review_path(tmp_path)
     report.notes.append("An aside.")
     text = printed(report)
-    assert text.splitlines()[1] == f"! {note}"
-    assert text.count(note) == 1 and text.index("Steps") < text.index("An aside.")
+    assert text.startswith(
+        f"PASS with gaps: 1 output missing ({RUN})\n\nFigures\n  ships  3\n\nNeeds attention"
+    )
+    assert text.count(note) == 1 and text.index(note) < text.index("An aside.") < text.index("Steps")
     assert report.model_dump()["notes"] == [note, "An aside."]
 
 
@@ -179,9 +181,10 @@ def test_what_is_empty_or_held_is_left_out_and_the_estimate_is_labelled(tmp_path
     report = review_path(tmp_path)
     report.conditions = [{"name": "a held one", "held": True}]
     write_html(report, tmp_path / "page.html")
-    for text in (printed(report), (tmp_path / "page.html").read_text(encoding="utf-8")):
+    assert not re.search("No line map|blur|no GPU times", printed(report)) and "1 note" in printed(report)
+    for text in (printed(report, verbose=True), (tmp_path / "page.html").read_text(encoding="utf-8")):
         assert "late" in text and "hollow" not in text and "a held one" not in text
-        assert "at least 12 ms on the board (a lower" in text and "blur 12 ms (3 times)" in text
+        assert "at least 12 ms on the board (an estimate" in text and "blur 12 ms (3 times)" in text
         assert text.count("No line map.") == 1
     assert report.passed(strict=True)
 

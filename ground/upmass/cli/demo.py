@@ -1,4 +1,4 @@
-"""The demo's story in one screen: each stage of the loop, the verdict, and what to type next."""
+"""The demo's report in one screen: the verdict, each stage of the flight, and what to type next."""
 
 import os
 import shlex
@@ -8,33 +8,36 @@ from pathlib import Path
 
 from rich.console import Console
 
-from upmass.cli.report import headline, show_section, text_grid
+from upmass.cli.report import bullets, headline, show_section, text_grid
 from upmass.core.times import span
 from upmass.operations import SECONDS_PER_BYTE
-from upmass.results import Report, formatting
+from upmass.results import Report, formatting, layout
 
 _MAX_FIGURES = 4
 
 
 def show_demo(report: Report, console: Console) -> None:
-    show_section(
-        console, "The CUDA demo, on a twin of Spire's service on this machine", text_grid(_story(report))
-    )
-    console.print()
     console.print(headline(report), soft_wrap=True)
-    figures = [(item.name, f"{formatting.cell(item.value)} {item.unit}") for item in report.figures]
-    facts = [("estimate", formatting.floor(report.estimate))] if report.estimate else []
-    # One of these two is always lacking, since only the emulator counts the GPU's memory.
-    unheld = [item for item in report.conditions if not item.held and item.name not in ("real GPU", "memory")]
-    if unheld:
-        lacking = ", ".join(item.name for item in unheld)
-        facts.append(("rehearsed without", f"{lacking}; `upmass doctor` says how to fix that"))
+    answer = [(item.name, f"{formatting.cell(item.value)} {item.unit}") for item in report.figures]
+    del answer[_MAX_FIGURES:]
+    if report.samples:
+        outcomes = dict.fromkeys(f"{sample.name} {sample.verdict}" for sample in report.samples)
+        answer.append(("NVIDIA's samples", ", ".join(outcomes)))
+    if report.estimate:
+        answer.append(("GPU time", formatting.floor(report.estimate)))
+    show_section(console, "", text_grid(answer))
+    todo = list(report.alerts)
+    if lacking := ", ".join(condition.name for condition in layout.fixable_differences(report)):
+        todo.append(f"This rehearsal lacked some of the board's conditions ({lacking}). Run `upmass doctor`.")
+    if todo:
+        show_section(console, "Needs attention", bullets(todo, "yellow"))
+    console.print()
     show_section(
-        console, "", text_grid([*figures[:_MAX_FIGURES], *facts, *(("!", a) for a in report.alerts)])
+        console, "What happened, on a simulated satellite on this machine", text_grid(_story(report))
     )
     console.print()
     commands = [
-        (f"upmass review {report.run_id}", "each step, table and file"),
+        (f"upmass review {report.run_id} -v", "each step, table and file"),
         ("upmass init my-job", "start a job of your own"),
         ("deploy TOKEN SAT_ID", "fly this demo in orbit"),
     ]
@@ -63,8 +66,6 @@ def _story(report: Report) -> list[tuple[str, str]]:
     ]
     if skipped := sum(step.status == "skipped" for step in report.steps):
         story.append(("", f"{skipped} steps were skipped"))
-    if report.compiler:
-        story.append(("", f"{report.compiler} built the samples, in place of the board's 10.0 and 7.4"))
     whole = sum(file.state == "whole" for file in report.files)
     return [
         *story,

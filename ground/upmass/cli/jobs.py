@@ -30,7 +30,7 @@ def demo(**flags: Any) -> None:
 
     check_report_files(flags)
     report = upmass.demo(progress=TERMINAL, **keywords(flags))
-    if flags["json"] or not report.passed():
+    if flags["json"] or flags["verbose"] or not report.passed():
         finish_with(report, flags)
     save_report(report, flags)
     show_demo(report, console())

@@ -51,7 +51,7 @@ def keywords(flags: Flags) -> dict[str, Any]:
             call["parameters"] = _parameters(value or [])
         elif name.startswith("no_"):
             call |= {name.removeprefix("no_"): False} if value else {}
-        elif name not in (*settings, "json", "html", "csv", "geojson", "yes", "version"):
+        elif name not in (*settings, "json", "html", "csv", "geojson", "yes", "version", "verbose"):
             call[name] = value
     return call
 
@@ -140,6 +140,7 @@ SELECTION = [
 
 OUT = flag("--out", Path, "DIR", "Keep the downlinked files here.")
 REPORT = [
+    switch("--verbose -v", "Also show what is true of most runs, such as the emulator's limits."),
     flag("--html", Path, "FILE", "Also write the report as one self-contained page."),
     flag("--csv", Path, "FILE", "Also write the figures as CSV."),
 ]

@@ -1,4 +1,4 @@
-"""A report in the terminal. Every string goes through `_text`, so none is read as markup or control."""
+"""A report in the terminal. All text goes through `_text`, so none is read as markup or escape codes."""
 
 from collections.abc import Iterator
 
@@ -10,11 +10,15 @@ from rich.text import Text
 
 from upmass import results
 from upmass.core.text import clipped, printable
-from upmass.results import Cause, Report, formatting
+from upmass.results import Cause, Report, formatting, layout
 
 MAX_ROWS = 40
+# Without --verbose, a table shows only this many rows, so that it does not hide what follows.
+BRIEF_ROWS = 12
 MAX_COLUMNS = 12
 MAX_TABLES = 10
+
+Section = tuple[str, RenderableType]
 
 _COLOURS = {
     **dict.fromkeys(["pass", "whole"], "green"),
@@ -23,24 +27,28 @@ _COLOURS = {
 }
 
 
-def show_report(report: Report, console: Console) -> None:
+def show_report(report: Report, console: Console, verbose: bool = False) -> None:
     console.print(headline(report), soft_wrap=True)
-    for alert in report.alerts[:MAX_ROWS]:
-        console.print(_text(f"! {alert}", "bold yellow"), soft_wrap=True)
-    for title, body in _sections(report):
+    for cause in report.causes[:MAX_ROWS]:
+        console.print()
+        show_section(console, f"Cause, in step {cause.step}" if cause.step else "Cause", _cause(cause))
+    for title, body in [*_answer(report, verbose), *_remarks(report), *_run(report, verbose)]:
         console.print()
         show_section(console, title, body)
+    if not verbose and report.verdict == "pass" and (count := len(report.emulator_notes)):
+        console.print()
+        notes = "1 note" if count == 1 else f"{count:,} notes"
+        console.print(_text(f"--verbose adds {notes} on what the emulator left unchecked or allowed.", "dim"))
 
 
 def headline(report: Report) -> Text:
-    verdict = _text(report.verdict.upper(), f"bold {_COLOURS[report.verdict]}")
-    gaps = _text(f" {formatting.gaps(report)}".rstrip(), "yellow")
-    return Text.assemble(verdict, gaps, "  ", _text(formatting.subject(report), "bold"))
+    styles = f"bold {_COLOURS[report.verdict]}", "yellow", "bold"
+    return Text.assemble(*map(_text, formatting.headline(report), styles))
 
 
 def show_section(console: Console, title: str, body: RenderableType) -> None:
     if title:
-        console.print(_text(title, "bold"))
+        console.print(_text(title, "bold"), soft_wrap=True)
     for segments in console.render_lines(Padding(body, (0, 0, 0, 2))):
         line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
         line.rstrip()  # tables pad their lines, which shows in a file or a narrowed window
@@ -51,47 +59,56 @@ def text_grid(rows: list[tuple[str, str]], labels: str = "dim") -> RenderableTyp
     return _grid([[_text(label, labels), _text(value)] for label, value in rows]) if rows else Group()
 
 
-def _sections(report: Report) -> Iterator[tuple[str, RenderableType]]:
+def _answer(report: Report, verbose: bool) -> Iterator[Section]:
+    if report.figures:
+        rows = [(item.name, f"{formatting.cell(item.value)} {item.unit}") for item in report.figures]
+        yield "Figures", text_grid(rows, labels="")
+    tables = [table for table in report.tables if verbose or not layout.has_no_times(table)]
+    for table in tables[:MAX_TABLES]:
+        yield table.name, _table(table, MAX_ROWS if verbose else BRIEF_ROWS)
+    if len(tables) > MAX_TABLES:
+        yield "", _more(len(tables) - MAX_TABLES, "tables")
+    if files := report.files if verbose else layout.outputs(report):
+        folders = {file.path.parent for file in files if file.path}
+        where = f", in {folders.pop()}" if len(folders) == 1 else ""
+        yield f"{'Files' if verbose else 'Outputs'}{where}", _grid([_file(file) for file in files], right=1)
+
+
+def _file(file: results.File) -> list[Text]:
+    state = Text() if file.state == "whole" else _state(file.state, formatting.FILE_STATES[file.state])
+    return [_text(file.name), _text(f"{file.bytes:,} bytes"), state]
+
+
+def _remarks(report: Report) -> Iterator[Section]:
+    if sentences := layout.needs_attention(report):
+        yield "Needs attention", bullets(sentences, "yellow")
+    if sentences := layout.notes(report):
+        yield "Notes", bullets(sentences)
+
+
+def _run(report: Report, verbose: bool) -> Iterator[Section]:
     if report.steps:
+        # A cause, or "Needs attention", has already given these steps' reasons.
+        explained = {cause.step for cause in report.causes}
+        explained.update(step.name for step in report.steps if step.status == "skipped")
         rows = [
             [
                 _text(step.name),
                 _state(step.status),
                 _text(formatting.seconds(step.seconds)),
-                _text(formatting.remark(step), "dim"),
+                _text("" if step.reason and step.name in explained else formatting.remark(step), "dim"),
             ]
             for step in report.steps
         ]
         yield "Steps", _grid(rows, right=2)
-    if facts := formatting.facts(report):
-        yield "", text_grid(facts)
-    if report.figures:
-        rows = [
-            [_text(item.name), _text(formatting.cell(item.value)), _text(item.unit)]
-            for item in report.figures
-        ]
-        yield "Figures", _grid(rows, right=1)
-    for table in report.tables[:MAX_TABLES]:
-        yield table.name, _table(table)
-    if len(report.tables) > MAX_TABLES:
-        yield "", _more(len(report.tables) - MAX_TABLES, "tables")
-    if report.files:
-        rows = [
-            [
-                _text(file.name),
-                _text(f"{file.bytes:,} bytes"),
-                _state(file.state, formatting.FILE_STATES[file.state]),
-            ]
-            for file in sorted(report.files, key=lambda file: file.state == "whole")
-        ]
-        yield "Files", _grid(rows, right=1)
-    if rows := [[_text(item.name), _text(item.detail, "dim")] for item in report.conditions if not item.held]:
-        yield "The board's conditions not held", _grid(rows)
-    shown = report.alerts[:MAX_ROWS]
-    if notes := [note for note in report.notes + report.emulator_notes if note not in shown]:
-        yield "Notes", _grid([[_text(note)] for note in notes])
-    for cause in report.causes[:MAX_ROWS]:
-        yield f"Cause, in step {cause.step}" if cause.step else "Cause", _cause(cause)
+    if facts := formatting.facts(report) + (formatting.background_facts(report) if verbose else []):
+        yield "Run", text_grid(facts)
+    if verbose and (sentences := layout.background(report)):
+        yield "Limits of this rehearsal", bullets(sentences)
+
+
+def bullets(sentences: list[str], style: str = "") -> RenderableType:
+    return _grid([[_text("-", style), _text(sentence, style)] for sentence in sentences], gap=1)
 
 
 def _cause(cause: Cause) -> RenderableType:
@@ -103,20 +120,20 @@ def _cause(cause: Cause) -> RenderableType:
     )
 
 
-def _table(table: results.Table) -> RenderableType:
-    columns, rows = formatting.filled_grid(table, MAX_ROWS, MAX_COLUMNS)
+def _table(table: results.Table, max_rows: int) -> RenderableType:
+    columns, rows = formatting.filled_grid(table, max_rows, MAX_COLUMNS)
     shown = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, header_style="dim")
     for column, numeric in zip(columns, formatting.numeric_columns(columns, rows), strict=True):
         justify: JustifyMethod = "right" if numeric else "left"
         shown.add_column(_text(formatting.heading(column)), justify=justify, overflow="fold")
     for row in rows:
         shown.add_row(*(_text(formatting.cell(value)) for value in row))
-    hidden = {"rows": len(table.rows) - MAX_ROWS, "columns": table.width - MAX_COLUMNS}
+    hidden = {"rows": len(table.rows) - max_rows, "columns": table.width - MAX_COLUMNS}
     return Group(shown, *(_more(count, what) for what, count in hidden.items() if count > 0))
 
 
-def _grid(rows: list[list[Text]], right: int | None = None) -> RenderableType:
-    grid = Table.grid(padding=(0, 2))
+def _grid(rows: list[list[Text]], right: int | None = None, gap: int = 2) -> RenderableType:
+    grid = Table.grid(padding=(0, gap))
     for at in range(len(rows[0])):
         grid.add_column(justify="right" if at == right else "left", overflow="fold")
     for row in rows[:MAX_ROWS]:

@@ -85,7 +85,7 @@ def finish_with(report: "Report", flags: Flags) -> NoReturn:
     if flags["json"]:
         print_json(report)
     else:
-        show_report(report, console())
+        show_report(report, console(), flags["verbose"])
     raise typer.Exit(0 if report.passed(flags.get("strict", False)) else 1)
 
 
@@ -177,7 +177,7 @@ def _show_several(waited: "Waited", flags: Flags) -> None:
         print_json(waited)
     else:
         for report in refused:
-            show_report(report, console())
+            show_report(report, console(), flags["verbose"])
             say()
         for report in waited.reports:
             console().print(headline(report), soft_wrap=True)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from upmass.core.conditions import Condition
-from upmass.results import formatting
+from upmass.results import formatting, layout
 from upmass.results.csv_export import write_csv
 from upmass.results.disk import (
     CAPTURES_FOLDER,
@@ -114,6 +114,7 @@ __all__ = [
     "is_part",
     "join_fetched",
     "lacks_library",
+    "layout",
     "place_labels",
     "read_result",
     "render",

@@ -28,7 +28,7 @@ def subject(report: Report) -> str:
     """Name the run, rehearsal or log that was reviewed, for the report's title."""
     name = report.run_id or (report.log.name if report.log else "")
     if report.rehearsal:
-        return f"rehearsal of {name}, on the ground"
+        return f"rehearsal of {name}, on the {'emulator' if report.engine == 'cpu' else 'ground'}"
     name += f" on {report.satellite_id}" if report.satellite_id else ""
     if not report.target:
         return name
@@ -38,6 +38,13 @@ def subject(report: Report) -> str:
 def gaps(report: Report) -> str:
     """Say what a pass leaves open, for its headline. It is empty for any other report."""
     return f"with gaps: {summary(report.gaps)}" if report.verdict == "pass" and report.gaps else ""
+
+
+def headline(report: Report) -> tuple[str, str, str]:
+    """Return the parts of a report's first line: the verdict, its gaps if any, and the subject."""
+    if open_gaps := gaps(report):
+        return report.verdict.upper(), f" {open_gaps}", f" ({subject(report)})"
+    return report.verdict.upper(), "", f"  {subject(report)}"
 
 
 def with_gaps(outcome: str, found: list[Gap]) -> str:
@@ -84,22 +91,12 @@ def size(count: int) -> str:
 
 def facts(report: Report) -> list[tuple[str, str]]:
     """Return the label and text of each line in the report's summary."""
-    found = [
-        ("Emulated device" if report.engine == "cpu" else "Device", _device(each)) for each in report.devices
-    ]
-    if report.engine == "cpu":
-        found.append(("Kernels", "ran on the emulator, so there are no GPU times"))
-    elif report.engine == "cuda":
-        found.append(
-            ("Kernels", "ran on the rehearsing machine's GPU" if report.rehearsal else "ran on the GPU")
-        )
+    found = [("Device", _device(each)) for each in report.devices if report.engine != "cpu"]
     for model in report.models:
-        version = f"update {model.updates}" if model.updates else "the base"
-        text = f"{version}; its self-check {model.self_check}. On the ground: {match(model)}"
+        version = f"update {model.updates}; " if model.updates else ""
+        text = f"{version}its self-check {model.self_check}. On the ground: {match(model)}"
         found.append((f"Model {model.name}", text))
-    if report.compiler:
-        found.append(("Compiler", f"{report.compiler}, in place of the board's nvcc 10.0 and gcc 7.4"))
-    elif report.nvcc_release:
+    if report.nvcc_release and not report.compiler:
         found.append(("nvcc", f"release {report.nvcc_release}"))
     if report.samples:
         outcomes = dict.fromkeys(f"{sample.name} {sample.verdict}" for sample in report.samples)
@@ -108,7 +105,7 @@ def facts(report: Report) -> list[tuple[str, str]]:
         without = ", not counting the kernels" if report.engine == "cpu" else ""
         found.append(("Window", f"{seconds(report.seconds)} used of {report.window_seconds:g} s{without}"))
     if report.estimate:
-        found += _estimate(report.estimate)
+        found.append(("GPU time", floor(report.estimate)))
     if report.target:
         found.append(("Target", position_text(report.target)))
     if report.capture_start and report.capture_end:
@@ -122,19 +119,36 @@ def facts(report: Report) -> list[tuple[str, str]]:
     return found
 
 
+def background_facts(report: Report) -> list[tuple[str, str]]:
+    """Return the lines of the summary that are much the same for every run."""
+    found = []
+    if report.engine == "cpu":
+        found.append(("Kernels", "ran on the emulator, so there are no GPU times"))
+        found += (("Emulated device", _device(each)) for each in report.devices)
+    elif report.engine == "cuda":
+        found.append(("Kernels", "ran on a GPU on the ground" if report.rehearsal else "ran on the GPU"))
+    if report.compiler:
+        found.append(("Compiler", f"{report.compiler}, in place of the board's nvcc 10.0 and gcc 7.4"))
+    if report.estimate:
+        found.append(("Most GPU time", _largest_parts(report.estimate)))
+    if report.release:
+        found.append(("Release", report.release))
+    return found
+
+
 def floor(estimate: Estimate) -> str:
     least = short_time(estimate.floor_seconds)
-    return f"the kernels need at least {least} on the board (a lower bound, not measured)"
+    return f"at least {least} on the board (an estimate, not measured)"
 
 
-def _estimate(estimate: Estimate) -> list[tuple[str, str]]:
+def _largest_parts(estimate: Estimate) -> str:
     several_steps = len({part.step for part in estimate.parts}) > 1
     largest = (
         f"{part.name}{f' in step {part.step}' if several_steps else ''} {short_time(part.seconds)}"
         f" ({'once' if part.launches == 1 else f'{part.launches:,} times'})"
         for part in estimate.parts[:MAX_PARTS]
     )
-    return [("Estimate", floor(estimate)), ("Largest parts", ", ".join(largest))]
+    return ", ".join(largest)
 
 
 def disk(account: DiskAccount) -> str:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from upmass.core.errors import UpmassError
 from upmass.core.progress import SILENT, Progress
-from upmass.results import formatting
+from upmass.results import formatting, layout
 from upmass.results.report import Cause, Report
 from upmass.results.report_files import save_reports
 
@@ -70,8 +70,11 @@ def _suite(report: Report, strict: bool) -> Element:
     elif strict and report.gaps:
         failure = SubElement(case, "failure", type="gaps", message=f"It passed {formatting.gaps(report)}.")
         failure.text = "\n".join(f"{gap.kind}: {gap.name}" for gap in report.gaps)
-    said = [f"{item.name}: {formatting.cell(item.value)} {item.unit}".rstrip() for item in report.figures]
-    SubElement(suite, "system-out").text = "\n".join([*said, *report.notes, *report.emulator_notes])
+    lines = ["".join(formatting.headline(report))]
+    lines += (f"{item.name}: {formatting.cell(item.value)} {item.unit}".rstrip() for item in report.figures)
+    lines += (f"{file.name}: {file.bytes:,} bytes" for file in layout.outputs(report))
+    lines += [*layout.needs_attention(report), *layout.notes(report), *layout.background(report)]
+    SubElement(suite, "system-out").text = "\n".join(lines)
     return suite
 
 

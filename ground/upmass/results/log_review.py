@@ -50,7 +50,7 @@ def report_from_scan(scan: Scan, path: Path, emulated: bool) -> Report:
             reader.tables(),
         )
     elif reader.figures() or reader.tables():
-        report.notes.append(
+        report.emulator_notes.append(
             "The rates that the samples printed are left out, as the emulator measures no time."
         )
     return report

@@ -10,7 +10,7 @@ from upmass.core.conditions import Condition
 from upmass.results.cells import Cell, Label, Value, as_list
 from upmass.results.disk import DiskAccount, HeldOutput
 from upmass.results.estimates import Estimate
-from upmass.results.gaps import Gap, find_gaps
+from upmass.results.gaps import Gap
 from upmass.results.losses import Loss
 
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
@@ -315,7 +315,18 @@ class Report(_Model):
     @property
     def gaps(self) -> list[Gap]:
         """The skipped steps, and the outputs that are not here. `--strict` refuses a pass with any."""
-        return list(find_gaps(self))
+        gaps = [Gap(kind="skipped", name=step.name) for step in self.steps if step.status == "skipped"]
+        lacking = (name for step in self.steps if step.status == "pass" for name in step.lacking)
+        gaps += (Gap(kind="lacking", name=name) for name in dict.fromkeys(lacking))
+        gaps += (Gap(kind="missing", name=loss.name) for loss in self.losses if loss.is_gap)
+        fetched = {file.name for file in self.files if file.path}
+        for output in self.held:
+            if output.path.rpartition("/")[2] not in fetched:
+                gaps.append(Gap(kind=output.state, name=output.name))
+        for file in self.files:
+            if file.state in ("on_its_way", "damaged") and file.name.startswith(f"{self.run_id}_"):
+                gaps.append(Gap(kind="damaged" if file.state == "damaged" else "not_down", name=file.name))
+        return gaps
 
     def passed(self, strict: bool = False) -> bool:
         """Whether the verdict is `pass`, and if `strict`, with no gaps."""

@@ -90,7 +90,7 @@ def review_run(result: Result, files: RunFiles) -> Report:
     report.timeline = _timeline(result)
     if result.capture:
         report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in result.capture)
-    report.emulator_notes = list(dict.fromkeys(result.emulator_notes))
+    report.emulator_notes += dict.fromkeys(result.emulator_notes)
     report.estimate = _estimate(result)
     report.alerts = list(output_alerts(result))
     report.alerts += dict.fromkeys(ways_to_close_gaps(result))

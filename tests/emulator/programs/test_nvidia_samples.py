@@ -38,7 +38,7 @@ def test_the_demo_runs_whole_and_shows_no_rate(equipped, tmp_path):
     assert [(sample.name, sample.verdict) for sample in report.samples] == [
         (name, "pass") for name in ("deviceQuery", "bandwidthTest", "transpose")
     ]
-    assert "transpose was made smaller for the emulator" in [figure.name for figure in report.figures]
+    assert "transpose was made smaller for the emulator: -dimX=128 -dimY=128" in report.emulator_notes
     (tmp_path / "alone.log").write_bytes(report.log.read_bytes())
     for shown in (report, upmass.review(tmp_path / "alone.log")):
         assert "GB/s" in shown.log.read_text() and shown.bandwidth_gb_s is None

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from upmass.core.disk import disk_errors
 from upmass.core.progress import SILENT, Progress
+from upmass.results import layout
 from upmass.results.history import History
 from upmass.results.history_table import tabulate_history
 from upmass.results.page.pictures import pictures
@@ -47,7 +48,10 @@ def _page(report: Report, file: Path) -> str:
         "page.html",
         file,
         report=report,
-        notes=[note for note in report.notes + report.emulator_notes if note not in report.alerts],
+        attention=layout.needs_attention(report),
+        notes=layout.notes(report),
+        background=layout.background(report),
+        has_no_times=layout.has_no_times,
         timeline=_timeline(report.timeline),
         span=max([(step.started or 0) + (step.seconds or 0) for step in report.steps], default=0) or 1,
         plots=plots(report.tables[:MAX_TABLES]),
