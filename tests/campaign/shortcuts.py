@@ -19,9 +19,9 @@ from upmass.core.times import DAY
 from upmass.operations.scheduling import find_passes
 from upmass.operations.uplink import pack
 from upmass.tasking.exchange import NoReply, Reply
-from upmass.twin.payload import Board
+from upmass.twin.payload import WindowRunner
 
-shared_board = functools.cache(Board)
+shared_board = functools.cache(WindowRunner)
 _SESSION = functools.cache(boto3.Session)
 _COMPRESS = functools.lru_cache(1000)(pack._compress)
 _PASSES_SPAN = 40 * DAY

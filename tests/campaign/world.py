@@ -241,7 +241,7 @@ def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=Fals
     board = BoardOptions(cache=cache, sandbox=True, python36=python36, gpu=False, capture=signal)
     with (
         tempfile.TemporaryDirectory(prefix="campaign-") as name,
-        mock.patch("upmass.twin.twin.Board", shared_board),
+        mock.patch("upmass.twin.twin.WindowRunner", shared_board),
         Twin(
             board,
             folder=Path(name) / "orbit",

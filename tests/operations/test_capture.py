@@ -7,7 +7,7 @@ import pytest
 import upmass
 from upmass.twin import BoardOptions
 from upmass.twin.faults import LostOnBoard, RefusedSlot, Skipped
-from upmass.twin.payload import Board
+from upmass.twin.payload import WindowRunner
 
 CAPTURE = '[capture]\npayload = "SDR"\nrun = ["rfcollect", "-w", "{output}"]\naperture = "SBAND_SDR"'
 READS = "import os; print('said', os.path.getsize(os.environ['CAPTURE']))"
@@ -81,7 +81,7 @@ def test_a_skipped_capture_fails_by_name_and_an_old_one_is_not_taken_for_it(desk
 
 
 def test_a_failed_capture_shows_its_own_log_and_exit_status(desk, twin, tmp_path):
-    twin.board = Board(BoardOptions(tmp_path / "cache", gpu=False))
+    twin.board = WindowRunner(BoardOptions(tmp_path / "cache", gpu=False))
     report = desk.land(desk.run())
     assert "is empty" in report.causes[0].message and "exit status 1" in report.causes[0].message
     assert report.input["exit_code"] == 1

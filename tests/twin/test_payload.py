@@ -17,8 +17,8 @@ from upmass.core.errors import InputError
 from upmass.emulator import GpuMemory
 from upmass.host import sandbox_problem
 from upmass.twin.payload import (
-    Board,
     BoardOptions,
+    WindowRunner,
     board as board_module,
     gpu,
     has_gpu,
@@ -35,7 +35,7 @@ SHELL = '#!/bin/sh\nROOT="${0%/persist/job}"\n'
 class Payload:
     def __init__(self, folder, **options):
         self.root = folder / "the röot"
-        self.board = Board(BoardOptions(folder / "cache", **{"gpu": False, **options}))
+        self.board = WindowRunner(BoardOptions(folder / "cache", **{"gpu": False, **options}))
 
     def upload(self, text, mode=0o755):
         path = self.root / "persist/job"
@@ -260,8 +260,8 @@ def test_no_process_outlives_a_killed_twin(payload, sandbox, tmp_path):
     marker = uuid.uuid4().hex
     payload.upload(PYTHON + textwrap.dedent(DAEMON))
     script = (
-        "from pathlib import Path; from upmass.twin.payload import Board, BoardOptions;"
-        f"Board(BoardOptions(Path({str(tmp_path)!r}), {sandbox}, gpu=False))"
+        "from pathlib import Path; from upmass.twin.payload import WindowRunner, BoardOptions;"
+        f"WindowRunner(BoardOptions(Path({str(tmp_path)!r}), {sandbox}, gpu=False))"
         f".run(Path({str(payload.root)!r}), 'SABERTOOTH', ['/persist/job', {marker!r}, '60'], 60)"
     )
     with subprocess.Popen([sys.executable, "-c", script]) as twin:

@@ -29,7 +29,7 @@ from upmass.host import (
 from upmass.job import init_job
 from upmass.operations import Ledger, Session, SharedLedger, find_satellites
 from upmass.results import Downlink
-from upmass.twin import Board, BoardOptions, Inbox, Quirks, Twin, has_gpu
+from upmass.twin import BoardOptions, Inbox, Quirks, Twin, WindowRunner, has_gpu
 
 
 class BoardKeywords(TypedDict, total=False):
@@ -236,7 +236,7 @@ def _python36(settings: Settings) -> str:
         raise InputError(
             "Rehearsals use this machine's Python.", "`upmass install-python36` gets the board's."
         )
-    Board(BoardOptions(settings.cache, python36=python, gpu=False))  # it refuses any other version
+    WindowRunner(BoardOptions(settings.cache, python36=python, gpu=False))  # it refuses any other version
     program = python / "bin" / "python3" if python.is_dir() else python
     return f"Rehearsals use {_versions({'Python': program, 'bash': program.with_name('bash')})}: {python}."
 

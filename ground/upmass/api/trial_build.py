@@ -11,7 +11,7 @@ from upmass.core.text import clipped, printable
 from upmass.host import find_tools, sandbox_problem
 from upmass.operations import Session
 from upmass.results import lacks_library
-from upmass.twin import Board, BoardOptions
+from upmass.twin import BoardOptions, WindowRunner
 
 _SECONDS = 120
 _SCRIPT = """cd /persist; export PATH=/usr/local/cuda/bin:/usr/bin TMPDIR=/persist
@@ -41,7 +41,7 @@ def try_building(session: Session, built: BuiltJob) -> None:
         root = Path(scratch)
         (root / "persist").mkdir()
         (root / "persist" / name).write_bytes(file.data)
-        Board(options).run(
+        WindowRunner(options).run(
             root, GPU_PAYLOAD, ["/bin/sh", "-c", _SCRIPT, "sh", *built.job.spec.steps[0].run], _SECONDS
         )
         if not (root / "outbox/failed").exists():

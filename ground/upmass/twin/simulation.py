@@ -10,7 +10,7 @@ from upmass.core.errors import InputError
 from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.faults import Faults, PowerCut
 from upmass.twin.history import History, WindowRecord
-from upmass.twin.payload import Board
+from upmass.twin.payload import WindowRunner
 from upmass.twin.quirks import Quirks
 from upmass.twin.satellite import SimulatedSatellite
 
@@ -24,7 +24,7 @@ class Simulation:
         names: Sequence[str],
         start: float,
         folder: Path,
-        board: Board,
+        board: WindowRunner,
         bucket: SimulatedBucket,
         inbox: list[Path],
         keeps_files: bool,

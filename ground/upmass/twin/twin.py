@@ -21,7 +21,7 @@ from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.gateway import Gateway
 from upmass.twin.inbox import Inbox, inbox_sources
 from upmass.twin.loopback import LoopbackServer
-from upmass.twin.payload import Board, BoardOptions
+from upmass.twin.payload import BoardOptions, WindowRunner
 from upmass.twin.quirks import Quirks
 from upmass.twin.s3_gateway import S3Gateway
 from upmass.twin.satellite import PAYLOADS, SimulatedSatellite
@@ -89,7 +89,7 @@ class Twin:
             stack.callback(bucket.discard)
             began = int(time.time() if start is None else start)
             self._simulation = Simulation(
-                satellites, began, Path(folder), Board(board), bucket, sources, keeps_files
+                satellites, began, Path(folder), WindowRunner(board), bucket, sources, keeps_files
             )
             self.quirks = quirks or Quirks()
             self._gateway = Gateway(self._simulation, self.token)
@@ -118,12 +118,12 @@ class Twin:
         self._stack.close()
 
     @property
-    def board(self) -> Board:
+    def board(self) -> WindowRunner:
         """What runs the windows. Its `events` list their kills and failures."""
         return self._simulation.board
 
     @board.setter
-    def board(self, board: Board) -> None:
+    def board(self, board: WindowRunner) -> None:
         self._simulation.board = board
 
     @property

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from upmass.core import board
+from upmass.core.board.listings import by_package
 
 
 @pytest.mark.parametrize("file", ["commands.txt", "python3_modules.txt"])
@@ -13,7 +14,7 @@ def test_every_package_is_in_spires_list(file):
     if not listing.is_file():
         pytest.skip("needs sabertooth-packages.txt beside UPMASS_LOG_CORPUS")
     listed = {line.split()[0] for line in listing.read_text().splitlines()}
-    named = set(board._by_package(file))
+    named = set(by_package(file))
     assert len(named) > 50
     assert named - listed == set()
 

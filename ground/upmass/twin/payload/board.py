@@ -69,7 +69,7 @@ class BoardOptions:
     bubblewrap: Path | str | None = None
 
 
-class Board:
+class WindowRunner:
     """Runs the windows of a twin's payloads on this machine.
 
     Attributes:
