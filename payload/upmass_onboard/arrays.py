@@ -32,8 +32,9 @@ _DTYPES.update(l="int64", L="uint64", c="uint8", Zf="complex64", Zd="complex128"
 
 
 def pack_scalar(value: Any, dtype: str) -> bytes:
+    """float16 is the one type that a number may have and an array may not."""
     try:
-        return pack(CODES[dtype], *((value.real, value.imag) if dtype[0] == "c" else (value,)))
+        return pack(CODES.get(dtype, "e"), *((value.real, value.imag) if dtype[0] == "c" else (value,)))
     except Exception:
         raise ValueError("%r does not fit %s" % (value, dtype)) from None
 
@@ -64,8 +65,10 @@ class DeviceArray:
         # Views share this, so the memory lives as long as the last of them.
         self._memory = memory or Owned("cuMemFree_v2", "cuMemAlloc_v2", self.nbytes or 1)
         self.pointer = pointer or self._memory.handle.value
-        # What a launch needs, made once: the type, and numba's fields (meminfo and parent stay 0).
+        # What a launch needs, made once: the type, a key that is quick to hash, and numba's fields
+        # (meminfo and parent stay 0).
         self._kind = dtype, self.ndim
+        self._key = dtype + str(self.shape)
         fields = (self.size, self.itemsize, self.pointer, *self.shape, *self.strides)
         self._packed = pack("16x%dQ" % len(fields), *fields)
 

@@ -35,11 +35,14 @@ def _handle() -> c_size_t:
 
 def matmul(a: DeviceArray, b: DeviceArray, out: Optional[DeviceArray] = None) -> DeviceArray:
     """a @ b, for shapes (m, k) and (k, n)."""
-    if not all(isinstance(x, DeviceArray) and (x.dtype, x.ndim) == ("float32", 2) for x in (a, b)):
-        raise TypeError("matmul takes two 2-D float32 device arrays")
+    for name, x in ("a", a), ("b", b):
+        if getattr(x, "_kind", None) != ("float32", 2):
+            raise TypeError(
+                "matmul takes 2-D float32 device arrays, and %s is %s" % (name, getattr(x, "_key", type(x)))
+            )
     (m, k), n = a.shape, b.shape[1]
     if b.shape[0] != k:
-        raise ValueError("shapes %r and %r cannot be multiplied" % (a.shape, b.shape))
+        raise ValueError("shapes %r and %r cannot be multiplied: b needs %d rows" % (a.shape, b.shape, k))
     out = output(out, (m, n), "float32")
     if not (m and n and k):
         return out.fill(0)

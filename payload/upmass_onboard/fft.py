@@ -50,8 +50,13 @@ free_plans = _plan.cache_clear
 
 def _transform(x: DeviceArray, out: Optional[DeviceArray], rank: int, direction: int) -> DeviceArray:
     if not isinstance(x, DeviceArray) or x.dtype != "complex64" or x.ndim < rank:
-        raise TypeError("this transform takes a complex64 device array of at least %d dimensions" % rank)
+        raise TypeError(
+            "this transform takes a complex64 device array of at least %d dimensions, not %s"
+            % (rank, getattr(x, "_key", type(x)))
+        )
     out = output(out, x.shape, x.dtype)
+    if 0 < abs(out.pointer - x.pointer) < x.nbytes:
+        raise ValueError("out must be x itself, or not overlap it")
     if x.size:
         batch = x.nbytes // (x.strides[-rank] * x.shape[-rank])
         plan = _plan(x.shape[-rank:], batch)

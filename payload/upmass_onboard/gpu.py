@@ -5,12 +5,14 @@
     print(x.copy_to_host()[999])
 
 A kernel's PTX begins with `//` and a line of JSON: `args` holds [dtype, dimensions] for each argument
-(0 dimensions: a scalar; -1: a pointer), `launch` a library kernel's launch shape, `variables` those
-that the job may set, and `constants` those that it must.
+(0 dimensions: a scalar; -1: a pointer; -2: a tuple, as `structs` describes), `launch` a library kernel's
+launch shape, `variables` those that the job may set, and `constants` those that it must.
 
 Its entry has the kernel's name and one parameter, a buffer in
 which each argument starts at the next multiple of 8 bytes: an array as numba's 5 + 2 x ndim fields of 64
 bits, a pointer as one, a scalar at its own width (bool: one byte; complex: real, imaginary).
+
+`structs`, `launch_shapes` and `variables` fly only with jobs that need them, so they are imported where used.
 """
 
 import json
@@ -52,22 +54,36 @@ __all__ = [
 _NUMBERS: Dict[Any, str] = {bool: "biufc", int: "iufc", float: "fc", complex: "c"}
 
 
+def _is_on_host(arg: Any) -> bool:
+    return type(arg) not in (DeviceArray, *_NUMBERS) and not isinstance(arg, tuple)
+
+
+def _kind(arg: Any) -> Any:
+    """What decides the signature: an array's (dtype, dimensions), a list for a tuple, or else the type."""
+    return list(map(_kind, arg)) if isinstance(arg, tuple) else getattr(arg, "_kind", type(arg))
+
+
 def _distance(given: Any, wanted: List[Any]) -> int:
     """How far an argument is from a parameter's type; negative when it will not do."""
     dtype, ndim = wanted
+    if ndim == -2:
+        from upmass_onboard import structs
+
+        return structs.distance(given, dtype, _distance)
     if ndim:
         return 0 if isinstance(given, tuple) and given[0] == dtype and ndim in (given[1], -1) else -1
-    return _NUMBERS.get(given, "").find(dtype[0])
+    return _NUMBERS.get(given, "").find(dtype[0]) if isinstance(given, type) else -1
 
 
-def _describe(kinds: Sequence[Any]) -> str:
-    names = (
-        kind.__name__
-        if isinstance(kind, type)
-        else kind[0] + ("[%s]" % ",".join(":" * kind[1]) if kind[1] >= 0 else "*")
-        for kind in kinds
-    )
-    return ", ".join(names).replace("[]", "")
+def _describe(kind: Any) -> str:
+    if isinstance(kind, type):
+        return kind.__name__
+    if isinstance(kind, list):
+        return "(%s)" % ", ".join(map(_describe, kind))
+    dtype, ndim = kind
+    if ndim == -2:
+        return _describe([tuple(member[1:]) for member in dtype[1]])
+    return str(dtype + ("[%s]" % ",".join(":" * ndim) if ndim > 0 else "*" * -ndim))
 
 
 def _dimensions(lengths: Any) -> Tuple[int, ...]:
@@ -95,7 +111,8 @@ class Kernel:
     def __init__(self, name: str) -> None:
         self.name = name
         self._signatures: List[Dict[str, Any]] = []
-        self._chosen: Dict[Any, Dict[str, Any]] = {}
+        self._checked: Dict[Any, Any] = {}
+        self._configure = lru_cache()(self._launcher)
         stem = os.environ.get("UPMASS_JOB", ".") + "/kernels/" + name
         path = stem + ".ptx"
         while os.path.exists(path):
@@ -112,15 +129,14 @@ class Kernel:
         except TypeError:  # a list cannot be a key of the cache
             return self._configure(*[tuple(part) if isinstance(part, list) else part for part in config])
 
-    @lru_cache()  # noqa: B019 (kernels live as long as the process)
-    def _configure(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
+    def _launcher(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
         # There is one queue, so the stream is not used.
-        return partial(self._launch, (*_dimensions(grid), *_dimensions(block), shared, None))
+        return partial(self._launch, (*_dimensions(grid), *_dimensions(block), shared, None), {})
 
     def __call__(self, *args: Any) -> None:
-        self._launch(None, *args)
+        self._launch(None, self._checked, *args)
 
-    def _choose(self, kinds: Tuple[Any, ...]) -> Dict[str, Any]:
+    def _choose(self, kinds: Sequence[Any]) -> Dict[str, Any]:
         """The signature nearest to these arguments. The driver compiles each on its first use."""
         fitting = []
         for number, signature in enumerate(self._signatures):
@@ -128,28 +144,19 @@ class Kernel:
             if len(kinds) == len(signature["args"]) and -1 not in distances:
                 fitting.append((sum(distances), number, signature))
         if not fitting:
-            wanted = ") or (".join(_describe(signature["args"]) for signature in self._signatures)
-            raise TypeError("%s takes (%s), not (%s)" % (self.name, wanted, _describe(kinds)))
+            wanted = " or ".join(_describe(list(map(tuple, each["args"]))) for each in self._signatures)
+            raise TypeError("%s takes %s, not %s" % (self.name, wanted, _describe(list(kinds))))
         signature = min(fitting)[2]
         if signature.get("constants"):
             raise CudaError("%s needs set_constant(%r, ...) first" % (self.name, signature["constants"][0]))
         self._load(signature)
-        self._chosen[kinds] = signature
         return signature
 
     def set_constant(self, name: str, data: Any) -> None:
         """Copy a buffer or a device array to the start of a __constant__ variable, for this kernel alone."""
-        source = data if isinstance(data, DeviceArray) else to_device(data)
-        using = [each for each in self._signatures if name in each.get("variables", ())]
-        if not using:
-            raise LookupError("%s uses no variable %r" % (self.name, name))
-        for signature in using:
-            size = c_size_t()
-            pointer = create("cuModuleGetGlobal_v2", byref(size), self._load(signature), name.encode())
-            if source.nbytes > size.value:
-                raise ValueError("%d bytes do not fit %s, which has %d" % (source.nbytes, name, size.value))
-            call("cuMemcpyDtoD_v2", pointer, source.pointer, source.nbytes)
-            signature["constants"] = [each for each in signature.get("constants", ()) if each != name]
+        from upmass_onboard import variables
+
+        variables.set_constant(self, name, data)
 
     def _load(self, signature: Dict[str, Any]) -> Any:
         if "module" not in signature:
@@ -167,46 +174,56 @@ class Kernel:
             signature["module"] = module
         return signature["module"]
 
-    def _launch(self, config: Optional[Tuple[Any, ...]], *args: Any) -> None:
-        kinds = tuple([arg._kind if type(arg) is DeviceArray else type(arg) for arg in args])
-        signature = self._chosen.get(kinds)
-        if not signature:
-            if any(isinstance(kind, type) and kind not in _NUMBERS for kind in kinds):
-                return self._launch_with_copies(config, args)
-            signature = self._choose(kinds)
+    def _launch(self, config: Optional[Tuple[Any, ...]], checked: Dict[Any, Any], *args: Any) -> None:
+        """`checked` has what earlier launches with this `config` worked out, by their types and shapes."""
+        key = tuple([arg._key if type(arg) is DeviceArray else type(arg) for arg in args])
+        known = checked.get(key)
+        if not known:
+            if any(map(_is_on_host, args)):
+                return self._launch_with_copies(config, checked, args)
+            known = self._check(config, args)
+            if len(checked) > 99:
+                checked.clear()
+            # The key does not show what a tuple holds.
+            if not any(isinstance(arg, tuple) for arg in args):
+                checked[key] = known
+        start, types = known
         packed = b""
-        for arg, (dtype, ndim) in zip(args, signature["args"]):
-            if ndim < 0:
-                packed += pack_scalar(arg.pointer, "uint64")
+        for arg, (dtype, ndim) in zip(args, types):
+            if ndim > 0:
+                packed += arg._packed
+            elif ndim == -2:
+                from upmass_onboard import structs
+
+                packed += structs.packed(arg, dtype) + bytes(-dtype[0] % 8)
             else:
-                packed += arg._packed if ndim else pack_scalar(arg, dtype).ljust(8, b"\0")
-        config = config or self._own_shape(signature, args)
-        code = cuda.cuLaunchKernel(signature["function"], *config, byref(c_char_p(packed)), None)
+                packed += arg._packed[32:40] if ndim else pack_scalar(arg, dtype).ljust(8, b"\0")
+        code = cuda.cuLaunchKernel(*start, byref(c_char_p(packed)), None)
         if code:
-            raise error("%s[%r, %r]" % (self.name, config[:3], config[3:6]), code)
+            raise error("%s[%r, %r]" % (self.name, start[1:4], start[4:7]), code)
         return None
 
-    def _launch_with_copies(self, config: Optional[Tuple[Any, ...]], args: Sequence[Any]) -> None:
+    def _check(self, config: Optional[Tuple[Any, ...]], args: Sequence[Any]) -> Tuple[Any, Any]:
+        """The first arguments of cuLaunchKernel, and the types of the signature that suits `args`."""
+        signature = self._choose(_kind(args))
+        if "tile" in signature.get("launch", ()):
+            from upmass_onboard import launch_shapes
+
+            config = launch_shapes.checked(self.name, signature["launch"], config, args)
+        if not config:
+            raise TypeError("%s needs [grid, block]" % self.name)
+        return (signature["function"], *config), signature["args"]
+
+    def _launch_with_copies(self, config: Any, checked: Dict[Any, Any], args: Sequence[Any]) -> None:
         """As numba does with host buffers: copy them in, launch, and copy the writable ones back."""
         copies = {}
         for arg in args:
-            if type(arg) not in (DeviceArray, *_NUMBERS):
+            if _is_on_host(arg):
                 copies[id(arg)] = to_device(arg)
-        self._launch(config, *[copies.get(id(arg), arg) for arg in args])
+        self._launch(config, checked, *[copies.get(id(arg), arg) for arg in args])
         for arg in args:
             if id(arg) in copies and not memoryview(arg).readonly:
                 copies[id(arg)].copy_to_host(arg)
-
-    def _own_shape(self, signature: Dict[str, Any], args: Sequence[Any]) -> Tuple[Any, ...]:
-        launch = signature.get("launch")
-        if not launch:
-            raise TypeError("%s needs [grid, block]" % self.name)
-        over, tile = args[launch["over"]], launch["tile"]
-        lengths = over.shape[1::-1] if tile[1:] else [over.size]
-        grid = [-(-length // step) or 1 for length, step in zip(lengths, tile)]
-        if "blocks_per_sm" in launch:
-            grid[0] = min(grid[0], launch["blocks_per_sm"] * device()["multiprocessors"])
-        return (*grid, 1, 1)[:3] + (*launch["block"], 1, 1)[:3] + (0, None)
 
 
 kernel = lru_cache(None)(Kernel)

@@ -50,5 +50,8 @@ def output(out: Optional[DeviceArray], shape: Tuple[int, ...], dtype: str) -> De
     if out is None:
         return DeviceArray(shape, dtype)
     if not isinstance(out, DeviceArray) or (out.shape, out.dtype) != (shape, dtype):
-        raise TypeError("out must be a %s device array of shape %r" % (dtype, shape))
+        raise TypeError(
+            "out must be a %s device array of shape %r, not %s"
+            % (dtype, shape, getattr(out, "_key", type(out)))
+        )
     return out

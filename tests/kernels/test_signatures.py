@@ -13,6 +13,11 @@ arguments = st.builds(
     st.integers(0, 5),
     st.booleans(),
 )
+arguments = st.recursive(
+    arguments,
+    lambda members: st.lists(members, min_size=1, max_size=3).map(signatures.tuple_of),
+    max_leaves=4,
+)
 
 
 @given(st.lists(arguments, max_size=6))
@@ -20,6 +25,20 @@ def test_round_trips_and_agrees_with_numba(listed):
     text = ", ".join(map(str, listed))
     assert signatures.read(text) == tuple(listed)
     assert signatures.parse(text) == normalize_signature(f"void({text.replace('bool', 'boolean')})")[0]
+
+
+@given(arguments)
+def test_the_header_keeps_every_members_type_and_place(argument):
+    def leaves(each):
+        return [(offset, *leaf[:2]) for offset, leaf in each.placed_leaves(0)]
+
+    again = signatures.from_header(*argument.for_header())
+    assert (leaves(again), again.size) == (leaves(argument), argument.size)
+
+
+@pytest.mark.parametrize("text", ["UniTuple(i4, 2)", "(i4, i4),", "void(Tuple([int32, int32]))"])
+def test_spellings_of_a_tuple(text):
+    assert signatures.normalize(text) == "Tuple((int32, int32))"
 
 
 @pytest.mark.parametrize("text", ["f4[:,::1],intp", " void(float32[:, ::1], int64)\n", "(f4[:, ::1], i8,)"])
@@ -45,7 +64,10 @@ def test_spellings_for_cuda_c(text, normal):
     ("text", "words"),
     [
         ("float16[:]", "float16 is not supported"),
-        ("UniTuple(int32, 2), int32", "UniTuple"),
+        ("float16", "not supported in numba"),
+        ("UniTuple(int32), int32", "not a tuple of types"),
+        ("(), int32", "not a tuple of types"),
+        ("UniTuple(UniTuple(int8, 999), 99999999999)", "more than 1,024 members"),
         ("float32[::1, :]", "Fortran"),
         ("int8[:, :, :, :, :, :]", "more than 5"),
         ("float32[3]", "not an array type"),

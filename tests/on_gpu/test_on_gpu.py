@@ -107,7 +107,7 @@ def test_the_demo_records_its_times(run):
 def test_the_demo_notices_a_kernel_that_leaves_elements_out(run, job):
     # Only launches after the first, right one fall short, so this also shows that outputs are poisoned.
     source = (bundled_job("cuda_demo") / "vector_add.py").read_text()
-    faulty = source.replace("[grid, block], *arrays", "[grid, 1 if block == 128 else block], *arrays")
+    faulty = source.replace("block], *arrays", "block], *[x[: len(x) - (block == 128)] for x in arrays]")
     (job / "faulty.py").write_text(faulty)
     process, _ = run("faulty.py")
     assert (process.returncode, process.stderr) == (1, "add is wrong for 128 int32, block 128\n")

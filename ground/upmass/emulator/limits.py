@@ -12,7 +12,7 @@ from upmass.emulator.processor import DeviceArray, Launch
 from upmass.emulator.program import Program
 from upmass.emulator.ptx.syntax import Variable, parts
 from upmass.emulator.runtime.state import MAX_SHARED_BYTES, MAX_THREADS, WARP
-from upmass.kernels import ITEM_BYTES
+from upmass.kernels import ITEM_BYTES, Argument, signatures
 
 # numba passes an array as these 64-bit fields, then its shape and its strides.
 MEMINFO, PARENT, ITEMS, ITEM_SIZE, DATA, SHAPE = range(6)
@@ -109,14 +109,17 @@ def find_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> list[DeviceArr
         )
     if kernel.arguments is None:
         # With no header, any parameter of 64 bits may be a pointer.
-        described = [("uint8", -(each.size == 8), offset) for each, offset in layout.parameters.items()]
+        arguments = [Argument("uint8", -(each.size == 8)) for each in layout.parameters]
+        starts = list(layout.parameters.values())
     else:
-        described, offset = [], 0
-        for dtype, ndim in kernel.arguments:
-            described.append((dtype, ndim, offset))
-            offset += 8 * (SHAPE + 2 * ndim) if ndim > 0 else 8 if ndim else max(ITEM_BYTES[dtype], 8)
+        arguments, starts = kernel.arguments, list(signatures.offsets_of(kernel.arguments))
     arrays = []
-    for number, (dtype, ndim, offset) in enumerate(described, 1):
+    described = (
+        (number, *leaf)
+        for number, (argument, start) in enumerate(zip(arguments, starts, strict=False), 1)
+        for leaf in argument.placed_leaves(start)
+    )
+    for number, offset, (dtype, ndim, *_) in described:
         if ndim > 0:
             fields = struct.unpack_from(f"{SHAPE + 2 * ndim}q", packed, offset)
             size = _check_array(f"argument {number} of kernel {kernel.name}", dtype, fields, memory)

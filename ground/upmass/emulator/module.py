@@ -14,7 +14,7 @@ from upmass.emulator.program import Program
 from upmass.emulator.ptx.parser import parse
 from upmass.emulator.ptx.syntax import BITS, Address, Constant, Module, Operand, Variable
 from upmass.emulator.runtime import state as s
-from upmass.kernels import find_debug_info
+from upmass.kernels import Argument, find_debug_info, signatures
 
 
 @dataclass(frozen=True)
@@ -22,8 +22,7 @@ class Kernel:
     """What the emulator knows of a kernel. All that decides its results comes from the uploaded PTX.
 
     Attributes:
-        arguments: The dtype and the dimensions of each, from the PTX's header: 0 for a number, and -1 for a
-            pointer. None for PTX that upmass did not compile.
+        arguments: Their types, from the PTX's header. None for PTX that upmass did not compile.
         allowed: The kinds of finding that the job allows in it.
         unchecked: A sentence on what cannot be checked or shown, for lack of the optional files.
     """
@@ -31,7 +30,7 @@ class Kernel:
     name: str
     flown: Program
     checked: Program | None
-    arguments: list[tuple[str, int]] | None
+    arguments: list[Argument] | None
     allowed: frozenset[str]
     unchecked: str
 
@@ -67,7 +66,7 @@ class Image:
     def _translate(self, name: str) -> Kernel:
         first_line = self._ptx.partition(b"\n")[0]
         header = json.loads(first_line[2:]) if first_line.startswith(b'//{"') else {}
-        arguments = [(dtype, ndim) for dtype, ndim in header["args"]] if header else None
+        arguments = [signatures.from_header(*each) for each in header["args"]] if header else None
         info = find_debug_info(self._ptx, self._cache)
         lines = info.lines if info else self._lines
         flown = Program(self._ptx, self.module, name, self._cache, lines)
@@ -78,7 +77,7 @@ class Image:
                 build.ptx, parse(build.ptx.decode()), name, self._cache, build.lines, build.checks
             )
         unchecked = []
-        if not info and any(ndim > 0 for _, ndim in arguments or ()):
+        if not info and any(leaf.ndim > 0 for each in arguments or () for leaf in each.leaves()):
             unchecked.append(
                 "no checked build, so indices past an inner axis, negative indices and asserts went unchecked"
             )

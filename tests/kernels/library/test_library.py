@@ -45,6 +45,52 @@ def test_kernel_matches_numpy_at_awkward_sizes(name, emulator, tmp_path):
     assert not said & {"fault", "unsupported"}
 
 
+REFUSALS = {
+    "add(f(8), f(7), f(8))": "add: b has shape (7,), but that does not fit the shape (8,) of a",
+    "add2d(f((2, 3)), f((2, 3)), f((3, 2)))": "out has shape (3, 2)",
+    "transpose(f((2, 3)), f((2, 3)))": "out has shape (2, 3), but that does not fit the shape (2, 3) of src",
+    "sum(f(8), f(0))": "total has shape (0,), but it needs a length of 1",
+    'histogram(u(8), gpu.zeros(255, "uint32"))': "it needs a length of 256",
+    "sobel(u((8, 8)), u((8, 9)))": "out has shape (8, 9)",
+    "blur(u((8, 8)), u((7, 8)))": "out has shape (7, 8)",
+    "tonemap(u(8), u(4), u(9))": "out has shape (9,)",
+    "tonemap(u(8), u(0), u(8))": "table must not be empty",
+    "add[1, 2](f(9), f(9), f(9))": "covers 8 elements, and out has 9",
+    "add2d[(1, 2), (1, 1)](f((3, 3)), f((3, 3)), f((3, 3)))": "covers 8 elements, and out has 9",
+    "blur[(1, 1), (1, 1)](u((17, 8)), u((17, 8)))": "covers 16 x 8 elements, and image has 17 x 8",
+    "transpose[(1, 1), (32, 8)](f((2, 2)), f((2, 2)))": "its block must be (64, 8)",
+    "sum[(2, 2), 32](f(8), f(1))": "it takes a 1-D grid and block",
+    "fft.fft(c(8), c(4))": "of shape (8,), not complex64(4,)",
+    "fft.fft(whole[:8], whole[4:])": "out must be x itself, or not overlap it",
+    "blas.matmul(f((2, 3)), f((4, 2)))": "b needs 3 rows",
+    "blas.matmul(f((2, 3)), f(3))": "b is float32(3,)",
+}
+
+
+def test_shapes_that_disagree_and_grids_that_fall_short_are_named(folder, emulator, python36):
+    # A launch that is right comes first, so that what it leaves in the cache cannot excuse a wrong one.
+    said = (
+        Steps(python36, folder / "job", folder / "gpu")
+        .run(f"""
+        from upmass_onboard import blas, fft
+        globals().update((name, gpu.kernel(name)) for name in {list(LIBRARY)})
+        f, u, c = gpu.zeros, lambda n: gpu.zeros(n, "uint8"), lambda n: gpu.zeros(n, "complex64")
+        whole, said = c(12), {{}}
+        add(f(8), f(8), f(8))
+        add[1, 2](f(8), f(8), f(8))
+        for call in {list(REFUSALS)}:
+            try:
+                eval(call)
+            except (TypeError, ValueError) as error:
+                said[call] = str(error)
+        print(json.dumps(said))
+    """)
+        .value
+    )
+    for call, words in REFUSALS.items():
+        assert words in said[call]
+
+
 def test_kernels_suit_a_maxwell(kernels):
     for kernel in kernels:
         assert not re.search(rb"\.f64|\.local|\bcall\b", kernel.ptx), kernel.path

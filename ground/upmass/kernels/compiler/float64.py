@@ -23,7 +23,7 @@ _INHERITED_FIX = (
 
 
 def is_asked_for(arguments: Iterable[Argument]) -> bool:
-    return any(argument.dtype in ("float64", "complex128") for argument in arguments)
+    return any(leaf.dtype in ("float64", "complex128") for each in arguments for leaf in each.leaves())
 
 
 def call_chains(statements: list[Statement], diagnostics: Diagnostics) -> set[tuple[SourceLine, ...]]:

@@ -26,7 +26,7 @@ def with_header(
     statements: list[ptx.Statement], arguments: Sequence[signatures.Argument], **more: object
 ) -> list[ptx.Statement]:
     """Put first the line that `upmass_onboard.gpu` reads. It has those of `more` that are not empty."""
-    header = {"format": HEADER_FORMAT, "args": [argument[:2] for argument in arguments]}
+    header = {"format": HEADER_FORMAT, "args": [argument.for_header() for argument in arguments]}
     header |= {key: value for key, value in more.items() if value}
     return [ptx.Statement("//" + json.dumps(header, separators=(",", ":")), ()), *statements]
 

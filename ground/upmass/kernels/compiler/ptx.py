@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from upmass.kernels.signatures import ITEM_BYTES, Argument
+from upmass.kernels.signatures import Argument, offsets_of
 
 # A word with a dot after it is an instruction, even where a variable has its name.
 _SYMBOL = re.compile(r"(?<![\w$%.])[A-Za-z_$][\w$]*(?![\w$.])")
@@ -105,15 +105,14 @@ def _without_unused_variables(statements: list[Statement]) -> list[Statement]:
 
 
 def numba_layout(arguments: Sequence[Argument]) -> Layout:
-    """numba takes an array as its fields, and a complex number as its parts."""
+    """numba takes a tuple as its members, an array as its fields, and a complex number as its parts."""
+    leaves = [leaf for argument in arguments for leaf in argument.leaves()]
+    *starts, end = offsets_of(leaves)
     offsets: list[int] = []
-    start = 0
-    for dtype, ndim, _ in arguments:
-        size = 8 * (5 + 2 * ndim) if ndim else ITEM_BYTES[dtype]
-        width = 8 if ndim else size // 2 if dtype.startswith("complex") else size
-        offsets += range(start, start + size, width)
-        start += max(size, 8)
-    return Layout(offsets, start)
+    for start, leaf in zip(starts, leaves, strict=True):
+        width = 8 if leaf.ndim else leaf.size // 2 if leaf.dtype.startswith("complex") else leaf.size
+        offsets += range(start, start + leaf.size, width)
+    return Layout(offsets, end)
 
 
 def _with_one_parameter(

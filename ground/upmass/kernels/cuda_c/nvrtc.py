@@ -55,10 +55,10 @@ def compile_program(text: str, kernels: list[str], includes: Path) -> Compilatio
         nvrtc.nvrtcAddNameExpression(program, kernel.encode())
     folders = [includes, _OWN_HEADERS, *(_wheel_folder(name) / "include" for name in compiler.HEADER_WHEELS)]
     options = [*map(os.fsencode, _OPTIONS), *(b"-I" + os.fsencode(folder) for folder in folders)]
-    arguments = program, len(options), (ctypes.c_char_p * len(options))(*options)
+    listed = (ctypes.c_char_p * len(options))(*options)
     # NVRTC leaves its thread in the C locale, in which Python would read files as ASCII.
     with ThreadPoolExecutor(1) as thread:
-        failed = thread.submit(nvrtc.nvrtcCompileProgram, *arguments).result()
+        failed = thread.submit(nvrtc.nvrtcCompileProgram, program, len(options), listed).result()
     log = _output(program, "ProgramLog")
     errors, warnings = _messages(log, "error"), _messages(log, "warning")
     if failed:

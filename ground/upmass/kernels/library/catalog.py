@@ -10,8 +10,13 @@ from upmass.kernels.library.formulas import FORMULAS, kernel_name
 class LibraryKernel:
     """A library kernel's source function, signatures and default launch shape.
 
-    In `launch`, a `block` of threads covers a `tile` of elements (columns, then rows) of the argument
-    numbered `over`. `blocks_per_sm` caps the grid of a kernel that strides over its input.
+    `launch` goes into the header of its PTX, for `upmass_onboard.launch_shapes`:
+
+    - `arrays` has each argument's name, then its axes. An axis is a length, or a letter that stands for the
+      same length wherever it occurs. `not_empty` names an array that must have elements.
+    - A `block` of threads covers a `tile` of elements (columns, then rows) of the argument numbered `over`.
+    - `blocks_per_sm` caps the grid of a kernel that strides over its input, and so works with any grid.
+    - With `flat`, only the number of threads counts. With `fixed_block`, no other block works.
     """
 
     module: str
@@ -20,54 +25,71 @@ class LibraryKernel:
     launch: dict[str, Any]
 
 
+def _arrays(**axes: str) -> dict[str, Any]:
+    return {
+        "arrays": [
+            [name, *(int(axis) if axis.isdigit() else axis for axis in each.split())]
+            for name, each in axes.items()
+        ]
+    }
+
+
+_FILTER_LAUNCH = {"block": [32, 4], "tile": [256, 64], "over": 0, **_arrays(image="h w", out="h w")}
+
 LIBRARY: dict[str, LibraryKernel] = {
     "add": LibraryKernel(
         "upmass.kernels.library.add",
         "add",
         ("float32[::1], float32[::1], float32[::1]", "int32[::1], int32[::1], int32[::1]"),
-        {"block": [256], "tile": [1024], "over": 2},
+        {"block": [256], "tile": [1024], "over": 2, **_arrays(a="n", b="n", out="n")},
     ),
     "add2d": LibraryKernel(
         "upmass.kernels.library.add",
         "add2d",
         ("float32[:, ::1], float32[:, ::1], float32[:, ::1]",),
-        {"block": [16, 16], "tile": [64, 16], "over": 2},
+        {"block": [16, 16], "tile": [64, 16], "over": 2, "flat": 1, **_arrays(a="h w", b="h w", out="h w")},
     ),
     "transpose": LibraryKernel(
         "upmass.kernels.library.transpose",
         "transpose",
         ("float32[:, ::1], float32[:, ::1]",),
-        {"block": [64, 8], "tile": [64, 64], "over": 1},
+        {"block": [64, 8], "tile": [64, 64], "over": 1, "fixed_block": 1, **_arrays(src="h w", out="w h")},
     ),
     "sum": LibraryKernel(
         "upmass.kernels.library.reduce",
         "sum_into",
         ("float32[::1], float32[::1]",),
-        {"block": [256], "tile": [4096], "over": 0, "blocks_per_sm": 32},
+        {"block": [256], "tile": [4096], "over": 0, "blocks_per_sm": 32, **_arrays(x="n", total="1")},
     ),
     "histogram": LibraryKernel(
         "upmass.kernels.library.reduce",
         "histogram",
         ("uint8[::1], uint32[::1]",),
-        {"block": [512], "tile": [32768], "over": 0, "blocks_per_sm": 4},
+        {"block": [512], "tile": [32768], "over": 0, "blocks_per_sm": 4, **_arrays(pixels="n", bins="256")},
     ),
     "sobel": LibraryKernel(
         "upmass.kernels.library.filters",
         "sobel",
         ("uint8[:, ::1], uint8[:, ::1]",),
-        {"block": [32, 4], "tile": [256, 64], "over": 0},
+        _FILTER_LAUNCH,
     ),
     "blur": LibraryKernel(
         "upmass.kernels.library.filters",
         "blur",
         ("uint8[:, ::1], uint8[:, ::1]",),
-        {"block": [32, 4], "tile": [256, 64], "over": 0},
+        _FILTER_LAUNCH,
     ),
     "tonemap": LibraryKernel(
         "upmass.kernels.library.tonemap",
         "tonemap",
         ("uint8[::1], uint8[::1], uint8[::1]", "uint16[::1], uint8[::1], uint8[::1]"),
-        {"block": [256], "tile": [2048], "over": 0},
+        {
+            "block": [256],
+            "tile": [2048],
+            "over": 0,
+            "not_empty": "table",
+            **_arrays(pixels="n", table="k", out="n"),
+        },
     ),
 }
 
