@@ -6,7 +6,7 @@ from importlib.resources import files
 import pytest
 
 from support.jobs import write_job
-from upmass.builder import Release, assemble_release, possible_runtimes, runtime
+from upmass.builder import Release, assemble_release, runtime
 from upmass.job import load_job
 
 MODULES = sorted(file.name for file in files("upmass_onboard").iterdir() if file.name.endswith(".py"))
@@ -67,7 +67,10 @@ def test_a_module_flies_only_with_jobs_that_use_it(tmp_path, script, extra):
         "outputs",
         "process",
     } | extra
-    assert {release.hashes[path] for path in ours} in possible_runtimes()
+    label = runtime.runtime_label(release.hashes)
+    assert sorted(runtime.runtime_hashes(label)) == sorted(release.hashes[path] for path in ours)
+    other_version = runtime.runtime_label(release.hashes | {runtime.path_of("runner"): "0" * 20})
+    assert runtime.runtime_hashes(other_version) == runtime.runtime_hashes(release.id) == []
 
 
 def test_an_import_inside_a_shell_script_counts(tmp_path):

@@ -130,7 +130,7 @@ def break_on_board(monkeypatch):
 
     def forget():
         forget_builds()
-        for cached in (runtime.loader, runtime.possible_runtimes, runtime._imports_of):
+        for cached in (runtime.loader, runtime._imports_of):
             cached.cache_clear()
 
     yield change

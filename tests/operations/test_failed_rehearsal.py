@@ -53,7 +53,6 @@ def test_what_is_booked_can_be_deployed_again_and_moved(desk):
 
 def test_a_rollback_is_refused_even_after_an_upgrade(desk, monkeypatch, request):
     desk.run()
-    request.addfinalizer(runtime.possible_runtimes.cache_clear)
     source = runtime._source
     monkeypatch.setattr(runtime, "_source", lambda name: source(name) + b"newer = 1\n")
     rehearsed(desk, "fail")

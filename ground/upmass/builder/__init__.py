@@ -4,7 +4,7 @@ from upmass.builder.build import BuiltJob, build_job
 from upmass.builder.capture_command import capture_fault, recording_fault
 from upmass.builder.identity import JobIdentity, identify
 from upmass.builder.release import Release, assemble_release, hashes_in
-from upmass.builder.runtime import capture_script, loader, possible_runtimes
+from upmass.builder.runtime import capture_script, loader, runtime_hashes, runtime_label
 from upmass.builder.secrets import (
     OwnSecrets,
     Secret,
@@ -28,9 +28,10 @@ __all__ = [
     "identify",
     "loader",
     "masked",
-    "possible_runtimes",
     "recording_fault",
     "release_secrets",
+    "runtime_hashes",
+    "runtime_label",
     "secret_in_file",
     "secrets_in_values",
 ]

@@ -21,7 +21,7 @@ from upmass_onboard.loader import digest
 SHIPPED_JOBS = {
     "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600"],
     "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
-    "probe": ["855a73ea9c26", "46333071f00b", "cc28d69f80bf"],
+    "probe": ["855a73ea9c26", "46333071f00b", "cb664fb69837"],
 }
 # Each text file doubles the number of checkouts that there may have been.
 _MOST_FILES_COMBINED = 10

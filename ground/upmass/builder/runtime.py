@@ -9,7 +9,7 @@ import io
 import re
 import threading
 import zipfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.resources import files
 
 from upmass.builder import stripping
@@ -118,10 +118,17 @@ def runtime_files(modules: Iterable[str]) -> dict[str, JobFile]:
     return {path_of(name): JobFile(_source(f"{name}.py"), False) for name in sorted(_with_imports(modules))}
 
 
-@functools.cache
-def possible_runtimes() -> list[frozenset[str]]:
-    """For each set of modules that some job could send, the hashes of their files."""
-    found = {_with_imports([])}
-    for module in _modules() - {"loader"}:
-        found |= {_with_imports([*modules, module]) for modules in found}
-    return [frozenset(digest(_source(f"{name}.py")) for name in modules) for modules in found]
+def runtime_label(hashes: Mapping[str, str]) -> str:
+    """Name the runtime among a release's hashes by path: a hash of its files, then a bit for each module."""
+    ours = {path: key for path, key in hashes.items() if path.startswith("lib/")}
+    bits = sum(1 << number for number, name in enumerate(sorted(_modules())) if path_of(name) in ours)
+    return digest("".join(sorted(ours.values())).encode()) + f"{bits:x}"
+
+
+def runtime_hashes(label: str) -> list[str]:
+    """The hashes of the files that a label names. There are none unless it is of this version's runtime."""
+    found = re.fullmatch(r"[0-9a-f]{20}([0-9a-f]+)", label)
+    bits = int(found[1], 16) if found else 0
+    names = [name for number, name in enumerate(sorted(_modules())) if bits >> number & 1]
+    hashes = {path_of(name): digest(_source(f"{name}.py")) for name in names}
+    return list(hashes.values()) if runtime_label(hashes) == label else []

@@ -6,7 +6,7 @@ Being wrong here can cost bytes or a window, but never runs wrong code: the boar
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from upmass.builder import Release, possible_runtimes
+from upmass.builder import Release, runtime_hashes
 from upmass.operations.ledger import Ledger, Outcome
 from upmass.operations.runs import Run
 from upmass.operations.uplink import names
@@ -115,7 +115,6 @@ class Inventory:
                 yield KnownUpload(*key, dict(sent.gives), arrived, sent.posted_at, sent.uploaded_at)
 
         foreign = {key: state for key, state in self.states.items() if key not in self._sent}
-        runtimes = {names.runtime_label(hashes): hashes for hashes in possible_runtimes()} if foreign else {}
         # Another machine's pack may need any other as its base, so none counts as arrived until all have.
         arrived = all(state == "UPLOADED" or name in self.unreliable for (_, name), state in foreign.items())
         for (payload, name), state in foreign.items():
@@ -124,7 +123,7 @@ class Inventory:
                 own = [
                     key for path, key in self._hashes(label, release).items() if not path.startswith("lib/")
                 ]
-                yield KnownUpload(payload, name, dict.fromkeys(runtimes.get(label, own), ""), arrived)
+                yield KnownUpload(payload, name, dict.fromkeys(runtime_hashes(label) or own, ""), arrived)
             else:
                 yield KnownUpload(payload, name, {}, state == "UPLOADED")
 

@@ -15,10 +15,6 @@ FOLDER = "/persist/upmass/"
 _NAME = re.compile(r"(?:inputs/)?(?P<label>[0-9a-z]+)-(?P<hash>[0-9a-f]{20})-\d+\.[a-z]+")
 
 
-def runtime_label(hashes: Iterable[str]) -> str:
-    return digest("".join(sorted(hashes)).encode())
-
-
 def label_of(name: str) -> str:
     return name.split("-")[0]
 

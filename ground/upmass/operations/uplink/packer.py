@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
-from upmass.builder import Release, capture_script, loader
+from upmass.builder import Release, capture_script, loader, runtime_label
 from upmass.core.board import GPU_PAYLOAD
 from upmass.core.errors import InputError
 from upmass.operations.uplink import names
@@ -115,7 +115,7 @@ class Packer:
         # The runtime gets a pack of its own, so that another job's deploy can recognise it by its label.
         runtime = {key for path, key in self.release.hashes.items() if path.startswith("lib/")}
         with self._lock:
-            self._pack(upload_plan, inventory, names.runtime_label(runtime), runtime)
+            self._pack(upload_plan, inventory, runtime_label(self.release.hashes), runtime)
             self._pack(upload_plan, inventory, self.release.id, self.release.blobs.keys() - runtime)
         if upload_plan.capture_script and not reads_inbox(self.release):
             # No result reports on the marker, so it goes again with anything else that the board lacks.
