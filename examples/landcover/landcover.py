@@ -5,9 +5,8 @@ import os
 
 from upmass_onboard import files, frames, nn, record
 
-# One for each line of classes.txt, in its order.
-COLOURS = ["e3c565", "1b6b3a", "8fce6b", "56c4e8", "d1495b", "1f4e9c", "9467bd", "f28e2b", "76e0c8", "555555"]
-CELL = 16  # the side of a tile on the map, in pixels
+# One for each line of classes.txt, in its order. For another number of classes, the report chooses colours.
+COLOURS = ["#e3c565", "#1b6b3a", "#8fce6b", "#56c4e8", "#d1495b", "#1f4e9c"]
 
 
 def find_frame() -> str:
@@ -22,22 +21,23 @@ def main() -> None:
     path = find_frame()
     scores = frames.classify(nn.load("landcover"), files.load_image(path))
     rows, columns, count = scores.shape
-    if count != len(names) or count > len(COLOURS):
-        raise SystemExit(f"The model has {count} classes, for {len(names)} names and {len(COLOURS)} colours.")
+    if count != len(names):
+        raise SystemExit(
+            f"The model has {count} classes, and classes.txt has {len(names)}. Name each one there."
+        )
 
     values = scores.copy_to_host()
     tiles = [values[start : start + count] for start in range(0, len(values), count)]
     best = [tile.index(max(tile)) for tile in tiles]
 
     record.figure("frame", os.path.basename(path))
-    shares = [
-        (names[n], best.count(n), round(best.count(n) / len(best), 4), "#" + COLOURS[n]) for n in range(count)
-    ]
-    record.table("land cover", ["class", "tiles", "share", "colour"], shares)
+    shares = [(name, best.count(n), round(best.count(n) / len(best), 4)) for n, name in enumerate(names)]
+    record.table("land cover", ["class", "tiles", "share"], shares)
 
-    cells = [bytes.fromhex(COLOURS[n]) * CELL for n in best]
-    lines = [b"".join(cells[start : start + columns]) * CELL for start in range(0, len(cells), columns)]
-    files.save_png("map.png", b"".join(lines), (rows * CELL, columns * CELL, 3))
+    # Only the class numbers come down. The report's page colours them, and adds the legend.
+    files.save_png("map.png", bytes(best), (rows, columns))
+    x, y = ("column of tiles", 0, columns - 1), ("row of tiles", 0, rows - 1)
+    record.plot("map.png", x=x, y=y, classes=names, colours=COLOURS if count == len(COLOURS) else [])
 
 
 if __name__ == "__main__":

@@ -72,16 +72,12 @@ def save_waterfall(rows: gpu.DeviceArray, noise: List[float]) -> None:
     files.save_png("waterfall.png", picture)
 
 
-def save_spectrum(spectrum: Sequence[float], noise: float) -> None:
-    """Bars from 8 dB under the noise to 56 dB over it, with the waterfall's columns."""
-    width = min(len(spectrum), PICTURE_WIDTH)
-    bins = len(spectrum) // width
-    pixels = bytearray(width * PICTURE_HEIGHT)
-    for x in range(width):
-        level = detection.decibels(max(spectrum[x * bins : (x + 1) * bins]) / noise)
-        bar = min(max(round(2 * (level + 8)), 0), PICTURE_HEIGHT)
-        pixels[x::width] = bytes(PICTURE_HEIGHT - bar) + b"\xff" * bar
-    files.save_png("spectrum.png", pixels, (PICTURE_HEIGHT, width))
+def label_plots(centre: float, rate: float, size: int, row_seconds: float, rows: int) -> None:
+    """Give the axes of both outputs. The report's page draws them on the ground."""
+    frequency = ("frequency (MHz)", (centre - rate / 2) / 1e6, (centre + rate / 2 - rate / size) / 1e6)
+    record.plot("spectrum.npy", x=frequency, values="power (dBFS/Hz)", decibels=True)
+    time = ("time (s)", row_seconds / 2, (rows - 0.5) * row_seconds)
+    record.plot("waterfall.png", x=frequency, y=time, values=("power over the noise (dB)", 0, 255 / 8))
 
 
 def with_floor(density: gpu.DeviceArray) -> Tuple[List[float], List[float]]:
@@ -115,9 +111,9 @@ def main() -> None:
     signals, sidelobes = detection.signals(spectrum, floor, under, factor)
 
     files.save_npy("spectrum.npy", density)
-    save_spectrum(spectrum, noise)
     in_rows = [min(per_row, segments - first) for first in range(0, segments, per_row)]
     save_waterfall(rows, [noise / to_density * count for count in in_rows])
+    label_plots(centre, rate, size, per_row * size / 2 / rate, len(in_rows))
 
     bin_hz, decibels = rate / size, detection.decibels
     found = sorted(

@@ -99,6 +99,7 @@ from .results import (
     Line as Line,
     Loss as Loss,
     ModelRun as ModelRun,
+    OutputPlot as OutputPlot,
     Pulled as Pulled,
     RefusedKey as RefusedKey,
     Report as Report,

@@ -1,4 +1,4 @@
-"""Hold the outputs that are too large to send, and give an account of the disk."""
+"""Keep on board the outputs that are too large to send, and list what is on the disk in the result."""
 
 import contextlib
 import hashlib
@@ -9,12 +9,12 @@ import time
 from typing import Any, Dict, List
 
 HELD_QUOTA = 1000000000
-# The account names this many files of a folder, the newest. Its totals count them all.
+# The result names this many files of a folder, the newest. Its totals count them all.
 LISTED_FILES = 100
 
 
 def job_key(name: str) -> str:
-    """Marks a job's own files. A run id cannot, since different names may have one slug."""
+    """Return the key that marks a job's files. A run id would not do: two jobs' ids may start alike."""
     return hashlib.sha256(name.encode()).hexdigest()[:12]
 
 
@@ -39,7 +39,7 @@ def remove(path: str) -> None:
         shutil.rmtree(path) if os.path.isdir(path) and not os.path.islink(path) else os.remove(path)
 
 
-class Disk:
+class BoardDisk:
     def __init__(self, root: str, plan: Dict[str, Any], result: Dict[str, Any]) -> None:
         self.persist = root + "/persist"
         self.folder = self.persist + "/upmass/"
@@ -78,7 +78,7 @@ class Disk:
             remove(self.label_of(path))
 
     def evict(self, kept: List[str]) -> List[Dict[str, Any]]:
-        """Fit the job's earlier files in its quota with these. Returns the losses: those never fetched."""
+        """Delete the job's older files until they and `kept` fit its quota. Return those never fetched."""
         earlier = []
         for path in newest_first(self.held)[::-1]:
             # A file with no label is an older runner's. It may be any job's, so it stays.
@@ -101,14 +101,14 @@ class Disk:
                     )
         return losses
 
-    def account(self) -> None:
-        # A step may have done anything to these folders, and the result matters more than its account.
+    def record_state(self) -> None:
+        # A step may have done anything to these folders, and that must not cost the run its result.
         try:
-            self.result["disk"] = self.look()
+            self.result["disk"] = self.listing()
         except OSError:
             self.result.pop("disk", None)
 
-    def look(self) -> Dict[str, Any]:
+    def listing(self) -> Dict[str, Any]:
         disk: Dict[str, Any] = {"time": time.time(), "free_bytes": shutil.disk_usage(self.persist).free}
         for key, folder, ending in (("held", "held/", ""), ("captures", "inputs/", ".bin")):
             # A link stands for a capture that could not be kept.

@@ -63,13 +63,15 @@ class Owned:
 
     # An image file's own maximum is kept with the memory, so that every view of the image has it.
     full_scale = 0
+    # So are the names of the classes, if it holds a map of class numbers.
+    classes: Any = None
 
     def __init__(self, release: str, name: str, *args: Any) -> None:
         self.release = release
         self.handle = create(name, *args)
 
     def __del__(self) -> None:
-        # Unchecked: after a kernel has faulted every call fails, and the process's end frees it all.
+        # The status is ignored: after a kernel's fault every call fails, and exiting frees everything.
         if cuda and hasattr(self, "handle"):
             getattr(cuda, self.release)(self.handle)
 
@@ -113,7 +115,7 @@ def device() -> Dict[str, Any]:
 
 @lru_cache()
 def announce() -> None:
-    """Tell the result, once, what does the computing."""
+    """Record, once, whether kernels run on a GPU or on the emulator, and describe the device."""
     emit(engine=ENGINE, device=device())
     if ENGINE == "cuda":
         atexit.register(_report_late_fault)

@@ -5,6 +5,7 @@ import zlib
 from struct import calcsize, pack
 from typing import Any, Iterator, Optional, Tuple
 
+from upmass_onboard import record
 from upmass_onboard.arrays import CODES, DeviceArray, to_device
 
 __all__ = ["load", "load_image", "save_jpeg", "save_npy", "save_png"]
@@ -34,8 +35,15 @@ def load(
     return out
 
 
+def _record_classes(path: Any, image: Any) -> None:
+    """A map of class numbers would look black, so have the report draw it in colours, with a legend."""
+    if isinstance(image, DeviceArray) and image._memory.classes is not None:
+        record.plot(path, classes=image._memory.classes)
+
+
 def save_npy(path: Any, array: DeviceArray) -> None:
     """For numpy.load on the ground."""
+    _record_classes(path, array)
     fields = (array.dtype[0], array.itemsize, array.shape)
     header = "{'descr': '<%s%d', 'fortran_order': False, 'shape': %r}" % fields
     # The data starts at a multiple of 64 bytes.
@@ -64,6 +72,7 @@ def _pixels(image: Any, shape: Any) -> Tuple[memoryview, int, int, int]:
 def save_png(path: Any, image: Any, shape: Any = None) -> None:
     """uint8 pixels, (height, width) for grey or (height, width, 3) for RGB. A host buffer needs `shape`."""
     pixels, height, width, channels = _pixels(image, shape)
+    _record_classes(path, image)
     row = width * channels
     compressor = zlib.compressobj()
     # Each row begins with its filter: none.

@@ -1,4 +1,4 @@
-"""The run's plain-text log, on disk as it is made."""
+"""The run's plain-text log. It is written to disk at once, and the middle of a huge output is left out."""
 
 import os
 import re
@@ -11,7 +11,7 @@ EXCERPT_BYTES = 200000
 CONTEXT_LINES = 8
 # A longer line is taken in pieces, which keeps each excerpt small.
 LINE_BYTES = 300
-# Each failure that the ground knows has one of these words. The last few tell healthy lines from those.
+# Every failure that the ground can recognise has one of these words. The last few also mark healthy lines.
 # A shorter word would turn up in random text too often.
 WORDS = (
     b"error fail cuda cufft status invalid illegal fault abort kill signal memory alloc assert traceback"
@@ -19,7 +19,7 @@ WORDS = (
     b" device corrupt substit unbound parsing [trt] nvrm *** ===== cannot found errno returned fatal disk"
     b" test result warn success pass"
 ).split()
-# With zeros deleted too, this keeps of a number little more than whether it was zero.
+# This makes lines equal that differ only in their numbers, unless one is zero and the other is not.
 _FOLD = bytes.maketrans(b"23456789", b"1" * 8)
 
 
@@ -59,7 +59,7 @@ class Excerpts:
 
     def is_new(self, line: bytes, words: Tuple[bytes, ...]) -> bool:
         kept = self.kept.get(words, {})
-        # A combination gets up to 12 lines, and 3 of one form. Most of the room is only for its first.
+        # Keep up to 12 lines of a combination, and 3 of one form. Two thirds of the room is for first lines.
         if not words or line in kept or len(kept) > 11 or len(self.text) * (3 if kept else 1) > EXCERPT_BYTES:
             return False
         # The form is the punctuation, which lines from one print statement share whatever they name.
@@ -85,7 +85,7 @@ class Log:
         return self.start
 
     def write(self, data: bytes) -> None:
-        # Up to twice the head nothing needs cutting, so all of that goes straight to disk.
+        # Nothing is cut from an output of up to twice KEPT_BYTES, so that much goes straight to disk.
         self.file.write(data[: max(0, 2 * KEPT_BYTES - self.total)])
         self.total += len(data)
         self.tail += data

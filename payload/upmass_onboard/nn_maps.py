@@ -17,6 +17,8 @@ def stitch(tiles: Tiles, dtype: str) -> DeviceArray:
         across = _shares(tiles.lefts, tiles.size[1], frame.shape[1], width)
         if whole is None:
             whole = DeviceArray((down[-1][2], across[-1][2], channels), dtype)
+            if maps.dtype == "int64":  # only ArgMax gives that
+                whole._memory.classes = tiles.net.classes
         gain = 255 if (dtype, maps.dtype) == ("uint8", "float32") else 1
         for index in range(len(maps)):
             row, column = divmod(first + index, len(across))

@@ -1,20 +1,17 @@
-"""Make what a job leaves fit for the downlink: flat, plainly named, under the run id and the cap.
+"""Prepare a job's outputs for the downlink: no folders, safe names that start with the run id, a capped size.
 
-The room is shared out anew after each step, so the outbox is always fit for a power cut.
+This is done again after each step, so the outbox is ready to send even if the power is cut.
 """
 
 import contextlib
 import hashlib
 import os
 import shutil
-from typing import TYPE_CHECKING, Any, Dict, Iterator, List, Set
+from typing import Any, Callable, Dict, Iterator, List, Set
 
-from upmass_onboard.disk import as_text, remove
+from upmass_onboard.disk import BoardDisk, as_text, remove
 from upmass_onboard.outputs import NAME_BYTES, Declared, Output, files_in, plain_name, written
 from upmass_onboard.process import native
-
-if TYPE_CHECKING:
-    from upmass_onboard.runner import Runner
 
 # A folder with more files than this comes down as one archive.
 FLAT_FILES = 32
@@ -29,19 +26,31 @@ def describe(path: str) -> Dict[str, Any]:
 
 
 def version(path: str) -> object:
-    """Changes when a file is written, but not when it gets another mode or another link."""
+    """Return a value that changes when the file is written, but not when its mode or link count does."""
     return written(path), os.path.getsize(path)
 
 
 class Outbox:
-    def __init__(self, runner: "Runner") -> None:
-        self.runner = runner
-        self.disk = runner.disk
-        self.folder = runner.root + "/outbox/"
-        self.job = runner.work + "/job/"
-        self.declared = Declared(runner.plan, runner.run_id)
+    def __init__(
+        self,
+        root: str,
+        work: str,
+        plan: Dict[str, Any],
+        result: Dict[str, Any],
+        disk: BoardDisk,
+        note: Callable[[str], None],
+    ) -> None:
+        self.work = work
+        self.result = result
+        self.disk = disk
+        self.note = note
+        self.run_id: str = result["run_id"]
+        self.cap = plan["cap"]
+        self.folder = root + "/outbox/"
+        self.job = work + "/job/"
+        self.declared = Declared(plan, self.run_id)
         self.uploaded = {path: version(path) for path in files_in(self.job)}
-        # What is in the outbox and is no output: the log, the result, and whatever cannot be removed.
+        # These entries of the outbox are not outputs: the log, the result, and whatever cannot be removed.
         self.others = set(os.listdir(self.folder))
         self.names: Set[str] = set()
         self.outputs: List[Output] = []
@@ -53,7 +62,7 @@ class Outbox:
             if not os.path.exists(output.path):
                 self.outputs.remove(output)
                 self.names.discard(output.sent_as)
-                self.runner.note("A later step removed " + as_text(os.path.basename(output.path)))
+                self.note("A later step removed " + as_text(os.path.basename(output.path)))
             elif output.listing:
                 output.size = os.path.getsize(output.path)
         present = {self.folder + name for name in set(os.listdir(self.folder)) - self.others}
@@ -71,9 +80,9 @@ class Outbox:
         self.take(self.job, [path for _, path in self.declared.matches(self.job)])
         self.arrange()
         self.report(statuses)
-        held = [output.path for output in self.outputs if output.is_ours and not output.listing]
+        held = [output.path for output in self.outputs if output.is_movable and not output.listing]
         for loss in self.disk.evict(held) if held else ():
-            self.runner.add("losses", loss)
+            self.result.setdefault("losses", []).append(loss)
 
     def take(self, folder: str, paths: List[str]) -> None:
         found = []
@@ -83,17 +92,17 @@ class Outbox:
             seen.update(files)
             for each in [path] if len(files) > FLAT_FILES else files:
                 name = as_text(each[len(folder) :]) or "job"
-                if self.runner.run_id in name:
-                    name = name.replace(self.runner.run_id, "").lstrip("._-") or name
+                if self.run_id in name:
+                    name = name.replace(self.run_id, "").lstrip("._-") or name
                 found.append(Output(name, each, files if each == path else [each]))
         self.declared.mark(found, self.declared.matches(folder))
-        # Of two names that become one, that which needs no change keeps it.
+        # If two names become the same when cleaned, the one that was clean already keeps it.
         for output in sorted(found, key=lambda output: plain_name(output.name) != output.name):
             output.sent_as = self.unused_name(output.name, output.path)
             is_cut = len(output.name.encode()) > NAME_BYTES
             output.is_renamed = is_cut or output.sent_as != self.name_for(output.name)
             output.is_new = any(self.uploaded.get(file) != version(file) for file in output.files)
-            output.is_ours = folder == self.folder
+            output.is_movable = folder == self.folder
             real = os.path.realpath(folder) + "/"
             if any(os.path.realpath(file) != real + file[len(folder) :] for file in output.files):
                 with self.losing_on_error(output):
@@ -101,7 +110,7 @@ class Outbox:
         self.outputs += sorted(found, key=lambda output: output.written)
 
     def name_for(self, name: str) -> str:
-        return native(self.runner.run_id + "_" + plain_name(name))
+        return native(self.run_id + "_" + plain_name(name))
 
     def unused_name(self, name: str, path: str = "") -> str:
         """Reserve a name in the outbox for the file or the folder that is now at `path`."""
@@ -118,38 +127,38 @@ class Outbox:
         return name
 
     def follow_link(self, output: Output) -> None:
-        """What a link leads to is the job's to keep. Unless it is in /persist, it may soon be gone."""
+        """Never move a link's target. Copy it now unless it is in /persist, as it may soon be deleted."""
         real = os.path.realpath(output.path)
-        output.is_ours = False
+        output.is_movable = False
         if real.startswith(os.path.realpath(self.disk.persist) + "/") and "/upmass/work/" not in real:
             output.path = output.original = real
-        elif output.size <= max(self.runner.plan["cap"], self.disk.quota):
-            copy = self.runner.work + "/copies/" + output.sent_as
+        elif output.size <= max(self.cap, self.disk.quota):
+            copy = self.work + "/copies/" + output.sent_as
             for file in output.files:
                 target = copy + file[len(output.path) :]
                 os.makedirs(os.path.dirname(target), exist_ok=True)
                 shutil.copyfile(file, target)
-            output.path, output.is_ours = copy, True
+            output.path, output.is_movable = copy, True
 
     def arrange(self) -> None:
-        """Send each output that fits in what those before it leave, else hold it, else drop it."""
-        room, quota = self.runner.plan["cap"], self.disk.quota
+        """In order of priority, send each output that fits the cap, else hold it on board, else drop it."""
+        room, quota = self.cap, self.disk.quota
         self.outputs.sort(key=self.declared.priority)
         for output in [each for each in self.outputs if not each.loss]:
             with self.losing_on_error(output):
                 if not output.size:
                     self.lose(output, why="empty")
-                # A folder counts before compression: trying a large one could outlast the window.
+                # A folder counts at its uncompressed size, since compressing it could outlast the window.
                 elif output.size <= room:
                     self.send(output)
                     room -= output.size
                 elif output.original:
-                    self.let_go(output)
+                    self.discard(output)
                     output.path = output.original
                 elif output.size <= quota:
                     if not output.path.startswith(self.disk.held):
                         output.path = self.disk.hold(output.path, output.sent_as)
-                    output.is_ours, output.listing = True, {}
+                    output.is_movable, output.listing = True, {}
                     quota -= output.size
                 else:
                     self.lose(output, why="too_large", bytes=output.size)
@@ -163,12 +172,12 @@ class Outbox:
                 if is_folder:
                     shutil.make_archive(self.folder + output.sent_as, "gztar", output.path)
                 else:
-                    (shutil.move if output.is_ours else shutil.copyfile)(output.path, target)
+                    (shutil.move if output.is_movable else shutil.copyfile)(output.path, target)
             except OSError:
                 remove(target)
                 raise
-            self.let_go(output)
-            output.path, output.sent_as, output.is_ours = target, os.path.basename(target), True
+            self.discard(output)
+            output.path, output.sent_as, output.is_movable = target, os.path.basename(target), True
         # A later step may have added to it.
         now = version(output.path)
         if not output.listing or now != output.hashed:
@@ -177,13 +186,13 @@ class Outbox:
             if output.is_renamed:
                 output.listing["written_as"] = output.name
 
-    def let_go(self, output: Output) -> None:
-        if output.is_ours:
+    def discard(self, output: Output) -> None:
+        if output.is_movable:
             self.disk.discard(output.path)
-        output.is_ours, output.listing = False, {}
+        output.is_movable, output.listing = False, {}
 
     def lose(self, output: Output, **loss: Any) -> None:
-        self.let_go(output)
+        self.discard(output)
         output.loss = loss
 
     @contextlib.contextmanager
@@ -194,7 +203,7 @@ class Outbox:
             self.lose(output, why="error", error=str(error))
 
     def report(self, statuses: Set[str]) -> None:
-        result = self.runner.result
+        result = self.result
         result["files"] = [output.listing for output in self.outputs if output.listing]
         result["held"] = [
             {"name": output.name, "bytes": output.size, "path": as_text(output.path)}

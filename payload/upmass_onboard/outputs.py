@@ -9,16 +9,16 @@ from typing import Any, Dict, List, Set, Tuple
 from upmass_onboard.process import native
 
 NAME_BYTES = 150
-# All but letters of any script, digits, `.`, `-` and `_`; and blanks, and marks that hide or reorder text.
-_ODD = (
+# A name keeps letters of any script, digits, `.`, `-` and `_`. Blanks and invisible marks are replaced too.
+_UNSAFE = (
     r"[^\w.\xa1-\U0010ffff-]"
     r"|[\s\xad\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufeff\ufffd-\uffff]"
 )
 
 
 def plain_name(name: str) -> str:
-    """What an output is called after its run id. Each run of odd characters becomes one `_`."""
-    plain = re.sub("_* [ _]*", "_", re.sub(_ODD, " ", name))
+    """Return an output's name as it follows the run id. Each stretch of unsafe characters becomes one `_`."""
+    plain = re.sub("_* [ _]*", "_", re.sub(_UNSAFE, " ", name))
     return plain.encode()[-NAME_BYTES:].decode(errors="ignore")
 
 
@@ -28,7 +28,7 @@ def files_in(path: str) -> List[str]:
 
 
 def written(path: str) -> Tuple[int, int]:
-    """Sorts files as they were written. Within one tick of the clock, a later file gets a higher inode."""
+    """A key that sorts files by when they were written. Within one clock tick, the inode decides."""
     found = os.stat(path)
     return found.st_mtime_ns, found.st_ino
 
@@ -45,8 +45,8 @@ class Output:
         self.patterns: Set[str] = set()  # those that match it, or a folder that it is in
         self.is_named = False  # a pattern matches the file itself
         self.is_new = True  # false for a file that came with the job, if no step wrote it
-        self.is_ours = False  # it may be moved, since nothing else needs it where it is
-        self.original = ""  # for a link to a lasting file of the job's, that file
+        self.is_movable = False  # true if the job does not need it to stay where it is
+        self.original = ""  # for a link to a file in /persist, the path of that file
         self.sent_as = ""
         self.is_renamed = False
         self.listing: Dict[str, Any] = {}  # its entry in the result, while it is in the outbox
@@ -86,7 +86,7 @@ class Declared:
         return min(map(self.patterns.index, output.patterns), default=len(self.patterns))
 
     def losses(self, outputs: List[Output], statuses: Set[str]) -> List[Dict[str, Any]]:
-        """What will never come down. `statuses` are the steps', once the run has ended."""
+        """List the outputs that will never come down. `statuses` are the steps', or empty during the run."""
         # A step that failed or was skipped may be the one that would have written an output.
         all_ran = statuses == {"pass"}
         unmet = set(self.patterns).difference(

@@ -36,7 +36,7 @@ def descendants() -> List[int]:
 
 
 def signal_tree(group: int, number: int) -> bool:
-    """Whether anything was still running."""
+    """Signal the process group and all our descendants. Return whether any was still running."""
     children = descendants()
     for target in [-group, *children]:
         with contextlib.suppress(OSError):
@@ -45,7 +45,7 @@ def signal_tree(group: int, number: int) -> bool:
 
 
 def run(command: List[str], folder: str, env: Dict[str, str], log: Log, deadline: float) -> Tuple[int, bool]:
-    """The exit status, and whether the deadline came first."""
+    """Return the exit status, and whether the deadline came first."""
     if sys.platform == "linux":
         # Orphans become our children, so a daemon cannot slip away.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
@@ -78,10 +78,10 @@ def run(command: List[str], folder: str, env: Dict[str, str], log: Log, deadline
         overran = process.poll() is None
         if overran:
             signal_tree(process.pid, signal.SIGTERM)
-        # A second for last words, also those of a `tee` that outlives its script.
+        # Read for one more second, for the last output, including that of a `tee` that outlives its script.
         pump(clock() + 1, False)
     finally:
-        # Again and again, for children that fork as they die; not for ever, for one stuck in the driver.
+        # Children may fork while they are killed, so repeat. But give up on one that is stuck in the driver.
         for _ in range(50):
             if not signal_tree(process.pid, signal.SIGKILL):
                 break

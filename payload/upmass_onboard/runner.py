@@ -1,4 +1,4 @@
-"""Run a release's steps in order, and keep the result true at every moment."""
+"""Run a release's steps in order. The result is saved at each stage, so a power cut leaves a true one."""
 
 import contextlib
 import json
@@ -7,14 +7,14 @@ import re
 import shutil
 import signal
 import sys
-from typing import Any, Callable, Dict, Optional, Sequence
+from typing import Any, Callable, Dict, Sequence
 
 from upmass_onboard import EMULATOR, REHEARSAL, process
-from upmass_onboard.disk import Disk
+from upmass_onboard.disk import BoardDisk
 from upmass_onboard.log import Log
 from upmass_onboard.outbox import Outbox, describe
 
-# What the steps of one run may record as figures and tables. The rest become an output.
+# The most that one run's figures and tables may add to its result. Any more go to the output MORE_RECORDS.
 RECORD_BYTES = 1000000
 MORE_RECORDS = "upmass-records.jsonl"
 CUDA = "/usr/local/cuda"
@@ -26,7 +26,7 @@ def closing_seconds(window: int) -> float:
 
 
 def is_there(path: str) -> bool:
-    """A rehearsal links each command that it lacks to one script, which records the call."""
+    """Whether a path exists. In a rehearsal, a link to `.lacking` is only a stub for a missing command."""
     return os.path.exists(path) and not os.path.realpath(path).endswith("/.lacking")
 
 
@@ -55,15 +55,16 @@ class Runner:
         self.more_records = bytearray()
         self.log_path = f"{root}/outbox/{self.run_id}.log"
         self.log = Log(self.log_path)
-        self.disk = Disk(root, plan, result)
-        self.outbox = Outbox(self)
+        self.disk = BoardDisk(root, plan, result)
+        self.outbox = Outbox(root, work, plan, result, self.disk, self.note)
         parameters = dict(plan.get("parameters", {}))
         if "set" in self.options:
             from urllib.parse import parse_qsl
 
             parameters.update(parse_qsl(self.options["set"], True))
         steps = [{"name": step["name"], "status": "not_run", "exit_code": None} for step in plan["steps"]]
-        result.update(job=plan["name"], parameters=parameters, steps=steps, files=[])
+        # The runner's version tells the ground that every fact has a field, and none is only in a note.
+        result.update(runner=3, job=plan["name"], parameters=parameters, steps=steps, files=[])
 
     def add(self, key: str, item: Any) -> None:
         self.result.setdefault(key, []).append(item)
@@ -72,15 +73,11 @@ class Runner:
         self.add("notes", text)
         self.log.say(text)
 
-    def blame(self, message: str, hint: str) -> None:
-        self.add("causes", {"message": message, "hint": hint})
-        self.log.say(message)
-
     def elapsed(self) -> float:
         return round(float(process.clock()) - self.started, 3)
 
     def environment(self) -> Dict[str, str]:
-        """All that Spire's entry.sh sets up, so that scripts written for it run unchanged."""
+        """Return the variables that Spire's entry.sh sets, and ours. Scripts written for it run unchanged."""
         root, persist, temp = self.root, self.root + "/persist", self.work + "/tmp"
         for folder in (self.work + "/job", persist + "/home", persist + "/tmp", persist + "/var/log"):
             os.makedirs(folder, exist_ok=True)
@@ -103,7 +100,7 @@ class Runner:
             UPMASS_RUN_ID=self.run_id,
             UPMASS_RECORDS=self.work + "/records",
         )
-        # `target` is that of a capture which an earlier run took.
+        # A run on an earlier run's capture has that capture's place in the tag `target`, instead of `over`.
         tags = {"target": self.options.get("over"), **self.options}
         for tag, names in (("target", ("LAT", "LON")), ("capture", ("START", "END"))):
             if tags.get(tag):
@@ -115,7 +112,7 @@ class Runner:
         return env
 
     def run(self) -> None:
-        # A window that is cut short with a warning still stops its step, and stays `incomplete`.
+        # If the window is ended early by SIGTERM, stop the step and leave the verdict `incomplete`.
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
         result = self.result
         where = ", on the emulator" if EMULATOR else ""
@@ -123,12 +120,12 @@ class Runner:
         env = self.environment()
         capture = None
         if self.plan.get("capture"):
-            from upmass_onboard.inputs import Input
+            from upmass_onboard.inputs import Capture
 
-            capture = Input(self)
+            capture = Capture(self.root, self.options, result, self.disk, self.note)
             env["CAPTURE"] = capture.path
-        ready = not capture or capture.check()
-        self.disk.account()
+        ready = not capture or capture.check(self.log.say)
+        self.disk.record_state()
         if ready:
             for step, state in zip(self.plan["steps"], result["steps"]):
                 self.run_step(step, state, dict(env, **step.get("env", {})))
@@ -137,8 +134,8 @@ class Runner:
                     break
         statuses = {state["status"] for state in result["steps"]}
         self.outbox.close(statuses)
-        self.disk.account()
-        # For a reader who has the log alone.
+        self.disk.record_state()
+        # The log repeats these facts, in case it comes down without the result.
         for held in result.get("held", ()):
             self.log.say("output {name}: held as {path}".format(**held))
         losses = result.get("losses", ())
@@ -148,9 +145,9 @@ class Runner:
         if result["causes"] or statuses & {"fail", "timeout"} or any(loss["fails"] for loss in losses):
             verdict = "fail"
             if capture:
-                capture.send_evidence()
+                capture.send_sample(self.outbox, self.save)
         if REHEARSAL:
-            # By this the ground tells samples that this machine lacks from a path that is wrong.
+            # This lets the ground tell a wrong path in the job from CUDA files that are not installed.
             result["cuda"] = [part for part in ("include", "samples") if self.locate(CUDA + "/" + part)]
         self.log.say("verdict: " + verdict)
         self.log.sync()
@@ -159,21 +156,22 @@ class Runner:
         self.save()
 
     def run_step(self, step: Dict[str, Any], state: Dict[str, Any], env: Dict[str, str]) -> None:
-        # Written first, so that it is what a power cut leaves.
+        # This is saved before the step starts, so that a power cut leaves it marked as interrupted.
         state.update(status="interrupted", started=self.elapsed(), log=[self.log.begin(), None])
-        # On one line, so that a script's own text is not taken for its output.
+        # The command goes on one line, so that the ground does not read an inline script as its output.
         self.log.say("step {}: {}".format(step["name"], " ".join(step["run"]).translate({10: "\\n", 13: ""})))
         self.log.sync()
         self.save()
         try:
-            lacking = self.unmet_need(step)
-            if lacking:
-                state.update(status="skipped" if REHEARSAL else "fail", reason="needs " + lacking)
+            unmet = [need for need in step.get("needs", ()) if need != "gpu" and not self.locate(need)]
+            if unmet:
+                reason = f"needs {unmet[0]}, which is not there"
+                state.update(status="skipped" if REHEARSAL else "fail", reason=reason, unmet_need=unmet[0])
             else:
                 self.execute(step, state, env)
         finally:
             self.outbox.sweep()
-            self.disk.account()
+            self.disk.record_state()
             state["seconds"] = round(self.elapsed() - state["started"], 3)
             self.log.say("step {name}: {status}, exit status {exit_code}, {seconds} s".format(**state))
             if "reason" in state:
@@ -183,16 +181,10 @@ class Runner:
             self.save()
 
     def locate(self, path: str) -> str:
-        """Spire's examples name either CUDA folder."""
+        """Return the path as it exists here, or "". Spire's examples use two names for CUDA's folder."""
         names = (CUDA, CUDA + "-10.0")
         paths = [path] + [re.sub(r"^/usr/local/cuda(-10.0)?(?=/|$)", name, path) for name in names]
         return next((each for each in paths if is_there(self.root + process.native(each))), "")
-
-    def unmet_need(self, step: Dict[str, Any]) -> Optional[str]:
-        for need in step.get("needs", ()):
-            if need != "gpu" and not self.locate(need):
-                return f"{need}, which is not there"
-        return None
 
     def execute(self, step: Dict[str, Any], state: Dict[str, Any], env: Dict[str, str]) -> None:
         tool = step.get("tool", [])
@@ -203,7 +195,7 @@ class Runner:
         env["PYTHONPATH"] = ":".join(filter(None, [env.get("PYTHONPATH"), self.work + "/lib"]))
         deadline = min(self.deadline, process.clock() + step.get("timeout", 1e9))
         if not step.get("ignore_log"):
-            state["check_log"] = True  # the ground knows the failures that a log can show
+            state["check_log"] = True  # asks the ground to search this step's output for failures
         if "timeout" in step:
             state["timeout"] = step["timeout"]
         command = [self.locate(word) or word for word in tool + step["run"]]
@@ -249,7 +241,7 @@ class Runner:
             state[key] = sorted({value, *state.get(key, ())})
         elif key in ("engine", "device", "compiler"):
             self.result[key] = value
-        elif key in ("figures", "tables", "models"):
+        elif key in ("figures", "tables", "models", "plots"):
             self.record_room -= len(line)
             if self.record_room > 0:
                 self.add(key, dict(value, step=state["name"]))

@@ -18,7 +18,7 @@ class Library:
     ) -> None:
         self.status_prefix = status_prefix
         self.statuses = statuses
-        # The board's, then whatever toolkit a rehearsal's machine has, on the search path or off it.
+        # Try the board's version first, then any version that a rehearsing machine may have.
         self.sonames = [
             folder + "lib" + name + suffix
             for suffix in suffixes

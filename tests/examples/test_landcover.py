@@ -5,7 +5,6 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from PIL import ImageColor
 
 import upmass
 from support.example_runs import EXAMPLES, Run, truth_of
@@ -31,8 +30,8 @@ def make(job, script, *arguments):
 
 
 def classes_on_map(run):
-    names = {ImageColor.getrgb(row["colour"]): row["class"] for row in run.tables["land cover"]}
-    return [[names[tuple(pixel)] for pixel in row] for row in run.picture("map.png")[::16, ::16]]
+    (plot,) = upmass.review(run.folder, run.run_id).plots
+    return [[plot.classes[number] for number in row] for row in run.picture("map.png")]
 
 
 def test_a_clone_rehearses_to_the_true_map_and_shares(rehearse, job):

@@ -5,6 +5,7 @@ import pytest
 from scipy import signal
 from scipy.io import wavfile
 
+import upmass
 from support.example_radio import (
     JOB,
     RATE_HZ,
@@ -24,6 +25,10 @@ def test_40_mb_come_down_as_under_100_kb_with_every_signal(rehearse, tmp_path):
     judge(down, **given)
     run = Run(down)
     assert run.bytes_down() < 100_000
+
+    spectrum, waterfall = upmass.review(down).plots
+    assert spectrum.x == waterfall.x == ("frequency (MHz)", 2022, pytest.approx(2023, abs=0.001))
+    assert waterfall.y == ("time (s)", pytest.approx(0, abs=0.1), pytest.approx(10, abs=0.1))
 
     # The burst is on from 47.5% to 72.5% of the time.
     (burst,) = (each for each in truth_of(given["capture"])["signals"] if each["kind"] == "burst")

@@ -49,6 +49,7 @@ def run(python36, kernel_cache, tmp_path_factory):
         frame.tofile(board.folder / "frame")
         load = f"frame = files.load('frame', {frame.dtype.name!r}, {frame.shape})"
         step = board.run(f"{script}\n{load}\nfiles.save_npy('out.npy', frames.{call})")
+        run.plots = step.said("plots")
         return step.output if step.status else np.load(board.folder / "out.npy")
 
     with board:
@@ -109,11 +110,12 @@ def test_a_uint8_map_is_ready_to_save(run):
 def test_class_numbers_are_stitched_as_they_are(run):
     found = run("stitch(nn.load('classes'), frame, size=16, overlap=4, dtype='uint8')")
     np.testing.assert_array_equal(found[:, :, 0], whole("plain").argmax(2))
+    assert run.plots == [{"file": "out.npy", "classes": []}]  # so the report draws it in colours
 
 
 def test_a_frame_smaller_than_a_patch_keeps_its_size(run):
     found = run("stitch(nn.load('plain'), frame, size=64)")
-    assert found.shape == FRAME.shape
+    assert found.shape == FRAME.shape and run.plots == []
     assert_close([found[:-2, :-2]], [whole("plain")[:-2, :-2]])
 
 

@@ -147,8 +147,8 @@ def test_the_page_in_a_browser(report, tmp_path):
 
 
 def test_the_answer_comes_before_what_needs_attention(tmp_path):
-    note = "No file matches the output *.png"
-    write_run(tmp_path, notes=[note], figures=[{"name": "ships", "value": 3}])
+    note = "No file matches the output *.png."
+    write_run(tmp_path, losses=[{"name": "*.png", "why": "missing"}], figures=[{"name": "ships", "value": 3}])
     report = review_path(tmp_path)
     report.notes.append("An aside.")
     text = printed(report)

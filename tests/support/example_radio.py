@@ -64,5 +64,4 @@ def compare(folder, other):
         values = ([row[column] for row in run.tables["signals"]] for run in (a, b))
         assert_allclose(*values, rtol=0, atol=tolerance, err_msg=column)
     # A level on the edge of a step may round either way.
-    for name in ("waterfall.png", "spectrum.png"):
-        assert np.mean(a.picture(name) != b.picture(name)) <= 0.001, name
+    assert np.mean(a.picture("waterfall.png") != b.picture("waterfall.png")) <= 0.001

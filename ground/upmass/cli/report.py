@@ -69,13 +69,18 @@ def _answer(report: Report, verbose: bool) -> Iterator[Section]:
     if len(tables) > MAX_TABLES:
         yield "", _more(len(tables) - MAX_TABLES, "tables")
     if files := report.files if verbose else layout.outputs(report):
+        plotted = {plot.file for plot in report.plots}
+        listing = [_file(file, file.name in plotted) for file in files]
         folders = {file.path.parent for file in files if file.path}
         where = f", in {folders.pop()}" if len(folders) == 1 else ""
-        yield f"{'Files' if verbose else 'Outputs'}{where}", _grid([_file(file) for file in files], right=1)
+        yield f"{'Files' if verbose else 'Outputs'}{where}", _grid(listing, right=1)
 
 
-def _file(file: results.File) -> list[Text]:
-    state = Text() if file.state == "whole" else _state(file.state, formatting.FILE_STATES[file.state])
+def _file(file: results.File, is_plotted: bool) -> list[Text]:
+    if file.state == "whole":
+        state = _text("--html FILE plots it" if is_plotted else "", "dim")
+    else:
+        state = _state(file.state, formatting.FILE_STATES[file.state])
     return [_text(file.name), _text(f"{file.bytes:,} bytes"), state]
 
 

@@ -37,6 +37,7 @@ from upmass.results.page import write_html
 from upmass.results.page.rendering import render
 from upmass.results.page.world_map import MapPlace, MapTrack, world_map
 from upmass.results.places import place_labels
+from upmass.results.plot_records import OutputPlot
 from upmass.results.printed_failures import is_log
 from upmass.results.report import (
     Cause,
@@ -95,6 +96,7 @@ __all__ = [
     "MapPlace",
     "MapTrack",
     "ModelRun",
+    "OutputPlot",
     "Pulled",
     "RefusedKey",
     "Report",

@@ -1,15 +1,11 @@
 """What a result says of the board's disk, and where its held outputs are by a later account."""
 
-import re
 from typing import Literal
 
 from pydantic import BaseModel
 
 HELD_FOLDER = "/persist/upmass/held/"
 CAPTURES_FOLDER = "/persist/upmass/inputs/"
-
-# The runners of 0.1.0 and 0.2.0 told of a held output only in this note.
-_HELD = re.compile(r"(.*) \((\d+) bytes\) is over the downlink cap\. It stays on board as (.*)", re.DOTALL)
 
 
 class FileOnBoard(BaseModel):
@@ -131,9 +127,3 @@ class ListedDisk(BaseModel):
 
 def on_board(folder: str, listed: list[tuple[str, int]]) -> list[FileOnBoard]:
     return [FileOnBoard(path=folder + name, bytes=size) for name, size in listed]
-
-
-def held_in(note: str) -> ListedHeld | None:
-    """The output that a stored result's note says was held, if it says that."""
-    said = _HELD.fullmatch(note)
-    return ListedHeld(name=said[1], bytes=int(said[2]), path=said[3]) if said else None

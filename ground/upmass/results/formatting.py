@@ -113,10 +113,20 @@ def facts(report: Report) -> list[tuple[str, str]]:
     # A rehearsal's own twin is gone when it ends, and its disk with it.
     if report.disk and (not report.rehearsal or (report.satellite_id and report.uplink_bytes is None)):
         found.append(("Disk afterwards", disk(report.disk)))
-    for label, values in (("Parameters", report.parameters), ("Input", report.input)):
-        if values:
-            found.append((label, ", ".join(f"{name}={cell(value)}" for name, value in values.items())))
+    if report.input:
+        found.append(("Input", _capture(report.input, report.run_id)))
+    if report.parameters:
+        found.append(
+            ("Parameters", ", ".join(f"{key}={cell(value)}" for key, value in report.parameters.items()))
+        )
     return found
+
+
+def _capture(facts: dict[str, Value], run_id: str | None) -> str:
+    count, taker = facts.get("bytes"), facts.get("run_id")
+    text = f"a capture of {size(count)}" if isinstance(count, int) else "a capture"
+    text += f", taken by {taker}" if taker != run_id else ""
+    return text + (f", whose command exited with {facts['exit_code']}" if facts.get("exit_code") else "")
 
 
 def background_facts(report: Report) -> list[tuple[str, str]]:

@@ -13,6 +13,7 @@ from upmass.results.result import Result, ResultStep
 KIND = "lacking_tool"
 INSTALL_CUDA = "Run `upmass install-cuda`, and rehearse again."
 _FROM_INSTALL_CUDA = {"nvcc", "ptxas", "nvlink", "make", "gcc", "g++", "cc", "c++"}
+_PATH_FROM_INSTALL_CUDA = re.compile(r"/usr/local/cuda(-10\.0)?(/bin/nvcc|/samples|/include|/lib64)?/?")
 
 # What a step shows when a command did not run, or did not build or write what it needs.
 _CONSEQUENCES = {
@@ -128,10 +129,7 @@ def ways_to_close_gaps(result: Result) -> Iterator[str]:
 
 
 def _hint_for_skip(step: ResultStep) -> str:
-    needs_cuda = re.match(
-        r"needs /usr/local/cuda(-10\.0)?(/bin/nvcc|/samples|/include|/lib64)?/?,", step.reason or ""
-    )
-    return INSTALL_CUDA if needs_cuda else ""
+    return INSTALL_CUDA if _PATH_FROM_INSTALL_CUDA.fullmatch(step.unmet_need or "") else ""
 
 
 def _lacking_command(step: ResultStep, name: str) -> Cause:

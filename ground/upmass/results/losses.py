@@ -1,7 +1,5 @@
 """The outputs that will never come down. The runner lists them and says which fail its run."""
 
-import re
-
 from pydantic import BaseModel
 
 from upmass.results.cells import Label
@@ -33,13 +31,6 @@ _REASONS = {
     ),
 }
 _UNKNOWN = ("The output {name} was lost: {why}.", "Upgrade upmass, then review the run again.")
-
-# The runners of 0.1.0 and 0.2.0 told of these only in notes.
-_NOTES = {
-    "missing": re.compile(r"No file matches the output (?P<name>.*)", re.DOTALL),
-    "empty": re.compile(r"The output (?P<name>.*) is empty, .*", re.DOTALL),
-    "error": re.compile(r"(?P<name>.*) was not sent: (?P<error>.*)", re.DOTALL),
-}
 
 
 class Loss(BaseModel):
@@ -79,11 +70,3 @@ class Loss(BaseModel):
 
     def __str__(self) -> str:
         return _REASONS.get(self.why, _UNKNOWN)[0].format(**vars(self))
-
-
-def loss_in(note: str) -> Loss | None:
-    """The loss that a stored result's note tells of, if any."""
-    for why, pattern in _NOTES.items():
-        if said := pattern.fullmatch(note):
-            return Loss.model_validate({"why": why, **said.groupdict()})
-    return None

@@ -12,6 +12,7 @@ from upmass.results.disk import DiskAccount, HeldOutput
 from upmass.results.estimates import Estimate
 from upmass.results.gaps import Gap
 from upmass.results.losses import Loss
+from upmass.results.plot_records import OutputPlot
 
 Verdict = Literal["pass", "fail", "incomplete", "unknown"]
 StepStatus = Literal["pass", "fail", "timeout", "skipped", "not_run", "interrupted"]
@@ -237,6 +238,7 @@ class Report(_Model):
         models: The networks that the job loaded.
         figures: The values that the job recorded, then those that samples printed.
         tables: The tables that the job recorded, then those that samples printed.
+        plots: How the page draws the outputs that the job described with `record.plot`.
         files: The run's files, and whether each has arrived intact.
         notes: Remarks that do not change the verdict.
         alerts: Those of `notes` that come from the result itself, such as a missing output. They are not a
@@ -281,6 +283,7 @@ class Report(_Model):
     models: list[ModelRun] = []
     figures: list[Figure] = []
     tables: list[Table] = []
+    plots: list[OutputPlot] = []
     files: list[File] = []
     notes: list[str] = []
     alerts: list[str] = Field(default=[], exclude=True)

@@ -26,12 +26,12 @@ from upmass.results.disk import (
     HeldOutput,
     ListedDisk,
     ListedHeld,
-    held_in,
     on_board,
 )
 from upmass.results.estimates import EstimatePart
 from upmass.results.files import ListedFile, RunFiles, check_size, files_in, reading
-from upmass.results.losses import Loss, loss_in
+from upmass.results.losses import Loss
+from upmass.results.old_results import upgrade
 from upmass.results.report import Cause, Figure, ModelRun, Step, Table, Verdict
 
 FORMAT: Final = 1
@@ -52,7 +52,7 @@ def _mapping(value: Any) -> dict[str, Any] | None:
 
 
 def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
-    """Drop a malformed part that the verdict does not rest on."""
+    """Drop a malformed field that does not affect the verdict."""
     try:
         return validate(value)
     except ValidationError:
@@ -61,11 +61,12 @@ def _or_none(value: Any, validate: Callable[[Any], Any]) -> Any:
 
 class ResultStep(Step):
     timeout: float | None = None
+    unmet_need: str | None = None  # the path under its `needs` that was not there
     log: tuple[int, int | None] | None = None  # its part of the log, in bytes
     check_log: bool = False  # whether a failure that it printed fails it
 
 
-class Store(BaseModel):
+class UploadState(BaseModel):
     """The state of the uploaded files on board, as the loader found it."""
 
     present: list[str] = []
@@ -101,9 +102,10 @@ class Result(BaseModel):
     models: Annotated[list[ModelRun], BeforeValidator(_records)] = []
     figures: Annotated[list[Figure], BeforeValidator(_records)] = []
     tables: Annotated[list[Table], BeforeValidator(_records)] = []
+    plots: Annotated[list[dict[str, Any]], BeforeValidator(_records)] = []
     files: list[ListedFile] = []
     notes: list[Label] = []
-    store: Store | None = None
+    store: UploadState | None = None
     input: dict[str, Cell] | None = None
     target: Annotated[tuple[float, float] | None, WrapValidator(_or_none)] = None
     place: Label = ""  # percent-encoded, as in the window's tags
@@ -112,7 +114,7 @@ class Result(BaseModel):
     capture: Annotated[tuple[Seconds, Seconds] | None, WrapValidator(_or_none)] = None
     disk: Annotated[ListedDisk | None, WrapValidator(_or_none)] = None
     listed_held: list[OnErrorOmit[ListedHeld]] = Field(default=[], alias="held")
-    listed_losses: list[OnErrorOmit[Loss]] = Field(default=[], alias="losses")
+    losses: list[OnErrorOmit[Loss]] = []
     dropped: list[OnErrorOmit[tuple[str, int]]] = []
     dropped_captures: list[OnErrorOmit[tuple[str, int]]] = []
     estimates: list[OnErrorOmit[EstimatePart]] = []
@@ -125,11 +127,7 @@ class Result(BaseModel):
 
     @property
     def held(self) -> list[HeldOutput]:
-        return [each.of_run(self.run_id) for each in [*self.listed_held, *map(held_in, self.notes)] if each]
-
-    @property
-    def losses(self) -> list[Loss]:
-        return [*self.listed_losses, *filter(None, map(loss_in, self.notes))]
+        return [each.of_run(self.run_id) for each in self.listed_held]
 
     @property
     def account(self) -> DiskAccount | None:
@@ -143,7 +141,7 @@ class Result(BaseModel):
                 dropped=on_board(HELD_FOLDER, self.dropped),
                 dropped_captures=on_board(CAPTURES_FOLDER, self.dropped_captures),
             )
-        # A runner that gave no account emptied the folder before it held anything.
+        # The runner of 0.1.0 listed no disk. But it emptied the folder first, so these are all its files.
         files = [FileOnBoard(**vars(file)) for file in self.held if file.path.startswith(HELD_FOLDER)]
         held = FolderAccount(count=len(files), bytes=sum(file.bytes for file in files), files=files)
         return DiskAccount(run_id=self.run_id, held=held) if files else None
@@ -201,6 +199,8 @@ def _parse(data: bytes, run_id: str) -> Result:
             problem = f"The result has format {version}, and this upmass reads format {FORMAT}."
             hint = "Upgrade upmass, then review the run again."
         else:
+            if isinstance(document, dict):
+                upgrade(document)
             return Result.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
@@ -230,7 +230,7 @@ def _contradiction(result: Result, run_id: str | None) -> str | None:
             return f"it says pass, but step {step.name} has status {step.status}"
         if step.status == "pass" and step.exit_code:
             return f"it says pass, but step {step.name} exited with {step.exit_code}"
-    if lost := [loss.name for loss in result.listed_losses if loss.fails]:
+    if lost := [loss.name for loss in result.losses if loss.fails]:
         return f"it says pass, but the output {lost[0]} failed it"
     if not any(step.status == "pass" for step in result.steps):
         return "it says pass, but no step passed"

@@ -20,6 +20,7 @@ from upmass.results.logs.section import Section
 from upmass.results.mismatches import apply_mismatches
 from upmass.results.output_alerts import output_alerts
 from upmass.results.output_logs import causes_in_outputs
+from upmass.results.plot_records import read_plots
 from upmass.results.report import Cause, Device, Event, File, Line, Report, Step
 from upmass.results.result import Result, ResultStep
 
@@ -92,7 +93,8 @@ def review_run(result: Result, files: RunFiles) -> Report:
         report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in result.capture)
     report.emulator_notes += dict.fromkeys(result.emulator_notes)
     report.estimate = _estimate(result)
-    report.alerts = list(output_alerts(result))
+    report.plots, bad_plots = read_plots(result.plots, result.run_id, {file.name for file in checked})
+    report.alerts = [*output_alerts(result), *bad_plots]
     report.alerts += dict.fromkeys(ways_to_close_gaps(result))
     report.alerts += printed_failures.unchecked_output(result)
     report.alerts += report.estimate.warnings if report.estimate else []

@@ -8,6 +8,7 @@ from upmass.core.progress import SILENT, Progress
 from upmass.results import layout
 from upmass.results.history import History
 from upmass.results.history_table import tabulate_history
+from upmass.results.page.output_plots import output_plots
 from upmass.results.page.pictures import pictures
 from upmass.results.page.place_cards import places_on_page
 from upmass.results.page.plots import plots
@@ -43,12 +44,14 @@ def write_html(report: Report | History, file: Path | str, *, progress: Progress
 
 
 def _page(report: Report, file: Path) -> str:
-    shown_pictures, left_out = pictures(report.files)
+    drawn, undrawn = output_plots(report)
+    shown_pictures, left_out = pictures([file for file in report.files if file.name not in drawn])
     return render(
         "page.html",
         file,
         report=report,
-        attention=layout.needs_attention(report),
+        attention=layout.needs_attention(report) + undrawn,
+        drawn=list(drawn.values()),
         notes=layout.notes(report),
         background=layout.background(report),
         has_no_times=layout.has_no_times,

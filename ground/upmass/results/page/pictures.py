@@ -6,8 +6,12 @@ import warnings
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from upmass.results.report import File
+
+if TYPE_CHECKING:
+    from PIL.Image import Image
 
 MAX_PICTURES = 48
 MAX_PIXELS = 30_000_000
@@ -57,22 +61,33 @@ def _is_image(file: File) -> bool:
     return file.state != "damaged" and file.name.lower().endswith(_SUFFIXES)
 
 
-def _picture(name: str, path: Path, side: int = MAX_SIDE) -> Picture | None:
-    from PIL import Image
+def open_image(path: Path) -> "Image":
+    """Return an image's pixels. Raises OSError or ValueError if it is damaged, or too large to show."""
+    import PIL.Image
 
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
-            width, height = opened.size
-            if width * height > MAX_PIXELS:
-                return None
-            if opened.mode.startswith(("I", "F")):  # more than 8 bits: stretch, where convert would clip
+        with warnings.catch_warnings(action="ignore"), PIL.Image.open(path, formats=_FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise ValueError(f"it has over {MAX_PIXELS:,} pixels")
+            image.load()
+            return image
+    except (SyntaxError, PIL.Image.DecompressionBombError) as error:
+        raise ValueError(str(error)) from error
+
+
+def _picture(name: str, path: Path, side: int = MAX_SIDE) -> Picture | None:
+    try:
+        opened = open_image(path)
+        with warnings.catch_warnings(action="ignore"):
+            if opened.mode.startswith(("I", "F")):  # converting would clip values of more than 8 bits
                 deep = opened.convert("F")
                 scale = 255 / (max(deep.getextrema()) or 1)  # type: ignore[operator]
                 image = deep.point(lambda value: value * scale).convert("L")
             else:
                 image = opened.convert("L" if opened.mode in ("1", "L") else "RGB")
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except (OSError, ValueError):
         return None
+    width, height = image.size
     image.thumbnail((side, side))
     kind = "png" if width * height <= (side // 2) ** 2 else "jpeg"
     data = io.BytesIO()

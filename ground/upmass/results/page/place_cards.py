@@ -9,6 +9,7 @@ from upmass.core.text import clipped
 from upmass.results import formatting
 from upmass.results.cells import Value
 from upmass.results.history import History, HistoryPlace, HistoryRun
+from upmass.results.page.output_plots import output_plots
 from upmass.results.page.pictures import Picture, thumbnails
 from upmass.results.page.trends import is_plottable
 from upmass.results.page.world_map import MapPlace, world_map
@@ -19,11 +20,11 @@ if TYPE_CHECKING:
 MAX_VALUES = 6
 MAX_SQUARES = 60
 MAX_PICTURE_BYTES = 10_000_000
-# With more places than this, each shows one picture.
+# With more places than this, each card shows only one picture.
 _FEW_PLACES = 48
 _MAP_LABEL_LENGTH = 28
 _CHART_WIDTH, _CHART_HEIGHT, _MARGIN = 150, 34, 4
-# By a run's class on the page: what it means on the map, and its colour there.
+# For each state of a place, its words in the map's legend and its colour.
 _STATES = {
     "fail": ("the latest run failed or is overdue", "#c81e1e"),
     "gaps": ("it passed with gaps", "#d97706"),
@@ -113,7 +114,7 @@ def _cards(history: History) -> list[Card]:
 
 
 def _best_first(runs: list[HistoryRun]) -> list[HistoryRun]:
-    """The latest first. What a failed run left may be wrong, so it counts only if none has passed."""
+    """Sort the runs latest first, but those that passed before the rest, whose values may be wrong."""
     return sorted(runs, key=lambda run: (run.verdict != "pass", -run.start))
 
 
@@ -121,8 +122,11 @@ def _latest_pictures(
     history: History, place: HistoryPlace, count: int
 ) -> tuple[HistoryRun | None, list[Picture]]:
     for run in _best_first(place.runs):
-        if (report := history.reports.get(run.run_id)) and (pictures := thumbnails(report.files, count)):
-            return run, pictures
+        if report := history.reports.get(run.run_id):
+            drawn, _ = output_plots(report, count)
+            others = thumbnails([file for file in report.files if file.name not in drawn], count - len(drawn))
+            if drawn or others:
+                return run, [*drawn.values(), *others]
     return None, []
 
 

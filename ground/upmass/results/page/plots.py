@@ -46,17 +46,17 @@ def plots(tables: list[Table]) -> list[Picture]:
 def _table_plots(table: Table) -> list[Picture]:
     against_size, against_block, bars = [], [], []
     for measure, (title, unit) in _MEASURES.items():
-        timings = _timings(table, measure)
+        timings, axis = _timings(table, measure), f"{title.lower()} ({unit})"
         best = min if measure == "ms" else max
         by_size, by_block = _by_size(timings, best), _by_block(timings, best)
         if any(len(points) > 1 for points in by_size.values()):
             caption = f"{table.name}: {title.lower()} against size, at the best block size"
-            against_size.append(_lines(caption, by_size, "elements", unit, log=measure == "ms"))
+            against_size.append(_lines(caption, by_size, "elements", axis, log=measure == "ms"))
         elif len(by_size) > 1:
-            bars.append(_bars(f"{table.name}: {title.lower()} of each kernel", by_size, unit))
+            bars.append(_bars(f"{table.name}: {title.lower()} of each kernel", by_size, axis))
         if by_block:
             caption = f"{table.name}: {title.lower()} against block size"
-            against_block.append(_lines(caption, by_block, "threads in a block", unit, log=measure == "ms"))
+            against_block.append(_lines(caption, by_block, "threads in a block", axis, log=measure == "ms"))
     return against_size + against_block + bars
 
 
@@ -104,7 +104,7 @@ def _by_block(timings: list[_Timing], best: Callable[[float, float], float]) -> 
     return {f"{name}, {largest[name]:,.0f} elements": groups[name, largest[name]] for name in kernels}
 
 
-def _lines(caption: str, series: Series, x_label: str, unit: str, log: bool) -> Picture:
+def _lines(caption: str, series: Series, x_label: str, y_label: str, log: bool) -> Picture:
     axes = new_axes()
     lines = []
     for points, colour, marker in zip(series.values(), COLOURS, _MARKERS, strict=False):
@@ -118,7 +118,7 @@ def _lines(caption: str, series: Series, x_label: str, unit: str, log: bool) -> 
         axes.set_yscale("log")
     else:
         axes.set_ylim(0, max(values) * 1.1)
-    axes.set(xlabel=x_label, ylabel=unit)
+    axes.set(xlabel=x_label, ylabel=y_label)
     labels = list(series)[:MAX_SERIES]
     columns = 2 if max(map(len, labels)) < 22 else 1
     legend = axes.legend(
@@ -135,14 +135,14 @@ def _lines(caption: str, series: Series, x_label: str, unit: str, log: bool) -> 
     return picture(caption + _left_out(series), axes)
 
 
-def _bars(caption: str, series: Series, unit: str) -> Picture:
+def _bars(caption: str, series: Series, x_label: str) -> Picture:
     axes = new_axes()
     names = list(series)[:MAX_SERIES]
     axes.barh(range(len(names)), [max(series[name].values()) for name in names], 0.6, color=COLOURS[0])
     axes.set_yticks(range(len(names)), names, parse_math=False)
     axes.invert_yaxis()
     axes.grid(False, axis="y")
-    axes.set_xlabel(unit)
+    axes.set_xlabel(x_label)
     return picture(caption + _left_out(series), axes)
 
 
@@ -166,5 +166,7 @@ def picture(caption: str, axes: "Axes") -> Picture:
     figure = axes.figure.figure
     svg = io.BytesIO()
     with warnings.catch_warnings(action="ignore"):  # a name in a script that the font lacks
-        figure.savefig(svg, format="svg", metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"]))
+        figure.savefig(
+            svg, format="svg", dpi=200, metadata=dict.fromkeys(["Date", "Creator", "Format", "Type"])
+        )
     return Picture(caption, embedded("image/svg+xml", svg.getvalue()))

@@ -49,16 +49,18 @@ def trends(history: History) -> tuple[list[Picture], int]:
             for label, value in run.values.items():
                 if is_plottable(value):
                     figures[run.job, label].append((run, float(value)))
-        wanted += [(f"{job}{where}: {label}", points, job, runs) for (job, label), points in figures.items()]
+        wanted += [(where, label, points, job, runs) for (job, label), points in figures.items()]
     changed = release_changes(history.runs)
     plots = [
-        _plot(caption, points, [run for run in runs if run.job == job and run.verdict], changed)
-        for caption, points, job, runs in wanted[:MAX_TRENDS]
+        _plot(
+            f"{job}{where}", label, points, [run for run in runs if run.job == job and run.verdict], changed
+        )
+        for where, label, points, job, runs in wanted[:MAX_TRENDS]
     ]
     return plots, len(wanted) - len(plots)
 
 
-def _plot(caption: str, points: _Points, flown: list[HistoryRun], changed: set[str]) -> Picture:
+def _plot(subject: str, figure: str, points: _Points, flown: list[HistoryRun], changed: set[str]) -> Picture:
     from matplotlib import dates
 
     def day(seconds: float) -> float:
@@ -75,7 +77,7 @@ def _plot(caption: str, points: _Points, flown: list[HistoryRun], changed: set[s
     if failed := [(day(run.start), value) for run, value in points if run.verdict != "pass"]:
         axes.plot(*zip(*failed, strict=True), "x", color="#c81e1e", markersize=9, label="did not pass")
     if failed or 1 < len(satellites) <= len(COLOURS):
-        axes.legend(frameon=False, fontsize=8, ncols=5, loc="upper left", bbox_to_anchor=(0, -0.12))
+        axes.legend(frameon=False, fontsize=8, ncols=5, loc="upper left", bbox_to_anchor=(0, -0.2))
     changes = [run for run in flown if run.run_id in changed]
     for run in changes:
         axes.axvline(
@@ -91,4 +93,6 @@ def _plot(caption: str, points: _Points, flown: list[HistoryRun], changed: set[s
     locator = dates.AutoDateLocator(UTC, minticks=3, maxticks=8)  # type: ignore[no-untyped-call]
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(locator, UTC))  # type: ignore[no-untyped-call]
-    return picture(caption, axes)
+    axes.set_xlabel("window's start (UTC)")
+    axes.set_ylabel(clipped(printable(figure), 40), parse_math=False)
+    return picture(f"{subject}: {figure}", axes)
