@@ -51,7 +51,7 @@ def test_what_is_booked_can_be_deployed_again_and_moved(desk):
     assert desk.call(upmass.move, run.run_id).runs[0].state == "booked"
 
 
-def test_a_rollback_is_refused_even_after_an_upgrade(desk, monkeypatch, request):
+def test_a_rollback_is_refused_even_after_an_upgrade(desk, monkeypatch):
     desk.run()
     source = runtime._source
     monkeypatch.setattr(runtime, "_source", lambda name: source(name) + b"newer = 1\n")

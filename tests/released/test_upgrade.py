@@ -53,7 +53,7 @@ def test_a_jobs_own_kernel_counts_by_its_source_and_not_its_ptx(tmp_path):
     assert job_hash() == job_hash(ptx=built.kernels[0].ptx + b"\n") != job_hash(source_hash="edited")
 
 
-def test_a_later_upgrade_is_recognised_from_the_window_alone(twin, tmp_path, job, monkeypatch, request):
+def test_a_later_upgrade_is_recognised_from_the_window_alone(twin, tmp_path, job, monkeypatch):
     before = upmass.deploy("FM1", job, settings=twin.settings(tmp_path / "home"))
     source = runtime._source
     monkeypatch.setattr(runtime, "_source", lambda name: source(name) + b"newer = 1\n")
