@@ -27,8 +27,7 @@ lint: .venv/dev-installed
 	$(BIN)/vermin -t=3.6- --eval-annotations --violations --no-tips payload ground/upmass/twin/payload/wrappers
 
 docs: .venv/dev-installed
-	$(BIN)/python tests/cli/reference.py > docs/commands.md
-	$(BIN)/python -m upmass.job > docs/upmass.schema.json
+	$(BIN)/python tests/support/manual.py
 
 benchmarks: .venv/dev-installed
 	$(BIN)/python benchmarks/ground.py

@@ -5,7 +5,7 @@
 #                  UPMASS_DOWNLINK, UPMASS_STORE, AWS_ROLE and AWS_REGION
 # If the job has a [capture], add `--capture FILE` to both rehearsals.
 # If the job runs nvcc or make, add `upmass install-cuda` to both Install steps.
-# docs/operating.md has the role's policy. Nothing is kept between runs of the workflow: the store has it all.
+# docs/guides/team.md has the role's policy. Nothing is kept between runs of the workflow: the store has it all.
 name: mission
 
 on:

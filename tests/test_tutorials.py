@@ -31,7 +31,9 @@ def pattern(line):
 @contextmanager
 def twin(command, environment):
     """Gives the variables that `upmass twin` prints."""
-    with subprocess.Popen(shlex.split(command), env=environment, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(
+        shlex.split(command), env=environment, stdout=subprocess.PIPE, text=True
+    ) as process:
         try:
             variables = {}
             while "AWS_EC2_METADATA_DISABLED" not in variables:

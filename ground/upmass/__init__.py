@@ -1,7 +1,7 @@
 """Fly GPU jobs on Spire's SABERTOOTH payload, and get the answer back.
 
-Every command is a call here; docs/python.md lists them. `__init__.pyi` holds the public names, which load
-on first use so that `upmass --help` stays quick.
+Every command is a call here; docs/reference/python.md lists them. `__init__.pyi` holds the public names,
+which load on first use so that `upmass --help` stays quick.
 """
 
 import lazy_loader

@@ -3,7 +3,7 @@
     loader RELEASE RUN_ID SECONDS [tag:value ...]
 
 It flies alone and whole, so it imports nothing of ours and should rarely change.
-The ground uses its definitions of the pack format (docs/formats.md).
+The ground uses its definitions of the pack format (docs/reference/formats.md).
 """
 
 import hashlib

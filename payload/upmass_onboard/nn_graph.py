@@ -1,4 +1,4 @@
-"""A network's files, as docs/formats.md describes them. Nothing here needs a GPU, so the ground uses it too.
+"""Reads a network's files (docs/reference/formats.md). It needs no GPU, so the ground uses it too.
 
 A graph is a list of steps over flat float32 tensors. Where a network takes inputs of any size, the graph's
 numbers are Python expressions of those sizes, which the ground wrote.

@@ -179,6 +179,6 @@ def test_every_command_is_a_call_and_every_public_name_is_listed():
 
     commands = {command.callback.__name__ for command in app.registered_commands}
     assert commands - set(upmass.__all__) == {"twin"}
-    manual = (Path(__file__).parents[2] / "docs/python.md").read_text()
+    manual = (Path(__file__).parents[2] / "docs/reference/python.md").read_text()
     for name in upmass.__all__:
         assert callable(getattr(upmass, name)) and re.search(rf"`{name}\b", manual), name

@@ -1,4 +1,3 @@
-import json
 import re
 from pathlib import Path
 
@@ -104,11 +103,8 @@ def test_no_wrong_key_hides_a_missing_file(tmp_path_factory, table):
         load_job(write_job(tmp_path_factory.mktemp("job"), toml))
 
 
-def test_the_published_schema_is_current():
-    published = json.loads((DOCS / "upmass.schema.json").read_text(encoding="utf-8"))
-    assert published == job_schema(), "run: python -m upmass.job > docs/upmass.schema.json"
-
-
 def test_the_reference_names_every_key():
-    quoted = set(re.findall(r"`\[*(\w+)\]*`", (DOCS / "jobs.md").read_text(encoding="utf-8")))
+    quoted = set(
+        re.findall(r"`\[*(\w+)(?:\.NAME)?\]*`", (DOCS / "reference/job-file.md").read_text(encoding="utf-8"))
+    )
     assert set(schema_keys()) - quoted == set()

@@ -1,4 +1,4 @@
-"""An emulator of the board's GPU, for rehearsal on a machine that has none. See docs/rehearsal.md.
+"""An emulator of the board's GPU, for rehearsal on a machine that has none. See docs/reference/emulator.md.
 
 client/ runs in the job's Python 3.6 and looks like the CUDA libraries. It talks over a socket to server.py,
 a child process with the ground's Python, which runs the uploaded PTX on the CPU:

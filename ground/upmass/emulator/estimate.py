@@ -1,6 +1,8 @@
 """A floor on the time that work would take on the Tegra X1, from counts of what was done.
 
-Each figure assumes the chip's best case, so the real time is longer: docs/rehearsal.md has the method.
+Each figure assumes the chip's best case, so the real time is longer. A launch takes at least the longest of
+the times for its warps' instructions, its longest thread's, its float64 operations and the global memory that
+it touches, up to its arrays' size. Copies and library calls count their bytes and their multiply-adds.
 """
 
 from collections import defaultdict

@@ -29,7 +29,7 @@ class Scores:
 class Lowered:
     graph: Graph
     document: dict[str, Any]
-    """The graph's file, as docs/formats.md describes it."""
+    """The graph's file, as docs/reference/formats.md describes it."""
     weights: dict[str, Array]
     """By the name of the constant, in the board's order."""
     scores: list[Scores]

@@ -11,7 +11,7 @@ _AFTERWARDS = (
     "End the model before it (onnx.utils.extract_model does that), and do it in your script or a kernel."
 )
 _NO_LOOPS = "Use a model with no loops or branches, such as 1-D convolutions."
-_ACTIVATIONS = "Use ReLU, SiLU, GELU, ELU or another of the activations in docs/networks.md."
+_ACTIVATIONS = "Use ReLU, SiLU, GELU, ELU or another of the activations in docs/reference/networks.md."
 # By a part of the operator's name.
 _WAYS_OUT = {
     ("Quant", "quant", "QLinear", "Integer"): _FLOAT_MODEL,
@@ -21,7 +21,7 @@ _WAYS_OUT = {
     ("NonMaxSuppression", "TopK", "NonZero"): _AFTERWARDS,
     ("LSTM", "GRU", "RNN", "Loop", "Scan", "If"): _NO_LOOPS,
 }
-_GENERAL = "Build it from the operators in docs/networks.md; or end the model before it, and write a kernel."
+_GENERAL = "Use the operators in docs/reference/networks.md; or end the model before it, and write a kernel."
 
 
 def check_node(node: Node, used: list[str]) -> None:

@@ -93,7 +93,7 @@ class Cause(_Model):
     Attributes:
         message: What went wrong, quoting the log where that helps.
         hint: What to do about it.
-        kind: The class of failure, such as `segfault`. docs/review.md lists them.
+        kind: The class of failure, such as `segfault`. docs/reference/formats.md lists them.
         step: The step in which it happened, if that is known.
         lines: The lines that show it.
         file: The output file that `lines` come from, or None if they come from the run's log.

@@ -12,7 +12,7 @@ from support.emulator import Steps, build_job
 from upmass.emulator import Emulator
 from upmass.kernels.library.catalog import LIBRARY
 
-MANUAL = Path(__file__).parents[3] / "docs" / "kernels.md"
+MANUAL = Path(__file__).parents[3] / "docs/reference/kernels.md"
 
 
 @pytest.fixture(scope="module")

@@ -13,8 +13,8 @@ A check is a function that takes a `Job` and yields `Problem`s. Add a rule to th
     secrets.py   keys and passwords
 
 For a new subject, write a module with such a function and call it from check.py. To point at a key
-of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/rehearsal.md. The rule for a single
-key's value belongs in `upmass.job.values` instead.
+of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/reference/rehearsal.md. The rule for a
+single key's value belongs in `upmass.job.values` instead.
 """
 
 from upmass.builder.preflight.check import CheckedJob, check_job

@@ -13,7 +13,7 @@ from upmass.core.errors import InputError, Problem
 from upmass.kernels.compiler.ptx import SourceLine, Statement
 from upmass.kernels.store import PACKAGE
 
-_SUPPORTED = "See what kernels may use in docs/kernels.md."
+_SUPPORTED = "See what kernels may use in docs/reference/kernels.md."
 _QUOTED_PLACES = (
     re.compile(r'File "(.+?)", line (\d+)'),
     re.compile(r"Raised from (.+?) \((\d+)\)"),

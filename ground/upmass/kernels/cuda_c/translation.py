@@ -12,7 +12,7 @@ from upmass.kernels.cuda_c.declarations import Declaration, used_by
 from upmass.kernels.cuda_c.sources import LEFT_OUT, Sources
 
 _PROBES = "upmass.toml"
-_SUPPORTED = "See what CUDA C may use in docs/kernels.md."
+_SUPPORTED = "See what CUDA C may use in docs/reference/kernels.md."
 _ANONYMOUS = "NVRTC has no anonymous structs: put a member's name after its closing brace."
 _UNDEFINED_VALUE = re.compile("missing return statement|used before its value is set")
 # For words on a line that has an error.

@@ -1,4 +1,4 @@
-"""The JSON documents in the store. Their field names are a stored format (docs/formats.md)."""
+"""The JSON documents in the store. Their field names are a stored format (docs/reference/formats.md)."""
 
 import json
 import secrets

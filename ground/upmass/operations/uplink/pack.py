@@ -1,4 +1,4 @@
-"""Write packs. The loader reads them; docs/formats.md describes them."""
+"""Write packs. The loader reads them; docs/reference/formats.md describes them."""
 
 import contextlib
 import json
