@@ -6,8 +6,6 @@ Each is a whole `upmass` command. Memory is the peak, sampled every 20 ms, of al
 twin and the emulator included. Exits 1 on a wrong answer or a missed target.
 """
 
-import os
-import shutil
 import subprocess
 import sys
 import time
@@ -19,23 +17,11 @@ from typing import Any
 import numpy as np
 import onnxruntime
 import psutil
+from network_jobs import write_frame, write_job
 from PIL import Image
 
 MAX_SECONDS, MAX_MEMORY_MB = 60, 1000
-JOB = """
-name = "landcover"
-duration = 600
-files = ["main.py"]
-outputs = ["scores.npy"]
-steps = [{ name = "classify", run = ["python3", "main.py"] }]
-models.landcover = { file = "landcover.onnx", samples = "samples", budget = "75 KB" }
-"""
-SCRIPT = """
-import os
-from upmass_onboard import files, frames, nn
-frame = files.load_image(os.environ["INBOX"] + "/frame.png")
-files.save_npy("scores.npy", frames.classify(nn.load("landcover"), frame))
-"""
+WORK = 'files.save_npy("scores.npy", frames.classify(net, frame))'
 
 
 def upmass(folder: Path, *arguments: str) -> tuple[float, float]:
@@ -62,8 +48,7 @@ def by_onnxruntime(model: Path, tiles: Any) -> tuple[float, Any]:
 def rehearse(job: Path, tiles: Any, rows: int, columns: int) -> tuple[float, float, float]:
     """Seconds, megabytes, and onnxruntime's seconds, for a frame of that many tiles."""
     tiles = np.resize(tiles, (rows * columns, 64, 64, 3))
-    frame = tiles.reshape(rows, columns, 64, 64, 3).swapaxes(1, 2).reshape(rows * 64, columns * 64, 3)
-    Image.fromarray(frame).save(job / "frame.png", compress_level=1)
+    write_frame(job, tiles, columns)
     cost = upmass(job, "rehearse", "--inbox", "frame.png", "--no-gpu", "--out", f"out{rows}")
     peer, wanted = by_onnxruntime(job / "landcover.onnx", tiles)
     found = np.load(next(job.glob(f"out{rows}/*scores.npy"))).reshape(wanted.shape)
@@ -73,15 +58,9 @@ def rehearse(job: Path, tiles: Any, rows: int, columns: int) -> tuple[float, flo
 
 
 def main() -> None:
-    if not (networks := Path(os.environ.get("UPMASS_NETWORKS", "/nonexistent"))).is_dir():
-        sys.exit("Set UPMASS_NETWORKS to the folder of real networks.")
     with TemporaryDirectory() as scratch:
         job = Path(scratch)
-        (job / "upmass.toml").write_text(JOB)
-        (job / "main.py").write_text(SCRIPT)
-        shutil.copyfile(networks / "landcover.onnx", job / "landcover.onnx")
-        for part in ("samples", "test"):
-            shutil.unpack_archive(networks / f"eurosat-{part}.zip", job / part)
+        write_job(job, "landcover", 'budget = "75 KB"', WORK, "scores.npy")
         tiles = np.stack([np.asarray(Image.open(file)) for file in sorted(job.glob("test/**/*.jpg"))])
         shrinking = *upmass(job, "check"), by_onnxruntime(job / "landcover.onnx", tiles[:256])[0]
         rows = {

@@ -7,8 +7,6 @@ rounding differs. With the default overlap, tiles also cut ships. Exits 1 if eit
 """
 
 import json
-import os
-import shutil
 import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import onnxruntime
+from network_jobs import write_frame, write_job
 from PIL import Image
 
 import upmass
@@ -23,18 +22,7 @@ from upmass.networks import boxes
 
 ROWS, COLUMNS, SIDE = 4, 4, 320
 MIN_F1 = 0.95
-JOB = """
-name = "ships"
-duration = 600
-files = ["main.py"]
-outputs = ["boxes.json"]
-steps = [{ name = "detect", run = ["python3", "main.py"] }]
-models.ships = { file = "ships.onnx", samples = "samples", budget = "1.5 MB" }
-"""
-SCRIPT = """
-import json, os
-from upmass_onboard import files, frames, nn
-net, frame = nn.load("ships"), files.load_image(os.environ["INBOX"] + "/mosaic.png")
+WORK = """
 found = {"No overlap": frames.detect(net, frame, overlap=0), "Default overlap": frames.detect(net, frame)}
 with open("boxes.json", "w") as file:
     json.dump(found, file)
@@ -54,7 +42,7 @@ def by_onnxruntime(model: Path, pictures: Any) -> Any:
 
 def through_twin(job: Path) -> dict[str, Any]:
     ground = upmass.Settings(home=job / "home")
-    with upmass.start_twin(settings=ground, inbox=job / "mosaic.png", gpu=False) as twin:
+    with upmass.start_twin(settings=ground, inbox=job / "frame.png", gpu=False) as twin:
         settings = twin.settings(job / "home")
         (run,) = upmass.deploy("FM1", job, settings=settings, accept_long_uplink=True).runs
         print(f"The deploy sent {run.uplink_bytes:,} bytes.")
@@ -66,19 +54,12 @@ def through_twin(job: Path) -> dict[str, Any]:
 
 
 def main() -> None:
-    if not (networks := Path(os.environ.get("UPMASS_NETWORKS", "/nonexistent"))).is_dir():
-        sys.exit("Set UPMASS_NETWORKS to the folder of real networks.")
     with TemporaryDirectory() as scratch:
         job = Path(scratch)
-        (job / "upmass.toml").write_text(JOB)
-        (job / "main.py").write_text(SCRIPT)
-        shutil.copyfile(networks / "ships.onnx", job / "ships.onnx")
-        for part in ("samples", "test"):
-            shutil.unpack_archive(networks / f"ssdd-{part}.zip", job / part)
+        write_job(job, "ships", 'budget = "1.5 MB"', WORK, "boxes.json")
         files = sorted(job.glob("test/*.jpg"))[: ROWS * COLUMNS]
         pictures = np.stack([np.asarray(Image.open(file).convert("RGB")) for file in files])
-        mosaic = pictures.reshape(ROWS, COLUMNS, SIDE, SIDE, 3).swapaxes(1, 2)
-        Image.fromarray(mosaic.reshape(ROWS * SIDE, COLUMNS * SIDE, 3)).save(job / "mosaic.png")
+        write_frame(job, pictures, COLUMNS)
         wanted, flown = by_onnxruntime(job / "ships.onnx", pictures), through_twin(job)
     print("| Tiles | The original's boxes kept | Boxes added | F1 | Median IoU |\n|---|---|---|---|---|")
     scores = []

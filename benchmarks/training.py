@@ -9,7 +9,6 @@ Exits 1 on a missed target.
 """
 
 import json
-import os
 import shutil
 import sys
 import time
@@ -19,6 +18,7 @@ from tempfile import TemporaryDirectory
 
 import numpy as np
 import onnx
+from network_jobs import write_job
 from PIL import Image
 from scipy.ndimage import uniform_filter
 
@@ -29,16 +29,14 @@ from upmass.networks.conversion import convert
 from upmass.networks.pixels import ImageInput, list_images
 from upmass.networks.reading import read_model
 
-NETWORKS = Path(os.environ.get("UPMASS_NETWORKS", "/nonexistent"))
 MEAN, STD = [0.485, 0.456, 0.406], [0.229, 0.224, 0.225]
-# For each network: its data, its settings, and what its job does with a frame.
+# For each network: its settings, and what its job does with a frame.
 JOBS = {
     "mobilenet": (
-        "eurosat",
         f'task = "classify"\nmean = {MEAN}\nstd = {STD}\n',
-        'files.save_npy("scores.npy", frames.classify(nn.load("mobilenet"), frame))',
+        'files.save_npy("scores.npy", frames.classify(net, frame))',
     ),
-    "ships": ("ssdd", "", 'print(frames.detect(nn.load("ships"), frame))'),
+    "ships": ("", "print(frames.detect(net, frame))"),
 }
 # For each case: its network, its budget in KB, the score that it may lose, and the bytes of a first deploy.
 CASES: dict[str, tuple[str, int, float | None, int | None]] = {
@@ -71,33 +69,22 @@ def write_coco(file: Path) -> None:
     )
 
 
-def write_job(job: Path, case: str) -> None:
+def write_case(job: Path, case: str) -> None:
     name, kilobytes, most_lost, _ = CASES[case]
-    data, settings, work = JOBS[name]
-    job.mkdir(parents=True)
-    shutil.copyfile(NETWORKS / f"{name}.onnx", job / f"{name}.onnx")
-    for part in ("samples", "test"):
-        shutil.unpack_archive(NETWORKS / f"{data}-{part}.zip", job / part)
+    settings, work = JOBS[name]
+    # A case with no target is measured however poor it is.
+    settings += "" if most_lost else "agreement = 0.5\n"
+    write_job(job, name, f'{settings}budget = "{kilobytes} KB"\ntrain = true', work)
     if name == "ships":
         write_coco(job / "test/boxes.json")
-    (job / "main.py").write_text(
-        "import os\nfrom upmass_onboard import files, frames, nn\n"
-        f'frame = files.load_image(os.environ["INBOX"] + "/frame.png")\n{work}\n'
-    )
-    # A case with no target is measured however poor it is.
-    (job / "upmass.toml").write_text(
-        f'name = "{name}"\nfiles = ["main.py"]\nsteps = [{{ name = "run", run = ["python3", "main.py"] }}]\n'
-        f'[models.{name}]\nfile = "{name}.onnx"\nsamples = "samples"\nbudget = "{kilobytes} KB"\n'
-        f"train = true\n{settings}{'' if most_lost else 'agreement = 0.5'}\n"
-    )
 
 
 def make_hazy(job: Path, base: Path) -> None:
     """The job gets hazy images, the deployed base, and a mobilenet that answers them as it did clear ones."""
     import torch
 
-    from upmass.networks.training.interpreter import Edits, Interpreter
-    from upmass.networks.training.variety import Variety
+    from upmass.networks.training.augmentation import Augmenter
+    from upmass.networks.training.interpreter import Overrides, TorchInterpreter
 
     shutil.copytree(base / "compiled", job / "compiled")
     store.mark_deployed(job / store.FOLDER / "mobilenet", lambda key: True)
@@ -116,9 +103,9 @@ def make_hazy(job: Path, base: Path) -> None:
         images.stack([images.read(file) for file in list_images(each / "samples")[0]]) for each in (base, job)
     ]
     # As six bands of one image, both are turned and mixed alike.
-    variety = Variety([torch.tensor(np.concatenate(pairs, 1), device=device)], channels_last=False)
+    augmenter = Augmenter([torch.tensor(np.concatenate(pairs, 1), device=device)], channels_last=False)
     run, first = (
-        Interpreter(lowered, graph.outputs, device),
+        TorchInterpreter(lowered, graph.outputs, device),
         {k: torch.tensor(x, device=device) for k, x in lowered.weights.items()},
     )
     moves = {name: torch.zeros_like(x, requires_grad=True) for name, x in first.items()}
@@ -127,10 +114,10 @@ def make_hazy(job: Path, base: Path) -> None:
     adam = torch.optim.Adam(moves.values())
     schedule = torch.optim.lr_scheduler.OneCycleLR(adam, TUNING_RATE, total_steps=TUNING_STEPS)
     for _ in range(TUNING_STEPS):
-        clear, seen = variety.draw(128)[0].chunk(2, 1)
+        clear, seen = augmenter.draw(128)[0].chunk(2, 1)
         tuned = {name: x + moves[name] * sizes[name] for name, x in first.items()}
         adam.zero_grad()
-        (run([seen], Edits(dict(tuned)))[0] - run([clear])[0]).square().mean().backward()
+        (run([seen], Overrides(dict(tuned)))[0] - run([clear])[0]).square().mean().backward()
         adam.step()
         schedule.step()
     constants = graph.constants | {name: x.detach().cpu().numpy() for name, x in tuned.items()}
@@ -149,7 +136,7 @@ def scores(job: Path, data: Path) -> tuple[float, float]:
 
 def train(folder: Path, case: str) -> bool:
     job, most_lost = folder / case, CASES[case][2]
-    write_job(job, case)
+    write_case(job, case)
     if case == "hazy":
         make_hazy(job, folder / "mobilenet")
         print(
@@ -178,7 +165,7 @@ def deploy(folder: Path) -> bool:
 
 
 def main() -> None:
-    if not sys.argv[1:] or (sys.argv[2:] != ["--deploy"] and not NETWORKS.is_dir()):
+    if not sys.argv[1:]:
         sys.exit(__doc__)
     folder, cases = Path(sys.argv[1]), sys.argv[2:] or list(CASES)
     met = [deploy(folder)] if cases == ["--deploy"] else [train(folder, case) for case in cases]

@@ -83,7 +83,7 @@ class Workspace:
         return [c_size_t(self._memory.pointer), c_size_t(size)]  # type: ignore[union-attr]
 
 
-class Choice(NamedTuple):
+class AlgorithmChoice(NamedTuple):
     """`algorithm` is cuDNN's number for it, or the name of a kernel of our own."""
 
     algorithm: Any
@@ -120,7 +120,7 @@ class Convolution:
     def _descriptors(self) -> List[c_size_t]:
         return [_handle(), self.x, self.w, self.settings, self.y]
 
-    def _offered(self) -> List[Choice]:
+    def _offered(self) -> List[AlgorithmChoice]:
         """The algorithms that the library offers and whose workspace fits, its own favourite first."""
         offers, count = (c_int * (OFFER_INTS * MAX_OFFERS))(), c_int()
         name, described = "cudnnGetConvolution" + self.direction, self._descriptors()
@@ -131,7 +131,7 @@ class Convolution:
             status = offers[at + 1] or _cudnn.function(name + "WorkspaceSize")(
                 *described, algorithm, byref(size)
             )
-            plain = Choice(algorithm, size.value, False)
+            plain = AlgorithmChoice(algorithm, size.value, False)
             if not status and size.value <= self.workspace.limit and plain not in choices:
                 # Version 7 fuses without an activation for one algorithm only.
                 if self.fuse == "relu" or (self.fuse and algorithm == IMPLICIT_PRECOMP_GEMM):
@@ -141,7 +141,7 @@ class Convolution:
             raise gpu.CudaError("cuDNN offers no algorithm for a convolution, or none that fits in memory")
         return choices
 
-    def _convolve(self, choice: Choice, method: Sequence[Any]) -> None:
+    def _convolve(self, choice: AlgorithmChoice, method: Sequence[Any]) -> None:
         x, w, y, *added = self.pointers
         start = (_handle(), _ONE, self.x, x, self.w, w, *method)
         if not choice.fused:
@@ -153,7 +153,7 @@ class Convolution:
             "cudnnConvolutionBiasActivationForward", *start, *residual, *bias, activation, self.y, y
         )
 
-    def _run(self, choice: Choice) -> None:
+    def _run(self, choice: AlgorithmChoice) -> None:
         if isinstance(choice.algorithm, str):
             self.own()()
             return
@@ -164,7 +164,7 @@ class Convolution:
             launch()
 
     def __call__(self) -> None:
-        """Run the best choice. One that the library refuses after all gives way to the next."""
+        """Run the preferred algorithm. If cuDNN rejects it, fall back to the next."""
         while True:
             try:
                 return self._run(self.choices[0])
@@ -173,10 +173,10 @@ class Convolution:
                     raise
                 del self.choices[0]
 
-    def prefer(self, choice: Choice) -> None:
+    def prefer(self, choice: AlgorithmChoice) -> None:
         self.choices.sort(key=lambda each: each[::2] != choice[::2])
 
-    def _timed(self, choice: Choice, runs: int) -> float:
+    def _timed(self, choice: AlgorithmChoice, runs: int) -> float:
         start, end = gpu.event(), gpu.event()
         start.record()
         for _ in range(runs):
@@ -184,10 +184,11 @@ class Convolution:
         return (start.elapsed_time(end.record()) or 0) / 1000 / runs
 
     def choose(self, is_right: Callable[[], bool], seconds: float) -> None:
-        """Run the first choice whose result is right, or the fastest that about this long a search finds."""
+        """Pick the fastest correct algorithm within about `seconds`, or with 0 the first correct one."""
         best, least = None, float("inf")
         for choice in self.choices:
-            # NaN shows up a call that writes nothing, or that multiplies what was there by 0.
+            # Fill the output with NaN, to expose a call that writes nothing or multiplies the old values by
+            # 0.
             driver.call("cuMemsetD8_v2", self.output.pointer, 255, self.output.nbytes)
             try:
                 self._run(choice)  # untimed, because the library loads its kernels on first use
@@ -216,7 +217,7 @@ class TransposedConvolution(Convolution):
     def _descriptors(self) -> List[c_size_t]:
         return [_handle(), self.w, self.x, self.settings, self.y]
 
-    def _convolve(self, choice: Choice, method: Sequence[Any]) -> None:
+    def _convolve(self, choice: AlgorithmChoice, method: Sequence[Any]) -> None:
         x, w, y = self.pointers[:3]
         _cudnn.call(
             "cudnnConvolutionBackwardData", _handle(), _ONE, self.w, w, self.x, x, *method, _ZERO, self.y, y

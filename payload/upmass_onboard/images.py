@@ -17,7 +17,7 @@ from typing import Any, Dict, Tuple
 
 # Host and GPU share 2 GB, and each holds the pixels for a moment.
 MAX_BYTES = 500000000
-# On the ground, the files that stand for the board's libraries. A rehearsal has links to them in its folder.
+# On the ground, the paths of the libraries that replace the board's. A rehearsal uses links in its folder.
 LIBRARIES: Dict[str, str] = {}
 
 _FORMATS = {
@@ -27,7 +27,7 @@ _FORMATS = {
     "pnm": rb"P[1-6][\s#]",
 }
 _NUMBER = rb"(?:\s|#[^\r\n]*[\r\n])+(\d{1,9})"
-# The board's libtiff knows none, three for faxes, LZW, JPEG, Deflate twice, PackBits and LZMA.
+# The compressions of the board's libtiff: none, three for fax, LZW, JPEG, Deflate twice, PackBits and LZMA.
 _COMPRESSIONS = (1, 2, 3, 4, 5, 7, 8, 32946, 32773, 34925)
 _LOCK, _SCRIPT = Lock(), os.path.abspath(__file__)
 _workers: Dict[int, Any] = {}
@@ -103,7 +103,7 @@ def _pnm(file: Any) -> Any:
 
 
 def _ask(*request: Any) -> Any:
-    """Have the second process call one of the functions below. Each gives bytes, and facts about them."""
+    """Call one of the functions below in the worker process. Each returns bytes and their metadata."""
     from subprocess import PIPE, Popen  # it takes long to import, and a job that reads PNM does not need it
 
     with _LOCK:
@@ -295,7 +295,8 @@ def _tiff(path: bytes) -> Any:
     count = (lib.TIFFNumberOfTiles if lib.TIFFIsTiled(tiff) else lib.TIFFNumberOfStrips)(tiff)
     if 0 in (c_size_t * count).from_address(tag(273)):  # where each part starts
         _fail("parts of it are missing: it is damaged, or was saved as sparse")
-    # libtiff paints those whose samples are not brightness: inverted, 1-bit, palette, CMYK, YCbCr and Lab.
+    # libtiff converts to RGB the kinds that do not store brightness: inverted, 1-bit, palette, CMYK, YCbCr,
+    # Lab.
     if bits <= 8 and kind == "uint" and bands == {0: 1, 1: bits == 1, 3: 1, 5: 4, 6: 3, 8: 3}.get(colour):
         pixels = bytearray(_limited(4 * height * width))
         if not lib.TIFFReadRGBAImageOriented(tiff, width, height, _at(pixels), tag(274), 1):  # not turned

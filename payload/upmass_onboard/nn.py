@@ -18,7 +18,7 @@ from upmass_onboard.record import emit
 
 __all__ = ["Network", "load"]
 
-# A twin compares each input with the range of the model's samples.
+# In a rehearsal, each input is compared with the range of the model's samples.
 _watch = None
 if REHEARSAL and os.path.exists(REHEARSAL + "/input_range.py"):
     import runpy
@@ -27,7 +27,7 @@ if REHEARSAL and os.path.exists(REHEARSAL + "/input_range.py"):
 
 # The GPU time that may go into timing algorithms, for one shape of input.
 TUNING_SECONDS = 2.0
-# A pass with more multiply-adds for each multiprocessor takes a Maxwell a second, and is not tuned.
+# Above this many multiply-adds for each multiprocessor, a pass takes the X1 a second: too long to tune.
 MOST_TUNED = 5e10
 
 
@@ -98,7 +98,7 @@ class Network:
         return header
 
     def _seed(self, plan: Plan, rows: Sequence[int] = (0,), count: int = 1, seed: int = 0) -> None:
-        """Of the `count` rows of each input, these get random values that depend on the row and the seed."""
+        """Fill these `rows` of each input, which has `count`, with values that depend on row and seed."""
         for number, (x, (middle, step)) in enumerate(zip(plan.ends("inputs"), self._figures["inputs"])):
             x = x.fill(middle).reshape(count, x.size // count)
             for row in rows:
@@ -127,11 +127,11 @@ class Network:
             layer.prefer(choice)
         return plan
 
-    def _vouch(self, plan: Plan) -> None:
-        """Before the first pass, which should answer soon, and before the second, which is tuned.
+    def _verify(self, plan: Plan) -> None:
+        """Check the algorithms at this batch size before the first pass, and tune them before the second.
 
-        Seeded rows go alone through the algorithms that passed the self-check. In the whole batch, each layer
-        must then repeat what it gave for them.
+        Seeded rows first run alone, with the algorithms that passed the self-check. In the whole batch, each
+        layer must then give the same values for them. Tuning waits so that the first result comes quickly.
         """
         shapes = [x.shape for x in plan.ends("inputs")] if plan.passes < 2 and plan.work else []
         count = shapes[0][0] if shapes and self.graph["batched"] and not self.input_shapes[0][0] else 1
@@ -158,7 +158,7 @@ class Network:
             raise ValueError("model %s cannot take %s: %s" % (self.name, given, error)) from None
 
     def batch_size(self, shapes: Sequence[Sequence[int]]) -> int:
-        """How many of these inputs' rows go through at once, so that the network leaves most memory free."""
+        """Choose how many rows run at once, so that the network leaves most of the memory free."""
         rows, fixed = shapes[0][0], self.input_shapes[0][0]
         if fixed:
             return int(fixed)
@@ -180,7 +180,8 @@ class Network:
         if not self._plan or shapes != self._planned_for:
             self._plan, planned = None, shapes
             if self.graph["batched"] and all(shape and shape[0] == shapes[0][0] for shape in shapes):
-                # This refuses a wrong shape in the caller's own terms, before the batch is split.
+                # Check the shape before the batch is split, so that an error shows the shape that the caller
+                # gave.
                 self.sizes([(self.input_shapes[0][0] or shape[0] or 1, *shape[1:]) for shape in shapes])
                 planned = [(self.batch_size(shapes), *shape[1:]) for shape in shapes]
             self._plan, self._planned_for = self._with_trusted_choices(planned), shapes
@@ -196,7 +197,7 @@ class Network:
         if self.graph["batched"]:
             results = self._run_in_batches(plan, inputs, entries, exits)
         else:
-            self._vouch(plan)
+            self._verify(plan)
             for x, entry in zip(inputs, entries):
                 entry.copy_to_device(x)
             plan.run()
@@ -206,12 +207,14 @@ class Network:
     def _run_in_batches(
         self, plan: Plan, inputs: Sequence[DeviceArray], entries: List[DeviceArray], exits: List[DeviceArray]
     ) -> List[DeviceArray]:
-        """A last batch that is not full runs with the rows of the one before, whose results are dropped."""
+        """Run in batches. A partial last batch keeps stale rows from the one before, which are ignored."""
         rows, step = len(inputs[0]), len(entries[0])
-        results = [_Lent(spare, (rows, *x.shape[1:]), x.dtype).view() for x, spare in zip(exits, plan.spares)]
+        results = [
+            _Recycled(spare, (rows, *x.shape[1:]), x.dtype).view() for x, spare in zip(exits, plan.spares)
+        ]
         for start in range(0, rows, step):
             count = min(step, rows - start)
-            self._vouch(plan)
+            self._verify(plan)
             for x, entry in zip(inputs, entries):
                 entry[:count].copy_to_device(x[start : start + count])
             plan.run()
@@ -220,8 +223,8 @@ class Network:
         return results
 
 
-class _Lent:
-    """A result's memory. When nothing uses it any more, it is kept for the next: freeing stalls the GPU."""
+class _Recycled:
+    """A result's memory. Once unused, it is kept for the next result, because freeing stalls the GPU."""
 
     def __init__(self, spare: List[DeviceArray], shape: Tuple[int, ...], dtype: str) -> None:
         self.spare, self.array = spare, spare.pop() if spare else DeviceArray(shape, dtype)

@@ -1,4 +1,4 @@
-"""From what a detector found in each tile to one box for each object. Nothing here needs a GPU.
+"""Merges the boxes that a detector found in each tile into one for each object. Nothing here needs a GPU.
 
 A rectangle is (left, top, right, bottom), in the frame's pixels.
 """
@@ -48,19 +48,19 @@ class _Box:
         return [index.setdefault((self.label, x, y), []) for x in across for y in down]
 
 
-def _likeness(a: _Box, b: _Box, iou: float) -> float:
-    """Above 0 if two tiles' boxes may be of one object."""
+def _similarity(a: _Box, b: _Box, iou: float) -> float:
+    """Score how well boxes from two tiles match. Above 0, they may be the same object."""
     if not (a.cut or b.cut) and a.sees(b.edges) and b.sees(a.edges):
-        likeness = _iou(a.edges, b.edges)
-        return likeness * (likeness > iou)
-    # Pieces are compared only where both tiles looked. The margin lets them meet where tiles only touch.
+        similarity = _iou(a.edges, b.edges)
+        return similarity * (similarity > iou)
+    # Cut boxes are compared only where their tiles overlap. The margin covers tiles that only touch.
     both = _grown(_common(a.tile, b.tile), MARGIN)
     first, second = _common(a.reach, both), _common(b.reach, both)
     return _iou(first, second) * (2 * _area(_common(first, second)) > min(_area(first), _area(second)))
 
 
 def _one_box(group: List[_Box]) -> Tuple[Any, ...]:
-    """That of the surest tile that saw the object whole, else one around all its pieces."""
+    """Merge a group: take the best box that no tile's edge cut, or else the bounding box of all pieces."""
     sides = zip(*(box.edges for box in group))
     around = [end(side) for end, side in zip((min, min, max, max), sides)]
     whole = [box for box in group if not box.cut and box.sees(around)]
@@ -79,20 +79,20 @@ def join(found: Dict[Any, List[Any]], frame: Any, iou: float) -> List[Tuple[Any,
             cells = box.cells(index) if _area(box.edges) else []
             near = [other for cell in cells for other in cell]
             if cells and not any(other.tile == tile and _iou(box.edges, other.edges) > iou for other in near):
-                pairs += [(_likeness(box, other, iou), box, other) for other in near if other.tile != tile]
+                pairs += [(_similarity(box, other, iou), box, other) for other in near if other.tile != tile]
                 boxes.append(box)
                 for cell in cells:
                     cell.append(box)
-    for likeness, a, b in sorted(pairs, key=lambda pair: -pair[0]):
-        # What one tile saw as two objects stays two.
-        if likeness and not {box.tile for box in a.group} & {box.tile for box in b.group}:
+    for similarity, a, b in sorted(pairs, key=lambda pair: -pair[0]):
+        # Never merge two boxes from the same tile: the detector saw them as two objects.
+        if similarity and not {box.tile for box in a.group} & {box.tile for box in b.group}:
             group = a.group + b.group
             for box in group:
                 box.group = group
     joined = []
     for group in (box.group for box in boxes if box is box.group[0]):
         one = _one_box(group)
-        # A sliver of coast at a tile's edge can look like a ship. A tile that saw all around it knows better.
+        # Drop a cut box if another tile held its whole area and found nothing. It is a false detection.
         reach = _common(_grown(one, MARGIN), frame)
         if not (all(box.cut for box in group) and any(_within(reach, tile) for tile in found)):
             joined.append(one)

@@ -3,8 +3,8 @@
 from typing import Any, Dict, List, Tuple
 
 from upmass_onboard import gpu, nn_boxes
-from upmass_onboard.frames import Tiles
 from upmass_onboard.nn_plan import launcher
+from upmass_onboard.nn_tiles import Tiles
 
 # What the kernel writes for a candidate: its centre, size, score and class, and its tile in the batch.
 FIELDS = 7
@@ -16,7 +16,7 @@ def detect(tiles: Tiles, threshold: float, iou: float) -> List[Tuple[Any, ...]]:
     height, width = tiles.size
     places = [(left, top, left + width, top + height) for top, left in tiles.corners]
     found: Dict[Any, List[Any]] = {place: [] for place in places}
-    # A repeated edge would draw streaks, which look like objects.
+    # Pad with black, because repeating the edge would draw streaks that look like objects.
     for first, (output, *_) in tiles.run(black=True):
         layout = _layout(tiles, output)
         count, listed = gpu.zeros(1, "int32"), gpu.device_array(len(output) * layout[0] * FIELDS)

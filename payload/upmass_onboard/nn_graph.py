@@ -12,7 +12,7 @@ import struct
 from typing import Any, Dict, List, Sequence, Tuple
 
 ALIGNMENT = 64  # in elements: cuDNN wants its tensors on the driver's 256-byte boundaries
-RUNGS_PER_OCTAVE = 8
+LEVELS_PER_OCTAVE = 8
 
 
 def aligned(size: int) -> int:
@@ -94,11 +94,11 @@ def read_weights(data: bytes) -> Tuple[Dict[str, Any], bytearray, bytearray]:
 
 
 def step_sizes(steps: Any) -> List[float]:
-    """A weight's steps are numbers, or a text whose characters count rungs up from its key."""
+    """Decode a weight's steps: numbers, or characters that count eighths of an octave from a key."""
     if isinstance(steps, list):
         return steps
     ((lowest, text),) = steps.items()
-    return [2 ** ((int(lowest) + ord(each)) / RUNGS_PER_OCTAVE) for each in text]
+    return [2 ** ((int(lowest) + ord(each)) / LEVELS_PER_OCTAVE) for each in text]
 
 
 def _interleave(planes: bytes, width: int) -> bytearray:

@@ -11,13 +11,13 @@ from upmass_onboard.arrays import DeviceArray, pack_scalar
 
 WARP, WARPS, PIXELS_PER_THREAD = 32, 4, 4  # nn_dense has shared memory for that many warps
 BLOCKS_PER_MULTIPROCESSOR = 16
-# The filters that share one list of taps.
+# How many filters share one list of taps. A tap is one position in a filter's window.
 FILTERS = {"nn_sparse": 1, "nn_dense": 8}
-# nn_sparse is not tried where more weights than these are not zero: of each filter, and of them all.
+# nn_sparse is skipped if the nonzero weights exceed both MOST_TAPS a filter and MOST_SHARE of all.
 MOST_TAPS, MOST_SHARE = 32, 0.6
 
 
-class Launch:
+class BoundKernel:
     """A kernel with its arguments, which are packed once: packing takes longer than a small layer does."""
 
     def __init__(self, name: str, grid: Sequence[int], block: Sequence[int], *arguments: Any) -> None:
@@ -89,8 +89,10 @@ def _outside(count: int, length: int, taps: int, settings: Sequence[int], bit: i
     ]
 
 
-def convolution(arrays: Sequence[DeviceArray], numbers: Sequence[Any], finish: Launch, name: str) -> Launch:
-    """That kernel, in place of cuDNN's convolution with these arrays and numbers, and of its nn_finish."""
+def convolution(
+    arrays: Sequence[DeviceArray], numbers: Sequence[Any], finish: BoundKernel, name: str
+) -> BoundKernel:
+    """Launch our kernel `name` in place of cuDNN's convolution and of the nn_finish after it."""
     x, w, (images, channels, height, width), settings = numbers
     taps = _taps(FILTERS[name], arrays[1], tuple(x[1:]), tuple(w), tuple(settings))
     edges = _outside(width, x[3], w[3], settings[2::2], 1)
@@ -100,7 +102,7 @@ def convolution(arrays: Sequence[DeviceArray], numbers: Sequence[Any], finish: L
     # A thread keeps its pixels for as many lists as leaves enough blocks.
     wanted = BLOCKS_PER_MULTIPROCESSOR * gpu.device()["multiprocessors"]
     grid = across, min(-(-lists // WARPS), -(-wanted // across))
-    return Launch(
+    return BoundKernel(
         *(name, grid, (WARP, min(WARPS, lists)), arrays[0], gpu.to_device(array("I", edges)), taps),
         *finish.arguments[1:5],
         *(channels, pixels, width, x[1] * x[2] * x[3], settings[3] * x[3], settings[4]),

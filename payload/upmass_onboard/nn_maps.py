@@ -3,8 +3,8 @@
 from typing import List, Tuple
 
 from upmass_onboard.arrays import DeviceArray
-from upmass_onboard.frames import Tiles, strides_of
 from upmass_onboard.nn_plan import launcher
+from upmass_onboard.nn_tiles import Tiles, strides_of
 
 
 def stitch(tiles: Tiles, dtype: str) -> DeviceArray:

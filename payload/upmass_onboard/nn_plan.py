@@ -8,15 +8,15 @@ from typing import Any, Dict, List, Sequence
 from upmass_onboard import blas, cudnn, gpu
 from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.nn_graph import Sizes
-from upmass_onboard.nn_launch import Launch, convolution
+from upmass_onboard.nn_launch import BoundKernel, convolution
 
 THREADS = 256
 COLUMNS_PER_THREAD = 4
-# A layer is compared in about this many values, from the last million of an image's.
+# To check a layer, about SAMPLED values are compared, from the last SAMPLED_FROM of an image's output.
 SAMPLED, SAMPLED_FROM = 250, 1 << 20
 
 
-def launcher(name: str, arrays: Sequence[DeviceArray], rows: int, columns: int, *numbers: Any) -> Launch:
+def launcher(name: str, arrays: Sequence[DeviceArray], rows: int, columns: int, *numbers: Any) -> BoundKernel:
     """A network's kernels all work on rows and columns. A block takes several rows if they are short."""
     width = 1
     # Below a warp's width, a thread takes one column, so that neighbouring threads read neighbouring bytes.
@@ -24,7 +24,7 @@ def launcher(name: str, arrays: Sequence[DeviceArray], rows: int, columns: int, 
         width *= 2
     height = THREADS // width
     grid = -(-rows // height) or 1, min(-(-columns // (width * COLUMNS_PER_THREAD)), 65535) or 1
-    return Launch(name, grid, (width, height), *arrays, rows, columns, *numbers)
+    return BoundKernel(name, grid, (width, height), *arrays, rows, columns, *numbers)
 
 
 class Plan:
@@ -33,8 +33,8 @@ class Plan:
     ) -> None:
         self.sizes, self._weights, self._fused = sizes, weights, fused
         self._offsets, total = sizes.place_tensors(kept)
-        # cuDNN's fused call might multiply what its output held by 0, and then one NaN would spoil later
-        # results. The self-check, which alone keeps tensors, starts from NaN so that it finds that out.
+        # cuDNN's fused call might multiply the output's old values by 0, so that one NaN would spoil later
+        # results. To detect that, the self-check (the only caller with `kept`) starts from NaN.
         self._memory = DeviceArray(total).fill(float("nan") if kept else 0)
         self._workspace = cudnn.Workspace(gpu.memory_info()[0] // 8)
         self.passes = 0
@@ -74,7 +74,7 @@ class Plan:
         if self._fused and "own" in step:
             name, place = step["own"]
             layer.own = lru_cache()(partial(convolution, arrays, numbers, finish[0], name))
-            layer.choices.insert(place, cudnn.Choice(name, 0, False))
+            layer.choices.insert(place, cudnn.AlgorithmChoice(name, 0, False))
         # Where each image's result lies: the array, and a count, a start and a stride.
         size = layer.output[0].size
         self._results[layer] = arrays[2], size, 0, size
@@ -101,7 +101,7 @@ class Plan:
         return samples
 
     def choose(self, traces: Dict[int, List[Any]], seconds: float) -> None:
-        """Run with algorithms that repeat what these rows of the batch gave alone. Time them for so long."""
+        """Pick each layer's algorithm, from those that reproduce `traces`. Spend `seconds` on timing them."""
         rows = max(traces) + 1
 
         def is_right(layer: cudnn.Convolution) -> bool:
@@ -116,7 +116,8 @@ class Plan:
 
         for step in self._steps:
             if step in self._results:
-                # Half is shared out evenly: in a small layer, the call itself takes most of the time.
+                # Half of the time is shared evenly, as a small layer's time is mostly the overhead of the
+                # call.
                 share = (step.work / self.work + 1 / len(self.layers)) / 2
                 step.choose(partial(is_right, step), seconds * share)
             else:

@@ -26,7 +26,7 @@ def test_a_build_replaces_only_its_own_unedited_files(tmp_path):
     job, out = write_job(tmp_path / "job", {"main.py": "print(1)\n"}), tmp_path / "out"
     other = write_job(tmp_path / "other", {"main.py": "print('mine')\n"})
     before = tree(other)
-    with pytest.raises(upmass.InputError, match=r"main\.py, which no build wrote"):
+    with pytest.raises(upmass.InputError, match=r"main\.py, which `upmass build` would overwrite"):
         upmass.build(job, other)
     assert tree(other) == before
 

@@ -179,10 +179,15 @@ def test_one_script_is_allowed_by_a_comment(tmp_path):
     assert check(script).warnings == []
 
 
+def test_an_error_in_a_key_does_not_quote_the_token(tmp_path):
+    [problem] = refusal(check, write_job(tmp_path, steps=["true"], top=f'downlink_cap = "{TOKEN}"'))
+    assert "[secret]" in problem.message and TOKEN not in str(problem)
+
+
 def test_the_token_is_refused_throughout_the_job_file_and_no_problem_quotes_a_secret(tmp_path):
     top = f"""allow_secrets = ["upmass.toml"]
         outputs = ["{TOKEN}"]
-        downlink_cap = "{TOKEN}"
+        downlink_cap = "5 MB"
         parameters = {{ a = "{TOKEN}" }}
         capture = {{ payload = "SDR", run = ["rfcollect", "{{output}}", "{TOKEN}"] }}"""
     steps = [{"run": [TOKEN], "env": {"A": TOKEN}}, f"git clone https://me:{made_up(13)}@example.org/a"]

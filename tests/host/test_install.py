@@ -50,7 +50,12 @@ def left_in(folder):
 
 def start(command):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen([UPMASS, command, "--json"], text=True, **pipes)
+    # A suite that a script starts in the background inherits an ignored Ctrl-C, and would pass that on.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        return subprocess.Popen([UPMASS, command, "--json"], text=True, **pipes)
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 def test_cuda_installs_quietly_leaves_no_cache_and_then_needs_no_network(sources, home, capfd):
@@ -125,7 +130,8 @@ def test_an_installation_that_is_ended_leaves_no_tool_and_no_process(sources, ho
         workers = psutil.Process(process.pid).children(recursive=True)
         assert workers and tools().cuda is None
         process.send_signal(ending)
-        assert "Traceback" not in process.communicate()[1] and process.returncode
+        said = process.communicate()[1]
+        assert process.returncode and "Traceback" not in said and "Nothing arrived" not in said
     _, alive = psutil.wait_procs(workers, timeout=5)
     assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
     assert tools().cuda is None

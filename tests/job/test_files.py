@@ -72,7 +72,7 @@ def test_scripts_are_cleaned_text_keeps_its_mark_and_the_mode_on_disk_is_ignored
         ("*.cu", "matches no file"),
         ("kernels", "would clash"),
         ("upmass_onboard", "would clash"),
-        ("compiled/kernels.json", "never flies"),
+        ("compiled/kernels.json", "never uploaded"),
     ],
 )
 def test_files_that_cannot_fly(tmp_path, entry, said):

@@ -5,7 +5,6 @@ import pytest
 from hypothesis import given, strategies as st
 
 from support.job_folders import job_file, refusal, write_job
-from upmass.core.errors import JobError
 from upmass.job import job_schema, load_job
 
 DOCS = Path(__file__).parents[2] / "docs"
@@ -96,11 +95,21 @@ VALUES = st.recursive(
 )
 
 
-@given(st.dictionaries(KEYS.filter(lambda key: key not in ("files", "format")), VALUES, max_size=12))
-def test_no_wrong_key_hides_a_missing_file(tmp_path_factory, table):
+@given(st.dictionaries(KEYS.filter(lambda key: key != "files"), VALUES, max_size=12))
+def test_any_wrong_value_gives_problems_and_no_crash(tmp_path_factory, table):
     toml = 'files = ["lost.py"]\n' + "".join(f"{key} = {value}\n" for key, value in table.items())
-    with pytest.raises(JobError, match=r"upmass.toml:1: error: lost.py does not exist"):
-        load_job(write_job(tmp_path_factory.mktemp("job"), toml))
+    problems = refusal(load_job, write_job(tmp_path_factory.mktemp("job"), toml))
+    assert problems and all(each.file == "upmass.toml" and each.fix for each in problems)
+
+
+def test_all_wrong_keys_are_listed_together(tmp_path):
+    toml = job_file("durration = 10", files='["../up"]', rest='[[steps]]\ncommand = ["true"]')
+    assert [(each.line, each.message) for each in refusal(load_job, write_job(tmp_path, toml))] == [
+        (2, "`files` has '../up', which is outside the job."),
+        (3, "Unknown key `durration`."),
+        (7, "`steps.name` is missing."),
+        (8, "Unknown key `steps.command`."),
+    ]
 
 
 def test_the_reference_names_every_key():

@@ -161,7 +161,7 @@ def test_yolos_classes_are_matched_by_name(tmp_path, name, text, number):
     assert read(image, (10, 10))[0, 5] == number and len(notes) == 1
 
 
-def test_a_detector_is_rounded_to_a_floor_on_its_boxes(tmp_path):
+def test_a_detector_is_rounded_to_a_minimum_on_its_boxes(tmp_path):
     cells = np.random.default_rng(0).random((90, 1, 4, 4))
     np.save(tmp_path / "s.npy", cells.repeat(8, 2).repeat(8, 3))
     np.save(tmp_path / "dark.npy", cells.repeat(8, 2).repeat(8, 3) / 5)

@@ -1,4 +1,4 @@
-"""Each task's own measure, its interval, and the floors that it is held to."""
+"""Each task's own measure, its interval, and the minimum that it is held to."""
 
 import json
 
@@ -9,10 +9,10 @@ from scipy import stats
 import upmass
 from support.networks import Builder, classifier, smooth_images, write_models
 from upmass.core.progress import Progress
-from upmass.networks import batches, boxes, measures
-from upmass.networks.answers import Answer
+from upmass.networks import batches, boxes, metrics
 from upmass.networks.conversion import convert
-from upmass.networks.floors import Floor
+from upmass.networks.minimum_match import MinimumMatch
+from upmass.networks.predictions import Prediction
 from upmass.networks.reading import to_graph
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
@@ -20,10 +20,12 @@ from upmass.results import formatting
 
 
 def compared(kind, found, wanted, **more):
-    tally = measures.Tally(Task(kind, [], **more))
+    counter = metrics.MatchCounter(Task(kind, [], **more))
     for ours, theirs in zip(found, wanted, strict=True):
-        tally.add(Answer([np.array(11)], [np.array(ours)]), Answer([np.array(10)], [np.array(theirs)]))
-    return tally.match()
+        counter.add(
+            Prediction([np.array(11)], [np.array(ours)]), Prediction([np.array(10)], [np.array(theirs)])
+        )
+    return counter.match()
 
 
 @pytest.mark.parametrize("same", [40, 37, 5])
@@ -37,7 +39,7 @@ def test_top_classes_have_wilsons_interval(same):
 @pytest.mark.parametrize("count", [4, 30])
 def test_an_interval_in_decibels_mostly_holds_the_truth(count):
     noises = np.random.default_rng(0).gamma(8, 1 / 8, (100, count))
-    found = [measures.interval(np.column_stack([x * 0 + 100, x]), measures.decibels) for x in noises]
+    found = [metrics.interval(np.column_stack([x * 0 + 100, x]), metrics.decibels) for x in noises]
     assert 88 <= sum(low <= 20 <= high for low, high in found) < 100
 
 
@@ -50,14 +52,14 @@ def test_numbers_that_may_be_no_classes_are_poor_only_by_their_decibels():
     found, wanted = [[0]] * 5 + [[1]] * 5, [[0]] * 2 + [[1]] * 8
     for is_certain, snr_db, is_poor in [(True, 16, True), (False, 16, False), (False, 14, True)]:
         match = compared("classify", found, wanted, is_certain=is_certain)
-        assert Floor().finds_poor(match.model_copy(update={"snr_db": snr_db})) == is_poor
+        assert MinimumMatch().finds_poor(match.model_copy(update={"snr_db": snr_db})) == is_poor
 
 
 def test_a_mask_that_loses_its_rare_class_is_poor_though_most_pixels_agree():
     wanted = np.zeros((10, 10), int)
     wanted[0, :4] = 2
     match = compared("segment", [wanted * 0] * 3, [wanted] * 3)
-    assert match.agreement == pytest.approx((0.96 + 0) / 2) and Floor().finds_poor(match)
+    assert match.agreement == pytest.approx((0.96 + 0) / 2) and MinimumMatch().finds_poor(match)
 
 
 def test_boxes_are_kept_once_and_only_in_their_class():
@@ -78,25 +80,25 @@ def test_both_yolos_outputs_give_the_same_boxes_after_suppression():
 
 
 @pytest.mark.parametrize(
-    ("floor", "match", "is_met"),
+    ("minimum", "match", "is_met"),
     [
-        (Floor(), Match(snr_db=5, agreement=0.9), True),
-        (Floor(), Match(snr_db=50, agreement=0.89), False),
-        (Floor(), Match(snr_db=50, agreement=0.8, task="segment"), True),
-        (Floor(40), Match(snr_db=50, agreement=0.84, task="detect"), False),
-        (Floor(agreement=0.8), Match(snr_db=50, agreement=0.84, task="detect"), True),
-        (Floor(), Match(snr_db=14.9), False),
-        (Floor(10), Match(snr_db=14.9), True),
-        (Floor(), Match(), True),
+        (MinimumMatch(), Match(snr_db=5, agreement=0.9), True),
+        (MinimumMatch(), Match(snr_db=50, agreement=0.89), False),
+        (MinimumMatch(), Match(snr_db=50, agreement=0.8, task="segment"), True),
+        (MinimumMatch(40), Match(snr_db=50, agreement=0.84, task="detect"), False),
+        (MinimumMatch(agreement=0.8), Match(snr_db=50, agreement=0.84, task="detect"), True),
+        (MinimumMatch(), Match(snr_db=14.9), False),
+        (MinimumMatch(10), Match(snr_db=14.9), True),
+        (MinimumMatch(), Match(), True),
     ],
 )
-def test_a_poor_match_meets_only_a_lower_floor(floor, match, is_met):
-    assert floor.is_met_by(match) == is_met
+def test_a_poor_match_meets_only_a_lower_minimum(minimum, match, is_met):
+    assert minimum.is_met_by(match) == is_met
 
 
-def test_a_floor_is_not_judged_on_a_few_samples(tmp_path):
+def test_a_minimum_is_not_judged_on_a_few_samples(tmp_path):
     np.save(tmp_path / "s.npy", smooth_images(89))
-    with pytest.raises(upmass.JobError, match=r"(?s)needs 30 held-out samples.*there are 29.*Give 90"):
+    with pytest.raises(upmass.JobError, match=r"(?s)takes 30 held-out samples, not 29.*Give 90"):
         upmass.check(write_models(tmp_path, {"net": classifier()}, samples="s.npy", agreement=0.99))
 
 
@@ -113,12 +115,12 @@ def test_a_stored_model_with_a_poor_match_does_not_fly(tmp_path):
 def test_no_copy_of_a_held_out_sample_is_rounded_on_or_counted(tmp_path):
     x = smooth_images(30)
     np.save(tmp_path / "s.npy", np.concatenate([x, x, x[..., ::-1], np.rot90(x, 1, (2, 3))]))
-    with pytest.raises(upmass.JobError, match=r"needs 30 held-out samples, and there are 10\."):
+    with pytest.raises(upmass.JobError, match=r"takes 30 held-out samples, not 10\."):
         upmass.check(write_models(tmp_path, {"net": classifier()}, samples="s.npy", agreement=0.9))
 
 
 @pytest.mark.parametrize(("rows", "count"), [(4, 90), (16, 186), (32, 186)])
-def test_a_fixed_batch_holds_out_enough_for_a_floor(rows, count):
+def test_a_fixed_batch_holds_out_enough_for_a_minimum(rows, count):
     b = Builder()
     lowered = convert(to_graph(b.model(b("Relu", b.input(rows, 2)))))
     samples = {"x0": np.arange(2 * count, dtype="float32").reshape(-1, 2)}

@@ -90,7 +90,7 @@ def test_tuning_takes_the_fastest_algorithm_that_is_right(staged):
 net = nn.load("net")
 net(x)
 layer = net._plan.layers[0]
-idle, fastest, convolve = cudnn.Choice(99, 0, True), layer.choices[-1], layer._convolve
+idle, fastest, convolve = cudnn.AlgorithmChoice(99, 0, True), layer.choices[-1], layer._convolve
 layer._convolve = lambda choice, method: choice == idle or convolve(choice, method)
 cudnn.Convolution._timed = lambda layer, choice, runs: {idle: 1e-6, fastest: 2e-6}.get(choice, 3e-6)
 layer.choices.insert(1, idle)

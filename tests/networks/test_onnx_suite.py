@@ -1,11 +1,14 @@
 """ONNX's own operator tests, through `[models]` and the on-board code.
 
+These also check each step of adding an operator, which `upmass.networks.operators` lists.
 Run with `-s` to see the counts.
 """
 
+import inspect
 import re
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -15,13 +18,16 @@ from onnx import numpy_helper
 import upmass
 from support.networks import by_training, write_models
 from upmass.builder import build_job
+from upmass.kernels import formulas
 from upmass.networks.operators import OPERATORS
-from upmass.networks.training.operators import BINDERS
+from upmass.networks.training.operators import TORCH_OPERATORS
 
 # How many of an operator's first inputs are data. The others are weights or shapes, and become constants.
 DATA_INPUTS = dict.fromkeys(["Add", "Sub", "Mul", "Div", "MatMul", "Concat", "Min", "Max"], 9)
 # These fold away, so their cases, which are about other number types and training, say nothing here.
 FOLDED = {"Cast", "CastLike", "Dropout"}
+PASSING = Path(__file__).with_name("onnx_passing_cases.txt")
+MANUAL = Path(__file__).parents[2] / "docs/reference/networks.md"
 
 
 def float32_cases():
@@ -44,7 +50,7 @@ def float32_cases():
 
 
 @pytest.mark.timeout(900)
-def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
+def test_the_listed_cases_pass_and_no_other_gives_a_wrong_result(board, tmp_path):
     cases = {name: rest for name, *rest in float32_cases()}
     refused = {}
     with pytest.raises(upmass.JobError) as refusal:
@@ -68,8 +74,12 @@ def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
     print(f"{len(cases)} cases: {len(accepted) - len(wrong)} pass, {len(refused)} are refused")
     print(dict(Counter(cases[name][0] for name in refused)))
     assert wrong == {}
-    assert len(cases) > 250 and len(accepted) >= 0.8 * len(cases)
-    assert [name for name in refused if cases[name][0] == "Conv"] == []
+    # Another version of onnx may lack a listed case or have new ones, but each operator must keep some.
+    listed = cases.keys() & PASSING.read_text().split()
+    assert {name: refused[name] for name in listed & refused.keys()} == {}
+    unlisted = {"Gemm", *OPERATORS} - FOLDED - {cases[name][0] for name in listed}
+    to_add = [name for name, case in accepted.items() if case[0] in unlisted]
+    assert not unlisted, f"{PASSING.name} has no case of {unlisted}. These pass: {' '.join(to_add)}"
     # Whatever can fly can be trained, unless it has no values to learn from.
     for name, (_, model, inputs, wanted) in accepted.items():
         if not (inputs[0].size and wanted[0].size):
@@ -82,5 +92,25 @@ def test_most_cases_pass_and_the_rest_are_refused_by_name(board, tmp_path):
     assert wrong == {}
 
 
-def test_every_operator_that_can_fly_can_be_trained():
-    assert OPERATORS.keys() <= BINDERS.keys()
+def test_every_operator_has_a_torch_version():
+    assert OPERATORS.keys() - TORCH_OPERATORS.keys() == set(), "add it in networks/training/operators.py"
+
+
+def test_the_manual_names_every_operator():
+    named = set(re.findall(r"\w+", MANUAL.read_text(encoding="utf-8")))
+    assert OPERATORS.keys() - named == set(), f"add it to the table of operators in {MANUAL}"
+
+
+@pytest.mark.parametrize("name", formulas.FORMULAS)
+def test_a_formula_fits_its_kernel_and_has_every_attribute_with_onnxs_default(name):
+    """An attribute that a formula lacks would be ignored, and ONNX's own cases do not try them all."""
+    settings = formulas.settings_of(name)
+    inputs = len(inspect.signature(formulas.FORMULAS[name]).parameters) - len(settings)
+    assert inputs in (1, 2) and len(settings) <= 2
+    op, _, variant = name.partition("_")
+    attributes = onnx.defs.get_schema(op).attributes
+    # `approximate` chooses between formulas, as in Gelu_tanh.
+    assert not variant or "approximate" in attributes
+    for key in attributes.keys() - {"approximate"}:
+        default = onnx.helper.get_attribute_value(attributes[key].default_value)
+        assert settings.get(key) == pytest.approx(default), key

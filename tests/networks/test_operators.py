@@ -66,7 +66,8 @@ def test_each_formula_holds_for_huge_and_tiny_values_and_keeps_a_nan(board, tmp_
     b = Builder(20)
     x = b.input(1, "n")
     names = [name for name in formulas.FORMULAS if "_" not in name]
-    model = b.model(*(b(name, x, *[3.0] * (name in ("Pow", "Min", "Max", "PRelu"))) for name in names))
+    binary = {name for name in names if onnx.defs.get_schema(name).max_input > 1}
+    model = b.model(*(b(name, x, *[3.0] * (name in binary)) for name in names))
     values = np.float32([[-1e6, -100, -3, -1e-3, 0, 1e-3, 0.5, 30, 100, 1e6, np.nan]])
     together = b.model(b("Concat", *(each.name for each in model.graph.output), axis=0))
     ((found,),) = board.outputs(write_models(tmp_path, {"net": together}), {"net": [[values]]})["net"]

@@ -1,4 +1,4 @@
-"""Budgets, floors and samples, and the weights file that the rounding writes."""
+"""Budgets, minimum matches and samples, and the weights file that the rounding writes."""
 
 import re
 
@@ -40,7 +40,7 @@ def test_the_work_and_the_memory_are_counted(tmp_path):
     assert found.input_shapes == [[1, 3, 16, 16]] and 4 * 17_000 < found.memory_bytes < 4 * 25_000
 
 
-def test_a_floor_is_met_in_about_the_fewest_bytes(tmp_path):
+def test_a_minimum_is_met_in_about_the_fewest_bytes(tmp_path):
     assert 25 <= facts(tmp_path, snr_db=25).snr_db < 28
     assert 40 <= facts(tmp_path).snr_db < 43
     assert facts(tmp_path, agreement=0.95).agreement >= 0.95
@@ -124,7 +124,7 @@ def test_a_weights_file_gives_back_what_was_written(kinds, seed):
         codes = rng.choice([0, 1, -1, 300, weights.MAX_CODE, -weights.MAX_CODE], values.shape).astype("int16")
         steps = rng.random(rng.choice([1, rows])).tolist()
         if seed % 2:
-            steps = weights.Rounded.on_rungs(codes, np.power(steps, 20)).steps
+            steps = weights.Rounded.log_steps(codes, np.power(steps, 20)).steps
         changes[name] = {"same": None, "exact": -values, "codes": weights.Rounded(codes, steps)}[kind]
-    read = weights.decode(weights.encode(changes, {}, on_rungs=seed % 2), sent)
+    read = weights.decode(weights.encode(changes, {}, log_steps=seed % 2), sent)
     np.testing.assert_equal(weights.apply(read, sent), weights.apply(changes, sent))

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+import time
 
 import numpy as np
 import pytest
@@ -11,13 +12,15 @@ import upmass
 from support.networks import Builder, assert_close, by_onnxruntime, fine_tuned, write_models
 from upmass.core.progress import Progress
 from upmass.job import ModelSpec
-from upmass.networks import channels, flown, store
+from upmass.networks import channels, decoded, store
 from upmass.networks.conversion import convert
 from upmass.networks.reading import to_graph
 from upmass.networks.reference import Reference
 from upmass.networks.tasks import Task, find_task
 from upmass.networks.training import trainer
-from upmass.networks.training.distance import Distance
+from upmass.networks.training.loop import STAGES, TrainingLoop
+from upmass.networks.training.loss import DistillationLoss
+from upmass.networks.training.quantised_network import PlainWeights, QuantisedNetwork
 
 X = np.random.default_rng(0).normal(size=(96, 3, 2, 2)).repeat(2, 2).repeat(2, 3).astype("float32")
 SETTINGS = {"samples": "samples.npy", "budget": 1750, "train": True, "task": "classify", "agreement": 0.7}
@@ -80,9 +83,9 @@ def test_it_resumes_fits_flies_and_is_updated(tmp_path, board, monkeypatch):
         return np.std(found - by_onnxruntime(original, X[:32])[0])
 
     base, chain = on_board(), store.read(folder)
-    network = flown.with_channels(convert(to_graph(model)), chain.channels)
+    network = decoded.with_channels(convert(to_graph(model)), chain.channels)
     on_ground = Reference(network.graph, network.graph.outputs, list(network.weights))
-    assert_close([base], on_ground.run({"x0": X[:32]}, flown.sent_weights(network, chain)))
+    assert_close([base], on_ground.run({"x0": X[:32]}, decoded.sent_weights(network, chain)))
 
     store.mark_deployed(folder, lambda key: True)
     tuned = fine_tuned(model, 0.5)
@@ -127,6 +130,17 @@ def test_a_network_with_no_batch_and_no_classes_is_trained_too(tmp_path):
     assert facts.bytes <= 1500 and facts.snr_db > 15
 
 
+def test_the_estimate_of_time_counts_measuring_the_size():
+    network = QuantisedNetwork([PlainWeights("w", torch.ones(1, 4), torch.zeros(4), torch.ones(1))])
+
+    def slow_size():
+        time.sleep(0.05)
+        return 100
+
+    loop = TrainingLoop(network, network.latent.sum, slow_size, budget=100, steps=STAGES, rate=0.1)
+    assert loop.estimate_seconds(stage=40) >= 0.05 * (STAGES - 40)
+
+
 def test_in_ci_a_long_training_is_refused(tmp_path, monkeypatch):
     monkeypatch.setenv("CI", "true")
     monkeypatch.setattr(trainer, "MIN_STEPS", 10**8)
@@ -165,10 +179,10 @@ def test_each_tasks_distance_is_least_at_the_originals_answer(task, shape, last)
     torch.manual_seed(0)
     wanted, ours = torch.rand(2, 2, *shape) * 0.6 + 0.2
     ours = ours.clone().requires_grad_()
-    distance = Distance(lowered, found)
-    far = distance([ours], [wanted])
+    loss = DistillationLoss(lowered, found)
+    far = loss([ours], [wanted])
     far.backward()
-    assert distance([wanted], [wanted]) < distance([(ours + wanted) / 2], [wanted]) < far
+    assert loss([wanted], [wanted]) < loss([(ours + wanted) / 2], [wanted]) < far
     assert ours.grad.all()
 
 
@@ -190,6 +204,6 @@ def test_removing_unread_channels_changes_no_answer(seed):
     model = b.model(scores, b("Softmax", sparse(joined, 16, 3), axis=1))
     lowered = convert(to_graph(model))
     kept = channels.Channels(lowered.graph).read_by(lowered.weights)
-    narrow = flown.with_channels(lowered, channels.as_text(kept))
+    narrow = decoded.with_channels(lowered, channels.as_text(kept))
     assert sum(narrow.document["weights"]) < 0.8 * sum(lowered.document["weights"])
     assert_close(Reference(narrow.graph, narrow.graph.outputs).run({"x0": X}), by_onnxruntime(model, X))

@@ -197,7 +197,7 @@ def test_what_cannot_be_an_update_offers_a_new_base_and_loses_nothing(project, m
     project.deploy()
     before = project.files()
     project.use(model, **settings)
-    with pytest.raises(upmass.JobError, match=f"(?s){cause}.*new base.*delete compiled/models/net"):
+    with pytest.raises(upmass.JobError, match=f"(?s){cause}.*whole model again.*delete compiled/models/net"):
         project.facts()
     assert project.files() == before
     shutil.rmtree(project.compiled)

@@ -31,7 +31,7 @@ def as_in_0_2():
     """It only warned of secrets."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("upmass.builder.OwnSecrets.find", lambda *_: None)
-        patch.setattr("upmass.builder.secrets.search.lookalikes", lambda *_: iter(()))
+        patch.setattr("upmass.builder.secrets.search.find_secrets", lambda *_: iter(()))
         patch.setattr("upmass.tasking.bearer.BearerToken.keep_out_of", lambda *_: None)
         yield
 

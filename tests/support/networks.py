@@ -120,13 +120,13 @@ def by_training(model, *inputs):
     from upmass.networks.lowering import lower
     from upmass.networks.reading import to_graph
     from upmass.networks.simplify import simplify
-    from upmass.networks.training.interpreter import Interpreter
+    from upmass.networks.training.interpreter import TorchInterpreter
 
     lowered, given = (
         lower(simplify(to_graph(model))),
         [torch.tensor(x)[None].requires_grad_() for x in inputs],
     )
-    results = Interpreter(lowered, lowered.graph.outputs, torch.device("cpu"))(given)
+    results = TorchInterpreter(lowered, lowered.graph.outputs, torch.device("cpu"))(given)
     if lowered.document["outputs"][0]["dtype"] != "int64":
         sum(y.sum() for y in results).backward()
         assert given[0].grad is not None

@@ -223,7 +223,10 @@ def _build_and_pack(
         built = build_in(session, job)
     except JobError as error:
         # The files that could be read are still packed, so that every problem is reported at once.
-        problems, partial = error.problems, read_job(None if job is None else Path(job)).job
+        try:
+            problems, partial = error.problems, read_job(None if job is None else Path(job)).job
+        except JobError:
+            raise error from None  # the same problems, but with secrets masked
         if not partial.files:
             raise
         built = BuiltJob(partial, [], [], assemble_release(partial, []))

@@ -1,4 +1,4 @@
-"""From a job's folder to a release: the pre-flight checks, the kernels, and the list of files that fly."""
+"""Turns a job's folder into a release: runs the pre-flight checks, compiles, and lists the files."""
 
 from upmass.builder.build import BuiltJob, build_job
 from upmass.builder.capture_command import capture_fault, recording_fault

@@ -1,4 +1,4 @@
-"""The one way from a job's folder to a release, which `check`, `build`, `rehearse` and `deploy` all take."""
+"""Builds a release from a job's folder. `check`, `build`, `rehearse` and `deploy` all call this."""
 
 import threading
 from dataclasses import dataclass, field

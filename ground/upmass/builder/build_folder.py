@@ -1,4 +1,4 @@
-"""Writes a build in place of the last one in a folder, and destroys nothing that is the user's."""
+"""Writes a build over the previous one in a folder, without destroying any file of the user's."""
 
 import os
 from collections.abc import Mapping
@@ -17,7 +17,11 @@ _RECORD = ".upmass-build"
 
 
 def write_build(folder: Path, files: Mapping[Path, JobFile], progress: Progress) -> None:
-    """Other files in the way are set aside if the folder has a build already, and are refused if not."""
+    """Write the files.
+
+    A file of the user's that is in the way is renamed if the folder already holds a build. In any other
+    folder it is an error.
+    """
     written = WrittenFiles(folder / _RECORD)
     ours = written.unedited()
     theirs = [path for path in files if os.path.lexists(path) and path not in ours]
@@ -27,10 +31,10 @@ def write_build(folder: Path, files: Mapping[Path, JobFile], progress: Progress)
     if in_the_way and not is_build(folder):
         names = clipped(", ".join(str(path.relative_to(folder)) for path in in_the_way), 300)
         raise InputError(
-            f"{folder} holds {names}, which no build wrote, so nothing was written.",
+            f"{folder} holds {names}, which `upmass build` would overwrite, so nothing was written.",
             "Name a new or empty folder.",
         )
-    # These go first, since one may be where the new build has a folder.
+    # Delete the old build's files first, since the new build may need a folder in the place of one.
     for path in ours - files.keys():
         path.unlink()
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""Finds a capture command that is sure to fail. No rehearsal runs it, and it costs two windows."""
+"""Finds capture commands that are sure to fail. No rehearsal runs them, and a failure wastes two windows."""
 
 import re
 from collections.abc import Mapping
@@ -10,7 +10,7 @@ from upmass.job import Capture, Job
 
 
 def capture_fault(job: Job, parameters: Mapping[str, str]) -> tuple[str, str] | None:
-    """The cause and the fix, if the command cannot work with these values in place of the job's defaults."""
+    """Return a cause and a fix if the command cannot work. `parameters` override the job's defaults."""
     if not (capture := job.spec.capture):
         return None
     values = {**job.spec.parameters, **parameters}
@@ -28,7 +28,7 @@ def capture_fault(job: Job, parameters: Mapping[str, str]) -> tuple[str, str] | 
 
 
 def recording_fault(capture: Capture, values: Mapping[str, str]) -> tuple[str, str] | None:
-    """The cause and the fix, if the command cannot work in a run that has these values of all parameters."""
+    """Return a cause and a fix if the command cannot work in a run whose parameters are `values`."""
     if unfilled := re.search(
         r"(?m)(?:^|=)\{(?!output\})([A-Za-z_]\w*)\}$", "\n".join(capture.command(values))
     ):

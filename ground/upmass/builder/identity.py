@@ -1,7 +1,7 @@
-"""Whether two releases are the same job: equal but for upmass's own files, which an upgrade changes.
+"""Decides whether two releases are the same job, so that upgrading upmass does not book its runs again.
 
-upmass's own files are its runtime, the library's kernels, a bundled job as it was shipped, how a
-network's stored graph was fused, and the kernels that cut a frame and join its answers.
+The job hash therefore ignores what an upgrade may change: the runtime, the library's kernels, the version of
+a bundled job, how a network's graph was fused, and the kernels that `frames` uses.
 """
 
 import json
@@ -23,10 +23,10 @@ SHIPPED_JOBS = {
     "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
     "probe": ["855a73ea9c26", "46333071f00b", "cb664fb69837"],
 }
-# Each text file doubles the number of checkouts that there may have been.
+# Any text file may have had CRLF or LF. All combinations are tried only up to this many files.
 _MOST_FILES_COMBINED = 10
 _GRAPH = re.compile(r"job/compiled/models/[^/]+/graph\.json")
-# The argument types of each signature, as upmass 0.2 had them.
+# The argument types of these kernels in 0.2. They are part of the hashes that booked windows carry.
 _FIRST_FRAME_KERNELS = {
     "nn_cut": [
         f"{frame}:1 int32:1 float32:1 float32:1 uint32:0 uint32:0" + " int32:0" * 8
@@ -46,15 +46,15 @@ class JobIdentity:
     release_id: str
     is_bundled: bool = False
     earlier_hashes: frozenset[str] = frozenset()
-    """The job hashes that upmass 0.2 gave its checkouts, since it sent text with the line endings on disk."""
+    """The hashes that 0.2 may have given this job, as it hashed text with the line endings on disk."""
     without_quota: "JobIdentity | None" = None
-    """For a job that sets `held_quota` to the default's value, the job as 0.2.0 booked it: without that."""
+    """If the job sets `held_quota` to its default: the same job without the key, as 0.2 recorded it."""
 
     def matches(self, release_id: str, job_hash: str | None) -> bool:
-        """A run that was recorded with no job hash is known by its release alone."""
+        """Whether a run is of this job. One that was recorded with no job hash is compared by release."""
         if job_hash in (self.job_hash, *self.earlier_hashes) or release_id == self.release_id:
             return True
-        # With today's runtime, a run that lacks the quota is of the job before it set one.
+        # If this very runtime made a release without the key, the job really has changed since that run.
         earlier = self.without_quota
         return (
             earlier is not None and release_id != earlier.release_id and earlier.matches(release_id, job_hash)
@@ -62,7 +62,7 @@ class JobIdentity:
 
 
 def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIdentity:
-    """The job's own `kernels` count by their sources, since another compiler may write other PTX."""
+    """Compute a release's identity. The job's `kernels` are hashed by source, as compilers' PTX varies."""
     kernels = list(kernels)
     own = _with_first_frame_kernels(_before_fusing(release), release)
     compiled = {f"job/{kernel.path}": kernel for kernel in kernels if kernel.source_hash}
@@ -89,7 +89,11 @@ def identify(release: Release, kernels: Iterable[CompiledKernel] = ()) -> JobIde
 
 
 def _before_fusing(release: Release) -> dict[str, str]:
-    """The job's files by hash, a library kernel by its name, and networks as they were stored."""
+    """Map each of the job's paths to what identifies it.
+
+    That is a file's hash, a library kernel's name and types, or for a network the hash of its graph before
+    fusing.
+    """
     files = {path: file.data for path, file in release.files.items() if path.startswith("job/")}
     found = {path: _library_kernel(path, data) or release.hashes[path] for path, data in files.items()}
     for path, data in files.items():
@@ -104,7 +108,7 @@ def _before_fusing(release: Release) -> dict[str, str]:
 
 
 def _with_first_frame_kernels(found: dict[str, str], release: Release) -> dict[str, str]:
-    """Whichever kernels `frames` sends today, those of 0.2 count, since booked windows carry that hash."""
+    """Replace the kernels of `frames` by those of 0.2, so that the hashes of booked windows still match."""
     if not found.get("job/kernels/nn_cut.ptx", "").startswith("nn_cut "):
         return found
     kept = {path: key for path, key in found.items() if key.split()[0] not in FRAME_KERNELS.values()}
@@ -117,7 +121,7 @@ def _with_first_frame_kernels(found: dict[str, str], release: Release) -> dict[s
 
 
 def _crlf_checkouts(release: Release) -> list[dict[str, str]]:
-    """For each checkout that there may have been, the hashes of the files that had CRLF in it."""
+    """For each mix of line endings that a checkout may have had, return the hashes of its CRLF files."""
     text = {path: file.on_disk for path, file in release.files.items() if file.on_disk}
     crlf = {path: digest(with_crlf(data)) for path, data in text.items()}
     if len(text) > _MOST_FILES_COMBINED:

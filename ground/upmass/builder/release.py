@@ -122,7 +122,7 @@ def assemble_release(
     spec = job.spec
     steps = [step.model_dump(exclude_defaults=True) for step in spec.steps]
     kernels = list(kernels)
-    # The emulator reads here what is allowed in the kernels of programs that are built on board.
+    # The emulator reads UPMASS_ALLOW for kernels that are built on board, which have no header from upmass.
     compiled = {kernel.name for kernel in kernels}
     allowed = {
         name: kinds
@@ -135,7 +135,7 @@ def assemble_release(
         if "tool" in step:
             step["tool"] = _TOOLS[step["tool"]]
     given = spec.model_dump(mode="json", include=set(RunPlan.model_fields), exclude_defaults=True)
-    # The runner tells a quota that the job chose from the default, even where they are equal.
+    # Store the quota even if it equals the default: the runner acts differently when the job has set it.
     given |= spec.model_dump(include={"held_quota"}, exclude_unset=True)
     plan = RunPlan.model_validate({**given, "cap": spec.downlink_cap, "steps": steps})
     own = {**job.files, **{kernel.path: JobFile(_as_uploaded(kernel, job), False) for kernel in kernels}}
@@ -145,7 +145,7 @@ def assemble_release(
 
 
 def _as_uploaded(kernel: CompiledKernel, job: Job) -> bytes:
-    """The findings that a job allows go in the PTX's header, since a twin sees only the uploaded bytes."""
+    """Add the job's `[kernels.allow]` to the PTX's header, since a twin sees only the uploaded bytes."""
     allowed = job.spec.kernels.allow.get(kernel.name) if job.spec.kernels else None
     if not allowed:
         return kernel.ptx

@@ -1,4 +1,4 @@
-"""Takes out of our on-board modules what only people and mypy read. Every statement stays on its line.
+"""Strips comments, types and spaces from our on-board modules. Every statement keeps its line number.
 
 Types and spaces are 2.4 KB of a first network's uplink, which must fit into a day.
 The result must be the same under every version of Python, as a release is known by its hash.
@@ -12,7 +12,7 @@ from itertools import pairwise
 
 
 def without_prose(source: str) -> str:
-    """Comments and docstrings are a quarter of the runtime's compressed bytes."""
+    """Remove comments and docstrings, which are a quarter of the runtime's compressed bytes."""
     lines = source.split("\n")
     for token in tokenize.generate_tokens(io.StringIO(source).readline):
         (first, column), (last, _) = token.start, token.end
@@ -24,7 +24,7 @@ def without_prose(source: str) -> str:
 
 
 def without_types(source: str) -> str:
-    """For source that has no comments. Names from `typing` go too, unless the code itself uses one."""
+    """Remove annotations, and unused imports from `typing`. The source must have no comments."""
     data = source.encode()  # the parser counts columns in bytes
     starts = [0, *(found.end() for found in re.finditer(b"\n", data))]
 
@@ -61,7 +61,7 @@ def without_types(source: str) -> str:
 
 
 def without_spaces(source: str) -> str:
-    """For source that has no text of several lines. Indents become tabs, and signs lose their spaces."""
+    """Turn indents into tabs, and remove spaces around operators. No string may span several lines."""
     lines = source.split("\n")
     pairs = list(pairwise(tokenize.generate_tokens(io.StringIO(source).readline)))
     # From Python 3.12 on, an f-string has tokens inside it.

@@ -1,4 +1,4 @@
-"""What differs between checkouts of one commit: the line endings of text, and the Unicode form of names."""
+"""Evens out what differs between git checkouts: the line endings of text, and the Unicode form of names."""
 
 import os
 import re
@@ -19,8 +19,8 @@ _LEAST_SHARE_OF_UTF_8 = 0.9
 def git_may_convert(name: str, data: bytes) -> bool:
     """Whether this is text, whose line endings git may change as it commits or checks out the file.
 
-    Unless its name says that it is text, its lines must all end alike, and it must be nearly all UTF-8, as a
-    western text in Windows-1252 is.
+    Unless its suffix marks it as text, it must have one kind of line ending and be nearly all valid UTF-8.
+    That tolerates a few accented letters in Windows-1252.
     """
     suffix, lines = PurePosixPath(name).suffix.lower(), data.count(b"\n")
     is_named_binary = suffix in _BINARY_SUFFIXES and not _PLAIN_NETPBM.match(data)
@@ -37,7 +37,7 @@ def with_lf(data: bytes) -> bytes:
 
 
 def with_crlf(data: bytes) -> bytes:
-    """The text as git checks it out on Windows, where it leaves alone one that has CRLF already."""
+    """Convert text as git does on Windows. git leaves a file alone if it has CRLF already."""
     return data if b"\r" in data else data.replace(b"\n", b"\r\n")
 
 

@@ -1,4 +1,4 @@
-"""How closely a rehearsal matched the board. The twin says so, and the report shows it."""
+"""How closely a rehearsal matched the board. The twin records this, and the report shows it."""
 
 from typing import NamedTuple
 
@@ -20,7 +20,7 @@ class Condition(BaseModel, validate_assignment=True, from_attributes=True):
 
 
 class Overrun(NamedTuple):
-    """A limit that a window passed, for which the twin killed some or all of its processes."""
+    """A limit that a window exceeded, for which the twin killed some or all of its processes."""
 
     kind: str
     message: str

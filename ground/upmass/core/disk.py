@@ -1,4 +1,4 @@
-"""Writes files whole or not at all, and turns a disk's refusal into an error that names the place."""
+"""Writes files atomically, and turns a disk's errors into ones that name the file."""
 
 import errno
 import os
@@ -31,8 +31,8 @@ def disk_error(place: Path | str, error: OSError) -> DiskError:
 def disk_errors(place: Path | None = None) -> Iterator[None]:
     """Turn an OSError from a file into a DiskError. Every public call is decorated with this.
 
-    `place` is named if the error names no file, as that of a failed write does not. Without it, the error is
-    that of a scratch file, because every other write names its place.
+    `place` is reported if the error names no file, as with a failed write(). With no `place` either, it must
+    be a scratch file, because every other write passes one.
     """
     try:
         yield
@@ -48,7 +48,7 @@ def disk_errors(place: Path | None = None) -> Iterator[None]:
 
 @contextmanager
 def drafting(file: Path) -> Iterator[Path]:
-    """Yield a new name beside `file`, to write to and then rename. A draft that is left is deleted."""
+    """Yield a temporary name beside `file`, to write and then rename. If it is not renamed, it is deleted."""
     draft = file.with_name(f".{secrets.token_hex(8)}{TEMPORARY}")
     try:
         if not os.path.lexists(file.parent):
@@ -65,9 +65,9 @@ def drafting(file: Path) -> Iterator[Path]:
 
 @contextmanager
 def staged(files: Iterable[tuple[Path, bytes]]) -> Iterator[dict[Path, Path]]:
-    """Write a draft of every file, yield each file's draft, and then rename them all, in order.
+    """Write each file under a temporary name, yield those names, and then rename them all, in order.
 
-    So a disk that fills up on the way leaves all the old files.
+    If the disk fills up meanwhile, all the old files stay as they were.
     """
     with ExitStack() as stack:
         drafts = {}

@@ -1,4 +1,4 @@
-"""The one family of errors that the library raises. Each says the cause and the way out."""
+"""The errors that the library raises. Each gives the cause and the fix."""
 
 import copyreg
 from collections.abc import Iterable

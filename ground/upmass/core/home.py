@@ -1,4 +1,4 @@
-"""Keeps the ledger and the cache, which hold jobs' sources and results, from the machine's other users."""
+"""Keeps other users of this machine out of the ledger and the cache, which hold jobs' sources and results."""
 
 import os
 import re
@@ -13,10 +13,10 @@ _OURS = re.compile(r"ledger\.sqlite.*|cache|deploy\.lock|\.?(python36|bubblewrap
 
 
 def make_private(home: Path, *folders: str) -> None:
-    """Create the home and these folders in it, and close it, the cache and the ledger to other users.
+    """Create the home and these folders in it, and make it, the cache and the ledger private to this user.
 
-    A home that holds other things too keeps its mode. Nothing is raised, because a call that only reads can
-    use a read-only home, and one that writes reports its own failure.
+    A home that also holds other files keeps its permissions. Errors are ignored, because a call that only
+    reads can use a read-only home, and one that writes reports its own failure.
     """
     for folder in (home, *(home / name for name in folders)):
         with suppress(OSError):
@@ -25,12 +25,12 @@ def make_private(home: Path, *folders: str) -> None:
         names = os.listdir(home)
         for name in names:
             if name == CACHE or name.startswith(LEDGER):
-                _close(home / name)
+                _restrict(home / name)
         if all(map(_OURS.fullmatch, names)):
-            _close(home)
+            _restrict(home)
 
 
-def _close(path: Path) -> None:
+def _restrict(path: Path) -> None:
     with suppress(OSError):
         if (mode := stat.S_IMODE(path.stat().st_mode)) & 0o077:
             path.chmod(mode & ~0o077)

@@ -1,4 +1,4 @@
-"""Reads images on the ground with the code that flies, and finds the libraries that this code calls."""
+"""Reads images on the ground with the on-board code, and finds the libraries that this code calls."""
 
 import ctypes.util
 import functools
@@ -53,24 +53,29 @@ def read_image(path: Path) -> tuple["NDArray[Any]", int]:
 
 
 def read_with_pillow(path: Path) -> tuple["NDArray[Any]", int]:
-    """Windows has none of the libraries. There, only those images are read of which Pillow loses nothing."""
+    """Read an image on Windows, which lacks the libraries. It refuses any that Pillow would alter."""
     import numpy as np
     from PIL import Image
+    from PIL.ExifTags import Base as Tag
 
     try:
         image: Any = Image.open(path, formats=["PNG", "JPEG", "TIFF"])
     except Image.DecompressionBombError:
         raise ValueError("it has too many pixels") from None
     with image:
-        depths = {"PNG": (path.read_bytes()[24],), "JPEG": (8,)}.get(image.format) or image.tag_v2.get(
-            258, (1,)
-        )
         tags, deep = getattr(image, "tag_v2", {}), image.mode.startswith("I;16")
-        # A TIFF must be unsigned and upright, and have no band that Pillow drops.
-        plain = max(tags.get(339, (1,))) == tags.get(274, 1) == 1 and tags.get(277, 1) <= len(
-            image.getbands()
-        )
-        if not plain or max(depths) not in ((16,) if deep else (1, 8) if tags else (1, 2, 4, 8)):
+        if image.format == "TIFF":
+            bits = max(tags.get(Tag.BitsPerSample, (1,)))
+            is_unsigned, is_upright = (
+                max(tags.get(Tag.SampleFormat, (1,))) == 1,
+                tags.get(Tag.Orientation, 1) == 1,
+            )
+            has_all_bands = tags.get(Tag.SamplesPerPixel, 1) <= len(image.getbands())
+            is_exact = is_unsigned and is_upright and has_all_bands and bits in ((16,) if deep else (1, 8))
+        else:
+            # Pillow reduces 16-bit colour to 8 bits. Byte 24 of a PNG is its bit depth.
+            is_exact = image.format != "PNG" or deep or path.read_bytes()[24] <= 8
+        if not is_exact:
             raise ValueError(
                 "Windows cannot read an image of this kind. Use WSL 2, or save the samples as .npy"
             )

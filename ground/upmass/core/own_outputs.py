@@ -44,7 +44,7 @@ def is_build(folder: Path) -> bool:
 def is_own_output(path: Path, names_beside: Collection[str]) -> bool:
     """Whether a command wrote this file or folder. `names_beside` has all the names in its folder.
 
-    A run's file that the user has copied, to be another job's input, has no result beside it.
+    A run's file counts only beside its result or in a pulled folder. Elsewhere, it is the user's copy.
     """
     if is_aside(path):
         return True

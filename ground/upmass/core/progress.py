@@ -1,8 +1,8 @@
-"""The library never prints: it tells a listener, and the command line shows what it hears."""
+"""Progress reports. The library never prints: it calls a listener, which the command line displays."""
 
 
 class Progress:
-    """Override what you want to hear. Calls may come from several threads."""
+    """Override the methods that you need. Calls may come from several threads."""
 
     def note(self, text: str) -> None:
         """Something that the user should read, such as a warning."""

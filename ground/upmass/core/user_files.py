@@ -22,7 +22,7 @@ def aside_name(path: Path) -> Path:
 
 
 def set_aside(path: Path, why: str, progress: Progress) -> Path:
-    """Rename a file that is in the way, and say so. `why` goes on from the file's name."""
+    """Rename a file that is in the way, and tell the user. `why` follows its name in that note."""
     kept = path.rename(aside_name(path))
     progress.note(f"{path} {why}, so it was kept as {kept.name}.")
     return kept

@@ -19,12 +19,12 @@ CONFINED_FOLDER = "/job"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _WRITABLE = (CONFINED_FOLDER, "/tmp", "/dev/shm")
 _ORIGINAL = "/.original"
-# The kernel's limit on processes holds between two looks at the sandbox. It does not bind root, and old
-# kernels count all of the user's threads against it, so it is set high and is not the only limit.
+# `ulimit -u` stops a fork bomb between two polls of the sandbox. It does not apply to root, and old kernels
+# count all of the user's threads against it. So it is set high, and `_excess` enforces the real limit.
 _START = (
     f'ulimit -c 0 -u 4096 2>/dev/null; /bin/cp -R --preserve=mode,timestamps {_ORIGINAL}/. . && exec "$@"'
 )
-_SECONDS_BETWEEN_LOOKS = 0.02
+_POLL_SECONDS = 0.02
 
 
 @dataclass(frozen=True)
@@ -114,23 +114,23 @@ def _watch(process: subprocess.Popen[bytes], limits: Limits) -> tuple[bytes, str
     """Collect the output until the command ends or passes a limit."""
     assert process.stdout
     output, started = bytearray(), time.monotonic()
-    looked, pipe = started, process.stdout.fileno()
+    polled, pipe = started, process.stdout.fileno()
     while True:
-        if select.select([pipe], [], [], _SECONDS_BETWEEN_LOOKS)[0]:
+        if select.select([pipe], [], [], _POLL_SECONDS)[0]:
             if chunk := os.read(pipe, 1 << 16):
                 output += chunk
             else:
                 with suppress(subprocess.TimeoutExpired):
-                    process.wait(_SECONDS_BETWEEN_LOOKS)
+                    process.wait(_POLL_SECONDS)
                     return bytes(output), None
         if len(output) > limits.output_bytes:
             return bytes(output), "printed too much"
         if time.monotonic() - started > limits.seconds:
             return bytes(output), "ran out of time"
-        if time.monotonic() - looked > _SECONDS_BETWEEN_LOOKS:
+        if time.monotonic() - polled > _POLL_SECONDS:
             if exceeded := _excess(psutil.Process(process.pid), limits):
                 return bytes(output), exceeded
-            looked = time.monotonic()
+            polled = time.monotonic()
 
 
 def _excess(process: psutil.Process, limits: Limits) -> str | None:

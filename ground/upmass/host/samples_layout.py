@@ -56,7 +56,7 @@ _ARCHITECTURES = "30 32 53 61 62 70 72 75"
 _NEWER_SAMPLES = re.compile(r"cdp.*|fp16ScalarProduct")
 _NEWER_ARCHITECTURES = "53 61 62 70 72 75"
 
-# These cannot be built here, though the board's can, so their Makefiles make the verdict unknown.
+# These samples build on the board but not here, so they get a Makefile that makes the verdict unknown.
 _LEFT_OUT_BY_DEBIAN = {"interval": "boost", "matrixMulDynlinkJIT": "cuda_drvapi_dynlink.c"}
 _FOR_CUDA_11_ONLY = "reduction"
 _CANNOT_BUILD = """all:
@@ -64,7 +64,8 @@ _CANNOT_BUILD = """all:
 \t@false
 """
 
-# A sample waives itself if it finds no OpenGL or FreeImage, which the board may well have.
+# A sample skips itself if it finds no OpenGL or FreeImage. The board may have them, so the verdict is
+# unknown.
 _LOOKS_FOR_LIBRARY = re.compile(r"findgl|findegl|freeimage")
 _WAIVED = (
     r"^EXEC \?= @echo .*",

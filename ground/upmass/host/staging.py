@@ -1,4 +1,4 @@
-"""Installs a tool whole or not at all: it is made in a scratch folder, and renamed into place."""
+"""Installs a tool atomically: it is made in a scratch folder, and renamed into place."""
 
 import errno
 import os
@@ -29,7 +29,7 @@ class Tool:
         folder: Where it goes, relative to upmass's home.
         main_file: A file in that folder that shows that the tool is there.
         megabytes: The most disk space that its installation takes at any moment.
-        contents: What it is made of. An installation that lacks one of these is made again.
+        contents: Its packages or versions. An installation that lacks one of these is made again.
     """
 
     name: str

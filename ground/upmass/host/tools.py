@@ -10,6 +10,8 @@ from upmass.core.errors import InputError
 from upmass.core.settings import Settings
 from upmass.host.staging import Tool
 
+_CHECK_TOOL = "Check that path in your settings. `upmass doctor` shows which tools are in use."
+
 PYTHON36 = Tool("Python 3.6", "python36", "bin/python3.6", megabytes=350)
 BUBBLEWRAP = Tool("bubblewrap", "bubblewrap", "bin/bwrap", megabytes=80)
 
@@ -88,8 +90,8 @@ def version_of(program: Path) -> str:
             [program, "--version"], stdin=subprocess.DEVNULL, capture_output=True, timeout=60, check=True
         )
     except (OSError, subprocess.SubprocessError) as error:
-        raise InputError(f"Cannot run {program}: {str(error).rstrip('.')}.") from None
+        raise InputError(f"Cannot run {program}: {str(error).rstrip('.')}.", _CHECK_TOOL) from None
     # gcc names its packager's version first, in brackets.
     if not (version := re.search(rb"\d+(\.\d+)+", re.sub(rb"\(.*?\)", b"", answer.stdout))):
-        raise InputError(f"{program} does not tell its version.")
+        raise InputError(f"{program} --version prints no version number.", _CHECK_TOOL)
     return version[0].decode()

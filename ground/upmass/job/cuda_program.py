@@ -6,7 +6,7 @@ from pathlib import Path
 from upmass.core.errors import InputError
 from upmass.job.spec import StepSpec
 
-# What to add to nvcc's command where the source shows a library.
+# The option that nvcc needs when the source matches each pattern.
 _LIBRARIES = {
     r'include\s*[<"]cublas': "-lcublas",
     r'include\s*[<"]cufft': "-lcufft",

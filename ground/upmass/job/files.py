@@ -44,8 +44,8 @@ def _matches(root: Path, path: Path, name: str, parts: Sequence[str]) -> Iterato
         part, rest = "*", list(parts)
     children = entries(path)
     names = {child for child, _ in children}
-    # A name such as "frame[1].raw" is a name first, and a glob only if nothing has it.
-    # A report or a build in the job's folder would make each command's release a new one.
+    # A name such as "frame[1].raw" is matched literally first, and as a glob only if no file has it. Globs
+    # skip upmass's own reports and builds, which would otherwise change the release after every command.
     found = [entry for entry in children if entry[0] == part] or [
         (child, child_path)
         for child, child_path in children
@@ -108,11 +108,11 @@ def _no_match_problem(root: Path, pattern: str) -> tuple[str, str]:
     parts = pattern.split("/")
     if parts[0] == COMPILED_FOLDER or any(map(_IGNORED.fullmatch, parts)):
         return (
-            f"{pattern} never flies: it is a cache or an editor's file.",
+            f"{pattern} is never uploaded: it is a cache or an editor's file.",
             "Take it out of `files`, or rename it.",
         )
     if re.search(r"[*?]", pattern) or os.path.isdir(root / pattern):
-        return f"{pattern} matches no file that can fly.", "Correct it, or take it out of `files`."
+        return f"{pattern} matches no file that can be uploaded.", "Correct it, or take it out of `files`."
     return missing_file(root, pattern)
 
 

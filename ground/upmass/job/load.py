@@ -46,14 +46,18 @@ def load_job(path: Path | None = None) -> Job:
 
 
 def read_job(path: Path | None) -> JobWithProblems:
-    """Read a job as `load_job` does, but return its problems unless nothing at all can be read."""
+    """Read a job as `load_job` does, but return the problems with its files.
+
+    Errors in its keys still raise.
+    """
     source = _source(path)
     if source.suffix.lower() == ".toml":
-        spec, locator, problems = parse_job_file(source)
+        spec, locator = parse_job_file(source)
     else:
         source = source.resolve()
         name = unicodedata.normalize("NFC", source.name)
-        spec, locator, problems = _script_spec(source, name), KeyLocator(name), []
+        spec, locator = _script_spec(source, name), KeyLocator(name)
+    problems: list[Problem] = []
     job = Job(spec, source.parent, source, read_files(source.parent, spec, locator, problems), locator)
     return JobWithProblems(job, [*problems, *_repeated_names(job), *_ground_files(job)])
 

@@ -1,4 +1,4 @@
-"""Reads `upmass.toml`. Each wrong key is reported and then worked around, so that it hides no others."""
+"""Reads `upmass.toml`, and puts pydantic's errors in plain words, each with its line and its fix."""
 
 import json
 import re
@@ -50,39 +50,34 @@ _EXPECTED = {
 }
 
 
-def parse_job_file(path: Path) -> tuple[JobSpec, KeyLocator, list[Problem]]:
-    """Return the valid part of the spec, and the problems in the rest.
+def parse_job_file(path: Path) -> tuple[JobSpec, KeyLocator]:
+    """Read and validate a job file.
 
     Raises:
-        JobError: The file is not readable TOML, or is in a newer format.
+        JobError: It is not readable TOML, is in a newer format, or has wrong keys. All of those are listed.
     """
     data, locator = read_toml(path, "job file")
     if isinstance(data.get("format"), int) and data["format"] > 1:
         message = f"This job is in format {data['format']}, and this upmass reads format 1."
         raise JobError([locator.problem(("format",), message, "Upgrade upmass.")])
-    problems: list[Problem] = []
-    explained: set[KeyPath] = set()
-    while True:
-        try:
-            return JobSpec.model_validate(data), locator, problems
-        except ValidationError as failure:
-            errors = failure.errors()
-        # Unknown keys come first, because a misspelt key would also be reported as a missing one.
-        if unknown := [error["loc"] for error in errors if error["type"] == "extra_forbidden"]:
-            problems += [_move_unknown_key(data, key, locator) for key in unknown]
-            continue
-        by_key = {_key(error, data): error for error in errors}
-        # A table that an earlier removal left incomplete is not a second mistake.
-        fresh = [key for key in by_key if not any(done[: len(key)] == key for done in explained)]
-        problems += dict.fromkeys(explain_error(by_key[key], data, locator) for key in fresh)
-        explained.update(by_key)
-        # A table that lacks a key is dropped. Steps are kept, because later checks refer to them by index.
-        repairs = {
-            key[:-1] if error["type"] == "missing" and key[0] not in ("name", "steps") else key: error
-            for key, error in by_key.items()
-        }
-        for key in sorted(repairs, key=_innermost_and_last_first):
-            _work_around(data, key, repairs[key])
+    try:
+        return JobSpec.model_validate(data), locator
+    except ValidationError as failure:
+        errors = failure.errors()
+    problems, meant_keys = [], set()
+    for key in (error["loc"] for error in errors if error["type"] == "extra_forbidden"):
+        meant, fix = _guess_meant_key(key)
+        meant_keys.add(meant)
+        problems.append(locator.problem(key, f"Unknown key {_dotted(key)}.", fix))
+    # A key that is missing because it was misspelt is not a second mistake.
+    others = {
+        _key(error, data): error
+        for error in errors
+        if error["type"] != "extra_forbidden"
+        and not (error["type"] == "missing" and error["loc"] in meant_keys)
+    }
+    problems += dict.fromkeys(explain_error(error, data, locator) for error in others.values())
+    raise JobError(sorted(problems, key=lambda problem: problem.line or 0))
 
 
 def read_toml(path: Path, kind: str) -> tuple[dict[str, Any], KeyLocator]:
@@ -110,20 +105,15 @@ def read_toml(path: Path, kind: str) -> tuple[dict[str, Any], KeyLocator]:
     raise JobError([Problem(path.name, line, message, fix)])
 
 
-def _move_unknown_key(data: dict[str, Any], key: KeyPath, locator: KeyLocator) -> Problem:
-    """Report an unknown key, and move its value to the key that was probably meant."""
+def _guess_meant_key(key: KeyPath) -> tuple[KeyPath | None, str]:
+    """Return the key that an unknown one was probably meant to be, and the fix."""
     parent, name = key[:-1], str(key[-1])
-    table, known = lookup(data, parent), (_TABLES[key[0]] if parent else JobSpec).model_fields
-    value = table.pop(name)
-    meant = nearest(_SYNONYMS.get(name, name), known)
-    fix = f"Did you mean `{meant}`?" if meant else f"The keys here are {', '.join(known)}."
     if name in JobSpec.model_fields:
-        table, parent, meant = data, (), name
-        fix = "Move it above the first [table]: TOML gives a key to the heading before it."
-    if meant and meant not in table:
-        table[meant] = value
-        locator.note_alias((*parent, meant), key)
-    return locator.problem(key, f"Unknown key {_dotted(key)}.", fix)
+        return (name,), "Move it above the first [table]: TOML gives a key to the heading before it."
+    known = (_TABLES[key[0]] if parent else JobSpec).model_fields
+    if meant := nearest(_SYNONYMS.get(name, name), known):
+        return (*parent, meant), f"Did you mean `{meant}`?"
+    return None, f"The keys here are {', '.join(known)}."
 
 
 def _key(error: ErrorDetails, data: dict[str, Any]) -> KeyPath:
@@ -169,29 +159,3 @@ def _as_list(key: KeyPath, value: object) -> list[Any]:
     if key[-1] == "run" and isinstance(value, str):
         return ["bash", "-c", value] if re.search(r"""[|&;<>$*'"`]""", value) else value.split()
     return [value]
-
-
-def _innermost_and_last_first(key: KeyPath) -> tuple[int, int]:
-    """Order repairs so that deleting a list item never shifts one that still needs repair."""
-    return -len(key), -key[-1] if isinstance(key[-1], int) else 0
-
-
-def _work_around(data: dict[str, Any], key: KeyPath, error: ErrorDetails) -> None:
-    """Repair or drop the value at `key`, keeping each step at its index."""
-    holder = lookup(data, key[:-1])
-    if holder is None:
-        return
-    if error["type"] == "list_type" and key[:2] != ("kernels", "signatures"):
-        holder[key[-1]] = _as_list(key, error["input"])
-    elif key[0] == "steps":
-        fillers: dict[object, Any] = {"name": f"step {key[1:2]}", "run": ["true"]}
-        if len(key) < 3:
-            holder[key[-1]] = fillers if key[1:] else [fillers]
-        elif key[2] in fillers:
-            data["steps"][key[1]][key[2]] = fillers[key[2]]
-        else:
-            data["steps"][key[1]].pop(key[2], None)
-    elif key == ("name",):
-        data["name"] = "job"
-    elif lookup(data, key) is not None:
-        del holder[key[-1]]

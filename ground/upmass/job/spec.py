@@ -138,7 +138,7 @@ class ModelSpec(StrictTable):
     def _floors_can_be_measured(self) -> Self:
         if (self.agreement or self.snr_db is not None) and not (self.samples or self.exact):
             raise InvalidValue(
-                "has a floor, but no samples to measure it on",
+                "sets snr_db or agreement, but has no samples to measure that on",
                 'Add samples = "samples.npy", or a folder of images.',
             )
         return self
@@ -153,7 +153,7 @@ class ModelSpec(StrictTable):
         return self
 
     def pixel_settings(self) -> dict[str, Any]:
-        """Those that the job gives of the settings by which pixels become the input."""
+        """Return those of `bands`, `scale`, `mean` and `std` that the job sets."""
         return self.model_dump(include={"bands", "scale", "mean", "std"}, exclude_defaults=True)
 
     def rounding_settings(self, update: bool) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The kinds of value in `upmass.toml`, each with its rule and the fix for breaking it."""
+"""The types of the values in `upmass.toml`, each with its validator and its error message."""
 
 import math
 import re
@@ -131,7 +131,9 @@ def _need(text: str) -> str:
 def _finding(value: object) -> object:
     if value not in FINDING_KINDS:
         fix = f"{did_you_mean(str(value), FINDING_KINDS)} The kinds are {', '.join(FINDING_KINDS)}."
-        raise InvalidValue(f"has {value!r}, which is no kind of finding", fix.strip())
+        raise InvalidValue(
+            f"has {value!r}, which is not a kind of kernel error that can be allowed", fix.strip()
+        )
     return value
 
 

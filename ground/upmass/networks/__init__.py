@@ -1,8 +1,10 @@
-"""From an ONNX file to what the board runs, in few enough bytes to uplink.
+"""Turns an ONNX file into what the board runs, in few enough bytes to uplink.
 
-`build` finds a model in `compiled/`, or has `versions` make it. That goes reading > simplify > lowering (with
-`operators/`) for the graph, and samples > calibration > rounding, steered by `shrinking`, for the weights;
-or through `training/`, after which `channels` removes what nothing reads.
+`build` finds a model in `compiled/`, or has `versions` make it. The graph passes through `reading`,
+`simplify` and `lowering`, which calls `operators/`. The weights are quantised in one of two ways:
+
+- by `calibration` and `rounding`, while `shrinking` searches for the step size that meets the budget;
+- by `training/`, after which `channels` prunes the channels that nothing reads.
 """
 
 from upmass.networks.build import CompiledModel, WasDeployed, compile_models, evaluate_model, record_deploy

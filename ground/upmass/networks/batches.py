@@ -1,4 +1,4 @@
-"""Divides a model's samples into batches for the rounding, and batches that are held out to judge it."""
+"""Splits a model's samples into batches for calibration, and held-out batches to measure the match on."""
 
 from collections.abc import Collection
 from contextlib import suppress
@@ -6,18 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from upmass.networks.copies import short_hashes
-from upmass.networks.floors import FLOOR_SAMPLES
+from upmass.networks.duplicates import short_hashes
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
+from upmass.networks.minimum_match import MIN_HELD_OUT
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes
 
-# One sample in this many is kept from the rounding, to measure the match.
+# One sample in this many is held out of calibration, to measure the match.
 HELD_OUT = 3
-# Training needs the samples more, so it holds out fewer, if that leaves enough for a floor.
+# Training needs more samples, so it holds out fewer, as long as MIN_HELD_OUT remain.
 HELD_OUT_OF_TRAINING = 6
-# The multiply-adds of one run of onnxruntime, and of all the samples together. They bound memory and time.
+# These limit the multiply-adds of one batch and of all samples together, to bound memory and time.
 BATCH_WORK, TOTAL_WORK = 2_000_000_000, 300_000_000_000
 MAX_BATCH = 32
 
@@ -26,48 +26,56 @@ class Batches(NamedTuple):
     used: list[Inputs]
     held_out: list[Inputs]
     shapes: list[list[int]]
-    """Of the inputs that one sample makes."""
+    """The shape of each input for one sample."""
     batch_work: int
     """The multiply-adds of one batch of `used`."""
 
 
 def _held_out(lowered: Lowered, samples: Inputs, one_in: int) -> Array:
-    """They are spaced by brightness, so that both parts span the range and the rounding sees its ends."""
+    """Choose which samples to hold out.
+
+    They are evenly spaced by brightness, so that both sets span the range. The darkest and the brightest stay
+    for calibration.
+    """
     first = next(iter(samples.values()))
     held, ranks = np.zeros(len(first), bool), np.arange(1, len(first) - 1, one_in)
-    # A model with a fixed batch can judge only whole batches.
+    # A model with a fixed batch size can only run whole batches, so round the count up.
     if missing := -len(ranks) % (_rows(lowered) or 1):
         ranks = np.linspace(1, len(first) - 2, len(ranks) + missing).round().astype(int)
     held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[ranks]] = True
     return held
 
 
-def _for_judging(lowered: Lowered, samples: Inputs) -> list[Inputs]:
+def _held_out_batches(lowered: Lowered, samples: Inputs) -> list[Inputs]:
     cropped = _cropped(lowered, samples, TOTAL_WORK // 10)
-    return _batches(lowered, cropped, max(TOTAL_WORK // HELD_OUT, FLOOR_SAMPLES * _work(lowered, cropped)))[0]
+    return _batches(lowered, cropped, max(TOTAL_WORK // HELD_OUT, MIN_HELD_OUT * _work(lowered, cropped)))[0]
 
 
 class TrainingSet(NamedTuple):
     used: Inputs
     hashes: list[str]
-    """Of those samples."""
+    """A short hash of each sample in `used`."""
     held_out: list[Inputs]
     shapes: list[list[int]]
-    """Of the inputs that one sample makes."""
+    """The shape of each input for one sample."""
     sample_work: int
     """The multiply-adds of one sample of `used`."""
 
 
 def for_training(lowered: Lowered, samples: Inputs, trained_on: Collection[str] = ()) -> TrainingSet:
-    """What earlier versions were `trained_on` would flatter an update, so it holds out others if it can."""
+    """Split the samples for training.
+
+    Those that earlier versions were `trained_on` would make an update's match look too good, so others are
+    held out where possible.
+    """
     count = len(next(iter(samples.values())))
-    held = _held_out(lowered, samples, min(HELD_OUT_OF_TRAINING, max(HELD_OUT, count // (FLOOR_SAMPLES + 1))))
+    held = _held_out(lowered, samples, min(HELD_OUT_OF_TRAINING, max(HELD_OUT, count // (MIN_HELD_OUT + 1))))
     hashes = np.array(short_hashes(samples))
     known = np.array([each in trained_on for each in hashes])
     for old, new in zip(np.flatnonzero(held & known), np.flatnonzero(~held & ~known), strict=False):
         held[old], held[new] = False, True
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
-    held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
+    held_out = _held_out_batches(lowered, {name: x[held] for name, x in samples.items()})
     work = _work(lowered, used) // (_rows(lowered) or 1) or 1
     return TrainingSet(used, hashes[~held].tolist(), held_out, _shapes(lowered, samples), work)
 
@@ -75,7 +83,7 @@ def for_training(lowered: Lowered, samples: Inputs, trained_on: Collection[str] 
 def divide(lowered: Lowered, samples: Inputs) -> Batches:
     held = _held_out(lowered, samples, HELD_OUT)
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
-    held_out = _for_judging(lowered, {name: x[held] for name, x in samples.items()})
+    held_out = _held_out_batches(lowered, {name: x[held] for name, x in samples.items()})
     batches, work = _batches(lowered, used, TOTAL_WORK)
     return Batches(batches, held_out, _shapes(lowered, samples), work)
 
@@ -111,7 +119,10 @@ def _batches(lowered: Lowered, samples: Inputs, total_work: int) -> tuple[list[I
 
 
 def _cropped(lowered: Lowered, samples: Inputs, work: int) -> Inputs:
-    """For a model that takes any size, large samples are cut: many small ones say more than a few whole."""
+    """Crop large samples, if the model takes any size.
+
+    For the same work, many small crops calibrate better than a few whole images.
+    """
     (name, x), *others = samples.items()
     declared = lowered.graph.inputs[name][1:]
     free = [axis for axis, size in enumerate(declared) if isinstance(size, str)] if _rows(lowered) else []

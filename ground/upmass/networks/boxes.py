@@ -8,9 +8,9 @@ from upmass.networks.graph import Array
 
 # The defaults of `frames.detect`.
 THRESHOLD, SUPPRESSION_IOU = 0.25, 0.45
-# Two boxes of a class that overlap this much are of one object.
+# Two boxes of one class count as the same object from this IoU up.
 SAME_IOU = 0.5
-# A network that rounding has ruined finds something everywhere, and would take long to judge.
+# Very coarse rounding makes a network find boxes everywhere, and suppressing them all would be slow.
 MAX_BOXES = 300
 
 
@@ -28,10 +28,11 @@ def decode(output: Array, boxes_last: bool, threshold: float = THRESHOLD) -> Arr
     return np.reshape(kept, (-1, 6))
 
 
-def in_like_units(output: Array, boxes_last: bool) -> Array:
-    """A detector's output, such that an error of one size harms its boxes about alike wherever it falls.
+def in_comparable_units(output: Array, boxes_last: bool) -> Array:
+    """Rescale a detector's output, so that equal errors do about equal harm in every field.
 
-    As it comes, it has hundreds of pixels beside scores near 0, whose errors would count for nothing.
+    The raw output has coordinates of hundreds of pixels beside scores near 0, so errors in the scores would
+    hardly count.
     """
     rows = np.asarray(np.swapaxes(output, -1, -2) if boxes_last else output, np.float64)
     scores = rows[..., 4:].clip(1e-7, 1 - 1e-7)
@@ -40,7 +41,10 @@ def in_like_units(output: Array, boxes_last: bool) -> Array:
 
 
 def overlaps(some: Array, others: Array, crowds: bool = False) -> Array:
-    """Each pair's intersection over union, or 0 for two classes. With `crowds`, over the first's own area."""
+    """Return each pair's intersection over union, or 0 if their classes differ.
+
+    With `crowds`, divide by the first box's area in place of the union, as COCO does.
+    """
     a, b = some[:, None], others[None]
     shared = (np.minimum(a[..., 2:4], b[..., 2:4]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(2)
     own, other = ((x[..., 2:4] - x[..., :2]).prod(2) for x in (a, b))
@@ -49,7 +53,10 @@ def overlaps(some: Array, others: Array, crowds: bool = False) -> Array:
 
 
 def hits(found: Array, wanted: Array) -> Array:
-    """Whether each box that was found is one that was wanted. The best choose first; none counts twice."""
+    """Say which found boxes match a wanted one.
+
+    They are matched greedily, best score first, and each wanted box is matched at most once.
+    """
     table, hit = overlaps(found, wanted), np.zeros(len(found), bool)
     for row in np.flatnonzero((table >= SAME_IOU).any(1)):
         if table[row].max() >= SAME_IOU:

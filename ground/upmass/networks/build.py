@@ -1,4 +1,4 @@
-"""Gets a job's models as they fly: from `compiled/` if that is up to date, else by rounding them."""
+"""Gets a job's compiled models: from `compiled/` if that is up to date, else by compiling them."""
 
 import json
 import lzma
@@ -15,26 +15,26 @@ from upmass.job import Job, ModelSpec, missing_file
 from upmass.networks import store
 from upmass.networks.errors import ModelError
 from upmass.networks.evaluation.report import Evaluation
-from upmass.networks.floors import Floor, describe, explain_poor
 from upmass.networks.fusing import fuse, kernels_in
+from upmass.networks.minimum_match import MinimumMatch, describe, explain_poor
 from upmass.networks.store import Chain, Match, Purpose
 from upmass_onboard.nn_graph import Sizes, aligned
 
 WasDeployed = Callable[[str], bool]
-"""Says whether the file with this hash has been part of a deploy. A twin's count for that twin alone."""
+"""Says whether the file with this hash has been deployed. A deploy to a twin counts only for that twin."""
 
 
 @dataclass(frozen=True)
 class CompiledModel:
-    """A model as it flies. Its figures are for inputs of `input_shapes`."""
+    """A model as it is uploaded. Its multiply-adds and memory are for inputs of `input_shapes`."""
 
     name: str
     files: dict[str, bytes]
-    """By path in the job's folder on board."""
+    """The files to upload, by their paths in the job's folder on board."""
     kernels: list[str]
     """The library's kernels that it launches."""
     total_bytes: int
-    """What a new satellite needs: the graph, the base and every update."""
+    """The upload to a satellite that has none of it: the graph, the base and every update."""
     update_bytes: list[int]
     input_shapes: list[list[int]]
     multiply_adds: int
@@ -77,8 +77,8 @@ def evaluate_model(
     progress: Progress,
     cache: Path,
 ) -> tuple[Evaluation, bytes]:
-    """The figures, and the network that flies as an ONNX file. A poor match is no error here."""
-    from upmass.networks.evaluation.judging import Evaluator
+    """Return the evaluation, and the compressed network as an ONNX file. A poor match raises no error."""
+    from upmass.networks.evaluation.evaluator import Evaluator
 
     spec = job.spec.models[name]
     try:
@@ -93,7 +93,7 @@ def evaluate_model(
 
 
 def record_deploy(job: Job, was_deployed: WasDeployed) -> None:
-    """Note in `compiled/` which versions have gone up, so that a teammate's next one builds on them."""
+    """Record in `compiled/` which versions were deployed, so that a teammate's next update builds on them."""
     for name in job.spec.models:
         # In a folder that cannot be written, only this machine's ledger will know.
         with suppress(ModelError):
@@ -120,7 +120,8 @@ def _obtain(
             and source.is_file()
             and version.sources == store.source_hashes(source, list(version.sources))
         ):
-            # An update of what only a twin was sent would cost a satellite both.
+            # If the earlier versions only went to a twin, a satellite would need them and this update too. A
+            # new base is smaller.
             builds_on_unsent = (
                 number and not chain.versions[number - 1].deployed and count_deployed() < number
             )
@@ -149,24 +150,24 @@ def _obtain(
 
 
 def _describe(job: Job, name: str, chain: Chain) -> CompiledModel:
-    flown = fuse(chain.graph, len(chain.weights[0]))
-    graph, latest, spec = json.loads(flown), chain.versions[-1], job.spec.models[name]
+    fused = fuse(chain.graph, len(chain.weights[0]))
+    graph, latest, spec = json.loads(fused), chain.versions[-1], job.spec.models[name]
     sizes, match, warnings = Sizes(graph, latest.shapes), latest.match, []
-    # Names for the classes start no new rounding, but they settle that the outputs are classes.
+    # Naming the classes does not trigger a new rounding, but it does confirm that the outputs are classes.
     match.doubtful &= not spec.classes
-    if Floor(spec.snr_db, spec.agreement).finds_poor(match):
+    if MinimumMatch(spec.snr_db, spec.agreement).finds_poor(match):
         raise ModelError(*explain_poor(match), "budget")
     if match.doubtful and spec.snr_db is None:
         message = (
-            f"Model {name}: if its outputs are classes, it follows the original poorly: {describe(match)}."
+            f"Model {name}: if its outputs are classes, it matches the original poorly: {describe(match)}."
         )
         fix = 'Write task = "regress" if they are not. If they are, raise the budget, or write train = true.'
         warnings.append(job.locator.problem(("models", name), message, fix, "warning"))
     if chain.versions[1:] and spec.budget not in (None, chain.versions[0].settings.get("budget")):
         message = f"Model {name}: its base was deployed with another budget, and updates do not change that."
-        fix = f"For a new base, which is sent whole, delete {store.FOLDER}/{name}."
+        fix = f"To upload the whole model again, delete {store.FOLDER}/{name}."
         warnings.append(job.locator.problem(("models", name, "budget"), message, fix, "warning"))
-    files = chain.files() | {store.GRAPH: flown} | _use_file(spec, latest.purpose)
+    files = chain.files() | {store.GRAPH: fused} | _use_json(spec, latest.purpose)
     return CompiledModel(
         name=name,
         files={f"{store.FOLDER}/{name}/{file}": data for file, data in files.items()},
@@ -188,8 +189,8 @@ def _check_classes(spec: ModelSpec, count: int | None) -> None:
         raise ModelError(message, "Name every class, in the order of the scores.", "classes")
 
 
-def _use_file(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
-    """It is apart from the graph and the weights, so that new names for the classes send nothing else."""
+def _use_json(spec: ModelSpec, purpose: Purpose) -> dict[str, bytes]:
+    """Return `use.json`. It is a file of its own, so that renaming a class uploads no graph or weights."""
     _check_classes(spec, purpose.class_count)
     use = {
         "task": purpose.task,

@@ -1,4 +1,4 @@
-"""Measures each layer for the rounding: what its inputs are like, and how much its errors count."""
+"""Calibrates each layer for rounding: the covariance of its inputs, and its sensitivity to errors."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -15,13 +15,13 @@ from upmass.networks.reference import Inputs, Reference
 from upmass.networks.tasks import Task
 from upmass.networks.weights import Weights
 
-# How many of a layer's input windows are looked at, over all the samples.
+# The number of input windows that are sampled for each layer, over all the samples.
 WINDOWS, REFIT_WINDOWS = 30_000, 15_000
 # A layer with more inputs than this is rounded to nearest, as their covariance would take too long to factor.
 MAX_COLUMNS = 5000
-# Added to the covariance's diagonal, as a share of its mean, so that few samples are not fitted too closely.
+# This share of the diagonal's mean is added to the covariance's diagonal, to avoid overfitting few samples.
 DAMPING = 0.01
-# Real inputs will be brighter or darker than the samples, so this share of the mean counts as varying too.
+# Real inputs will be brighter or darker than the samples, so this share of the mean is treated as variance.
 MEAN_DRIFT = 0.25
 NOISE, NOISE_DRAWS = 0.03, 3
 
@@ -36,12 +36,12 @@ class Layer:
     order: Array | None = None
     """For each group, its inputs in the order in which their weights are rounded."""
     feedback: Array | None = None
-    """For each group, how much of one input's rounding error each later input makes up for."""
+    """For each group, the share of each input's rounding error that each later input compensates for."""
     means: Array | None = None
     variance_left: float = 1.0
     """The variance of an output's error after that feedback, if each weight's error has a variance of 1."""
     step: float = 1.0
-    """Its step relative to the other layers', such that a byte buys the same accuracy in each."""
+    """Its quantisation step relative to the other layers', set so that a byte gains as much in each."""
 
     @property
     def name(self) -> str:
@@ -62,7 +62,7 @@ class Layer:
         return flat.reshape(self.shape)
 
     def windows(self, x: Array, count: int, rng: np.random.Generator) -> Array:
-        """Some of the vectors of inputs that the weights meet, as (groups, count, inputs)."""
+        """Sample the input vectors that the weights multiply (im2col), as (groups, count, inputs)."""
         if self.node.op == "MatMul":
             rows = x.reshape(-1, x.shape[-1])
             return rows[rng.permutation(len(rows))[:count]][None]
@@ -84,7 +84,12 @@ class Layer:
         view = sliding_window_view(np.pad(x, np.array([(0, 0), (0, 0), *edges])), spans, (2, 3))
         direction = -1 if transposed else 1
         view = view[
-            :, :, :: strides[0], :: strides[1], :: direction * axes[0].gap, :: direction * axes[1].gap
+            :,
+            :,
+            :: strides[0],
+            :: strides[1],
+            :: direction * axes[0].dilation,
+            :: direction * axes[1].dilation,
         ]
         places = (len(view), *view.shape[2:4])
         image, y, column = np.unravel_index(rng.permutation(prod(places))[:count], places)
@@ -120,7 +125,7 @@ def find_layers(lowered: Lowered) -> list[Layer]:
 def measure_inputs(
     lowered: Lowered, layers: list[Layer], batches: Sequence[Inputs], done: Callable[[], None]
 ) -> None:
-    """Find how each layer's inputs vary together, which says how one weight can make up for another."""
+    """Measure the covariance of each layer's inputs, by which one weight can offset another's error."""
     layers = [each for each in layers if each.as_matrices(lowered.weights[each.name]).shape[1] <= MAX_COLUMNS]
     rng = np.random.default_rng(0)
     sums: list[list[Array]] = [[np.zeros(())] * 3 for _ in layers]
@@ -129,7 +134,8 @@ def measure_inputs(
     for number, tensors in enumerate(Reference(lowered.graph, inputs).run_all(batches) if layers else (), 1):
         for layer, x, totals, pile in zip(layers, tensors, sums, waiting, strict=True):
             pile.append(layer.windows(x, WINDOWS // len(batches) + 1, rng))
-            # For a few windows, adding their large product to the total would take longer than making it.
+            # Collect windows before multiplying: for a few, adding up the large product costs more than
+            # computing it.
             if sum(each.shape[1] for each in pile) < pile[0].shape[2] and number < len(batches):
                 continue
             windows = np.ascontiguousarray(np.concatenate(pile, 1))
@@ -140,7 +146,7 @@ def measure_inputs(
             ]
         done()
     for layer, (count, total, products) in zip(layers, sums, strict=True):
-        # A bias absorbs the mean of the error, so what varies about the mean is left to matter.
+        # The bias can cancel the error's mean, so only the variation around the mean matters.
         layer.means = total / count * bool(layer.bias)
         _factor(
             layer,
@@ -153,7 +159,7 @@ def _factor(layer: Layer, covariance: Array, count: float) -> None:
     variances = np.maximum(np.einsum("gii->gi", covariance), 0)
     layer.order = order = np.argsort(-variances, axis=1, kind="stable")
     ordered = covariance[np.arange(len(order))[:, None, None], order[:, :, None], order[:, None, :]]
-    # With fewer windows than inputs the covariance has gaps, and must be trusted less.
+    # With fewer windows than inputs the covariance is singular, so it needs more damping.
     damping = DAMPING + 0.1 * min(1.0, order.shape[1] / count) ** 2
     ordered += np.eye(order.shape[1]) * (damping * variances.mean(1) + 1e-20)[:, None, None]
     upper = np.linalg.cholesky(ordered[:, ::-1, ::-1])[:, ::-1, ::-1]
@@ -165,11 +171,11 @@ def _factor(layer: Layer, covariance: Array, count: float) -> None:
 def measure_steps(
     lowered: Lowered, layers: list[Layer], batches: Sequence[Inputs], task: Task, done: Callable[[], None]
 ) -> None:
-    """Put noise into each layer's weights in turn, and see how far the network's scores move."""
+    """Set each layer's step from its sensitivity: how far noise in its weights moves the scores."""
     reference = Reference(lowered.graph, [each.name for each in lowered.scores], list(lowered.weights))
 
     def comparable(outputs: Sequence[Array]) -> Sequence[Array]:
-        return [boxes.in_like_units(outputs[0], task.boxes_last)] if task.kind == "detect" else outputs
+        return [boxes.in_comparable_units(outputs[0], task.boxes_last)] if task.kind == "detect" else outputs
 
     clean, rng = list(map(comparable, reference.run_all(batches[:NOISE_DRAWS]))), np.random.default_rng(0)
     powers = [
@@ -189,13 +195,13 @@ def measure_steps(
                 np.mean(np.square(a - b)) / power
                 for a, b, power in zip(noisy, clean[draw % len(clean)], powers, strict=True)
             )
-        # The total error is least for its bytes when every weight adds the same to it.
+        # For a given size, the total error is smallest when every weight contributes equally to it.
         layer.step = size * float(np.sqrt(weights.size / max(error, 1e-12)))
         done()
 
 
 def refit(lowered: Lowered, layer: Layer, rounded: Weights, batches: Sequence[Inputs]) -> Weights:
-    """A layer's weights, changed by least squares so that its `rounded` inputs give float32's outputs."""
+    """Refit a layer by least squares, so that it gives the original's outputs after `rounded` layers."""
     weights, source = lowered.weights, layer.node.inputs[0]
     if layer.means is None or source in lowered.graph.inputs:
         return weights

@@ -1,7 +1,8 @@
-"""Removes the channels that no layer reads, which leaves a network's answers as they were.
+"""Prunes the channels that no layer reads, which leaves the network's outputs unchanged.
 
-Each output channel of a convolution has a number, which follows it through the operators that keep channels
-apart. Channels that are added or multiplied stay or go together. Those that reach any other operator stay.
+Each output channel of a convolution gets a number, which is traced through the operators that do not mix
+channels. Channels that are added or multiplied together are kept or pruned together. A channel that reaches
+any other operator is always kept.
 """
 
 import base64
@@ -29,7 +30,7 @@ _CHANNEL_BY_CHANNEL = (
 
 
 class Channels:
-    """A `kept` array has a truth value for each channel's number."""
+    """Traces a graph's channels. In its methods, `kept` is a boolean mask indexed by channel number."""
 
     def __init__(self, graph: Graph) -> None:
         self._graph, self._consumers = graph, graph.consumers()
@@ -43,7 +44,7 @@ class Channels:
         self._readers: list[tuple[str, int]] = []
         self._joined: list[Array] = [np.zeros((2, 0), int)]
         self._changed: set[int] = set()
-        """The ids of the nodes whose own settings count channels."""
+        """The ids of the nodes whose attributes hold a channel count, and so must change after pruning."""
         escaped = list(graph.outputs)
         for node in graph.nodes:
             if not self._follow(node):
@@ -59,7 +60,7 @@ class Channels:
         return name in self._graph.constants and len(self._consumers[name]) == 1
 
     def _follow(self, node: Node) -> bool:
-        """Note the channels of a node's outputs. False means that it needs all those of its inputs."""
+        """Trace the channels through a node. Returns False if none of its inputs' channels can be pruned."""
         constants, first, out = self._graph.constants, node.inputs[0], node.outputs[0]
         if node.op == "Conv":
             return self._follow_convolution(node)
@@ -154,13 +155,13 @@ class Channels:
         return reached[self._group]  # type: ignore[no-any-return]
 
     def cut(self, name: str, values: Array, kept: Array, axes: int = 2) -> Array:
-        """A constant without the other channels, or something that has its first `axes` axes."""
+        """Remove the pruned channels from a constant, or from an array that shares its first `axes` axes."""
         for axis, channels in self._axes.get(name, {}).items():
             values = values.compress(kept[channels], axis) if axis < axes else values
         return values
 
     def can_keep(self, kept: Array) -> bool:
-        """Whether it could have come from `read_by`, and not from a network with other layers."""
+        """Whether this mask is a valid pruning of this graph. One from a network with other layers is not."""
         if len(kept) != self.count:
             return False
         reached = self._staying.copy()

@@ -8,19 +8,19 @@ from upmass.networks.errors import ModelError
 from upmass.networks.graph import Graph
 from upmass.networks.lowering import Lowered, lower
 from upmass.networks.reference import Inputs, Reference, agree
-from upmass.networks.simplify import simplify, with_free_batch
+from upmass.networks.simplify import simplify, with_dynamic_batch
 from upmass_onboard.nn_graph import Sizes
 
 Shapes = list[list[int]]
 
-# Free sizes are tried in this order for the self-check. The last ones suit networks that crop.
+# Dynamic sizes are tried in this order for the self-check. The last ones suit networks that crop.
 _TRIAL_SIZES = (32, 64, 128, 256, 224, 512, *range(33, 600))
 
 
 def convert(graph: Graph) -> Lowered:
-    """Raises ModelError with everything that cannot fly."""
+    """Lower a graph, with a dynamic batch size if possible. A ModelError lists all unsupported nodes."""
     written = lower(simplify(graph))
-    if guess := with_free_batch(written.graph):
+    if guess := with_dynamic_batch(written.graph):
         with suppress(ModelError):
             freed = lower(guess)
             if _splits_into_batches(freed, written):
@@ -42,12 +42,13 @@ def small_shapes(lowered: Lowered, batch: int = 1) -> Shapes:
             Sizes(lowered.document, shapes)
             return shapes
     raise ModelError(
-        "No input size up to 600 suits the model.", "Export it with the size that it is meant for."
+        "It has dynamic input sizes, but accepts no square input up to 600 pixels a side.",
+        "Export it with a fixed input size.",
     )
 
 
 def _splits_into_batches(whole: Lowered, part: Lowered) -> bool:
-    """Whether rows are independent: `whole` gives for two batches together what `part` gives for each."""
+    """Whether a batch's rows are independent: `whole` on two batches must equal `part` on each alone."""
     shapes = small_shapes(part)
     rows = {shape[0] if shape else 0 for shape in shapes}
     if len(rows) != 1 or not (count := rows.pop()):

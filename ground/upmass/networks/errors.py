@@ -1,4 +1,4 @@
-"""Why a model cannot fly. `build.py` turns these into problems at the model's line of the job file."""
+"""Errors in a model. `build.py` turns them into problems at the model's line of the job file."""
 
 from upmass.core.errors import InputError
 
@@ -13,9 +13,9 @@ class ModelError(InputError):
         self.key, self.more = key, more or []
 
 
-class Unsupported(Exception):
-    """An operator is used in a way that cannot fly. `what` completes "OPERATOR ... is not supported"."""
+class UnsupportedNode(Exception):
+    """A node cannot run on board. `what` completes the sentence "OPERATOR ... is not supported"."""
 
-    def __init__(self, what: str, way_out: str) -> None:
-        super().__init__(what, way_out)
-        self.what, self.way_out = what, way_out
+    def __init__(self, what: str, fix: str) -> None:
+        super().__init__(what, fix)
+        self.what, self.fix = what, fix

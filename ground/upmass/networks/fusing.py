@@ -1,7 +1,7 @@
-"""Rewrites a stored graph into the one that flies, which makes fewer passes over memory.
+"""Fuses the steps of a stored graph, so that the uploaded graph makes fewer passes over memory.
 
-The stored graph stays as it was lowered, so a model that is already deployed gains too, and still takes
-updates. Like `store`, this imports neither onnx nor numpy.
+The stored graph is not changed. So a model that is already deployed gains from better fusing too, and can
+still be updated. Like `store`, this imports neither onnx nor numpy.
 """
 
 import json
@@ -10,25 +10,29 @@ from dataclasses import astuple, dataclass, field, replace
 from itertools import pairwise
 from typing import Any
 
+from upmass.kernels import formulas
+from upmass.networks.activation import Activation
 from upmass_onboard.loader import digest
 
 Step = dict[str, Any]
 Size = int | str
 
 FUSED_KERNELS = ("nn_finish", "nn_sparse", "nn_dense")
-"""No stored graph names these."""
+"""The kernels that only fusing adds. A stored graph never uses them."""
 
-# An activation as nn_map takes it: the curve, gated, scale, shift, slope, low and high.
-_NO_ACTIVATION = [0, 0, 1.0, 0.0, 1.0, -math.inf, math.inf]
-_ADD, _SIGMOID = 1, 1
-# At fewer bits a weight than this most are 0, and nn_sparse may beat cuDNN in any layer.
+_NO_ACTIVATION = list(Activation())
+_ADD, _SIGMOID = formulas.Operation.Add, formulas.Curve.Sigmoid
+# Below this many bits for each weight, most weights are 0, and nn_sparse may beat cuDNN in any layer.
 _SPARSE_BITS = 1.6
 _LONGEST_WINDOW = 16  # our kernels have one bit for each row and each column of a window
 
 
 @dataclass(frozen=True)
-class Target:
-    """`count` values of each image, from its `first`, go to `start` + the image's number * `stride`."""
+class Destination:
+    """Where a layer writes its output.
+
+    For image n, `count` values from index `first` go to `start + n * stride` in `tensor`.
+    """
 
     tensor: int
     first: int
@@ -39,23 +43,26 @@ class Target:
 
 @dataclass
 class Ending:
-    """What follows a convolution: its bias, a residual before or after its activation, and its targets."""
+    """A convolution's epilogue: its bias, a residual before or after its activation, and its outputs."""
 
     bias: Any
     activation: list[float]
     before: Any = None
     after: Any = None
-    targets: list[Target] = field(default_factory=list)
+    targets: list[Destination] = field(default_factory=list)
 
 
 def fuse(stored: bytes, base_bytes: int) -> bytes:
-    """The graph that flies with a base of that size."""
+    """Return the graph to upload.
+
+    `base_bytes` is the size of the first weights file, which shows sparsity.
+    """
     graph = json.loads(stored)
     named, steps = kernels_in(graph), _Steps(graph)
     steps.shorten_copies()
     sparse = 8 * base_bytes < _SPARSE_BITS * sum(graph["weights"])
     layers = [step for step in graph["steps"] if step["call"] == "conv"]
-    # Where cuDNN's fused call serves nearly every layer, nn_dense is not worth its bytes.
+    # If cuDNN's fused call covers nearly every layer, nn_dense is not worth its uplink.
     dense = 4 * sum(not layer["fuse"] for layer in layers) > len(layers)
     for layer in layers:
         if ending := _ending_of(layer):
@@ -74,7 +81,10 @@ def fuse(stored: bytes, base_bytes: int) -> bytes:
 
 
 def origin_of(data: bytes) -> list[str]:
-    """For a graph that flies: the stored one's hash, then the kernels that only it names. Else empty."""
+    """Return the hash of a fused graph's stored graph, then the kernels that fusing made unnecessary.
+
+    For any other file, the list is empty.
+    """
     return json.loads(data)["stored"] if data.startswith(b'{"stored":["') else []
 
 
@@ -85,10 +95,10 @@ def kernels_in(graph: dict[str, Any]) -> set[str]:
 
 
 def _own_kernel(layer: Step, sparse: bool, dense: bool) -> tuple[str, int] | None:
-    """The one that may do the whole layer, and its place among the algorithms that cuDNN offers."""
+    """Choose a kernel of ours for the whole layer, and its rank among cuDNN's algorithms."""
     if _is_depthwise(layer):
         return "nn_sparse", 0
-    # A network that was squeezed until it is sparse has no bytes to spare for both.
+    # A sparse network has a tight budget, so it gets nn_sparse only, and never nn_dense too.
     name = "nn_sparse" if sparse else "nn_dense" if dense and layer["numbers"][3][0] == 1 else ""
     return (name, 1) if name and _suits_our_kernels(layer) else None
 
@@ -103,13 +113,13 @@ def _is_depthwise(layer: Step) -> bool:
 
 
 def _finish_dense_layers(steps: list[Step]) -> None:
-    """nn_finish can add a matrix product's bias too. A classifier then needs no nn_map."""
+    """Let nn_finish add the bias after a matrix product, so that a classifier need not upload nn_map."""
     for product, step in pairwise(steps):
         if (product["call"], step["call"]) == ("matmul", "nn_map"):
             (x, bias, axes, out), (rows, columns, *kind) = step["arrays"], step["numbers"][:5]
             activation = step["numbers"][5:]
             if kind == [1, 1, _ADD] and axes["values"] == [rows, columns, 0] and activation[0] <= _SIGMOID:
-                whole = Target(out, 0, columns, 0, columns)
+                whole = Destination(out, 0, columns, 0, columns)
                 step.update(_finish(x, [rows, columns, 1, 1], Ending(bias, activation, targets=[whole])))
 
 
@@ -124,7 +134,7 @@ def _image_size(layer: Step) -> Size:
 
 
 def _ending_of(layer: Step) -> Ending | None:
-    """None if there is nothing to do after cuDNN, or an activation that only nn_map has."""
+    """Return None if the layer needs no epilogue, or has an activation that nn_finish lacks."""
     maps, added = layer["finish"], layer["arrays"][3:]
     activation = maps[-1]["numbers"][5:] if maps else _NO_ACTIVATION
     if activation[0] > _SIGMOID or not (maps or _is_depthwise(layer)):
@@ -133,13 +143,16 @@ def _ending_of(layer: Step) -> Ending | None:
     return Ending(added[0] if added else no_bias, activation, *added[1:])
 
 
-def _whole(layer: Step) -> Target:
-    return Target(layer["arrays"][2], 0, _image_size(layer), 0, _image_size(layer))
+def _whole(layer: Step) -> Destination:
+    return Destination(layer["arrays"][2], 0, _image_size(layer), 0, _image_size(layer))
 
 
 def _finish(out: int, shape: list[Size], ending: Ending) -> Step:
     (images, _, height, width), size = shape, _product(*shape[1:])
-    first, second, *_ = *(ending.targets or [Target(out, 0, size, 0, size)]), Target(out, 0, 0, 0, 0)
+    first, second, *_ = (
+        *(ending.targets or [Destination(out, 0, size, 0, size)]),
+        Destination(out, 0, 0, 0, 0),
+    )
     other = next(each for each in (ending.before, ending.after, out) if each is not None)
     return {
         "call": "nn_finish",
@@ -161,7 +174,7 @@ class _Block:
     source: int
     rows: Size
     source_stride: int
-    target: Target
+    target: Destination
 
     def step(self) -> Step:
         tensor, first, count, start, stride = astuple(self.target)
@@ -178,7 +191,7 @@ def _block(step: Step) -> _Block | None:
     numbers = source, source_stride, stride, count, first, start
     if more or (length, source_step, out_step) != (rows, 1, 1) or not all(type(x) is int for x in numbers):
         return None
-    return _Block(source, rows, source_stride, Target(out, first, count, start, stride))
+    return _Block(source, rows, source_stride, Destination(out, first, count, start, stride))
 
 
 def _written(step: Step) -> list[Any]:
@@ -194,7 +207,7 @@ def _read(step: Step) -> list[Any]:
 
 
 class _Steps:
-    """A graph's steps, changed in place. A tensor is complete before any step but its writers reads it."""
+    """Edits a graph's steps in place. It assumes that all writes to a tensor precede other steps' reads."""
 
     def __init__(self, graph: dict[str, Any]) -> None:
         self.all: list[Step] = graph["steps"]
@@ -213,7 +226,7 @@ class _Steps:
         del self.all[self.place(step)]
 
     def shorten_copies(self) -> None:
-        """A part that is split off and joined again is copied once, and with its neighbour if it can be."""
+        """Merge a Split's copy with the Concat's copy after it, and then merge copies of adjacent ranges."""
         for step in list(self.all):
             if (block := _block(step)) and len(writers := self.writers(block.source)) == 1:
                 earlier = _block(writers[0])
@@ -231,7 +244,7 @@ class _Steps:
                     self.remove(following)
 
     def absorb_residual(self, layer: Step, ending: Ending) -> None:
-        """The plain sum of the layer's activated output and a tensor that is ready before it."""
+        """Fuse an Add after the layer's activation into the layer, if the other operand is ready by then."""
         out = layer["arrays"][2]
         readers = self.readers(out)
         if ending.before is not None or out in self.results or len(readers) != 1:
@@ -248,7 +261,7 @@ class _Steps:
             layer["finish"] = []
 
     def absorb_copies(self, layer: Step, ending: Ending) -> None:
-        """The layer writes its output straight to where Split or Concat would copy it."""
+        """Make the layer write its output straight to where Split or Concat would copy it."""
         out, images, size = layer["arrays"][2], layer["numbers"][2][0], _image_size(layer)
         readers = self.readers(out)
         copies = [
@@ -266,7 +279,7 @@ class _Steps:
         for step, target in copies:
             self.remove(step)
             ending.targets.append(target)
-        # The self-check looks at the first.
+        # The self-check on board samples the first target, so put the largest first.
         ending.targets.sort(key=lambda target: target.count, reverse=True)
         layer["fuse"] = ""
 

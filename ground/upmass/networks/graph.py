@@ -41,7 +41,7 @@ class Node:
 
 @dataclass
 class Graph:
-    """Every input is float32. In an input's shape, text names a size that is free."""
+    """A network with float32 inputs. In an input's shape, a string names a dynamic size."""
 
     nodes: list[Node]
     constants: dict[str, Array]

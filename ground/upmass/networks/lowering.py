@@ -1,18 +1,18 @@
-"""Turns a simplified graph into the steps that the board runs, or refuses all that cannot fly at once."""
+"""Lowers a simplified graph to the steps that the board runs, or lists every unsupported node."""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
-from upmass.networks.context import Context
-from upmass.networks.errors import ModelError, Unsupported
+from upmass.networks.errors import ModelError, UnsupportedNode
 from upmass.networks.graph import Array, Graph, Node
+from upmass.networks.lowering_context import LoweringContext
 from upmass.networks.operators import OPERATORS
 from upmass.networks.program import Tensor
-from upmass.networks.refusals import check_node
 from upmass.networks.shape_arithmetic import ShapeArithmetic
+from upmass.networks.unsupported import check_node
 
-# The last nodes of a model that turn scores into decisions, or only rearrange them.
+# These operators may follow the scores at a model's end. They pick a class, or only rearrange values.
 _DECIDING = ("Softmax", "ArgMax")
 _REARRANGING = ("Identity", "Cast", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose")
 
@@ -36,7 +36,7 @@ class Lowered:
 
 
 def lower(graph: Graph) -> Lowered:
-    context = Context(graph)
+    context = LoweringContext(graph)
     program = context.program
     for name, shape in graph.inputs.items():
         context.tensors[name] = program.new(
@@ -45,7 +45,7 @@ def lower(graph: Graph) -> Lowered:
     _lower_nodes(context)
     try:
         outputs = [_output(context, context.tensor(name)) for name in graph.outputs]
-    except Unsupported:
+    except UnsupportedNode:
         raise ModelError(
             "One of the model's outputs is a shape, not data.", "Take that output out of the model."
         ) from None
@@ -68,14 +68,14 @@ def lower(graph: Graph) -> Lowered:
         "weights": [values.size for values in program.weights.values()],
         "steps": program.steps,
     }
-    # Free sizes become their expressions.
+    # Passing through JSON turns each dynamic size into its expression.
     return Lowered(graph, json.loads(json.dumps(document, default=str)), program.weights, scores)
 
 
-def _lower_nodes(context: Context) -> None:
+def _lower_nodes(context: LoweringContext) -> None:
     arithmetic = ShapeArithmetic(context)
     refused: dict[tuple[str, str], list[str]] = {}
-    # What follows a refused node cannot be lowered, but its operators are still checked by name.
+    # Nodes after an unsupported one cannot be lowered, but their operators can still be checked by name.
     lost_data: set[str] = set()
     lost_shapes: set[str] = set()
     for node in context.graph.nodes:
@@ -94,10 +94,10 @@ def _lower_nodes(context: Context) -> None:
                     lost_data.update(node.outputs)
                 else:
                     context.tensors |= _lower_node(context, node)
-        except Unsupported as error:
-            refused.setdefault(
-                (f"{node.written_as or node.op} {error.what}".strip(), error.way_out), []
-            ).append(node.name)
+        except UnsupportedNode as error:
+            refused.setdefault((f"{node.written_as or node.op} {error.what}".strip(), error.fix), []).append(
+                node.name
+            )
             (lost_shapes if is_shape else lost_data).update(node.outputs)
     if refused:
         first, *more = [
@@ -106,11 +106,11 @@ def _lower_nodes(context: Context) -> None:
         raise ModelError(*first, more=more)
 
 
-def _lower_node(context: Context, node: Node) -> dict[str, Tensor]:
+def _lower_node(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     try:
         return OPERATORS[node.op](context, node)
     except (IndexError, KeyError, TypeError, ValueError, ZeroDivisionError):
-        raise Unsupported(
+        raise UnsupportedNode(
             "with these inputs and attributes", "Check the model with onnx.checker: it may be damaged."
         ) from None
 
@@ -120,7 +120,7 @@ def _nodes(names: list[str]) -> str:
     return f"node{'s' * bool(names[1:])} {', '.join(names[:3])}{others}"
 
 
-def _output(context: Context, tensor: Tensor) -> dict[str, Any]:
+def _output(context: LoweringContext, tensor: Tensor) -> dict[str, Any]:
     operand = tensor.operand
     if tensor.integers:
         wide = context.program.new([2 * tensor.size])
@@ -129,7 +129,7 @@ def _output(context: Context, tensor: Tensor) -> dict[str, Any]:
     return {"tensor": operand, "shape": tensor.shape, "dtype": "int64" if tensor.integers else "float32"}
 
 
-def _scores(context: Context, output: str) -> Scores:
+def _scores(context: LoweringContext, output: str) -> Scores:
     producers, name = context.graph.producers(), output
     found = Scores(output, 1 if len(context.tensor(output).shape) == 2 else None)
     while (
@@ -145,7 +145,10 @@ def _scores(context: Context, output: str) -> Scores:
 
 
 def _has_channels_last(graph: Graph) -> bool:
-    """ONNX does not say. Conv takes channels first; failing that, an image has fewer channels than lines."""
+    """Guess the input's layout, which ONNX does not record.
+
+    Conv takes channels first. With no Conv to go by, assume that an image has fewer channels than rows.
+    """
     name, shape = next(iter(graph.inputs.items()))
     if len(shape) != 4 or not isinstance(shape[3], int):
         return False

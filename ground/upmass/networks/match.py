@@ -1,17 +1,17 @@
-"""How closely a network with rounded weights follows the float32 one."""
+"""Measures how closely a network with rounded weights matches the float32 original."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from upmass.networks.answers import Answer, Answerer
 from upmass.networks.batches import HELD_OUT
 from upmass.networks.errors import ModelError
-from upmass.networks.floors import FLOOR_SAMPLES, Floor
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
-from upmass.networks.measures import Tally
+from upmass.networks.metrics import MatchCounter
+from upmass.networks.minimum_match import MIN_HELD_OUT, MinimumMatch
+from upmass.networks.predictions import Prediction, Predictor
 from upmass.networks.reference import Inputs, Reference
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
@@ -20,63 +20,69 @@ from upmass_onboard.nn_graph import checksums, seeded_codes
 
 
 class Comparison:
-    """Holds the original's answers for some samples, and measures other weights or graphs against them."""
+    """Holds the original's predictions for some samples, and compares other weights or graphs with them."""
 
     def __init__(self, lowered: Lowered, batches: Sequence[Inputs], task: Task) -> None:
-        self._batches, self._task, self._original = batches, task, Answerer(lowered, task)
-        self._wanted = [answer for batch in batches for answer in self._original(batch)]
+        self._batches, self._task, self._original = batches, task, Predictor(lowered, task)
+        self._wanted = [prediction for batch in batches for prediction in self._original(batch)]
         self.samples = len(self._wanted)
 
     def measure(self, weights: Weights, pruned: Lowered | None = None) -> Match:
         """The match of these weights, in the original's graph or else in a `pruned` one."""
-        network = Answerer(pruned, self._task) if pruned else self._original
-        return self._compare([answer for batch in self._batches for answer in network(batch, weights)])
+        network = Predictor(pruned, self._task) if pruned else self._original
+        return self._compare(
+            [prediction for batch in self._batches for prediction in network(batch, weights)]
+        )
 
-    def _compare(self, found: list[Answer]) -> Match:
-        tally = Tally(self._task)
+    def _compare(self, found: list[Prediction]) -> Match:
+        counter = MatchCounter(self._task)
         for pair in zip(found, self._wanted, strict=True):
-            tally.add(*pair)
-        return tally.match()
+            counter.add(*pair)
+        return counter.match()
 
-    def require_enough_for(self, floor: Floor) -> None:
-        """Raises ModelError if these samples cannot show that the job's floor is met, or a match is poor."""
-        if floor and self.samples < FLOOR_SAMPLES:
+    def require_enough_for(self, minimum: MinimumMatch) -> None:
+        """Raise a ModelError if these samples are not enough to check the match against the minimum."""
+        if minimum and self.samples < MIN_HELD_OUT:
             raise ModelError(
-                f"A floor needs {FLOOR_SAMPLES} held-out samples, and there are {self.samples}.",
-                f"Give {HELD_OUT * FLOOR_SAMPLES} samples or more, as a third are held out; or set no floor.",
+                f"Checking snr_db or agreement takes {MIN_HELD_OUT} held-out samples, not {self.samples}.",
+                f"Give {HELD_OUT * MIN_HELD_OUT} samples or more, as a third are held out; or remove it.",
                 "samples",
             )
         if self._compare(self._wanted).agreement is not None:
             return
-        # A detector's decibels are mostly of its boxes' places, and stay high when its scores are ruined.
-        if self._task.kind == "detect" and (floor.agreement is not None or floor.snr_db is None):
+        # A detector's SNR is dominated by the boxes' coordinates, and stays high even if its scores are
+        # ruined.
+        if self._task.kind == "detect" and (minimum.agreement is not None or minimum.snr_db is None):
             raise ModelError(
                 "It finds no box in the held-out samples, so its match cannot be measured.",
                 "Give samples that show objects, and check scale, mean and std. Or judge it by snr_db alone.",
                 "samples",
             )
-        if floor.agreement is not None:
+        if minimum.agreement is not None:
             raise ModelError(
                 "The model's outputs have no classes to agree on.", "Use snr_db instead.", "agreement"
             )
 
     def has_one_class(self) -> bool:
-        """Then a network that ignores its input would agree on every sample."""
+        """Whether every sample has the same class. Then even a network that ignores its input agrees."""
         if self._task.kind == "detect" or not self._task.is_certain:
             return False
-        outputs = zip(*(answer.decisions for answer in self._wanted), strict=True)
+        outputs = zip(*(prediction.decisions for prediction in self._wanted), strict=True)
         ends = [(min(x.min() for x in each), max(x.max() for x in each)) for each in outputs]
         return bool(ends) and all(least == most for least, most in ends)
 
 
 def _usual_range(values: Array) -> tuple[float, float]:
-    """For uniform noise like these values. It stays among them, as a network may divide by its input."""
+    """Return the range of uniform noise with these values' mean and spread.
+
+    It is clipped to their range, because a network may divide by its input.
+    """
     mean, reach = values.mean(), values.std() * 3**0.5
     return max(mean - reach, values.min()), min(mean + reach, values.max())
 
 
 class SelfCheck:
-    """The figures by which the board checks itself: checksums of the scores for a seeded input."""
+    """Computes what the board's self-check expects: checksums of the scores for a seeded input."""
 
     def __init__(self, lowered: Lowered, shapes: list[list[int]], samples: Inputs | None) -> None:
         self._reference = Reference(
@@ -96,8 +102,8 @@ class SelfCheck:
         runs = (self._reference.run(inputs, weights) for inputs in (self._inputs, nudged))
         for scores, moved in zip(*runs, strict=True):
             values, terms = scores.astype(np.float64).ravel(), scores.size / 7 + 1
-            # Room for each value's own error, for a small one that they all share, and for a network that
-            # magnifies errors in the last bits.
+            # The tolerance allows for random rounding errors, for a small bias that all values share, and for
+            # a network that amplifies errors in the last bits.
             typical = np.sqrt(np.square(values).sum() / max(1, values.size))
             tolerance = typical * (1e-3 * terms**0.5 + 2e-5 * terms) + 1e-6
             with np.errstate(invalid="ignore"):

@@ -1,4 +1,4 @@
-"""Brings a model of an old opset up to the first one that the operators here understand."""
+"""Converts a model with an old opset to the oldest that `operators/` understands."""
 
 import onnx
 import onnx.version_converter
@@ -34,12 +34,12 @@ def upgraded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
 
 
 def _keep_old_positions(resize: onnx.NodeProto, can_shrink: bool) -> None:
-    """Upsample and the first Resize placed their samples otherwise, which the converter overlooks."""
+    """Keep the sampling positions of Upsample and of opset 10's Resize, which onnx's converter changes."""
     mode = next((each.s for each in resize.attribute if each.name == "mode"), b"nearest")
     attributes = {
         "mode": mode.replace(b"bilinear", b"linear"),
         "coordinate_transformation_mode": "asymmetric",
-        # With no name, onnxruntime keeps the old rule: up along an axis that shrinks, and else down.
+        # With an empty mode, onnxruntime keeps the old rule: round up on an axis that shrinks, else down.
         "nearest_mode": "" if can_shrink else "floor",
     }
     del resize.attribute[:]

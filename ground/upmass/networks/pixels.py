@@ -12,7 +12,7 @@ from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
 
 LABEL_FOLDERS = ("labels", "masks", "annotations")
-# What people keep beside images: labels, notes, georeferences, and what their file managers leave.
+# Files that often lie beside images, and need no note when skipped: labels, metadata and thumbnails.
 _COMPANIONS = (".txt", ".json", ".xml", ".csv", ".md", ".yaml", ".yml", ".cache", ".db", ".ini", ".prj")
 _GEOREFERENCES = (".tfw", ".jgw", ".pgw", ".ovr", ".geojson")
 
@@ -27,7 +27,7 @@ def list_images(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def _visible_files(folder: Path, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, as data sets are often put together from them. Masks are no samples."""
+    """Yield a folder's files, skipping folders of labels. Links are followed, as data sets often use them."""
     seen.add(folder.resolve())
     entries = sorted(folder.iterdir())
     has_images = any(
@@ -102,7 +102,7 @@ class ImageInput:
                 "Correct `bands`, or take the image out.",
                 "bands",
             )
-        # Grey serves as colour, and a fourth band is alpha.
+        # A grey image is repeated to make RGB, and RGBA loses its alpha.
         bands = bands or {(1, 3): [0, 0, 0], (4, 3): [0, 1, 2]}.get((given, self.channels or given))
         if not bands and self.channels not in (None, given):
             raise ModelError(

@@ -7,21 +7,24 @@ from typing import Any
 
 import numpy as np
 
-from upmass.networks.errors import Unsupported
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Array
-from upmass.networks.sizes import FreeSize, Shape, Size, SizeNames
+from upmass.networks.sizes import DynamicSize, Shape, Size, SizeNames
 
 Step = dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Tensor:
-    """Contiguous float32 values on the GPU. `operand` is a tensor's number, "wN" or a table."""
+    """Contiguous float32 values on the GPU.
+
+    `operand` is a tensor's number, "wN" for weight N, or a table of constants.
+    """
 
     operand: int | str | dict[str, Any]
     shape: Shape
     integers: bool = False
-    """It holds class numbers, which become int64 if they leave the network."""
+    """Whether it holds class numbers, which are converted to int64 if they are an output."""
 
     @property
     def size(self) -> Size:
@@ -35,12 +38,12 @@ class Tensor:
         return replace(self, shape=shape)
 
     def around(self, axis: int) -> tuple[Size, Size, Size]:
-        """The number of values before an axis, along it and after it."""
+        """Return the product of the sizes before an axis, its own size, and the product of those after it."""
         axis = range(len(self.shape))[axis]
         return prod(self.shape[:axis]), self.shape[axis], prod(self.shape[axis + 1 :])
 
 
-class Program:
+class NetworkProgram:
     def __init__(self) -> None:
         self.names = SizeNames()
         self.tensors: list[Size] = []
@@ -58,13 +61,13 @@ class Program:
         return Tensor(f"w{list(self.weights).index(name)}", values.shape, values.dtype.kind != "f")
 
     def require(self, left: Size, comparison: str, right: Size, why: str) -> None:
-        """Check now what can be checked now. The board checks the rest, once it knows the input's shape."""
+        """Check a condition on sizes now, or if one is dynamic, on board once the input's shape is known."""
         if left == right:
             return
-        if isinstance(left, FreeSize) or isinstance(right, FreeSize):
+        if isinstance(left, DynamicSize) or isinstance(right, DynamicSize):
             self.requirements.setdefault(f"{left}{comparison}{right}", why)
         elif comparison == "==" or left < right:
-            raise Unsupported(
+            raise UnsupportedNode(
                 f"with sizes that do not fit ({left} and {right})", "Check the model with onnxruntime."
             )
 
@@ -75,7 +78,10 @@ class Program:
         self.require(size, ">=", 1, "it is too small")
 
     def add(self, call: str, arrays: Sequence[Tensor | dict[str, Any]], *numbers: Any) -> Step:
-        """`call` names a kernel, whose first two numbers are its rows and columns, or a call of a library."""
+        """Add a step.
+
+        `call` names a library call, or a kernel whose first two numbers are rows and columns.
+        """
         operands = [each.operand if isinstance(each, Tensor) else each for each in arrays]
         self.steps.append({"call": call, "arrays": operands, "numbers": list(numbers)})
         return self.steps[-1]
@@ -120,7 +126,7 @@ def broadcast_strides(tensor: Tensor, rank: int) -> Shape:
 def rows_and_columns(
     shape: Sequence[Size], first: Sequence[Size], second: Sequence[Size]
 ) -> tuple[dict[str, Any], Size, Shape]:
-    """Two strided views as a kernel takes them: the outer axes' table, the rows, and the innermost axis.
+    """Describe two strided views for a kernel: a table of outer axes, the row count, and the inner axis.
 
     Neighbouring axes are merged where both views allow it, since each axis costs a thread a division.
     """

@@ -36,7 +36,7 @@ def read_model(path: Path) -> tuple[Graph, list[str]]:
         if lost := [name for name in files if not (path.parent / name).is_file()]:
             raise ModelError(
                 f"{path.name} keeps its weights in {lost[0]}, which is missing.",
-                "Copy that file to beside it.",
+                "Copy that file into the model's folder.",
             )
         check_size([path, *(path.parent / name for name in files)])
         onnx.load_external_data_for_model(model, str(path.parent))
@@ -109,7 +109,10 @@ def _node(node: onnx.NodeProto, index: int) -> Node:
 
 
 def _input_shapes(inputs: list[onnx.ValueInfoProto]) -> dict[str, list[int | str]]:
-    """Free sizes get names of our own, since the board evaluates them: `batch`, then `size1` and so on."""
+    """Return each input's shape.
+
+    The board evaluates dynamic sizes as Python names, so they are renamed `batch`, `size1` and so on.
+    """
     names: dict[object, str] = {}
     shapes: dict[str, list[int | str]] = {}
     for value in inputs:

@@ -1,4 +1,4 @@
-"""Runs a graph with onnxruntime, with its own weights or others. That is the float32 which all is held to."""
+"""Runs a graph with onnxruntime, with its own weights or others. This is the reference for all checks."""
 
 from collections.abc import Iterator, Sequence
 

@@ -1,6 +1,6 @@
-"""Rounds weights to whole multiples of a step, so that they compress. An update rounds their change.
+"""Quantises weights to whole multiples of a step, so that they compress. An update quantises their change.
 
-Weights are rounded input by input, and each makes up for the error so far (Frantar et al., GPTQ, 2022).
+Weights are rounded one input at a time, each compensating for the error so far (Frantar et al., GPTQ, 2022).
 """
 
 from collections.abc import Callable, Sequence
@@ -17,7 +17,7 @@ _BLOCK = 64
 
 
 def _short(step: float) -> float:
-    """Three digits, since the steps are uplinked as text."""
+    """Round a step to three digits, since the steps are uplinked as text."""
     return float(f"{step:.3g}")
 
 
@@ -38,7 +38,7 @@ def round_calibrated(weights: Weights, sent: Weights, layers: list[Layer], coars
     return changes
 
 
-def round_in_turn(
+def round_with_refit(
     lowered: Lowered,
     sent: Weights,
     layers: list[Layer],
@@ -61,7 +61,7 @@ def round_in_turn(
 
 def _round_layer(layer: Layer, weights: Weights, sent: Weights, coarseness: float) -> Changes:
     wanted = weights[layer.name] - sent[layer.name]
-    # With a finer step than the second, codes could pass 16 bits.
+    # The step has a lower limit, so that the codes fit in 16 bits.
     largest = float(np.abs(wanted).max())
     step = _short(min(max(coarseness * layer.step, largest / (MAX_CODE / 2), 1e-30), 1e30))
     codes = layer.from_matrices(_with_feedback(layer, layer.as_matrices(wanted) / np.float32(step)))
@@ -98,8 +98,8 @@ def _with_feedback(layer: Layer, wanted: Array) -> Array:
     return result
 
 
-def round_blindly(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
-    """With no samples: to nearest, with a step for each slice of the first axis. Coarseness 1 is 8 bits."""
+def round_uncalibrated(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
+    """Round to nearest without calibration, with a step for each row. A coarseness of 1 gives 8 bits."""
     changes = exactly(weights, sent)
     for layer in layers:
         rows = weights[layer.name].reshape(layer.shape[0], -1)

@@ -8,11 +8,11 @@ import numpy as np
 
 from upmass.job import ModelSpec
 from upmass.networks.batches import HELD_OUT
-from upmass.networks.copies import SeenSamples
+from upmass.networks.duplicates import SeenSamples
 from upmass.networks.errors import ModelError
-from upmass.networks.floors import FLOOR_SAMPLES
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
+from upmass.networks.minimum_match import MIN_HELD_OUT
 from upmass.networks.pixels import ImageInput, full_scale, list_images, name_unread, read_pixels
 from upmass.networks.reference import Inputs
 from upmass_onboard.nn_graph import Sizes, describe_shapes
@@ -45,7 +45,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
         raise _refusal("The samples hold NaN or infinity.", "Take those samples out.")
     if all(values.min() == values.max() for values in samples.values()):
         raise _refusal("Every value in the samples is the same.", "Give real inputs.")
-    samples = _without_copies(samples, lowered, note)
+    samples = _without_duplicates(samples, lowered, note)
     batch = next(iter(declared.values()))[0] if lowered.document["batched"] else 1
     count, least = len(next(iter(samples.values()))), MIN_SAMPLES * (batch if isinstance(batch, int) else 1)
     if count < least:
@@ -56,27 +56,29 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
     return samples
 
 
-def _without_copies(samples: Inputs, lowered: Lowered, note: Callable[[str], None]) -> Inputs:
-    """Otherwise one copy could be trained on, and another held out."""
-    seen, is_copy = SeenSamples(lowered), []
+def _without_duplicates(samples: Inputs, lowered: Lowered, note: Callable[[str], None]) -> Inputs:
+    """Drop duplicates. Otherwise one could be trained on while its twin is held out."""
+    seen, is_duplicate = SeenSamples(lowered), []
     for row in zip(*samples.values(), strict=True):
-        is_copy.append(row in seen)
+        is_duplicate.append(row in seen)
         seen.add(row)
-    if not any(is_copy):
+    if not any(is_duplicate):
         return samples
     note(
-        f"{sum(is_copy):,} of the samples are copies of others, or mirrored or turned ones, and are left out."
+        f"{sum(is_duplicate):,} of the samples are copies of others, or mirrored or turned ones, "
+        "and are left out."
     )
-    return {name: x[~np.array(is_copy)] for name, x in samples.items()}
+    return {name: x[~np.array(is_duplicate)] for name, x in samples.items()}
 
 
 def _choose(count: int, values_each: int, spec: ModelSpec, note: Callable[[str], None]) -> Array:
-    has_floor = spec.agreement is not None or spec.snr_db is not None
-    least = HELD_OUT * FLOOR_SAMPLES if has_floor and not spec.exact else MIN_SAMPLES
+    has_minimum = spec.agreement is not None or spec.snr_db is not None
+    least = HELD_OUT * MIN_HELD_OUT if has_minimum and not spec.exact else MIN_SAMPLES
     if least > MIN_SAMPLES and least * values_each > 4 * MAX_VALUES:
         raise _refusal(
-            f"A floor needs {least} samples, and so many of {values_each:,} values would fill the memory.",
-            "Cut them into tiles, or set no floor.",
+            f"Checking snr_db or agreement takes {least} samples. At {values_each:,} values each, "
+            "they would fill the memory.",
+            "Cut the samples into tiles, or remove snr_db and agreement.",
         )
     most = max(least, min(MAX_SAMPLES, MAX_VALUES // max(1, values_each)))
     if most < count:
@@ -87,7 +89,7 @@ def _choose(count: int, values_each: int, spec: ModelSpec, note: Callable[[str],
 def read_arrays(path: Path, lowered: Lowered, spec: ModelSpec) -> list[Array]:
     """Every sample of a .npy or .npz file. There is an array for each input."""
     arrays = _load(path, list(lowered.graph.inputs))
-    # Whole numbers cannot have been normalised, so they are pixels.
+    # An integer array cannot have been normalised already, so treat it as raw pixels.
     if spec.pixel_settings() and arrays[0].dtype.kind in "iu" and arrays[0].ndim == 4 and len(arrays[0]):
         if arrays[0].itemsize > 2 and not spec.scale:
             raise _refusal(
@@ -107,7 +109,7 @@ def _checked(arrays: list[Array], lowered: Lowered) -> list[Array]:
         [shape[0] if isinstance(shape[0], int) else 1] if lowered.document["batched"] else []
         for shape in declared.values()
     ]
-    # Samples that were each saved with their batch axis of 1 are the same samples.
+    # Samples that were each saved with a batch axis of length 1 lose that axis.
     arrays = [
         array[:, 0] if row and array.ndim == len(shape) + 1 and array.shape[1] == 1 else array
         for array, row, shape in zip(arrays, rows, declared.values(), strict=True)
@@ -157,7 +159,7 @@ def _load(path: Path, names: list[str]) -> list[Array]:
 
 
 def _read_images(folder: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[str], None]) -> Array:
-    """For a model that takes any size, the images' common middle part."""
+    """Read a folder's images as one batch. If their sizes differ, all are centre-cropped to the smallest."""
     images = ImageInput(lowered, spec)
     files, unread = list_images(folder)
     if not files:
@@ -191,11 +193,14 @@ def _read_image(file: Path, images: ImageInput) -> Array:
 
 
 def full_scale_of(samples: Path) -> float | None:
-    """The value of full brightness in the first image of a folder that has been read. Arrays state none."""
+    """Return the value of full brightness in a folder's first image, or None for a file of arrays."""
     return read_pixels(list_images(samples)[0][0])[1] if samples.is_dir() else None
 
 
 def input_ranges(samples: Inputs | None, typical: bool = False) -> list[tuple[float, float]]:
-    """Each input's least and greatest value, or those of a typical sample. To three digits, as they fly."""
+    """Return each input's minimum and maximum, or with `typical` the medians of each sample's.
+
+    They are rounded to three digits, since they are uplinked as text.
+    """
     rows = [x.reshape(len(x) if typical else 1, -1) for x in (samples or {}).values()]
     return [(float(f"{np.median(x.min(1)):.3g}"), float(f"{np.median(x.max(1)):.3g}")) for x in rows]

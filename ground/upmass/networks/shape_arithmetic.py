@@ -1,4 +1,4 @@
-"""Works out on the ground the nodes that only compute shapes, even where some sizes are free."""
+"""Evaluates at compile time the nodes that only compute shapes, even if some sizes are dynamic."""
 
 import operator
 from collections.abc import Callable
@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from upmass.networks.context import Context
-from upmass.networks.errors import Unsupported
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Array, Node
+from upmass.networks.lowering_context import LoweringContext
 from upmass.networks.simplify import fold
-from upmass.networks.sizes import FreeSize, evaluate
+from upmass.networks.sizes import DynamicSize, evaluate
 
 _MOVES = (
     "Identity",
@@ -49,10 +49,10 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
 
 
 class ShapeArithmetic:
-    def __init__(self, context: Context) -> None:
+    def __init__(self, context: LoweringContext) -> None:
         self._context, self._known = context, context.known
         self._floats: set[str] = set()
-        """The arrays of objects that stand for floats, and so divide as floats do."""
+        """The names of the object arrays that hold floats, for which Div must not truncate."""
 
     def compute(self, node: Node) -> bool:
         """Add the node's outputs to the known values. Returns False if it needs the values on the GPU."""
@@ -78,13 +78,17 @@ class ShapeArithmetic:
         return name in self._floats or self._known[name].dtype.kind == "f"
 
     def _keep(self, name: str, value: Array, floats: bool) -> None:
-        free = any(isinstance(item, FreeSize) for item in value.flat)
+        free = any(isinstance(item, DynamicSize) for item in value.flat)
         self._known[name] = value if free else value.astype(np.float32 if floats else np.int64)
         if floats:
             self._floats.add(name)
 
     def _moved(self, node: Node) -> list[Array]:
-        """ONNX's reference moves numbered placeholders about, and the sizes then take their places."""
+        """Run a node that only moves values.
+
+        ONNX's reference cannot handle dynamic sizes, so it is run on indices, which are then replaced by the
+        sizes.
+        """
         data = node.inputs if node.op == "Concat" else node.inputs[:1]
         values = {name: self._known[name] for name in node.inputs if name}
         pool: list[Any] = []
@@ -92,7 +96,7 @@ class ShapeArithmetic:
             start, pool = len(pool), pool + values[name].ravel().tolist()
             values[name] = np.arange(start, len(pool)).reshape(values[name].shape)
         if any(value.dtype == object for value in values.values()):
-            raise Unsupported("of a constant by a free size", _FIX)
+            raise UnsupportedNode("of a constant by a dynamic input size", _FIX)
         return [
             np.array(np.array(pool, object)[places], object)
             for places in self._context.graph.run_node(node, values)
@@ -114,10 +118,10 @@ class ShapeArithmetic:
         elif node.op in _ELEMENTWISE:
             function = _ELEMENTWISE[node.op]
         else:
-            raise Unsupported("of a free size", _FIX)
+            raise UnsupportedNode("of a dynamic input size", _FIX)
         return np.array(np.frompyfunc(function, len(values), 1)(*values), object)
 
 
 def _towards_zero(a: Any, b: Any) -> Any:
-    exact = isinstance(a, FreeSize) and isinstance(b, int) and a.factor % b == a.offset % b == 0
+    exact = isinstance(a, DynamicSize) and isinstance(b, int) and a.factor % b == a.offset % b == 0
     return a // b if exact else evaluate("int({}/{})", a, b)

@@ -1,4 +1,4 @@
-"""Folds away on the ground all that need not be computed on board."""
+"""Simplifies a graph: folds constants and batch norms, and rewrites Gemm."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -105,7 +105,7 @@ def _unshare_constants(graph: Graph) -> None:
                 graph.constants[node.inputs[position]] = graph.constants[name]
 
 
-def batch_norm_as_line(node: Node, constants: dict[str, Array]) -> tuple[Array, Array]:
+def batch_norm_as_affine(node: Node, constants: dict[str, Array]) -> tuple[Array, Array]:
     """The factor and the offset by which a BatchNormalization node maps each channel."""
     scale, offset, mean, variance = (constants[name].astype(np.float64) for name in node.inputs[1:5])
     factor = scale / np.sqrt(variance + node.get("epsilon", 1e-5))
@@ -123,7 +123,7 @@ def _fold_into_convolutions(graph: Graph) -> None:
         while len(used[conv.outputs[0]]) == 1 and (after := used[conv.outputs[0]][0]):
             weights, groups = constants[conv.inputs[1]], conv.get("group", 1)
             channels = len(weights) if conv.op == "Conv" else weights.shape[1] * groups
-            if not (line := _line_per_channel(after, conv.outputs[0], constants, channels, weights.ndim)):
+            if not (line := _affine_per_channel(after, conv.outputs[0], constants, channels, weights.ndim)):
                 break
             factor, offset = (np.broadcast_to(np.ravel(part), channels) for part in line)
             shape = (channels, 1) if conv.op == "Conv" else (groups, 1, channels // groups, 1)
@@ -145,14 +145,14 @@ def _fold_into_convolutions(graph: Graph) -> None:
     graph.nodes = [node for node in graph.nodes if id(node) not in folded]
 
 
-def _line_per_channel(
+def _affine_per_channel(
     node: Node, source: str, constants: dict[str, Array], channels: int, rank: int
 ) -> tuple[Array, Array] | None:
     others = [name for name in node.inputs if name != source]
     if not others or not all(name in constants for name in others):
         return None
     if node.op == "BatchNormalization" and not node.get("training_mode") and len(node.outputs) == 1:
-        return batch_norm_as_line(node, constants)
+        return batch_norm_as_affine(node, constants)
     value = constants[others[0]]
     per_channel = (1,) * (rank - value.ndim) + value.shape == (1, channels, *[1] * (rank - 2))
     if node.op not in ("Add", "Mul") or not (per_channel or (value.size == 1 and value.ndim <= rank)):
@@ -160,7 +160,7 @@ def _line_per_channel(
     return (value, np.zeros(1)) if node.op == "Mul" else (np.ones(1), value)
 
 
-def with_free_batch(graph: Graph) -> Graph | None:
+def with_dynamic_batch(graph: Graph) -> Graph | None:
     """A guess at the same graph for any batch size, to be checked by running both. None if there is no guess.
 
     Exporters write the example's batch size into the inputs, and into the shapes of Reshape and Resize.

@@ -18,7 +18,7 @@ from upmass.job import TaskName
 from upmass.networks.errors import ModelError
 from upmass_onboard.loader import digest
 
-# A model that was only rounded is still written as format 1, which earlier releases read.
+# Format 2 added trained models. A model that was only rounded is still written as format 1.
 FORMAT = 2
 FOLDER = "compiled/models"
 RECORD, GRAPH = "model.json", "graph.json"
@@ -26,24 +26,24 @@ MAX_MODEL_BYTES = 200_000_000
 
 
 class Match(BaseModel):
-    """How closely a model follows float32, on `samples` that were held out. None means not measured."""
+    """How closely a model matches float32, on `samples` that were held out. None means not measured."""
 
     snr_db: float | None = None
     agreement: float | None = None
     samples: int = 0
     exact: bool = False
     task: TaskName | None = None
-    """By which `agreement` was measured. Without it, that is the share of top classes."""
+    """The task whose metric `agreement` is. If None, it is the share of equal top classes."""
     interval: tuple[float, float] | None = None
-    """For `agreement` if there is one, else for `snr_db`, at 95% confidence."""
+    """The 95% confidence interval of `agreement` if there is one, else of `snr_db`."""
     doubtful: bool = False
-    """Too few top classes agree, but neither the job nor the network says that its numbers are classes."""
+    """Agreement is poor, but the outputs may not be classes: neither the job nor the model says they are."""
     boxes: tuple[int, int, int] | None = None
     """The original's boxes, how many of them were kept, and how many others were added."""
 
 
 class Purpose(BaseModel):
-    """What was learnt of a model's use from its ONNX file and its samples."""
+    """What the ONNX file and the samples show about a model's task and inputs."""
 
     task: TaskName | None = None
     classes: list[str] = []
@@ -60,7 +60,7 @@ class Version(BaseModel):
     """The base, or one update."""
 
     hash: str
-    """Of its weights file."""
+    """The hash of its weights file."""
     sources: dict[str, str]
     """The SHA-256 of the ONNX file and of its external data, by name."""
     settings: dict[str, Any]
@@ -72,9 +72,9 @@ class Version(BaseModel):
     fingerprints: str = ""
     """A short hash of each weight in the ONNX file, with spaces between."""
     trained_on: str = ""
-    """The same, of each sample that it was trained on."""
+    """A short hash of each sample that it was trained on, with spaces between."""
     deployed: bool = False
-    """Set by a deploy to orbit, for the sake of machines whose ledgers do not know of it."""
+    """Whether it went to a real satellite. It is stored here since teammates' ledgers may not know."""
 
 
 class _Record(BaseModel):
@@ -86,6 +86,8 @@ class _Record(BaseModel):
 
 @dataclass
 class Chain:
+    """A model's graph and its versions: the base first, then each update. `weights` has a file for each."""
+
     graph: bytes
     versions: list[Version]
     weights: list[bytes]
@@ -96,7 +98,7 @@ class Chain:
         return Chain(self.graph, self.versions[:count], self.weights[:count], self.channels)
 
     def files(self) -> dict[str, bytes]:
-        """What flies, by name in the model's folder."""
+        """Return the files to upload, by name in the model's folder."""
         return {GRAPH: self.graph} | {f"{number}.weights": data for number, data in enumerate(self.weights)}
 
 
@@ -110,7 +112,7 @@ def check_size(files: Sequence[Path]) -> None:
 
 
 def source_hashes(model: Path, external: Sequence[str]) -> dict[str, str]:
-    """The key "" stands for the ONNX file itself, so that renaming it changes nothing."""
+    """Hash the ONNX file and its external data. The ONNX file's key is "", so renaming it changes nothing."""
     files = {"": model} | {name: locate(model.parent, name) for name in external if name}
     files = {name: file for name, file in files.items() if file.is_file()}
     check_size(list(files.values()))
@@ -121,7 +123,7 @@ def read(folder: Path) -> Chain | None:
     """None if there is no model yet. One that is damaged is an error, as its versions may be on board."""
     if not (folder / RECORD).exists():
         return None
-    hint = f"Restore {FOLDER}/{folder.name} from version control; or delete it, to send a new base."
+    hint = f"Restore {FOLDER}/{folder.name} from version control; or delete it, to upload it all again."
     try:
         fields = json.loads((folder / RECORD).read_bytes())
         if fields["format"] > FORMAT:

@@ -1,4 +1,4 @@
-"""What a network is for: as the job file says, or as the ONNX file shows."""
+"""Determines a network's task: from the job file, or else from the ONNX file."""
 
 import ast
 from contextlib import suppress
@@ -29,7 +29,7 @@ class Task:
     boxes_last: bool = True
     """For `detect`: True for YOLOv8's (4 + classes, boxes), False for YOLOv5's (boxes, 5 + classes)."""
     is_certain: bool = True
-    """False for a row of numbers that neither the job nor the network says are classes."""
+    """False if the output is a vector that might be class scores, but nothing confirms it."""
 
 
 def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Task:
@@ -66,7 +66,7 @@ def find_task(lowered: Lowered, spec: ModelSpec, metadata: dict[str, str]) -> Ta
 
 
 def _class_axis(shape: list[int], kind: TaskName, lowered: Lowered) -> int | None:
-    """Where the network does not show it. None for one score with no axis of its own."""
+    """Guess the class axis of an output with no Softmax or ArgMax. None means one score with no such axis."""
     takes_images = len(next(iter(lowered.graph.inputs.values()))) == 4
     if (kind, len(shape), takes_images) == ("segment", 3, True) or (
         len(shape) < 2 and lowered.document["batched"]
@@ -78,7 +78,11 @@ def _class_axis(shape: list[int], kind: TaskName, lowered: Lowered) -> int | Non
 def _infer(
     lowered: Lowered, shapes: list[list[int]], cells: set[int], spec: ModelSpec, metadata: dict[str, str]
 ) -> TaskName:
-    """A row of scores counts as classes. A map does only if the network or the job's floor says so."""
+    """Infer the task.
+
+    A vector of scores means classification. A map means segmentation only if the model picks classes from it,
+    or the job sets `agreement`.
+    """
     first = shapes[0]
     if len(shapes) == 1 and len(first) == 3 and metadata.get("task", "detect") == "detect":
         as_v8, as_v5 = first[1] > 4 and first[2] in cells, first[2] > 5 and first[1] / 3 in cells
@@ -102,7 +106,7 @@ def _yolo_cells(shape: list[int], channels_last: bool) -> set[int]:
 
 
 def _class_count(lowered: Lowered, inputs: list[list[int]], axes: list[int | None]) -> int:
-    """The scores before an ArgMax show their shape only in a run."""
+    """Count the classes. This needs a run, because the shape of the scores before an ArgMax is not stored."""
     zeros = {
         name: np.zeros(shape, np.float32) for name, shape in zip(lowered.graph.inputs, inputs, strict=True)
     }

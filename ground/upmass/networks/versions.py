@@ -12,27 +12,27 @@ import numpy as np
 from upmass.core.checkout import locate
 from upmass.core.progress import Progress
 from upmass.job import ModelSpec
-from upmass.networks import flown, store
+from upmass.networks import decoded, store
 from upmass.networks.conversion import convert
 from upmass.networks.errors import ModelError
-from upmass.networks.floors import Floor, describe
 from upmass.networks.lowering import Lowered
 from upmass.networks.match import Comparison
+from upmass.networks.minimum_match import MinimumMatch, describe
 from upmass.networks.pixels import ImageInput
 from upmass.networks.reading import read_model
 from upmass.networks.reference import Inputs
 from upmass.networks.samples import full_scale_of, input_ranges, read_samples
-from upmass.networks.shrinking import Candidate, Hopeless, Shrinker
+from upmass.networks.shrinking import BudgetTooSmall, Candidate, Shrinker
 from upmass.networks.store import Chain, Match, Purpose, Version
 from upmass.networks.tasks import Task, find_task
 from upmass_onboard.loader import digest
 
 DEFAULT_DB = 40
-# With no floor to go by, an update that is this much worse than its base counts as one that does not fit.
+# If the job sets no minimum match, an update that is this much worse than its base is refused.
 WORST_UPDATE_DB = 10
-# New layers may add this much to the error of those that stay as they were sent.
+# In an update of some layers, their rounding may lower the SNR by this much.
 PARTIAL_UPDATE_DB = 0.3
-# With no update_budget, a trained update gets this part of the budget.
+# With no update_budget, a trained update gets the budget divided by this.
 UPDATES_PER_BUDGET = 5
 _TRAIN = "Write train = true, which goes much further"
 _USE = ("task", "bands", "scale", "mean", "std")
@@ -46,7 +46,7 @@ class _Work:
     task: Task
     samples: Inputs | None
     chain: Chain | None
-    """What the new version is an update of."""
+    """The deployed versions, if the new version is an update of them."""
     unchanged: set[str]
     """The weights that are the same as in the ONNX file of that chain's last version."""
     progress: Progress
@@ -68,7 +68,7 @@ def next_version(
         ImageInput(lowered, spec)  # refuses settings that do not suit the model
     notes: list[str] = []
     if spec.samples and task.kind == "regress" and not spec.task:
-        notes.append("Its match is in decibels. If its outputs are classes or boxes, give it a task.")
+        notes.append("It is compared with the original by SNR. If it gives classes or boxes, set `task`.")
     samples = read_samples(folder / spec.samples, lowered, spec, notes.append) if spec.samples else None
     for note in notes:
         progress.note(f"Model {name}: {note}")
@@ -81,8 +81,9 @@ def next_version(
         samples_full_scale=full_scale_of(folder / spec.samples) if spec.samples else None,
     )
     sources = store.source_hashes(locate(folder, spec.file), external)
-    fingerprints, new_base = flown.fingerprints(lowered), _new_base(name)
-    # Exact weights depend on none before them. Only a chain with rounded ones in it is worth keeping.
+    fingerprints, new_base = decoded.fingerprints(lowered), _new_base(name)
+    # Exact weights replace all earlier ones. So start a new chain, unless the deployed one has rounded
+    # weights that are worth keeping on board.
     chain = (
         None if deployed and spec.exact and all(each.match.exact for each in deployed.versions) else deployed
     )
@@ -100,7 +101,8 @@ def next_version(
             )
         if chain.channels and not spec.train:
             raise ModelError(
-                "Its deployed base was trained, so an update must be too.", f"Write train = true. {new_base}"
+                "The deployed version was made with train = true, so an update needs that too.",
+                f"Write train = true. {new_base}",
             )
         if sources != latest.sources and not spec.exact:
             pairs = zip(fingerprints.items(), latest.fingerprints.split(), strict=False)
@@ -118,18 +120,18 @@ def next_version(
         fingerprints=" ".join(fingerprints.values()),
         trained_on=found.trained_on,
     )
-    chain = chain or Chain(found.graph or flown.graph_file(lowered), [], [], found.channels)
+    chain = chain or Chain(found.graph or decoded.graph_file(lowered), [], [], found.channels)
     return replace(chain, versions=[*chain.versions, version], weights=[*chain.weights, found.data])
 
 
 def _new_base(name: str) -> str:
-    return f"For a new base, which is sent whole, delete {store.FOLDER}/{name} and run this again."
+    return f"To upload the whole model again, delete {store.FOLDER}/{name} and run this again."
 
 
 def _check_can_update(
     name: str, spec: ModelSpec, lowered: Lowered, sources: dict[str, str], chain: Chain
 ) -> None:
-    if flown.graph_file(flown.with_channels(lowered, chain.channels)) != chain.graph:
+    if decoded.graph_file(decoded.with_channels(lowered, chain.channels)) != chain.graph:
         raise ModelError(
             "Its layers differ from the deployed model's, so it cannot go as an update.", _new_base(name)
         )
@@ -137,13 +139,13 @@ def _check_can_update(
         None,
         chain.versions[0].settings.get("budget"),
     ):
-        message = "The deployed base was made for another budget, which no update can change."
+        message = "The deployed model was made for another budget, and an update cannot change that."
         raise ModelError(message, _new_base(name), "budget")
 
 
-def _check_held_out(work: _Work, judge: Comparison, floor: Floor) -> None:
-    judge.require_enough_for(floor)
-    if judge.has_one_class():
+def _check_held_out(work: _Work, comparison: Comparison, minimum: MinimumMatch) -> None:
+    comparison.require_enough_for(minimum)
+    if comparison.has_one_class():
         work.progress.note(
             f"Model {work.name}: it finds only one class in the held-out samples, so its match says little. "
             "Give samples of every class, and check scale, mean and std."
@@ -152,7 +154,7 @@ def _check_held_out(work: _Work, judge: Comparison, floor: Floor) -> None:
 
 def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
     try:
-        from upmass.networks.training import Fitting
+        from upmass.networks.training import BudgetFitter
     except ModuleNotFoundError as error:
         if error.name != "torch":
             raise
@@ -161,21 +163,21 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
             'Run: pip install "upmass[train]". Whoever has the result in compiled/ does not need it.',
             "train",
         ) from None
-    spec, floor = work.spec, Floor(work.spec.snr_db, work.spec.agreement)
+    spec, minimum = work.spec, MinimumMatch(work.spec.snr_db, work.spec.agreement)
     assert work.samples and spec.budget
     key = "update_budget" if work.chain else "budget"
     budget = (spec.update_budget or spec.budget // UPDATES_PER_BUDGET) if work.chain else spec.budget
-    make = partial(Fitting, work.lowered, work.task, work.samples, work.chain)
-    fitting = make(work.unchanged)
-    _check_held_out(work, fitting.judge, floor)
-    found = fitting.within(budget, key, work.name, checkpoint, work.progress)
-    # The layers that stay were trained for the old answers, and may have lost what the new ones need.
-    if work.unchanged and not floor.is_met_by(found.match):
+    make = partial(BudgetFitter, work.lowered, work.task, work.samples, work.chain)
+    fitter = make(work.unchanged)
+    _check_held_out(work, fitter.comparison, minimum)
+    found = fitter.within(budget, key, work.name, checkpoint, work.progress)
+    # The unchanged layers were trained for the old outputs, and may have lost what the new ones need.
+    if work.unchanged and not minimum.is_met_by(found.match):
         work.progress.note(
             f"Model {work.name}: its new layers alone match only {describe(found.match)}, so all are trained."
         )
         found = make(set()).within(budget, key, work.name, checkpoint.with_suffix(".all.pt"), work.progress)
-    if not floor.is_met_by(found.match):
+    if not minimum.is_met_by(found.match):
         raise ModelError(
             f"Trained to {budget:,} bytes, it matches the original too poorly: {describe(found.match)}, "
             f"on {found.match.samples} held-out samples.",
@@ -183,43 +185,43 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
             f"which needs no new training. {_new_base(work.name) if work.chain else ''}".strip(),
             key,
         )
-    return replace(found, trained_on=" ".join(fitting.hashes)), fitting.shapes
+    return replace(found, trained_on=" ".join(fitter.hashes)), fitter.shapes
 
 
 def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:
-    spec, chain, sent = work.spec, work.chain, flown.sent_weights(work.lowered, work.chain)
-    floor = Floor() if spec.exact else Floor(spec.snr_db, spec.agreement)
+    spec, chain, sent = work.spec, work.chain, decoded.sent_weights(work.lowered, work.chain)
+    minimum = MinimumMatch() if spec.exact else MinimumMatch(spec.snr_db, spec.agreement)
     make = partial(
         Shrinker, work.lowered, sent, work.samples, work.task, work.progress, f"Rounding {work.name}"
     )
     shrinker = make(work.unchanged)
-    if shrinker.judge and not spec.exact:
-        _check_held_out(work, shrinker.judge, floor)
-    # Layers that stay as they were sent keep their errors, which sets a limit to the match.
+    if shrinker.comparison and not spec.exact:
+        _check_held_out(work, shrinker.comparison, minimum)
+    # Layers that stay as they were sent keep their errors, which limits the best possible match.
     best = shrinker.exact().match if work.unchanged else Match()
-    if work.unchanged and not floor.is_met_by(best):
+    if work.unchanged and not minimum.is_met_by(best):
         shrinker, best = make(), Match()
     try:
         if chain:
             return _update(
                 shrinker, spec, chain.versions[0].match, best, _new_base(work.name)
             ), shrinker.shapes
-        return _base(shrinker, spec, len(lzma.compress(flown.graph_file(work.lowered)))), shrinker.shapes
+        return _base(shrinker, spec, len(lzma.compress(decoded.graph_file(work.lowered)))), shrinker.shapes
     finally:
         shrinker.finish()
 
 
 def _asks_for_more(spec: ModelSpec, deployed: Version) -> bool:
-    """Whether new settings for the same weights are worth an update."""
+    """Whether new settings for the same weights call for an update."""
     more_room = (spec.update_budget or 0) > deployed.settings.get("update_budget", math.inf)
-    # Weights that were rounded for other inputs, or judged by another task, have no match to go by.
+    # If the preprocessing or the task has changed, the stored match no longer applies.
     now = spec.rounding_settings(update=True)
     other_use = any(now.get(key) != deployed.settings.get(key) for key in _USE)
     return (
         spec.exact
         or more_room
         or other_use
-        or not Floor(spec.snr_db, spec.agreement).is_met_by(deployed.match)
+        or not MinimumMatch(spec.snr_db, spec.agreement).is_met_by(deployed.match)
     )
 
 
@@ -232,24 +234,28 @@ def _base(shrinker: Shrinker, spec: ModelSpec, graph_bytes: int) -> Candidate:
             )
             raise ModelError(message, "Raise the budget, or take `exact` out.", "budget")
         return found
-    floor = Floor(spec.snr_db, spec.agreement)
+    minimum = MinimumMatch(spec.snr_db, spec.agreement)
     if spec.budget:
-        return _fit(shrinker, spec, "budget", graph_bytes, floor, "")
-    return shrinker.meeting(floor or Floor(DEFAULT_DB)) if spec.samples else shrinker.eight_bits()
+        return _fit(shrinker, spec, "budget", graph_bytes, minimum, "")
+    return shrinker.meeting(minimum or MinimumMatch(DEFAULT_DB)) if spec.samples else shrinker.eight_bits()
 
 
 def _update(shrinker: Shrinker, spec: ModelSpec, base: Match, best: Match, new_base: str) -> Candidate:
     if spec.exact:
         return _base(shrinker, spec, 0)
-    floor = Floor(spec.snr_db, spec.agreement)
+    minimum = MinimumMatch(spec.snr_db, spec.agreement)
     base_db = None if base.snr_db is None or not spec.samples else min(base.snr_db, 60)
     within_reach = math.inf if best.snr_db is None else best.snr_db - PARTIAL_UPDATE_DB
     if spec.update_budget:
-        implied = Floor(None if base_db is None else min(min(base_db, 40) - WORST_UPDATE_DB, within_reach))
-        return _fit(shrinker, spec, "update_budget", 0, floor or implied, new_base)
-    # With no budget of its own, an update keeps the match that the model's budget bought.
-    as_before = Floor(min(base_db if spec.budget and base_db is not None else DEFAULT_DB, within_reach))
-    found = shrinker.meeting(floor or as_before) if spec.samples else shrinker.eight_bits()
+        implied = MinimumMatch(
+            None if base_db is None else min(min(base_db, 40) - WORST_UPDATE_DB, within_reach)
+        )
+        return _fit(shrinker, spec, "update_budget", 0, minimum or implied, new_base)
+    # With no update_budget, an update aims for the same match as the base had.
+    as_before = MinimumMatch(
+        min(base_db if spec.budget and base_db is not None else DEFAULT_DB, within_reach)
+    )
+    found = shrinker.meeting(minimum or as_before) if spec.samples else shrinker.eight_bits()
     if spec.budget and len(found.data) > spec.budget:
         message = (
             f"As an update, the new weights take {len(found.data):,} bytes, which is over the model's budget."
@@ -259,7 +265,7 @@ def _update(shrinker: Shrinker, spec: ModelSpec, base: Match, best: Match, new_b
 
 
 def _fit(
-    shrinker: Shrinker, spec: ModelSpec, key: str, overhead: int, floor: Floor, otherwise: str
+    shrinker: Shrinker, spec: ModelSpec, key: str, overhead: int, minimum: MinimumMatch, otherwise: str
 ) -> Candidate:
     """The closest match within the budget under `key`, or an error that says which budget would do."""
     budget: int = getattr(spec, key)
@@ -273,8 +279,8 @@ def _fit(
             )
         return found
     try:
-        found = shrinker.within(budget - overhead, floor)
-    except Hopeless as error:
+        found = shrinker.within(budget - overhead, minimum)
+    except BudgetTooSmall as error:
         raise ModelError(
             f"Rounding cannot fit it in {budget:,} bytes: a first try with {error.size + overhead:,} "
             f"matched only {describe(error.match)}.",
@@ -282,7 +288,7 @@ def _fit(
             key,
         ) from None
     fits = len(found.data) + overhead <= budget
-    if fits and floor.is_met_by(found.match):
+    if fits and minimum.is_met_by(found.match):
         return found
     state = (
         f"In {budget:,} bytes the closest match is {describe(found.match)}"
@@ -295,7 +301,7 @@ def _fit(
             f"{_TRAIN}; or raise {key}. {otherwise}".strip(),
             key,
         )
-    needed = shrinker.meeting(floor or Floor(20))
+    needed = shrinker.meeting(minimum or MinimumMatch(20))
     if len(needed.data) + overhead <= budget:
         return needed
     kilobytes = (len(needed.data) + overhead) // 1000 + 1

@@ -8,32 +8,35 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from upmass_onboard.nn_graph import RUNGS_PER_OCTAVE, read_weights, step_sizes
+from upmass_onboard.nn_graph import LEVELS_PER_OCTAVE, read_weights, step_sizes
 
 MAX_CODE = 32767
 
 
 @dataclass(frozen=True)
 class Rounded:
-    """Whole numbers to add, times a step: one step for all, or one for each slice of the first axis."""
+    """Integer codes and their step size: one step for all, or one for each slice of the first axis."""
 
     codes: NDArray[np.int16]
     steps: list[float]
 
     @classmethod
-    def on_rungs(cls, codes: NDArray[np.int16], steps: NDArray[np.float64]) -> "Rounded":
-        """With the nearest steps that take one character each. An empty slice gets the usual step."""
+    def log_steps(cls, codes: NDArray[np.int16], steps: NDArray[np.float64]) -> "Rounded":
+        """Round the steps to the logarithmic scale.
+
+        A slice of zeros gets the median, which compresses best.
+        """
         filled = codes.reshape(len(steps), -1).any(1)
-        rungs = np.rint(np.log2(np.where(filled, steps, 1)) * RUNGS_PER_OCTAVE)
-        rungs[~filled] = np.rint(np.median(rungs[filled])) if filled.any() else 0
-        return cls(codes, np.exp2(rungs / RUNGS_PER_OCTAVE).tolist())
+        levels = np.rint(np.log2(np.where(filled, steps, 1)) * LEVELS_PER_OCTAVE)
+        levels[~filled] = np.rint(np.median(levels[filled])) if filled.any() else 0
+        return cls(codes, np.exp2(levels / LEVELS_PER_OCTAVE).tolist())
 
 
 Weights = dict[str, NDArray[np.float32]]
 Changes = dict[str, Rounded | NDArray[np.float32] | None]
 """For each weight, in the board's order: what to add, the values that replace it, or None to leave it."""
 
-# Neighbouring codes say nothing of each other, so the coder gets no context to dilute its statistics.
+# Neighbouring codes are uncorrelated, so LZMA's context bits are off: they would only dilute its statistics.
 _FILTER = {
     "id": lzma.FILTER_LZMA2,
     "preset": 6,
@@ -51,20 +54,27 @@ def _planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:
 
 
 def _as_text(steps: list[float]) -> dict[str, str]:
-    """Steps that are on rungs, mostly as letters. `step_sizes` reads them."""
-    rungs = np.log2(steps) * RUNGS_PER_OCTAVE
-    lowest = round(min(np.median(rungs) - ord("P"), rungs.min()))
-    return {str(lowest): "".join(chr(round(rung) - lowest) for rung in rungs)}
+    """Encode steps on the logarithmic scale as one character each, mostly letters.
+
+    `step_sizes` reads them.
+    """
+    levels = np.log2(steps) * LEVELS_PER_OCTAVE
+    lowest = round(min(np.median(levels) - ord("P"), levels.min()))
+    return {str(lowest): "".join(chr(round(level) - lowest) for level in levels)}
 
 
-def encode(changes: Changes, header: dict[str, Any], on_rungs: bool = False, rough: bool = False) -> bytes:
-    """`on_rungs` says that all steps are. `rough` is much quicker, and gives up to a fifth more bytes."""
+def encode(changes: Changes, header: dict[str, Any], log_steps: bool = False, rough: bool = False) -> bytes:
+    """Write a weights file.
+
+    `log_steps` says that all steps are on the logarithmic scale. `rough` is much faster, and gives up to a
+    fifth more bytes.
+    """
     steps: list[Any] = []
     codes, floats = [], []
     for change in changes.values():
         if isinstance(change, Rounded) and change.codes.any():
-            steps.append(_as_text(change.steps) if on_rungs else change.steps)
-            # 0, -1, 1, -2 become 0, 1, 2, 3, so that the high bytes of small codes are all 0.
+            steps.append(_as_text(change.steps) if log_steps else change.steps)
+            # Zigzag coding: 0, -1, 1, -2 become 0, 1, 2, 3, so that the high bytes of small codes are all 0.
             codes.append((change.codes << 1) ^ (change.codes >> 15))
         elif isinstance(change, np.ndarray):
             steps.append("float32")

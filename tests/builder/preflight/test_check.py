@@ -18,9 +18,10 @@ def rewrite(path, old, new):
 
 def test_every_problem_at_once(tmp_path):
     toml = job_file(
-        "durration = 10",
-        files='["main.py", "lost.txt", "../up", "a.sh", "tool", "key.txt"]',
-        rest='[[steps]]\nrun = ["curl"]\n[kernels]\nmodule = "k.py"\nsignatures = { bad = "float32[::1]" }',
+        "duration = 60",
+        files='["main.py", "lost.txt", "a.sh", "tool", "key.txt"]',
+        rest='[[steps]]\nname = "b"\nrun = ["curl"]\n'
+        '[kernels]\nmodule = "k.py"\nsignatures = { bad = "float32[::1]" }',
     )
     files = {
         "main.py": "import numpy\nif (a := 1): pass\n",
@@ -31,7 +32,7 @@ def test_every_problem_at_once(tmp_path):
     }
     problems = refusal(check_job, write_job(tmp_path / "job", toml, files), tmp_path)
     assert [problem.place.removeprefix("upmass.toml") for problem in problems] == [
-        *(":2", ":2", ":3", ":3", ":7", ":8"),
+        *(":2", ":9"),
         *("a.sh:1", "k.py:5", "key.txt:2", "main.py:1", "main.py:2", "tool"),
     ]
 

@@ -81,7 +81,7 @@ def script(folder, text):
         ("#!/bin/sh\nset -euo pipefail\n", 2, "dash"),
         ("date\nx=$(curl -s a)\n", 2, "no curl"),
         ("f() {\n  sudo pip3 install numpy || exit 1\n}\n", 2, "no pip3"),
-        ("date\npython3 main.py\n", 2, "main.py does not fly"),
+        ("date\npython3 main.py\n", 2, "main.py is not uploaded"),
         ("date\npython3 - <<'END'\nimport os\nimport numpy\nEND\n", 4, "numpy"),
     ],
 )

@@ -34,8 +34,12 @@ WARNED = [
         1,
         "Makefile:2",
     ),
-    ("a:\n\tnvcc -arch=sm_$(shell cat /persist/sm) a.cu\n", 2, "looks at the machine"),
-    ("ifndef CAPTURE\nA = -fPIC\nendif\na:\n\tnvcc $(A) a.cu\n", 5, "CAPTURE is known only in a run"),
+    ("a:\n\tnvcc -arch=sm_$(shell cat /persist/sm) a.cu\n", 2, "depends on the machine"),
+    (
+        "ifndef CAPTURE\nA = -fPIC\nendif\na:\n\tnvcc $(A) a.cu\n",
+        5,
+        "CAPTURE is not known until the job runs",
+    ),
     ("include /usr/src/nvidia/Rules.mk\na:\n\t$(NVCC) -o a a.cu\n", 1, "not checked"),
     ("a:\n\tdate\n\t-nvidia-smi\n", 3, "no nvidia-smi"),
     ("a:\n\tnvcc b.cu\n", 2, "no b.cu"),
@@ -222,9 +226,9 @@ def test_an_architecture_is_reported_where_it_is_written_unless_overridden(tmp_p
 @pytest.mark.parametrize(
     ("files", "goal", "said"),
     [
-        (["a.cu", "a.h"], [], "Makefile does not fly"),
-        (["Makefile", "a.h"], [], "a.cu does not fly"),
-        (["Makefile", "a.cu"], [], "a.h does not fly"),
+        (["a.cu", "a.h"], [], "Makefile is not uploaded"),
+        (["Makefile", "a.h"], [], "a.cu is not uploaded"),
+        (["Makefile", "a.cu"], [], "a.h is not uploaded"),
         (["Makefile", "a.cu", "a.h"], ["biuld"], "Did you mean build?"),
     ],
 )

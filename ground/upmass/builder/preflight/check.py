@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from upmass.builder.preflight.make import MakeChecker
-from upmass.builder.preflight.named import named_problems
 from upmass.builder.preflight.native import native_problems
 from upmass.builder.preflight.references import reference_problems
 from upmass.builder.preflight.scripts import script_problems
 from upmass.builder.preflight.secrets import secret_problems
 from upmass.builder.preflight.shell import ShellChecker
 from upmass.builder.preflight.steps import step_problems
+from upmass.builder.preflight.unknown_names import unknown_name_problems
 from upmass.builder.preflight.window import window_problems
 from upmass.builder.secrets import OwnSecrets, masked
 from upmass.core.errors import JobError, Problem
@@ -53,7 +53,7 @@ def check_job(
         cache: The cache folder for compiled kernels.
         prepare_models: Gets the job's models, whose problems are then reported with the others.
         tools: Where bubblewrap and make are, to check Makefiles. None: those on the PATH.
-        progress: Hears notes.
+        progress: Receives notes for the user.
         own: The user's token and AWS secret. None: the environment's.
 
     Returns:
@@ -64,14 +64,17 @@ def check_job(
         JobError: A check found an error. It lists every problem, including the warnings.
     """
     own = own or OwnSecrets(Settings())
-    job, found = read_job(path)
+    try:
+        job, found = read_job(path)
+    except JobError as error:
+        raise JobError(_printable(problem, own) for problem in error.problems) from None
     bubblewrap = shutil.which("bwrap")
     tools = tools or Tools(bubblewrap=Path(bubblewrap) if bubblewrap else None)
     shell = ShellChecker(job, MakeChecker(job, tools))
     found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
     found += [*native_problems(job), *reference_problems(job)]
     kernels = _collecting(found, lambda: compile_kernels(job, cache, progress))
-    found += named_problems(job, _kernel_names(job, kernels))
+    found += unknown_name_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))
     compiled = {kernel.path: kernel.ptx for kernel in kernels}
     compiled |= {name: data for model in models for name, data in model.files.items()}

@@ -15,7 +15,7 @@ _ARCHITECTURE_LIST = re.compile(r"CUDA_ARCH\w*(?::\w+)?[= ]\s*\"?([\d.; ]+)")
 
 
 def cmake_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Problem]:
-    """Yield what is wrong with a command of the file `name`, if it has CMake configure a build."""
+    """Check a command of the file `name`, if it runs CMake's configure step."""
     if basename(command.words[0]) != "cmake" or {"--build", "--version", "-E", "-P"} & set(command.words):
         return
     yield from _architectures(name, command.line, " ".join(command.words))

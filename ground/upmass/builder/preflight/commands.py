@@ -88,24 +88,24 @@ def missing_command(program: str, job: Job) -> MessageAndFix | None:
     )
 
 
-def left_out(name: str, job: Job) -> MessageAndFix | None:
+def not_uploaded(name: str, job: Job) -> MessageAndFix | None:
     """Report a file that is in the job's folder but is not uploaded."""
     if name in job.files or not find_file(job.folder, name):
         return None
     if job.spec.kernels and name in job.spec.kernels.modules:
         return (
-            f"{name} is the kernels module, which stays on the ground.",
+            f"{name} is listed under [kernels], so only its compiled PTX is uploaded.",
             'Launch its kernels with upmass_onboard.gpu.kernel("name"); keep shared code in another file.',
         )
     if job.source.suffix.lower() != ".toml":
         return (
-            f"{name} does not fly: a job of one script takes no other file.",
+            f"{name} is not uploaded, because the job is a single script.",
             "Make a job folder (`upmass init DIR`), and list both under `files`.",
         )
-    return f"{name} does not fly: `files` leaves it out.", f'Add "{name}" to `files`.'
+    return f"{name} is not uploaded, because `files` leaves it out.", f'Add "{name}" to `files`.'
 
 
-def absent(name: str, job: Job) -> MessageAndFix | None:
+def missing_input(name: str, job: Job) -> MessageAndFix | None:
     """Report a build's input that the job's folder lacks, unless a script or an archive may supply it."""
     if set(name) & set("*?[{") or find_file(job.folder, name) or may_be_supplied([name], job):
         return None

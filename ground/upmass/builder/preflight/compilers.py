@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from posixpath import basename, dirname, join, normpath
 
-from upmass.builder.preflight.commands import MessageAndFix, absent, left_out, option_values
+from upmass.builder.preflight.commands import MessageAndFix, missing_input, not_uploaded, option_values
 from upmass.builder.preflight.shell_tree import ShellCommand, is_known
 from upmass.core.board import CUDA_ARCHITECTURES, LATER_NVCC_OPTION, NVCC_STANDARDS
 from upmass.core.errors import Problem
@@ -46,9 +46,9 @@ def compiler_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Pr
             findings.append((f"The board has no lib{word[2:]}.", "Use what CUDA 10.0 and cuDNN 7.5 have."))
     sources = [path for word in own if _SOURCE.fullmatch(word) and (path := command.path(word))]
     sources = [path for path in sources if not path.startswith("/")]
-    findings += filter(None, (left_out(path, job) for path in sources))
+    findings += filter(None, (not_uploaded(path, job) for path in sources))
     yield from (Problem(name, command.line, *finding) for finding in findings)
-    for finding in filter(None, (absent(path, job) for path in sources if is_known(path))):
+    for finding in filter(None, (missing_input(path, job) for path in sources if is_known(path))):
         yield Problem(name, command.line, *finding, "warning")
     if program == "nvcc":
         yield from _architecture_problems(name, command.line, own)
@@ -68,7 +68,7 @@ def _architecture_problems(name: str, line: int, arguments: Sequence[str]) -> It
 
     virtual = option_values(arguments, "-arch --gpu-architecture")[-1:]
     made = [each for value in option_values(arguments, "-code --gpu-code") for each in names(value)]
-    # Alone, -arch=sm_NN makes that GPU's code, and PTX that the driver compiles for later GPUs.
+    # With no -code, -arch=sm_NN also embeds PTX, which the driver can compile for later GPUs.
     made = made or [*virtual, *(each.replace("sm_", "compute_") for each in virtual)]
     for value in option_values(arguments, "-gencode --generate-code"):
         if found := re.fullmatch(r"arch=([^,]+),\W?code=(.+)", value):
@@ -80,8 +80,8 @@ def _architecture_problems(name: str, line: int, arguments: Sequence[str]) -> It
         numbers = {each: int(each.partition("_")[2]) for each in made}
         if f"sm_{_X1}" in made or any(each.startswith("compute") and numbers[each] <= _X1 for each in made):
             return
-        # NVIDIA promises that sm_50's code runs on later Maxwells only for desktop GPUs. And a word that
-        # is not known here may add the right architecture.
+        # In two cases this is only a warning. Code for sm_50 or sm_52 may run, though NVIDIA promises that
+        # only for desktop GPUs. And a shell variable may add the right architecture.
         sure = not {50, 52} & set(numbers.values()) and not any(
             word.startswith(("$", "`")) for word in _flags(arguments)
         )
@@ -131,7 +131,7 @@ def _header_problems(sources: list[str], job: Job) -> Iterator[Problem]:
                 pending += {header} - seen
                 seen.add(header)
                 continue
-            finding = left_out(header, job)
+            finding = not_uploaded(header, job)
             if _NEWER_HEADER.fullmatch(found[1]) and not any(path.endswith(found[1]) for path in job.files):
                 finding = f"The board's CUDA 10.0 has no {found[1]}.", "Do without it, or put it in `files`."
             if finding:

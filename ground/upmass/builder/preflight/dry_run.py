@@ -1,7 +1,7 @@
-"""Runs `make -n` on a copy of the files that fly, among commands that answer as the board's would.
+"""Runs `make -n` on a copy of the uploaded files, with stubs that answer as the board's commands would.
 
-make really runs `$(shell ...)`, the lines marked with + and recursive makes even then, so it is only ever
-started in the sandbox.
+Even with -n, make runs `$(shell ...)`, lines marked with + and recursive makes, so it always runs in the
+sandbox.
 """
 
 import os
@@ -34,9 +34,9 @@ _TOOLKIT_FILES = (
     "lib64/libcudart_static.a",
 )
 _COMPILERS = ("gcc", "g++", "cc", "c++", "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++")
-_EMULATED = {*_COMPILERS, *CUDA_COMMANDS, "uname", "arch", "which"}
-# The compilers tell their versions, and compile nothing.
-_EMULATOR = """#!/bin/sh
+_STUBBED = {*_COMPILERS, *CUDA_COMMANDS, "uname", "arch", "which"}
+# One script stands in for all those commands. As a compiler, it prints its version and compiles nothing.
+_STUB = """#!/bin/sh
 case "${0##*/} $*" in
   "uname " | "uname -s") echo Linux ;;
   "uname -m" | "uname -p" | "uname -i" | "uname --machine" | "arch ") echo aarch64 ;;
@@ -68,7 +68,8 @@ def dry_run(
         files, local = Path(scratch, "job"), Path(scratch, "local")
         _write_files(job, files)
         _write_commands(local)
-        # A step's own PATH names folders of the board. And make's messages are read in English.
+        # A step's own PATH is ignored, as it names folders on the board. LC_ALL keeps make's messages in
+        # English.
         variables = {**_ENVIRONMENT, **environment, "PATH": _ENVIRONMENT["PATH"], "LC_ALL": "C"}
         readable = {"/usr/local": local, RECURSIVE_MAKE: make}
         command = [RECURSIVE_MAKE, *arguments]
@@ -93,14 +94,14 @@ def _write_commands(local: Path) -> None:
     for name in ("bin", "cuda/bin", "cuda/samples"):
         (local / name).mkdir()
     (local / "cuda-10.0").symlink_to("cuda")
-    (local / "emulator").write_text(_EMULATOR)
-    (local / "emulator").chmod(0o755)
+    (local / "stub").write_text(_STUB)
+    (local / "stub").chmod(0o755)
     programs = {
         name: f"{folder}/{name}"
         for folder in filter(os.path.isdir, reversed(_SYSTEM_PATH.split(":")))
         for name in os.listdir(folder)
     }
-    programs |= {**dict.fromkeys(_EMULATED, "/usr/local/emulator"), "make": RECURSIVE_MAKE}
+    programs |= {**dict.fromkeys(_STUBBED, "/usr/local/stub"), "make": RECURSIVE_MAKE}
     for name in COMMANDS:
         folder = "cuda/bin" if name in CUDA_COMMANDS else "bin"
         os.symlink(programs.get(name, "/bin/false"), f"{local}/{folder}/{name}")

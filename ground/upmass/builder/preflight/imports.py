@@ -5,7 +5,7 @@ import zipfile
 from contextlib import suppress
 from posixpath import dirname, join, normpath
 
-from upmass.builder.preflight.commands import MessageAndFix, left_out
+from upmass.builder.preflight.commands import MessageAndFix, not_uploaded
 from upmass.builder.preflight.onboard import missing_name
 from upmass.core.board import PYTHON3_MODULES
 from upmass.core.spelling import did_you_mean
@@ -33,10 +33,10 @@ def _own_modules(job: Job) -> set[str]:
     return {part.partition(".")[0] for path in code for part in path.split("/")}
 
 
-def left_out_module(module: str, folder: str, job: Job) -> MessageAndFix | None:
+def module_not_uploaded(module: str, folder: str, job: Job) -> MessageAndFix | None:
     """Report a module whose file is under `folder` in the job, but is not uploaded."""
     path = normpath(join(folder, *module.split(".")))
-    return left_out(f"{path}.py", job) or left_out(f"{path}/__init__.py", job)
+    return not_uploaded(f"{path}.py", job) or not_uploaded(f"{path}/__init__.py", job)
 
 
 def missing_module(module: str, importer: str, job: Job) -> MessageAndFix | None:
@@ -52,8 +52,8 @@ def missing_module(module: str, importer: str, job: Job) -> MessageAndFix | None
     own = _own_modules(job)
     for name in (module, module.rpartition(".")[0] or module, top):
         for folder in (dirname(importer), ""):
-            finding = left_out_module(name, folder, job)
-            # A package works without its __init__.py, as long as its modules fly.
+            finding = module_not_uploaded(name, folder, job)
+            # A package works without its __init__.py, as long as its modules are uploaded.
             if finding and not (top in own and "__init__" in finding[0]):
                 return finding
     if top in own:

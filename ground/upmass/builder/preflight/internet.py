@@ -16,7 +16,7 @@ _URL = re.compile(
 _XML_NAMESPACE_HOST = re.compile(
     r"(?:www\.)?(?:w3\.org|opengis\.net|purl\.org|topografix\.com)|(?:ns|schemas)\..*"
 )
-# Without a scheme, a host is told from a file's name by a user, by being a number or by a common ending.
+# Without a scheme, a host could be a file's name. So it needs a `user@`, an IP address or a common domain.
 _BARE_HOST = re.compile(
     r"[\w.-]+@([\w.-]+)(?::.*)?|(\d+(?:\.\d+){3}|[\w.-]+\.(?:com|org|net|io|gov|edu))(?:[:/].*)?"
 )
@@ -69,6 +69,6 @@ def unreachable(host: str) -> MessageAndFix | None:
         if not re.fullmatch(r"[\w.-]+\.[A-Za-z]{2,}", host) or host.startswith("localhost."):
             return None
     return (
-        f"It reaches for {host}, but the board has no network beyond the satellite's own payloads.",
+        f"It uses the host {host}, but the board has no network beyond the satellite's own payloads.",
         "Put what the job needs in `files`, and write what it must send to $OUTBOX.",
     )

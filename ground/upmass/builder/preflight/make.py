@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from posixpath import basename, join, normpath
 
-from upmass.builder.preflight.commands import left_out, option_values
+from upmass.builder.preflight.commands import not_uploaded, option_values
 from upmass.builder.preflight.compilers import lacking_architecture
 from upmass.builder.preflight.dry_run import RECURSIVE_MAKE, dry_run, find_make
-from upmass.builder.preflight.make_doubts import without_job_count
+from upmass.builder.preflight.make_differences import without_job_count
 from upmass.builder.preflight.make_findings import CheckRecipe, MakeFindings
-from upmass.builder.preflight.make_trace import TRACING, Stop, Trace, read_trace
+from upmass.builder.preflight.make_trace import TRACING, FatalError, Trace, read_trace
 from upmass.builder.preflight.shell_tree import UNKNOWN, ShellCommand, is_known
 from upmass.core.errors import Problem
 from upmass.host import Tools, confinement_problem
@@ -23,7 +23,7 @@ _MAKE_ANYTHING = "--eval=.DEFAULT: ;"
 
 
 class _NotCheckedError(Exception):
-    """make cannot be asked. The arguments are the cause and the fix."""
+    """make cannot be run. The arguments are the cause and the fix."""
 
 
 class MakeChecker:
@@ -46,7 +46,7 @@ class MakeChecker:
             # NVIDIA's samples, whose Makefiles are on board, take their architectures as SMS.
             numbers = " ".join(option_values(words, "SMS")).split()
             findings = [lacking_architecture(f"sm_{number}") for number in numbers if number.isdecimal()]
-            findings += [left_out(path, self._job) for path in paths]
+            findings += [not_uploaded(path, self._job) for path in paths]
             yield from [Problem(name, command.line, *finding) for finding in findings if finding][:1]
         elif not self._gave_up:
             try:
@@ -60,7 +60,8 @@ class MakeChecker:
 
     def _trace(self, command: ShellCommand) -> Trace:
         trace = self._run(command, [])
-        # make leaves out whatever depends on a missing file. So a second run takes those files as made.
+        # make skips whatever depends on a missing file. So run it again, pretending that those files can be
+        # made.
         if any(not each.is_goal for each in trace.missing):
             return replace(self._run(command, [_MAKE_ANYTHING]), missing=trace.missing)
         return trace
@@ -70,7 +71,7 @@ class MakeChecker:
         lacking = confinement_problem(bubblewrap)
         if lacking or not (bubblewrap and make):
             fix = lacking or "make is not installed. `upmass install-cuda` gets it."
-            raise _NotCheckedError("that needs make, in a sandbox", fix)
+            raise _NotCheckedError("the check runs `make -n`, which needs make and a sandbox", fix)
         arguments = [*TRACING, *options, "-C", command.folder or ".", *_arguments(command.words[1:])]
         variables = {f"PARAM_{name}": value for name, value in self._job.spec.parameters.items()}
         variables |= {name: _value(value) for name, value in command.environment.items()}
@@ -87,9 +88,9 @@ class MakeChecker:
         output = run.output.decode(errors="replace")
         trace = read_trace(output, self._job.files)
         if run.status and not (trace.stops or trace.missing):
-            # A wrong option, or a make that does not start or crashes.
+            # make failed without a message that we know: it had a wrong option, did not start, or crashed.
             said = output.partition("\n")[0] if not trace.makefiles else f"exit status {run.status}"
-            trace.stops.append(Stop(said.removeprefix(f"{RECURSIVE_MAKE}: "), None, 0))
+            trace.stops.append(FatalError(said.removeprefix(f"{RECURSIVE_MAKE}: "), None, 0))
         return trace
 
 
@@ -104,7 +105,7 @@ def _makefile_paths(command: ShellCommand) -> list[str]:
 
 
 def _arguments(words: Sequence[str]) -> Iterator[str]:
-    """Yield the arguments without -j, which would mix the output, and without what only a run could tell."""
+    """Yield the arguments, without -j, which would interleave the output, or words with shell variables."""
     for word in without_job_count(words):
         name, equals, value = word.partition("=")
         if is_known(word):

@@ -7,9 +7,9 @@ from glob import escape
 from pathlib import PurePosixPath
 from posixpath import basename
 
-from upmass.builder.preflight.commands import left_out, may_be_supplied
-from upmass.builder.preflight.make_doubts import doubts, steps_and_scripts
-from upmass.builder.preflight.make_trace import Command, Missing, Stop, Trace
+from upmass.builder.preflight.commands import may_be_supplied, not_uploaded
+from upmass.builder.preflight.make_differences import reasons_to_differ, steps_and_scripts
+from upmass.builder.preflight.make_trace import FatalError, MissingTarget, RecipeCommand, Trace
 from upmass.builder.preflight.shell_tree import ShellCommand, is_known
 from upmass.core.errors import Problem
 from upmass.core.spelling import did_you_mean
@@ -46,15 +46,15 @@ class MakeFindings:
             if path in job.files
         }
         self._text = "\n".join(self._texts.values())
-        # The included files that were absent or made here, and may be otherwise on board. A .d file only
-        # lists headers.
+        # These included files were missing or generated here, so on board they may differ. A .d file does not
+        # matter, as it only lists headers.
         self._unread = [
             path
             for path in trace.makefiles
             if path not in job.files and not path.endswith(".d") and self._may_exist_on_board(path)
         ]
         reasons = [f"{path} could not be read here" for path in self._unread]
-        self._doubt = next(iter(reasons or doubts(job, command, self._texts)), None)
+        self._may_differ_because = next(iter(reasons or reasons_to_differ(job, command, self._texts)), None)
 
     def problems(self, check_recipe: CheckRecipe) -> Iterator[Problem]:
         yield from map(self._stop_problem, self._trace.stops[:1])
@@ -62,11 +62,11 @@ class MakeFindings:
         yield from of_files
         if any(each.path in self._trace.makefiles for each in self._trace.missing):
             return  # without the included file's variables, the commands are not the real ones
-        # The compilers' check looks for sources too, but does not know what make builds or has asked for.
+        # Drop the compiler check's reports of files that make builds, or that were already reported missing.
         settled = {each.target for each in self._trace.commands} | {each.path for each in self._trace.missing}
         for command in self._trace.commands[:_MOST_COMMANDS]:
             for problem in self._command_problems(command, check_recipe):
-                about = re.match(r"(.*) does not fly|The job has no (.*)\.$", problem.message)
+                about = re.match(r"(.*) is not uploaded|The job has no (.*)\.$", problem.message)
                 if not (about and (about[1] or about[2]) in settled):
                     yield problem
 
@@ -74,17 +74,17 @@ class MakeFindings:
         is_made_by_make = re.search(rf"(?m)^\S*{re.escape(basename(path))}\s*:", self._text)
         return path.startswith("/") or not self._command.is_first or bool(is_made_by_make)
 
-    def _doubted(self, problem: Problem) -> Problem:
-        if not self._doubt or problem.severity == "warning":
+    def _softened(self, problem: Problem) -> Problem:
+        if not self._may_differ_because or problem.severity == "warning":
             return problem
-        fix = f"{problem.fix} It may be otherwise on board, since {self._doubt}."
+        fix = f"{problem.fix} This is only a warning, since {self._may_differ_because}."
         return replace(problem, fix=fix, severity="warning")
 
-    def _stop_problem(self, stop: Stop) -> Problem:
+    def _stop_problem(self, stop: FatalError) -> Problem:
         message = f"make stops here: {stop.message.rstrip('.')}."
         if re.fullmatch(r"No targets|(?:unrecognized|invalid) option .*", stop.message):
             advice = "Correct make's arguments, or give the Makefile a target."
-            return self._doubted(Problem(self._caller, self._command.line, message, advice))
+            return self._softened(Problem(self._caller, self._command.line, message, advice))
         if stop.file not in self._texts:
             message = f"It was checked only in part, as `make -n` failed: {stop.message.rstrip('.')}."
             return Problem(self._makefile, None, message, "`upmass rehearse` runs the real build.", "warning")
@@ -92,12 +92,13 @@ class MakeFindings:
         number = min(stop.line, len(lines))
         before = "\n".join(lines[: number - 1])
         is_reached = len(_OPENS_A_BLOCK.findall(before)) <= len(_CLOSES_A_BLOCK.findall(before))
-        is_reached &= stop.file == self._makefile or not self._doubt  # else a condition may include the file
+        # An included file may be under a condition that is false on board.
+        is_reached &= stop.file == self._makefile or not self._may_differ_because
         fix = next((fix for start, fix in _SYNTAX_FIXES.items() if re.match(start, stop.message)), None)
         if fix or not re.search(r"\$[({]error\s", self._text):
             problem = Problem(stop.file, number, message, fix or "Correct the line.")
             is_sure = (is_reached and "shell" not in lines[number - 1]) or stop.line > len(lines)
-            return problem if is_sure else self._doubted(problem)
+            return problem if is_sure else self._softened(problem)
         if is_reached and re.match(r" *\$[({]error\s", lines[number - 1]):
             return Problem(
                 stop.file, number, message, "Remove the $(error ...), or put it under a condition."
@@ -105,10 +106,10 @@ class MakeFindings:
         fix = "If its condition holds on board too, the build will fail. The rest was not checked."
         return Problem(stop.file, number, message, fix, "warning")
 
-    def _missing_problem(self, missing: Missing) -> Problem | None:
+    def _missing_problem(self, missing: MissingTarget) -> Problem | None:
         path, job = PurePosixPath(missing.path), self._job
         file, line = self._naming(path.name, path.stem) or (self._makefile, None)
-        # Compiling and making folders add no file that make does not know of.
+        # Compiling, mkdir and echo create no file that make is unaware of.
         nothing_ran = self._command.is_first and all(
             each.target.endswith(".o") or each.text.startswith(("mkdir ", "echo "))
             for each in missing.earlier
@@ -123,32 +124,33 @@ class MakeFindings:
             fix = "If the board has that file, or an earlier step makes it, all is well."
             return Problem(file, line, message, fix, "warning")
 
-        # build/a.o may come from src/a.cu. And what a build on the ground left behind is rightly left out.
+        # Look for the source in any folder, as build/a.o may come from src/a.cu. A product of a local build
+        # is not reported, since it should not be uploaded.
         found = job.folder.rglob(f"{escape(path.stem)}.c*") if sources else ()
         candidates = sorted(each.relative_to(job.folder).as_posix() for each in found if each.name in sources)
         candidates += [missing.path] if nothing_ran or path.suffix not in _BUILT else []
         targets = set(re.findall(r"(?m)^([\w./-]+)\s*:(?!=)", self._text)) - {missing.name}
-        if finding := next(filter(None, (left_out(name, job) for name in candidates)), None):
+        if finding := next(filter(None, (not_uploaded(name, job) for name in candidates)), None):
             problem = Problem(file, line, *finding)
         elif missing.is_goal:
             message = f"{self._makefile} has no target {missing.name}."
             fix = did_you_mean(missing.name, targets) or "Name one of its targets."
             problem = Problem(self._caller, self._command.line, message, fix)
-            return self._doubted(problem) if self._unread or missing.name in self._text else problem
+            return self._softened(problem) if self._unread or missing.name in self._text else problem
         else:
             alike = {name for name in (*job.files, *targets) if PurePosixPath(name).suffix == path.suffix}
             message = f"The job has no {missing.path}, and make finds nothing to make it from."
             fix = did_you_mean(missing.path, alike) or "Add it or its source to the job."
             problem = Problem(file, line, message, fix, "error" if nothing_ran else "warning")
-        return self._doubted(problem) if _CHOOSES.search(self._text) else problem
+        return self._softened(problem) if _CHOOSES.search(self._text) else problem
 
-    def _may_be_made(self, names: list[str], missing: Missing) -> bool:
+    def _may_be_made(self, names: list[str], missing: MissingTarget) -> bool:
         """Whether a step, a script or an earlier recipe names one of these files, or may bring it."""
         texts = [f"{each.target} {each.text}" for each in missing.earlier]
         words = re.findall(r"[\w.+-]+", " ".join([steps_and_scripts(self._job, "shell", "python"), *texts]))
         return bool(names) and (not set(names).isdisjoint(words) or may_be_supplied(names, self._job))
 
-    def _command_problems(self, command: Command, check_recipe: CheckRecipe) -> Iterator[Problem]:
+    def _command_problems(self, command: RecipeCommand, check_recipe: CheckRecipe) -> Iterator[Problem]:
         file = command.file if command.file in self._texts else self._makefile
         line, may_fail = self._recipe_line(command) if file == command.file else (None, False)
         # A make that is not spelled $(MAKE) gets a dry run of its own, without its parent's variables.
@@ -157,9 +159,9 @@ class MakeFindings:
             if problem.file == file:
                 problem = replace(problem, line=line and line + (problem.line or 1) - 1)
             problem = self._where_written(problem)
-            yield replace(problem, severity="warning") if may_fail else self._doubted(problem)
+            yield replace(problem, severity="warning") if may_fail else self._softened(problem)
 
-    def _recipe_line(self, command: Command) -> tuple[int, bool]:
+    def _recipe_line(self, command: RecipeCommand) -> tuple[int, bool]:
         """Return a command's line, and whether a leading - lets it fail."""
         lines = self._texts[command.file or ""].split("\n")
         starts, has_conditional = [command.line], False

@@ -29,7 +29,7 @@ _AFTER_A_COMMAND = re.compile(_PLACE + r"(?:upmass: |\*\*\* )| *Successfully rem
 _ONE_SHELL = re.compile(rb"(?m)^ *\.ONESHELL *:")
 
 
-class Command(NamedTuple):
+class RecipeCommand(NamedTuple):
     """A command that make would give to `shell` in `folder`, to make `target`.
 
     `file` and `line` are where its recipe starts; a built-in rule has no file. `position` counts that
@@ -45,16 +45,16 @@ class Command(NamedTuple):
     position: int
 
 
-class Missing(NamedTuple):
+class MissingTarget(NamedTuple):
     """A file that is not there and has no rule. `name` is as make spells it; `earlier` would have run."""
 
     name: str
     path: str
     is_goal: bool
-    earlier: list[Command]
+    earlier: list[RecipeCommand]
 
 
-class Stop(NamedTuple):
+class FatalError(NamedTuple):
     """A fatal error, with its place if make gives one."""
 
     message: str
@@ -71,9 +71,9 @@ class Trace:
     """
 
     makefiles: dict[str, bool] = field(default_factory=dict)
-    commands: list[Command] = field(default_factory=list)
-    missing: list[Missing] = field(default_factory=list)
-    stops: list[Stop] = field(default_factory=list)
+    commands: list[RecipeCommand] = field(default_factory=list)
+    missing: list[MissingTarget] = field(default_factory=list)
+    stops: list[FatalError] = field(default_factory=list)
 
 
 def read_trace(output: str, files: Mapping[str, JobFile]) -> Trace:
@@ -100,16 +100,16 @@ def read_trace(output: str, files: Mapping[str, JobFile]) -> Trace:
                 command = _command_at(lines, number + 1, _is_one_shell(trace, files))
                 place = (file, start, int(found["line"]) - start) if file else (None, 0, 0)
                 trace.commands.append(
-                    Command(command, found["shell"], _in_job(folder), _in_job(folder, target), *place)
+                    RecipeCommand(command, found["shell"], _in_job(folder), _in_job(folder, target), *place)
                 )
         elif found := _NO_RULE.fullmatch(text):
             path = _in_job(folder_at_level.get(found["level"] or "0", folder), found["target"])
             is_goal = not (found["by"] or found["level"] or path in trace.makefiles)
-            trace.missing.append(Missing(found["target"], path, is_goal, trace.commands[:]))
+            trace.missing.append(MissingTarget(found["target"], path, is_goal, trace.commands[:]))
         # The text of a $(warning) may begin with stars too.
         elif (found := _STOPS.fullmatch(text)) and (found["fatal"] or not found["file"]):
             file = found["file"] and _in_job(folder, found["file"])
-            trace.stops.append(Stop(found["message"], file, int(found["line"] or 0)))
+            trace.stops.append(FatalError(found["message"], file, int(found["line"] or 0)))
     return trace
 
 

@@ -32,6 +32,6 @@ def native_problems(job: Job) -> Iterator[Problem]:
                 name,
                 None,
                 f"It was built for {platform}; the board is aarch64 Linux with glibc 2.{_BOARD_GLIBC_MINOR}.",
-                "Fly its source and build it in a step (gcc, nvcc and make are there), "
+                "Upload its source and build it in a step (gcc, nvcc and make are there), "
                 "or cross-compile it for aarch64 with -static.",
             )

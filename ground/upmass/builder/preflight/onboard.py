@@ -12,21 +12,17 @@ _PACKAGE = "upmass_onboard"
 
 
 class OnboardNames:
-    """Tracks a script's names for upmass_onboard's modules. Give it the tree with guarded code intact."""
+    """Tracks a script's names for upmass_onboard's modules. Give it the whole tree, with nothing removed."""
 
     def __init__(self, tree: ast.Module) -> None:
-        meanings: dict[str, set[str]] = {}
-        self._excused: set[str] = set()  # names that the script tests for or sets itself
+        self._imported = imported_names(tree)
+        self._ignored: set[str] = set()  # names that the script tests for or sets itself
         for node in ast.walk(tree):
-            for name, meaning in bindings(node):
-                meanings.setdefault(name, set()).add(meaning)
             match node:
                 case ast.Call(ast.Name("hasattr" | "getattr" | "setattr"), [_, ast.Constant(str(name)), *_]):
-                    self._excused.add(name)
+                    self._ignored.add(name)
                 case ast.Attribute(_, name, ast.Store()):
-                    self._excused.add(name)
-        # A name that is bound to two things, in whatever scope, could be either.
-        self._imported = {name: found.pop() for name, found in meanings.items() if len(found) == 1}
+                    self._ignored.add(name)
 
     def missing_names(self, node: ast.AST) -> Iterator[MessageAndFix]:
         match node:
@@ -38,7 +34,7 @@ class OnboardNames:
                 return
         if module in _modules():
             yield from filter(
-                None, (missing_name(module, name) for name in used if name not in self._excused)
+                None, (missing_name(module, name) for name in used if name not in self._ignored)
             )
 
     def _dotted(self, node: ast.expr) -> str:
@@ -53,6 +49,15 @@ def missing_name(module: str, name: str) -> MessageAndFix | None:
     if name in defined or name.startswith("__"):
         return None
     return f"{module} has no {name}.", did_you_mean(name, public) or f"It has {', '.join(sorted(public))}."
+
+
+def imported_names(tree: ast.Module) -> dict[str, str]:
+    """Map each name to what `bindings` says that it imports. One that is bound to two things is left out."""
+    meanings: dict[str, set[str]] = {}
+    for node in ast.walk(tree):
+        for name, meaning in bindings(node):
+            meanings.setdefault(name, set()).add(meaning)
+    return {name: found.pop() for name, found in meanings.items() if len(found) == 1}
 
 
 def bindings(node: ast.AST) -> Iterator[tuple[str, str]]:

@@ -1,4 +1,4 @@
-"""Checks the Python that flies: its syntax, its imports, and its literal commands and addresses."""
+"""Checks a job's Python: its syntax, its imports, and its literal commands and addresses."""
 
 import ast
 import re
@@ -9,10 +9,10 @@ from posixpath import basename, dirname, join
 
 from upmass.builder.preflight import versions
 from upmass.builder.preflight.commands import MessageAndFix
-from upmass.builder.preflight.guards import GuardedCodeRemover, Import
-from upmass.builder.preflight.imports import left_out_module, missing_module
+from upmass.builder.preflight.imports import missing_module, module_not_uploaded
 from upmass.builder.preflight.onboard import OnboardNames
 from upmass.builder.preflight.python_literals import CheckShell, literal_problems
+from upmass.builder.preflight.safe_code import Import, SafeCodeRemover
 from upmass.core.errors import Problem
 from upmass.job import Job
 
@@ -50,7 +50,7 @@ def _problems(
 
     # Newer syntax fails anywhere in a file. Everything else fails only in code that the board runs.
     newer = list(versions.newer_syntax(tree, source))
-    remover = GuardedCodeRemover(tree, works)
+    remover = SafeCodeRemover(tree, works)
     tree = ast.fix_missing_locations(remover.visit(tree))
     newer += [*versions.newer_by_vermin(tree, source), *versions.type_unions(tree)]
     reported = {line for line, _, _ in newer}
@@ -93,7 +93,7 @@ def _missing_imports(statement: Import, importer: str, job: Job) -> Iterator[Mes
             finding = missing_module(f"{statement.module}.{alias.name}".removesuffix(".*"), importer, job)
         else:
             folder = join(dirname(importer), *[".."] * (statement.level - 1))
-            finding = left_out_module(statement.module or alias.name, folder, job)
+            finding = module_not_uploaded(statement.module or alias.name, folder, job)
         if finding:
             yield finding
 
@@ -108,7 +108,7 @@ def python2_problems(name: str, data: bytes, interpreter: str | None) -> list[Pr
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-            tree = ast.fix_missing_locations(GuardedCodeRemover(tree, lambda statement: False).visit(tree))
+            tree = ast.fix_missing_locations(SafeCodeRemover(tree, lambda statement: False).visit(tree))
             newer = list(versions.not_python2(tree, source))
     except (SyntaxError, ValueError, RecursionError):
         return []  # It may be valid Python 2, which this parser cannot read.

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from upmass.builder.preflight.commands import drives_a_sensor
-from upmass.builder.preflight.guards import errors_handled
 from upmass.builder.preflight.internet import unreachable, unreachable_url
 from upmass.builder.preflight.onboard import bindings
+from upmass.builder.preflight.safe_code import errors_handled
 from upmass.builder.preflight.shell_tree import UNKNOWN
 from upmass.core.errors import Problem
 
@@ -29,9 +29,9 @@ _SHOWS_OR_NAMES = re.compile(r"(?i)print|.*namespace|.*qname")
 def literal_problems(
     name: str, tree: ast.Module, job_source: bytes, check_shell: CheckShell
 ) -> Iterator[Problem]:
-    """Yield warnings only, since the script may never get there. `job_source` is all of the job's Python."""
+    """Yield mostly warnings, as the code may never run. `job_source` is all of the job's Python."""
     imported = {alias: meaning for node in ast.walk(tree) for alias, meaning in bindings(node) if meaning}
-    # A URL in a job that has no means to fetch it is only a name.
+    # A URL is harmless if the job imports nothing that could fetch it.
     urls = _strings(tree) if _IMPORTS_A_CLIENT.search(job_source) else ()
     findings = [(line, unreachable_url(text)) for line, text in urls]
     for call in ast.walk(tree):
@@ -71,14 +71,16 @@ def _command_problems(
             command = _text(line)
     moves = b"chdir" in job_source or any(keyword.arg == "cwd" for keyword in call.keywords)
     for problem in check_shell(name, command, None if moves else "."):
-        if problem.message.startswith("The board has no") and _allows_for_absence(call, command, tree):
+        if problem.message.startswith("The board has no") and _handles_missing_command(call, command, tree):
             continue
-        is_sure = drives_a_sensor(command.partition(" ")[0]) and not _allows_for_absence(call, command, tree)
+        is_sure = drives_a_sensor(command.partition(" ")[0]) and not _handles_missing_command(
+            call, command, tree
+        )
         line_number = call.lineno if problem.file == name else problem.line
         yield replace(problem, line=line_number, severity=problem.severity if is_sure else "warning")
 
 
-def _allows_for_absence(call: ast.Call, command: str, tree: ast.Module) -> bool:
+def _handles_missing_command(call: ast.Call, command: str, tree: ast.Module) -> bool:
     """Whether the script looks for the command's program, or carries on when the call fails."""
     for node in ast.walk(tree):
         match node:

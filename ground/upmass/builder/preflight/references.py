@@ -12,5 +12,5 @@ def reference_problems(job: Job) -> Iterator[Problem]:
             message = (
                 f"A tolerance of {reference.tolerance:g} lets an output of zeros match {reference.file}."
             )
-            fix = "It is a share of the reference's own values: for 1%, write 0.01."
+            fix = "The tolerance is relative: for 1%, write 0.01."
             yield job.locator.problem(("references", index, "tolerance"), message, fix, "warning")

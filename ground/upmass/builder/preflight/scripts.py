@@ -82,7 +82,7 @@ def _shebang_problems(name: str, words: list[str], job: Job) -> Iterator[Problem
             name, 1, "A #! line needs an absolute path.", f"Write #!/usr/bin/env {basename(words[0])}."
         )
     elif words[0] in ("/usr/bin/bash", "/usr/bin/sh", "/bin/python3", "/bin/python", "/bin/env"):
-        message = f"The board has no {words[0]}: it keeps /bin and /usr/bin apart."
+        message = f"The board has no {words[0]}: its /bin and /usr/bin are separate folders."
         yield Problem(name, 1, message, f"Write #!/usr/bin/env {basename(scripts.without_env(words)[0])}.")
     elif finding := missing_command(scripts.without_env(words)[0], job):
         yield Problem(name, 1, finding[0], "Write #!/usr/bin/env python3, or #!/bin/bash.")

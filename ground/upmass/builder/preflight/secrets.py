@@ -25,6 +25,6 @@ def _fix(job: Job, name: str, secret: Secret) -> str:
     if secret.is_own:
         return f"{fix} Nothing can allow this one."
     if job.is_one_script:
-        return f"{fix} If it may fly, add the comment `{ALLOW_SECRETS_COMMENT}` to the script."
+        return f"{fix} To upload it anyway, add the comment `{ALLOW_SECRETS_COMMENT}` to the script."
     named = json.dumps([*job.spec.allow_secrets, name], ensure_ascii=False)
-    return f"{fix} If it may fly, put allow_secrets = {named} at the top of {job.source.name}."
+    return f"{fix} To upload it anyway, put allow_secrets = {named} at the top of {job.source.name}."

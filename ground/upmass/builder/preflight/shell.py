@@ -15,8 +15,8 @@ from upmass.builder.preflight.commands import (
     MessageAndFix,
     advice_for,
     drives_a_sensor,
-    left_out,
     missing_command,
+    not_uploaded,
 )
 from upmass.builder.preflight.compilers import compiler_problems
 from upmass.builder.preflight.imports import missing_module
@@ -27,7 +27,7 @@ from upmass.builder.preflight.shell_tree import ShellCommand, is_known, nodes, s
 from upmass.core.errors import Problem
 from upmass.job import Job, scripts
 
-# How far a command that starts another is followed: a script runs make, whose recipe runs make, and so on.
+# Nested commands are followed this deep: a script runs make, whose recipe runs make, and so on.
 _DEEPEST = 4
 # The grammar takes these for commands after a construct that it does not know, such as `for i do`.
 _KEYWORDS = ("if", "then", "elif", "else", "fi", "for", "while", "until", "do", "done", "case", "esac", "in")
@@ -108,9 +108,8 @@ class ShellChecker:
                     if problem.file == name
                     else problem
                 )
-        elif (
-            kind == "code" and not command.may_fail
-        ):  # else it is a test, as `python3 -c "import numpy" || ...`
+        # If it may fail, it is a test such as `python3 -c "import numpy" || ...`, and is not checked.
+        elif kind == "code" and not command.may_fail:
             problems = list(check_shell(name, code, command.folder)) if language == "shell" else []
             if language == "python" and is_known(code):
                 problems = python_problems(name, code.encode(), self.job, check_shell)
@@ -121,7 +120,7 @@ class ShellChecker:
 
 
 def _environment(job: Job) -> dict[str, str]:
-    """The variables of the steps' `env` on whose value no two steps differ."""
+    """Return the variables from the steps' `env`, except those that two steps set differently."""
     pairs = {pair for step in job.spec.steps for pair in step.env.items()}
     return {name: value for name, value in pairs if sum(other == name for other, _ in pairs) == 1}
 
@@ -171,7 +170,7 @@ def _missing_file(words: list[str], script: bytes, job: Job) -> MessageAndFix | 
             return f"{target} cannot be run as a program: it has no #! line.", "Give it one."
     # The script may write the file itself, in which case it names it twice.
     if kind == "file" and target.endswith((".py", ".sh")) and script.count(target.encode()) == 1:
-        return left_out(target, job)
+        return not_uploaded(target, job)
     return None
 
 

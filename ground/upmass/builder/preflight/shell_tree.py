@@ -12,7 +12,7 @@ from tree_sitter import Language, Node, Parser
 from upmass.job import scripts
 
 UNKNOWN = "${unknown}"
-"""Stands in a word for a part that only a run could tell."""
+"""A placeholder for a part of a word that is not known until the script runs."""
 
 _PREFIXES = ("exec", "time", "nohup", "nice", "sudo", "timeout")
 _PREFIX_OPTIONS_WITH_VALUES = {
@@ -23,7 +23,7 @@ _PREFIX_OPTIONS_WITH_VALUES = {
     "exec": "-a",
 }
 _BRANCHES = ("if_statement", "elif_clause", "else_clause", "case_item")
-# A `cd` says nothing certain about the commands after the end of one of these.
+# A `cd` inside one of these does not reliably hold after its end.
 _SUBSHELLS = ("subshell", "command_substitution", "pipeline")
 _SCOPES = (*_SUBSHELLS, *_BRANCHES, "function_definition")
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::?[-=]([^{}]*))?\})")
@@ -44,7 +44,7 @@ class ShellCommand:
         folder: Where it runs: absolute, relative to the job's folder, or None if that is not known.
         here_document: Its standard input, if that is literal text.
         environment: The variables that the step or the script exports to it.
-        is_first: It is the first step itself, so the job's folder holds only the files that fly.
+        is_first: It is the first step itself, so the job's folder holds only the uploaded files.
     """
 
     words: list[str]
@@ -157,8 +157,8 @@ def shell_commands(
     redirects: dict[Node, list[Node]] = {}
     # For each `cd` that still holds: the byte where its scope ends, and the folder to go back to there.
     entered: list[tuple[int, str | None]] = []
-    # For each assignment in a branch: the byte where the branch ends, and the variable, unknown
-    # from there on.
+    # For each assignment in a branch: the byte where the branch ends, and the variable that is unknown after
+    # it.
     assigned: list[tuple[int, str]] = []
     for node, may_fail, in_branch, scope in nodes(script):
         while assigned and node.start_byte >= assigned[-1][0]:

@@ -8,8 +8,8 @@ from posixpath import basename, normpath
 from upmass.builder.preflight.commands import (
     SHELL_FIX,
     MessageAndFix,
-    left_out,
     missing_command,
+    not_uploaded,
     shell_syntax,
 )
 from upmass.builder.preflight.imports import missing_module
@@ -54,7 +54,7 @@ def step_problems(job: Job, shell: ShellChecker) -> Iterator[Problem]:
         kind, target = scripts.interpreted(run) or ("", "")
         language = scripts.interpreter_language(run[0])
         if kind == "file":
-            if finding := _absent(target, job, index):
+            if finding := _missing_step_file(target, job, index):
                 yield job.locator.problem(key, *finding)
         elif kind == "module" and language == "python":
             if finding := missing_module(target, "", job):
@@ -92,7 +92,7 @@ def _program(job: Job, index: int) -> MessageAndFix | None:
         return missing_command(program, job)
     name = normpath(program)
     if name not in job.files:
-        return _absent(name, job, index)
+        return _missing_step_file(name, job, index)
     data = job.files[name].data
     if data and not scripts.shebang(data) and b"\0" not in data:  # native.py checks binaries.
         interpreter = "python3" if name.endswith(".py") else "bash"
@@ -103,7 +103,7 @@ def _program(job: Job, index: int) -> MessageAndFix | None:
     return None
 
 
-def _absent(name: str, job: Job, index: int) -> MessageAndFix | None:
+def _missing_step_file(name: str, job: Job, index: int) -> MessageAndFix | None:
     """Report a file that a step runs, unless it is uploaded or an earlier step may create it."""
     if name.startswith("/"):
         if name.startswith((f"{job.folder.as_posix()}/", "/Users/", "/home/")):
@@ -116,9 +116,9 @@ def _absent(name: str, job: Job, index: int) -> MessageAndFix | None:
         return f"{name} is empty, so the step would do nothing.", "Save it again."
     if name in job.files or f"{name}/__main__.py" in job.files or name.startswith("$"):
         return None
-    # A binary left by a build on the ground is rightly left out when a step builds it again.
+    # A binary from a local build need not be uploaded if a step builds it again.
     is_script = name.endswith((".py", ".sh"))
-    finding = left_out(name, job)
+    finding = not_uploaded(name, job)
     if not (finding and is_script) and _may_be_made(name, job, index):
         return None
     if finding or name in job.spec.files:  # a missing entry of `files` has its own message

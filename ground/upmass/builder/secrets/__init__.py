@@ -1,9 +1,9 @@
-"""Finds secrets in what would fly. Uploads pass through the service, and are never deleted on board.
+"""Finds secrets in what would be uploaded. Uploads pass through the service, and are never deleted on board.
 
-own.py         the Tasking token and the AWS secret of this user, which never fly
-lookalikes.py  what looks like a key or a credential, which flies only if the user allows it
-contents.py    looks inside archives, wide text and a kernel's constants
-search.py      puts those together, for a file, for settings, for a release and for a message
+own.py       this user's Tasking token and AWS secret, which are never uploaded
+patterns.py  text that looks like a key or a credential, which is uploaded only if the user allows it
+contents.py  looks inside archives, UTF-16 and UTF-32 text, and a kernel's constants
+search.py    combines those, to search a file, settings, a release or a message
 """
 
 from upmass.builder.secrets.own import OwnSecrets

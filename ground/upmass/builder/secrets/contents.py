@@ -1,4 +1,4 @@
-"""What a file holds beside its plain bytes: archives' members, wide or escaped text, kernels' constants.
+"""Unpacks what a file holds: archives' members, wide or escaped text, and kernels' constants.
 
 This is for secrets that were left in by accident. It does not look for one that was hidden on purpose.
 """

@@ -1,4 +1,4 @@
-"""The secrets that this user has given upmass, in each spelling that a file may hold them."""
+"""Collects this user's real secrets, in each encoding in which a file may hold them."""
 
 import base64
 import configparser
@@ -19,7 +19,7 @@ _AWS_FILES = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_F
 
 
 class OwnSecrets:
-    """One that an argument or a variable overrides counts too, as a real token does beside a twin's.
+    """The secrets from all sources, even overridden ones: a real token counts while a twin's is in use.
 
     Attributes:
         spellings: What each secret is called, by each of its spellings.

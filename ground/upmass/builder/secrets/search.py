@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from upmass.builder.release import Release
 from upmass.builder.secrets.contents import contents
-from upmass.builder.secrets.lookalikes import is_secret_name, lookalikes
 from upmass.builder.secrets.own import OwnSecrets
+from upmass.builder.secrets.patterns import find_secrets, is_secret_name
 from upmass.job import JOB_FILE, KeyPath
 
 _HIDDEN = b"[secret]"
-# A message may have cut a secret short.
-_TELLING_LENGTH = 12
+# A message may quote only the start of a secret, so a prefix of this length is masked too.
+_PREFIX_LENGTH = 12
 
 
 class Secret(NamedTuple):
@@ -29,19 +29,19 @@ class Secret(NamedTuple):
 
 
 def secret_in_file(name: str, data: bytes, own: OwnSecrets, is_allowed: bool) -> Secret | None:
-    """The user's own secret if the file or its name has one, else the first lookalike."""
+    """Return the user's own secret if the file or its name holds one, else the first pattern that matches."""
     if found := own.find(os.fsencode(name)):
         return Secret(found[0], True)
     first = None
     for inner_name, inner in contents(name, data):
-        # A line is named only where an editor would show it.
+        # Give a line number only for the file's own text, not for something unpacked from it.
         text = data if inner is data else b"\0"
         if found := own.find(inner):
             return Secret(found[0], True, _line(text, found[1]))
         if first or is_allowed:
             continue
-        if lookalike := next(lookalikes(inner_name, inner), None):
-            first = Secret(lookalike.kind, False, _line(text, lookalike.start))
+        if match := next(find_secrets(inner_name, inner), None):
+            first = Secret(match.kind, False, _line(text, match.start))
         elif inner.strip() and is_secret_name(inner_name):
             first = Secret("credentials, by a file's name", False)
     return first
@@ -59,7 +59,7 @@ def secrets_in_values(values: object, own: OwnSecrets, is_allowed: bool) -> Iter
 
 
 def _texts(value: object, key: KeyPath) -> Iterator[tuple[KeyPath, str]]:
-    """A value comes with its name, and a command's words together, as that may be what shows a secret."""
+    """Yield each value as `name="value"`, and a command as one line, since the patterns need that context."""
     if isinstance(value, Mapping):
         for name, inner in value.items():
             yield from _texts(inner, (*key, name))
@@ -91,7 +91,7 @@ def masked(text: str, own: OwnSecrets) -> str:
     for spelling in own.spellings:
         data = data.replace(spelling, _HIDDEN)
     for spelling in own.spellings:
-        data = re.sub(re.escape(spelling[:_TELLING_LENGTH]) + rb"\S*", _HIDDEN, data)
-    for secret in [data[start:end] for _, start, end in lookalikes("", data)]:
+        data = re.sub(re.escape(spelling[:_PREFIX_LENGTH]) + rb"\S*", _HIDDEN, data)
+    for secret in [data[start:end] for _, start, end in find_secrets("", data)]:
         data = data.replace(secret, _HIDDEN)
     return data.decode(errors="replace")

@@ -1,2 +1,5 @@
-"""`upmass evaluate`: `data` and `labels` read the user's files, `judging` runs both networks on them, and
-`pictures` draws where they differ. `report` has the result, and imports nothing slow."""
+"""The work of `upmass evaluate`.
+
+`data` and `labels` read the user's files, `evaluator` runs the original and the compressed network on them,
+and `pictures` draws where the two differ. `report` holds the result, and imports nothing slow.
+"""

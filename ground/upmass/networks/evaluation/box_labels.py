@@ -55,7 +55,7 @@ def _read_text(file: Path) -> str:
 
 
 def _yolo_order(data: Dataset, label: Path) -> list[int]:
-    """The model's number for each of the labels' own, by the list of names that is kept near them."""
+    """Map the labels' class numbers to the model's, using a file of class names near the labels."""
     # It is beside labels/val/a.txt or val/labels/a.txt, or one or two folders up.
     near = (folder / name for folder in label.absolute().parents[:3] for name in _YOLO_NAME_FILES)
     file, unchanged = next(filter(Path.is_file, near), None), list(range(data.class_count))
@@ -75,7 +75,7 @@ def _yolo_names(file: Path) -> list[str]:
     if file.suffix != ".yaml":
         return [line.strip() for line in _read_text(file).splitlines() if line.strip()]
     try:
-        # This loader leaves every value a text, so that a class may be called "no".
+        # BaseLoader reads every value as a string, so that a class called "no" does not become False.
         names = yaml.load(_read_text(file), yaml.BaseLoader)["names"]
         return [str(names[str(at)] if isinstance(names, dict) else names[at]) for at in range(len(names))]
     except (yaml.YAMLError, KeyError, TypeError, RecursionError):
@@ -94,16 +94,16 @@ def _read_yolo(file: Path, size: tuple[int, int], order: list[int]) -> Array:
         except ValueError:
             raise InputError(
                 f"Line {number} of {file} is not a label in YOLO's form: {line[:80]!r}.",
-                "Write the class number, then the centre, width and height as shares of the image: "
+                "Write the class number, then the centre, width and height as fractions of the image: "
                 "0 0.5 0.5 0.2 0.1",
             ) from None
         if label not in range(len(order)):
             raise InputError(
-                f"Line {number} of {file} has the class {label:g}, and they are from 0 to {len(order) - 1}.",
+                f"Line {number} of {file} has the class {label:g}, but they go from 0 to {len(order) - 1}.",
                 "Number the classes as the model does.",
             )
         points = np.reshape(place, (-1, 2)) * size[::-1]
-        # More than four numbers are the corners of an outline.
+        # More than four numbers are the corners of a polygon.
         corners = points if len(points) > 2 else points[0] + points[1] * [[-0.5], [0.5]]
         rows.append([*corners.min(0), *corners.max(0), 0, order[int(label)]])
     return np.reshape(rows, (-1, 6))
@@ -183,7 +183,10 @@ def _coco(data: Dataset, file: Path, document: Any) -> Labels:
 
 
 def _entries(data: Dataset, file: Path, coco: _Coco) -> dict[Path, _Image]:
-    """The paths may be those of another machine, so the one whose end agrees most with the file's counts."""
+    """Find each image's entry.
+
+    The listed paths may be from another machine, so the longest matching suffix wins.
+    """
     named = defaultdict(list)
     for entry in coco.images:
         parts = PurePosixPath(entry.file_name.replace("\\", "/")).parts
@@ -207,7 +210,7 @@ def _entries(data: Dataset, file: Path, coco: _Coco) -> dict[Path, _Image]:
 
 
 def _class_numbers(data: Dataset, file: Path, coco: _Coco) -> dict[int, int]:
-    """By name where the model has names; else in the order of the categories' ids."""
+    """Map category ids to class numbers: by name if the model has names, else in the order of the ids."""
     names, used = {each.id: each.name for each in coco.categories}, {x.category_id for x in coco.annotations}
     if used - names.keys():
         raise InputError(

@@ -20,12 +20,12 @@ Rectangle = tuple[int, int, int, int]
 
 
 @dataclass(frozen=True)
-class Sample:
-    """A detector's sample is a whole frame. Any other's is one tile."""
+class EvaluationSample:
+    """One sample to evaluate: a whole frame for a detector, and one tile for any other network."""
 
     name: str
     tiles: dict[Rectangle, Inputs]
-    """Each is a batch for the network, of which the first row counts."""
+    """The network's input for each tile. If the batch size is fixed, the first row is repeated to fill it."""
     pixels: Array | None
     """As (height, width, channels), if it is an image."""
     label: Array | None = None
@@ -38,14 +38,14 @@ def _batch(lowered: Lowered, row: list[Array]) -> Inputs:
     return {name: np.asarray(x, np.float32) for name, x in zip(lowered.graph.inputs, arrays, strict=True)}
 
 
-def from_arrays(arrays: list[Array], lowered: Lowered) -> Iterator[Sample]:
+def from_arrays(arrays: list[Array], lowered: Lowered) -> Iterator[EvaluationSample]:
     for number, row in enumerate(zip(*arrays, strict=True)):
         _require_finite(f"Row {number}", *row)
         pixels = None
         if row[0].ndim == 3 and lowered.document["batched"]:
             pixels = row[0] if lowered.document["channels_last"] else row[0].transpose(1, 2, 0)
         height, width = (0, 0) if pixels is None else pixels.shape[:2]
-        yield Sample(f"row {number}", {(0, 0, width, height): _batch(lowered, list(row))}, pixels)
+        yield EvaluationSample(f"row {number}", {(0, 0, width, height): _batch(lowered, list(row))}, pixels)
 
 
 def _require_finite(name: str, *arrays: Array) -> None:
@@ -55,13 +55,13 @@ def _require_finite(name: str, *arrays: Array) -> None:
 
 def from_image(
     file: Path, name: str, images: ImageInput, lowered: Lowered, task: Task, labels: Labels | None
-) -> Iterator[Sample]:
+) -> Iterator[EvaluationSample]:
     pixels, full = read_pixels(file)
     pixels, detects = images.choose_bands(pixels, name), task.kind == "detect"
     _require_finite(name, pixels)
     size = (pixels.shape[0], pixels.shape[1])
     label = labels(file, size) if labels else None
-    # A detector that takes any size still needs one that its coarsest grid divides.
+    # A detector with a dynamic input size still needs a multiple of its largest stride, 32.
     whole = [-(-side // 32) * 32 for side in size] if detects else size
     height, width = images.height or whole[0], images.width or whole[1]
     if task.kind == "classify" and label is not None and (height, width) != size:
@@ -83,7 +83,7 @@ def from_image(
         message = f"The model cannot take {name}, which is {size[0]} by {size[1]}: {error}."
         raise InputError(message, "Cut the images to the `size` that your job uses on board.") from None
     if detects:
-        yield Sample(name, tiles, pixels, label)
+        yield EvaluationSample(name, tiles, pixels, label)
         return
     for (left, top, right, bottom), batch in tiles.items():
         own = label
@@ -92,7 +92,9 @@ def from_image(
             own[: size[0] - top, : size[1] - left] = label[top:bottom, left:right]
             label[top:bottom, left:right] = UNLABELLED  # where tiles overlap, a pixel counts once
         place = f" at {left}, {top}" * (len(tiles) > 1)
-        yield Sample(name + place, {(left, top, right, bottom): batch}, pixels[top:bottom, left:right], own)
+        yield EvaluationSample(
+            name + place, {(left, top, right, bottom): batch}, pixels[top:bottom, left:right], own
+        )
 
 
 def _starts(length: int, side: int, overlap: int) -> list[int]:

@@ -52,7 +52,7 @@ class Dataset:
         if images:
             more = f" and {len(images) - 5:,} more" if images[5:] else ""
             names = ", ".join(image.name for image in images[:5])
-            self.note(f"There is no label for {names}{more}. Only the match counts those.")
+            self.note(f"There is no label for {names}{more}. They count only towards the match.")
 
 
 def _folded(name: str) -> str:
@@ -84,7 +84,7 @@ def _numbers_by_order(data: Dataset, folders: list[str]) -> dict[str, int]:
         by_name = {name: int(name) for name in folders}
         if len(folders) == data.class_count and by_name != in_order and not data.names:
             raise InputError(
-                "The class folders may count in the order of their numbers, or in that of the alphabet.",
+                "The class folders are numbers, and the model may order them by value or alphabetically.",
                 "List their names under `classes` in the job file, in the order of the scores.",
             )
         return by_name

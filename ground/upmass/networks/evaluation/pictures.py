@@ -1,4 +1,4 @@
-"""Says and draws how two networks' answers for one sample differ."""
+"""Describes and draws how two networks' predictions for one sample differ."""
 
 import base64
 import io
@@ -6,13 +6,13 @@ import io
 import numpy as np
 from PIL import Image, ImageDraw
 
-from upmass.networks import boxes, measures
-from upmass.networks.answers import Answer
-from upmass.networks.evaluation.data import Sample
+from upmass.networks import boxes, metrics
+from upmass.networks.evaluation.data import EvaluationSample
 from upmass.networks.evaluation.labels import UNLABELLED
 from upmass.networks.evaluation.report import Disagreement
 from upmass.networks.evaluation.scoring import scaled_to
 from upmass.networks.graph import Array
+from upmass.networks.predictions import Prediction
 
 _SIDE = 384
 _BOTH, _ONLY, _LABELLED = "#22c55e", "#ff3b3b", "#38bdf8"
@@ -22,12 +22,12 @@ _CLASSES = np.frombuffer(bytes.fromhex(_COLOURS), np.uint8).reshape(-1, 3)
 
 
 def disagreement(
-    kind: str, names: list[str], sample: Sample, flown: Answer, original: Answer
+    kind: str, names: list[str], sample: EvaluationSample, flown: Prediction, original: Prediction
 ) -> Disagreement:
     scene = None if sample.pixels is None else _stretched(sample.pixels, sample.pixels)
     views: dict[str, Image.Image | None] = {"input": scene}
     pairs = list(zip(flown.decisions, original.decisions, strict=True))
-    # Labels and names are the first output's.
+    # The label and the class names apply to the first output only.
     at = next((at for at, pair in enumerate(pairs) if not np.array_equal(*pair)), 0)
     label, names = (None, []) if at else (sample.label, names)
     if kind == "classify":
@@ -40,11 +40,11 @@ def disagreement(
             views | _masks(*pairs[at], label),
         )
     elif kind == "detect":
-        wanted, kept, added = map(int, measures.box_counts(*pairs[0]))
+        wanted, kept, added = map(int, metrics.box_counts(*pairs[0]))
         summary = f"{kept} of {wanted} boxes kept, and {added} added"
         views = _boxes(scene, *pairs[0], label, names) if scene else {}
     else:
-        summary = f"{measures.decibels(np.array(measures.noise_of(flown, original))).min():.1f} dB"
+        summary = f"{metrics.decibels(np.array(metrics.noise_of(flown, original))).min():.1f} dB"
         views |= _maps(flown.values[0], original.values[0])
     pictures = [(caption, _address(view)) for caption, view in views.items() if view]
     return Disagreement(sample=sample.name, summary=summary, pictures=pictures)
@@ -55,7 +55,7 @@ def _named(numbers: Array, names: list[str]) -> str:
 
 
 def _stretched(pixels: Array, like: Array) -> Image.Image:
-    """The first three bands, or the first alone. All but 8 bits are stretched to the range of `like`."""
+    """Show the first three bands, or the first alone. Data that is not uint8 is scaled to `like`'s range."""
     shown = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., :1].repeat(3, 2)
     if shown.dtype != np.uint8:
         low, high = np.percentile(np.nan_to_num(like[..., :3]), [0.5, 99.5])

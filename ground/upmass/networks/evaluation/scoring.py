@@ -1,9 +1,9 @@
-"""Scores one network's decisions against labels."""
+"""Scores one network's predictions against labels."""
 
 import numpy as np
 
 from upmass.core.errors import InputError
-from upmass.networks import boxes, measures
+from upmass.networks import boxes, metrics
 from upmass.networks.evaluation.labels import UNLABELLED
 from upmass.networks.evaluation.report import Score
 from upmass.networks.graph import Array
@@ -12,7 +12,7 @@ MEASURES = {"classify": "accuracy", "segment": "mean IoU", "detect": "AP50"}
 
 
 class ClassScorer:
-    """For a class in each tile, or in each pixel."""
+    """Builds the confusion matrix for a classifier's tiles or a segmenter's pixels."""
 
     def __init__(self, class_count: int, of_pixels: bool) -> None:
         self._confusion, self._of_pixels = np.zeros((class_count, class_count), int), of_pixels
@@ -29,18 +29,18 @@ class ClassScorer:
         if label.size:
             np.add.at(self._confusion, (label, found), 1)
             self._rows.append(
-                (measures.mask_counts if self._of_pixels else measures.class_counts)(found, label)
+                (metrics.mask_counts if self._of_pixels else metrics.class_counts)(found, label)
             )
 
     def score(self) -> Score | None:
         if not self._rows:
             return None
-        counts, measure = measures.table(self._rows), measures.mean_iou if self._of_pixels else measures.share
+        counts, metric = metrics.table(self._rows), metrics.mean_iou if self._of_pixels else metrics.share
         right, labelled = self._confusion.diagonal(), self._confusion.sum(1)
         totals = labelled + self._confusion.sum(0) - right if self._of_pixels else labelled
         return Score(
-            value=round(float(measure(counts.sum(0))), 4),
-            interval=measures.interval(counts, measure),
+            value=round(float(metric(counts.sum(0))), 4),
+            interval=metrics.interval(counts, metric),
             by_class=[round(a / b, 4) if b else None for a, b in zip(right, totals, strict=True)],
             confusion=self._confusion.tolist(),
         )

@@ -1,17 +1,27 @@
-"""How each ONNX operator becomes steps on board. To support another, add its function to a table here.
+"""Lowers each ONNX operator to steps on board.
 
-A function takes the context and the node, adds steps to the program, and returns the tensors by name.
+To add an operator:
+
+1. If it is elementwise, add a line to `FORMULAS` in kernels/library/formulas.py, and run
+   `python -m upmass.kernels.prebuild`. Otherwise write a function in this folder, and add it to `OPERATORS`.
+   It takes the context and the node, adds steps to `context.program`, and returns its outputs by name. For a
+   mode that it does not handle, it raises `UnsupportedNode`.
+2. Add its torch version to `TORCH_OPERATORS` in training/operators.py.
+3. Add its cases from ONNX's test suite to tests/networks/onnx_passing_cases.txt.
+4. Add its name to the table of operators in docs/reference/networks.md.
+
+tests/networks/test_onnx_suite.py fails until all four are done, and says what is missing.
 """
 
 from collections.abc import Callable
 
 from upmass.kernels import formulas
-from upmass.networks.context import Context
 from upmass.networks.graph import Node
+from upmass.networks.lowering_context import LoweringContext
 from upmass.networks.operators import elementwise, layers, movement, reductions, resize
 from upmass.networks.program import Tensor
 
-OPERATORS: dict[str, Callable[[Context, Node], dict[str, Tensor]]] = {
+OPERATORS: dict[str, Callable[[LoweringContext, Node], dict[str, Tensor]]] = {
     **dict.fromkeys(elementwise.OPERATIONS, elementwise.arithmetic),
     **dict.fromkeys(elementwise.ACTIVATIONS, elementwise.activation),
     **{name: elementwise.formula for name in formulas.FORMULAS if "_" not in name},

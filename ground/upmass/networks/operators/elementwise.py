@@ -3,36 +3,24 @@
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
 
 import numpy as np
 
 from upmass.kernels import formulas
-from upmass.networks.context import Context
-from upmass.networks.errors import Unsupported
+from upmass.networks.activation import Activation
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Node
-from upmass.networks.program import Program, Tensor, broadcast_strides, rows_and_columns
-from upmass.networks.simplify import batch_norm_as_line
+from upmass.networks.lowering_context import LoweringContext
+from upmass.networks.program import NetworkProgram, Tensor, broadcast_strides, rows_and_columns
+from upmass.networks.simplify import batch_norm_as_affine
 
 OPERATIONS = {each.name: each.value for each in formulas.Operation}
-
-
-class Activation(NamedTuple):
-    """y = clip(leaky(curve(x * scale + shift))), and then times x if it is gated."""
-
-    curve: int = 0
-    gated: int = 0
-    scale: float = 1.0
-    shift: float = 0.0
-    slope: float = 1.0
-    low: float = -math.inf
-    high: float = math.inf
 
 
 NONE, RELU, SQUARE = Activation(), Activation(low=0.0), Activation(gated=1)
 
 
-def _clip(context: Context, node: Node) -> Activation:
+def _clip(context: LoweringContext, node: Node) -> Activation:
     (low,), (high,) = (
         context.setting(node, 1, "min", [-math.inf]),
         context.setting(node, 2, "max", [math.inf]),
@@ -40,8 +28,8 @@ def _clip(context: Context, node: Node) -> Activation:
     return Activation(low=float(low), high=float(high))
 
 
-# These cost no pass of their own after a layer or arithmetic. Other functions go into `formulas.FORMULAS`.
-ACTIVATIONS: dict[str, Activation | Callable[[Context, Node], Activation]] = {
+# These are fused into the layer or arithmetic before them. Other functions go in `formulas.FORMULAS`.
+ACTIVATIONS: dict[str, Activation | Callable[[LoweringContext, Node], Activation]] = {
     "Relu": RELU,
     "LeakyRelu": lambda _, node: Activation(slope=node.get("alpha", 0.01)),
     "Clip": _clip,
@@ -55,13 +43,13 @@ ACTIVATIONS: dict[str, Activation | Callable[[Context, Node], Activation]] = {
 }
 
 
-def _activation_of(context: Context, node: Node) -> Activation:
+def _activation_of(context: LoweringContext, node: Node) -> Activation:
     entry = ACTIVATIONS[node.op]
     return entry if isinstance(entry, Activation) else entry(context, node)
 
 
-def absorb_activation(context: Context, name: str) -> tuple[Activation, str]:
-    """The activation that alone reads a tensor, if there is one, and the name of the tensor after it."""
+def absorb_activation(context: LoweringContext, name: str) -> tuple[Activation, str]:
+    """Fuse the activation that is a tensor's only reader. Returns it and its output, or NONE and `name`."""
     readers = context.consumers[name]
     first = readers[0] if readers else None
     if not (
@@ -82,7 +70,7 @@ def absorb_activation(context: Context, name: str) -> tuple[Activation, str]:
 
 
 def combine(
-    program: Program,
+    program: NetworkProgram,
     a: Tensor,
     op: str = "",
     b: Tensor | None = None,
@@ -92,13 +80,17 @@ def combine(
     return _map(program, "nn_map", a, b or a, in_place, OPERATIONS.get(op, 0), *then)
 
 
-def apply_formula(program: Program, name: str, inputs: list[Tensor], node: Node | None = None) -> Tensor:
+def apply_formula(
+    program: NetworkProgram, name: str, inputs: list[Tensor], node: Node | None = None
+) -> Tensor:
     given, (a, b) = node.attributes if node else {}, inputs if inputs[1:] else inputs * 2
     settings = [float(given.get(key, default)) for key, default in formulas.settings_of(name).items()]
     return _map(program, formulas.kernel_name(name), a, b, False, *[*settings, 0.0, 0.0][:2])
 
 
-def _map(program: Program, kernel: str, a: Tensor, b: Tensor, in_place: bool, *numbers: float) -> Tensor:
+def _map(
+    program: NetworkProgram, kernel: str, a: Tensor, b: Tensor, in_place: bool, *numbers: float
+) -> Tensor:
     shape = program.broadcast(a.shape, b.shape)
     out = a if in_place else program.new(shape, a.integers and b.integers)
     strides = (broadcast_strides(each, len(shape)) for each in (a, b))
@@ -107,53 +99,53 @@ def _map(program: Program, kernel: str, a: Tensor, b: Tensor, in_place: bool, *n
     return out
 
 
-def arithmetic(context: Context, node: Node) -> dict[str, Tensor]:
+def arithmetic(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     a, b = context.input(node, 0), context.input(node, 1)
     if node.op == "Div" and a.integers:
-        raise Unsupported("of integers", "Cast them to float first.")
+        raise UnsupportedNode("of integers", "Cast them to float first.")
     then, name = absorb_activation(context, node.outputs[0])
     return {name: combine(context.program, a, node.op, b, then)}
 
 
-def activation(context: Context, node: Node) -> dict[str, Tensor]:
+def activation(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     return {
         node.outputs[0]: combine(context.program, context.input(node), then=_activation_of(context, node))
     }
 
 
-def formula(context: Context, node: Node) -> dict[str, Tensor]:
+def formula(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     name = node.op if node.get("approximate", "none") == "none" else f"{node.op}_{node.get('approximate')}"
     inputs = [context.tensor(each) for each in node.inputs]
     return {node.outputs[0]: apply_formula(context.program, name, inputs, node)}
 
 
-def extreme(context: Context, node: Node) -> dict[str, Tensor]:
+def extreme(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     """Min and Max take any number of inputs."""
     inputs = map(context.tensor, node.inputs)
     return {node.outputs[0]: reduce(lambda a, b: apply_formula(context.program, node.op, [a, b]), inputs)}
 
 
-def power(context: Context, node: Node) -> dict[str, Tensor]:
+def power(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, exponent = context.input(node), context.known.get(node.inputs[1])
     if x.integers:
-        raise Unsupported("of integers", "Cast them to float first.")
+        raise UnsupportedNode("of integers", "Cast them to float first.")
     if exponent is None or exponent.dtype == object:
         return formula(context, node)
     if exponent.ndim == 0 and exponent == 2:
         return {node.outputs[0]: combine(context.program, x, then=SQUARE)}
-    # It is kept out of the weights: a negative number has no power but a whole one, so none may be rounded.
+    # The exponent must not be rounded like a weight: a negative number to a fractional power is NaN.
     table = Tensor({"type": "f", "values": exponent.astype(float).ravel().tolist()}, exponent.shape)
     return {node.outputs[0]: apply_formula(context.program, "Pow", [x, table])}
 
 
-def batch_norm(context: Context, node: Node) -> dict[str, Tensor]:
-    """One that follows no convolution, and so could not be folded into it."""
+def batch_norm(context: LoweringContext, node: Node) -> dict[str, Tensor]:
+    """Lower a BatchNormalization that follows no convolution, and so was not folded into one."""
     if not all(name in context.known for name in node.inputs[1:]):
-        raise Unsupported("with statistics that are not constants", "Call model.eval() before exporting.")
+        raise UnsupportedNode("with statistics that are not constants", "Call model.eval() before exporting.")
     x, program = context.input(node), context.program
     factor, offset = (
         program.weight(f"{node.outputs[0]}/{role}", np.reshape(values, (-1, *[1] * (len(x.shape) - 2))))
-        for role, values in zip(("factor", "offset"), batch_norm_as_line(node, context.known), strict=True)
+        for role, values in zip(("factor", "offset"), batch_norm_as_affine(node, context.known), strict=True)
     )
     then, name = absorb_activation(context, node.outputs[0])
     return {name: combine(program, combine(program, x, "Mul", factor), "Add", offset, then, in_place=True)}

@@ -2,25 +2,25 @@
 
 from math import prod
 
-from upmass.networks.context import Context
 from upmass.networks.graph import Node
+from upmass.networks.lowering_context import LoweringContext
 from upmass.networks.operators.elementwise import NONE, RELU, absorb_activation, combine
 from upmass.networks.operators.movement import pad_with
 from upmass.networks.operators.windows import Axis, as_2d, axes_of, sliding_axes
-from upmass.networks.program import Program, Step, Tensor, broadcast_strides
+from upmass.networks.program import NetworkProgram, Step, Tensor, broadcast_strides
 from upmass.networks.sizes import Shape, Size
 
 
 def _call_cudnn(
-    program: Program, call: str, x: Tensor, w: Tensor, out: Tensor, groups: int, axes: list[Axis]
+    program: NetworkProgram, call: str, x: Tensor, w: Tensor, out: Tensor, groups: int, axes: list[Axis]
 ) -> Step:
-    settings = [groups, *(a.before for a in axes), *(a.stride for a in axes), *(a.gap for a in axes)]
+    settings = [groups, *(a.before for a in axes), *(a.stride for a in axes), *(a.dilation for a in axes)]
     step = program.add(call, [x, w, out], *(as_2d(each.shape) for each in (x, w, out)), settings)
     step.update(finish=[], fuse="")
     return step
 
 
-def _bias(context: Context, node: Node, out: Tensor) -> list[Tensor]:
+def _bias(context: LoweringContext, node: Node, out: Tensor) -> list[Tensor]:
     return (
         [context.input(node, 2).reshaped(out.shape[1], *[1] * (len(out.shape) - 2))]
         if any(node.inputs[2:])
@@ -28,8 +28,8 @@ def _bias(context: Context, node: Node, out: Tensor) -> list[Tensor]:
     )
 
 
-def _finish(context: Context, name: str, out: Tensor, added: list[Tensor]) -> tuple[str, str]:
-    """Add to `out` and activate it, in place. Returns its new name, and what cuDNN could fuse instead."""
+def _finish(context: LoweringContext, name: str, out: Tensor, added: list[Tensor]) -> tuple[str, str]:
+    """Add tensors to `out` and activate it in place. Returns its new name and cuDNN's fusing mode."""
     then, name = absorb_activation(context, name)
     for tensor in added:
         combine(context.program, out, "Add", tensor, then if tensor is added[-1] else NONE, in_place=True)
@@ -38,7 +38,7 @@ def _finish(context: Context, name: str, out: Tensor, added: list[Tensor]) -> tu
     return name, {RELU: "relu", NONE: "identity"}.get(then, "")
 
 
-def convolution(context: Context, node: Node) -> dict[str, Tensor]:
+def convolution(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, x, w, groups = (
         context.program,
         context.input(node, 0),
@@ -53,10 +53,10 @@ def convolution(context: Context, node: Node) -> dict[str, Tensor]:
     if any(axis.before != axis.after for axis in axes):
         # cuDNN pads both sides alike.
         x = pad_with(program, x, [(0, 0), (0, 0), *((a.before, a.after) for a in axes[4 - rank :])], 0.0)
-        axes = [Axis(a.length, a.taps, a.stride, a.gap) for a in axes]
+        axes = [Axis(a.length, a.kernel, a.stride, a.dilation) for a in axes]
     program.multiply_adds.append(out.size * prod(w.shape[1:]))
     name, added = node.outputs[0], _bias(context, node, out)
-    # A residual connection: the sum with a tensor that is ready, which cuDNN can add as it goes.
+    # cuDNN's fused call can also add a residual, if the other operand has already been computed.
     after = context.only_consumer(name)
     other = after and after.op == "Add" and context.tensors.get(after.inputs[after.inputs[0] == name])
     if added and after and other and other.shape == out.shape:
@@ -69,7 +69,7 @@ def convolution(context: Context, node: Node) -> dict[str, Tensor]:
     return {name: out}
 
 
-def transposed_convolution(context: Context, node: Node) -> dict[str, Tensor]:
+def transposed_convolution(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, x, w, groups = (
         context.program,
         context.input(node, 0),
@@ -90,7 +90,8 @@ def transposed_convolution(context: Context, node: Node) -> dict[str, Tensor]:
             axis.before, axis.after = 0, total
         else:
             axis.share_padding(total, mode == "SAME_UPPER")
-    # cuDNN trims both sides alike, and may leave less than one stride more at the end.
+    # cuDNN crops both sides equally, and can only add less than one stride at the end. Other cases are padded
+    # afterwards.
     spare = [axis.before - axis.after + extra for axis, extra in zip(own, extras, strict=True)]
     direct = all(
         isinstance(more, int) and 0 <= more < axis.stride for more, axis in zip(spare, own, strict=True)
@@ -109,14 +110,14 @@ def transposed_convolution(context: Context, node: Node) -> dict[str, Tensor]:
         w,
         out,
         groups,
-        [Axis(1, 1, a.stride, a.gap, a.before if direct else 0) for a in axes],
+        [Axis(1, 1, a.stride, a.dilation, a.before if direct else 0) for a in axes],
     )
     if not direct:
         out = pad_with(program, out, [(0, 0), (0, 0), *edges], 0.0)
     return {_finish(context, node.outputs[0], out, _bias(context, node, out))[0]: out}
 
 
-def matrix_product(context: Context, node: Node) -> dict[str, Tensor]:
+def matrix_product(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, a, b = context.program, context.input(node, 0), context.input(node, 1)
     # A vector counts as one row on the left and as one column on the right, and leaves no axis behind.
     kept = (*a.shape[-2:-1], *(b.shape[-1:] if b.shape[1:] else ()))
@@ -135,5 +136,5 @@ def matrix_product(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: out}
 
 
-def _repeated(program: Program, matrices: Tensor, batch: Shape) -> Tensor:
+def _repeated(program: NetworkProgram, matrices: Tensor, batch: Shape) -> Tensor:
     return program.view(matrices, (*batch, *matrices.shape[-2:]), broadcast_strides(matrices, len(batch) + 2))

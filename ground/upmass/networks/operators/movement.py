@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
-from upmass.networks.context import Context
-from upmass.networks.errors import Unsupported
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Node
-from upmass.networks.program import Program, Tensor, broadcast_strides
+from upmass.networks.lowering_context import LoweringContext
+from upmass.networks.program import NetworkProgram, Tensor, broadcast_strides
 from upmass.networks.sizes import Size, ceiling, evaluate
 
 # Exporters write "to the end" as a huge index.
 _BEYOND = 2**31 - 1
-# For each mode of Pad: where position i of the output is in an axis of n values, when i - before is `at`.
+# For each mode of Pad, the input index that an output reads. `at` is its index less the leading padding, and
+# `n` is the length of the axis.
 _PADDED_POSITION = {
     "edge": "min(max({at},0),{n}-1)",
     "reflect": "abs(({at}+{n}-1)%max(2*{n}-2,1)-{n}+1)",
@@ -24,20 +25,20 @@ _PADDED_POSITION = {
 }
 
 
-def identity(context: Context, node: Node) -> dict[str, Tensor]:
+def identity(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     if node.op == "Dropout" and any(context.setting(node, 2, "training_mode", [False])):
-        raise Unsupported("in training mode", "Call model.eval() before exporting.")
+        raise UnsupportedNode("in training mode", "Call model.eval() before exporting.")
     if node.op == "Cast" and node.get("to") == TensorProto.FLOAT:
         x = replace(x, integers=False)
     elif node.op == "Cast" and (not x.integers or node.get("to") == TensorProto.BOOL):
-        raise Unsupported(
+        raise UnsupportedNode(
             "from floats to another type", "End the model before it, and convert in your script."
         )
     return {node.outputs[0]: x}
 
 
-def reshape(context: Context, node: Node) -> dict[str, Tensor]:
+def reshape(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, wanted = context.input(node), context.setting(node, 1, "shape")
     shape = [
         x.shape[axis] if size == 0 and not node.get("allowzero") else size for axis, size in enumerate(wanted)
@@ -48,12 +49,12 @@ def reshape(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: x.reshaped(*shape)}
 
 
-def flatten(context: Context, node: Node) -> dict[str, Tensor]:
+def flatten(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, axis = context.input(node), node.get("axis", 1)
     return {node.outputs[0]: x.reshaped(prod(x.shape[:axis]), prod(x.shape[axis:]))}
 
 
-def squeeze(context: Context, node: Node) -> dict[str, Tensor]:
+def squeeze(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     ones = [axis for axis, size in enumerate(x.shape) if size == 1]
     gone = {axis % len(x.shape) for axis in context.setting(node, 1, "axes") or ones}
@@ -62,7 +63,7 @@ def squeeze(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: x.reshaped(*(size for axis, size in enumerate(x.shape) if axis not in gone))}
 
 
-def unsqueeze(context: Context, node: Node) -> dict[str, Tensor]:
+def unsqueeze(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, axes = context.input(node), context.setting(node, 1, "axes")
     shape = list(x.shape)
     for axis in sorted(axis % (len(x.shape) + len(axes)) for axis in axes):
@@ -70,11 +71,11 @@ def unsqueeze(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: x.reshaped(*shape)}
 
 
-def transpose(context: Context, node: Node) -> dict[str, Tensor]:
+def transpose(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     order = node.get("perm") or range(len(x.shape))[::-1]
     if len(order) != len(x.shape):
-        raise Unsupported(
+        raise UnsupportedNode(
             f"with {len(order)} axes to swap in a tensor of {len(x.shape)}", "Use Transpose and MatMul."
         )
     return {
@@ -84,7 +85,7 @@ def transpose(context: Context, node: Node) -> dict[str, Tensor]:
     }
 
 
-def depth_to_space(context: Context, node: Node) -> dict[str, Tensor]:
+def depth_to_space(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, side = context.input(node), node.get("blocksize")
     batch, depth, height, width = x.shape
     channels = depth // side**2
@@ -107,7 +108,7 @@ def _bound(index: Size, length: Size, step: int) -> Any:
     return evaluate("min(max({0}+{1}*({0}<0),{2}),{3})", index, length, low, high)
 
 
-def slice_(context: Context, node: Node) -> dict[str, Tensor]:
+def slice_(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, starts, ends = (
         context.input(node),
         context.setting(node, 1, "starts"),
@@ -127,13 +128,13 @@ def slice_(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: context.program.view(x, shape, strides, offset)}
 
 
-def _part(program: Program, x: Tensor, axis: int, start: Size, length: Size) -> Tensor:
+def _part(program: NetworkProgram, x: Tensor, axis: int, start: Size, length: Size) -> Tensor:
     shape = list(x.shape)
     shape[axis] = length
     return program.view(x, shape, x.strides, start * x.strides[axis])
 
 
-def split(context: Context, node: Node) -> dict[str, Tensor]:
+def split(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, axis, count = context.input(node), node.get("axis", 0), len(node.outputs)
     each = ceiling(x.shape[axis], count)
     lengths = context.setting(node, 1, "split") or [*[each] * (count - 1), x.shape[axis] - each * (count - 1)]
@@ -144,7 +145,7 @@ def split(context: Context, node: Node) -> dict[str, Tensor]:
     }
 
 
-def concat(context: Context, node: Node) -> dict[str, Tensor]:
+def concat(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, parts = context.program, [context.tensor(name) for name in node.inputs]
     shape, axis = list(parts[0].shape), node.get("axis") % len(parts[0].shape)
     shape[axis] = sum(part.shape[axis] for part in parts)
@@ -159,13 +160,13 @@ def concat(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: out}
 
 
-def expand(context: Context, node: Node) -> dict[str, Tensor]:
+def expand(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     shape = context.program.broadcast(x.shape, tuple(context.setting(node, 1, "shape")))
     return {node.outputs[0]: context.program.view(x, shape, broadcast_strides(x, len(shape)))}
 
 
-def tile(context: Context, node: Node) -> dict[str, Tensor]:
+def tile(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     pairs = list(zip(context.setting(node, 1, "repeats"), x.shape, strict=True))
     strides = [each for stride in x.strides for each in (0, stride)]
@@ -174,7 +175,7 @@ def tile(context: Context, node: Node) -> dict[str, Tensor]:
 
 
 def take(
-    program: Program, x: Tensor, axis: int, table: dict[str, Any], count: Size, kernel: str = "nn_take"
+    program: NetworkProgram, x: Tensor, axis: int, table: dict[str, Any], count: Size, kernel: str = "nn_take"
 ) -> Tensor:
     """Resample one axis at the `count` positions of a table."""
     shape, (before, length, after) = list(x.shape), x.around(axis)
@@ -184,7 +185,7 @@ def take(
     return out
 
 
-def gather(context: Context, node: Node) -> dict[str, Tensor]:
+def gather(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, indices = context.input(node), context.setting(node, 1, "indices")
     axis = node.get("axis", 0) % len(x.shape)
     positions = [evaluate("{0}+{1}*({0}<0)", index, x.shape[axis]) for index in indices]
@@ -202,7 +203,7 @@ def gather(context: Context, node: Node) -> dict[str, Tensor]:
     }
 
 
-def pad_with(program: Program, x: Tensor, edges: Sequence[tuple[Size, Size]], value: float) -> Tensor:
+def pad_with(program: NetworkProgram, x: Tensor, edges: Sequence[tuple[Size, Size]], value: float) -> Tensor:
     """Add so many values before and after each axis. A negative number crops."""
     if all(edge == (0, 0) for edge in edges):
         return x
@@ -218,7 +219,7 @@ def pad_with(program: Program, x: Tensor, edges: Sequence[tuple[Size, Size]], va
     return program.copy(x, out, kept, (x.strides, out.strides), (source_start, out_start))
 
 
-def pad(context: Context, node: Node) -> dict[str, Tensor]:
+def pad(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, pads, mode = context.input(node), context.setting(node, 1, "pads"), node.get("mode", "constant")
     axes = context.setting(node, 3, "axes", range(len(x.shape)))
     edges: list[tuple[Size, Size]] = [(0, 0)] * len(x.shape)

@@ -2,19 +2,19 @@
 
 from math import prod
 
-from upmass.networks.context import Context
-from upmass.networks.errors import Unsupported
+from upmass.networks.activation import Activation
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Node
+from upmass.networks.lowering_context import LoweringContext
 from upmass.networks.operators.elementwise import (
     NONE,
     SQUARE,
-    Activation,
     absorb_activation,
     apply_formula,
     combine,
 )
 from upmass.networks.operators.windows import sliding_axes
-from upmass.networks.program import Program, Tensor
+from upmass.networks.program import NetworkProgram, Tensor
 from upmass.networks.sizes import ceiling, evaluate
 
 # The modes of the kernel nn_pool.
@@ -22,7 +22,7 @@ _MAX, _AVERAGE, _AVERAGE_WITH_PADDING = range(3)
 _WARP = 32
 
 
-def pool(context: Context, node: Node) -> dict[str, Tensor]:
+def pool(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, x = context.program, context.input(node)
     axes = down, across = sliding_axes(node, x.shape[2:], node.get("kernel_shape", x.shape[2:]))
     counts = [axis.positions for axis in axes]
@@ -37,13 +37,13 @@ def pool(context: Context, node: Node) -> dict[str, Tensor]:
         program.require_positive(count)
     out = program.new((*x.shape[:2], *counts[4 - len(x.shape) :]))
     mode = _MAX if "Max" in node.op else _AVERAGE_WITH_PADDING if node.get("count_include_pad") else _AVERAGE
-    pairs = [(a.length, a.span, a.stride, a.gap, a.before, a.length + a.after) for a in (down, across)]
+    pairs = [(a.length, a.span, a.stride, a.dilation, a.before, a.length + a.after) for a in (down, across)]
     geometry = [number for pair in zip(*pairs, strict=True) for number in pair]
     program.add("nn_pool", [x, out], prod(x.shape[:2]) * counts[0], counts[1], counts[0], *geometry, mode)
     return {node.outputs[0]: out}
 
 
-def _sum_over(program: Program, x: Tensor, first: int, last: int, mean: bool = False) -> Tensor:
+def _sum_over(program: NetworkProgram, x: Tensor, first: int, last: int, mean: bool = False) -> Tensor:
     """The sum or the mean over a run of neighbouring axes, which stay with a length of 1."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
     out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]), x.integers)
@@ -57,7 +57,7 @@ def _sum_over(program: Program, x: Tensor, first: int, last: int, mean: bool = F
     return out
 
 
-def _max_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
+def _max_over(program: NetworkProgram, x: Tensor, first: int, last: int) -> Tensor:
     """As `_sum_over`. It is a pool whose window is one whole column."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
     out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]), x.integers)
@@ -66,10 +66,10 @@ def _max_over(program: Program, x: Tensor, first: int, last: int) -> Tensor:
     return out
 
 
-def reduce(context: Context, node: Node) -> dict[str, Tensor]:
+def reduce(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     if x.integers and node.op == "ReduceMean":
-        raise Unsupported("of integers", "Cast them to float first.")
+        raise UnsupportedNode("of integers", "Cast them to float first.")
     every = range(2 if node.op == "GlobalAveragePool" else 0, len(x.shape))
     axes = {
         axis % len(x.shape)
@@ -85,7 +85,7 @@ def reduce(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: x.reshaped(*shape)}
 
 
-def normalise(context: Context, node: Node) -> dict[str, Tensor]:
+def normalise(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     """LayerNormalization and InstanceNormalization: both work on all the axes from some axis on."""
     program, (x, scale, *bias) = context.program, [context.tensor(name) for name in node.inputs if name]
     axes = range(len(x.shape))
@@ -110,7 +110,7 @@ def normalise(context: Context, node: Node) -> dict[str, Tensor]:
     return results
 
 
-def softmax(context: Context, node: Node) -> dict[str, Tensor]:
+def softmax(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x, old = context.input(node), context.graph.opset < 13
     rows, count, columns = x.around(node.get("axis", 1 if old else -1))
     out = context.program.new(x.shape)
@@ -119,7 +119,7 @@ def softmax(context: Context, node: Node) -> dict[str, Tensor]:
     return {node.outputs[0]: out}
 
 
-def argmax(context: Context, node: Node) -> dict[str, Tensor]:
+def argmax(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     x = context.input(node)
     axis = node.get("axis", 0) % len(x.shape)
     rows, count, columns = x.around(axis)

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from upmass.networks.context import Context
-from upmass.networks.errors import Unsupported
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Node
+from upmass.networks.lowering_context import LoweringContext
 from upmass.networks.operators.movement import take
 from upmass.networks.program import Tensor
 from upmass.networks.sizes import Size, evaluate
 
-# Where position i of the output lies in the input. f32 rounds as onnxruntime does, which decides ties.
+# For each mode, the input position of output i. f32 rounds as onnxruntime does, so that ties match.
 POSITIONS = {
     "half_pixel": "f32((i+.5)/{scale})-.5",
     "half_pixel_symmetric": "{n}/2*(1-{count}/{scale}/{n})+f32((i+.5)/{scale})-.5",
@@ -30,7 +30,7 @@ _ROUNDINGS = {
 }
 
 
-def _counts_and_scales(context: Context, node: Node, lengths: list[Size]) -> list[tuple[Size, Any]]:
+def _counts_and_scales(context: LoweringContext, node: Node, lengths: list[Size]) -> list[tuple[Size, Any]]:
     sizes, policy = context.setting(node, 3, "sizes"), node.get("keep_aspect_ratio_policy", "stretch")
     if not sizes:
         scales = context.setting(node, 2, "scales")
@@ -54,7 +54,7 @@ def _scaled(length: Size, scale: Any) -> Any:
     return evaluate("int(f32({}*{}))", length, scale)
 
 
-def resize(context: Context, node: Node) -> dict[str, Tensor]:
+def resize(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, x = context.program, context.input(node)
     axes = [axis % len(x.shape) for axis in node.get("axes", range(len(x.shape)))]
     mode, nearest = (
@@ -75,7 +75,7 @@ def resize(context: Context, node: Node) -> dict[str, Tensor]:
             and isinstance(scale, float)
             and abs(n * scale - round(n * scale)) > 1e-4
         ):
-            raise Unsupported(
+            raise UnsupportedNode(
                 "with align_corners and a scale that gives no whole size, on which runtimes disagree,",
                 "Give the output's size instead of a scale.",
             )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from upmass.networks.errors import Unsupported
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Node
 from upmass.networks.sizes import Shape, Size, ceiling, evaluate
 
@@ -15,7 +15,7 @@ def as_2d(shape: Shape) -> Shape:
 
 def refuse_3d(dimensions: int) -> None:
     if dimensions not in (1, 2):
-        raise Unsupported(
+        raise UnsupportedNode(
             f"in {dimensions} dimensions", "Fold the extra axis into the batch or the channels."
         )
 
@@ -25,15 +25,15 @@ class Axis:
     """How a window moves along one axis of the input."""
 
     length: Size
-    taps: Size
+    kernel: Size
     stride: int = 1
-    gap: int = 1
+    dilation: int = 1
     before: Size = 0
     after: Size = 0
 
     @property
     def span(self) -> Size:
-        return (self.taps - 1) * self.gap + 1
+        return (self.kernel - 1) * self.dilation + 1
 
     @property
     def positions(self) -> Size:
@@ -44,7 +44,7 @@ class Axis:
         self.before, self.after = halves if more_after else halves[::-1]
 
 
-def axes_of(node: Node, lengths: Shape, taps: Sequence[Size]) -> list[Axis]:
+def axes_of(node: Node, lengths: Shape, kernel: Sequence[Size]) -> list[Axis]:
     """Two axes, with the node's explicit padding."""
     count = len(lengths)
     refuse_3d(count)
@@ -55,12 +55,12 @@ def axes_of(node: Node, lengths: Shape, taps: Sequence[Size]) -> list[Axis]:
         pads[:count],
         pads[count:],
     ]
-    return [Axis(1, 1)] * (2 - count) + [Axis(*each) for each in zip(lengths, taps, *settings, strict=True)]
+    return [Axis(1, 1)] * (2 - count) + [Axis(*each) for each in zip(lengths, kernel, *settings, strict=True)]
 
 
-def sliding_axes(node: Node, lengths: Shape, taps: Sequence[Size]) -> list[Axis]:
+def sliding_axes(node: Node, lengths: Shape, kernel: Sequence[Size]) -> list[Axis]:
     """Two axes of a convolution or a pool, with `auto_pad` worked out."""
-    axes, mode = axes_of(node, lengths, taps), node.get("auto_pad", "")
+    axes, mode = axes_of(node, lengths, kernel), node.get("auto_pad", "")
     for axis in axes if mode.startswith("SAME") else ():
         needed = (ceiling(axis.length, axis.stride) - 1) * axis.stride + axis.span - axis.length
         axis.share_padding(evaluate("max({},0)", needed), mode == "SAME_UPPER")

@@ -1,9 +1,9 @@
-"""Fits a network into a budget by training its rounded weights to follow the original. It needs torch.
+"""Fits a network into a budget by quantisation-aware distillation from the original. It needs torch.
 
-`fitting` is the way in. A `trainer` runs the original and a `student` through the `interpreter`, on a
-`variety` of inputs made from the samples, and its `course` lowers the `distance` between their answers.
+Start at `fitting`. The `trainer` runs the original and the `quantised_network` through the `interpreter`, on
+samples from `augmentation`. The `loop` minimises the `loss` between their outputs, plus a penalty on bits.
 """
 
-from upmass.networks.training.fitting import Fitting
+from upmass.networks.training.fitting import BudgetFitter
 
-__all__ = ["Fitting"]
+__all__ = ["BudgetFitter"]

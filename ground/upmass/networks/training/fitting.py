@@ -1,4 +1,4 @@
-"""From a model's settings to a trained weights file that fits its budget."""
+"""Trains a model until its weights file fits the budget, and packs the result."""
 
 import hashlib
 import lzma
@@ -11,7 +11,7 @@ import numpy as np
 
 from upmass import __version__
 from upmass.core.progress import Progress
-from upmass.networks import calibration, channels, flown, rounding
+from upmass.networks import calibration, channels, decoded, rounding
 from upmass.networks.batches import for_training
 from upmass.networks.conversion import small_shapes
 from upmass.networks.errors import ModelError
@@ -21,23 +21,24 @@ from upmass.networks.reference import Inputs
 from upmass.networks.shrinking import Candidate
 from upmass.networks.store import Chain
 from upmass.networks.tasks import Task
-from upmass.networks.training.trainer import Assignment, Trainer, torch_set_up
+from upmass.networks.training.trainer import Trainer, TrainingRequest, torch_set_up
 from upmass.networks.weights import Changes, Rounded, apply, encode
 
-# A layer with fewer weights and no bias is likely fixed arithmetic, such as YOLOv8's sum over distances.
+# A layer with fewer weights and no bias is not trained. It is probably fixed arithmetic, such as YOLOv8's
+# DFL.
 MIN_WEIGHTS = 32
 # The match and the self-check's figures take about this much of a file.
 HEADER_BYTES = 250
-# The training aims a little under the budget, since the last statistics change the size.
+# Training aims a little under the budget, since the final batch norm statistics change the size.
 AIM = 0.995
 LAST_TRIES = 6
-# More codes than these take seconds to pack well, so far from the budget a rough size will do.
+# Above this many nonzero codes, full compression takes seconds. Far from the budget, a fast estimate will do.
 MANY_CODES = 200_000
 
 
 @dataclass(frozen=True)
 class _Packed:
-    """A version as it flies."""
+    """A trained version after pruning, ready to encode."""
 
     network: Lowered
     channels: str
@@ -45,7 +46,7 @@ class _Packed:
     graph_bytes: int
 
 
-class Fitting:
+class BudgetFitter:
     """Trains a base, or an update of the `deployed` chain in which the `unchanged` weights stay as sent."""
 
     def __init__(
@@ -55,10 +56,10 @@ class Fitting:
         self._channels = channels.Channels(lowered.graph)
         known = {key for each in (deployed.versions if deployed else ()) for key in each.trained_on.split()}
         self._used, self.hashes, held_out, self.shapes, self._work = for_training(lowered, samples, known)
-        self.judge = Comparison(lowered, held_out, task)
+        self.comparison = Comparison(lowered, held_out, task)
         self._deployed, self._unchanged = deployed, unchanged
-        self._network = flown.with_channels(lowered, deployed.channels) if deployed else lowered
-        self._sent = flown.sent_weights(self._network, deployed)
+        self._network = decoded.with_channels(lowered, deployed.channels) if deployed else lowered
+        self._sent = decoded.sent_weights(self._network, deployed)
         layers = calibration.find_layers(self._network)
         self._layers = [
             each
@@ -68,20 +69,20 @@ class Fitting:
         ]
 
     def within(self, budget: int, key: str, name: str, checkpoint: Path, progress: Progress) -> Candidate:
-        """`key` is the setting that gave the budget."""
+        """Train to the budget. `key` is the job file's key that set it, which errors name."""
         shapes = {
             name: self._sent[name].shape for each in self._layers for name in (each.name, each.bias) if name
         }
         nothing: Changes = {name: Rounded(np.zeros(shape, np.int16), [1.0]) for name, shape in shapes.items()}
         if (least := self._size(budget, nothing)) >= budget * AIM:
             raise ModelError(
-                f"It cannot fit in {budget:,} bytes: what training cannot shrink takes {least:,}.",
+                f"It cannot fit in {budget:,} bytes: even with all trained weights at 0, it takes {least:,}.",
                 f"Raise {key}.",
                 key,
             )
         if not self._layers:
             return self._candidate({})
-        assignment = Assignment(
+        request = TrainingRequest(
             name=name,
             original=self._original,
             sent=self._as_on_board(set(shapes)) if self._deployed else None,
@@ -95,7 +96,7 @@ class Fitting:
             key=self._fingerprint(budget),
         )
         with torch_set_up() as device:
-            trainer = Trainer(assignment, device)
+            trainer = Trainer(request, device)
             trainer.train(progress)
             return self._fitted(trainer.finished, budget, key)
 
@@ -107,7 +108,11 @@ class Fitting:
         raise ModelError(f"Training did not bring it down to {budget:,} bytes.", f"Raise {key}.", key)
 
     def _as_on_board(self, trained: set[str]) -> Lowered:
-        """Constants that are new and are not trained go up as they are, so the student has them too."""
+        """Return the network that an update starts from.
+
+        Trained and unchanged weights have their values on board. Other constants have their new values, since
+        they are uploaded exactly.
+        """
         graph, staying = self._network.graph, trained | self._unchanged
         sent = {
             name: values for name, values in self._sent.items() if name in staying and name in graph.constants
@@ -117,7 +122,7 @@ class Fitting:
     def _fingerprint(self, budget: int) -> str:
         layers = [each.name for each in self._layers]
         digest = hashlib.sha256(f"{__version__} {budget} {self._task.kind} {layers}".encode())
-        digest.update(flown.graph_file(self._original))
+        digest.update(decoded.graph_file(self._original))
         for arrays in (self._original.weights, self._sent, self._used):
             for values in arrays.values():
                 digest.update(values.tobytes())
@@ -129,14 +134,14 @@ class Fitting:
             return _Packed(self._network, "", rounding.exactly(wanted, self._sent) | trained, 0)
         codes = {name: each.codes for name, each in trained.items() if isinstance(each, Rounded)}
         kept = self._channels.read_by({**self._original.weights, **codes})
-        network = flown.narrowed(self._original, self._channels, kept)
+        network = decoded.narrowed(self._original, self._channels, kept)
         changes = rounding.keep_exact(network.weights)
         for name, change in trained.items():
             assert isinstance(change, Rounded)
             steps = self._channels.cut(name, np.array(change.steps), kept, axes=len(change.steps) > 1)
             changes[name] = Rounded(self._channels.cut(name, change.codes, kept), steps.tolist())
         return _Packed(
-            network, channels.as_text(kept), changes, len(lzma.compress(flown.graph_file(network)))
+            network, channels.as_text(kept), changes, len(lzma.compress(decoded.graph_file(network)))
         )
 
     def _size(self, budget: int, trained: Changes) -> int:
@@ -145,7 +150,7 @@ class Fitting:
             int(np.count_nonzero(x.codes)) for x in packed.changes.values() if isinstance(x, Rounded)
         )
         return (
-            len(encode(packed.changes, {}, on_rungs=True, rough=filled > max(MANY_CODES, 3 * budget)))
+            len(encode(packed.changes, {}, log_steps=True, rough=filled > max(MANY_CODES, 3 * budget)))
             + packed.graph_bytes
             + HEADER_BYTES
         )
@@ -153,13 +158,13 @@ class Fitting:
     def _candidate(self, trained: Changes) -> Candidate:
         packed = self._pack(trained)
         weights = apply(
-            packed.changes, self._sent if self._deployed else flown.sent_weights(packed.network, None)
+            packed.changes, self._sent if self._deployed else decoded.sent_weights(packed.network, None)
         )
-        match = self.judge.measure(weights, packed.network)
+        match = self.comparison.measure(weights, packed.network)
         check = SelfCheck(packed.network, small_shapes(packed.network), self._samples).figures(weights)
         data = encode(
-            packed.changes, {"match": match.model_dump(exclude_defaults=True), "check": check}, on_rungs=True
+            packed.changes, {"match": match.model_dump(exclude_defaults=True), "check": check}, log_steps=True
         )
         if self._deployed:
             return Candidate(data, match)
-        return Candidate(data, match, flown.graph_file(packed.network), packed.channels)
+        return Candidate(data, match, decoded.graph_file(packed.network), packed.channels)

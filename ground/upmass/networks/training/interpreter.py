@@ -10,19 +10,19 @@ from torch import Tensor
 from upmass.networks.graph import Graph, Node
 from upmass.networks.lowering import Lowered
 from upmass.networks.simplify import fold
-from upmass.networks.training.operators import BINDERS, Function, Site
+from upmass.networks.training.operators import TORCH_OPERATORS, Function, NodeInfo
 
 
 @dataclass
-class Edits:
-    """How one run differs from the graph: other values for constants, and functions applied to tensors."""
+class Overrides:
+    """Changes for one run of a graph: other values for constants, and hooks on tensors."""
 
     constants: dict[str, Tensor | None] = field(default_factory=dict)
     after: dict[str, Callable[[Tensor], Tensor]] = field(default_factory=dict)
 
 
-class Interpreter:
-    """For inputs of one shape. The first run works out all that does not depend on their values."""
+class TorchInterpreter:
+    """Runs a graph on inputs of one shape. The first run caches all that does not depend on their values."""
 
     def __init__(self, lowered: Lowered, outputs: Sequence[str], device: torch.device) -> None:
         self._graph: Graph = lowered.graph
@@ -34,18 +34,18 @@ class Interpreter:
         self._last_use = {name: at for at, node in enumerate(self._nodes) for name in node.inputs}
         self._rows = fixed_rows(lowered)
 
-    def __call__(self, inputs: Sequence[Tensor], edits: Edits | None = None) -> list[Tensor]:
+    def __call__(self, inputs: Sequence[Tensor], overrides: Overrides | None = None) -> list[Tensor]:
         """Inputs and outputs have the samples on their first axis, whatever batch the graph takes."""
-        edits = edits or Edits()
+        overrides = overrides or Overrides()
         if self._rows is None:
-            return self._run(inputs, edits)
+            return self._run(inputs, overrides)
         grouped = [x.unflatten(0, (-1, self._rows)) if self._rows else x for x in inputs]
-        results = torch.vmap(lambda *one: self._run(one, edits))(*grouped)
+        results = torch.vmap(lambda *one: self._run(one, overrides))(*grouped)
         return [y.flatten(0, 1) if self._rows else y for y in results]
 
-    def _run(self, inputs: Sequence[Tensor], edits: Edits) -> list[Tensor]:
+    def _run(self, inputs: Sequence[Tensor], overrides: Overrides) -> list[Tensor]:
         values: dict[str, Tensor | None] = (
-            dict(zip(self._graph.inputs, inputs, strict=True)) | edits.constants
+            dict(zip(self._graph.inputs, inputs, strict=True)) | overrides.constants
         )
         for at, node in enumerate(self._nodes):
             if at not in self._functions:
@@ -53,7 +53,7 @@ class Interpreter:
             if function := self._functions[at]:
                 made = function(*(self._value(name, values) for name in node.inputs))
                 for name, y in zip(node.outputs, [made] if isinstance(made, Tensor) else made, strict=False):
-                    values[name] = edits.after[name](y) if name in edits.after else y
+                    values[name] = overrides.after[name](y) if name in overrides.after else y
             for name in node.inputs:
                 if self._last_use[name] == at and name not in self._outputs:
                     values.pop(name, None)
@@ -67,7 +67,7 @@ class Interpreter:
         return self._constants[name]
 
     def _bind(self, node: Node, values: Mapping[str, Tensor | None]) -> Function | None:
-        """None for arithmetic on shapes, whose results are known from now on."""
+        """Return a node's torch function, or None if it only computes a shape, which is then cached."""
         shapes = [tuple(self._value(name, values).shape) for name in node.inputs[:2] if name]
         if node.op in ("Shape", "Size"):
             (result,) = self._graph.run_node(
@@ -77,11 +77,11 @@ class Interpreter:
             return None
         if all(name in self._known for name in node.inputs if name) and fold(self._graph, node, self._known):
             return None
-        return BINDERS[node.op](Site(self._graph, node, shapes, self._known, self._device))
+        return TORCH_OPERATORS[node.op](NodeInfo(self._graph, node, shapes, self._known, self._device))
 
 
 def fixed_rows(lowered: Lowered) -> int | None:
-    """The batch that the graph insists on: None if it takes any, and 0 if it takes each sample whole."""
+    """Return the graph's fixed batch size: None if it is dynamic, and 0 if the graph has no batch axis."""
     if not lowered.document["batched"]:
         return 0
     first = next(iter(lowered.graph.inputs.values()))[0]

@@ -1,4 +1,4 @@
-"""Each operator that can fly, in torch. A binder looks at a node once, and returns the function to run."""
+"""The torch version of each supported operator. A factory reads a node once, and returns its function."""
 
 import math
 from collections.abc import Callable
@@ -16,11 +16,11 @@ from upmass.networks.operators.windows import sliding_axes
 from upmass.networks.reference import Reference
 
 Function = Callable[..., Any]
-"""Takes a tensor for each of a node's inputs, or None for one left out. Gives one for each output."""
+"""Takes a tensor for each of a node's inputs, or None for an omitted one. Returns one for each output."""
 
 
 @dataclass
-class Site:
+class NodeInfo:
     """A node, with the shapes of its first two inputs."""
 
     graph: Graph
@@ -38,7 +38,10 @@ class Site:
         return np.ravel(self.known[name]).tolist() if name else self.get(attribute, default)
 
     def probe(self, x: Array) -> list[Array]:
-        """What onnxruntime makes of that first input. It spares us a second reading of ONNX's many modes."""
+        """Run the node alone in onnxruntime on `x`.
+
+        This saves implementing ONNX's many modes a second time.
+        """
         first, *rest = self.node.inputs
         constants = {name: self.known[name] for name in rest if name}
         outputs = [name for name in self.node.outputs if name]
@@ -57,41 +60,41 @@ def _pad(x: Tensor, edges: list[tuple[Any, Any]], value: float = 0.0) -> Tensor:
     return functional.pad(x, sides, value=value) if any(sides) else x
 
 
-def _convolution(site: Site) -> Function:
-    x_shape, w_shape = site.shapes
-    axes = sliding_axes(site.node, x_shape[2:], w_shape[2:])[4 - len(x_shape) :]
+def _convolution(info: NodeInfo) -> Function:
+    x_shape, w_shape = info.shapes
+    axes = sliding_axes(info.node, x_shape[2:], w_shape[2:])[4 - len(x_shape) :]
     even = all(a.before == a.after for a in axes)
-    settings = [a.stride for a in axes], [a.before * even for a in axes], [a.gap for a in axes]
+    settings = [a.stride for a in axes], [a.before * even for a in axes], [a.dilation for a in axes]
     convolve = functional.conv2d if len(axes) == 2 else functional.conv1d
 
     def run(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
         x = (x if even else _pad(x, [(a.before, a.after) for a in axes])).to(w.dtype)
         if w.dtype == torch.bfloat16 and x.ndim == 4:
             x = x.contiguous(memory_format=torch.channels_last)  # as tensor cores want it
-        return convolve(x, w, bias, *settings, site.get("group", 1))
+        return convolve(x, w, bias, *settings, info.get("group", 1))
 
     return run
 
 
-def _transposed_convolution(site: Site) -> Function:
-    count, mode = len(site.shapes[0]) - 2, site.get("auto_pad", "")
-    strides, gaps = site.get("strides", [1] * count), site.get("dilations", [1] * count)
-    pads, extras = site.get("pads", [0] * 2 * count), site.get("output_padding", [0] * count)
+def _transposed_convolution(info: NodeInfo) -> Function:
+    count, mode = len(info.shapes[0]) - 2, info.get("auto_pad", "")
+    strides, dilations = info.get("strides", [1] * count), info.get("dilations", [1] * count)
+    pads, extras = info.get("pads", [0] * 2 * count), info.get("output_padding", [0] * count)
     edges = []
-    for at, (length, taps) in enumerate(zip(site.shapes[0][2:], site.shapes[1][2:], strict=True)):
+    for at, (length, kernel) in enumerate(zip(info.shapes[0][2:], info.shapes[1][2:], strict=True)):
         before, after = pads[at], pads[at + count]
-        if site.get("output_shape") or mode.startswith("SAME"):
+        if info.get("output_shape") or mode.startswith("SAME"):
             wanted = (
-                site.get("output_shape")[at - count] if site.get("output_shape") else length * strides[at]
+                info.get("output_shape")[at - count] if info.get("output_shape") else length * strides[at]
             )
-            total = (length - 1) * strides[at] + (taps - 1) * gaps[at] + 1 + extras[at] - wanted
+            total = (length - 1) * strides[at] + (kernel - 1) * dilations[at] + 1 + extras[at] - wanted
             before = max(0, total // 2 if mode == "SAME_UPPER" else total - total // 2)
             after = total - before
         edges.append((-before, extras[at] - after))
     convolve = functional.conv_transpose2d if count == 2 else functional.conv_transpose1d
 
     def run(x: Tensor, w: Tensor, bias: Tensor | None = None) -> Tensor:
-        y = _pad(convolve(x.float(), w, None, strides, 0, 0, site.get("group", 1), gaps), edges)
+        y = _pad(convolve(x.float(), w, None, strides, 0, 0, info.get("group", 1), dilations), edges)
         return y if bias is None else y + _per_channel(bias, y)
 
     return run
@@ -101,74 +104,74 @@ def _per_channel(values: Tensor, x: Tensor) -> Tensor:
     return values.reshape(-1, *[1] * (x.ndim - 2))
 
 
-def _pool(site: Site) -> Function:
-    shape, (out,) = site.shapes[0], site.output_shapes()
-    axes: list[Any] = sliding_axes(site.node, shape[2:], site.get("kernel_shape"))
+def _pool(info: NodeInfo) -> Function:
+    shape, (out,) = info.shapes[0], info.output_shapes()
+    axes: list[Any] = sliding_axes(info.node, shape[2:], info.get("kernel_shape"))
     # With ceil_mode, the last window may reach past the padding.
     counts = (1, *out[2:])[-2:]
     beyond = [(n - 1) * a.stride + a.span - a.before - a.length for a, n in zip(axes, counts, strict=True)]
     edges = [(a.before, more) for a, more in zip(axes, beyond, strict=True)]
-    taps, strides, gaps = ([getattr(a, key) for a in axes] for key in ("taps", "stride", "gap"))
+    kernel, strides, dilations = ([getattr(a, key) for a in axes] for key in ("kernel", "stride", "dilation"))
     lengths = [a.length for a in axes]
-    if site.node.op == "MaxPool":
+    if info.node.op == "MaxPool":
         return lambda x: functional.max_pool2d(
-            _pad(x.reshape(*shape[:2], *lengths), edges, -math.inf), taps, strides, 0, gaps
+            _pad(x.reshape(*shape[:2], *lengths), edges, -math.inf), kernel, strides, 0, dilations
         ).reshape(out)
-    window = torch.ones(1, 1, *taps, device=site.device)
+    window = torch.ones(1, 1, *kernel, device=info.device)
 
     def sums(x: Tensor) -> Tensor:
         return functional.conv2d(
-            _pad(x.float().reshape(-1, 1, *lengths), edges), window, None, strides, 0, gaps
+            _pad(x.float().reshape(-1, 1, *lengths), edges), window, None, strides, 0, dilations
         )
 
-    # onnxruntime's mean of ones, over our sum of ones, is the divisor however the padding counts.
-    share = torch.tensor(site.probe(np.ones(shape))[0][0, 0], device=site.device).reshape(counts)
-    factor = share / sums(torch.ones(lengths, device=site.device)).clamp(min=1)
+    # Pool an image of ones in both onnxruntime and torch. Their ratio is the divisor, for any padding mode.
+    share = torch.tensor(info.probe(np.ones(shape))[0][0, 0], device=info.device).reshape(counts)
+    factor = share / sums(torch.ones(lengths, device=info.device)).clamp(min=1)
     return lambda x: (sums(x) * factor).reshape(out)
 
 
-def _reduction(function: Function, first_axis: int = 0) -> Callable[[Site], Function]:
-    def bind(site: Site) -> Function:
-        every = () if site.get("noop_with_empty_axes") else range(first_axis, len(site.shapes[0]))
-        axes, keep = list(site.setting(1, "axes") or every), bool(site.get("keepdims", 1))
+def _reduction(function: Function, first_axis: int = 0) -> Callable[[NodeInfo], Function]:
+    def bind(info: NodeInfo) -> Function:
+        every = () if info.get("noop_with_empty_axes") else range(first_axis, len(info.shapes[0]))
+        axes, keep = list(info.setting(1, "axes") or every), bool(info.get("keepdims", 1))
         return lambda x, *_: function(x, axes, keep) if axes else x
 
     return bind
 
 
-def _softmax(site: Site) -> Function:
-    if site.graph.opset < 13:
-        return lambda x: x.flatten(site.get("axis", 1)).softmax(-1).reshape(x.shape)
-    return lambda x: x.softmax(site.get("axis", -1))
+def _softmax(info: NodeInfo) -> Function:
+    if info.graph.opset < 13:
+        return lambda x: x.flatten(info.get("axis", 1)).softmax(-1).reshape(x.shape)
+    return lambda x: x.softmax(info.get("axis", -1))
 
 
-def _argmax(site: Site) -> Function:
-    axis, keep = site.get("axis", 0), bool(site.get("keepdims", 1))
-    if site.get("select_last_index"):
+def _argmax(info: NodeInfo) -> Function:
+    axis, keep = info.get("axis", 0), bool(info.get("keepdims", 1))
+    if info.get("select_last_index"):
         return lambda x: x.shape[axis] - 1 - x.flip(axis).argmax(axis, keep).float()
     return lambda x: x.argmax(axis, keep).float()
 
 
-def _reshape(site: Site) -> Function:
-    (shape,) = site.output_shapes()
+def _reshape(info: NodeInfo) -> Function:
+    (shape,) = info.output_shapes()
     return lambda x, *_: x.reshape(shape)
 
 
-def _split(site: Site) -> Function:
-    axis = site.get("axis", 0)
-    lengths = [shape[axis] for shape in site.output_shapes()]
+def _split(info: NodeInfo) -> Function:
+    axis = info.get("axis", 0)
+    lengths = [shape[axis] for shape in info.output_shapes()]
     return lambda x, *_: x.split(lengths, axis)
 
 
-def _resample(site: Site) -> Function:
-    """For operators that treat each axis alone. Given each value's position, they say where they read."""
-    shape, steps = site.shapes[0], []
+def _resample(info: NodeInfo) -> Function:
+    """Bind an operator that resamples each axis separately. Running it on a ramp shows where it reads."""
+    shape, steps = info.shapes[0], []
     for axis, length in enumerate(shape):
         ramp = np.arange(length).reshape(-1, *[1] * (len(shape) - axis - 1))
-        (read,) = site.probe(np.broadcast_to(ramp, shape))
+        (read,) = info.probe(np.broadcast_to(ramp, shape))
         positions = np.moveaxis(read, axis, 0).reshape(read.shape[axis], -1)[:, 0].round(4)
         if not np.array_equal(positions, np.arange(length)):
-            steps.append(_reader(axis, len(shape), positions, site.device))
+            steps.append(_reader(axis, len(shape), positions, info.device))
     return lambda x, *_: reduce(lambda y, step: step(y), steps, x)
 
 
@@ -182,63 +185,63 @@ def _reader(axis: int, rank: int, positions: Array, device: torch.device) -> Cal
     return lambda x: x.index_select(axis, low) * (1 - share) + x.index_select(axis, high) * share
 
 
-def _rearrange(site: Site) -> Function:
-    """For any operator that only moves values: given each value's number, it says where each goes."""
-    numbers = np.arange(math.prod(site.shapes[0])).reshape(site.shapes[0])
-    # In two parts, as float32 counts only to 16 million.
-    high, low = (site.probe(part)[0].astype(np.int64) for part in np.divmod(numbers, 4096))
-    places = torch.tensor(high * 4096 + low, device=site.device)
+def _rearrange(info: NodeInfo) -> Function:
+    """Bind an operator that only moves values. Running it on their indices shows where each one goes."""
+    numbers = np.arange(math.prod(info.shapes[0])).reshape(info.shapes[0])
+    # The indices go in two halves, as float32 is exact only up to 16 million.
+    high, low = (info.probe(part)[0].astype(np.int64) for part in np.divmod(numbers, 4096))
+    places = torch.tensor(high * 4096 + low, device=info.device)
     return lambda x, *_: x.reshape(-1).index_select(0, places.reshape(-1)).reshape(places.shape)
 
 
-def _padding(site: Site) -> Function:
-    if site.get("mode", "constant") != "constant":
-        return _resample(site)
-    pads, rank = site.setting(1, "pads"), len(site.shapes[0])
-    axes, edges = site.setting(3, "axes", range(rank)), [(0, 0)] * rank
+def _padding(info: NodeInfo) -> Function:
+    if info.get("mode", "constant") != "constant":
+        return _resample(info)
+    pads, rank = info.setting(1, "pads"), len(info.shapes[0])
+    axes, edges = info.setting(3, "axes", range(rank)), [(0, 0)] * rank
     for at, axis in enumerate(axes):
         edges[axis] = pads[at], pads[at + len(axes)]
-    value = float((site.setting(2, "constant_value") or [site.get("value", 0)])[0])
+    value = float((info.setting(2, "constant_value") or [info.get("value", 0)])[0])
     return lambda x, *_: _pad(x, edges, value)
 
 
-def _clip(site: Site) -> Function:
-    low, high = np.ravel(site.setting(1, "min", -math.inf))[0], np.ravel(site.setting(2, "max", math.inf))[0]
+def _clip(info: NodeInfo) -> Function:
+    low, high = np.ravel(info.setting(1, "min", -math.inf))[0], np.ravel(info.setting(2, "max", math.inf))[0]
     return lambda x, *_: functional.hardtanh(x, float(min(low, high)), float(high))
 
 
-def _batch_norm(site: Site) -> Function:
+def _batch_norm(info: NodeInfo) -> Function:
     def run(x: Tensor, scale: Tensor, offset: Tensor, mean: Tensor, variance: Tensor) -> Tensor:
-        factor = scale / (variance + site.get("epsilon", 1e-5)).sqrt()
+        factor = scale / (variance + info.get("epsilon", 1e-5)).sqrt()
         return x * _per_channel(factor, x) + _per_channel(offset - mean * factor, x)
 
     return run
 
 
-def _standardised(site: Site, x: Tensor, first_axis: int) -> tuple[Tensor, Tensor, Tensor]:
+def _standardised(info: NodeInfo, x: Tensor, first_axis: int) -> tuple[Tensor, Tensor, Tensor]:
     """Also the mean, and the inverse of the spread."""
     variance, mean = torch.var_mean(x.float(), list(range(x.ndim))[first_axis:], correction=0, keepdim=True)
-    inverse = (variance + site.get("epsilon", 1e-5)).rsqrt()
+    inverse = (variance + info.get("epsilon", 1e-5)).rsqrt()
     return (x - mean) * inverse, mean, inverse
 
 
-def _layer_norm(site: Site) -> Function:
+def _layer_norm(info: NodeInfo) -> Function:
     def run(x: Tensor, scale: Tensor, offset: Tensor | None = None) -> tuple[Tensor, ...]:
-        y, *statistics = _standardised(site, x, site.get("axis", -1))
+        y, *statistics = _standardised(info, x, info.get("axis", -1))
         return y * scale + (0 if offset is None else offset), *statistics
 
     return run
 
 
-def _instance_norm(site: Site) -> Function:
+def _instance_norm(info: NodeInfo) -> Function:
     return lambda x, scale, offset: (
-        _standardised(site, x, 2)[0] * _per_channel(scale, x) + _per_channel(offset, x)
+        _standardised(info, x, 2)[0] * _per_channel(scale, x) + _per_channel(offset, x)
     )
 
 
-def _selu(site: Site) -> Function:
+def _selu(info: NodeInfo) -> Function:
     return lambda x: (
-        site.get("gamma", 1.0507009873554805) * functional.elu(x, site.get("alpha", 1.6732632423543772))
+        info.get("gamma", 1.0507009873554805) * functional.elu(x, info.get("alpha", 1.6732632423543772))
     )
 
 
@@ -261,16 +264,16 @@ _WITHOUT_SETTINGS: dict[str, Function] = {
 }
 
 
-def _always(function: Function) -> Callable[[Site], Function]:
-    return lambda site: function
+def _always(function: Function) -> Callable[[NodeInfo], Function]:
+    return lambda info: function
 
 
-BINDERS: dict[str, Callable[[Site], Function]] = {
+TORCH_OPERATORS: dict[str, Callable[[NodeInfo], Function]] = {
     **{op: _always(function) for op, function in _WITHOUT_SETTINGS.items()},
-    "LeakyRelu": lambda site: partial(functional.leaky_relu, negative_slope=site.get("alpha", 0.01)),
-    "HardSigmoid": lambda site: lambda x: (x * site.get("alpha", 0.2) + site.get("beta", 0.5)).clamp(0, 1),
-    "Elu": lambda site: partial(functional.elu, alpha=site.get("alpha", 1.0)),
-    "Gelu": lambda site: partial(functional.gelu, approximate=site.get("approximate", "none")),
+    "LeakyRelu": lambda info: partial(functional.leaky_relu, negative_slope=info.get("alpha", 0.01)),
+    "HardSigmoid": lambda info: lambda x: (x * info.get("alpha", 0.2) + info.get("beta", 0.5)).clamp(0, 1),
+    "Elu": lambda info: partial(functional.elu, alpha=info.get("alpha", 1.0)),
+    "Gelu": lambda info: partial(functional.gelu, approximate=info.get("approximate", "none")),
     "Selu": _selu,
     "Clip": _clip,
     "BatchNormalization": _batch_norm,
@@ -287,8 +290,8 @@ BINDERS: dict[str, Callable[[Site], Function]] = {
     "Softmax": _softmax,
     "ArgMax": _argmax,
     **dict.fromkeys(["Reshape", "Flatten", "Squeeze", "Unsqueeze"], _reshape),
-    "Transpose": lambda site: lambda x: x.permute(*(site.get("perm") or range(x.ndim)[::-1])),
-    "Concat": lambda site: lambda *parts: torch.cat(parts, site.get("axis")),
+    "Transpose": lambda info: lambda x: x.permute(*(info.get("perm") or range(x.ndim)[::-1])),
+    "Concat": lambda info: lambda *parts: torch.cat(parts, info.get("axis")),
     "Split": _split,
     "Pad": _padding,
     **dict.fromkeys(["Resize", "Slice", "Tile"], _resample),

@@ -1,4 +1,4 @@
-"""Runs a training on the best device that there is: says how long it takes, and resumes where it stopped."""
+"""Runs a training on the GPU or the CPU. It announces how long that takes, and resumes from checkpoints."""
 
 import io
 import os
@@ -20,30 +20,31 @@ from upmass.networks.errors import ModelError
 from upmass.networks.lowering import Lowered
 from upmass.networks.reference import Inputs
 from upmass.networks.tasks import Task
-from upmass.networks.training import parts
-from upmass.networks.training.course import STAGES, Course
-from upmass.networks.training.distance import Distance
-from upmass.networks.training.interpreter import Interpreter, fixed_rows
-from upmass.networks.training.student import Part, Student
-from upmass.networks.training.variety import Variety
+from upmass.networks.training import initialisation
+from upmass.networks.training.augmentation import Augmenter
+from upmass.networks.training.interpreter import TorchInterpreter, fixed_rows
+from upmass.networks.training.loop import STAGES, TrainingLoop
+from upmass.networks.training.loss import DistillationLoss
+from upmass.networks.training.quantised_network import QuantisedNetwork, TrainedWeights
 from upmass.networks.weights import Changes
 
-# A batch has about this many multiply-adds, and a training this many steps for the root of its weights.
+# A batch has about BATCH_WORK multiply-adds. The count of steps is STEPS_PER_ROOT * sqrt(weights).
 BATCH_WORK, MIN_BATCH, MAX_BATCH = 32_000_000_000, 8, 128
 STEPS_PER_ROOT, MIN_STEPS, MAX_STEPS = 5, 300, 8000
-# The last statistics come from this many batches at once.
-SETTLING_BATCHES = 4
+# The final batch norm statistics are measured on this many batches at once.
+FINAL_BATCHES = 4
 # With more bits for each weight than this, the steps are made finer.
 COARSE_BITS = 2.5
-# How far a latent value can move in all, and in one step. An update has no batch norms to steady it.
+# The learning rate is a reach divided by the count of steps, up to MAX_RATE. An update's reach is smaller, as
+# it has no batch norms to keep it stable.
 BASE_REACH, UPDATE_REACH, MAX_RATE = 160, 50, 0.08
 SAVE_SECONDS, MAX_CI_SECONDS = 30, 600
-# Most services set the first. Azure Pipelines, Jenkins, TeamCity and CodeBuild may set only their own.
+# Most CI services set CI. Azure Pipelines, Jenkins, TeamCity and CodeBuild may set only their own.
 _CI_VARIABLES = ("CI", "TF_BUILD", "JENKINS_URL", "TEAMCITY_VERSION", "CODEBUILD_BUILD_ID")
 
 
 @dataclass(frozen=True)
-class Assignment:
+class TrainingRequest:
     name: str
     original: Lowered
     sent: Lowered | None
@@ -56,12 +57,12 @@ class Assignment:
     size: Callable[[Changes], int]
     checkpoint: Path
     key: str
-    """Stands for all that went into the training, so that only the same one is resumed."""
+    """A hash of all the training's inputs. A checkpoint is resumed only if it has the same one."""
 
 
 @contextmanager
 def torch_set_up() -> Iterator[torch.device]:
-    """The caller may use torch too, so its random numbers and settings are put back."""
+    """Seed torch and yield the device. The caller's random state and settings are restored afterwards."""
     gpu = torch.cuda.is_available()
     with (
         torch.random.fork_rng([torch.cuda.current_device()] if gpu else []),
@@ -77,60 +78,60 @@ def torch_set_up() -> Iterator[torch.device]:
 
 
 class Trainer:
-    def __init__(self, assignment: Assignment, device: torch.device) -> None:
-        self._given, self._device = assignment, device
-        original, self._network = assignment.original, assignment.sent or assignment.original
-        samples = [torch.tensor(x, device=device) for x in assignment.samples.values()]
-        self._variety = Variety(samples, original.document["channels_last"])
-        self._distance = Distance(original, assignment.task)
-        self._teach, self._learn = (
-            Interpreter(each, self._distance.names, device) for each in (original, self._network)
+    def __init__(self, request: TrainingRequest, device: torch.device) -> None:
+        self._request, self._device = request, device
+        original, self._network = request.original, request.sent or request.original
+        samples = [torch.tensor(x, device=device) for x in request.samples.values()]
+        self._augmenter = Augmenter(samples, original.document["channels_last"])
+        self._loss = DistillationLoss(original, request.task)
+        self._run_original, self._run_quantised = (
+            TorchInterpreter(each, self._loss.names, device) for each in (original, self._network)
         )
-        rows, weights = fixed_rows(original) or 1, sum(np.prod(each.shape) for each in assignment.layers)
-        wanted = min(max(BATCH_WORK // assignment.sample_work, MIN_BATCH), MAX_BATCH)
+        rows, weights = fixed_rows(original) or 1, sum(np.prod(each.shape) for each in request.layers)
+        wanted = min(max(BATCH_WORK // request.sample_work, MIN_BATCH), MAX_BATCH)
         self._batch = -(-min(wanted, len(samples[0])) // rows) * rows
-        fineness = 2 ** min(max(8 * assignment.budget / weights - COARSE_BITS, 0), 4)
-        self._student = Student(self._parts(fineness))
+        fineness = 2 ** min(max(8 * request.budget / weights - COARSE_BITS, 0), 4)
+        self._quantised = QuantisedNetwork(self._initial_layers(fineness))
         steps = int(min(max(STEPS_PER_ROOT * weights**0.5, MIN_STEPS), MAX_STEPS))
-        rate = fineness * min((UPDATE_REACH if assignment.sent else BASE_REACH) / steps, MAX_RATE)
-        self._course = Course(self._student, self._one_batch, self._size, assignment.budget, steps, rate)
+        rate = fineness * min((UPDATE_REACH if request.sent else BASE_REACH) / steps, MAX_RATE)
+        self._loop = TrainingLoop(self._quantised, self._one_batch, self._size, request.budget, steps, rate)
 
     @torch.no_grad()
-    def _parts(self, fineness: float) -> list[Part]:
-        inputs, layers = self._variety.draw(self._batch), self._given.layers
-        outputs = parts.measure_outputs(self._network, layers, inputs)
-        if self._given.sent:
-            return parts.for_update(self._network.graph, layers, outputs, fineness)
-        # Whole codes are exact in bfloat16, but its sums are too rough for a network that is judged in dB.
+    def _initial_layers(self, fineness: float) -> list[TrainedWeights]:
+        inputs, layers = self._augmenter.draw(self._batch), self._request.layers
+        outputs = initialisation.measure_outputs(self._network, layers, inputs)
+        if self._request.sent:
+            return initialisation.for_update(self._network.graph, layers, outputs, fineness)
+        # Integer codes are exact in bfloat16, but its sums are too coarse for a regression network's SNR.
         quick = self._device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-        dtype = torch.bfloat16 if quick and self._given.task.kind != "regress" else torch.float32
-        return parts.for_base(self._network.graph, layers, outputs, fineness, dtype)
+        dtype = torch.bfloat16 if quick and self._request.task.kind != "regress" else torch.float32
+        return initialisation.for_base(self._network.graph, layers, outputs, fineness, dtype)
 
     def _one_batch(self) -> Tensor:
         with torch.no_grad():
-            inputs = self._variety.draw(self._batch)
-            wanted = self._teach(inputs)
-        return self._distance(self._learn(inputs, self._student.edits()), wanted)
+            inputs = self._augmenter.draw(self._batch)
+            wanted = self._run_original(inputs)
+        return self._loss(self._run_quantised(inputs, self._quantised.overrides()), wanted)
 
     def _size(self) -> int:
-        return self._given.size(self._student.changes())
+        return self._request.size(self._quantised.changes())
 
     def train(self, progress: Progress) -> None:
-        course, name, saved = self._course, self._given.name, self._read_checkpoint()
+        loop, name, saved = self._loop, self._request.name, self._read_checkpoint()
         if saved and saved["numbers"][0] == STAGES:
-            course.restore(saved)
+            loop.restore(saved)
             return
-        course.warm_up()
+        loop.warm_up()
         self._announce(progress, saved["numbers"][0] if saved else 0)
         if saved:
-            course.restore(saved)
+            loop.restore(saved)
         latest, written = None, time.monotonic()
         try:
-            while course.stage < STAGES:
-                progress.advance(f"Training {name}", course.stage, STAGES)
-                course.run_stage()
-                # A copy from between two stages, since Ctrl-C may come in the middle of a step.
-                latest = course.saved()
+            while loop.stage < STAGES:
+                progress.advance(f"Training {name}", loop.stage, STAGES)
+                loop.run_stage()
+                # Copy the state between stages, since Ctrl-C may leave it half updated.
+                latest = loop.saved()
                 if time.monotonic() - written > SAVE_SECONDS:
                     self._write_checkpoint(latest)
                     written = time.monotonic()
@@ -140,11 +141,7 @@ class Trainer:
             progress.advance(f"Training {name}", STAGES, STAGES)
 
     def _announce(self, progress: Progress, stage: int) -> None:
-        started, on_gpu = time.perf_counter(), self._device.type == "cuda"
-        self._course.step()
-        if on_gpu:
-            torch.cuda.synchronize()
-        seconds = (time.perf_counter() - started) * self._course.steps_per_stage * (STAGES - stage)
+        seconds, on_gpu = self._loop.estimate_seconds(stage), self._device.type == "cuda"
         outlook = f"about {_duration(seconds)} on {torch.cuda.get_device_name() if on_gpu else 'this CPU'}"
         if (
             seconds > MAX_CI_SECONDS
@@ -158,31 +155,31 @@ class Trainer:
             )
         what = f"training resumes at {stage}%, and takes" if stage else "training takes"
         advice = "" if on_gpu or seconds < MAX_CI_SECONDS else " A GPU takes minutes."
-        progress.note(f"Model {self._given.name}: {what} {outlook}.{advice} After Ctrl-C it resumes.")
+        progress.note(f"Model {self._request.name}: {what} {outlook}.{advice} After Ctrl-C it resumes.")
 
     def _read_checkpoint(self) -> dict[str, Any] | None:
         # torch raises errors of many kinds for a damaged file, which is only a cache.
         with suppress(Exception):
-            saved = torch.load(self._given.checkpoint, weights_only=True)
-            return saved if saved["key"] == self._given.key else None
+            saved = torch.load(self._request.checkpoint, weights_only=True)
+            return saved if saved["key"] == self._request.key else None
         return None
 
     def _write_checkpoint(self, saved: dict[str, object]) -> None:
-        torch.save({**saved, "key": self._given.key}, data := io.BytesIO())
+        torch.save({**saved, "key": self._request.key}, data := io.BytesIO())
         # A full disk must not end a training that can finish without it.
         with suppress(OSError):
-            write_whole({self._given.checkpoint: data.getvalue()})
+            write_whole({self._request.checkpoint: data.getvalue()})
 
     @torch.no_grad()
     def finished(self, room: int) -> Changes:
-        """The trained weights, cut down to about that many bytes if they take more."""
-        self._course.trim(room)
+        """Return the trained weights, pruned to about `room` bytes if they take more."""
+        self._loop.trim(room)
         torch.manual_seed(STAGES)
-        inputs = self._variety.draw(SETTLING_BATCHES * self._batch)
-        Interpreter(self._network, self._distance.names, self._device)(
-            inputs, self._student.edits(settling=True)
+        inputs = self._augmenter.draw(FINAL_BATCHES * self._batch)
+        TorchInterpreter(self._network, self._loss.names, self._device)(
+            inputs, self._quantised.overrides(finalising=True)
         )
-        changes: Changes = self._student.changes()
+        changes: Changes = self._quantised.changes()
         return changes
 
 

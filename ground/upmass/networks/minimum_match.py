@@ -1,19 +1,20 @@
-"""The least match that will do: the job's own floor, and the one under which a network is of no use."""
+"""The lowest acceptable match with the original: the job's `snr_db` and `agreement`, or else a default."""
 
 from dataclasses import dataclass
 
 from upmass.networks.store import Match
 
-# A floor is judged on no fewer held-out samples than these.
-FLOOR_SAMPLES = 30
+# The job's `snr_db` or `agreement` is checked on at least this many held-out samples.
+MIN_HELD_OUT = 30
+# Below these a network is of little use, so it is refused unless the job sets a lower minimum itself.
 POOR_DB = 15
 POOR_AGREEMENT = {"classify": 0.9, "segment": 0.8, "detect": 0.85}
 _MEASURES = {"classify": "top classes", "segment": "mean IoU", "detect": "F1 on boxes"}
 
 
 @dataclass(frozen=True)
-class Floor:
-    """None sets no limit. A poor match meets only a floor that is itself lower."""
+class MinimumMatch:
+    """The job's `snr_db` and `agreement`, each None if it is not set. It is falsy if neither is set."""
 
     snr_db: float | None = None
     agreement: float | None = None
@@ -27,6 +28,7 @@ class Floor:
         return met and not self.finds_poor(match)
 
     def finds_poor(self, match: Match) -> bool:
+        """Whether the match is below the defaults, and the job has set no minimum that overrides them."""
         if (
             self.agreement is not None
             or match.snr_db is None
@@ -39,7 +41,7 @@ class Floor:
 
 
 def describe(match: Match) -> str:
-    """Its figures, for the middle of a sentence."""
+    """Format a match's figures for the middle of a sentence."""
     if match.agreement is None:
         return f"{match.snr_db:.1f} dB"
     if match.task in (None, "classify"):
@@ -48,12 +50,12 @@ def describe(match: Match) -> str:
 
 
 def explain_poor(match: Match) -> tuple[str, str]:
-    """A message and a hint for a match that `Floor.finds_poor`."""
+    """A message and a hint for a match that `MinimumMatch.finds_poor`."""
     task = match.task or "classify"
     least, key = f"{POOR_DB} dB", "snr_db"
     if match.agreement is not None:
         least, key = f"{POOR_AGREEMENT[task]} of {_MEASURES[task]}", "agreement"
     return (
-        f"It follows the original poorly: {describe(match)}, on {match.samples} held-out samples.",
+        f"It matches the original poorly: {describe(match)}, on {match.samples} held-out samples.",
         f"Raise the budget, or write train = true. To accept less than {least}, set {key} yourself.",
     )

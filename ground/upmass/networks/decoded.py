@@ -1,4 +1,4 @@
-"""The network that flies, as a graph with its rounded weights in place, and as an ONNX file."""
+"""Rebuilds on the ground the network that the board runs, with its rounded weights and pruned channels."""
 
 import hashlib
 import json
@@ -26,7 +26,7 @@ def narrowed(lowered: Lowered, channels: Channels, kept: Array) -> Lowered:
 
 
 def with_channels(lowered: Lowered, text: str) -> Lowered:
-    """The network with only a chain's `channels`. One that has other layers is returned as it is."""
+    """Prune a network to a chain's stored `channels`. If they do not fit its layers, it is left whole."""
     if not text:
         return lowered
     channels, kept = Channels(lowered.graph), from_text(text)
@@ -34,7 +34,7 @@ def with_channels(lowered: Lowered, text: str) -> Lowered:
 
 
 def sent_weights(network: Lowered, chain: store.Chain | None) -> weights.Weights:
-    """What the board holds, for a network that has the chain's channels. With no chain, that is zeros."""
+    """Decode the weights that the board has, or zeros with no chain. `network` must be pruned to match."""
     sent = {name: np.zeros_like(values) for name, values in network.weights.items()}
     for data in chain.weights if chain else ():
         sent = weights.apply(weights.decode(data, sent), sent)
@@ -42,17 +42,17 @@ def sent_weights(network: Lowered, chain: store.Chain | None) -> weights.Weights
 
 
 def fingerprints(lowered: Lowered) -> dict[str, str]:
-    """Of each weight as the ONNX file has it, by which an update sees what has not changed."""
+    """Hash each weight of the ONNX file, so that an update can skip those that have not changed."""
     return {name: hashlib.sha256(x.tobytes()).hexdigest()[:12] for name, x in lowered.weights.items()}
 
 
-def flown_network(original: Lowered, chain: store.Chain) -> Lowered:
-    """Its weights are decoded from the very files that go up."""
+def decoded_network(original: Lowered, chain: store.Chain) -> Lowered:
+    """Return the network as the board runs it, by decoding the same weights files that are uploaded."""
     network = with_channels(original, chain.channels)
     if json.loads(chain.graph)["weights"] != network.document["weights"]:
         raise ModelError(
             "The stored model was made by another version of upmass, and its layers cannot be rebuilt here.",
-            f"It still flies. To evaluate it, copy the job without {store.FOLDER}, which rounds it anew.",
+            f"It still deploys. To evaluate it, round it anew in a copy of the job without {store.FOLDER}.",
         )
     sent = sent_weights(network, chain)
     constants = {name: sent.get(name, values) for name, values in network.graph.constants.items()}

@@ -1,4 +1,4 @@
-"""Decides how each layer is trained, and where it starts."""
+"""Chooses how each layer is parameterised for training, and its initial values."""
 
 from collections.abc import Sequence
 
@@ -8,22 +8,29 @@ from torch import Tensor
 from upmass.networks.calibration import Layer
 from upmass.networks.graph import Graph
 from upmass.networks.lowering import Lowered
-from upmass.networks.training.interpreter import Interpreter, fixed_rows
-from upmass.networks.training.student import BIAS_STEP, Centred, Normalised, Part, Plain, typical
+from upmass.networks.training.interpreter import TorchInterpreter, fixed_rows
+from upmass.networks.training.quantised_network import (
+    BIAS_STEP,
+    BatchNormConvolution,
+    CentredConvolution,
+    PlainWeights,
+    TrainedWeights,
+    typical,
+)
 
-# First steps, as shares of the typical weight. Small layers cost little, so they start finer.
+# The initial steps, as shares of the typical weight. Small layers cost few bytes, so they start finer.
 SMALL_LAYER, SMALL_STEP, LARGE_STEP, UPDATE_STEP = 10_000, 0.25, 0.6, 0.35
 # A batch norm needs this many values of each channel.
 MIN_VALUES = 16
 
 Outputs = dict[str, tuple[Tensor, Tensor, int]]
-"""For each layer's name: the mean and the spread of each channel, and the values that they come from."""
+"""By layer: each output channel's mean and standard deviation, and how many values they are based on."""
 
 
 def measure_outputs(network: Lowered, layers: Sequence[Layer], inputs: Sequence[Tensor]) -> Outputs:
-    """A graph with a fixed batch sees too few samples at once for a batch norm, so it counts no values."""
+    """Measure each layer's outputs. With a fixed batch size the count is 0, which rules out a batch norm."""
     rows, found = fixed_rows(network), {}
-    made = Interpreter(network, [each.node.outputs[0] for each in layers], inputs[0].device)(inputs)
+    made = TorchInterpreter(network, [each.node.outputs[0] for each in layers], inputs[0].device)(inputs)
     for layer, y in zip(layers, made, strict=True):
         values = y.movedim(-1 if layer.node.op == "MatMul" else 1 - len(layer.shape), 0).flatten(1)
         found[layer.name] = values.mean(1), values.std(1, correction=0), values.shape[1] * (rows is None)
@@ -31,7 +38,10 @@ def measure_outputs(network: Lowered, layers: Sequence[Layer], inputs: Sequence[
 
 
 def _typical_by_row(layer: Layer, weights: Tensor, counted: Tensor) -> Tensor:
-    """A step belongs to a slice of the first axis, which is an output channel only in a convolution."""
+    """Return each row's RMS weight.
+
+    Only in a convolution is a row an output channel, so other layers get one value.
+    """
     rows = len(weights) if layer.node.op == "Conv" else 1
     sizes = (weights.reshape(rows, -1).square().sum(1) / counted.reshape(rows, -1).sum(1).clamp(min=1)).sqrt()
     return torch.where(sizes > 1e-20, sizes, typical(sizes))
@@ -60,9 +70,9 @@ def _last_layers(graph: Graph, layers: Sequence[Layer]) -> set[str]:
 
 def for_base(
     graph: Graph, layers: Sequence[Layer], outputs: Outputs, fineness: float, dtype: torch.dtype
-) -> list[Part]:
-    """They start as the original, rounded. `fineness` divides the steps."""
-    parts: list[Part] = []
+) -> list[TrainedWeights]:
+    """Initialise the layers of a base with the original's weights. `fineness` divides the steps."""
+    trained: list[TrainedWeights] = []
     last = _last_layers(graph, layers)
     for layer in layers:
         mean, spread, values = outputs[layer.name]
@@ -71,30 +81,32 @@ def for_base(
         steps = _typical_by_row(layer, weights, torch.ones_like(weights)) * share / fineness
         start = _in_steps(weights, steps)
         if _has_statistics(layer, values):
-            parts.append(Normalised(layer, start, mean, spread, layer.name in last, dtype))
+            trained.append(BatchNormConvolution(layer, start, mean, spread, layer.name in last, dtype))
             continue
-        parts.append(Plain(layer.name, start, torch.zeros_like(weights), steps))
+        trained.append(PlainWeights(layer.name, start, torch.zeros_like(weights), steps))
         if layer.bias:
             bias = torch.tensor(graph.constants[layer.bias], device=mean.device)
             step = (bias.abs().max() / 4096).clamp(min=typical(spread) * BIAS_STEP / fineness)[None]
-            parts.append(Plain(layer.bias, bias.reshape(1, -1) / step, torch.zeros_like(bias), step))
-    return parts
+            trained.append(PlainWeights(layer.bias, bias.reshape(1, -1) / step, torch.zeros_like(bias), step))
+    return trained
 
 
-def for_update(graph: Graph, layers: Sequence[Layer], outputs: Outputs, fineness: float) -> list[Part]:
-    """They start as no change to the graph's constants, which are those that were sent."""
-    parts: list[Part] = []
+def for_update(
+    graph: Graph, layers: Sequence[Layer], outputs: Outputs, fineness: float
+) -> list[TrainedWeights]:
+    """Initialise the layers of an update with no change to the graph's weights, which are those on board."""
+    trained: list[TrainedWeights] = []
     for layer in layers:
         mean, spread, values = outputs[layer.name]
         sent = torch.tensor(graph.constants[layer.name], device=spread.device)
-        # Whole octaves, since each step that differs costs bytes.
+        # Round the steps to powers of two, since each distinct step costs bytes.
         steps = (_typical_by_row(layer, sent, sent != 0) * UPDATE_STEP / fineness).log2().round().exp2()
         bias = torch.tensor(graph.constants[layer.bias], device=spread.device) if layer.bias else None
         if _has_statistics(layer, values):
-            parts.append(Centred(layer, sent, steps, bias, mean, typical(spread)))
+            trained.append(CentredConvolution(layer, sent, steps, bias, mean, typical(spread)))
             continue
-        parts.append(Plain(layer.name, torch.zeros_like(sent), sent, steps))
+        trained.append(PlainWeights(layer.name, torch.zeros_like(sent), sent, steps))
         if layer.bias and bias is not None:
             step = bias.new_full((1,), typical(spread) * BIAS_STEP)
-            parts.append(Plain(layer.bias, bias.new_zeros(1, bias.numel()), bias, step))
-    return parts
+            trained.append(PlainWeights(layer.bias, bias.new_zeros(1, bias.numel()), bias, step))
+    return trained

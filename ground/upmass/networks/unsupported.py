@@ -1,6 +1,6 @@
-"""What cannot fly, as far as a node alone shows it, and the way out that the user is offered."""
+"""Finds the unsupported operators and modes that a node alone reveals, and says what to use instead."""
 
-from upmass.networks.errors import Unsupported
+from upmass.networks.errors import UnsupportedNode
 from upmass.networks.graph import Node
 from upmass.networks.operators import OPERATORS
 from upmass.networks.operators.resize import POSITIONS
@@ -12,8 +12,8 @@ _AFTERWARDS = (
 )
 _NO_LOOPS = "Use a model with no loops or branches, such as 1-D convolutions."
 _ACTIVATIONS = "Use ReLU, SiLU, GELU, ELU or another of the activations in docs/reference/networks.md."
-# By a part of the operator's name.
-_WAYS_OUT = {
+# The advice for an operator whose name contains one of these words.
+_FIXES = {
     ("Quant", "quant", "QLinear", "Integer"): _FLOAT_MODEL,
     ("Normalization",): "Use BatchNorm, LayerNorm or InstanceNorm.",
     ("Celu", "Mish", "Softsign", "Swish", "ThresholdedRelu"): _ACTIVATIONS,
@@ -25,18 +25,16 @@ _GENERAL = "Use the operators in docs/reference/networks.md; or end the model be
 
 
 def check_node(node: Node, used: list[str]) -> None:
-    """Raise Unsupported for an operator or a mode that cannot fly. `used` are the outputs that are read."""
+    """Raise UnsupportedNode for an unsupported operator or mode. `used` are the outputs that are read."""
     if node.op not in OPERATORS:
-        way_out = next(
-            (way for words, way in _WAYS_OUT.items() if any(word in node.op for word in words)), _GENERAL
-        )
-        raise Unsupported("", way_out)
+        fix = next((way for words, way in _FIXES.items() if any(word in node.op for word in words)), _GENERAL)
+        raise UnsupportedNode("", fix)
     if node.get("kernel_shape"):
         refuse_3d(len(node.get("kernel_shape")))
     if node.op == "BatchNormalization" and (node.get("training_mode") or node.outputs[1:]):
-        raise Unsupported("in training mode", "Call model.eval() before exporting.")
+        raise UnsupportedNode("in training mode", "Call model.eval() before exporting.")
     if node.op not in ("Split", "LayerNormalization") and set(used) - set(node.outputs[:1]):
-        raise Unsupported(
+        raise UnsupportedNode(
             "with a second output, such as indices,",
             "Upsample with Resize or ConvTranspose, which need none.",
         )
@@ -45,13 +43,13 @@ def check_node(node: Node, used: list[str]) -> None:
         and node.get("auto_pad", "").startswith("SAME")
         and max(node.get("dilations", [1])) > 1
     ):
-        raise Unsupported(
+        raise UnsupportedNode(
             "with both auto_pad and dilations, which onnxruntime gets wrong,", "Give its pads as numbers."
         )
     if node.op == "Resize":
         if node.get("mode") == "cubic":
-            raise Unsupported("in cubic mode", "Use bilinear or nearest.")
+            raise UnsupportedNode("in cubic mode", "Use bilinear or nearest.")
         if node.get("antialias"):
-            raise Unsupported("with antialias", "Turn that off, or shrink with AveragePool.")
+            raise UnsupportedNode("with antialias", "Turn that off, or shrink with AveragePool.")
         if (mode := node.get("coordinate_transformation_mode", "half_pixel")) not in POSITIONS:
-            raise Unsupported(f"with {mode}", "Crop with Slice, then resize.")
+            raise UnsupportedNode(f"with {mode}", "Crop with Slice, then resize.")

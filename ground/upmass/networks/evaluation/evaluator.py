@@ -1,4 +1,4 @@
-"""Runs a model's original and the network that flies on the user's data, one sample at a time."""
+"""Runs the original and the compressed network on the user's data, one sample at a time."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -12,19 +12,19 @@ from upmass.core.checkout import locate
 from upmass.core.errors import InputError
 from upmass.core.progress import Progress
 from upmass.job import Job
-from upmass.networks import boxes, measures
-from upmass.networks.answers import Answer, Answerer
+from upmass.networks import boxes, metrics
 from upmass.networks.conversion import convert
-from upmass.networks.copies import SeenSamples
+from upmass.networks.decoded import as_onnx, decoded_network
+from upmass.networks.duplicates import SeenSamples
 from upmass.networks.errors import ModelError
 from upmass.networks.evaluation import box_labels, labels, pictures
-from upmass.networks.evaluation.data import Sample, from_arrays, from_image
+from upmass.networks.evaluation.data import EvaluationSample, from_arrays, from_image
 from upmass.networks.evaluation.report import Evaluation
 from upmass.networks.evaluation.scoring import MEASURES, BoxScorer, ClassScorer
-from upmass.networks.flown import as_onnx, flown_network
 from upmass.networks.graph import Array
 from upmass.networks.lowering import Lowered
 from upmass.networks.pixels import ImageInput, name_unread
+from upmass.networks.predictions import Prediction, Predictor
 from upmass.networks.reading import read_model
 from upmass.networks.samples import read_arrays, read_samples
 from upmass.networks.store import Chain
@@ -34,7 +34,7 @@ from upmass_onboard import nn_boxes
 _Item = TypeVar("_Item")
 
 WORST = 12
-# AP50 ranks even the boxes that no job would keep, as YOLO's and COCO's own tools do.
+# AP50 also ranks boxes with very low scores, as YOLO's and COCO's own tools do.
 _RANKED_FROM = 0.001
 _READERS = {"classify": labels.class_folders, "segment": labels.masks, "detect": box_labels.boxes}
 
@@ -42,18 +42,18 @@ _READERS = {"classify": labels.class_folders, "segment": labels.masks, "detect":
 class _Network:
     def __init__(self, lowered: Lowered, task: Task) -> None:
         # With no weights to replace, onnxruntime can prepare them once.
-        self._answerer, self._task = Answerer(replace(lowered, weights={}), task), task
+        self._predictor, self._task = Predictor(replace(lowered, weights={}), task), task
 
-    def run(self, sample: Sample) -> tuple[Answer, Array | None]:
-        """Its answer, and the decisions to score if the sample has a label."""
-        parts = [self._answerer(batch)[0] for batch in sample.tiles.values()]
+    def run(self, sample: EvaluationSample) -> tuple[Prediction, Array | None]:
+        """Return the prediction, and the classes or boxes to score against the sample's label."""
+        parts = [self._predictor(batch)[0] for batch in sample.tiles.values()]
         if self._task.kind != "detect":
             return parts[0], next(iter(parts[0].decisions), None)
         values = [np.stack(each) for each in zip(*(part.values for part in parts), strict=True)]
         ranked = None if sample.label is None else self._join(sample, values[0], _RANKED_FROM)
-        return Answer(values, [self._join(sample, values[0], boxes.THRESHOLD)]), ranked
+        return Prediction(values, [self._join(sample, values[0], boxes.THRESHOLD)]), ranked
 
-    def _join(self, sample: Sample, outputs: Array, threshold: float) -> Array:
+    def _join(self, sample: EvaluationSample, outputs: Array, threshold: float) -> Array:
         found = {
             tile: boxes.decode(x.reshape(x.shape[-2:]), self._task.boxes_last, threshold)
             + np.array([*tile[:2] * 2, 0, 0])
@@ -71,9 +71,9 @@ class Evaluator:
         self._job, self._spec, self._progress = job, job.spec.models[name], progress
         graph, _ = read_model(locate(job.folder, self._spec.file))
         self._metadata, self._original = graph.metadata, convert(graph)
-        self._flown = flown_network(self._original, chain)
+        self._flown = decoded_network(self._original, chain)
         self._task = find_task(self._original, self._spec, graph.metadata)
-        # A lone score tells two classes apart, but a detector's is of one.
+        # One score stands for two classes, no and yes, except in a detector.
         self._count = self._task.class_count or 0
         self._count += self._count == 1 and self._task.kind != "detect"
         names = self._spec.classes or self._task.classes
@@ -101,10 +101,16 @@ class Evaluator:
             arrays = read_arrays(data, self._original, self._spec)
             samples = self._counted(from_arrays(arrays, self._original), len(arrays[0]))
         result.classes = result.classes or [str(number) for number in range(self._count)]
-        self._compare(self._noting_familiar(samples, data))
+        self._compare(self._noting_own_samples(samples, data))
 
-    def _noting_familiar(self, samples: Iterable[Sample], data: Path) -> Iterator[Sample]:
-        """The model's own samples flatter it, under whatever name or in whatever form they come."""
+    def _noting_own_samples(
+        self, samples: Iterable[EvaluationSample], data: Path
+    ) -> Iterator[EvaluationSample]:
+        """Pass the samples on, and note how many the model was calibrated or trained on.
+
+        Those make the match look too good. They are recognised by content, so renaming them does not hide
+        them.
+        """
         if not self._spec.samples or self.result.exact:
             yield from samples
             return
@@ -123,7 +129,7 @@ class Evaluator:
                 f"{count:,} of these are samples that it was {how} on, so other data may match less."
             )
 
-    def _images(self, folder: Path, labelled_in: Path | None) -> Iterable[Sample]:
+    def _images(self, folder: Path, labelled_in: Path | None) -> Iterable[EvaluationSample]:
         kind, images, note = self._task.kind, ImageInput(self._original, self._spec), self.result.notes.append
         files, unread = labels.images_in(folder, labelled_in)
         if unread:
@@ -156,8 +162,8 @@ class Evaluator:
             yield item
             self._progress.advance(f"Evaluating {self.result.model}", done, total)
 
-    def _compare(self, samples: Iterable[Sample]) -> None:
-        result, task, tally = self.result, self._task, measures.Tally(self._task)
+    def _compare(self, samples: Iterable[EvaluationSample]) -> None:
+        result, task, counter = self.result, self._task, metrics.MatchCounter(self._task)
         networks = [_Network(each, task) for each in (self._flown, self._original)]
         scorers = [
             BoxScorer(self._count)
@@ -165,18 +171,18 @@ class Evaluator:
             else ClassScorer(self._count, task.kind == "segment")
             for _ in networks
         ]
-        worst: list[tuple[tuple[float, float], Sample, Answer, Answer]] = []
+        worst: list[tuple[tuple[float, float], EvaluationSample, Prediction, Prediction]] = []
         for sample in samples:
             (flown, ours), (original, theirs) = (network.run(sample) for network in networks)
-            tally.add(flown, original)
+            counter.add(flown, original)
             if sample.label is not None and ours is not None and theirs is not None:
                 result.labelled += 1
                 scorers[0].add(ours, sample.label)
                 scorers[1].add(theirs, sample.label)
-            if any(fault := tally.latest_fault()):
+            if any(fault := counter.latest_error()):
                 worst.append((fault, replace(sample, tiles={}), flown, original))
                 worst = sorted(worst, key=lambda each: each[0], reverse=True)[:WORST]
-        match = tally.match()
+        match = counter.match()
         for key in ("samples", "agreement", "snr_db", "interval", "boxes"):
             setattr(result, key, getattr(match, key))
         result.flown, result.original = (scorer.score() for scorer in scorers)

@@ -1,4 +1,4 @@
-"""Knows a sample again, even mirrored or turned. A match that is measured on a copy would be too high."""
+"""Detects duplicate samples, even mirrored or rotated ones. They would make the match look too good."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,9 +26,9 @@ class SeenSamples:
 
     def __contains__(self, row: Row) -> bool:
         alike = self._hashes.get(_sum_of_bits(row))
-        return alike is not None and any(_hash(each) in alike for each in self._turns(row))
+        return alike is not None and any(_hash(each) in alike for each in self._orientations(row))
 
-    def _turns(self, row: Row) -> Iterator[Row]:
+    def _orientations(self, row: Row) -> Iterator[Row]:
         for turn in range(8 if any(self._is_image) else 1):
             yield [
                 np.rot90(np.flip(x, self._axes[0]) if turn > 3 else x, turn, self._axes) if is_image else x
@@ -41,7 +41,7 @@ def short_hashes(samples: Inputs) -> list[str]:
 
 
 def _sum_of_bits(row: Row) -> int:
-    """It is quick, and the same in whatever order the values are."""
+    """A cheap first filter that mirroring and rotation do not change, as it ignores the values' order."""
     return sum(int(np.asarray(x).view(np.uint32).sum(dtype=np.uint64)) for x in row)
 
 

@@ -1,4 +1,4 @@
-"""Makes endless inputs from a few samples. They need not be true to life, as the original answers them."""
+"""Augments the samples. The results need not be realistic, as the original network labels them."""
 
 from collections.abc import Sequence
 
@@ -6,14 +6,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-# As shares of a side, of the samples' size, and of a channel's spread.
+# The strength of each augmentation. SHIFT is a share of a side, ZOOM is a logarithm, and TINT and NOISE are
+# shares of a channel's standard deviation.
 SHIFT, ZOOM, TINT, NOISE = 0.1, 0.3, 0.15, 0.2
-# The shares of a batch that are zoomed, tinted, blended with another sample, and patched with one.
+# The shares of a batch that are zoomed, tinted, blended with another sample (mixup), and patched (CutMix).
 ZOOMED, TINTED, BLENDED, PATCHED = 0.3, 0.5, 0.4, 0.2
 
 
-class Variety:
-    """It never waits for the GPU, so that it can be part of a CUDA graph."""
+class Augmenter:
+    """Draws augmented batches. It never synchronises with the GPU, so that a CUDA graph can capture it."""
 
     def __init__(self, samples: Sequence[Tensor], channels_last: bool) -> None:
         self._last = channels_last
@@ -23,14 +24,15 @@ class Variety:
         self._device = samples[0].device
         self._spreads = [x.std((0, 2, 3) if x.ndim == 4 else 0, keepdim=True) for x in self._samples]
         self._means = [x.mean((0, 2, 3) if x.ndim == 4 else 0, keepdim=True) for x in self._samples]
-        # A network may divide by its input, or take its logarithm.
+        # Results are clamped to the samples' range, as a network may divide by its input or take its
+        # logarithm.
         self._limits = [(float(x.min()), float(x.max())) for x in self._samples]
 
     def draw(self, count: int) -> list[Tensor]:
         kind, share, across, down = self._random(4, count)
         share = torch.where(kind < BLENDED, share, 1.0)
         drawn = []
-        for a, b, limits in zip(self._moved(count), self._moved(count), self._limits, strict=True):
+        for a, b, limits in zip(self._augmented(count), self._augmented(count), self._limits, strict=True):
             weight = _each(share, a)
             if a.ndim == 4:
                 y, x = (torch.linspace(0, 1, side, device=self._device) for side in a.shape[2:])
@@ -43,19 +45,19 @@ class Variety:
     def _random(self, *shape: int) -> Tensor:
         return torch.rand(shape, device=self._device)
 
-    def _moved(self, count: int) -> list[Tensor]:
-        chosen, dice = (
+    def _augmented(self, count: int) -> list[Tensor]:
+        chosen, draws = (
             torch.randint(len(self._samples[0]), (count,), device=self._device),
             self._random(8, count),
         )
         moved = []
         for samples, mean, spread in zip(self._samples, self._means, self._spreads, strict=True):
             x = samples[chosen]
-            altered = _each(dice[7] < TINTED, x)
+            altered = _each(draws[7] < TINTED, x)
             if x.ndim == 4:
                 gain, offset = (torch.randn(2, count, 1, 1, 1, device=self._device) * TINT * altered).unbind()
                 colour = torch.randn(count, x.shape[1], 1, 1, device=self._device) * (TINT / 3) * altered
-                x = _turned(x, dice)
+                x = _warped(x, draws)
                 moved.append(x + (x - mean) * gain + spread * (offset + colour))
             else:
                 moved.append(x + torch.randn_like(x) * spread * NOISE * altered)
@@ -66,14 +68,14 @@ def _each(values: Tensor, like: Tensor) -> Tensor:
     return values.reshape(-1, *[1] * (like.ndim - 1))
 
 
-def _turned(images: Tensor, dice: Tensor) -> Tensor:
-    """Mirrored, turned if they are square, and shifted by whole pixels. Some are zoomed."""
+def _warped(images: Tensor, draws: Tensor) -> Tensor:
+    """Randomly mirror, transpose (if square) and shift the images, and zoom some."""
     height, width = images.shape[2:]
-    zoom = torch.where(dice[0] < ZOOMED, ((dice[1] * 2 - 1) * ZOOM).exp(), 1.0)
-    across, down = torch.where(dice[2:4] < 0.5, zoom, -zoom)
-    swapped = ((dice[4] < 0.5) & (height == width)).float()
+    zoom = torch.where(draws[0] < ZOOMED, ((draws[1] * 2 - 1) * ZOOM).exp(), 1.0)
+    across, down = torch.where(draws[2:4] < 0.5, zoom, -zoom)
+    swapped = ((draws[4] < 0.5) & (height == width)).float()
     x, y = (
-        ((dice[5 + at] * 2 - 1) * SHIFT * side).round() * 2 / side for at, side in enumerate((width, height))
+        ((draws[5 + at] * 2 - 1) * SHIFT * side).round() * 2 / side for at, side in enumerate((width, height))
     )
     rows, columns = (
         (torch.arange(side, device=images.device) * 2 + 1) / side - 1 for side in (height, width)

@@ -4,23 +4,23 @@ import ast
 import warnings
 from collections.abc import Collection, Iterator
 
-from upmass.builder.preflight.guards import GuardedCodeRemover
 from upmass.builder.preflight.onboard import bindings
+from upmass.builder.preflight.safe_code import SafeCodeRemover
 from upmass.builder.preflight.scripts import MAX_SCRIPT_BYTES
 from upmass.core.errors import Problem
 from upmass.core.spelling import did_you_mean
 from upmass.job import Job, scripts
 
 
-def named_problems(job: Job, kernels: Collection[str] | None) -> Iterator[Problem]:
-    """`kernels` names those that were compiled. None: they did not compile, so any name may be right."""
+def unknown_name_problems(job: Job, kernels: Collection[str] | None) -> Iterator[Problem]:
+    """Check each script. `kernels` names the compiled kernels, or is None if they did not compile."""
     for name, file in job.files.items():
         if scripts.language_of(name, file.data, job.spec) != "python" or len(file.data) > MAX_SCRIPT_BYTES:
             continue
         try:
             with warnings.catch_warnings(action="ignore"):
                 tree = ast.parse(file.data)
-            tree = GuardedCodeRemover(tree, lambda statement: True).visit(tree)
+            tree = SafeCodeRemover(tree, lambda statement: True).visit(tree)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             continue  # python.py reports these
         for line, kernel in _named_in_calls(tree, "gpu", "kernel"):

@@ -1,6 +1,6 @@
-"""Removes guarded code from a syntax tree, so that the checks do not report it.
+"""Removes from a syntax tree the code that cannot fail on board, so that the checks do not report it.
 
-Code is guarded if it is under a condition that is false on board, or if the script handles its failure.
+That is code under a condition that is false there, and code whose errors the script catches.
 """
 
 import ast
@@ -10,7 +10,7 @@ import sys
 from collections.abc import Callable
 from typing import Any
 
-from upmass.builder.preflight.onboard import bindings
+from upmass.builder.preflight.onboard import bindings, imported_names
 
 _ON_BOARD: dict[str, object] = {
     "typing.TYPE_CHECKING": False,
@@ -64,8 +64,8 @@ def errors_handled(node: ast.Try) -> set[str]:
     return caught
 
 
-class GuardedCodeRemover(ast.NodeTransformer):
-    """Removes guarded code from `tree`. `works` tells it whether an import statement succeeds on board.
+class SafeCodeRemover(ast.NodeTransformer):
+    """Removes that code from `tree`. `works` tells it whether an import statement succeeds on board.
 
     Attributes:
         hidden_failures: The imports that fail under an `except` that catches everything.
@@ -75,11 +75,7 @@ class GuardedCodeRemover(ast.NodeTransformer):
         self.hidden_failures: list[Import] = []
         self._works = works
         self._in_function = False
-        meanings: dict[str, set[str]] = {}
-        for name, meaning in (binding for node in ast.walk(tree) for binding in bindings(node)):
-            meanings.setdefault(name, set()).add(meaning)
-        # A name that the script also assigns, such as its own `platform`, says nothing about the board.
-        self._imported = {name: found.pop() for name, found in meanings.items() if len(found) == 1}
+        self._imported = imported_names(tree)
         self._imported["TYPE_CHECKING"] = "typing.TYPE_CHECKING"  # it is often set to False by hand
 
     def _value(self, node: ast.expr) -> object:
@@ -125,7 +121,7 @@ class GuardedCodeRemover(ast.NodeTransformer):
         if caught & (_IMPORT_ERRORS | _ANY_ERROR) and not all(map(self._works, imports)):
             if not caught & _IMPORT_ERRORS:
                 self.hidden_failures += [
-                    each for each in imports if not self._works(each) and not _picks_a_version(node, each)
+                    each for each in imports if not self._works(each) and not _is_version_fallback(node, each)
                 ]
             node.body, node.orelse = [], []
         elif imports and caught and caught <= _IMPORT_ERRORS:
@@ -160,10 +156,11 @@ class GuardedCodeRemover(ast.NodeTransformer):
         return self.generic_visit(node)
 
 
-def _picks_a_version(node: ast.Try, failing: Import) -> bool:
-    """Whether a `try` only imports, and `failing` has a second choice or is of the standard library.
+def _is_version_fallback(node: ast.Try, failing: Import) -> bool:
+    """Whether a `try` is only the idiom for choosing between versions of a module.
 
-    A second choice gives the same names. A handler that imports something else, such as traceback, is none.
+    It must hold nothing but imports. The `failing` one must be of the standard library, or have a fallback
+    in a handler that binds the same names.
     """
     if _imports(node.body) != node.body:
         return False

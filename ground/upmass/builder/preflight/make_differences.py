@@ -1,4 +1,4 @@
-"""Finds reasons why make may act otherwise on board than in a dry run. Each makes errors into warnings."""
+"""Finds reasons why make may behave differently on board. Any such reason turns errors into warnings."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,7 +8,7 @@ from upmass.builder.preflight.shell_tree import ShellCommand, is_known
 from upmass.job import Job, scripts
 
 _PROBE = re.compile(r"(?m)\$[({](?:shell|wildcard|realpath|file)\s.*|^[\w ]+!=.*|\bMAKE_(?:HOST|VERSION)\b")
-# Probes that a dry run answers as the board would, or whose answer holds nothing that is checked.
+# These queries get the board's answer in a dry run too, or their answer affects nothing that is checked.
 _HARMLESS_PROBE = re.compile(
     r"\$[({]shell\s+(?:uname(?: -[msp])?|arch|pwd|nproc|getconf LONG_BIT|(?:which|command -v) nvcc"
     r"|(?:date|mkdir|pkg-config --(?:cflags|libs)) [^|&;()]*)(?: 2> ?/dev/null)?(?: ?\| ?tr [^|&;()]*)? *[)}]"
@@ -30,14 +30,14 @@ def without_job_count(words: Sequence[str]) -> list[str]:
     ]
 
 
-def doubts(job: Job, command: ShellCommand, makefiles: Mapping[str, str]) -> Iterator[str]:
+def reasons_to_differ(job: Job, command: ShellCommand, makefiles: Mapping[str, str]) -> Iterator[str]:
     """Yield each reason as a clause. `makefiles` has the text of those that make read, without comments."""
     for path, text in makefiles.items():
         if probe := _PROBE.search(remaining := _HARMLESS_PROBE.sub("", text)):
             line = remaining.count("\n", 0, probe.start()) + 1
-            yield f"{path}:{line} looks at the machine that it runs on"
+            yield f"{path}:{line} depends on the machine that it runs on"
     if not all(map(is_known, without_job_count(command.words[1:]))):
-        yield "make's arguments are known only in a run"
+        yield "make's arguments are not known until the job runs"
 
     code = "" if command.is_first else steps_and_scripts(job, "shell")
     given = {name for name, value in command.environment.items() if is_known(value)}
@@ -47,7 +47,7 @@ def doubts(job: Job, command: ShellCommand, makefiles: Mapping[str, str]) -> Ite
         assigned |= {name for step in job.spec.steps for name in step.env}
     for name in sorted(set(_READS_VARIABLE.findall("\n".join(makefiles.values()))) - given):
         if name in assigned or _SET_FOR_A_RUN.fullmatch(name):
-            yield f"the variable {name} is known only in a run"
+            yield f"the variable {name} is not known until the job runs"
     if _SOURCES_FROM_BOARD.search(code):
         yield "a script takes variables from a file on board"
     for path in makefiles:

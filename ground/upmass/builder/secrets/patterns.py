@@ -1,4 +1,4 @@
-"""Recognises keys and credentials by their form. A match stops a deploy, so each rule asks for much."""
+"""Recognises keys and credentials by their form. A match stops a deploy, so the patterns are strict."""
 
 import re
 from collections.abc import Iterator
@@ -20,7 +20,7 @@ _NAME_OF_ONE_SECRET = re.compile(r"(?!.*pub).*(token|secret|password|key)(\.(txt
 _CODE_SUFFIXES = {".py", ".pyi", ".ipynb", ".c", ".cc", ".cpp", ".cu", ".cuh", ".h", ".hpp"}
 _CODE_SUFFIXES |= {".js", ".ts", ".pl", ".lua", ".rs", ".go", ".java"}
 
-# Code that only names a key's first line holds no key, so its body must follow, or the file's end.
+# Code may mention a key's first line without holding a key. So a body, or the file's end, must follow.
 _BEGIN = r"---- ?BEGIN [A-Z0-9 ]{0,20}PRIVATE KEY(?: BLOCK)? ?-----?"
 _BREAK = r"(?:\s|\\[rn])"
 _QUOTING = r"""["'#,+*/\\]|b["']"""
@@ -72,9 +72,9 @@ _ASSIGNMENT = (
     r"(?P<separator>[ \t]*(?::[ \t]*str[ \t]*=|[:?]=|=>|=[ \t]*\(\s*|[=:>])[ \t]*|[ \t]+)"
     r"""(?P<quote>[bfru]?["']{1,3}|)(?P<value>[!#-&(-~]{6,})(?P<closing>["']?)"""
 )
-# Only after these does a blank give a name its value.
+# A space separates a name from its value only after one of these, as in `--token VALUE`.
 _TAKES_A_WORD = re.compile(r"(--[\w-]*|#define +\w*|configure set \w*)$")
-# "token" alone also names a word of a text, or a record's id.
+# "token" alone can mean a word in a text or a record's id, so it counts for certain only after these.
 _KIND_OF_TOKEN = re.compile(
     r"(?i)(--|api|auth|access|refresh|bearer|secret|session|security|private|git\w*|slack|hf|upmass|tasking|spire)"
     r"[_-]?$"
@@ -87,7 +87,7 @@ _PLACEHOLDER = re.compile(r"(?i)(?<![a-z])(your|here|change_?me|placeholder|reda
 _SOMETHING_ELSE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[\w./~-]+\.[a-z]{2,5}|[-+\d.]+[eE][-+]?\d+")
 
 
-class Lookalike(NamedTuple):
+class PatternMatch(NamedTuple):
     kind: str
     start: int
     end: int
@@ -97,29 +97,29 @@ def is_secret_name(name: str) -> bool:
     return bool(_FILE_NAME.fullmatch(PurePosixPath(name).name.lower()))
 
 
-def lookalikes(name: str, data: bytes) -> Iterator[Lookalike]:
+def find_secrets(name: str, data: bytes) -> Iterator[PatternMatch]:
     for kind, patterns in _FORMS.items():
         for found in _compiled("|".join(patterns)).finditer(data):
             # Real keys of these forms have digits, and a long name in capitals has none.
             if kind == KEY or found[0].startswith(b"AKIA") or re.search(rb"\d", found[0][4:]):
-                yield Lookalike(kind, *found.span())
+                yield PatternMatch(kind, *found.span())
     for pattern in _IN_CONTEXT:
         for found in _compiled(pattern).finditer(data):
             if _may_be_secret(found[1].decode("latin-1")):
-                yield Lookalike(CREDENTIAL, *found.span(1))
+                yield PatternMatch(CREDENTIAL, *found.span(1))
     word = re.fullmatch(rb"\s*([!-~]{12,2000})\s*", data)
     if (
         word
         and _NAME_OF_ONE_SECRET.fullmatch(PurePosixPath(name).name.lower())
         and _is_random(word[1].decode())
     ):
-        yield Lookalike(CREDENTIAL, *word.span(1))
+        yield PatternMatch(CREDENTIAL, *word.span(1))
     is_code = PurePosixPath(name).suffix in _CODE_SUFFIXES or bool(re.match(rb"#!.*python", data))
     yield from _assigned(data, is_code)
 
 
-def _assigned(data: bytes, is_code: bool) -> Iterator[Lookalike]:
-    """Values that are given to a name such as `password`."""
+def _assigned(data: bytes, is_code: bool) -> Iterator[PatternMatch]:
+    """Find values that are assigned to a name such as `password`."""
     bare_tokens = []
     for found in _compiled(_ASSIGNMENT).finditer(data):
         word, separator, quote, value, closing = (part.decode() for part in found.groups())
@@ -136,12 +136,12 @@ def _assigned(data: bytes, is_code: bool) -> Iterator[Lookalike]:
         is_password = "pass" in word.lower()
         if (len(value) < _SHORTEST and not (quote and is_password)) or not _may_be_secret(value, is_password):
             continue
-        lookalike = Lookalike(CREDENTIAL, found.start(4), found.start(4) + len(value))
+        match = PatternMatch(CREDENTIAL, found.start(4), found.start(4) + len(value))
         if word.lower() != "token" or _KIND_OF_TOKEN.search(before):
-            yield lookalike
+            yield match
         elif _is_random(value) and not re.search(r"(?i)(next|page|continuation|publickey)_?$", before):
-            bare_tokens.append(lookalike)
-    # A data set may call every record's id a token.
+            bare_tokens.append(match)
+    # Many of them in one file are more likely the ids of a data set's records.
     yield from bare_tokens if len(bare_tokens) <= _MOST_BARE_TOKENS else ()
 
 
