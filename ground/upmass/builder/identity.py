@@ -19,7 +19,7 @@ from upmass_onboard.loader import digest
 
 # The job hash of every version of a bundled job that has shipped. Add to the end after editing one.
 SHIPPED_JOBS = {
-    "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600"],
+    "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600", "d553734cb0f7"],
     "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
     "probe": ["855a73ea9c26", "46333071f00b", "cb664fb69837"],
 }
