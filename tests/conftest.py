@@ -5,7 +5,6 @@ With CI set, a test that would be skipped fails instead.
 
 import os
 import shutil
-from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,7 +12,6 @@ from hypothesis import settings
 
 from guard import sitecustomize  # noqa: F401  (importing it installs the guard)
 from upmass import Settings
-from upmass.emulator import Emulator
 from upmass.host import find_tools
 
 # Tests already run on every core, where threads that spin while they wait only slow each other down.
@@ -56,7 +54,8 @@ def pytest_make_collect_report():
 
 @pytest.fixture(scope="session", autouse=True)
 def _loopback_only(tmp_path_factory):
-    private = tmp_path_factory.mktemp("user")
+    private, top = tmp_path_factory.mktemp("user"), tmp_path_factory.getbasetemp()
+    shared = top.parent if "PYTEST_XDIST_WORKER" in os.environ else top
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             ours = name.startswith("UPMASS_") and name not in TEST_VARIABLES
@@ -66,6 +65,8 @@ def _loopback_only(tmp_path_factory):
             "UPMASS_API_URL": NOWHERE,
             "UPMASS_TLE_URL": NOWHERE,
             "UPMASS_HOME": private / "home",
+            # Translated kernels are keyed by their content, so all tests can share them.
+            "UPMASS_EMULATOR_CACHE": shared / "translated",
             "XDG_CONFIG_HOME": private / "config",
             "AWS_ENDPOINT_URL": NOWHERE,
             "AWS_ACCESS_KEY_ID": "testing",
@@ -84,25 +85,6 @@ def _loopback_only(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _private_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("UPMASS_HOME", str(tmp_path_factory.mktemp("home")))
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _translate_once(tmp_path_factory):
-    """Every emulator shares one folder of translated code. It is keyed by content, so no test can tell."""
-    top = tmp_path_factory.getbasetemp()
-    shared = (top.parent if "PYTEST_XDIST_WORKER" in os.environ else top) / "translated"
-    shared.mkdir(exist_ok=True)
-    start = Emulator.__init__
-
-    def start_sharing(self, folder, cache, **limits):
-        cache.mkdir(parents=True, exist_ok=True)
-        with suppress(FileExistsError):
-            (cache / "emulator").symlink_to(shared)
-        start(self, folder, cache, **limits)
-
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Emulator, "__init__", start_sharing)
-        yield
 
 
 def _required(found, what):

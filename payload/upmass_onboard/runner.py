@@ -235,7 +235,7 @@ class Runner:
                 state.update(status="skipped", reason=value)
         elif key == "estimates":
             self.add(key, dict(value, step=state["name"]))
-        elif key == "emulator_notes":
+        elif key in ("emulator_notes", "partly_checked"):
             self.add(key, value)
         elif key == "lacking":
             state[key] = sorted({value, *state.get(key, ())})

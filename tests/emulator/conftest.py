@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.emulator import Steps, build_job
-from upmass.emulator import Emulator
+from upmass.emulator import Emulator, WorkLimits
 from upmass.kernels.library.catalog import LIBRARY
 
 SIGNATURES = {
@@ -48,7 +48,10 @@ def window(python36, cache, request):
     @contextmanager
     def open_window(job=None, cache=cache, **limits):
         job = job or request.getfixturevalue("job")
-        with tempfile.TemporaryDirectory() as folder, Emulator(Path(folder), cache, **limits) as emulator:
+        with (
+            tempfile.TemporaryDirectory() as folder,
+            Emulator(Path(folder), cache, WorkLimits(**limits)) as emulator,
+        ):
             yield emulator, Steps(python36, job, Path(folder))
 
     return open_window

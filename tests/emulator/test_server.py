@@ -1,9 +1,11 @@
 """The emulator's life: its clock, its memory, its cache and its process."""
 
+import os
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 
@@ -136,7 +138,7 @@ def test_the_server_dies_with_its_parent(tmp_path_factory):
     eventually(lambda: not server.is_running() or server.status() == psutil.STATUS_ZOMBIE)
 
 
-def test_only_a_changed_kernel_or_a_damaged_cache_compiles_again(window, tmp_path):
+def test_only_a_changed_kernel_or_a_damaged_cache_compiles_again(window, tmp_path, monkeypatch):
     kernel = "from numba import cuda\n@cuda.jit\ndef put(x):\n    x[0] = {}"
     job, cache = tmp_path / "job", tmp_path / "cache"
 
@@ -150,10 +152,10 @@ def test_only_a_changed_kernel_or_a_damaged_cache_compiles_again(window, tmp_pat
         return value, written
 
     # A folder of its own, which starts with whatever other tests have compiled, the runtime above all.
-    with window(job, tmp_path / "shared"):
-        shutil.copytree(
-            tmp_path / "shared" / "emulator", cache / "emulator", ignore=shutil.ignore_patterns("*.tmp")
-        )
+    shared = Path(os.environ["UPMASS_EMULATOR_CACHE"])
+    shared.mkdir(exist_ok=True)
+    shutil.copytree(shared, cache / "emulator", ignore=shutil.ignore_patterns("*.tmp"))
+    monkeypatch.delenv("UPMASS_EMULATOR_CACHE")
     known = {}
     build_job(job, cache, {"put": "int32[::1]"}, files={"kernels.py": kernel.format(1)})
     assert put()[0] == 1

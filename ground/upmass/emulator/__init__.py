@@ -9,7 +9,8 @@ programs/ does for a program that nvcc built what client/ does for Python.
 """
 
 from upmass.emulator.meter import GpuMemory
+from upmass.emulator.options import WorkLimits
 from upmass.emulator.programs.libraries import build_libraries
 from upmass.emulator.supervisor import Emulator
 
-__all__ = ["Emulator", "GpuMemory", "build_libraries"]
+__all__ = ["Emulator", "GpuMemory", "WorkLimits", "build_libraries"]

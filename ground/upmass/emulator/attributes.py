@@ -1,13 +1,14 @@
 """The Tegra X1's attributes, as deviceQuery prints them in Spire's tutorial, by their numbers in CUDA."""
 
+from upmass.core.board import BOARD
 from upmass.emulator import limits
-from upmass.emulator.runtime.state import MAX_SHARED_BYTES, MAX_THREADS, WARP
+from upmass.emulator.runtime.state import MAX_THREADS, WARP
 
 TOTAL_BYTES = 2_076_352_512
 ATTRIBUTES = {
     1: MAX_THREADS,
     **dict(enumerate(limits.MAX_BLOCK + limits.MAX_GRID, 2)),
-    8: MAX_SHARED_BYTES,
+    8: BOARD.max_shared_bytes,
     9: 65536,  # constant memory
     10: WARP,
     11: 2**31 - 1,  # the largest pitch
@@ -40,7 +41,7 @@ ATTRIBUTES = {
     81: limits.RESIDENT_SHARED_BYTES,
     82: limits.RESIDENT_REGISTERS,
     87: 32,  # float32's rate over float64's
-    97: MAX_SHARED_BYTES,  # what a kernel may ask for
+    97: BOARD.max_shared_bytes,  # what a kernel may ask for
     # One GPU, with no coherent access to the host's memory, no preemption and no cooperative launch.
     **dict.fromkeys((84, 85, 86, 88, 89, 90, 91, 95, 96, 99, 100, 101), 0),
 }

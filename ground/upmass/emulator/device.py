@@ -11,6 +11,7 @@ from upmass.emulator.errors import Unsupported
 from upmass.emulator.memory import Budget
 from upmass.emulator.meter import Meter
 from upmass.emulator.module import Image, Kernel
+from upmass.emulator.options import Caches, WorkLimits
 from upmass.emulator.processor import Processor
 
 COMPILE_SECONDS = 300
@@ -23,18 +24,16 @@ def _abort_compile(name: str) -> None:
 
 
 class EmulatedDevice:
-    def __init__(self, cache: Path, meter: Meter, launch_seconds: float, total_seconds: float) -> None:
+    def __init__(self, caches: Caches, meter: Meter, limits: WorkLimits) -> None:
         self.budget = Budget(meter)
-        self.too_long = f"a launch that takes the emulator more than {launch_seconds:g} s"
-        self._cache = cache
+        self.limits = limits
+        self._caches = caches
         self._meter = meter
-        self._launch_seconds = launch_seconds
-        self._total_seconds = total_seconds
         self._lock = threading.RLock()
         self._is_working = False
         self._images: dict[tuple[bytes, tuple[str, ...]], Image] = {}
         self._processor: Processor | None = None
-        self._running: tuple[Processor, float, Callable[[], bool]] | None = None
+        self._running: tuple[Processor, float, float, Callable[[], bool]] | None = None
         threading.Thread(target=self._watch, daemon=True).start()
 
     @contextmanager
@@ -44,9 +43,9 @@ class EmulatedDevice:
             if self._is_working:  # this thread holds it already
                 yield
                 return
-            if self._meter.paused_seconds > self._total_seconds:
+            if self._meter.paused_seconds > self.limits.total_seconds:
                 raise Unsupported(
-                    f"more than {self._total_seconds:g} s of work for the emulator in one window"
+                    f"more than {self.limits.total_seconds:g} s of work for the emulator in one window"
                 )
             self._is_working = True
             try:
@@ -59,7 +58,7 @@ class EmulatedDevice:
         with self.working():
             key = ptx, tuple(lines)
             if key not in self._images:
-                self._images[key] = Image(ptx, self._cache, lines, registers)
+                self._images[key] = Image(ptx, self._caches, lines, registers)
             return self._images[key]
 
     def translate(self, image: Image, name: str) -> Kernel:
@@ -73,25 +72,33 @@ class EmulatedDevice:
                 limit.cancel()
 
     @contextmanager
-    def running(self, abandoned: Callable[[], bool]) -> Iterator[Processor]:
-        """Hold the device for one launch, and stop the kernel at the time limit or once `abandoned()`."""
+    def running(self, seconds: float, abandoned: Callable[[], bool]) -> Iterator[Processor]:
+        """Hold the device for one run of a kernel, and stop that after `seconds` or once `abandoned()`.
+
+        The search for races is several times slower than a plain run, so it ends when half the time is gone.
+        """
         with self.working():
             processor = self._start_processor()
             processor.state["stop"] = 0
-            self._running = processor, time.monotonic() + self._launch_seconds, abandoned
+            self._running = processor, time.monotonic(), seconds, abandoned
             try:
                 yield processor
             finally:
                 self._running = None
 
     def _start_processor(self) -> Processor:
-        self._processor = self._processor or Processor(self._cache)
+        self._processor = self._processor or Processor(
+            Path(self._caches.machine_code), self.limits.history_bytes
+        )
         return self._processor
 
     def _watch(self) -> None:
         while True:
             time.sleep(0.1)
             if running := self._running:
-                processor, deadline, abandoned = running
-                if (time.monotonic() > deadline or abandoned()) and running is self._running:
+                processor, started, seconds, abandoned = running
+                elapsed = time.monotonic() - started
+                if (elapsed > seconds or abandoned()) and running is self._running:
                     processor.stop()
+                elif elapsed > seconds / 2 and running is self._running:
+                    processor.stop_race_search()

@@ -125,12 +125,12 @@ class Findings:
             message += f". Before that, {self._last_undefined_read()}"
         self._found("" if writes or address % size else "out-of-bounds", self._where(site), message)
 
-    def _race(self, site: int, record: int, address: int) -> None:
-        _, thread, earlier, _ = np.frombuffer(ctypes.string_at(record, s.ACCESS.itemsize), s.ACCESS)[0].item()
+    def _race(self, site: int, access: int, address: int) -> None:
+        block, number = divmod(access >> s.THREAD_SHIFT, s.MAX_THREADS)
+        earlier = self._program.layout.accesses[(access >> s.NUMBER_SHIFT) % s.MAX_ACCESSES].site
         # Thrust's scans hand values between blocks in ways of their own, which are not the job's to mend.
         if self._in_library(site) and self._in_library(earlier):
             return
-        block, number = divmod(thread, s.MAX_THREADS)
         ours, theirs = (self._program.instructions[each].name for each in (site, earlier))
         verbs = {"st": "writes", "atom": "atomically changes", "red": "atomically changes"}
         fix = "Put a barrier between them, or make both atomic"

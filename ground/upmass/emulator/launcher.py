@@ -3,7 +3,9 @@
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from itertools import combinations
 from math import prod
+from typing import Any
 
 from upmass.emulator import limits
 from upmass.emulator.device import EmulatedDevice
@@ -15,16 +17,29 @@ from upmass.emulator.module import Kernel, LoadedModule
 from upmass.emulator.processor import DeviceArray, Launch, Processor
 from upmass.emulator.program import Program
 
-# Looking for races is some ten times slower. It is done in the first launch of each shape, and in later
-# ones until this many cells of memory have been visited for that shape.
+# The search for races is several times slower than a plain run. It covers the whole first launch of each
+# shape, and later ones until it has visited this many cells of memory for that shape.
 CELLS_FOR_EACH_SHAPE = 250_000
+# A checked build that is still running after this share of the time limit is probably endless. The PTX that
+# flies then gets only the rest of the limit, which is enough to estimate its time on the board.
+CHECKED_BUILD_SHARE = 0.9
+
+
+def _describe(arrays: list[DeviceArray]) -> tuple[object, ...]:
+    """The arrays' part in a launch's shape. That includes overlaps, which can make a sound kernel race."""
+    overlaps = [
+        (one.argument, other.argument, one.address == other.address)
+        for one, other in combinations(arrays, 2)
+        if one.address < other.address + other.size and other.address < one.address + one.size
+    ]
+    return *(array.shape for array in arrays), *overlaps
 
 
 class Launcher:
     """
     Attributes:
         printed: What kernels have printed, until the session takes it.
-        notes: What went unchecked or was allowed, by subject. The session passes each on once.
+        records: For the run's result, until the session takes them: what went unchecked or was allowed.
     """
 
     def __init__(
@@ -35,7 +50,8 @@ class Launcher:
         # The last launch that passed each checked build, where the same launch is sure to pass again.
         self._passed: dict[Program, Launch] = {}
         self.printed = ""
-        self.notes: dict[tuple[str, str], str] = {}
+        self.records: list[dict[str, str]] = []
+        self._noted: set[tuple[str, str]] = set()
 
     def launch(self, module: LoadedModule, kernel: Kernel, launch: Launch) -> None:
         limits.check_shape(kernel.flown, launch)
@@ -43,24 +59,24 @@ class Launcher:
         arrays = limits.find_arrays(kernel, launch.packed, self._memory)
         addresses = [array.address for array in arrays]
         self._note_unchecked(kernel)
-        # Passing one array twice can make a race of a sound kernel, so that is part of the shape.
-        layouts = tuple((array.shape, addresses.index(array.address)) for array in arrays)
-        shape = kernel.flown, *launch.grid, *launch.block, launch.shared_bytes, layouts
+        shape = kernel.flown, *launch.grid, *launch.block, launch.shared_bytes, _describe(arrays)
         seeks_races = "race" not in kernel.allowed and self._cells_visited[shape] < CELLS_FOR_EACH_SHAPE
 
         run = partial(self._run, module, kernel, launch, arrays)
+        seconds = limit = self._device.limits.launch_seconds
         if kernel.checked and self._passed.get(kernel.checked) != launch:
-            with self._device.running(self._abandoned) as processor, self._memory.scratch_writes(addresses):
+            running = self._device.running(CHECKED_BUILD_SHARE * limit, self._abandoned)
+            with running as processor, self._memory.scratch_writes(addresses):
                 processor.state["seeks_races"] = processor.state["tracks_unwritten"] = False
                 run(processor, kernel.checked)
                 if processor.state["stop"]:
-                    text = f"Indices in kernel {kernel.name} were checked in only part of a long launch."
-                    self._note(kernel, "stopped", text)
+                    seconds -= CHECKED_BUILD_SHARE * limit
                 elif not kernel.checked.layout.is_steered_by_data:
                     self._passed[kernel.checked] = launch
 
         written = kernel.flown.layout.written_pointers(launch.packed)
-        with self._device.running(self._abandoned) as processor, self._memory.only_read(addresses, written):
+        running = self._device.running(seconds, self._abandoned)
+        with running as processor, self._memory.only_read(addresses, written):
             state = processor.state
             state["seeks_races"], state["tracks_unwritten"] = seeks_races, "unwritten" not in kernel.allowed
             findings = run(processor, kernel.flown)
@@ -70,13 +86,16 @@ class Launcher:
             self._estimates.add_launch(kernel.name, state, reachable, share_done)
             if state["stop"]:
                 raise Unsupported(
-                    f"{self._device.too_long}: stopped {findings.stopped_at}. Check that its loops end"
+                    f"a launch that takes the emulator more than {limit:g} s: stopped {findings.stopped_at}."
+                    " Check that its loops end"
                 )
-            self._cells_visited[shape] += int(state["cells_visited"])
-            if "race" not in kernel.allowed:
-                self._note_races(
-                    kernel, seeks_races, bool(state["seeks_races"]), bool(state["cells_forgotten"])
-                )
+            if seconds < limit:
+                self._note_partly_checked(kernel, "Indices", f"the check took over {limit - seconds:g} s")
+            if seeks_races:
+                self._note_search(kernel, state, seconds, is_first=shape not in self._cells_visited)
+                self._cells_visited[shape] += int(state["cells_visited"])
+            elif "race" not in kernel.allowed:
+                self._note_later_launch(kernel)
 
     def _run(
         self,
@@ -106,16 +125,34 @@ class Launcher:
                 text = f"The job allows {what} in kernel {kernel.name}, so they were not looked for."
                 self._note(kernel, kind, text)
 
-    def _note_races(self, kernel: Kernel, sought: bool, to_the_end: bool, forgot: bool) -> None:
-        subject = f"Races in kernel {kernel.name} were looked for only"
-        if not sought:
-            self._note(kernel, "later", f"{subject} in the first launches of each shape.")
-        elif not to_the_end:
-            self._note(kernel, "long", f"{subject} in the first blocks of a long launch.")
-        elif forgot:
-            # With no kernel's name, the report shows this once.
-            text = "A race between accesses over 250,000 elements apart in one launch can be missed."
-            self._note(kernel, "large", text)
+    def _note_search(self, kernel: Kernel, state: Any, seconds: float, is_first: bool) -> None:
+        """Record it if the search for races did not cover the whole launch."""
+        if state["seeks_races"] and not state["pool_is_full"]:
+            return
+        if not is_first:
+            self._note_later_launch(kernel)
+        elif state["pool_is_full"]:
+            mebibytes = self._device.limits.history_bytes >> 20
+            self._note_partly_checked(kernel, "Races", f"the search needs over {mebibytes:,} MiB of memory")
+        else:
+            self._note_partly_checked(kernel, "Races", f"the search takes more than about {seconds / 2:g} s")
 
-    def _note(self, kernel: Kernel, subject: str, text: str) -> None:
-        self.notes.setdefault((kernel.name, subject), text)
+    def _note_later_launch(self, kernel: Kernel) -> None:
+        text = f"Races in kernel {kernel.name} were looked for only in the first launches of each shape."
+        self._note(kernel, "later", text)
+
+    def _note_partly_checked(self, kernel: Kernel, what: str, reason: str) -> None:
+        text = (
+            f"{what} in kernel {kernel.name} were checked in only part of a launch, because {reason}."
+            " Rehearse with a smaller input too."
+        )
+        if self._note(kernel, what, text):
+            self.records.append({"partly_checked": kernel.name})
+
+    def _note(self, kernel: Kernel, subject: str, text: str) -> bool:
+        """Record a note and return True, unless this kernel already has one on the subject."""
+        if (kernel.name, subject) in self._noted:
+            return False
+        self._noted.add((kernel.name, subject))
+        self.records.append({"emulator_notes": text})
+        return True

@@ -36,6 +36,8 @@ class Layout:
         variables: The module's global and constant variables, in the order of the launch's table.
         local_bytes: The local memory of one thread, with one call of each function.
         max_calls: How deep calls may nest.
+        accesses: Every load, store and atomic instruction.
+        cell_bytes: The unit in which the race detector watches shared memory, and global memory.
         written: Every register that an instruction writes.
         stack_bytes: Room for the registers that one thread saves, with one call of each function.
         is_steered_by_data: Whether what is in memory can affect its branches or its calls.
@@ -69,15 +71,13 @@ class Layout:
         self.is_steered_by_data = dependence.is_steered_by_data(self.functions)
         self._written_pointers = dependence.written_pointers(self.functions)
 
-        # The race detector watches memory in cells as large as the kernel's smallest access.
-        accesses = [each for each in code if each.is_access]
-        self.access_count = len([each for each in accesses if each.space != "param"])
+        self.accesses = [each for each in code if each.is_access]
+        if len(self.accesses) > s.MAX_ACCESSES:
+            raise Unsupported(f"a kernel with over {s.MAX_ACCESSES:,} load and store instructions")
+        self.access_count = len([each for each in self.accesses if each.space != "param"])
         self.cell_bytes = {
-            space: min((access_bytes(each) for each in accesses if each.space in spaces), default=4)
-            for space, spaces in (
-                ("shared", ("shared", "generic")),
-                ("global", ("global", "const", "generic")),
-            )
+            "shared": _cell_bytes(self.accesses, ("shared", "generic")),
+            "global": _cell_bytes(self.accesses, ("global", "const", "generic")),
         }
 
     def written_pointers(self, packed: bytes) -> list[int] | None:
@@ -101,6 +101,22 @@ class Layout:
                     found.append(callee)
                     waiting.append(callee)
         return found
+
+
+def _cell_bytes(accesses: list[Instruction], spaces: tuple[str, ...]) -> int:
+    """The unit in which the race detector watches these spaces. Larger cells cost less time and memory.
+
+    Every write must cover whole cells. A narrower read may share a cell of up to four bytes, since a race
+    needs a write, which then overlaps it.
+    """
+    return min(
+        (
+            max(access_bytes(each), 4 if each.name in ("ld", "ldu") else 1)
+            for each in accesses
+            if each.space in spaces
+        ),
+        default=4,
+    )
 
 
 def _variables(code: list[Instruction], space: str) -> list[Variable]:

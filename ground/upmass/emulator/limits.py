@@ -3,7 +3,7 @@
 import struct
 from math import prod
 
-from upmass.core.board import MEMORY_BYTES
+from upmass.core.board import BOARD, MEMORY_BYTES
 from upmass.emulator.errors import LAUNCH_OUT_OF_RESOURCES, OUT_OF_MEMORY, JobFault
 from upmass.emulator.layout import round_up
 from upmass.emulator.memory import Budget, Memory
@@ -11,7 +11,7 @@ from upmass.emulator.module import Kernel
 from upmass.emulator.processor import DeviceArray, Launch
 from upmass.emulator.program import Program
 from upmass.emulator.ptx.syntax import Variable, parts
-from upmass.emulator.runtime.state import MAX_SHARED_BYTES, MAX_THREADS, WARP
+from upmass.emulator.runtime.state import MAX_THREADS, WARP
 from upmass.kernels import ITEM_BYTES, Argument, signatures
 
 # numba passes an array as these 64-bit fields, then its shape and its strides.
@@ -41,7 +41,7 @@ def largest_block(kernel: Program) -> int:
 def resident_blocks(kernel: Program, threads: int, dynamic_bytes: int) -> int:
     """How many such blocks the chip holds at once, which is their occupancy."""
     shared = kernel.layout.shared_bytes + dynamic_bytes
-    if not 0 < threads <= largest_block(kernel) or shared > MAX_SHARED_BYTES:
+    if not 0 < threads <= largest_block(kernel) or shared > BOARD.max_shared_bytes:
         return 0
     warps, each = round_up(threads, WARP) // WARP, round_up(kernel.registers or 1, REGISTER_STEP)
     most_warps = min(RESIDENT_THREADS // WARP, RESIDENT_REGISTERS // (each * WARP) // WARP_STEP * WARP_STEP)
@@ -64,10 +64,10 @@ def check_shape(kernel: Program, launch: Launch) -> None:
                 raise JobFault(
                     f"{refused}: the {name}'s {axis} is {length:,}, and must be from 1 to {limit:,}"
                 )
-    if not 0 <= dynamic <= MAX_SHARED_BYTES - static:
+    if not 0 <= dynamic <= BOARD.max_shared_bytes - static:
         raise JobFault(
             f"{refused}: {static:,} bytes of static and {dynamic:,} of dynamic shared memory, "
-            f"and its limit is {MAX_SHARED_BYTES:,} in all"
+            f"and its limit is {BOARD.max_shared_bytes:,} in all"
         )
     if threads > (most := largest_block(kernel)):
         raise JobFault(

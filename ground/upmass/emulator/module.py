@@ -10,6 +10,7 @@ import numpy as np
 
 from upmass.emulator.errors import NOT_FOUND, JobFault, Unsupported
 from upmass.emulator.memory import Memory
+from upmass.emulator.options import Caches
 from upmass.emulator.program import Program
 from upmass.emulator.ptx.parser import parse
 from upmass.emulator.ptx.syntax import BITS, Address, Constant, Module, Operand, Variable
@@ -49,10 +50,12 @@ class Image:
         registers: For a whole program, those of each kernel.
     """
 
-    def __init__(self, ptx: bytes, cache: Path, lines: Sequence[str], registers: Mapping[str, int]) -> None:
+    def __init__(
+        self, ptx: bytes, caches: Caches, lines: Sequence[str], registers: Mapping[str, int]
+    ) -> None:
         if ptx.startswith((b"\x7fELF", b"P\xedU\xba")):
             raise Unsupported("a module of machine code: the emulator runs PTX")
-        self._ptx, self._cache, self._lines, self._registers = ptx, cache, lines, registers
+        self._ptx, self._caches, self._lines, self._registers = ptx, caches, lines, registers
         self.module = parse(ptx.decode("latin-1"))
         self._kernels: dict[str, Kernel] = {}
 
@@ -67,15 +70,14 @@ class Image:
         first_line = self._ptx.partition(b"\n")[0]
         header = json.loads(first_line[2:]) if first_line.startswith(b'//{"') else {}
         arguments = [signatures.from_header(*each) for each in header["args"]] if header else None
-        info = find_debug_info(self._ptx, self._cache)
+        info = find_debug_info(self._ptx, Path(self._caches.debug_info))
+        cache = Path(self._caches.machine_code)
         lines = info.lines if info else self._lines
-        flown = Program(self._ptx, self.module, name, self._cache, lines)
+        flown = Program(self._ptx, self.module, name, cache, lines)
         flown.registers = self._registers.get(name, flown.registers)
         checked = None
         if build := info and info.checked:
-            checked = Program(
-                build.ptx, parse(build.ptx.decode()), name, self._cache, build.lines, build.checks
-            )
+            checked = Program(build.ptx, parse(build.ptx.decode()), name, cache, build.lines, build.checks)
         unchecked = []
         if not info and any(leaf.ndim > 0 for each in arguments or () for leaf in each.leaves()):
             unchecked.append(

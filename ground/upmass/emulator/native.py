@@ -31,7 +31,7 @@ class NativeCode:
 
     def __init__(self, folder: Path, source: bytes, exported: list[str], build: Build) -> None:
         # A file is a hash of the rest, a line of JSON, then an object file.
-        file = folder / "emulator" / sha256(_version() + source).hexdigest()[:32]
+        file = folder / sha256(_version() + source).hexdigest()[:32]
         digest, _, content = (file.read_bytes() if file.exists() else b"").partition(b"\n")
         if digest != sha256(content).hexdigest().encode():
             module, facts = build()

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from upmass.core.board import BOARD
 from upmass.emulator.layout import round_up
 from upmass.emulator.memory import Bytes, Memory
 from upmass.emulator.native import NativeCode
@@ -19,6 +20,8 @@ from upmass.emulator.runtime import state as s
 EventHandler = Callable[[int, int, int, int], int]
 _CALLBACK = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 _COUNTERS = ("instructions", "warp_instructions", "longest_thread", "float64_instructions", "global_bytes")
+# After a launch whose race search took more than this, its memory goes back to the system.
+_KEPT_POOL_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -55,7 +58,7 @@ class Processor:
         threads: The records of the running block's threads.
     """
 
-    def __init__(self, cache: Path) -> None:
+    def __init__(self, cache: Path, history_bytes: int) -> None:
         exported = ["upmass_run_grid", "upmass_load", "upmass_store", "upmass_fence"]
         self._runtime = NativeCode(cache, b"runtime", exported, _build_runtime)
         self._runtime.share()
@@ -69,17 +72,15 @@ class Processor:
             self._buffer("synchronised", 8 * s.WARP * s.MAX_THREADS) + 8 * s.WARP * numbers
         )
         self.state["threads"] = self.threads.ctypes.data
-        # The system backs these with memory only where they are used.
         for name, size in {
             "scratch": 2 * s.SCRATCH_MASK,
-            "shared": 2 * s.MAX_SHARED_BYTES,
-            "shared_shadow": 2 * s.MAX_SHARED_BYTES,
-            "shared_cells": s.CELLS * s.CELL.itemsize,
-            "global_cells": s.CELLS * s.CELL.itemsize,
-            "thread_fences": 8 * s.FENCES,
-            "block_fences": 8 * s.FENCES,
+            "shared": 2 * BOARD.max_shared_bytes,
+            "shared_shadow": 2 * BOARD.max_shared_bytes,
+            "no_pages": 8 * s.CELL_SLOTS,
+            "pool": history_bytes,
         }.items():
             self.state[name] = self._buffer(name, size)
+        self.state["pool_size"] = history_bytes
 
     @property
     def running(self) -> Any:
@@ -89,6 +90,10 @@ class Processor:
     def stop(self) -> None:
         """End the launch soon. Any thread may call this."""
         self.state["stop"] = 1
+
+    def stop_race_search(self) -> None:
+        """Run the rest of the launch without the race detector. Any thread may call this."""
+        self.state["seeks_races"] = 0
 
     def run(
         self,
@@ -102,7 +107,7 @@ class Processor:
         state, layout = self.state, program.layout
         for axis, blocks, threads in zip("xyz", launch.grid, launch.block, strict=True):
             state[f"nctaid_{axis}"], state[f"ntid_{axis}"] = blocks, threads
-        for name in (*_COUNTERS, "running", "cells_visited", "cells_forgotten"):
+        for name in (*_COUNTERS, "running", "cells_visited", "pool_used"):
             state[name] = 0
         for space, size in layout.cell_bytes.items():
             state[f"{space}_cell_shift"] = size.bit_length() - 1
@@ -124,6 +129,9 @@ class Processor:
         self._lay_out_shared_memory(program, launch.shared_bytes, memory)
         self._lay_out_stacks(program, prod(launch.block), memory)
         self._run_grid(self._record.ctypes.data)
+        if state["pool_used"] > _KEPT_POOL_BYTES:
+            del self._buffers["pool"]
+            state["pool"] = self._buffer("pool", int(state["pool_size"]))
 
     def _lay_out_shared_memory(self, program: Program, dynamic_bytes: int, memory: Memory) -> None:
         sizes = {region: variable.size for variable, region in program.layout.shared.items()}
@@ -146,7 +154,10 @@ class Processor:
         memory.set_region(s.LOCAL_REGION, 0, 0, 0)
 
     def _buffer(self, name: str, size: int) -> int:
-        """The address of a buffer of at least this size, which later launches reuse."""
+        """The address of a buffer of at least this size, which later launches reuse.
+
+        The system backs it with memory only where it is used.
+        """
         if name not in self._buffers or self._buffers[name].size < size:
             self._buffers[name] = np.zeros(size, np.uint8)
         return int(self._buffers[name].ctypes.data)

@@ -6,9 +6,10 @@ import resource
 import socket
 import sys
 import threading
-from pathlib import Path
+from typing import Any
 
 from upmass.emulator.meter import Meter
+from upmass.emulator.options import Caches, WorkLimits
 
 
 def _end_with_parent() -> None:
@@ -16,7 +17,7 @@ def _end_with_parent() -> None:
     os._exit(0)
 
 
-def serve(listener: int, files: list[int], cache: str, launch_seconds: float, total_seconds: float) -> None:
+def serve(listener: int, files: list[int], caches: dict[str, str], limits: dict[str, Any]) -> None:
     threading.Thread(target=_end_with_parent, daemon=True).start()
     from upmass.emulator.device import EmulatedDevice
     from upmass.emulator.programs.session import ProgramSession
@@ -25,7 +26,7 @@ def serve(listener: int, files: list[int], cache: str, launch_seconds: float, to
     # Each allocation of pinned or managed memory holds a file descriptor.
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     meter = Meter(*files)
-    device = EmulatedDevice(Path(cache), meter, launch_seconds, total_seconds)
+    device = EmulatedDevice(Caches(**caches), meter, WorkLimits(**limits))
     meter.resume()
 
     def serve_one(connection: socket.socket) -> None:

@@ -36,7 +36,6 @@ class ClientSession:
         self._memory = Memory(device.budget)
         self._estimates = Estimates()
         self._launcher = Launcher(device, self._memory, self._estimates, self._abandoned)
-        self._notes_sent = 0
         self._libraries: set[str] = set()
         self._modules: list[LoadedModule] = []
         self._kernels: list[tuple[LoadedModule, Kernel]] = []
@@ -83,10 +82,9 @@ class ClientSession:
         self._connection.sendall(json.dumps(reply).encode() + b"\n")
 
     def _new_records(self, everything: bool) -> list[dict[str, Any]]:
-        notes = list(self._launcher.notes.values())[self._notes_sent :]
-        self._notes_sent += len(notes)
+        records, self._launcher.records = self._launcher.records, []
         totals = self._estimates.take(everything)
-        return [*({"emulator_notes": note} for note in notes), *({"estimates": total} for total in totals)]
+        return [*records, *({"estimates": total} for total in totals)]
 
     def _abandoned(self) -> bool:
         """Whether the client has gone. It sends nothing while it waits, so a readable socket means EOF."""

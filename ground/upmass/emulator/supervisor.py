@@ -10,18 +10,18 @@ import subprocess
 import sys
 import threading
 from contextlib import ExitStack
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Self
 
 from upmass.core.errors import InputError
 from upmass.emulator.meter import GpuMemory, Meter
+from upmass.emulator.options import Caches, WorkLimits, machine_code_folder
 
 # The name under which the on-board runtime looks for client/hook.py. Stored releases look for it too.
 HOOK = "stand_in.py"
 CLIENT = Path(__file__).parent / "client"
-LAUNCH_SECONDS = 120
-TOTAL_SECONDS = 1800
 
 
 class Emulator:
@@ -30,23 +30,13 @@ class Emulator:
     Args:
         folder: Where to put the client and its socket. The job finds it through UPMASS_REHEARSAL.
         cache: The cache for translated kernels. Line maps and checked builds are looked for there too.
-        launch_seconds: A launch that takes longer is stopped.
-        total_seconds: After this much work in all, further work is refused.
+        limits: How much work it may do, if not the documented amounts.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        cache: Path,
-        launch_seconds: float = LAUNCH_SECONDS,
-        total_seconds: float = TOTAL_SECONDS,
-    ) -> None:
+    def __init__(self, folder: Path, cache: Path, limits: WorkLimits | None = None) -> None:
         self._folder = folder
-        self._options = {
-            "cache": str(cache.resolve()),
-            "launch_seconds": launch_seconds,
-            "total_seconds": total_seconds,
-        }
+        caches = Caches(str(cache.resolve()), str(machine_code_folder(cache)))
+        self._options = {"caches": asdict(caches), "limits": asdict(limits or WorkLimits())}
         self._meter: Meter | None = None
         self._final_seconds = 0.0
 

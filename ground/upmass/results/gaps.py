@@ -5,9 +5,9 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-Kind = Literal["skipped", "lacking", "missing", "held", "dropped", "not_down", "damaged"]
-_SUBJECTS = {"skipped": "step", "lacking": "command"}
-_STATES = {"not_down": "not yet down", "lacking": "not installed"}
+Kind = Literal["skipped", "lacking", "partly_checked", "missing", "held", "dropped", "not_down", "damaged"]
+_SUBJECTS = {"skipped": "step", "lacking": "command", "partly_checked": "kernel"}
+_STATES = {"not_down": "not yet down", "lacking": "not installed", "partly_checked": "only partly checked"}
 
 
 class Gap(BaseModel):
@@ -15,9 +15,10 @@ class Gap(BaseModel):
 
     Attributes:
         kind: `skipped` for a step, or `lacking` for a command that a rehearsed step went on without.
+            `partly_checked` for a kernel whose first launch was too large for the emulator to check whole.
             For an output: `missing` (the job wrote none, or it could not be sent),
             `held` (over the downlink cap), `dropped` (held, then deleted), `not_down` (yet) or `damaged`.
-        name: The step, the command, the output, or the pattern that nothing matched.
+        name: The step, command, kernel or output, or the pattern that nothing matched.
     """
 
     kind: Kind

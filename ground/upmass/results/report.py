@@ -263,6 +263,7 @@ class Report(_Model):
         disk: The board's disk, as it left it.
         estimate: For a rehearsal with no GPU, a lower bound on its kernels' time on the board.
         emulator_notes: What such a rehearsal left unchecked, or allowed.
+        partly_checked: The kernels with a launch that was too large for the emulator to check whole.
         uplink_bytes: For a rehearsal, what was sent to the twin.
         timeline: What happened to the run, and when.
         conditions: For a rehearsal, which properties of the board it reproduced.
@@ -307,6 +308,7 @@ class Report(_Model):
     disk: DiskAccount | None = None
     estimate: Estimate | None = None
     emulator_notes: list[str] = []
+    partly_checked: list[str] = []
     uplink_bytes: int | None = None
     timeline: list[Event] = []
     conditions: list[Condition] = []
@@ -321,6 +323,7 @@ class Report(_Model):
         gaps = [Gap(kind="skipped", name=step.name) for step in self.steps if step.status == "skipped"]
         lacking = (name for step in self.steps if step.status == "pass" for name in step.lacking)
         gaps += (Gap(kind="lacking", name=name) for name in dict.fromkeys(lacking))
+        gaps += (Gap(kind="partly_checked", name=name) for name in self.partly_checked)
         gaps += (Gap(kind="missing", name=loss.name) for loss in self.losses if loss.is_gap)
         fetched = {file.name for file in self.files if file.path}
         for output in self.held:

@@ -119,6 +119,7 @@ class Result(BaseModel):
     dropped_captures: list[OnErrorOmit[tuple[str, int]]] = []
     estimates: list[OnErrorOmit[EstimatePart]] = []
     emulator_notes: list[Label] = []
+    partly_checked: list[Label] = []
     compiler: Label | None = None
     cuda: list[Label] = []  # what /usr/local/cuda held, in a rehearsal
 

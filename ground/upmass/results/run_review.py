@@ -92,6 +92,7 @@ def review_run(result: Result, files: RunFiles) -> Report:
     if result.capture:
         report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in result.capture)
     report.emulator_notes += dict.fromkeys(result.emulator_notes)
+    report.partly_checked = list(dict.fromkeys(result.partly_checked))
     report.estimate = _estimate(result)
     report.plots, bad_plots = read_plots(result.plots, result.run_id, {file.name for file in checked})
     report.alerts = [*output_alerts(result), *bad_plots]

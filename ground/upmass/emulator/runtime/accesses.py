@@ -3,7 +3,7 @@
 Values pass through the launch's scratch buffer: up to 16 bytes of data, then a mask of their undefined bits.
 """
 
-from upmass.emulator.runtime import races, state as s
+from upmass.emulator.runtime import history, races, state as s
 from upmass.emulator.runtime.pointers import Record, byte_at, call, compiled, region_at, thread_at, word_at
 
 
@@ -27,7 +27,7 @@ def cell_size(launch: Record, number: int) -> int:
 
 
 @compiled
-def load(launch: Record, number: int, address: int, size: int, site: int, flags: int) -> None:
+def load(launch: Record, number: int, address: int, size: int, site: int, tag: int) -> None:
     thread, region = thread_at(launch.running, 0), region_at(launch.regions, number)
     inside = address % size == 0 and 0 <= address - region.start <= region.size - size
     if not inside:
@@ -44,13 +44,12 @@ def load(launch: Record, number: int, address: int, size: int, site: int, flags:
         byte_at(launch.scratch, s.SCRATCH_MASK + index).value = 255 * undefined
     step = cell_size(launch, number)
     if inside and step and not region.only_read_size:
-        launch.clock += 1
-        for cell in range(address, address + size, step):
-            races.check_read(launch, thread, cell, site, flags)
+        for part in range(address, address + size, step):
+            races.check_read(launch, thread, history.find_cell(launch, region, part), part, site, tag)
 
 
 @compiled
-def store(launch: Record, number: int, address: int, size: int, site: int, flags: int) -> None:
+def store(launch: Record, number: int, address: int, size: int, site: int, tag: int) -> None:
     thread, region = thread_at(launch.running, 0), region_at(launch.regions, number)
     inside = address % size == 0 and 0 <= address - region.write_start <= region.write_size - size
     # Python may answer by saving the memory and making it writable: see Memory.scratch_writes.
@@ -67,10 +66,13 @@ def store(launch: Record, number: int, address: int, size: int, site: int, flags
             shadow.value = origin_of(launch, thread) if undefined else s.WRITTEN
     step = cell_size(launch, number)
     if step:
-        launch.clock += 1
-        flags |= s.SIGNAL * thread.just_fenced
+        tag |= s.SIGNAL * thread.just_fenced
         thread.just_fenced = 0
-        thread.written_sites |= 1 << site % 64
+        thread.stores_made |= races.instruction_bit(tag)
         for index in range(0, size, step):
             changes = changed >> index & (1 << step) - 1 != 0
-            races.check_write(launch, thread, address + index, site, flags, changes)
+            cell = history.find_cell(launch, region, address + index)
+            races.check_write(launch, thread, cell, address + index, site, tag, changes)
+        if tag & (s.ATOMIC | s.SIGNAL):
+            # A thread that reads this flag is ordered after what came before it, but not what follows.
+            races.tick(launch)

@@ -13,12 +13,12 @@ def upmass_run_grid(launch: int) -> None:
     scheduler.run_grid(launch_at(launch, 0))
 
 
-def upmass_load(launch: int, region: int, address: int, size: int, site: int, flags: int) -> None:
-    accesses.load(launch_at(launch, 0), region, address, size, site, flags)
+def upmass_load(launch: int, region: int, address: int, size: int, site: int, tag: int) -> None:
+    accesses.load(launch_at(launch, 0), region, address, size, site, tag)
 
 
-def upmass_store(launch: int, region: int, address: int, size: int, site: int, flags: int) -> None:
-    accesses.store(launch_at(launch, 0), region, address, size, site, flags)
+def upmass_store(launch: int, region: int, address: int, size: int, site: int, tag: int) -> None:
+    accesses.store(launch_at(launch, 0), region, address, size, site, tag)
 
 
 def upmass_fence(launch: int, thread: int, whole_device: int) -> None:

@@ -40,7 +40,7 @@ def _table_of(dtype: np.dtype[Any]) -> Callable[[int, int], Record]:
 launch_at = _table_of(state.LAUNCH)
 thread_at = _table_of(state.THREAD)
 region_at = _table_of(state.REGION)
-cell_at = _table_of(state.CELL)
+block_at = _table_of(state.BLOCK)
 word_at = _table_of(np.dtype([("value", np.int64)]))
 byte_at = _table_of(np.dtype([("value", np.uint8)]))
 

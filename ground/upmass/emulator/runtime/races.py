@@ -1,26 +1,65 @@
 """Finds two accesses to one cell of memory, by different threads, that nothing puts in order.
 
-Threads run one at a time, so one clock dates every access. Synchronisation is recorded as the times up to
-which a thread is sure to see other threads' accesses. Wherever a record is inexact, it errs towards order:
-a race may be missed, but none is invented.
+Threads run one at a time, so one clock can date every access. It ticks at each act of synchronisation.
+Synchronisation is recorded as the times up to which a thread is sure to see other threads' accesses.
+Wherever that record is inexact, the accesses count as ordered: a race may be missed, but none is invented.
 """
 
-from upmass.emulator.runtime import state as s
-from upmass.emulator.runtime.pointers import Record, address_of, call, cell_at, compiled, thread_at, word_at
+from upmass.emulator.runtime import history, state as s
+from upmass.emulator.runtime.history import Cell, recall
+from upmass.emulator.runtime.pointers import Record, block_at, call, compiled, thread_at, word_at
 
-# Spreads arrays over the table, so that equal indices of different arrays do not evict each other.
-_REGION_STRIDE = 100_003
+_BLOCK_WORDS = s.BLOCK.itemsize // 8
 
 
 @compiled
-def is_ordered(launch: Record, thread: Record, earlier: Record) -> bool:
+def tick(launch: Record) -> int:
+    """Return the time of the accesses made so far. All later ones get a later time."""
+    launch.clock += 1
+    if launch.clock >= s.MAX_TIME:
+        launch.seeks_races = 0
+    return int(launch.clock - 1)
+
+
+@compiled
+def begin_launch(launch: Record, blocks: int) -> None:
+    launch.clock = launch.pool_used = launch.pool_is_full = 0
+    launch.blocks = history.allocate(launch, _BLOCK_WORDS * blocks)
+    if not launch.blocks:
+        launch.seeks_races = 0
+    for number in range(launch.thread_count):
+        thread = thread_at(launch.threads, number)
+        thread.fenced = 0
+        for lane in range(s.WARP):
+            word_at(thread.synchronised, lane).value = 0
+
+
+@compiled
+def begin_block(launch: Record) -> None:
+    launch.barrier_time = tick(launch)
+    launch.block_time = block_at(launch.blocks, launch.block_number).start = launch.clock
+
+
+@compiled
+def block_running_at(launch: Record, time: int) -> int:
+    low, high = 0, int(launch.block_number)
+    while low < high:
+        middle = (low + high + 1) // 2
+        if block_at(launch.blocks, middle).start <= time:
+            low = middle
+        else:
+            high = middle - 1
+    return low
+
+
+@compiled
+def is_ordered(launch: Record, thread: Record, earlier: int) -> bool:
     """Whether a GPU would always make the earlier access before the thread's present one."""
-    time = earlier.time
-    block, number = earlier.thread // s.MAX_THREADS, earlier.thread % s.MAX_THREADS
-    if time == 0:
+    if not earlier:
         return True
+    time, number = earlier >> s.TIME_SHIFT, earlier >> s.THREAD_SHIFT & s.MAX_THREADS - 1
     fenced = 0
-    if block == launch.block_number:
+    if time >= launch.block_time:
         if number == thread.number or time <= launch.barrier_time:
             return True
         same_warp = number // s.WARP == thread.number // s.WARP
@@ -30,125 +69,116 @@ def is_ordered(launch: Record, thread: Record, earlier: Record) -> bool:
     # What is left is a handshake: the other thread fenced and set a flag, and this one has read the flag.
     if time > thread.acquired:
         return False
+    if earlier & (s.ATOMIC | s.SIGNAL) or time <= fenced:
+        return True
+    block = block_at(launch.blocks, block_running_at(launch, time))
     return bool(
-        earlier.flags & (s.ATOMIC | s.SIGNAL) != 0
-        or time <= fenced
-        or time <= word_at(launch.thread_fences, earlier.thread % s.FENCES).value
-        or time <= word_at(launch.block_fences, block % s.FENCES).value
+        time <= block.fenced or (block.thread_fences and time <= word_at(block.thread_fences, number).value)
     )
 
 
 @compiled
 def may_overlap(read: int, write: int) -> bool:
-    """Whether accesses with these flags are meant to be unordered."""
+    """Whether these accesses are meant to be unordered."""
     is_flag = read & (s.ATOMIC | s.POLL) != 0 and write & (s.ATOMIC | s.SIGNAL) != 0
     return is_flag or (read & s.GUESS != 0 and write & s.COMPARING != 0)
 
 
 @compiled
-def remember(launch: Record, thread: Record, latest: Record, other: Record, site: int, flags: int) -> None:
-    """Record an access as the latest, and keep an earlier one that is not ordered before it."""
+def remember(launch: Record, thread: Record, cell: Cell, slot: int, tag: int) -> None:
+    """Record an access as the latest of its kind, and keep an earlier one that is not ordered before it."""
+    latest, other = recall(cell, slot), recall(cell, slot + 1)
+    history.keep(launch, cell, slot, launch.clock << s.TIME_SHIFT | thread.number << s.THREAD_SHIFT | tag)
     if is_ordered(launch, thread, other):
-        other.time = 0 if is_ordered(launch, thread, latest) else latest.time
-        other.thread, other.site, other.flags = latest.thread, latest.site, latest.flags
-    latest.time, latest.site, latest.flags = launch.clock, site, flags
-    latest.thread = launch.block_number * s.MAX_THREADS + thread.number
+        unordered = 0 if is_ordered(launch, thread, latest) else latest
+        if unordered != other:
+            history.keep(launch, cell, slot + 1, unordered)
 
 
 @compiled
-def find_cell(launch: Record, address: int) -> Record:
-    launch.cells_visited += 1
-    if address >> s.LARGE_SHIFT:
-        index = (address >> launch.global_cell_shift) + (address >> s.LARGE_SHIFT) * _REGION_STRIDE
-        cell, since = cell_at(launch.global_cells, index % s.CELLS), launch.start_time
-    else:
-        index = (address >> launch.shared_cell_shift) + (address >> s.SMALL_SHIFT) * _REGION_STRIDE
-        cell, since = cell_at(launch.shared_cells, index % s.CELLS), launch.block_time
-    if cell.address != address or cell.since != since:
-        launch.cells_forgotten += cell.since == since
-        cell.address, cell.since = address, since
-        cell.write.time = cell.other_write.time = cell.read.time = cell.other_read.time = 0
-        cell.atomic.time = cell.other_atomic.time = 0
-    return cell
-
-
-@compiled
-def demand_order(
-    launch: Record, thread: Record, earlier: Record, address: int, site: int, flags: int
-) -> None:
+def require_order(launch: Record, thread: Record, earlier: int, address: int, site: int, tag: int) -> None:
     """Report a race unless the earlier access is ordered before this one, or the two are meant to overlap."""
-    if may_overlap(flags, earlier.flags):
-        if flags & s.POLL:
-            thread.acquired = max(thread.acquired, earlier.time)
-    elif not (may_overlap(earlier.flags, flags) or is_ordered(launch, thread, earlier)):
-        call(launch.on_event, s.RACE, site, address_of(earlier), address)
+    time = earlier >> s.TIME_SHIFT
+    if may_overlap(tag, earlier):
+        if tag & s.POLL:
+            thread.acquired = max(thread.acquired, time)
+    elif not (may_overlap(earlier, tag) or is_ordered(launch, thread, earlier)):
+        # Python needs the block in place of the time.
+        described = block_running_at(launch, time) << s.TIME_SHIFT | earlier & (1 << s.TIME_SHIFT) - 1
+        call(launch.on_event, s.RACE, site, described, address)
 
 
 @compiled
-def check_read(launch: Record, thread: Record, address: int, site: int, flags: int) -> None:
-    cell = find_cell(launch, address)
-    write = cell.write
-    if write.time and not write.flags & s.SILENT:
+def instruction_bit(tag: int) -> int:
+    """The bit that stands for an access's instruction in a thread's `stores_made`."""
+    return 1 << (tag >> s.NUMBER_SHIFT & 63)
+
+
+@compiled
+def check_read(launch: Record, thread: Record, cell: Cell, address: int, site: int, tag: int) -> None:
+    write = recall(cell, history.WRITE)
+    if write and not write & s.SILENT:
         # Where many threads store one value, a thread that is sure to see any of them reads that value.
-        sees_one = write.flags & s.REPEATED != 0 and (
-            thread.written_sites >> (write.site % 64) & 1 != 0
-            or (cell.other_write.time != 0 and is_ordered(launch, thread, cell.other_write))
-        )
-        if not sees_one:
-            demand_order(launch, thread, write, address, site, flags)
-    if cell.atomic.time:
-        demand_order(launch, thread, cell.atomic, address, site, flags)
-        demand_order(launch, thread, cell.other_atomic, address, site, flags)
-    if not flags & s.ATOMIC:
-        remember(launch, thread, cell.read, cell.other_read, site, flags)
+        other = recall(cell, history.WRITE + 1)
+        stored_it_too = thread.stores_made & instruction_bit(write) != 0
+        if not (write & s.REPEATED and (stored_it_too or (other and is_ordered(launch, thread, other)))):
+            require_order(launch, thread, write, address, site, tag)
+    for slot in range(history.ATOMIC, history.ATOMIC + 2):
+        atomic = recall(cell, slot)
+        if atomic:
+            require_order(launch, thread, atomic, address, site, tag)
+    if tag & s.POLL and launch.pool_is_full:
+        # The write that set this flag may have gone unrecorded, so assume that it was the latest access.
+        thread.acquired = tick(launch)
+    if not tag & s.ATOMIC:
+        remember(launch, thread, cell, history.READ, tag)
 
 
 @compiled
-def check_write(launch: Record, thread: Record, address: int, site: int, flags: int, changes: bool) -> None:
-    cell = find_cell(launch, address)
+def check_write(
+    launch: Record, thread: Record, cell: Cell, address: int, site: int, tag: int, changes: bool
+) -> None:
     if changes:
-        for earlier in (
-            cell.write,
-            cell.other_write,
-            cell.read,
-            cell.other_read,
-            cell.atomic,
-            cell.other_atomic,
-        ):
-            if earlier.time:
-                demand_order(launch, thread, earlier, address, site, flags)
-    if flags & s.ATOMIC:
-        if changes:
-            remember(launch, thread, cell.atomic, cell.other_atomic, site, flags)
+        for slot in range(s.CELL_SLOTS):
+            earlier = recall(cell, slot)
+            if earlier:
+                require_order(launch, thread, earlier, address, site, tag)
+    elif tag & s.ATOMIC:
         return
-    if not changes:
-        settled = is_ordered(launch, thread, cell.write) and is_ordered(launch, thread, cell.other_write)
-        flags |= s.SILENT if settled or cell.write.flags & s.SILENT else s.REPEATED
-    remember(launch, thread, cell.write, cell.other_write, site, flags)
+    else:
+        write, other = recall(cell, history.WRITE), recall(cell, history.WRITE + 1)
+        settled = is_ordered(launch, thread, write) and is_ordered(launch, thread, other)
+        tag |= s.SILENT if settled or write & s.SILENT else s.REPEATED
+    remember(launch, thread, cell, history.ATOMIC if tag & s.ATOMIC else history.WRITE, tag)
 
 
 @compiled
 def fence(launch: Record, thread: Record, whole_device: int) -> None:
     """A fence covers the thread's own accesses, and those that it has synchronised with."""
-    thread.fenced, thread.just_fenced = launch.clock, 1
+    if not launch.seeks_races:
+        return
+    now, block = tick(launch), block_at(launch.blocks, launch.block_number)
+    thread.just_fenced = 1
     if whole_device:
-        word_at(launch.block_fences, launch.block_number % s.FENCES).value = launch.barrier_time
+        block.thread_fences = block.thread_fences or history.allocate(launch, launch.thread_count)
+        # With no room for a time for each thread, the fence is taken to cover the whole block.
+        block.fenced = launch.barrier_time if block.thread_fences else now
     first = thread.number - thread.number % s.WARP
     for number in range(first, min(first + s.WARP, launch.thread_count)):
-        time = launch.clock if number == thread.number else word_at(thread.synchronised, number - first).value
+        time = now if number == thread.number else word_at(thread.synchronised, number - first).value
         other = thread_at(launch.threads, number)
         other.fenced = max(other.fenced, time)
-        if whole_device:
-            entry = word_at(launch.thread_fences, (launch.block_number * s.MAX_THREADS + number) % s.FENCES)
+        if whole_device and block.thread_fences:
+            entry = word_at(block.thread_fences, number)
             entry.value = max(entry.value, time)
 
 
 @compiled
 def synchronise_lanes(launch: Record, first: int, lanes: int) -> None:
-    """Each of these lanes of the warp that starts at `first` now sees all that any of them saw."""
-    acquired = 0
+    """Let each of these lanes, of the warp that starts at thread `first`, see all that any of them saw."""
+    now, acquired = tick(launch), 0
     for seen in range(s.WARP):
-        time = launch.clock
+        time = now
         if lanes >> seen & 1:
             acquired = max(acquired, thread_at(launch.threads, first + seen).acquired)
         else:

@@ -4,12 +4,9 @@ A thread runs until it ends or must wait. It notes in its record what it waits f
 there when it is resumed.
 """
 
-from upmass.emulator.runtime import races, state as s
+from upmass.emulator.runtime import history, races, state as s
 from upmass.emulator.runtime.accesses import origin_of
 from upmass.emulator.runtime.pointers import Record, address_of, byte_at, call, compiled, thread_at
-
-# Past this many cells, the rest of a launch runs without the race detector.
-MAX_CELLS_VISITED = 200_000_000
 
 
 @compiled
@@ -134,14 +131,14 @@ def open_barrier(launch: Record) -> bool:
             thread.result = (0, votes, int(votes == arrived), int(votes > 0))[thread.status - s.BARRIER]
             thread.status, thread.acquired, thread.result_shadow = s.READY, acquired, undefined
             thread.origin = origin if undefined else thread.origin
-    launch.barrier_time = launch.clock
+    launch.barrier_time = races.tick(launch)
     return arrived > 0
 
 
 @compiled
 def run_block(launch: Record) -> None:
-    launch.clock += 1
-    launch.block_time = launch.barrier_time = launch.clock
+    if launch.seeks_races:
+        races.begin_block(launch)
     for index in range(launch.shared_bytes):
         byte_at(launch.shared, index).value = s.GARBAGE
     for index in range(launch.shared_bytes):
@@ -152,7 +149,7 @@ def run_block(launch: Record) -> None:
         thread.status = s.READY
         thread.resume_point = thread.instructions = thread.origin = thread.undefined_branch = 0
         if launch.seeks_races:
-            thread.acquired = thread.just_fenced = thread.written_sites = 0
+            thread.acquired = thread.just_fenced = thread.stores_made = 0
         if not (launch.threads_wait or launch.stop):
             run(launch, thread)
     busy = launch.threads_wait != 0
@@ -174,18 +171,18 @@ def run_block(launch: Record) -> None:
 
 @compiled
 def run_grid(launch: Record) -> None:
-    launch.clock += 1
-    launch.start_time = launch.clock
+    blocks = launch.nctaid_x * launch.nctaid_y * launch.nctaid_z
+    if launch.seeks_races:
+        races.begin_launch(launch, blocks)
     for number in range(launch.thread_count):
         thread = thread_at(launch.threads, number)
         row, thread.tid_x = divmod(number, launch.ntid_x)
         thread.tid_z, thread.tid_y = divmod(row, launch.ntid_y)
-    for number in range(launch.nctaid_x * launch.nctaid_y * launch.nctaid_z):
+    for number in range(blocks):
         if launch.stop:
-            return
+            break
         launch.block_number = number
         row, launch.ctaid_x = divmod(number, launch.nctaid_x)
         launch.ctaid_z, launch.ctaid_y = divmod(row, launch.nctaid_y)
-        if launch.cells_visited > MAX_CELLS_VISITED:
-            launch.seeks_races = 0
         run_block(launch)
+    history.forget_all(launch)

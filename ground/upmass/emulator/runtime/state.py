@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from upmass.core.board import BOARD
+
 WARP = 32
-MAX_THREADS = 1024
-MAX_SHARED_BYTES = 48 * 1024
+MAX_THREADS = BOARD.max_block_threads
 MAX_CALL_DEPTH = 256
 
 # What memory holds before it is written: far from zero in every type (-4.3e8 as a float32).
@@ -34,7 +35,8 @@ def _words(names: str) -> list[tuple[str, type]]:
 
 # `data` and `shadow` are added to a kernel's address to give the host's. The race detector skips
 # the reads of a region that this launch does not write, which has its size in `only_read_size` too.
-REGION = np.dtype(_words("start size write_start write_size data shadow only_read_size unused"))
+# `history` is the address of its table in history.py, or 0 until the launch touches it.
+REGION = np.dtype(_words("start size write_start write_size data shadow only_read_size history"))
 
 LAUNCH = np.dtype(
     _words("nctaid_x nctaid_y nctaid_z ntid_x ntid_y ntid_z ctaid_x ctaid_y ctaid_z block_number")
@@ -44,9 +46,9 @@ LAUNCH = np.dtype(
     + _words("regions threads variables origins")  # tables
     + _words("parameters scratch shared shared_shadow shared_bytes")  # buffers
     + _words("tracks_unwritten updates_shadows seeks_races")
-    # The race detector's.
-    + _words("clock start_time block_time barrier_time shared_cell_shift global_cell_shift")
-    + _words("shared_cells global_cells thread_fences block_fences cells_visited cells_forgotten")
+    # For the race detector.
+    + _words("clock block_time barrier_time blocks shared_cell_shift global_cell_shift cells_visited")
+    + _words("pool pool_size pool_used pool_is_full no_pages watched_region")
     # The work done.
     + _words("instructions warp_instructions longest_thread float64_instructions global_bytes")
 )
@@ -63,8 +65,8 @@ THREAD = np.dtype(
     )
     # Where it last read something undefined: an origin, or minus one minus the site if that has none yet.
     + _words("origin undefined_branch")
-    # The race detector's. `synchronised` is the address of a time for each lane of its warp.
-    + _words("synchronised acquired fenced just_fenced written_sites")
+    # For the race detector. `synchronised` is the address of a time for each lane of its warp.
+    + _words("synchronised acquired fenced just_fenced stores_made")
 )
 
 # A thread's status. From SYNC_WARP on, it waits for lanes of its own warp.
@@ -80,18 +82,20 @@ SIGNAL = 16  # a volatile store, or the first store after a fence
 SILENT = 32  # a store of the value that was there all along
 REPEATED = 64  # a store of the value that another thread has just stored
 
-# The race detector remembers two accesses of each kind to a cell. `thread` counts through the grid.
-ACCESS = np.dtype([*_words("time thread"), ("site", np.int32), ("flags", np.int32)])
-CELL = np.dtype(
-    _words("address since")
-    + [(f"{which}{kind}", ACCESS) for kind in ("write", "read", "atomic") for which in ("", "other_")]
-)
-CELLS = 2**18
-FENCES = 2**20
+# The race detector packs an access into one word. From the lowest bit up, it holds those flags, the
+# instruction's index in `Layout.accesses`, the thread's number in its block, and the time.
+# The first two are the access's *tag*.
+NUMBER_SHIFT, THREAD_SHIFT, TIME_SHIFT = 7, 23, 33
+MAX_ACCESSES, MAX_TIME = 2 ** (THREAD_SHIFT - NUMBER_SHIFT), 2 ** (63 - TIME_SHIFT) - 1
+CELL_SLOTS = 6
+
+# When a block started, and the times up to which fences have made its accesses visible to other blocks:
+# one for all of its threads, and the address of one for each thread.
+BLOCK = np.dtype(_words("start fenced thread_fences"))
 
 # The events that running code reports to Python, each with a site and two numbers.
 BAD_READ, BAD_WRITE = 1, 2  # the address and the size
-RACE = 3  # the address of the earlier ACCESS record, and the kernel's address
+RACE = 3  # the earlier access, with its block's number in place of its time, and the address
 NEW_ORIGIN = 4  # Python returns the origin's number
 UNDEFINED_BRANCH = 5
 SPLIT_BARRIER, SPLIT_WARP = 6, 7

@@ -118,7 +118,8 @@ def _arguments(code: Code, instruction: Instruction, position: int, flags: int) 
         region = b.select(b.is_set(large), large, small)
     else:
         region = large if instruction.space in ("global", "const") else small
-    return [code.launch, code.regions, code.unwatched, region, address, WORD(instruction.site), WORD(flags)]
+    tag = code.access_numbers[instruction] << s.NUMBER_SHIFT | flags
+    return [code.launch, code.regions, code.unwatched, region, address, WORD(instruction.site), WORD(tag)]
 
 
 def _with_address(code: Code, instruction: Instruction, position: int, shadow: Value) -> Value:
@@ -156,7 +157,7 @@ def _helper(code: Code, action: str, size: int) -> Value:
     function = ir.Function(code.module, ir.FunctionType(ir.VoidType() if stores else pair, parameters), name)
     function.linkage = "internal"
     function.attributes.add("alwaysinline" if code.layout.access_count <= MAX_INLINED else "noinline")
-    launch, regions, unwatched, number, address, site, flags, *stored = function.args
+    launch, regions, unwatched, number, address, site, tag, *stored = function.args
     b, inside, plain, slow = (Builder(function.append_basic_block()) for _ in range(4))
 
     region = b.add(regions, b.mul(number, WORD(s.REGION.itemsize)))
@@ -177,7 +178,7 @@ def _helper(code: Code, action: str, size: int) -> Value:
     scratch = slow.get(launch, s.LAUNCH, "scratch")
     for content, at in zip(stored, (0, s.SCRATCH_MASK), strict=False):
         slow.write(content, scratch, at)
-    slow.external(f"upmass_{action}", ir.VoidType(), launch, number, address, WORD(size), site, flags)
+    slow.external(f"upmass_{action}", ir.VoidType(), launch, number, address, WORD(size), site, tag)
     if stores:
         plain.write(stored[0], data)
         if code.tracks_unwritten:

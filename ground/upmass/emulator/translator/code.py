@@ -94,6 +94,7 @@ class Code:
         self.layout = layout
         self.tracks_unwritten = tracks_unwritten
         self.tracks_branches = False
+        self.access_numbers = {access: number for number, access in enumerate(layout.accesses)}
         self.tracked: set[Register] = set()
         self.frame = Frame()
         self.module = ir.Module()
