@@ -12,6 +12,7 @@ from typing import Any, Dict, List, Optional, Sequence, Tuple
 
 from upmass_onboard import REHEARSAL, gpu, nn_graph
 from upmass_onboard.arrays import DeviceArray
+from upmass_onboard.driver import Owned
 from upmass_onboard.nn_graph import Sizes
 from upmass_onboard.nn_plan import Plan, launcher
 from upmass_onboard.record import emit
@@ -223,14 +224,14 @@ class Network:
         return results
 
 
-class _Recycled:
+class _Recycled(Owned):
     """A result's memory. Once unused, it is kept for the next result, because freeing stalls the GPU."""
 
     def __init__(self, spare: List[DeviceArray], shape: Tuple[int, ...], dtype: str) -> None:
         self.spare, self.array = spare, spare.pop() if spare else DeviceArray(shape, dtype)
 
     def view(self) -> DeviceArray:
-        return DeviceArray(self.array.shape, self.array.dtype, self, self.array.pointer)  # type: ignore[arg-type]
+        return DeviceArray(self.array.shape, self.array.dtype, self, self.array.pointer)
 
     def __del__(self) -> None:
         if hasattr(self, "array"):

@@ -129,5 +129,15 @@ print(json.dumps([kept.copy_to_host() == before, net(x).pointer == other]))
     assert staged.run(START + script).value == [True, True]
 
 
+def test_a_result_can_be_saved_and_asked_for_its_full_scale_like_any_array(staged):
+    script = """
+from upmass_onboard import files
+y = nn.load("net")(x)
+files.save_npy("scores.npy", y)
+print(y.full_scale)
+"""
+    assert staged.run(START + script).value == 1
+
+
 def test_an_empty_batch_gives_an_empty_result(staged):
     assert staged.run(START + "print(json.dumps(nn.load('net')(x[:0]).shape))").value == [0, 5]
