@@ -56,7 +56,7 @@ class Purpose(BaseModel):
     """The value of full brightness in the samples, if they are images."""
 
 
-class Version(BaseModel):
+class ModelVersion(BaseModel):
     """The base, or one update."""
 
     hash: str
@@ -80,7 +80,7 @@ class Version(BaseModel):
 class _Record(BaseModel):
     format: int
     graph: str
-    versions: list[Version]
+    versions: list[ModelVersion]
     channels: str = ""
 
 
@@ -89,7 +89,7 @@ class Chain:
     """A model's graph and its versions: the base first, then each update. `weights` has a file for each."""
 
     graph: bytes
-    versions: list[Version]
+    versions: list[ModelVersion]
     weights: list[bytes]
     channels: str = ""
     """For a trained base: which of the ONNX file's channels the graph has, as `channels.as_text` gives it."""

@@ -23,7 +23,7 @@ from upmass.networks.reading import read_model
 from upmass.networks.reference import Inputs
 from upmass.networks.samples import full_scale_of, input_ranges, read_samples
 from upmass.networks.shrinking import BudgetTooSmall, Candidate, Shrinker
-from upmass.networks.store import Chain, Match, Purpose, Version
+from upmass.networks.store import Chain, Match, ModelVersion, Purpose
 from upmass.networks.tasks import Task, find_task
 from upmass_onboard.loader import digest
 
@@ -110,7 +110,7 @@ def next_version(
     work = _Work(name, spec, lowered, task, samples, chain, unchanged, progress)
     checkpoint = cache / "training" / f"{digest(os.fsencode(folder.resolve() / name))}.pt"
     found, shapes = _train(work, checkpoint) if spec.train else _round(work)
-    version = Version(
+    version = ModelVersion(
         hash=digest(found.data),
         sources=sources,
         settings=spec.rounding_settings(update=bool(chain)),
@@ -211,7 +211,7 @@ def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:
         shrinker.finish()
 
 
-def _asks_for_more(spec: ModelSpec, deployed: Version) -> bool:
+def _asks_for_more(spec: ModelSpec, deployed: ModelVersion) -> bool:
     """Whether new settings for the same weights call for an update."""
     more_room = (spec.update_budget or 0) > deployed.settings.get("update_budget", math.inf)
     # If the preprocessing or the task has changed, the stored match no longer applies.
