@@ -84,7 +84,7 @@ def test_three_runs_from_their_wait_to_their_history_and_their_files(cli, twin, 
     ]
     assert len(json.loads((tmp_path / "h.json").read_text())["features"]) == 3
     assert cli("status", "--job", "job").count("result down, pass, with gaps") == 2
-    assert "gap      full.bin: dropped" in cli("status", first)
+    assert "gap      output full.bin was held on board, and has since been deleted" in cli("status", first)
     page = (tmp_path / "pages/h.html").read_text()
     links = [tmp_path / "pages" / unquote(link) for link in re.findall(r'href="([^"]+)"', page)]
     assert [link.stem for link in links] == [second, second, first, third] and "dropped" in links[

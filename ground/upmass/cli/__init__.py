@@ -10,7 +10,7 @@ import typer
 
 from upmass.cli import campaigns, evaluating, flying, jobs, machine, mission, options, results, service
 from upmass.cli.exits import guarded
-from upmass.cli.parsing import Command, Group
+from upmass.cli.parsing import UpmassCommand, UpmassGroup
 
 _COMMANDS: dict[str, list[options.Command]] = {
     "Write a job": [jobs.demo, jobs.init, jobs.check, jobs.build, jobs.rehearse, evaluating.evaluate],
@@ -35,13 +35,13 @@ _COMMANDS: dict[str, list[options.Command]] = {
     ],
     "This machine": [machine.doctor, machine.twin, machine.install_python36, machine.install_cuda],
 }
-# No locals in a traceback: one may be the token.
+# typer's own tracebacks show local variables, and one of them may be the token.
 _STYLE: dict[str, Any] = {
     "pretty_exceptions_enable": False,
     "context_settings": {"help_option_names": ["-h", "--help"]},
 }
 
-app = typer.Typer(cls=Group, no_args_is_help=True, **_STYLE)
+app = typer.Typer(cls=UpmassGroup, no_args_is_help=True, **_STYLE)
 
 
 @app.callback()
@@ -51,10 +51,10 @@ def _upmass(version: options.Version = False) -> None:
 
 for panel, commands in _COMMANDS.items():
     for command in commands:
-        app.command(cls=Command, rich_help_panel=panel)(command)
+        app.command(cls=UpmassCommand, rich_help_panel=panel)(command)
 
 deploy_app = typer.Typer(**_STYLE)
-deploy_app.command(cls=Command)(flying.deploy)
+deploy_app.command(cls=UpmassCommand)(flying.deploy)
 
 
 def main() -> None:

@@ -40,6 +40,7 @@ def apply(campaign: CampaignFile = Path("campaign.toml"), **flags: Any) -> None:
         nonlocal has_asked
         has_asked = True
         _report(planned, as_json=False, stderr=True)
+        note(f"\nThe new windows take {planned.window_seconds:,} s in all.", "bold")
         return typer.confirm("Windows are paid for. Go ahead?", err=True)
 
     def announce(done: "CampaignPlan") -> None:
@@ -57,10 +58,10 @@ def _report(found: "CampaignPlan", as_json: bool, stderr: bool = False, in_full:
     if as_json:
         print_json(found)
         return
+    (note if stderr else say)(_summary(found), "bold")
     if in_full:
         _show_actions(found, stderr)
         _show_unserved(found, stderr)
-    (note if stderr else say)(_summary(found), "bold")
 
 
 def _show_actions(found: "CampaignPlan", stderr: bool) -> None:
@@ -75,23 +76,23 @@ def _show_actions(found: "CampaignPlan", stderr: bool) -> None:
             each.place + f" ({each.target})" * (positions[each.place] > 1),
             each.satellite_id,
             utc(each.start).removesuffix(" UTC"),
-            "" if each.elevation is None else f"{each.elevation:.0f}",
+            "" if each.elevation is None else f"{each.elevation:.0f} deg",
             each.seconds,
             *[each.reason] * has_reasons,
         )
         for each in shown
     ]
     if rows:
-        columns = ["action", "place", "on", "window (UTC)", ">degrees", ">s", *["why"] * has_reasons]
-        table(columns, rows, stderr=stderr)
+        columns = ["action", "place", "satellite", "window (UTC)", ">elevation", ">seconds"]
         (note if stderr else say)("", "")
+        table([*columns, *["why"] * has_reasons], rows, stderr=stderr)
 
 
 def _show_unserved(found: "CampaignPlan", stderr: bool) -> None:
     if found.unserved:
         rows = [(f"{each.place} ({each.target})", each.reason, each.remedy) for each in found.unserved]
-        table(["not served", "why", "what would serve it"], rows, stderr=stderr)
         (note if stderr else say)("", "")
+        table(["not served", "why", "what would serve it"], rows, stderr=stderr)
 
 
 def _summary(found: "CampaignPlan") -> str:

@@ -1,4 +1,4 @@
-"""The one place where errors become a message and an exit status. None gets 1, which is a verdict's."""
+"""Turns each error into a message and an exit status. No error exits with 1, which means a failed run."""
 
 import contextlib
 import os

@@ -144,12 +144,12 @@ def _is_job(word: str) -> bool:
 
 
 def booking_keywords(flags: Flags) -> dict[str, Any]:
-    """The arguments of a call that books: it asks first on a terminal, and prints the outcome."""
+    """Return the keyword arguments of a call that books, so that it asks first and prints its outcome."""
     asks = asks_first(flags)
 
     def confirm(plan: "Deployment") -> bool:
-        _show_uplinks(plan, stderr=True)
         _show_runs(plan, stderr=True)
+        _show_uplinks(plan, stderr=True)
         for text in [*plan.notes, *(f"{each.satellite_id}: {each.message}" for each in plan.failures)]:
             TERMINAL.note(text)
         note(f"These windows take {plan.window_seconds:,} s in all.", "bold")
@@ -162,9 +162,9 @@ def booking_keywords(flags: Flags) -> dict[str, Any]:
         if flags["json"]:
             print_json(deployment)
             return
+        _show_runs(deployment)
         if not asks:
             _show_uplinks(deployment)
-        _show_runs(deployment)
         if flags["dry_run"]:
             say("\nA dry run: nothing was sent or booked.")
         elif deployment.runs:
@@ -188,23 +188,20 @@ def _show_uplinks(deployment: "Deployment", stderr: bool = False) -> None:
 
     shown = []
     for uplink in deployment.uplinks:
-        if uplink.files not in shown:
-            shown.append(uplink.files)
-            table(
-                [f"To {uplink.satellite_id}", ">bytes", "how", ">sent", ">saved"],
-                _file_rows(uplink.files),
-                stderr=stderr,
-            )
-        said = f"{uplink.satellite_id}: {uplink.bytes:,} bytes"
+        summary = f"{uplink.bytes:,} bytes to upload" if uplink.bytes else "nothing new to upload"
         if uplink.bytes and uplink.queued_bytes:
-            said += f", behind about {uplink.queued_bytes:,} already queued"
+            summary += f", behind about {uplink.queued_bytes:,} already queued"
         if uplink.seconds:
-            said += f". All that it needs should be up in about {span(uplink.seconds)}"
-        (note if stderr else say)(f"{said}.\n", "bold")
+            summary += f". The job should be on board in about {span(uplink.seconds)}"
+        (note if stderr else say)(f"\n{uplink.satellite_id}: {summary}.", "bold")
+        # Several satellites usually get the same files, which are listed once.
+        if uplink.bytes and uplink.files not in shown:
+            shown.append(uplink.files)
+            table(["file", ">bytes", "sent as", ">bytes sent"], _file_rows(uplink.files), stderr=stderr)
 
 
 def _file_rows(files: "list[FileSent]") -> list[tuple[str, ...]]:
-    """A row for each of the job's files that is sent, one for our runtime, and one for what need not go."""
+    """Return a row for each of the job's files that is sent, one for our runtime, and one for the rest."""
     ours = [file for file in files if file.sent and file.path.startswith(_RUNTIME)]
     rows = [(f.path, f.size, f.encoding, f.sent) for f in files if f.sent and f not in ours]
     if ours:
@@ -215,9 +212,7 @@ def _file_rows(files: "list[FileSent]") -> list[tuple[str, ...]]:
         label = alike[0].path if len(alike) == 1 else f"{len(alike)} files"
         how = f"already {state}" if state in ("queued", "on board") else state
         rows.append((label, sum(file.size for file in alike), how, 0))
-    return [
-        (path, f"{size:,}", how, f"{sent:,}", f"{max(0, size - sent):,}") for path, size, how, sent in rows
-    ]
+    return [(path, f"{size:,}", how, f"{sent:,}") for path, size, how, sent in rows]
 
 
 def _show_runs(deployment: "Deployment", stderr: bool = False) -> None:
@@ -234,11 +229,11 @@ def _show_runs(deployment: "Deployment", stderr: bool = False) -> None:
                 *[run.place_name or run.target or ""] * several,
                 utc(run.start),
                 f"{run.capture.duration} + {run.duration}" if run.capture else str(run.duration),
-                run.state + (f", for {run.replaces[-8:]}" if run.replaces else ""),
+                run.state + (f", replaces {run.replaces[-8:]}" if run.replaces else ""),
             )
             for run in runs
         ]
-        table(["run", "on", *["over"] * several, "window", ">s", "state"], rows, stderr=stderr)
+        table(["run", "satellite", *["over"] * several, "window", ">seconds", "state"], rows, stderr=stderr)
         return
     for run in runs:
         lines = [

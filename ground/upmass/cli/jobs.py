@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 @takes(options.OUT, *options.REPORT, *options.BOARD, options.HOME)
 def demo(**flags: Any) -> None:
-    """Fly the CUDA demo on a private twin. It needs no account and no GPU."""
+    """Fly the CUDA demo on a simulated satellite. It needs no account and no GPU."""
     from upmass.cli.demo import show_demo
 
     check_report_files(flags)
@@ -43,7 +43,7 @@ def demo(**flags: Any) -> None:
     *[options.OUT, *FOR_CI, *options.REPORT, *options.BOARD_INPUTS, *options.BOARD, options.HOME],
 )
 def rehearse(job: options.JobPath = None, **flags: Any) -> None:
-    """Fly a job on a private twin, under the board's conditions."""
+    """Fly a job on a simulated satellite, under the board's conditions."""
     with errors_in_junit(flags):
         report = upmass.rehearse(job, **report_keywords(flags))
     finish_with(report, flags)
@@ -96,23 +96,19 @@ def _show_model(model: "ModelFacts") -> None:
     if updates := model.update_bytes:
         uplink = f"update {len(updates)} is {_uplink_cost(updates[-1])}; a new satellite needs {uplink}"
     shapes = " and ".join(" x ".join(map(str, shape)) for shape in model.input_shapes)
-    say(f"Model {model.name}", "bold")
+    say(f"\nModel {model.name}", "bold")
     say(f"  uplink   {uplink}")
     say(f"  match    {formatting.match(model)}")
     say(f"  work     {model.multiply_adds:,} multiply-adds for an input of {shapes}")
-    say(f"  memory   {model.memory_bytes / 1e6:,.1f} MB on board for that input, besides cuDNN's own\n")
+    say(f"  memory   {model.memory_bytes / 1e6:,.1f} MB on board for that input, besides cuDNN's own")
 
 
 def _summarise(built: "Built", json: bool) -> None:
-    for warning in built.warnings:
-        note(str(warning))
     if json:
         print_json(built)
     else:
-        for model in built.models:
-            _show_model(model)
         count = len(built.warnings)
-        warned = f", with {count} warning{'s' * (count > 1)} (above)" if count else ""
+        warned = f", with {count} warning{'s' * (count > 1)} (below)" if count else ""
         if built.deployable:
             say(f"{built.job} is fit to fly, as release {built.release}{warned}.", "green")
         else:
@@ -120,4 +116,8 @@ def _summarise(built: "Built", json: bool) -> None:
                 f"{built.job} can be rehearsed, but not deployed until its capture command is filled in.",
                 "yellow",
             )
-        say(f"To a new satellite it uplinks {_uplink_cost(built.uplink_bytes)}.")
+        say(f"Its first upload to a satellite takes {_uplink_cost(built.uplink_bytes)}.")
+        for model in built.models:
+            _show_model(model)
+    for warning in built.warnings:
+        note(str(warning))

@@ -1,4 +1,4 @@
-"""The commands about this machine: check it, equip it, and run a twin on it."""
+"""The commands that check this machine, install tools on it, and run a twin on it."""
 
 import shlex
 import signal
@@ -65,7 +65,7 @@ def twin(
     store: Annotated[bool, Option("--store", help="Also set UPMASS_STORE, to try a team's store.")] = False,
     **flags: Any,
 ) -> None:
-    """Serve the twin on loopback, and print the variables that point any client at it."""
+    """Start the twin, a local simulation of Spire's service, and print the variables for using it."""
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     ids = satellites.replace(",", " ").split()
     quirks = _take_quirks(flags)
@@ -76,17 +76,19 @@ def twin(
             for name, value in served.environment(store).items():
                 print(f"export {name}={shlex.quote(value)}", flush=True)
         note(
-            "\nPaste those into another shell. The clock moves only when told; to play all that is booked:\n"
+            "\nThe twin is running. Paste those lines into another shell, and use upmass there.\n"
+            "Its clock stands still until you move it. To fly everything that is booked:\n"
             '  curl -X POST -H "Authorization: Bearer $UPMASS_TOKEN"'
             ' "$UPMASS_API_URL/twin/advance?until=idle"\n'
-            "or ?seconds=3600 for an hour. Ctrl-C stops the twin, which then forgets everything.",
+            "Use ?seconds=3600 instead to move it by an hour.\n"
+            "Ctrl-C stops the twin, which then forgets everything.",
             "",
         )
-        told = 0
+        printed = 0
         while True:
-            for event in served.board.events[told:]:
+            for event in served.board.events[printed:]:
                 note(event)
-                told += 1
+                printed += 1
             time.sleep(0.5)
 
 

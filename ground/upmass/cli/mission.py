@@ -12,8 +12,10 @@ from upmass.cli.flying import booking_keywords
 from upmass.cli.options import flag, keywords, takes
 from upmass.cli.output import TERMINAL, console, print_json, say, table
 from upmass.cli.results import check_report_files, save_report
+from upmass.core.text import clipped, one_line
 
 _MAX_FIGURES = 4
+_MAX_FAILURES = 5
 _OFTEN_THE_SAME = ("satellite", "release", "parameters", "place")
 _LEAST_NEEDED = ("<capture", ">bytes up", ">bytes down", "<release", "<parameters")
 
@@ -44,13 +46,24 @@ def history(**flags: Any) -> None:
         say("No runs match.")
     else:
         say(formatting.history_subject(found), "bold")
+        say(f"{formatting.totals(found.totals)}\n")
         columns, groups = tabulate_history(found, _MAX_FIGURES)
         _show_history(columns, [[cells for _, cells in group] for group in groups])
-        say(formatting.totals(found.totals))
+        _show_failures(found.failures)
+
+
+def _show_failures(failures: "list[upmass.HistoryRun]") -> None:
+    if failures:
+        say("\nNeeds attention", "bold")
+    for run in failures[:_MAX_FAILURES]:
+        why = run.cause or ("Its result is overdue." if run.stage == "overdue" else "It did not pass.")
+        say(f"  - {run.run_id}: {clipped(one_line(why), 300)}", "yellow")
+    if len(failures) > _MAX_FAILURES:
+        say(f"  and {len(failures) - _MAX_FAILURES:,} more: --html and --json have every cause.", "dim")
 
 
 def _show_history(columns: list[str], groups: list[list[list[str]]]) -> None:
-    """In a narrow terminal, say once what every row has, and then leave out what matters least."""
+    """Print the table. If it is too wide, move constant columns above it, then drop the least useful."""
     cells = dict(enumerate(zip(columns, *chain.from_iterable(groups), strict=True)))
 
     def is_too_wide() -> bool:
@@ -84,14 +97,14 @@ def files(satellite: options.SatelliteId, **flags: Any) -> None:
     if flags["json"]:
         print_json(found)
         return
-    say(f"{found.satellite_id}, as {found.run_id} left it at {utc(found.time)}", "bold")
+    say(f"{found.satellite_id}, as the run {found.run_id} left it at {utc(found.time)}", "bold")
     say(formatting.disk(found))
     for heading, folder in (("held, newest first", found.held), ("captures, newest first", found.captures)):
         if folder and folder.files:
             say()
             table([heading, ">bytes"], [(file.path, f"{file.bytes:,}") for file in folder.files])
             if older := folder.count - len(folder.files):
-                say(f"and {older:,} older ones, which the account does not name")
+                say(f"and {older:,} older ones, which the run's result does not list")
     if found.dropped:
         say()
         table(["dropped by that run", ">bytes"], [(file.path, f"{file.bytes:,}") for file in found.dropped])
@@ -121,7 +134,7 @@ def fetch(
 
 
 def _confirm_fetch(plan: "upmass.Deployment") -> bool:
-    """The plan has only the first new part's window, so its notes give the total."""
+    """Ask before booking. The plan shows only the next part's window, so its notes give the total cost."""
     from upmass.core.times import utc
 
     for text in [*plan.notes, *(f"The next window is at {utc(run.start)}." for run in plan.runs)]:

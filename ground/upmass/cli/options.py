@@ -63,7 +63,7 @@ def _parameters(pairs: list[str]) -> dict[str, str]:
 
 
 def unrepeated(pairs: list[tuple[str, Any]], spelling: str) -> dict[str, Any]:
-    """The pairs of a flag as a dict, which would otherwise keep only the last value of a name."""
+    """Return a flag's pairs as a dict. A repeated name is refused, as the dict would keep only its last."""
     names = [name for name, _ in pairs]
     if twice := [name for name in names if names.count(name) > 1]:
         raise upmass.InputError(f"{spelling} gives {twice[0]} more than once.", "Give each name one value.")
@@ -117,9 +117,11 @@ DEPLOY = [
     *[START, DURATION, SET, AGAIN, REPLACE],
     flag("--every", str, "TIME", "A series: the time between windows, such as 12h."),
     flag("--count", int, "N", "A series: how many windows."),
-    flag("--until", str, "TIME", "Book every pass or step up to then, such as +7d, that the job lacks."),
+    flag(
+        "--until", str, "TIME", "Keep booked up to then, such as +7d: every pass, or one window each --every."
+    ),
     *POINTING,
-    # With no default here, the library can refuse one that is typed with no place.
+    # It has no default here, so that the library can refuse it when it is given without --over.
     flag("--min-elevation", float, "DEGREES", "The lowest pass that counts. Default: 10."),
     *PASS_SEARCH[1:],
     flag("--input-from", str, "RUN", "Work on that run's capture instead of taking a new one."),
@@ -148,11 +150,11 @@ REPORT = [
 _BOARD = {"rich_help_panel": "The twin's payload"}
 BOARD_INPUTS = [
     flag("--inbox", list[Path], "PATH", "A file or folder for /inbox. It may be repeated.", **_BOARD),
-    flag("--capture", Path, "FILE", "A file that stands in for what the sensor records.", **_BOARD),
+    flag("--capture", Path, "FILE", "A file to use as what the sensor recorded.", **_BOARD),
 ]
 BOARD = [
     switch("--no-sandbox", "Let the job reach your files and the network.", **_BOARD),
-    switch("--no-gpu", "Run kernels on the CPU even if this machine has a GPU.", **_BOARD),
+    switch("--no-gpu", "Run kernels on the emulator even if this machine has a GPU.", **_BOARD),
     flag("--python36", Path, "PATH", "The Python 3.6 that runs the job.", **_BOARD),
     flag("--cuda", Path, "DIR", "A CUDA toolkit.", **_BOARD),
     flag("--samples", Path, "DIR", "NVIDIA's CUDA samples.", **_BOARD),

@@ -48,7 +48,17 @@ def table(columns: Sequence[str], rows: Rows, empty: str = "", stderr: bool = Fa
         )
     for row in rows:
         shown.add_row(*(escaped(str(cell)) for cell in row))
-    console(stderr).print(shown if shown.rows else empty)
+    print_unpadded(console(stderr), shown if shown.rows else empty)
+
+
+def print_unpadded(terminal: "rich.console.Console", body: "rich.console.RenderableType") -> None:
+    """Print without rich's padding at the ends of lines, which shows in a file or a narrowed window."""
+    from rich.text import Text
+
+    for segments in terminal.render_lines(body):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        terminal.print(line)
 
 
 def print_json(document: Any) -> None:

@@ -34,20 +34,20 @@ class _Parsing:
             return super().invoke(ctx)  # type: ignore[misc]
 
 
-class Group(_Parsing, TyperGroup):
+class UpmassGroup(_Parsing, TyperGroup):
     pass
 
 
-class Command(_Parsing, TyperCommand):
+class UpmassCommand(_Parsing, TyperCommand):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         if not ctx.resilient_parsing:  # which is set while the shell completes a word
             values, _, typed = self.make_parser(ctx).parse_args(list(args))
             for parameter, times in Counter(typed).items():
-                _refuse_if_lost(parameter, times, values.get(parameter.name or ""))
+                _refuse_repeated_or_empty(parameter, times, values.get(parameter.name or ""))
         return super().parse_args(ctx, args)
 
 
-def _refuse_if_lost(parameter: Any, times: int, value: Any) -> None:
+def _refuse_repeated_or_empty(parameter: Any, times: int, value: Any) -> None:
     """typer keeps only a flag's last value, and an empty one would mean the default, or this folder."""
     is_option = parameter.param_type_name == "option"
     name = parameter.opts[0] if is_option else re.sub(r"[][.]", "", parameter.metavar)
@@ -60,7 +60,7 @@ def _refuse_if_lost(parameter: Any, times: int, value: Any) -> None:
 
 @contextlib.contextmanager
 def _our_errors() -> Iterator[None]:
-    """typer would exit with 1, the status of a verdict, for all but the first of these."""
+    """Hide the token in typer's errors. Keep other errors from exiting with 1, which means a failed run."""
     try:
         yield
     except typer.TyperException as error:

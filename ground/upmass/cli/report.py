@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from upmass import results
+from upmass.cli.output import print_unpadded
 from upmass.core.text import clipped, printable
 from upmass.results import Cause, Report, formatting, layout
 
@@ -49,10 +50,7 @@ def headline(report: Report) -> Text:
 def show_section(console: Console, title: str, body: RenderableType) -> None:
     if title:
         console.print(_text(title, "bold"), soft_wrap=True)
-    for segments in console.render_lines(Padding(body, (0, 0, 0, 2))):
-        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
-        line.rstrip()  # tables pad their lines, which shows in a file or a narrowed window
-        console.print(line)
+    print_unpadded(console, Padding(body, (0, 0, 0, 2)))
 
 
 def text_grid(rows: list[tuple[str, str]], labels: str = "dim") -> RenderableType:

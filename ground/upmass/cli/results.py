@@ -39,12 +39,13 @@ def report_keywords(flags: Flags) -> dict[str, Any]:
 
 
 def check_report_files(flags: Flags) -> None:
-    """Refuse a file that no report may replace now, and not after a long rehearsal or wait."""
+    """Refuse an unusable report file at the start, rather than after a long rehearsal or wait."""
     from upmass.results import check_report_file
 
     files = {kind: file for kind in _REPORTS if (file := flags.get(kind))}
     if len(set(map(os.path.realpath, files.values()))) < len(files):
-        raise upmass.InputError("Two reports are to be written to one file.", "Give each its own.")
+        flag_names = ", ".join(f"--{kind}" for kind in files)
+        raise upmass.InputError(f"Two of {flag_names} name one file.", "Give each its own file.")
     for kind, file in files.items():
         check_report_file(file, kind)
 
@@ -117,7 +118,7 @@ def status(
 
 
 @takes(
-    options.switch("--all", "Every open run, and the last 7 days' that are not acknowledged: CI's alarm."),
+    options.switch("--all", "Every open run, and each unacknowledged run of the last 7 days. For CI."),
     flag("--timeout", str, "TIME", "Give up after this long: 600 or 30h."),
     *[*FOR_CI, *options.REPORT, options.API_URL, options.DOWNLINK, options.HOME],
 )
@@ -141,29 +142,29 @@ def wait(
                 "--html and --csv write one run's report.", "For several runs, give them to `upmass history`."
             )
         if flags["junit"]:
-            # So an unwritable file fails before a long wait, and a kill leaves no earlier verdict.
+            # Writing it now finds an unwritable file early, and leaves no stale verdict if we are killed.
             unfinished = upmass.NoResultError("The wait did not finish.")
             upmass.write_junit([], flags["junit"], errors={"upmass": unfinished}, progress=TERMINAL)
         waited = upmass.wait_all(run or None, **report_keywords(flags))
         _show_several(waited, flags)
-    refused = [report.run_id for report in waited.reports if not report.passed(flags["strict"])]
-    alarms = list(dict.fromkeys([*waited.alarms, *filter(None, refused)]))
+    unpassed = [report.run_id for report in waited.reports if not report.passed(flags["strict"])]
+    alarms = list(dict.fromkeys([*waited.alarms, *filter(None, unpassed)]))
     if everything and alarms:
-        _sound_alarm(alarms, flags)
+        _ask_to_acknowledge(alarms, flags)
     # A bad verdict outranks no result.
-    raise typer.Exit(1 if alarms or refused else upmass.NoResultError.exit_status if waited.no_result else 0)
+    raise typer.Exit(1 if alarms or unpassed else upmass.NoResultError.exit_status if waited.no_result else 0)
 
 
-def _sound_alarm(run_ids: list[str], flags: Flags) -> None:
+def _ask_to_acknowledge(run_ids: list[str], flags: Flags) -> None:
     typed = [f"--{name}={value}" for name in _SETTING_FLAGS if (value := flags[name.replace("-", "_")])]
     what = "failed, passed with gaps" if flags["strict"] else "failed"
     count, them = ("1 run", "it") if len(run_ids) == 1 else (f"{len(run_ids):,} runs", "them")
-    note(f"{count} {what} or gave no result in the last 7 days. When you have dealt with {them}:", "red")
+    note(f"\n{count} {what} or gave no result in the last 7 days. When you have dealt with {them}:", "red")
     note(f"  {shlex.join(['upmass', 'acknowledge', *run_ids, *typed])}", "")
 
 
 def _show_several(waited: "Waited", flags: Flags) -> None:
-    """A pass gets its headline, and any other run its whole report."""
+    """Print a line for each run, and then the whole report of each that did not pass."""
     from upmass.cli.report import headline, show_report
 
     TERMINAL.stop()
@@ -172,13 +173,10 @@ def _show_several(waited: "Waited", flags: Flags) -> None:
         upmass.write_junit(
             waited.reports, flags["junit"], strict=flags["strict"], errors=errors, progress=TERMINAL
         )
-    refused = [report for report in waited.reports if not report.passed(flags["strict"])]
+    unpassed = [report for report in waited.reports if not report.passed(flags["strict"])]
     if flags["json"]:
         print_json(waited)
     else:
-        for report in refused:
-            show_report(report, console(), flags["verbose"])
-            say()
         for report in waited.reports:
             console().print(headline(report), soft_wrap=True)
         for run_id, error in errors.items():
@@ -187,6 +185,9 @@ def _show_several(waited: "Waited", flags: Flags) -> None:
             say(f"Acknowledged, and so left out: {', '.join(waited.acknowledged)}.", "dim")
         elif not (waited.reports or errors):
             say("No run is open, or ended in the last 7 days. `upmass history` has the earlier ones.")
+        for report in unpassed:
+            say()
+            show_report(report, console(), flags["verbose"])
 
 
 @takes(options.API_URL, options.DOWNLINK, options.HOME)

@@ -5,7 +5,7 @@ from upmass.core.times import utc
 from upmass.operations import RunStatus
 from upmass.results import formatting, place_labels
 
-# Every open run has a row. Those that have ended fill the screen up to this many.
+# Every open run gets a row. Runs that have ended are added until there are this many rows.
 SCREEN_ROWS = 16
 MAX_WARNINGS = 4
 MAX_GAPS = 8
@@ -24,7 +24,7 @@ def show_run(run: RunStatus) -> None:
             say(f"  capture  {utc(run.capture.start)}")
         say(f"  window   {utc(run.start)}, {run.duration} s")
         for gap in run.gaps[:MAX_GAPS]:
-            say(f"  gap      {gap.name}: {gap.kind.replace('_', ' ')}")
+            say(f"  gap      {gap}")
         if run.gaps[MAX_GAPS:]:
             say(f"           and {len(run.gaps) - MAX_GAPS:,} more, which --json lists")
         say(f"  next     {run.next} {utc(run.next_at) if run.next_at else ''}".rstrip())
@@ -46,7 +46,7 @@ def show_runs(runs: list[RunStatus], everything: bool) -> None:
         say(f"and {hidden:,} more that have ended: --all lists every run.", "dim")
     if upcoming := next((run for run in opened if run.next_at), None):
         say(f"Next, for {upcoming.run_id}: {upcoming.next} {utc(upcoming.next_at or 0)}.")
-    # A run that has no row may still have a warning that must be read. Some stages are one themselves.
+    # A run that has no row may still have a warning that must be read. So may a stage that needs action.
     warnings = [f"{run.run_id}: {text}" for run in opened + ended for text in run.warnings]
     warnings += (f"{run.run_id}: {run.next}." for run in shown if _needs_action(run))
     for warning in warnings if everything else warnings[:MAX_WARNINGS]:

@@ -1,4 +1,4 @@
-"""What a run leaves unproved or undelivered, whatever its verdict. `--strict` refuses a pass with any."""
+"""A run's gaps: steps that did not run, and outputs that are not here. `--strict` refuses a pass with any."""
 
 from collections import Counter
 from typing import Literal
@@ -8,6 +8,16 @@ from pydantic import BaseModel
 Kind = Literal["skipped", "lacking", "partly_checked", "missing", "held", "dropped", "not_down", "damaged"]
 _SUBJECTS = {"skipped": "step", "lacking": "command", "partly_checked": "kernel"}
 _STATES = {"not_down": "not yet down", "lacking": "not installed", "partly_checked": "only partly checked"}
+_SENTENCES = {
+    "skipped": "step {} was skipped",
+    "lacking": "a step went on without {}, which is not installed",
+    "partly_checked": "the emulator checked only part of what kernel {} did",
+    "missing": "output {} is missing",
+    "held": "output {} is held on board, as it is over the downlink cap",
+    "dropped": "output {} was held on board, and has since been deleted",
+    "not_down": "{} has not come down yet",
+    "damaged": "{} came down damaged",
+}
 
 
 class Gap(BaseModel):
@@ -23,6 +33,9 @@ class Gap(BaseModel):
 
     kind: Kind
     name: str
+
+    def __str__(self) -> str:
+        return _SENTENCES[self.kind].format(self.name)
 
 
 def summary(gaps: list[Gap]) -> str:

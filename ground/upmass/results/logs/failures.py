@@ -1,6 +1,6 @@
 """The failures that a log can show.
 
-To add one, add a `FailurePattern` here, and real examples of its messages to tests/results/test_failures.py.
+To add one, add a `FailurePattern` here, and real examples of its lines to tests/results/failure_messages.py.
 
 Patterns are RE2 (no look-around). They match anywhere in one line's bytes and ignore case. A line belongs to
 the first entry that matches it, so specific kinds come first. Entries may share a kind.
@@ -86,8 +86,8 @@ FAILURES = (
     jetson.DEVICE_NODE,
     FailurePattern(
         "missing_library",
-        "The loader could not load a native library",
-        "No memory is lacking. For static TLS, load the library first, by LD_PRELOAD or the "
+        "A native library could not be loaded",
+        "This is not a lack of memory. For static TLS, load the library first, by LD_PRELOAD or the "
         "order of imports. "
         "For a missing symbol, build against the board's own libraries.",
         r"in static TLS block|any more object with static TLS|failed to map segment from shared object",
@@ -132,8 +132,8 @@ FAILURES = (
     FailurePattern(
         "kernel_fault",
         "A kernel accessed memory out of bounds",
-        "Check each index's range. The emulator names the kernel, the thread and the line. "
-        'If the value is read and dropped, add KERNEL = ["out-of-bounds"] under [kernels.allow].',
+        "Guard the index, as in `if i < x.size`. In a rehearsal, the emulator names the thread and the line. "
+        'If the value that is read is never used, add KERNEL = ["out-of-bounds"] under [kernels.allow].',
         cuda("illegal (?:address|instruction)", "launch fail(?:ed|ure)"),
         r"illegal memory access|illegal instruction was encountered|unspecified launch failure",
         r"hardware stack error|invalid program counter|not supported on global/shared address space",
@@ -222,7 +222,7 @@ FAILURES = (
     FailurePattern(
         "abort",
         "A check failed while the program ran",
-        "The program was built, and refused what it was given. The message names the check. "
+        "The program was built, but rejected its input. The message names the check. "
         "If it speaks of an empty image, a file did not load.",
         r"what\(\): .*:\d+: error|^ *(?:OpenCV\([\w.-]+\) )?[\w./-]+:\d+: error: \(-\d"
         r"|\bOpenCV(?:\([\w.-]+\))? Error: ",
@@ -259,7 +259,7 @@ FAILURES = (
     FailurePattern(
         "missing_command",
         "A command was not found",
-        "The board lacks it, or PATH does. `upmass check` finds this on the ground.",
+        "The board does not have it, or its folder is not on PATH. `upmass check` finds this on the ground.",
         r": command not found|: \d+: \S+: not found|\bsh: \S+: not found|^command '\S+' not found",
     ),
     FailurePattern(
@@ -271,7 +271,7 @@ FAILURES = (
     ),
     FailurePattern(
         "network",
-        "Something reached for the network",
+        "The job tried to use the network",
         "The board reaches only the satellite's other payloads. Put what the job needs in `files`.",
         r"Network is unreachable|Temporary failure (?:in name resolution|resolving)"
         r"|Name or service not known",
