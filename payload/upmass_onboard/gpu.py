@@ -6,7 +6,7 @@
 
 A kernel's PTX begins with `//` and a line of JSON: `args` holds [dtype, dimensions] for each argument
 (0 dimensions: a scalar; -1: a pointer; -2: a tuple, as `structs` describes), `launch` a library kernel's
-launch shape, `variables` those that the job may set, and `constants` those that it must.
+launch shape. The module `variables` describes the fields for CUDA C's variables.
 
 Its entry has the kernel's name and one parameter, a buffer in
 which each argument starts at the next multiple of 8 bytes: an array as numba's 5 + 2 x ndim fields of 64
@@ -147,16 +147,18 @@ class Kernel:
             wanted = " or ".join(_describe(list(map(tuple, each["args"]))) for each in self._signatures)
             raise TypeError("%s takes %s, not %s" % (self.name, wanted, _describe(list(kinds))))
         signature = min(fitting)[2]
-        if signature.get("constants"):
-            raise CudaError("%s needs set_constant(%r, ...) first" % (self.name, signature["constants"][0]))
+        if "constants" in signature or "shares" in signature:
+            from upmass_onboard import variables
+
+            variables.prepare(self, signature, kernel)
         self._load(signature)
         return signature
 
     def set_constant(self, name: str, data: Any) -> None:
-        """Copy a buffer or a device array to the start of a __constant__ variable, for this kernel alone."""
+        """Copy a buffer or a device array to the start of a variable, for all the kernels of its file."""
         from upmass_onboard import variables
 
-        variables.set_constant(self, name, data)
+        variables.set_constant(self, name, data, kernel)
 
     def _load(self, signature: Dict[str, Any]) -> Any:
         if "module" not in signature:

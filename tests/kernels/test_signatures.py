@@ -66,7 +66,7 @@ def test_spellings_for_cuda_c(text, normal):
         ("float16[:]", "float16 is not supported"),
         ("float16", "not supported in numba"),
         ("UniTuple(int32), int32", "not a tuple of types"),
-        ("(), int32", "not a tuple of types"),
+        ("UniTuple(int32, 0), int32", "not a tuple of types"),
         ("UniTuple(UniTuple(int8, 999), 99999999999)", "more than 1,024 members"),
         ("float32[::1, :]", "Fortran"),
         ("int8[:, :, :, :, :, :]", "more than 5"),

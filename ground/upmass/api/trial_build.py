@@ -15,7 +15,12 @@ from upmass.twin import BoardOptions, WindowRunner
 
 _SECONDS = 120
 _SCRIPT = """cd /persist; export PATH=/usr/local/cuda/bin:/usr/bin TMPDIR=/persist
-"$@" >/outbox/log 2>&1 || >/outbox/failed"""
+"$@" >/outbox/log 2>&1 || >/outbox/failed
+# If nvcc warns about a sign, see whether it still does with a PC's signed char.
+if grep -Eq '#(68|186|514)-D' /outbox/log; then
+    "$@" -Xcudafe=--signed_chars -Xcicc=--signed_chars >/outbox/signed 2>&1
+fi"""
+_SIGN_WARNING = re.compile(r"(?m)^(.+?)\((\d+)\): warning #(?:68|186|514)-D: (.*)")
 # An error of nvcc's own, of gcc or of the linker.
 _ERROR = re.compile(
     r"(?m)^(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:(?:fatal |catastrophic )?error: |(?=undefined ref))(.*)"
@@ -44,9 +49,11 @@ def try_building(session: Session, built: BuiltJob) -> None:
         WindowRunner(options).run(
             root, GPU_PAYLOAD, ["/bin/sh", "-c", _SCRIPT, "sh", *built.job.spec.steps[0].run], _SECONDS
         )
-        if not (root / "outbox/failed").exists():
-            return
-        log = printable((root / "outbox/log").read_text(errors="replace"))
+        logs = {log.name: printable(log.read_text(errors="replace")) for log in (root / "outbox").glob("*")}
+    log = logs.get("log", "")
+    if "failed" not in logs:
+        built.warnings.extend(_char_warnings(name, log, logs.get("signed", "")))
+        return
     fix = "Fix it for CUDA 10.0 and C++14."
     problems = [
         Problem(name, int(found[2] or found[3]), f"nvcc says: {clipped(found[4], 300)}", fix)
@@ -59,3 +66,14 @@ def try_building(session: Session, built: BuiltJob) -> None:
         raise JobError([*problems[:20], *built.warnings])
     message = "It does not build here, perhaps only because this machine's CUDA is not the board's."
     built.warnings.append(Problem(name, None, message, "`upmass rehearse` shows why.", "warning"))
+
+
+def _char_warnings(name: str, log: str, with_signed_char: str) -> list[Problem]:
+    """Return nvcc's warnings that come only from plain char being unsigned, as it is on the board."""
+    fix = "Write signed char for a PC's result, or int for what getchar returns."
+    found = set(_SIGN_WARNING.findall(log)) - set(_SIGN_WARNING.findall(with_signed_char))
+    return [
+        Problem(name, int(line), f"char is unsigned on the board, so nvcc says: {text}", fix, "warning")
+        for file, line, text in sorted(found, key=lambda each: (int(each[1]), each))
+        if Path(file).name == name
+    ]

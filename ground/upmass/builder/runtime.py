@@ -26,7 +26,7 @@ _ON_CALL = {
     "nn_maps": ("frames", rb"\b(stitch|getattr)\b"),
     "nn_detect": ("frames", rb"\b(detect|getattr)\b"),
     "images": ("files", rb"\b(load_image|save_jpeg|getattr)\b"),
-    "variables": ("gpu", rb"\b(set_constant|getattr)\b"),
+    "variables": ("gpu", rb'\b(set_constant|getattr)\b|\A//\{.*"(constants|shares)":'),
     # These two are named by the header of a kernel's PTX.
     "structs": ("gpu", rb"\A//\{.*\],-2\]"),
     "launch_shapes": ("gpu", rb'\A//\{.*"tile":'),

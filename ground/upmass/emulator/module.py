@@ -69,6 +69,8 @@ class Image:
     def _translate(self, name: str) -> Kernel:
         first_line = self._ptx.partition(b"\n")[0]
         header = json.loads(first_line[2:]) if first_line.startswith(b'//{"') else {}
+        # A module of kernels that share variables has a header for each.
+        header = header["entries"][name] if "entries" in header else header
         arguments = [signatures.from_header(*each) for each in header["args"]] if header else None
         info = find_debug_info(self._ptx, Path(self._caches.debug_info))
         cache = Path(self._caches.machine_code)
@@ -86,7 +88,9 @@ class Image:
         if not any(lines):
             unchecked.append("no line map, so findings name lines of the PTX")
         note = f"Kernel {name} has {', and '.join(unchecked)}." if unchecked else ""
-        return Kernel(name, flown, checked, arguments, frozenset(header.get("allow", ())), note)
+        # In such a module, the second signature of `blur` is the entry `blur$1`.
+        flown.name = name.partition("$")[0] if header else name
+        return Kernel(flown.name, flown, checked, arguments, frozenset(header.get("allow", ())), note)
 
 
 class LoadedModule:

@@ -4,6 +4,7 @@ from upmass.kernels import compiler, signatures
 from upmass.kernels.build import compile_kernels, network_kernels
 from upmass.kernels.compiler.ptx import read as read_statements
 from upmass.kernels.compiler.ptxas import count_registers
+from upmass.kernels.cuda_c.programs import char_warnings
 from upmass.kernels.debug_info import (
     CHECK_FAILED,
     LIBRARY_COMPILED,
@@ -25,6 +26,7 @@ __all__ = [
     "CheckedBuild",
     "CompiledKernel",
     "DebugInfo",
+    "char_warnings",
     "compile_kernels",
     "compiler",
     "count_registers",

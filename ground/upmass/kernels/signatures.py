@@ -178,6 +178,8 @@ def parse(text: str) -> tuple[Any, ...]:
 
     def numba_type(argument: Argument) -> Any:
         if argument.ndim == TUPLE:
+            if not argument.members:
+                raise InputError("a numba kernel cannot take an empty tuple", "Remove that argument.")
             return types.Tuple(list(map(numba_type, argument.members)))
         if argument.dtype == HALF:
             raise InputError("the type float16 is not supported in numba kernels", "Pass a float32.")
@@ -217,6 +219,8 @@ def _argument(node: ast.expr) -> Argument:
 def _tuple(node: ast.Tuple | ast.Call) -> Argument:
     members: list[Argument] = []
     match node:
+        case ast.Tuple([]) | ast.Call(ast.Name("Tuple"), [ast.Tuple([])], []):
+            return tuple_of(())  # a C++ struct with no members, such as a functor
         case ast.Tuple(parts) | ast.Call(ast.Name("Tuple"), [ast.Tuple(parts) | ast.List(parts)], []):
             members = list(map(_argument, parts))
         case ast.Call(ast.Name("UniTuple"), [part, ast.Constant(int(count))], []):

@@ -168,6 +168,21 @@ class TestOneFile:
         assert [(step.name, step.status) for step in report.steps] == [("build", "pass"), ("run", "pass")]
         assert "\n1 0\n" in report.log.read_text()
 
+    def test_plain_char_is_unsigned_and_check_says_where_that_matters(self, source, equipped):
+        source.write_text(
+            "__global__ void widen(char *in, int *out) { *out = *in; }\n"
+            "int main(int count, char **words) {\n"
+            '  static_assert(char(-1) == 255, "both front ends read this");\n'
+            "  if (unsigned(count) < 0) return 1;\n"
+            "  return words[0][0] < 0;\n"
+            "}\n"
+        )
+        warnings = upmass.check(source, settings=equipped).warnings
+        assert [(each.line, "char is unsigned" in each.message) for each in warnings] == [
+            (1, True),
+            (5, True),
+        ]
+
     def test_check_compiles_it_or_says_that_it_could_not(self, source, equipped):
         assert upmass.check(source, settings=equipped).warnings == []
         source.write_text("int main() {\n  return missing;\n}\n")

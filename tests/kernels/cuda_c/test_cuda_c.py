@@ -16,6 +16,7 @@ from upmass.job import init_job, load_job
 from upmass.kernels import compile_kernels, compiler, find_debug_info
 from upmass.kernels.cuda_c import nvrtc
 from upmass.kernels.cuda_c.build import build
+from upmass.kernels.cuda_c.programs import char_warnings
 
 JOB = Path(__file__).parent / "job"
 
@@ -129,24 +130,26 @@ TEMPLATE = "\ntemplate <class T, int N> __global__ void k(T *x) {\nx[0] = x[1] %
         (KERNEL % "", "float32[::1], int32", "k.cu:1", "parameter 1 is float32\\*"),
         (KERNEL % "", "float*, int32", "upmass.toml:8", "Did you mean float32"),
         (KERNEL % "", "kk(float32*, int32)", "upmass.toml:8", "no kernel kk.*Did you mean k"),
-        ("__global__ void k(float3 x) {}", [], "k.cu:1", "parameter 1 is a struct or a vector"),
+        ("__global__ void k(int2 x) {}", "(int32, float32),", "k.cu:1", "parameter 1 is Tuple..int32, int32"),
+        ("#include <cuda_fp16.h>\n__global__ void k(half x) {}", "uint16", "k.cu:2", "1 is float16"),
+        ("struct S { int a : 3; };\n__global__ void k(S s) {}", [], "k.cu:2", "bit field a.*pointer"),
+        ("struct S { __device__ virtual void f() {} };\n__global__ void k(S s) {}", [], "k.cu:2", "virtual"),
+        ("struct S { char a[4090]; };\n__global__ void k(S s, char c) {}", [], "k.cu:2", "4,096 bytes"),
+        ("__global__ void k(float *x) {}\n__global__ void k(float4 *x) {}", [], "k.cu:2", "Rename one"),
+        ("#define K(T) __global__ void k(T *x) {}\nK(int)\n" + KERNEL % "", [], "k.cu:3", "name of its own"),
+        ("#include <cub/cub.cuh>\n" + KERNEL % "cub::WarpReduce<int> r;", [], "k.cu:3", "CUB is not"),
+        (KERNEL % "thrust::sort(x, x + n);", [], "k.cu:2", "only thrust::complex"),
         (TEMPLATE, "int32*", "k.cu:2", 'template.*"k<T, N>'),
         (TEMPLATE, "k<float, 2>(float32*)", "k.cu:3", "integral"),
         ("float f() { return 1; }\n" + KERNEL % "x[0] = f();", [], "k.cu:3", "f, which is host code .k.cu:1"),
         ("__device__ float f();\n" + KERNEL % "x[0] = f();", [], "k.cu:3", "calls f, which no device code"),
         ("float gain = 1;\n" + KERNEL % "x[0] *= gain;", [], "k.cu:1", "gain, a host variable"),
-        ("texture<float> t;\n" + KERNEL % "x[0] = tex1Dfetch(t, n);", [], "k.cu:1", "Textures are not"),
-        (KERNEL % "x[0] = tex1Dfetch<float>(1ULL, n);", [], "k.cu:2", "textures are not"),
-        (KERNEL % "k<<<1, 1>>>(x, n);", [], "k.cu:2", "launch both from"),
+        ("texture<float> t;\n" + KERNEL % "x[0] = tex1Dfetch(t, n);", [], "k.cu:1", "textures and surfaces"),
+        (KERNEL % "x[0] = tex1Dfetch<float>(1ULL, n);", [], "k.cu:2", "textures and surfaces"),
+        (KERNEL % "k<<<1, 1>>>(x, n);", [], "k.cu:2", "Launch both from"),
         (KERNEL % 'asm("nanosleep.u32 1;");', [], "k.cu:2", "sm_53 cannot take"),
         (KERNEL % "volatile __shared__ float s[13000]; s[n] = 1;", [], "k.cu:1", "52,000 bytes of shared"),
         ('#include "mine.h"\n' + KERNEL % "x[0] = GAIN;", [], "k.cu:3", 'Not found: "mine.h"'),
-        (
-            "struct S { struct { int a; };\nint b; };\n" + KERNEL % "((S *)x)->b = 1;",
-            [],
-            "k.cu:1",
-            "anonymous",
-        ),
         # Leaving out the overload that has the error would let the other be taken in silence.
         (
             "__device__ float f(double x) { return 1; }\n__device__ float f(float x) { return y; }\n"
@@ -179,9 +182,44 @@ def test_warnings_point_at_the_line(compile_source):
         }
     """
     found = {warning.line: warning for kernel in compile_source(source) for warning in kernel.warnings}
-    assert sorted(found) == [1, 3, 6]
-    assert "compiled without it" in found[1].message and "its own counter" in found[3].message
+    assert sorted(found) == [1, 6] and "compiled without it" in found[1].message
     assert "float64" in found[6].message and "0.1f" in found[6].fix
+
+
+CHARS = """\
+__global__ void copy(const char *in, char *out) { out[threadIdx.x] = in[threadIdx.x] + (in[0] == 'a'); }
+__global__ void power(const char *samples, float *out, int n) {
+    out[1] = n;
+    out[0] = samples[0] * samples[0];
+}
+int main(int argc, char **argv) { return 0; }
+"""
+
+
+def test_plain_char_is_warned_of_only_where_its_sign_matters(compile_source):
+    copy, power = compile_source(CHARS)
+    (warning,) = power.warnings
+    assert (copy.warnings, warning.place) == ([], "k.cu:4") and "char is unsigned" in warning.message
+    assert char_warnings({"k.cu": CHARS.encode(), "broken.cu": b"{"}) == [warning]
+
+
+def test_a_signature_picks_an_overload(compile_source):
+    source = "__global__ void k(int *x) { *x = 17; }\n__global__ void k(short *x, int2 y) { *x = 23; }"
+    (kernel,) = compile_source(source, k="int16*, (int32, int32)")
+    assert b",23;" in kernel.ptx and b",17;" not in kernel.ptx
+
+
+def test_only_kernels_that_share_a_changeable_variable_are_joined(compile_source):
+    source = """
+        __constant__ const int primes[3] = {2, 3, 5};
+        __device__ int total, own;
+        __global__ void add(int n) { total += primes[n]; }
+        __global__ void alone(int *x) { own += primes[*x]; }
+        __global__ void read(int *x) { *x = total; }
+    """
+    add, alone, read = compile_source(source)
+    assert re.findall(rb"\.entry (\w+)", add.ptx) == [b"add", b"read"] and read.ptx.count(b"\n") == 1
+    assert [alone] == compile_source(source, alone=[]) and b"shares" not in alone.ptx
 
 
 def test_what_nvcc_takes_in_real_files_compiles(compile_source):
@@ -231,5 +269,5 @@ def test_two_modules_cannot_share_a_name(tmp_path, monkeypatch):
 
 def test_compiling_leaves_the_text_encoding_alone(tmp_path):
     before = locale.getencoding()
-    assert nvrtc.compile_program("__global__ void k() {}", ["k"], tmp_path).ptx
+    assert nvrtc.compile_program("__global__ void k() {}", ["k"], tmp_path, nvrtc.FOR_THE_BOARD).ptx
     assert locale.getencoding() == before

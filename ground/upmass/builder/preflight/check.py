@@ -22,7 +22,7 @@ from upmass.core.settings import Settings
 from upmass.core.text import escaped
 from upmass.host import Tools
 from upmass.job import Job, read_job
-from upmass.kernels import CompiledKernel, compile_kernels
+from upmass.kernels import CompiledKernel, char_warnings, compile_kernels
 from upmass.networks import CompiledModel
 
 Compiled = TypeVar("Compiled", CompiledKernel, CompiledModel)
@@ -74,6 +74,7 @@ def check_job(
     found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
     found += [*native_problems(job), *reference_problems(job)]
     kernels = _collecting(found, lambda: compile_kernels(job, cache, progress))
+    found += char_warnings({path: file.data for path, file in job.files.items()})
     found += unknown_name_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))
     compiled = {kernel.path: kernel.ptx for kernel in kernels}

@@ -88,10 +88,24 @@ def finish(
     `names` has the symbols that must not be numbered, each with the name that it is to have.
     """
     statements = _without_unused_variables(statements)
-    statements = list(_with_one_parameter(statements, layout, max_registers))
+    statements = list(_with_one_parameter(statements, "$entry", layout, max_registers))
+    return _compacted(statements, {"$entry": name, **names})
+
+
+def finish_together(
+    common: list[Statement], kernels: dict[str, tuple[list[Statement], Layout]], names: dict[str, str]
+) -> list[Statement]:
+    """As `finish`, for several kernels by their names, which follow the `common` statements that they use."""
+    statements, entries = list(common), {f"$entry{number}": name for number, name in enumerate(kernels)}
+    for entry, (kernel, layout) in zip(entries, kernels.values(), strict=True):
+        statements += _with_one_parameter(kernel, entry, layout, None)
+    return _compacted(_without_unused_variables(statements), entries | names)
+
+
+def _compacted(statements: list[Statement], names: dict[str, str]) -> list[Statement]:
     text = "\n".join(statement.text for statement in statements)
     text = re.sub(r"^\.version .*", ".version 6.3", text)
-    text = _rename_symbols(text, {"$entry": name, **names})
+    text = _rename_symbols(text, names)
     text = re.sub(r" ?([,=]) ?", r"\1", text).replace("+0]", "]")
     return [Statement(line, old.places) for line, old in zip(text.split("\n"), statements, strict=True)]
 
@@ -116,7 +130,7 @@ def numba_layout(arguments: Sequence[Argument]) -> Layout:
 
 
 def _with_one_parameter(
-    statements: list[Statement], layout: Layout, max_registers: int | None
+    statements: list[Statement], name: str, layout: Layout, max_registers: int | None
 ) -> Iterator[Statement]:
     offsets, size = layout
     first = next(index for index, (text, _) in enumerate(statements) if ".entry " in text)
@@ -127,7 +141,7 @@ def _with_one_parameter(
     yield from statements[:first]
     parameter = f".param .align 8 .b8 $arguments[{size}]" if size else ""
     limit = f" .maxnreg {max_registers}" if max_registers else ""
-    yield Statement(f".visible .entry $entry({parameter}){limit}", ())
+    yield Statement(f".visible .entry {name}({parameter}){limit}", ())
     # What __launch_bounds__ becomes.
     yield from (each for each in statements[first:body] if each.text.startswith((".maxn", ".minn")))
     use = re.compile(rf"(?<![\w$]){re.escape(entry)}_param_(\d+)(?:\+(\d+))?")

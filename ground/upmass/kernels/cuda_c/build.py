@@ -10,179 +10,181 @@ from upmass.core.errors import InputError, JobError, Problem
 from upmass.kernels import signatures
 from upmass.kernels.compiler import float64, gate, ptx
 from upmass.kernels.compiler.diagnostics import Diagnostics
-from upmass.kernels.cuda_c import module, parameters, variables
+from upmass.kernels.cuda_c import module, parameters, plain_char, sharing, unsupported, variables
 from upmass.kernels.cuda_c.declarations import Declaration, used_by
+from upmass.kernels.cuda_c.sharing import KernelFile
 from upmass.kernels.cuda_c.sources import Sources
-from upmass.kernels.cuda_c.translation import Translation, Translator
+from upmass.kernels.cuda_c.translation import KernelEntry, translate
 from upmass.kernels.debug_info import DebugInfo, key_of
-from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
+from upmass.kernels.model import CompileRequest, CompileResult, KernelRequest
+from upmass.kernels.signatures import Argument
 
 # The board's driver has these, and nothing else is linked.
 _DRIVERS_FUNCTIONS = {"vprintf", "__assertfail", "malloc", "free"}
-_UNSUPPORTED = {
-    r"(tex|tld4|txq|suld|sust)\.": ("textures are not supported", "Pass the array as a pointer."),
-    r".*%envreg": ("a grid cannot synchronise as a group", "Split the kernel at each grid.sync()."),
-}
 _NOT_FOUND = re.compile("undefined|no member")
 _FLOAT64_FIX = (
     "Put an f after each number that meets a float, as in x * 0.1f, and write powf, sqrtf and so on."
 )
 
 
-class Instance(NamedTuple):
-    """One PTX file to make.
+class _Wanted(NamedTuple):
+    """A kernel that the job asks for.
 
     Attributes:
-        name: The kernel's name on board.
-        number: The signature's place among those of that name.
-        function: The kernel's name in C++.
-        text: The signature, or None for that of the function's own parameters.
+        name: Its name on board.
+        function: Its name in C++.
+        signature: Its signature, or None to take each overload with its own parameters.
     """
 
     name: str
-    number: int
     function: str
-    text: str | None
+    signature: str | None
 
 
 def build(request: CompileRequest, folder: Path) -> CompileResult:
     try:
-        return _Build(request, Sources(folder, request.module)).run()
+        return _ModuleBuild(request, Sources(folder, request.module)).run()
     except JobError as error:
         return CompileResult(request, problems=error.problems)
 
 
-class _Build:
+class _ModuleBuild:
     def __init__(self, request: CompileRequest, sources: Sources) -> None:
         self._request, self._sources = request, sources
         self._definitions: dict[str, list[Declaration]] = {}
         for each in sources.declarations:
             if each.is_kernel and each.is_function:
                 self._definitions.setdefault(min(each.names, default=""), []).append(each)
-        self._problems: list[Problem] = []
-        self._users: dict[variables.Variable, set[str]] = {}
+        self._wanted = list(self._by_signature(request.kernels or self._plain_kernels()))
+        functions = list(dict.fromkeys(each.function for each in self._wanted))
+        self._translation = translate(sources, functions)
+        self._whole = self._statements(self._translation.ptx)
+        self._with_signed_char = self._statements(self._translation.signed_char_ptx)
 
     def run(self) -> CompileResult:
-        instances = list(self._instances(self._request.kernels or self._plain_kernels()))
-        functions = list(dict.fromkeys(each.function for each in instances))
-        translation = Translator(self._sources, functions).run()
-        statements = self._statements(translation)
-        kernels, debug = [], {}
-        for instance in instances:
-            diagnostics = self._diagnostics(instance)
+        files: list[KernelFile] = []
+        problems: list[Problem] = []
+        for wanted in self._wanted:
             try:
-                if instance.function in translation.entries:
-                    kernel, lines = self._compile(instance, translation, statements, diagnostics)
-                    kernels.append(replace(kernel, warnings=[*translation.warnings, *kernel.warnings]))
-                    debug[key_of(kernel.ptx)] = DebugInfo("cuda-c", lines)
-                elif not self._is_switched_off(instance, translation):
-                    self._refuse(instance, translation.refused[instance.function])
+                for entry, arguments in self._overloads(wanted):
+                    number = sum(file.kernel.name == wanted.name for file in files)
+                    files.append(self._compile(wanted, number, entry, arguments))
             except JobError as error:
-                self._problems += error.problems
+                problems += error.problems
             except InputError as error:
-                self._problems.append(diagnostics.exception(error))
-        if kernels:
-            kernels[0].warnings.extend(variables.sharing_warnings(self._users))
-        hashes, problems = dict(sorted(self._sources.hashes.items())), list(dict.fromkeys(self._problems))
+                problems.append(self._diagnostics(wanted).exception(error))
+        folder, place = self._sources.folder, Problem(self._request.module, None, "", "")
+        diagnostics = Diagnostics(folder, "the kernels that share variables", place)
+        files = files if problems else sharing.joined(files, self._whole, diagnostics)
+        kernels = [file.kernel for file in files]
+        debug = {
+            key_of(file.kernel.ptx): DebugInfo("cuda-c", diagnostics.line_map(file.statements))
+            for file in files
+        }
+        hashes, problems = dict(sorted(self._sources.hashes.items())), list(dict.fromkeys(problems))
         return CompileResult(self._request, kernels, hashes, {}, problems, debug, sorted(self._definitions))
 
-    def _statements(self, translation: Translation) -> list[ptx.Statement]:
+    def _statements(self, text: str) -> list[ptx.Statement]:
         # NVRTC takes every file to be in the current folder, its own headers too.
         files = {Path(name).absolute(): self._sources.folder / name for name in self._sources.files}
         return [
-            ptx.Statement(text, tuple(ptx.SourceLine(files[file], n) for file, n in places if file in files))
-            for text, places in ptx.read(translation.ptx)
+            ptx.Statement(line, tuple(ptx.SourceLine(files[file], n) for file, n in places if file in files))
+            for line, places in ptx.read(text)
         ]
 
     def _plain_kernels(self) -> list[KernelRequest]:
-        names = sorted(name for name, found in self._definitions.items() if "template" not in found[0].head)
+        """Return the kernels to compile if the job names none: all that are not templates."""
         if not self._definitions:
             fix = "Name the file that has the kernels. If a macro defines them, give each a signature."
             raise JobError([Problem(self._request.module, None, "it has no __global__ function", fix)])
+        names = [name for name, found in self._definitions.items() if not all(x.is_template for x in found)]
         if not names:
             first = self._definitions[min(self._definitions)][0]
-            raise JobError(
-                [Problem(first.file, first.line, "all its kernels are templates", _template_fix(first))]
-            )
-        return [KernelRequest(name, name, []) for name in names]
+            message = "all its kernels are templates"
+            raise JobError([Problem(first.file, first.line, message, _template_fix(first))])
+        return [KernelRequest(name, name, []) for name in sorted(names)]
 
-    def _instances(self, wanted: list[KernelRequest]) -> Iterator[Instance]:
-        for kernel in wanted:
-            for number, text in enumerate(kernel.signatures or [None]):
+    def _by_signature(self, kernels: list[KernelRequest]) -> Iterator[_Wanted]:
+        for kernel in kernels:
+            texts: list[str | None] = [*kernel.signatures]
+            for text in texts or [None]:
                 function = signatures.function_in(text or "") or kernel.function
                 scopes = {each.scope for each in self._definitions_of(function)}
                 if len(scopes) == 1 and "::" not in function.partition("<")[0]:
                     function = scopes.pop() + function
-                yield Instance(kernel.name, number, function, text)
+                yield _Wanted(kernel.name, function, text)
 
     def _definitions_of(self, function: str) -> list[Declaration]:
         return self._definitions.get(signatures.bare_name(function), [])
 
-    def _diagnostics(self, instance: Instance) -> Diagnostics:
-        found = self._definitions_of(instance.function)
-        file, line = (found[0].file, found[0].line) if found else (self._request.module, None)
-        return Diagnostics(self._sources.folder, f"kernel {instance.name}", Problem(file, line, "", ""))
+    def _diagnostics(self, wanted: _Wanted, entry: KernelEntry | None = None) -> Diagnostics:
+        """Problems with no line of their own are placed at the definition of the kernel, or of `entry`."""
+        found = self._definitions_of(wanted.function)
+        if entry:
+            found = [each for each in found if each.holds(each.file, entry.overload_line)] or found
+        line = entry.overload_line if entry and entry.overload_line else None
+        file, line = (found[0].file, found[0].line) if found else (self._request.module, line)
+        return Diagnostics(self._sources.folder, f"kernel {wanted.name}", Problem(file, line, "", ""))
 
-    def _is_switched_off(self, instance: Instance, translation: Translation) -> bool:
-        """Whether a kernel that the job did not ask for by name is under an #if that leaves it out."""
-        reason = translation.refused[instance.function]
-        return bool(translation.entries) and not self._request.kernels and bool(_NOT_FOUND.search(reason))
+    def _overloads(self, wanted: _Wanted) -> list[tuple[KernelEntry, tuple[Argument, ...]]]:
+        """Return the kernels that fit, each with its arguments.
 
-    def _refuse(self, instance: Instance, reason: str) -> None:
-        """Explain why a name is not one kernel. A name that the module lacks is for the caller to report."""
-        found = self._definitions_of(instance.function)
-        if not found:
+        Raises:
+            JobError: None fits, or a launch could not tell two apart.
+        """
+        if not (entries := self._translation.entries[wanted.function]):
+            self._refuse_name(wanted)
+        given = None if wanted.signature is None else signatures.read(wanted.signature)
+        fitting: dict[str, tuple[KernelEntry, tuple[Argument, ...]]] = {}
+        misfits = []
+        for entry in entries:
+            try:
+                sizes = module.parameter_sizes(module.entry(self._whole, entry.symbol))
+                arguments = parameters.fit(given, parameters.of_kernel(entry.description, sizes))
+            except InputError as error:
+                misfits.append(self._diagnostics(wanted, entry).exception(error))
+                continue
+            if (text := ", ".join(map(str, arguments))) in fitting:
+                message = f'an earlier overload also takes "{text}", so a launch could not choose'
+                raise JobError([self._diagnostics(wanted, entry).at((), message, "Rename one of them.")])
+            fitting[text] = entry, arguments
+        if misfits and (given is None or not fitting):
+            raise JobError(misfits)
+        return list(fitting.values())
+
+    def _refuse_name(self, wanted: _Wanted) -> None:
+        """Explain why a name is no kernel. The caller of `build` reports a name that the module lacks."""
+        found, reason = self._definitions_of(wanted.function), self._translation.refused[wanted.function]
+        # A kernel that the job did not name may be under a false #if.
+        may_be_absent = not self._request.kernels and any(self._translation.entries.values())
+        if not found or (may_be_absent and _NOT_FOUND.search(reason)):
             return
-        if _NOT_FOUND.search(reason):
-            message = f"NVRTC does not find {instance.function}: {reason}"
+        templates = [each for each in found if each.is_template]
+        if _NOT_FOUND.search(reason) or not templates:
+            message = f"NVRTC does not find {wanted.function}: {reason}"
             raise InputError(message, "Check its namespace and its arguments, and any #if around it.")
-        if "template" in found[0].head:
-            message = (
-                f"it is a template, and {instance.function} does not give it the arguments that it needs"
-            )
-            raise InputError(message, _template_fix(found[0]))
-        raise InputError(
-            "several functions have this name", "Rename one, or give its namespace in the signature."
-        )
+        message = f"it is a template, and {wanted.function} does not pick exactly one instance of it"
+        raise InputError(message, _template_fix(templates[0]))
 
     def _compile(
-        self,
-        instance: Instance,
-        translation: Translation,
-        whole: list[ptx.Statement],
-        diagnostics: Diagnostics,
-    ) -> tuple[CompiledKernel, list[str]]:
-        gate.check_name(instance.name)
-        probe, entry = translation.entries[instance.function]
-        given = None if instance.text is None else signatures.read(instance.text)
-        arguments = parameters.fit(given, parameters.read_probe(translation.ptx, probe))
-        statements = module.only_kernel(whole, entry)
-        self._check_support(statements, diagnostics)
-        used = list(variables.used_in(statements, self._sources.declarations))
-        for variable in used:
-            self._users.setdefault(variable, set()).add(instance.name)
-        layout = ptx.Layout([8 * index for index in range(len(arguments))], 8 * len(arguments))
+        self, wanted: _Wanted, number: int, entry: KernelEntry, arguments: tuple[Argument, ...]
+    ) -> KernelFile:
+        gate.check_name(wanted.name)
+        diagnostics, declarations = self._diagnostics(wanted, entry), self._sources.declarations
+        own = module.only_kernel(self._whole, entry.symbol)
+        _check_support(own, diagnostics)
+        used = list(variables.used_in(own, declarations))
         names = {variable.symbol: variable.name for variable in used}
-        statements = ptx.finish(statements, instance.name, layout, None, names)
-        unset = sorted(variable.name for variable in used if variable.must_be_set)
-        statements = gate.with_header(
-            statements, arguments, variables=sorted(names.values()), constants=unset
-        )
-        text = instance.text or ", ".join(map(str, arguments))
-        kernel = gate.assemble(statements, instance.name, text, instance.number, diagnostics)
-        if not float64.is_asked_for(arguments) and "double" not in instance.function:
-            kernel.warnings.extend(self._float64_warnings(statements, diagnostics))
-        return kernel, diagnostics.line_map(statements)
-
-    def _check_support(self, statements: list[ptx.Statement], diagnostics: Diagnostics) -> None:
-        for function in set(ptx.external_functions(statements)) - _DRIVERS_FUNCTIONS:
-            message = f"it calls {module.unmangled(function)}, which no device code of this module defines"
-            fix = "Mark its definition __device__, and #include the file that has it: nothing is linked."
-            raise JobError([diagnostics.at(ptx.calls_to(function, statements), message, fix)])
-        for text, places in statements:
-            for pattern, (message, fix) in _UNSUPPORTED.items():
-                if re.match(pattern, text):
-                    raise JobError([diagnostics.at(places, message, fix)])
+        statements = ptx.finish(own, wanted.name, module.layout_of(arguments), None, names)
+        statements = gate.with_header(statements, arguments, **variables.for_header(used))
+        text = wanted.signature or ", ".join(map(str, arguments))
+        kernel = gate.assemble(statements, wanted.name, text, number, diagnostics)
+        signed = module.only_kernel(self._with_signed_char, entry.symbol)
+        warnings = [*self._translation.warnings, *plain_char.warnings(own, signed, diagnostics)]
+        if not float64.is_asked_for(arguments) and "double" not in wanted.function:
+            warnings += self._float64_warnings(statements, diagnostics)
+        kernel, changeable = replace(kernel, warnings=warnings), variables.changeable(own, declarations)
+        return KernelFile(kernel, statements, entry.symbol, arguments, used, changeable)
 
     def _float64_warnings(self, statements: list[ptx.Statement], diagnostics: Diagnostics) -> list[Problem]:
         """Warn of each line that computes in float64, unless its function or a caller names `double`."""
@@ -197,6 +199,16 @@ class _Build:
             if not any(each.holds(*place) for each in intended for place in places):
                 lines.add(chain[0])
         return [float64.warning(line, _FLOAT64_FIX, diagnostics) for line in sorted(lines)]
+
+
+def _check_support(statements: list[ptx.Statement], diagnostics: Diagnostics) -> None:
+    for function in set(ptx.external_functions(statements)) - _DRIVERS_FUNCTIONS:
+        message = f"it calls {module.unmangled(function)}, which no device code of this module defines"
+        fix = "Mark its definition __device__, and #include the file that has it: nothing is linked."
+        raise JobError([diagnostics.at(ptx.calls_to(function, statements), message, fix)])
+    for text, places in statements:
+        if feature := unsupported.in_ptx(text):
+            raise JobError([diagnostics.at(places, feature.message, feature.fix)])
 
 
 def _template_fix(template: Declaration) -> str:

@@ -6,9 +6,9 @@ This goes by brackets and names alone. It decides only what may be left out: NVR
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 
-from upmass.kernels.cuda_c.tokens import Token
+from upmass.kernels.cuda_c.tokens import Token, macro_body
 
 _DEVICE_WORDS = {"__device__", "__global__", "__constant__", "__shared__", "__managed__", "constexpr"}
 _ATTRIBUTES = {"__launch_bounds__", "__align__", "__attribute__", "__declspec", "alignas", "decltype"}
@@ -21,9 +21,9 @@ class Macros:
     def __init__(self, directives: Iterable[Token]) -> None:
         self.bodies: dict[str, set[str]] = {}
         for directive in directives:
-            text = re.sub(r"/\*.*?\*/|//.*", "", directive.text.replace("\\\n", " "), flags=re.S)
-            if found := re.match(r"#\s*define\s+(\w+)(.*)", text, re.S):
-                self.bodies.setdefault(found[1], set()).update(re.findall(r"\w+|[{;]", found[2]))
+            if found := re.match(r"#\s*define\s+(\w+)", directive.text):
+                body = (token.text for token in macro_body(directive) if token.is_name or token.text in "{;")
+                self.bodies.setdefault(found[1], set()).update(body)
 
     def expand(self, words: Iterable[str]) -> set[str]:
         found, new = set[str](), set(words)
@@ -63,8 +63,24 @@ class Declaration:
         return bool(self.head & _DEVICE_WORDS)
 
     @property
+    def may_be_on_device(self) -> bool:
+        """Types and constants need no mark for a kernel to use them."""
+        return self.is_device_code or not self.is_function
+
+    @property
     def is_kernel(self) -> bool:
         return "__global__" in self.head
+
+    @property
+    def is_template(self) -> bool:
+        return "template" in self.head
+
+    @property
+    def is_specialisation(self) -> bool:
+        """Whether it specialises a class or a variable, as in `template <> struct Limit<float> {...}`."""
+        before_body = takewhile(lambda text: text not in "{:", (token.text for token in self.tokens))
+        has_arguments = any(name in self.names and after == "<" for name, after in pairwise(before_body))
+        return self.is_template and "(" not in self.head and has_arguments
 
     def holds(self, file: str, line: int) -> bool:
         return file == self.file and self.line <= line <= self.tokens[-1].line
@@ -75,7 +91,7 @@ class Declaration:
 
 
 def used_by(names: Iterable[str], declarations: list[Declaration]) -> set[str]:
-    """Return these names and all that their declarations mention, directly or not. It errs towards more."""
+    """Return these names and all that their declarations mention, directly or not. It may return too many."""
     found, new = set[str](), set(names)
     while new:
         found |= new

@@ -3,6 +3,7 @@
 import ctypes
 import os
 import re
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -12,8 +13,28 @@ from typing import Any, NamedTuple
 
 from upmass.kernels import compiler
 
-# -default-device lets a kernel use a constexpr function that has no __device__.
-_OPTIONS = ["-arch=compute_53", "-std=c++17", "-lineinfo", "-default-device"]
+_OPTIONS = [
+    "-arch=compute_53",
+    # This lets a kernel use a constexpr function that has no __device__.
+    "-default-device",
+    # nvcc accepts anonymous structs because gcc does. NVRTC's front end must be told to.
+    "-Xcudafe=--nonstd_anonymous_unions",
+]
+_UNSIGNED_CHAR = "-Xcudafe=--unsigned_chars"
+# The options of each kind of build. Plain char is unsigned on Arm, and so for the board's nvcc.
+FOR_THE_BOARD = ("-lineinfo", _UNSIGNED_CHAR)
+WITH_DEBUG_DATA = ("-G", _UNSIGNED_CHAR)
+WITH_SIGNED_CHAR = ("-lineinfo",)
+
+# The headers that <thrust/complex.h> includes, and that NVRTC lacks or cannot compile.
+_HEADERS_FOR_THRUST = {
+    **{
+        name: f"#include <cuda/std/{name}>"
+        for name in ("complex", "cstddef", "limits", "type_traits", "utility")
+    },
+    **dict.fromkeys(["cfloat", "cmath", "cstdint", "cstdlib", "math.h", "sstream", "stdint.h"], ""),
+    "thrust/type_traits/is_trivially_relocatable.h": "",
+}
 _OWN_HEADERS = Path(__file__).with_name("include")
 _MESSAGE = re.compile(r"^(.+?)\((\d+)\): (?:catastrophic )?(error|warning)[^:]*: (.*)", re.M)
 
@@ -46,19 +67,21 @@ class Compilation:
     warnings: list[Message]
 
 
-def compile_program(text: str, kernels: list[str], includes: Path) -> Compilation:
+def compile_program(text: str, kernels: list[str], includes: Path, build: Sequence[str]) -> Compilation:
     """Compile a program after prelude.h. `kernels` are C++ expressions, whose templates get instantiated."""
     nvrtc, program = _library(), ctypes.c_void_p()
     source = (_OWN_HEADERS / "prelude.h").read_text("utf-8") + text
+    for header, content in _HEADERS_FOR_THRUST.items():
+        (includes / header).parent.mkdir(parents=True, exist_ok=True)
+        (includes / header).write_text(content + "\n", "utf-8")
     nvrtc.nvrtcCreateProgram(ctypes.byref(program), source.encode(), b"prelude.h", 0, None, None)
     for kernel in kernels:
         nvrtc.nvrtcAddNameExpression(program, kernel.encode())
     folders = [includes, _OWN_HEADERS, *(_wheel_folder(name) / "include" for name in compiler.HEADER_WHEELS)]
-    options = [*map(os.fsencode, _OPTIONS), *(b"-I" + os.fsencode(folder) for folder in folders)]
-    listed = (ctypes.c_char_p * len(options))(*options)
+    options = _strings([*_OPTIONS, *build, *(f"-I{folder}" for folder in folders)])
     # NVRTC leaves its thread in the C locale, in which Python would read files as ASCII.
     with ThreadPoolExecutor(1) as thread:
-        failed = thread.submit(nvrtc.nvrtcCompileProgram, program, len(options), listed).result()
+        failed = thread.submit(nvrtc.nvrtcCompileProgram, program, len(options), options).result()
     log = _output(program, "ProgramLog")
     errors, warnings = _messages(log, "error"), _messages(log, "warning")
     if failed:
@@ -69,8 +92,20 @@ def compile_program(text: str, kernels: list[str], includes: Path) -> Compilatio
     for kernel in kernels:
         name = ctypes.c_char_p()
         nvrtc.nvrtcGetLoweredName(program, kernel.encode(), ctypes.byref(name))
-        entries.append((name.value or b"").decode())
-    return Compilation(_output(program, "PTX"), entries, [], warnings)
+        entries.append(repeatable((name.value or b"").decode()))
+    return Compilation(repeatable(_output(program, "PTX")), entries, [], warnings)
+
+
+def repeatable(text: str) -> str:
+    """Give anonymous namespaces a fixed name. The name that NVRTC gives them differs in each compilation."""
+    for length, name in set(re.findall(r"(\d\d)(?=((?:_GLOBAL__N_|_INTERNAL_)\w+))", text)):
+        text = text.replace(length + name[: int(length)], "10" + name[:10])
+    return text
+
+
+def _strings(texts: Iterable[str]) -> "ctypes.Array[ctypes.c_char_p]":
+    encoded = list(map(os.fsencode, texts))
+    return (ctypes.c_char_p * len(encoded))(*encoded)
 
 
 def _messages(log: str, severity: str) -> list[Message]:

@@ -10,11 +10,12 @@ from pathlib import Path
 
 from upmass.core.errors import JobError, Problem
 from upmass.kernels import store
+from upmass.kernels.cuda_c import compound_literals
 from upmass.kernels.cuda_c.declarations import Declaration, Macros, Splitter
 from upmass.kernels.cuda_c.tokens import Token, Tokens, UnpairedBracket, tokenize
 
 MAX_FILE_BYTES = 5_000_000
-# What an include that NVRTC cannot follow is replaced by, so that it is noticed only where it is active.
+# An #include of a missing header becomes a #warning with these words, which NVRTC skips under a false #if.
 LEFT_OUT = "upmass left out"
 
 _INCLUDE = re.compile(r'#\s*include\s*(?:"([^"]+)"|<([^>]+)>)')
@@ -23,7 +24,7 @@ _PROVIDED = re.compile(
     r"cooperative_groups(/\w+)?\.h|cuda_fp16\.h|cuComplex\.h|cufft\.h|math_constants\.h|cuda/std/\w+|nv/target"
 )
 _STANDARD_FOR_DEVICES = {"array", "complex", "limits", "tuple", "type_traits", "utility"}
-# Headers that are nobody's own. NVRTC or prelude.h has what they can give to a kernel, if anything.
+# Headers of the system and of common libraries. NVRTC or prelude.h has all that kernels may use of them.
 _WELL_KNOWN = re.compile(
     r"\w+|(sys|thrust|cub|GL|opencv2)/.*"
     r"|(cuda(_runtime(_api)?|_profiler_api|_gl_interop)?|cu(blas|dnn|fft|rand)\w*|device_\w+|vector_\w+"
@@ -45,13 +46,18 @@ class SourceFile:
     tokens: Tokens
     includes: dict[int, str] = field(default_factory=dict)
 
+    @cached_property
+    def rewrites(self) -> dict[int, tuple[Token, str]]:
+        """The tokens that NVRTC needs in another form, by their offsets, each with its new text."""
+        return {token.start: (token, text) for token, text in compound_literals.rewrites(self.tokens)}
+
 
 class Sources:
     """Reads a module, and each header that it includes from the job's folder.
 
     Attributes:
         files: By their paths in the job's folder.
-        hashes: For `CompileResult.job_files`. A header that was looked for in vain has an empty hash.
+        hashes: For `CompileResult.job_files`. A header that was not found has an empty hash.
 
     Raises:
         JobError: A file cannot be read as C++.
@@ -72,7 +78,7 @@ class Sources:
     def write_copy(self, scratch: Path, left_out: Iterable[Declaration]) -> str:
         """Write the files without these declarations, with lines kept, and return the module's `#include`."""
         copies = {name: f"source_{number}.h" for number, name in enumerate(self.files)}
-        edits: dict[str, dict[int, tuple[Token, str]]] = {name: {} for name in self.files}
+        edits = {name: dict(file.rewrites) for name, file in self.files.items()}
         for declaration in left_out:
             edits[declaration.file].update(
                 {token.start: (token, " " * len(token.text)) for token in declaration.tokens}
@@ -86,7 +92,7 @@ class Sources:
                         token,
                         _foreign_include(include[1] or include[2], bool(include[1])),
                     )
-            # The files' own names go into messages and `assert`, where no path of this machine belongs.
+            # Messages and `assert` must name the job's file, and not this temporary copy.
             quoted = name.replace('"', r"\"")
             parts, position = [f'#line 1 "{quoted}"\n'], 0
             for start, (token, text) in sorted(edits[name].items()):
@@ -122,7 +128,7 @@ class Sources:
         beside = posixpath.normpath(posixpath.join(posixpath.dirname(includer), written))
         if is_quoted and beside in self._job_files:
             return beside
-        # The job's program named `string`, or its own math.h, is not the system's header.
+        # <string> and <math.h> are the system's, even if the job has a file of that name.
         if not is_quoted and re.fullmatch(r"\w+|(math|string|time|limits|float|assert)\.h", written):
             return None
         # Code from Windows may spell a name in another case.
@@ -147,8 +153,11 @@ class Sources:
 
 
 def _foreign_include(name: str, is_quoted: bool) -> str:
+    """Return the line that replaces an #include of a header that is not in the job's folder."""
     if _PROVIDED.fullmatch(name):
         return f"#include <{name}>"
+    if name == "thrust/complex.h":
+        return "#include <upmass_thrust_complex.h>"
     if name in _STANDARD_FOR_DEVICES:
         return f"#include <cuda/std/{name}>"
     if _WELL_KNOWN.fullmatch(name):

@@ -47,6 +47,18 @@ class Tokens:
     directives: list[Token] = field(default_factory=list)
 
 
+def macro_body(directive: Token) -> list[Token]:
+    """Return the tokens that a #define stands for. Any other directive has none."""
+    head = re.match(r"#\s*define\s+\w+(\([^)]*\))?", directive.text)
+    # A # in the body would be read as the start of another directive.
+    text = directive.text.replace("#", " ").replace("\\\n", "  ")
+    return [
+        Token(match[0], directive.start + match.start(), directive.line, directive.column)
+        for match in (_TOKEN.finditer(text, head.end()) if head else ())
+        if not match["comment"]
+    ]
+
+
 def tokenize(text: str) -> Tokens:
     """Return a file's tokens, without its comments and what is under `#if 0`.
 

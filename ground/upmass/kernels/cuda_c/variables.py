@@ -1,4 +1,4 @@
-"""The `__constant__` and `__device__` variables that a kernel uses. Each kernel has its own copy of them."""
+"""The `__constant__` and `__device__` variables that a kernel uses."""
 
 import re
 from collections.abc import Iterator
@@ -9,37 +9,67 @@ from upmass.kernels.compiler import ptx
 from upmass.kernels.cuda_c import module
 from upmass.kernels.cuda_c.declarations import Declaration
 
+# The compiler's own variables hold strings, initial values and the tables of its math functions.
+_COMPILERS_OWN = ("$", "__cudart", "__const", "__unnamed", "_ZTV")
 
-class Variable(NamedTuple):
-    """One such variable.
+
+class DeviceVariable(NamedTuple):
+    """A variable that the job may set with `set_constant`.
 
     Attributes:
         symbol: Its name in NVRTC's PTX.
         name: Its name in the source, without any namespace.
         must_be_set: Whether it is `__constant__` and has no value in the source.
-        is_writable: Whether a kernel may write to it.
     """
 
     symbol: str
     name: str
-    declaration: Declaration
     must_be_set: bool
-    is_writable: bool
 
 
-def used_in(statements: list[ptx.Statement], declarations: list[Declaration]) -> Iterator[Variable]:
+def used_in(statements: list[ptx.Statement], declarations: list[Declaration]) -> Iterator[DeviceVariable]:
     """Raises JobError if the kernel uses one of the host's variables."""
-    for symbol, ((text, _), *_) in module.items(statements):
-        name, space = module.unmangled(symbol), re.search(r"\.(const|global) ", text)
-        named = [each for each in declarations if name in each.names]
+    for symbol, text, named in _declared(statements, declarations):
+        name = module.unmangled(symbol)
         if ".global " in text:
             _refuse_host_variable(name, [each for each in named if not each.is_member])
-        found = [each for each in named if each.is_device_code]
-        if space and found:
+        if found := [each for each in named if each.is_device_code]:
             # The PTX leaves out a value that is all zeros.
             has_value = "=" in text or any(_is_given_a_value(name, each) for each in found)
-            is_writable = space[1] == "global" and not found[0].head & {"const", "constexpr"}
-            yield Variable(symbol, name, found[0], space[1] == "const" and not has_value, is_writable)
+            yield DeviceVariable(symbol, name, ".const " in text and not has_value)
+
+
+def changeable(statements: list[ptx.Statement], declarations: list[Declaration]) -> set[str]:
+    """Return the symbols of the variables that a kernel or the job may change. It may return too many."""
+    return {
+        symbol
+        for symbol, text, named in _declared(statements, declarations)
+        if not (all(map(_is_const, named)) and "=" in text if named else symbol.startswith(_COMPILERS_OWN))
+    }
+
+
+def for_header(used: list[DeviceVariable]) -> dict[str, list[str]]:
+    """Return the fields of a kernel's header that `upmass_onboard.variables` reads."""
+    return {
+        "variables": sorted(each.name for each in used),
+        "constants": sorted(each.name for each in used if each.must_be_set),
+    }
+
+
+def _declared(
+    statements: list[ptx.Statement], declarations: list[Declaration]
+) -> Iterator[tuple[str, str, list[Declaration]]]:
+    """Yield each variable's symbol, its line of PTX, and the declarations of that name in the source."""
+    for symbol, ((text, _), *_) in module.items(statements):
+        if symbol and re.search(r"\.(const|global) ", text):
+            name = module.unmangled(symbol)
+            yield symbol, text, [each for each in declarations if name in each.names]
+
+
+def _is_const(declaration: Declaration) -> bool:
+    """In `const float *table`, the pointer itself can change."""
+    is_pointer = any(token.text == "*" for token in declaration.tokens)
+    return "constexpr" in declaration.head or ("const" in declaration.head and not is_pointer)
 
 
 def _is_given_a_value(name: str, declaration: Declaration) -> bool:
@@ -49,15 +79,7 @@ def _is_given_a_value(name: str, declaration: Declaration) -> bool:
 
 
 def _refuse_host_variable(name: str, found: list[Declaration]) -> None:
-    """NVRTC takes a host's variable for the device's, so the kernel would miss what main() stores in it."""
+    """NVRTC treats a host variable as a device one, so the kernel would not see what main() stores."""
     if found and not any(each.is_device_code or "const" in each.head for each in found):
         fix = "Make it const, pass it as an argument, or mark it __constant__ and call set_constant."
         raise JobError([Problem(found[0].file, found[0].line, f"a kernel uses {name}, a host variable", fix)])
-
-
-def sharing_warnings(users: dict[Variable, set[str]]) -> Iterator[Problem]:
-    for variable, kernels in users.items():
-        if variable.is_writable and len(kernels) > 1:
-            message = f"each of the kernels {', '.join(sorted(kernels))} has its own {variable.name}"
-            fix = "To share it, pass it to them as a device array. If nothing writes to it, make it const."
-            yield Problem(variable.declaration.file, variable.declaration.line, message, fix, "warning")

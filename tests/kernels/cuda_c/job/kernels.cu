@@ -75,7 +75,7 @@ __global__ void reverse(uint16_t *values) {
 }
 
 // CUDA has a function of this name too.
-__global__ void norm(float4 *quads, const uchar4 *bytes, half *halves, Pixel *pixels, bool flag, char small,
+__global__ void norm(float4 *quads, const uchar4 *bytes, half *halves, Pixel *pixels, bool flag, signed char small,
                      Mode mode, cufftComplex z) {
     assert(flag);
     quads[0] = quads[0] + make_float4(bytes[0].w, small * square(2), mode == NEGATED ? -z.y : z.y, pixels[1].doubled());

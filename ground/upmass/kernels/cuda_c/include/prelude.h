@@ -1,5 +1,5 @@
 // Included before every CUDA C module. It has what device code takes from the C library's headers, which
-// NVRTC lacks, and the templates with which parameters.py asks for a kernel's parameters.
+// NVRTC lacks.
 
 typedef signed char int8_t;
 typedef short int16_t;
@@ -8,7 +8,9 @@ typedef unsigned char uint8_t, uchar, u_char;
 typedef unsigned short uint16_t, ushort, u_short;
 typedef unsigned int uint32_t, uint, u_int;
 typedef unsigned long ulong;
-typedef ptrdiff_t ssize_t;
+typedef ptrdiff_t ssize_t, off_t;
+typedef float float_t;
+typedef double double_t;
 // As NVIDIA's <cuda/std/cstdint> has them, which may declare them again.
 typedef long long int64_t, int_fast64_t, intptr_t, intmax_t;
 typedef unsigned long long uint64_t, uint_fast64_t, uintptr_t, uintmax_t;
@@ -27,8 +29,8 @@ typedef uint32_t uint_fast32_t, uint_least32_t, u_int32_t;
 #define SCHAR_MIN (-128)
 #define SCHAR_MAX 127
 #define UCHAR_MAX 255
-#define CHAR_MIN SCHAR_MIN
-#define CHAR_MAX SCHAR_MAX
+#define CHAR_MIN 0
+#define CHAR_MAX UCHAR_MAX
 #define SHRT_MIN (-32768)
 #define SHRT_MAX 32767
 #define USHRT_MAX 65535
@@ -64,10 +66,19 @@ typedef uint32_t uint_fast32_t, uint_least32_t, u_int32_t;
 #define UINT64_C(value) ((uint64_t)value##ULL)
 #define RAND_MAX INT_MAX
 
+#define FLT_RADIX 2
 #define FLT_DIG 6
 #define FLT_MANT_DIG 24
 #define DBL_DIG 15
 #define DBL_MANT_DIG 53
+#define FLT_MIN_EXP (-125)
+#define FLT_MAX_EXP 128
+#define DBL_MIN_EXP (-1021)
+#define DBL_MAX_EXP 1024
+#define FLT_MIN_10_EXP (-37)
+#define FLT_MAX_10_EXP 38
+#define DBL_MIN_10_EXP (-307)
+#define DBL_MAX_10_EXP 308
 #define FLT_EPSILON 0x1p-23f
 #define FLT_MIN 0x1p-126f
 #define FLT_MAX 0x1.fffffep127f
@@ -75,10 +86,39 @@ typedef uint32_t uint_fast32_t, uint_least32_t, u_int32_t;
 #define DBL_EPSILON 0x1p-52
 #define DBL_MIN 0x1p-1022
 #define DBL_MAX 0x1.fffffffffffffp1023
-#define INFINITY __builtin_huge_valf()
-#define HUGE_VALF __builtin_huge_valf()
-#define HUGE_VAL __builtin_huge_val()
-#define NAN __builtin_nanf("")
+#define INFINITY __INFINITY__
+#define HUGE_VALF INFINITY
+#define HUGE_VAL ((double)INFINITY)
+#define HUGE_VALL HUGE_VAL
+#define NAN __NAN__
+
+#define FP_NAN 0
+#define FP_INFINITE 1
+#define FP_ZERO 2
+#define FP_SUBNORMAL 3
+#define FP_NORMAL 4
+// What the GPU's ilogb returns for 0 and for NaN.
+#define FP_ILOGB0 INT_MIN
+#define FP_ILOGBNAN INT_MIN
+#define MATH_ERRNO 1
+#define MATH_ERREXCEPT 2
+#define math_errhandling 0
+
+// These are macros in C, and functions in C++. As templates, they give way to a module's own.
+template <class T> __device__ int fpclassify(T x) {
+    double smallest_normal = sizeof(T) == sizeof(float) ? FLT_MIN : DBL_MIN;
+    if (x != x) return FP_NAN;
+    if (x == 0) return FP_ZERO;
+    if (x == INFINITY || x == -INFINITY) return FP_INFINITE;
+    return x < T(smallest_normal) && x > -T(smallest_normal) ? FP_SUBNORMAL : FP_NORMAL;
+}
+template <class T> __device__ bool isnormal(T x) { return fpclassify(x) == FP_NORMAL; }
+template <class A, class B> __device__ bool isgreater(A a, B b) { return a > b; }
+template <class A, class B> __device__ bool isgreaterequal(A a, B b) { return a >= b; }
+template <class A, class B> __device__ bool isless(A a, B b) { return a < b; }
+template <class A, class B> __device__ bool islessequal(A a, B b) { return a <= b; }
+template <class A, class B> __device__ bool islessgreater(A a, B b) { return a < b || a > b; }
+template <class A, class B> __device__ bool isunordered(A a, B b) { return a != a || b != b; }
 
 #define M_E 2.718281828459045
 #define M_LOG2E 1.4426950408889634
@@ -124,68 +164,20 @@ using ::exp, ::exp2, ::expm1, ::log, ::log2, ::log10, ::log1p, ::ldexp, ::frexp,
 using ::sin, ::cos, ::tan, ::asin, ::acos, ::atan, ::atan2, ::sinh, ::cosh, ::tanh;
 using ::signbit, ::nearbyint, ::fabsf, ::fminf, ::fmaxf, ::fmodf, ::floorf, ::ceilf, ::roundf, ::sqrtf, ::powf;
 using ::expf, ::logf, ::log10f, ::sinf, ::cosf, ::tanf, ::atanf, ::atan2f, ::tanhf;
+using ::asinh, ::acosh, ::atanh, ::modf, ::remainder, ::fdim, ::nextafter, ::ilogb, ::logb, ::scalbn;
+using ::llround, ::llrint, ::lgamma, ::tgamma, ::fpclassify, ::isnormal, ::isunordered;
+using ::isgreater, ::isgreaterequal, ::isless, ::islessequal, ::islessgreater;
 }
-
-struct __half;
-struct __half2;
 
 namespace upmass {
 
-// A type in four bytes: '*' or ' ', a letter for its kind of number, that number's size, and their count.
-struct Type {
-    char pointer, kind, size, count;
-};
-
-template <class T> struct Of {
-    static constexpr Type type() {
-        if constexpr (__is_enum(T)) return {' ', 'n', sizeof(T), 1};
-        return {' ', 's', 1, 1};
-    }
-};
-template <class T> struct Of<const T> : Of<T> {};
-template <class T> struct Of<volatile T> : Of<T> {};
-template <class T> struct Of<const volatile T> : Of<T> {};
-template <class T, size_t length> struct Of<T[length]> : Of<T> {};
-template <class T, size_t length> struct Of<const T[length]> : Of<T> {};
-template <class T> struct Of<T *__restrict__> : Of<T *> {};
-template <class T> struct Of<T *> {
-    static constexpr Type type() {
-        Type item = Of<T>::type();
-        return item.pointer == '*' ? Type{'*', 'u', 8, 1} : Type{'*', item.kind, item.size, item.count};
-    }
-};
-
-#define UPMASS_TYPE(T, kind, size, count) \
-    template <> struct Of<T> { static constexpr Type type() { return {' ', kind, size, count}; } };
-#define UPMASS_TYPES(T, vector, kind) \
-    UPMASS_TYPE(T, kind, sizeof(T), 1) \
-    UPMASS_TYPE(vector##1, kind, sizeof(T), 1) \
-    UPMASS_TYPE(vector##2, kind, sizeof(T), 2) \
-    UPMASS_TYPE(vector##3, kind, sizeof(T), 3) \
-    UPMASS_TYPE(vector##4, kind, sizeof(T), 4)
-UPMASS_TYPES(signed char, char, 'i')
-UPMASS_TYPES(short, short, 'i')
-UPMASS_TYPES(int, int, 'i')
-UPMASS_TYPES(long, long, 'i')
-UPMASS_TYPES(long long, longlong, 'i')
-UPMASS_TYPES(unsigned char, uchar, 'u')
-UPMASS_TYPES(unsigned short, ushort, 'u')
-UPMASS_TYPES(unsigned int, uint, 'u')
-UPMASS_TYPES(unsigned long, ulong, 'u')
-UPMASS_TYPES(unsigned long long, ulonglong, 'u')
-UPMASS_TYPES(float, float, 'f')
-UPMASS_TYPES(double, double, 'f')
-UPMASS_TYPE(char, 'n', 1, 1)
-UPMASS_TYPE(bool, 'b', 1, 1)
-UPMASS_TYPE(__half, 'u', 2, 1)
-UPMASS_TYPE(__half2, 'u', 2, 2)
-
-template <class Kernel> struct Parameters;
-template <class... Each> struct Parameters<void (*)(Each...)> {
-    Type types[sizeof...(Each) + 1] = {Of<Each>::type()..., {'.', '.', '.', '.'}};
-};
-
 // Picks a kernel out from the functions of its name that return something, such as CUDA's own `norm`.
 template <class... Each> auto kernel(void (*function)(Each...)) -> decltype(function);
+
+// A kernel that a macro defines has no debug data, so we read its parameters from an instance of this.
+template <class... Each> __global__ void with_parameters(Each... each) {}
+
+// The compound literal `(T){1, 2}` is compiled as `upmass::Literal<T>{1, 2}`.
+template <class T> using Literal = T;
 
 }  // namespace upmass
