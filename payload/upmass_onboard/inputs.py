@@ -37,8 +37,8 @@ class Capture:
         self.run_id = options.get("input", result["run_id"])
         self.is_earlier = self.run_id != result["run_id"]
         self.path = self.folder + self.run_id + ".bin"
-        # Spire's documents show that /inbox exists, but it is emptied after the window. The ground looks
-        # for its name in this file, to tell that a release takes its capture from there.
+        # Spire's documents show that /inbox exists, but it is emptied after the window, so the capture
+        # is moved to where later runs can read it.
         os.makedirs(self.folder, exist_ok=True)
         for name in (self.run_id + ".log", self.run_id + ".bin"):
             self.keep(root + "/inbox/" + name, self.folder + name)

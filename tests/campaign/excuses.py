@@ -16,7 +16,7 @@ Machines that share a store count as one.
 - Another machine cancelled a window. It may be called booked while it is listed in its old state, and after
   that only if the user is told of the doubt.
 - The list of uploads is cut short or missing. A file may be posted twice.
-- An upload stalls for so long that another machine takes the turn. That file may be posted twice.
+- An upload stalls for so long that another machine takes the lease. That file may be posted twice.
 - Another machine's result is delivered outside the satellite's folder. `status` may leave the run out.
 - A series is resumed so late that a run's step is out of reach. That run may come a day later.
 - Runs send no result for days, so their program seems lost, and a cancelled window keeps its slot until a

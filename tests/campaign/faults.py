@@ -5,19 +5,17 @@ nothing outlives: after it, no thread can make a request, write to the ledger or
 """
 
 import collections
-import contextlib
 import functools
 import json
 import random
+import sqlite3
 import threading
-import time
-from types import SimpleNamespace
-from unittest import mock
 
-from campaign.shortcuts import plain_exchange, replaced
+from campaign.shortcuts import plain_exchange
+from upmass.core.clock import Clock
 from upmass.core.times import DAY, HOUR
-from upmass.operations.ledger import Ledger
-from upmass.operations.store.objects import Objects
+from upmass.operations import Dependencies
+from upmass.operations.store import Objects, TeamStore
 from upmass.tasking import TaskingClient
 from upmass.tasking.exchange import NoReply, Reply, exchange
 from upmass.twin import faults as twin_faults
@@ -52,6 +50,9 @@ class Faults:
         """At that request of a command, to the service or the store, another machine runs `rival`."""
         self.stalled_uploads = set()
         """The paths of the uploads that were on their way throughout a rival's command."""
+        self.around = lambda name, call, *arguments: call(*arguments)
+        """It makes each call of the client's `book`, `upload` and `cancel`, so a scene can interfere."""
+        self.after_ledger_write = lambda connection: None
         self.dead = self.in_rival = False
         self._moments = self._requests = 0
         self._clock = 0.0
@@ -68,36 +69,52 @@ class Faults:
         twin.faults.on_file = self._on_file
         twin.faults.on_s3 = self._on_s3
 
-    @contextlib.contextmanager
-    def installed(self):
-        clock = SimpleNamespace(monotonic=lambda: self._clock, time=lambda: self.twin.now, sleep=self.sleep)
-        write, replace = Ledger._write, Objects.replace
+    def dependencies(self):
+        """The clock, client, ledger and store through which faults strike."""
+        faults = self
 
-        def mortal_write(ledger, statements):
-            self._moment("kill before a ledger write")
-            write(ledger, statements)
-            self._moment("kill after a ledger write")
+        class Client(TaskingClient):
+            def book(self, request):
+                return faults.around("book", super().book, request)
 
-        def mortal_replace(*arguments):
-            self._meet_rival()
-            self._moment("kill before a write to the store")
-            etag = replace(*arguments)
-            self._moment("kill after a write to the store")
-            return etag
+            def upload(self, *arguments):
+                return faults.around("upload", super().upload, *arguments)
 
-        with (
-            mock.patch.object(Objects, "replace", mortal_replace),
-            mock.patch(
-                "upmass.operations.session.TaskingClient", functools.partial(TaskingClient, sleep=self.sleep)
-            ),
-            mock.patch("upmass.tasking.transport.exchange", self._exchange),
-            # So that these short stories fill segments too.
-            mock.patch("upmass.operations.store.store.RECENT_ROWS", 5),
-            replaced(time, clock, ("upmass.tasking.transport", "upmass.operations.")),
-            mock.patch("botocore.endpoint.time", SimpleNamespace(sleep=lambda seconds: None)),
-            mock.patch.object(Ledger, "_write", mortal_write),
-        ):
-            yield
+            def cancel(self, window_id):
+                return faults.around("cancel", super().cancel, window_id)
+
+        class Connection(sqlite3.Connection):
+            """The ledger makes each write in a `with` block of its connection."""
+
+            def __enter__(self):
+                faults._moment("kill before a ledger write")
+                return super().__enter__()
+
+            def __exit__(self, kind, error, trace):
+                super().__exit__(kind, error, trace)
+                if not error:
+                    faults.after_ledger_write(self)
+                    faults._moment("kill after a ledger write")
+
+        class MortalObjects(Objects):
+            def replace(self, *arguments):
+                faults._meet_rival()
+                faults._moment("kill before a write to the store")
+                etag = super().replace(*arguments)
+                faults._moment("kill after a write to the store")
+                return etag
+
+        return Dependencies(
+            clock=Clock(lambda: self.twin.now, lambda: self._clock, self.sleep),
+            client=functools.partial(Client, send=self._exchange),
+            connection=Connection,
+            # With so few rows in the head, even these short stories fill segments.
+            store=lambda settings: TeamStore(MortalObjects(settings), recent_rows=5),
+        )
+
+    def kill(self):
+        self.dead = True
+        raise Killed
 
     def new_process(self):
         self.dead, self._moments, self._requests = False, 0, 0
@@ -140,9 +157,8 @@ class Faults:
             self.check_alive()
             self._moments += 1
             if self.kill_at is not None and self._moments > self.kill_at and (posting or not self.in_flight):
-                self.dead = True
                 self.struck[name] += 1
-                raise Killed
+                self.kill()
 
     def _exchange(self, method, url, timeout, **arguments):
         send = functools.partial(

@@ -1,28 +1,33 @@
 """Short ways to stage one particular sequence of faults."""
 
 import contextlib
-from unittest import mock
 
-from campaign.faults import Killed
 from upmass.core.times import DAY
-from upmass.tasking import TaskingClient
+
+
+@contextlib.contextmanager
+def around_requests(world, around):
+    usual, world.faults.around = world.faults.around, around
+    try:
+        yield
+    finally:
+        world.faults.around = usual
 
 
 @contextlib.contextmanager
 def killed_at(world, method, nth=1, after=False):
     """At that call of the client's `book`, `upload` or `cancel`."""
-    real, calls = getattr(TaskingClient, method), []
+    calls = []
 
-    def mortal(*arguments):
-        calls.append(method)
-        if len(calls) != nth:
-            return real(*arguments)
+    def mortal(name, call, *arguments):
+        calls.append(name)
+        if name != method or calls.count(method) != nth:
+            return call(*arguments)
         if after:
-            real(*arguments)
-        world.faults.dead = True
-        raise Killed
+            call(*arguments)
+        return world.faults.kill()
 
-    with mock.patch.object(TaskingClient, method, mortal):
+    with around_requests(world, mortal):
         yield
     assert world.faults.dead
 

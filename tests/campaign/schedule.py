@@ -2,7 +2,6 @@
 
 import itertools
 import random
-from unittest import mock
 
 from campaign.service import described, draw_service
 from campaign.watching import Watching
@@ -283,13 +282,10 @@ def play(seed, cache, python36=None, network=None, plain=False, store=False):
         # A fleet's threads cannot stand still for a rival's command in this process.
         threads = 1 if store else threads
     quirks = None if plain else draw_service(rng)
-    with (
-        new_world(
-            cache, python36, seed=seed, satellites=satellites, capture=capture, quirks=quirks, store=store
-        ) as world,
-        mock.patch("upmass.operations.booking.deployer._THREADS", threads),
-        mock.patch("upmass.campaigns.applying._THREADS", threads),
-    ):
+    with new_world(
+        cache, python36, seed=seed, satellites=satellites, capture=capture, quirks=quirks, store=store
+    ) as world:
+        world.use(threads=threads)
         schedule = Schedule(world, seed, satellites, theme)
         world.faults.through_requests = rng.random() < 0.1
         if store:

@@ -111,6 +111,7 @@ def _one_session():
 def shortcuts():
     with (
         mock.patch("boto3.Session", _one_session()),
+        mock.patch("botocore.endpoint.time", SimpleNamespace(sleep=lambda seconds: None)),
         # The job never calls the GPU.
         mock.patch("upmass.twin.payload.board.Emulator", lambda *_: contextlib.nullcontext()),
         mock.patch.object(pack, "_compress", _COMPRESS),

@@ -1,13 +1,7 @@
-"""What a user sets out to do, each with what the judge then demands. A schedule chooses the arguments."""
+"""All of a user's tasks: this adds cancelling and following runs. A schedule gives the arguments."""
 
-import itertools
-from dataclasses import replace
-
-from campaign.releases import Releases
-from campaign.user import User
-from campaign.wishes import Wish
-from campaign.world import place_of, release_of, run_id_of, source_of, words_of
-from upmass import cancel, deploy, move, review, rollback, status, wait
+from campaign.rebooking import Rebooking
+from campaign.world import run_id_of
 from upmass.core.errors import InputError, NoResultError, ServiceError
 from upmass.core.times import HOUR
 
@@ -15,314 +9,12 @@ from upmass.core.times import HOUR
 NAP = 9 * HOUR
 
 
-def places_in(options):
-    over = options.get("over")
-    return over if isinstance(over, list) else [over]
-
-
-def replaces_a_run(window):
-    """A capture window does not say, so it is judged with the GPU window that follows."""
-    return any(word.startswith("was:") for word in words_of(window))
-
-
-class Tasks(User):
-    def __init__(self, world, seed=0):
-        super().__init__(world, seed)
-        self.wishes, self.cancellations = self.judge.wishes, self.judge.cancellations
-        self.releases = Releases(world)
-        self.rivals = 0
-        """The share of deploys that another machine types at the same moment."""
-        self._tasks = 0
-        self._replaced = []
-        """The windows that an unfinished --replace set out to change. The next may fill those left empty."""
-
-    def number(self):
-        self._tasks += 1
-        return self._tasks
-
-    def draw_rival(self, satellites, options, check):
-        """Perhaps have another machine type the same deploy, in the midst of the next one."""
-        # A fleet's threads cannot stand still for another command in this process.
-        if self.rivals and len(satellites) == 1 and self.rng.random() < self.rivals:
-            self.expect_rival(check, deploy, list(satellites), self.world.job, **options)
-
-    def expect_rival(self, check, *command, **options):
-        faults = self.faults
-
-        def rival():
-            rates, faults.s3, faults.network = (faults.network, faults.refusal, faults.s3), 0, 0
-            check(self.once(False, *command, **options))
-            faults.network, faults.refusal, faults.s3 = rates
-
-        faults.rival_at, faults.rival = self.rng.randrange(24), rival
-
-    def standing_order(self, **options):
-        """Top up an order on FM1. With --every, the job has no other runs there."""
-        world, judge = self.world, self.judge
-        self.faults.struck["option: until"] += 1
-        # After a rollback the order goes on with another release, and the judge demands that it does.
-        releases = list(world.releases) if world.release in self.tried_to_roll_back else [world.release]
-        places = places_in(options)
-        wishes = [Wish.of(each, options | {"over": place}).alone() for each in releases for place in places]
-        apart = Wish.of(world.release, options).every / 2 or HOUR / 2
-
-        def expect(window):
-            if not (options.get("replace") and self.wishes.earlier_in_slot(window)):
-                return wishes
-            # A booked run keeps its own options. A cancelled one's slot is filled like any other.
-            own = [wish for wish in self.wishes.of_slot(window) if wish.over in places]
-            return [replace(wish, release=each) for wish in own for each in releases] + wishes * (
-                not replaces_a_run(window)
-            )
-
-        def check(typed):
-            # Another machine's window that a list hides or cuts off is excused, as for any deploy.
-            known = [w for w in judge.runs_ahead() if not judge.excuses.is_unknowable(w)]
-            for place in places:
-                there = sorted((w for w in known if place_of(w) == place), key=lambda window: window.start)
-                for first, second in itertools.pairwise(there):
-                    judge.at_most(1 + (second.start - first.start >= apart), [first, second])
-
-        self.wishes.expect = expect
-        self.releases.unclear("FM1")
-        self.draw_rival(["FM1"], options, check)
-        began = self.twin.now
-        typed = self.insist(deploy, ["FM1"], world.job, check=check, **options)
-        if typed and typed.succeeded and "over" not in options and not world.reserved:
-            # From the earliest start to the end, no step is empty. A plan may have been made hours ago.
-            starts = [window.start for window in world.ahead()]
-            for time in range(int(self.twin.now) + 40 * HOUR, int(began) + 55 * HOUR, HOUR):
-                near = any(abs(start - time) <= 2 * apart for start in starts)
-                judge.require("a standing order has no gap", near, f"at {time}, among {starts}")
-        if typed and typed.succeeded and len(places) > 1:
-            self.each_place_is_served(places, began)
-
-    def each_place_is_served(self, places, began):
-        served = {place_of(window) for window in self.world.standing() if window.start > began}
-        # The last is said of a request with no reply, once its window has passed and cannot be looked for.
-        words = ("never booked", "EMPTY", "An earlier try may have booked")
-        told = any(each in text for each in words for text in self.world.warnings_of_task)
-        self.judge.require("each place is booked", told or served >= set(places), f"only {served}")
-
-    def deploy_places(self, places, **options):
-        """One run over each of several places, on FM1."""
-        world, judge, task = self.world, self.judge, self.number()
-        self.faults.struck["option: several places"] += 1
-        wishes = [Wish.of(world.release, options | {"over": place}, task) for place in places]
-        before, began = {run_id_of(window) for window in self.twin.history.windows}, self.twin.now
-
-        def check(typed):
-            new = [w for w in judge.runs_ahead() if run_id_of(w) not in before]
-            for wish in wishes:
-                there = [w for w in new if place_of(w) == wish.over and not judge.excuses.may_book_again(w)]
-                judge.at_most(max(0, 1 - self.wishes.identical_ahead("FM1", wish)), there)
-            if typed.announced:
-                self.wishes.already_booked(typed.announced, wishes)
-
-        self.wishes.expect = lambda window: wishes
-        self.draw_rival(["FM1"], options | {"over": places}, check)
-        typed = self.insist(deploy, ["FM1"], world.job, check=check, over=places, **options)
-        self.releases.deployed(["FM1"], typed)
-        if typed and typed.succeeded:
-            self.each_place_is_served(places, began)
-
-    def deploy(self, satellites=("FM1",), **options):
-        rng, world, judge = self.rng, self.world, self.judge
-        self.faults.struck.update(f"option: {name}" for name in options if name != "count")
-        count, task = options.get("count", 1), self.number()
-        # Only the machine that has the plan can tell these from a wish for more windows.
-        books_more = options.get("again") or isinstance(options.get("start"), str)
-        before = {run_id_of(window) for window in self.twin.history.windows}
-        heard, refusals = len(world.heard), self.faults.struck["refused slot"]
-
-        def wish():
-            return Wish.of(world.release, options, task)
-
-        def new_runs(satellite):
-            ahead = [w for w in judge.runs_ahead(satellite) if run_id_of(w) not in before]
-            return [w for w in ahead if self.wishes.of_run[run_id_of(w)] == [wish()]]
-
-        def check(typed):
-            for satellite in satellites:
-                new = new_runs(satellite)
-                # Those that one machine could not see may have been booked again by the next.
-                machine = world.booked_from[new[-1].id] if new else None
-                if machine == world.machine and len(new) > len(judged.get(satellite, ())):
-                    known = [window for window in new if not judge.excuses.may_book_again(window)]
-                    judge.at_most(count, known)
-                    if not (options.get("again") or "start" in options):
-                        judge.at_most(max(0, count - self.wishes.identical_ahead(satellite, wish())), known)
-                judged[satellite] = new
-                self.wishes.inputs(new)
-            if typed.announced:
-                self.wishes.already_booked(typed.announced, [replace(wish(), start=None)])
-
-        def meanwhile():
-            chance = rng.random()
-            if chance < 0.08:
-                self.edit()
-            elif chance < 0.16 and not books_more:
-                self.change_machine()
-            elif chance < 0.24 and not books_more and not world.store:
-                machine, world.machine = world.machine, "colleague"
-                self.faults.struck["teammate's machine"] += 1
-                check(self.once(False, deploy, list(satellites), world.job, **options))
-                self.pause(60)
-                world.machine = machine
-            if chance < 0.24:
-                self.releases.unclear(*satellites)
-
-        if not books_more:
-            self.draw_rival(satellites, options, check)
-        judged, began = {}, self.twin.now
-        self.wishes.expect = lambda window: [wish()]
-        typed = self.insist(deploy, list(satellites), world.job, check=check, meanwhile=meanwhile, **options)
-        self.releases.deployed(satellites, typed)
-        # A plan stays open if a kill follows its announcement, and then the user was told before this task.
-        resumed = any("unfinished plan" in text for text in world.heard[heard:])
-        said = world.heard if resumed else world.heard[heard:]
-        if typed and typed.succeeded and not any("never booked" in text for text in said):
-            told = len(typed.announced.runs)
-            # A run that an earlier try counted on may have flown before the last try.
-            flown = [w for w in world.standing() if release_of(w) == world.release and began < w.start]
-            spare = sum(window.start <= self.twin.now for window in flown)
-            whole = 0 <= count * len(satellites) - told <= spare
-            judge.require("all that was asked is booked", whole, typed.announced)
-            # A series that is already booked may have met its refusal in an earlier task.
-            displaced = any(run.run_id in self.faults.refused for run in typed.announced.runs)
-            if self.faults.struck["refused slot"] == refusals and not displaced:
-                self.wishes.spacing(typed.announced, wish())
-        return typed
-
-    def replace(self, satellites=("FM1",), **options):
-        def meanwhile():
-            if self.rng.random() < 0.15:
-                self.edit()
-                self.releases.unclear(*satellites)
-
-        command = (deploy, list(satellites), self.world.job)
-        typed = self.replace_by(command, satellites, lambda: [self.world.release], meanwhile, options)
-        self.releases.deployed(satellites, typed)
-
-    def rollback_in_place(self, satellite="FM1", **options):
-        release = self.releases.before(satellite)
-        releases = [release] if release else list(self.world.releases)
-        typed = self.replace_by((rollback, satellite), [satellite], lambda: releases, lambda: None, options)
-        self.note_rollback(satellite, release, typed)
-        if "over" in options:
-            self.releases.unclear(satellite)
-
-    def replace_by(self, command, satellites, releases, meanwhile, options):
-        """Each run that the options name keeps its slot and its own wish, but for the release and a --set."""
-        world, judge = self.world, self.judge
-        self.faults.struck.update(f"{command[0].__name__} --replace: {each}" for each in ["all", *options])
-        typed_gain = {"gain": options["parameters"]["gain"]} if "parameters" in options else {}
-        before = [window for name in satellites for window in judge.runs_ahead(name)]
-        sound = [window for window in before if not source_of(window) or self.wishes.has_capture(window)]
-        heard = len(world.heard)
-
-        emptied = [
-            old for old in self._replaced if not any(world.is_same_slot(old, w) for w in world.standing())
-        ]
-
-        def check(typed):
-            ahead = [window for name in satellites for window in judge.runs_ahead(name)]
-            judge.at_most(
-                len(before), [w for w in ahead if not any(world.is_same_slot(w, e) for e in emptied)]
-            )
-
-        def is_named(place):
-            return "over" not in options or place in places_in(options)
-
-        self.wishes.expect = lambda window: [
-            replace(wish, release=release, **typed_gain)
-            for wish in self.wishes.of_slot(window)
-            for release in releases()
-            if is_named(wish.over)
-        ]
-        if command[0] is deploy:
-            self.draw_rival(satellites, options | {"replace": True}, check)
-        typed = self.insist(*command, check=check, meanwhile=meanwhile, replace=True, **options)
-        if typed and typed.succeeded:
-            for run in typed.announced.runs:
-                if run.replaces and run.state == "booked":
-                    self.cancellations.gone(run.replaces)
-            kept = {run.run_id for run in typed.announced.runs if run.state == "kept"}
-            for window in (w for name in satellites for w in judge.runs_ahead(name)):
-                own = self.wishes.of_run[run_id_of(window)]
-                done = any(
-                    wish == replace(wish, release=typed.announced.release, **typed_gain) for wish in own
-                )
-                is_due = is_named(place_of(window)) and not judge.excuses.may_leave_unreplaced(window)
-                judge.require(
-                    "what was typed is done", done or not is_due or run_id_of(window) in kept, window
-                )
-            slots = {(window.satellite_id, window.start) for window in sound}
-            self.wishes.inputs([w for w in world.ahead() if (w.satellite_id, w.start) in slots])
-        self._replaced = emptied + before * (not (typed and typed.succeeded))
-        if not typed:
-            before = [window for window in before if window.start > self.twin.now + HOUR]
-            self.audit()
-        judge.slots_kept_or_said(before, world.heard[heard:])
-        return typed
-
-    def books_one(self, wishes, call, *arguments):
-        before = {run_id_of(window) for window in self.twin.history.windows}
-        task = self.number()
-        wishes = [replace(wish.alone(), task=task) for wish in wishes]
-        self.wishes.expect = lambda window: wishes
-
-        def check(typed):
-            ahead = [window for window in self.judge.runs_ahead() if run_id_of(window) not in before]
-            self.judge.at_most(1, ahead)
-            self.wishes.inputs(ahead)
-            if typed.announced:
-                self.wishes.already_booked(typed.announced, wishes)
-
-        return self.insist(call, *arguments, check=check)
-
-    def rollback(self, satellite="FM1"):
-        release = self.releases.before(satellite)
-        self.faults.struck["rollback to a release that the judge knows"] += bool(release)
-        runs = {run_id_of(w) for w in self.twin.history.windows if w.satellite_id == satellite}
-        earlier = [wish for run_id in sorted(runs) for wish in self.wishes.of_run[run_id]]
-        # A capture is too old to be worth working on again, or is not: either choice is fair.
-        wishes = [replace(wish, input_from=None) for wish in earlier if release in (None, wish.release)]
-        self.note_rollback(satellite, release, self.books_one(wishes, rollback, satellite))
-
-    def note_rollback(self, satellite, release, typed):
-        if release and typed and typed.succeeded and self.releases.latest(satellite) == self.world.release:
-            self.judge.rolled_back[satellite] = self.world.release, self.world.machine
-        self.releases.rolled_back(satellite, typed)
-
-    def move(self, window, start=None):
-        run_id = run_id_of(window)
-        users = [w for w in self.world.ahead() if source_of(w) == run_id and self.wishes.has_capture(w)]
-        slots = {(each.satellite_id, each.start) for each in users}
-        wishes, task = self.wishes.of_run[run_id], self._tasks
-        self.releases.unclear(window.satellite_id)
-        if not users:
-            typed = self.books_one(wishes, move, run_id, start)
-        else:
-            # The runs that work on its capture may be booked again, in their own slots, to follow it.
-            self.wishes.expect = lambda new: (
-                self.wishes.of_slot(new)
-                if (new.satellite_id, new.start) in slots
-                else [replace(wish.alone(), task=task) for wish in wishes]
-            )
-            most = len(self.judge.runs_ahead()) + 1
-            typed = self.insist(
-                move, run_id, start, check=lambda typed: self.judge.at_most(most, self.judge.runs_ahead())
-            )
-        if typed and typed.succeeded:
-            self.cancellations.gone(run_id)
-            self.wishes.inputs([w for w in self.world.ahead() if (w.satellite_id, w.start) in slots])
-
+class Tasks(Rebooking):
     def cancel(self, window):
         self.wishes.expect = None
         self.releases.unclear(window.satellite_id)
         typed = self.insist(
-            cancel,
+            self.calls.cancel,
             run_id_of(window),
             check=lambda typed: typed.value and self.cancellations.pending(run_id_of(window)),
         )
@@ -335,7 +27,7 @@ class Tasks(User):
         self.world.begin_task()
         stormy = self.network or self.s3
         self.faults.least_sleep = NAP
-        typed = self.once(True, wait, run_id, timeout)
+        typed = self.once(True, self.calls.wait, run_id, timeout)
         self.faults.least_sleep = 0
         if typed.value:
             judge.require("wait gives a result that is down", run_id in judge.results_down(), run_id)
@@ -348,22 +40,13 @@ class Tasks(User):
             judge.require("wait gives a result that is down", not missed, typed.error)
 
     def look(self):
-        self.once(True, status)
+        self.once(True, self.calls.status)
         self.audit()
         if flown := [window for window in self.world.standing() if window.outcome == "ran"]:
             window = self.rng.choice(flown)
             run_id = run_id_of(window)
-            typed = self.once(True, review, run_id)
+            typed = self.once(True, self.calls.review, run_id)
             unread = isinstance(typed.error, ServiceError) and (self.s3 or self.judge.is_denied(run_id))
             fair = not typed.error or unread or isinstance(typed.error, NoResultError)
             self.judge.require("review works", fair, typed.error)
             self.judge.verdict(window.satellite_id, run_id, typed.value and typed.value.verdict)
-
-    def audit(self):
-        self.faults.cut_off.clear()
-        typed = self.world.type(status)
-        self.judge.require("status works", typed.succeeded, typed.error)
-        runs = {run.run_id: run for run in typed.value.runs}
-        self.tell("status: " + ", ".join(f"{run.run_id} {run.verdict or run.stage}" for run in runs.values()))
-        self.judge.status(runs)
-        return runs

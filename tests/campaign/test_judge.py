@@ -7,12 +7,12 @@ import pytest
 import upmass
 from campaign import sky, tasks
 from campaign.invariants import Violation
+from campaign.scenes import around_requests
 from campaign.schedule import PLACES
 from campaign.service import plain_service
 from campaign.world import START, run_id_of
 from upmass.core.progress import SILENT
 from upmass.core.times import DAY, HOUR
-from upmass.tasking import TaskingClient
 from upmass.twin.faults import Denied, Skipped
 
 LONDON = PLACES[0]
@@ -56,15 +56,15 @@ def failing_with(error):
 
 def posting(edit):
     """The call edits the parameters of each window as it posts it."""
-    book = TaskingClient.book
 
-    def edited(client, request):
-        edit(request.parameters)
-        return book(client, request)
+    def edited(name, send, *arguments):
+        if name == "book":
+            edit(arguments[0].parameters)
+        return send(*arguments)
 
     def call(real, *arguments, **options):
-        with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(TaskingClient, "book", edited)
+        # The world is the listener of each call.
+        with around_requests(options["progress"], edited):
             return real(*arguments, **options)
 
     return call
@@ -253,11 +253,12 @@ def user_of(make_world, capture, quirks):
 
 
 @pytest.mark.parametrize(("play", "invariant", "call", "fault", "capture", "quirks"), SCENES)
-def test_a_broken_call_is_caught(play, invariant, call, fault, capture, quirks, make_world, monkeypatch):
-    real = getattr(tasks, call)
-    monkeypatch.setattr(tasks, call, functools.wraps(real)(functools.partial(fault, real)))
+def test_a_broken_call_is_caught(play, invariant, call, fault, capture, quirks, make_world):
+    user = user_of(make_world, capture, quirks)
+    real = getattr(user.calls, call)
+    setattr(user.calls, call, functools.wraps(real)(functools.partial(fault, real)))
     with pytest.raises(Violation, match=invariant):
-        play(user_of(make_world, capture, quirks))
+        play(user)
 
 
 SETTINGS = {

@@ -1,8 +1,6 @@
 """Sequences that once booked twice, lost a run, or kept quiet about a slot."""
 
 import functools
-import time
-from unittest import mock
 
 import pytest
 
@@ -10,10 +8,9 @@ from campaign.faults import Killed
 from campaign.scenes import killed_at, paths, said
 from campaign.world import GPU, release_of, run_id_of
 from upmass import cancel, move, rollback
+from upmass.core.clock import Clock
 from upmass.core.times import DAY, HOUR, utc
-from upmass.operations.ledger import Ledger
 from upmass.tasking import TaskingClient
-from upmass.tasking.exchange import exchange
 from upmass.twin.faults import RefusedSlot, Skipped, Slow
 
 # Exactly once
@@ -21,12 +18,9 @@ from upmass.twin.faults import RefusedSlot, Skipped, Slow
 
 def test_an_upload_that_timed_out_gets_time_to_land(world):
     world.twin.faults.add(Slow(3.6), match="POST /tasking/upload")
-    with (
-        mock.patch("upmass.operations.session.TaskingClient", functools.partial(TaskingClient, timeout=2)),
-        mock.patch("upmass.tasking.transport.exchange", exchange),
-        mock.patch("upmass.operations.booking.posting.time", time, create=True),
-    ):
-        assert world.deploy().succeeded
+    # The request really times out, so it is timed by the real clock.
+    world.use(client=functools.partial(TaskingClient, timeout=2), clock=Clock())
+    assert world.deploy().succeeded
     world.twin.settle()
     assert len(paths(world)) == len(set(paths(world))) == 3
 
@@ -58,16 +52,15 @@ def test_a_series_that_yields_to_a_teammates_is_dropped_whole_or_not_at_all(worl
     world.machine = "teammate"
     world.deploy(**series)
     world.machine = "first"
-    save_runs = Ledger.save_runs
 
-    def dying(ledger, *runs):
-        save_runs(ledger, *runs)
-        if [run.state for run in ledger.runs()].count("dropped") > 1:
-            world.faults.dead = True
-            raise Killed
+    def kill_once_two_are_dropped(ledger):
+        dropped = "SELECT count(*) FROM runs WHERE json_extract(record, '$.state') = 'dropped'"
+        if ledger.execute(dropped).fetchone()[0] > 1:
+            world.faults.kill()
 
-    with mock.patch.object(Ledger, "save_runs", dying):
-        assert world.deploy(**series).killed
+    world.faults.after_ledger_write = kill_once_two_are_dropped
+    assert world.deploy(**series).killed
+    world.faults.after_ledger_write = lambda ledger: None
     world.wait(31 * HOUR)
     assert len(world.deploy(**series).value.runs) == 3
 
@@ -89,8 +82,9 @@ def test_a_resumed_rollback_with_parameters_goes_no_further_back(world):
         releases.append(world.deploy(parameters={"gain": 2}).value.release)
     with killed_at(world, "book", after=True):
         world.type(rollback, "FM1", again=True)
-    with mock.patch("upmass.operations.ledger.Ledger.close_plan", side_effect=Killed):
-        world.type(rollback, "FM1", again=True)
+    world.faults.new_process()
+    with pytest.raises(Killed):
+        rollback("FM1", again=True, settings=world.settings, announce=lambda done: world.faults.kill())
     assert world.type(rollback, "FM1", again=True).value.release == releases[1]
     assert [release_of(window) for window in world.standing()] == [*releases, releases[1]]
 

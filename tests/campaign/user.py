@@ -1,12 +1,13 @@
 """A user who types each command again until it works, while faults strike and the judge looks on."""
 
 import random
+from types import SimpleNamespace
 
 from campaign.excuses import DOUBT
 from campaign.invariants import Judge
 from campaign.service import LONGEST_LAG
 from campaign.world import START, run_id_of
-from upmass import Deployment
+from upmass import Deployment, cancel, deploy, move, review, rollback, status, wait
 from upmass.core.times import HOUR
 from upmass.twin.satellite import CONTACT_INTERVAL
 
@@ -20,6 +21,9 @@ class User:
         self.world, self.faults, self.twin = world, world.faults, world.twin
         self.rng = random.Random(seed)
         self.judge = Judge(world)
+        calls = (cancel, deploy, move, review, rollback, status, wait)
+        self.calls = SimpleNamespace(**{call.__name__: call for call in calls})
+        """The library's calls. The judge's own tests put broken ones here."""
         self.story = []
         self.tried_to_roll_back = set()
         """The releases that the job's folder had when a rollback was typed."""
@@ -115,3 +119,12 @@ class User:
         return self.judge.require(
             "never stuck", False, f"with no fault, {call.__name__} fails: {typed.error}"
         )
+
+    def audit(self):
+        self.faults.cut_off.clear()
+        typed = self.world.type(self.calls.status)
+        self.judge.require("status works", typed.succeeded, typed.error)
+        runs = {run.run_id: run for run in typed.value.runs}
+        self.tell("status: " + ", ".join(f"{run.run_id} {run.verdict or run.stage}" for run in runs.values()))
+        self.judge.status(runs)
+        return runs

@@ -4,7 +4,8 @@ import collections
 import itertools
 from dataclasses import replace
 
-from campaign.tasks import Tasks, replaces_a_run
+from campaign.deploying import replaces_a_run
+from campaign.tasks import Tasks
 from campaign.wishes import Wish
 from campaign.world import GPU, place_of, run_id_of, words_of
 from upmass import apply, plan, rollback

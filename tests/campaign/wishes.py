@@ -134,6 +134,9 @@ class Wishes:
                 faults = [[self.fault_in(w, wish, new=False) for w in windows] for wish in wishes]
                 true = any(not any(found) for found in faults)
                 self.require("already booked is true", true, f"{run.run_id}: {faults}")
+                # A later `apply` may cancel a campaign's run, and the user would then have none.
+                borrowed = any(word.startswith("for:") for window in windows for word in words_of(window))
+                self.require("already booked is true", not borrowed, f"{run.run_id} is a campaign's")
 
     def spacing(self, deployment, wish):
         """For a series that met no refusal, since a refused slot is rightly taken later."""

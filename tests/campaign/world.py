@@ -1,10 +1,10 @@
 """A twin, a job, and a user who types commands on one of several machines."""
 
 import contextlib
+import dataclasses
 import functools
 import tempfile
 import traceback
-from dataclasses import dataclass
 from pathlib import Path
 from unittest import mock
 
@@ -16,6 +16,7 @@ from upmass.builder import assemble_release
 from upmass.core.errors import UpmassError
 from upmass.core.progress import Progress
 from upmass.job import load_job
+from upmass.operations import inject
 from upmass.operations.store.objects import Objects
 from upmass.twin import BoardOptions, Twin
 
@@ -42,7 +43,7 @@ CAPTURE = '[capture]\npayload = "SDR"\nrun = ["rfcollect", "-S", "0", "-w", "{ou
 SIGNAL = b"what the radio heard\n"
 
 
-@dataclass
+@dataclasses.dataclass
 class Typed:
     """What the user has in front of them after one command."""
 
@@ -61,6 +62,7 @@ class World(Progress):
     def __init__(self, folder, job, twin, seed, capture, store):
         self.folder, self.twin, self.capture = folder, twin, capture
         self.faults = Faults(twin, seed)
+        self.dependencies = self.faults.dependencies()
         self.machine = "first"
         self.store = store
         """With a store the team is one machine to the judge, who then excuses no ignorance of a teammate."""
@@ -86,7 +88,10 @@ class World(Progress):
 
     @property
     def settings(self):
-        return self._settings(self.folder / "homes" / self.choose_home())
+        return inject(self._settings(self.folder / "homes" / self.choose_home()), self.dependencies)
+
+    def use(self, **dependencies):
+        self.dependencies = dataclasses.replace(self.dependencies, **dependencies)
 
     def _new_settings(self, home):
         settings = self.twin.settings(home, self.store)
@@ -249,7 +254,6 @@ def new_world(cache, python36=None, *, seed=0, satellites=("FM1",), capture=Fals
             start=START,
             quirks=quirks or plain_service(),
         ) as twin,
+        shortcuts(),
     ):
-        world = World(Path(name), cache / "job", twin, seed, capture, store)
-        with world.faults.installed(), shortcuts():
-            yield world
+        yield World(Path(name), cache / "job", twin, seed, capture, store)

@@ -1,6 +1,8 @@
+import dataclasses
 import functools
 import os
 import threading
+import time
 from types import SimpleNamespace
 
 import boto3
@@ -8,10 +10,23 @@ import pytest
 
 import upmass
 from support.jobs import write_job
+from upmass.core.clock import Clock
+from upmass.operations import Dependencies, inject
 from upmass.tasking import TaskingClient
 from upmass.twin import BoardOptions
 
 START = 1_900_000_000
+
+
+def skipping_clock(on_sleep):
+    """A clock whose pauses take no real time."""
+    pauses = []
+
+    def sleep(seconds):
+        pauses.append(seconds)
+        on_sleep(seconds)
+
+    return Clock(monotonic=lambda: time.monotonic() + sum(pauses), sleep=sleep)
 
 
 class Desk:
@@ -19,11 +34,20 @@ class Desk:
 
     def __init__(self, twin, folder):
         self.twin, self.folder = twin, folder
-        self.settings = twin.settings(folder / "home")
+        self.settings, self.dependencies = twin.settings(folder / "home"), Dependencies()
         self.job = folder / "job"
         self.notes = []
         self.progress = upmass.Progress()
         self.progress.note = self.notes.append
+
+    def use(self, **dependencies):
+        """Give this desk, and its later teammates, another clock, client or store."""
+        self.dependencies = dataclasses.replace(self.dependencies, **dependencies)
+        self.settings = inject(self.settings, self.dependencies)
+        return self
+
+    def override_client(self, **methods):
+        return self.use(client=type("Client", (TaskingClient,), methods))
 
     def write(self, *arguments, **keywords):
         write_job(self.job, *arguments, **keywords)
@@ -31,7 +55,8 @@ class Desk:
 
     def says(self, text, **keywords):
         """A job whose log shows which version ran."""
-        padding = "".join(f"value_{n} = {n * n % 997}\n" for n in range(300))
+        # The padding makes a delta worth sending. As comments, it costs the pre-flight checks no time.
+        padding = "".join(f"# value_{n} = {n * n % 997}\n" for n in range(300))
         return self.write({"main.py": f"{padding}print('said', {text!r})\n"}, **keywords)
 
     def deploy(self, satellites="FM1", **options):
@@ -57,13 +82,13 @@ class Desk:
 
     def teammate(self):
         other = Desk(self.twin, self.folder / f"teammate{len(os.listdir(self.folder))}")
-        other.job = self.job
+        other.job, other.dependencies = self.job, self.dependencies
         other.folder.mkdir()
-        return other.with_store() if self.settings.store else other
+        return other.with_store() if self.settings.store else other.use()
 
     def with_store(self):
         self.settings = self.twin.settings(self.settings.home, store=True)
-        return self
+        return self.use()
 
     def windows(self):
         return [window for window in self.twin.history.windows if window.cancelled_at is None]
@@ -93,13 +118,12 @@ def twin(tmp_path):
 
 
 @pytest.fixture
-def simulated_pauses(twin, monkeypatch):
-    """The client's pauses pass on the twin's clock, which alone then ends a list's lag."""
-    twin.quirks.real_time = False
-    client = functools.partial(TaskingClient, sleep=twin.advance)
-    monkeypatch.setattr("upmass.operations.session.TaskingClient", client)
+def desk(twin, tmp_path):
+    return Desk(twin, tmp_path).says("one")
 
 
 @pytest.fixture
-def desk(twin, tmp_path):
-    return Desk(twin, tmp_path).says("one")
+def simulated_pauses(desk, twin):
+    """The desk's pauses pass on the twin's clock, which alone then ends a list's lag."""
+    twin.quirks.real_time = False
+    desk.use(clock=skipping_clock(twin.advance))

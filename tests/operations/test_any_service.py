@@ -4,7 +4,7 @@ import pytest
 
 import upmass
 from upmass.core.times import DAY, HOUR
-from upmass.tasking import Refused, TaskingClient
+from upmass.tasking import Refused
 from upmass.twin.faults import Failed, LostReply, RefusedSlot, Repeated, ServerError
 
 pytestmark = pytest.mark.usefixtures("simulated_pauses")
@@ -110,11 +110,11 @@ def test_a_teammates_cancellation_is_believed_once_the_slot_is_offered_again(des
 
 
 @under({"list_limit": 1})
-def test_an_availability_that_ignores_our_own_windows_proves_nothing(desk, twin, quirks, monkeypatch):
+def test_an_availability_that_ignores_our_own_windows_proves_nothing(desk, twin, quirks):
     desk.deploy(**SERIES)
     twin.advance(HOUR)
     always = [upmass.tasking.Span(start=0, end=2**32)]
-    monkeypatch.setattr(TaskingClient, "availability", lambda *query: always)
+    desk.override_client(availability=lambda *query: always)
     assert [run.state for run in desk.deploy(**SERIES).runs] == ["already booked"] * 3
 
 
@@ -171,9 +171,9 @@ def test_a_teammates_replace_revives_no_window_that_is_still_listed(desk, quirks
     assert len(desk.windows()) == 2 and "cannot tell" in said(fixed.notes)
 
 
-def test_a_cancellation_that_never_takes_effect_leaves_the_run_booked(desk, twin, monkeypatch):
+def test_a_cancellation_that_never_takes_effect_leaves_the_run_booked(desk, twin):
     run = desk.run()
-    monkeypatch.setattr(TaskingClient, "cancel", lambda *_: None)
+    desk.override_client(cancel=lambda *_: None)
     desk.call(upmass.cancel, run.run_id)
     assert "Cancellation pending" in said(desk.deploy(dry_run=True).notes)
     twin.advance(8 * HOUR)
@@ -195,15 +195,15 @@ def test_a_refused_replacement_puts_back_the_whole_window(desk, twin, quirks):
 
 
 @under({}, {"list_lag": 5})
-def test_a_service_that_ignores_or_refuses_the_request_has_not_cancelled(desk, quirks, monkeypatch):
+def test_a_service_that_ignores_or_refuses_the_request_has_not_cancelled(desk, quirks):
     ignored, refused = desk.run(), desk.run(again=True)
-    monkeypatch.setattr(TaskingClient, "cancel", lambda *_: None)
+    desk.override_client(cancel=lambda *_: None)
     assert desk.call(upmass.cancel, ignored.run_id).pending
 
     def refuse(*_):
         raise Refused("No such path.", status=404)
 
-    monkeypatch.setattr(TaskingClient, "cancel", refuse)
+    desk.override_client(cancel=refuse)
     for _ in range(2):
         with pytest.raises(upmass.ServiceError, match="It may run"):
             desk.call(upmass.cancel, refused.run_id)

@@ -213,3 +213,17 @@ def test_a_new_machine_places_a_past_run_on_its_pass_whatever_the_boards_clock(w
     twin.advance(first.start + 12 * HOUR - twin.now)
     assert watch.plan(desk.teammate()).actions == watch.plan().actions
     assert watch.plan().actions[0].run_id == second.run_id
+
+
+def test_a_deploy_over_a_campaigns_place_books_a_run_that_apply_leaves_alone(watch, desk):
+    theirs = {action.run_id for action in watch.keys('["FM1"]').apply().actions}
+    own = desk.run(over="-31.95,115.85")
+    assert own.state == "booked" and own.run_id not in theirs
+    assert desk.teammate().run(over="-31.95,115.85").run_id == own.run_id
+    watch.places("name,lat,lon\nOslo,59.9,10.7\n").apply()
+    assert own.window_id in [window.id for window in desk.windows()]
+
+
+def test_a_plan_lists_each_satellites_windows_once(watch, twin):
+    watch.plan()
+    assert sum(request.path.startswith("/tasking/windows") for request in twin.history.requests) == 3

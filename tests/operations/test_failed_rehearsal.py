@@ -1,13 +1,13 @@
 """A release whose latest rehearsal failed gets no window."""
 
 import time
-from types import SimpleNamespace
 
 import pytest
 
 import upmass
 from upmass.builder import build_job, identify, runtime
-from upmass.operations import Session, record_rehearsal
+from upmass.core.clock import Clock
+from upmass.operations import Dependencies, Session, inject, record_rehearsal
 from upmass.twin.faults import S3Error, ServerError
 
 
@@ -15,9 +15,8 @@ def rehearsed(desk, verdict, clock=0):
     """Record a verdict as a rehearsal does, on a machine whose clock is this many seconds ahead."""
     identity = identify(build_job(desk.job, desk.settings.cache).release)
     report = upmass.Report.model_construct(verdict=verdict, steps=[])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("upmass.operations.rehearsals.time", SimpleNamespace(time=lambda: time.time() + clock))
-        record_rehearsal(Session(desk.settings), identity, f"job-{time.time_ns():x}", report)
+    settings = inject(desk.settings, Dependencies(clock=Clock(time=lambda: time.time() + clock)))
+    record_rehearsal(Session(settings), identity, f"job-{time.time_ns():x}", report)
 
 
 def refused(desk, call=None, **options):

@@ -6,10 +6,11 @@ import upmass
 from upmass.api.building import build_in
 from upmass.builder import identify
 from upmass.operations import DeployInput, Session
+from upmass.operations.booking.command import STANDING_ORDER, BookingCommand
 from upmass.operations.booking.deployer import Deployer
-from upmass.operations.booking.plan import Command, Wanted
+from upmass.operations.booking.plan import WantedRuns
+from upmass.operations.leases import run_with_lease
 from upmass.operations.runs import RunRequest
-from upmass.operations.turns import in_turn
 
 PLACE = "51.95000,4.14000"
 
@@ -21,14 +22,16 @@ def book_campaign(desk, name, satellites="FM1"):
     source = DeployInput(built.release, identify(built.release), built.job.spec.duration, name)
     asked = RunRequest(target=PLACE, place_name="Rotterdam", campaign=name, min_elevation=10)
 
-    def wanted(view):
-        own, run = list(filter(view.owns, view.runs)), view.new_run(asked)
-        view.placer(without=own).place(run, run.slots[0], view.earliest_start)
+    def wanted(snapshot):
+        own, run = list(filter(snapshot.owns, snapshot.runs)), snapshot.new_run(asked)
+        snapshot.placer(without=own).place(run, run.slots[0], snapshot.earliest_start)
         run.replaces = own[0].run_id if own else None
-        return Wanted([run], own)
+        return WantedRuns([run], own)
 
-    command = Command([name], "standing order", campaign=name)
-    return in_turn(session, lambda ledger: Deployer(session, ledger, satellites, source, command).run(wanted))
+    command = BookingCommand([name], STANDING_ORDER, campaign=name)
+    return run_with_lease(
+        session, lambda ledger: Deployer(session, ledger, satellites, source, command).run(wanted)
+    )
 
 
 def releases(desk):

@@ -116,9 +116,9 @@ def test_a_refused_step_holds_up_no_other_and_is_tried_again_with_the_next_top_u
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"until": "+7d"}, "needs passes or steps"),
-        ({"until": "+7d", "every": "1d", "count": 3}, "Drop --count"),
-        ({"until": "+7d", "every": "1d", "again": True}, "Drop --count, --again"),
+        ({"until": "+7d"}, "needs to know when"),
+        ({"until": "+7d", "every": "1d", "count": 3}, "combined with --count"),
+        ({"until": "+7d", "every": "1d", "again": True}, "combined with --count, --again"),
         ({"until": "2030-04-01", "every": "1d"}, "no time zone"),
         ({"until": "-1h", "every": "1d"}, "within the next 366 days"),
         ({"until": "+400d", "over": PLACE}, "within the next 366 days"),

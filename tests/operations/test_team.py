@@ -7,11 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import upmass
+from upmass.api.machine import _store
 from upmass.builder import JobIdentity
+from upmass.core.clock import Clock
 from upmass.core.times import DAY
 from upmass.operations import Ledger, Session, record_rehearsal
 from upmass.operations.runs import Run, Slot
-from upmass.operations.store.objects import Objects
+from upmass.operations.store import Objects, TeamStore
 from upmass.results import Step
 from upmass.tasking import TaskingClient
 from upmass.twin.faults import S3Dropped, S3Error
@@ -51,8 +53,8 @@ def test_a_fresh_machine_sends_the_same_delta_then_rolls_back_moves_and_knows_th
     assert twin.token.split("/")[1][:20].encode() not in b"".join(stored(first).values())
 
 
-def test_machines_that_deploy_at_the_same_moment_book_one_window(first, twin, monkeypatch):
-    monkeypatch.setattr("upmass.operations.session.TaskingClient", TaskingClient)
+def test_machines_that_deploy_at_the_same_moment_book_one_window(first, twin):
+    first.use(clock=Clock())
     # All have planned before any may act, and the service's list would show none of them the others' window.
     twin.quirks.list_lag, planned = DAY, threading.Barrier(3)
     desks = [first.teammate() for _ in range(3)]
@@ -63,32 +65,28 @@ def test_machines_that_deploy_at_the_same_moment_book_one_window(first, twin, mo
     assert len(twin.history.uploads) == 3
 
 
-def overtake(first, monkeypatch):
+def overtake(first, then_dies=False):
     """Stall the next booking. Returns a list that gets the successor's deployment."""
-    successor, book, done = first.teammate(), TaskingClient.book, []
+    successor, done = first.teammate(), []
     successor.job = successor.folder / "checkout"
     successor.says("one")
 
     def stall(client, request):
-        """The first request is held up for so long that the successor books the series."""
-        monkeypatch.setattr(TaskingClient, "book", book)
+        """The request is held up for so long that the successor books the series."""
+        first.override_client()
         done.append(successor.deploy(every="6h", count=3))
         # As a service might that finds the slot taken.
-        return book(client, request.model_copy(update={"start": request.start + 3600}))
+        booked = TaskingClient.book(client, request.model_copy(update={"start": request.start + 3600}))
+        if then_dies:
+            raise KeyboardInterrupt
+        return booked
 
-    monkeypatch.setattr(TaskingClient, "book", stall)
+    first.override_client(book=stall)
     return done
 
 
-def test_a_later_deploy_cancels_the_late_window_of_a_machine_that_died(first, monkeypatch):
-    done = overtake(first, monkeypatch)
-    stall = TaskingClient.book
-
-    def die(client, request):
-        stall(client, request)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(TaskingClient, "book", die)
+def test_a_later_deploy_cancels_the_late_window_of_a_machine_that_died(first):
+    done = overtake(first, then_dies=True)
     with pytest.raises(KeyboardInterrupt):
         first.deploy(every="6h", count=3)
     assert (done[0].uplink_bytes, len(first.windows())) == (0, 4)
@@ -99,12 +97,10 @@ def test_a_later_deploy_cancels_the_late_window_of_a_machine_that_died(first, mo
 
 
 @pytest.mark.parametrize("omit_parameters", [False, True])
-def test_a_successor_carries_on_and_the_slow_machine_cancels_its_late_window(
-    first, twin, monkeypatch, omit_parameters
-):
+def test_a_successor_carries_on_and_the_slow_machine_cancels_its_late_window(first, twin, omit_parameters):
     twin.quirks.omit_parameters = omit_parameters
-    done = overtake(first, monkeypatch)
-    with pytest.raises(upmass.DeployError, match="another machine took its turn") as stopped:
+    done = overtake(first)
+    with pytest.raises(upmass.DeployError, match="another machine took over") as stopped:
         first.deploy(every="6h", count=3)
     assert stopped.value.exit_status == 3
     assert "This carries on the same command's unfinished plan." in done[0].notes
@@ -177,13 +173,14 @@ def test_one_run_takes_as_few_requests_among_many_as_among_few(first, twin):
         assert len(ledger.runs()) == 1001
 
 
-def test_a_newer_store_is_refused_and_doctor_notices_one_that_ignores_conditions(first, monkeypatch):
-    from upmass.api.machine import _store
+def test_a_newer_store_is_refused_and_doctor_notices_one_that_ignores_conditions(first):
+    class Unconditional(Objects):
+        def replace(self, name, data, etag):
+            return "written"
 
     assert "honours conditional writes" in _store(first.settings)
-    with monkeypatch.context() as patch, pytest.raises(upmass.ServiceError, match="ignores conditional"):
-        patch.setattr(Objects, "replace", lambda objects, name, data, etag: "written")
-        _store(first.settings)
+    with pytest.raises(upmass.ServiceError, match="ignores conditional"):
+        TeamStore(Unconditional(first.settings)).check_access()
     Objects(first.settings).put("head.json", b'{"format": 2}')
     with pytest.raises(upmass.InputError, match="has format 2"):
         first.deploy()
@@ -210,7 +207,7 @@ def test_deploy_names_the_steps_that_nobody_has_rehearsed(first):
 def test_what_a_teammate_deployed_counts_as_deployed(first):
     release = first.run().release
     fresh = first.teammate().settings
-    with Ledger(fresh) as alone, Session(fresh).unread_ledger() as shared:
+    with Ledger(fresh) as alone, Session(fresh).unsynced_ledger() as shared:
         assert alone.file(release) is None
         assert shared.file(release) and shared.file("0" * 20) is None
 

@@ -46,8 +46,7 @@ def test_one_unreadable_result_blocks_no_other_run(desk, twin):
         desk.call(upmass.wait, archived.run_id, "1m")
 
 
-def test_wait_outlasts_cut_downloads(desk, twin, monkeypatch):
-    monkeypatch.setattr("upmass.operations.tracking.waiting._FIRST_POLL_SECONDS", 0.01)
+def test_wait_outlasts_cut_downloads(desk, twin, simulated_pauses):
     run = desk.run()
     twin.advance_until_idle()
     twin.faults.add(S3Dropped(midway=True), match=".result.json", times=4)

@@ -140,7 +140,7 @@ def test_a_name_is_kept_as_text(load):
         ("name,lat,lon,priority\nAden,1,2,high\n", 2, "not a number"),
         ("name,lat,lon,priority\nAden,1,2,1\nAden,1,2,2\n", 3, "also at line 2"),
         ("name,Latitude1,Latitude2,lon\nAden,1,2,3\n", 1, "Several columns could hold latitudes"),
-        ("name,lat,east\nAden,1,2\n", 1, "No column plainly holds the longitudes"),
+        ("name,lat,east\nAden,1,2\n", 1, "which column holds the longitudes"),
         ("name,lat,lon\n", 1, "no places"),
         ((PLAIN + "Málaga,36,-4\n").encode("cp1252"), 3, "CSV UTF-8"),
         (

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from support.planning import CAMERA, DAY, GPU, HOUR, TODAY, World, overhead, satellite
-from upmass.campaigns import KnownRun, Rules, Site, TimedWindow, find_campaign_passes, search
+from upmass.campaigns import CampaignSite, KnownRun, Rules, TimedWindow, find_campaign_passes
+from upmass.campaigns.limits import MAX_SEARCH
 from upmass.core.errors import InputError
-from upmass.operations import Target, WindowShape
+from upmass.operations import GroundTarget, WindowShape
 from upmass.operations.scheduling.tle import parse_tle
 from upmass.twin.orbit import make_tle
 
@@ -167,15 +168,17 @@ def test_an_unserved_place_has_its_reason_and_remedy(passes, cause, said):
     assert said in f"{unserved.reason} {unserved.remedy}"
 
 
-def test_a_place_out_of_reach_gets_its_lower_passes_and_too_large_a_search_is_refused(monkeypatch):
+def test_a_place_out_of_reach_gets_its_lower_passes_and_too_large_a_search_is_refused():
     orbits = {"FM1": parse_tle(make_tle("FM1", "99901", TODAY), "FM1")}
-    pole, rules = Site("Pole", Target(90, 0)), Rules(WindowShape(GPU, 60), ahead=2 * DAY, min_elevation=40)
+    pole, rules = (
+        CampaignSite("Pole", GroundTarget(90, 0)),
+        Rules(WindowShape(GPU, 60), ahead=2 * DAY, min_elevation=40),
+    )
     passes = find_campaign_passes([pole], rules, orbits, TODAY)
     [unserved] = World([pole], rules, passes, {"FM1": satellite()}).plan().unserved
     assert (
         unserved.remedy
         == f"Lower `min_elevation` to {int(max(p.elevation for p in passes[pole.key]['FM1']))}."
     )
-    monkeypatch.setattr(search, "MAX_SEARCH", 1)
     with pytest.raises(InputError, match="times 2 days ahead"):
-        find_campaign_passes([pole], rules, orbits, TODAY)
+        find_campaign_passes([pole] * MAX_SEARCH, rules, orbits, TODAY)

@@ -10,8 +10,8 @@ import pytest
 from skyfield.api import EarthSatellite, load, load_file, wgs84
 
 from support.planning import CAMERA, DAY, GPU, HOUR, TODAY, World, overhead, satellite, site
-from upmass.campaigns import KnownRun, Rules, Site, TimedWindow, chooser, find_campaign_passes
-from upmass.operations import Target, WindowShape
+from upmass.campaigns import CampaignSite, KnownRun, Rules, TimedWindow, find_campaign_passes, solver
+from upmass.operations import GroundTarget, WindowShape
 from upmass.operations.scheduling.tle import parse_tle
 from upmass.twin.orbit import make_tle
 
@@ -82,9 +82,9 @@ def test_a_small_plan_is_the_best_of_every_subset(seed):
 def test_after_any_edit_the_plan_breaks_no_limit_and_is_stable(seed, monkeypatch):
     if seed % 2:
         # As a large campaign is solved: in parts.
-        monkeypatch.setattr(chooser, "_WHOLE", 12)
-        monkeypatch.setattr(chooser, "_VISIT_PART", 12)
-        monkeypatch.setattr(chooser, "_COVER_PART", 20)
+        monkeypatch.setattr(solver, "_WHOLE", 12)
+        monkeypatch.setattr(solver, "_VISIT_PART", 12)
+        monkeypatch.setattr(solver, "_COVER_PART", 20)
     world, draw = crowded_world(seed, 12, 4, gpu_seconds=(60, 300)), random.Random(seed)
     places = world.sites
     for _ in range(4):
@@ -119,7 +119,10 @@ def test_a_booked_run_gives_way_only_to_a_place_of_higher_priority_that_had_none
 def test_every_window_is_on_its_pass_by_skyfield(seed):
     draw, now = random.Random(seed), datetime(2015, 2, 28, 9, tzinfo=UTC).timestamp()
     orbits = {name: parse_tle(make_tle(name, f"9990{name[-1]}", now), name) for name in ("FM1", "FM2")}
-    sites = [Site(str(n), Target(draw.uniform(30, 60), draw.uniform(-10, 30)), n % 2) for n in range(10)]
+    sites = [
+        CampaignSite(str(n), GroundTarget(draw.uniform(30, 60), draw.uniform(-10, 30)), n % 2)
+        for n in range(10)
+    ]
     rules = Rules(WindowShape(GPU, 90), WindowShape(CAMERA, 40, True), 3 * DAY, 12 * HOUR, 900, 30, seed > 0)
     free = [(int(now), int(now) + 40 * HOUR), (int(now) + 45 * HOUR, int(now) + 9 * DAY)]
     fleet = dict.fromkeys(orbits, satellite(free, int(now) + DAY))

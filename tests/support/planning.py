@@ -4,8 +4,8 @@ import itertools
 from collections import Counter
 from dataclasses import dataclass, field, replace
 
-from upmass.campaigns import KnownRun, Rules, SatelliteTime, Site, choose
-from upmass.operations import Pass, Target, WindowShape
+from upmass.campaigns import CampaignSite, KnownRun, Rules, SatelliteTime, choose
+from upmass.operations import GroundTarget, Pass, WindowShape
 
 HOUR, DAY = 3600, 86400
 TODAY = 22_000 * DAY
@@ -16,7 +16,7 @@ MINUTE_ON_GPU = WindowShape(GPU, 60)
 
 
 def site(name, priority=0):
-    return Site(name, Target(0, 0), priority)
+    return CampaignSite(name, GroundTarget(0, 0), priority)
 
 
 def overhead(hours, elevation=50, daylight=True):

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from upmass.operations import Dependencies, inject
 from upmass.tasking import TaskingClient
 
 RELEASED = Path(__file__).parents[1] / "released"
@@ -28,14 +29,14 @@ def service_of(folder):
 
 
 @pytest.fixture(name="settings_for")
-def settings_for_fixture(twin, monkeypatch):
+def settings_for_fixture(twin):
     """Records are filed under their service's address, so the settings keep that and the twin answers."""
 
     def client(url, token, **options):
         return TaskingClient(twin.url, token, **options)
 
     def settings_for(stored, home, store=False):
-        return twin.settings(home, store=store).model_copy(update={"api_url": service_of(stored)})
+        settings = twin.settings(home, store=store).model_copy(update={"api_url": service_of(stored)})
+        return inject(settings, Dependencies(client=client))
 
-    monkeypatch.setattr("upmass.operations.session.TaskingClient", client)
     return settings_for

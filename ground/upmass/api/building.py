@@ -12,7 +12,7 @@ from upmass.operations import Ledger, Session
 
 
 def deployed_in(session: Session) -> WasDeployed:
-    return partial(_was_deployed, session.unread_ledger)
+    return partial(_was_deployed, session.unsynced_ledger)
 
 
 def build_in(session: Session, job: Path | str | None) -> BuiltJob:

@@ -49,8 +49,8 @@ def plan(
         resend=False, accept_long_uplink=accept_long_uplink, despite_rehearsal=despite_rehearsal
     )
     if html is not None:
-        chosen = applier.chosen
-        write_plan_page(chosen.campaign, chosen.choice, chosen.orbits, chosen.now, html, progress)
+        planned = applier.planned
+        write_plan_page(planned.campaign, planned.solution, planned.orbits, planned.now, html, progress)
     return found
 
 

@@ -30,7 +30,7 @@ def prepare_to_deploy(session: Session, job: Path | str | None) -> tuple[BuiltJo
 
 
 def check_capture_command(built: BuiltJob, parameters: Mapping[str, str], are_all: bool = True) -> None:
-    """Refuse a capture that is sure to fail. Unless these `are_all`, booked runs bring further parameters."""
+    """Refuse a capture that is sure to fail. `are_all` is false if booked runs add further parameters."""
     if not (capture := built.job.spec.capture):
         return
     # A sensor's command that Spire has not documented is written this way until the user learns it.

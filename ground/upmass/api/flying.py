@@ -24,7 +24,7 @@ from upmass.operations import (
     Deployment,
     DeployOptions,
     DeployRequest,
-    Selection,
+    RunFilter,
     Session,
     find_satellite,
     move_run,
@@ -125,7 +125,8 @@ def deploy(
             != captured_by.satellite_id
         ):
             raise InputError(
-                f"The capture of {captured_by.run_id} is on {captured_by.satellite_id}.", "Deploy there."
+                f"The capture of {captured_by.run_id} is on {captured_by.satellite_id}.",
+                "Deploy to that satellite.",
             )
         typed = request.typed | {"input_from": captured_by.input_from or captured_by.run_id}
         request = dataclasses.replace(request, typed=typed)
@@ -207,7 +208,7 @@ def rollback(
         ServiceError: The service refused, or was out of reach.
     """
     session = Session(settings, progress, dry_run, confirm, announce)
-    return roll_back(session, satellite, to, DeployRequest.parse(options), Selection(job, campaign))
+    return roll_back(session, satellite, to, DeployRequest.parse(options), RunFilter(job, campaign))
 
 
 @disk_errors()
@@ -267,7 +268,7 @@ def cancel(
         InputError: The run is unknown or another service's, or its window has begun; or `confirm` refused.
         ServiceError: The service was out of reach, or refused.
     """
-    session, selection = Session(settings, progress), Selection(job, campaign)
+    session, selection = Session(settings, progress), RunFilter(job, campaign)
     if (run_id is not None) == bool(selection):
         raise InputError("`cancel` takes a run, or else --campaign or --job.", "Give one or the other.")
     if run_id is None:

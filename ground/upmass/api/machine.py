@@ -208,9 +208,10 @@ def _ledger(settings: Settings) -> str:
 
 
 def _store(settings: Settings) -> str:
-    with SharedLedger(settings, SILENT, shares=False) as ledger:
+    with Session(settings, dry_run=True).unsynced_ledger() as ledger:
+        assert isinstance(ledger, SharedLedger)
         ledger.read_store()
-        ledger.store.try_out()
+        ledger.store.check_access()
         return f"{settings.store} can be listed, read and written, and honours conditional writes."
 
 

@@ -21,7 +21,7 @@ from upmass.operations import (
     DeployRequest,
     FilesOnBoard,
     HistoryFilter,
-    Selection,
+    RunFilter,
     Session,
     files_on_board,
     plan_fetch,
@@ -69,7 +69,7 @@ def history(
     session = Session(settings, progress)
     if not session.settings.downlink:
         progress.note("UPMASS_DOWNLINK is not set, so there are no figures, and no new verdicts.")
-    wanted = HistoryFilter(Selection(job, campaign), satellite, verdict, since, until)
+    wanted = HistoryFilter(RunFilter(job, campaign), satellite, verdict, since, until)
     return read_history(session, wanted, reports)
 
 

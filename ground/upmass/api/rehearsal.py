@@ -132,7 +132,7 @@ def _cached_folder(settings: Settings, run_id: str) -> Path:
 def _output_named(name: str, report: Report, board: Path) -> Path | None:
     """Find the output that a reference names, whether it came down or was held on the twin's board."""
     plain = plain_name(name)
-    # An output whose plain name was another's must not be judged by that other file.
+    # Two outputs may have the same ASCII name, so first match by the name that the job wrote.
     sent = [file for file in report.files if file.written_as == name != plain]
     sent += (file for file in report.files if file.name == f"{report.run_id}_{plain}")
     held = [

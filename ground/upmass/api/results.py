@@ -12,7 +12,7 @@ from upmass.core.settings import Settings
 from upmass.core.times import Duration, Time, parse_duration
 from upmass.operations import (
     Acknowledged,
-    Selection,
+    RunFilter,
     Session,
     Status,
     Waited,
@@ -37,7 +37,7 @@ def status(
     settings: Settings | None = None,
     progress: Progress = SILENT,
 ) -> Status:
-    """Say where runs stand: this machine's, and any that the service or the bucket knows.
+    """Give the status of runs: this machine's, and any that the service or the bucket knows.
 
     Args:
         run_id: One run's id, or its last 8 characters. Default: every run.
@@ -53,9 +53,9 @@ def status(
         InputError: The run is unknown, or no run is of that job or campaign.
         ServiceError: The service or S3 refused, or was out of reach.
     """
-    session, selection = Session(settings, progress), Selection(job, campaign)
+    session, selection = Session(settings, progress), RunFilter(job, campaign)
     if run_id and selection:
-        raise InputError("Name one run, or give --job or --campaign, but not both.")
+        raise InputError("`status` takes a run, or --job or --campaign, but not both.", "Drop one of them.")
     if not session.settings.token:
         progress.note("UPMASS_TOKEN is not set, so the service was not asked about uploads and windows.")
     return read_status(session, run_id, selection)

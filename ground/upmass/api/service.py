@@ -1,6 +1,5 @@
 """The calls that use the service without a job: its lists, plain uploads and bookings, and passes."""
 
-import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,10 +12,10 @@ from upmass.core.settings import Settings
 from upmass.core.times import DAY, Duration, Time, When
 from upmass.operations import (
     MIN_ELEVATION,
+    GroundTarget,
     Pass,
     Place,
     Session,
-    Target,
     book_window,
     find_passes,
     find_satellite,
@@ -205,7 +204,7 @@ def passes(
         InputError: The place, the time or the TLE file is wrong.
         ServiceError: The service refused, or was out of reach.
     """
-    session, target = Session(settings, progress), Target.parse(over)
+    session, target = Session(settings, progress), GroundTarget.parse(over)
     when = When(0, relative=True) if start is None else When.parse(start)
     offline = tle and not session.settings.token
     try:
@@ -214,7 +213,7 @@ def passes(
         if not tle:
             raise
         norad_id = None  # the file may hold a satellite that the token cannot task
-    begin = when.at(time.time() if offline else session.client.now())
+    begin = when.at(session.clock.time() if offline else session.client.now())
     orbit = load_tle(Path(tle) if tle else None, session.settings.tle_url, norad_id, satellite)
     found = find_passes(orbit, target, begin, begin + days * DAY, min_elevation, daylight)
     for warning in filter(

@@ -5,21 +5,20 @@ None of the three talks to the service or reads the clock.
 """
 
 from upmass.campaigns.applying import Applier
-from upmass.campaigns.choosing import choose
-from upmass.campaigns.decisions import Choice, Decision, Unserved
+from upmass.campaigns.decisions import Decision, Solution, Unserved
 from upmass.campaigns.facts import (
+    CampaignSite,
     KnownRun,
     Passes,
     Rules,
     SatelliteTime,
-    Site,
     TimedWindow,
     place_key,
-    position,
 )
 from upmass.campaigns.file import Campaign, load_campaign
 from upmass.campaigns.outcome import CampaignAction, CampaignPlan, UnservedPlace
 from upmass.campaigns.page import plan_page, write_plan_page
+from upmass.campaigns.planner import choose
 from upmass.campaigns.search import find_campaign_passes
 
 __all__ = [
@@ -27,13 +26,13 @@ __all__ = [
     "Campaign",
     "CampaignAction",
     "CampaignPlan",
-    "Choice",
+    "CampaignSite",
     "Decision",
     "KnownRun",
     "Passes",
     "Rules",
     "SatelliteTime",
-    "Site",
+    "Solution",
     "TimedWindow",
     "Unserved",
     "UnservedPlace",
@@ -42,6 +41,5 @@ __all__ = [
     "load_campaign",
     "place_key",
     "plan_page",
-    "position",
     "write_plan_page",
 ]

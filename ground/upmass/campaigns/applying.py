@@ -1,20 +1,21 @@
-"""`plan` and `apply`: looks at the fleet, lets the planner choose, and hands its runs to the deployer."""
+"""`plan` and `apply`: reads the fleet's state, runs the planner, and hands its runs to the deployer."""
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
-from upmass.campaigns.choosing import choose
-from upmass.campaigns.decisions import Choice
+from upmass.campaigns.decisions import Solution
 from upmass.campaigns.file import Campaign
 from upmass.campaigns.outcome import CampaignPlan, describe
+from upmass.campaigns.planner import choose
 from upmass.campaigns.satellite import CampaignSatellite, Places, past_run
 from upmass.campaigns.search import find_campaign_passes
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError, JobError
 from upmass.core.times import utc
 from upmass.operations import (
-    Command,
+    APPLY,
+    BookingCommand,
     Deployer,
     DeployInput,
     Deployment,
@@ -23,20 +24,19 @@ from upmass.operations import (
     Session,
     Tle,
     find_satellites,
-    in_turn,
     is_same_name,
+    run_with_lease,
     short_name,
 )
-
-_THREADS = 16
+from upmass.tasking import Satellite
 
 
 @dataclass(frozen=True)
-class Chosen:
-    """What the planner chose, with what it went by."""
+class Planned:
+    """The planner's solution and its inputs, from which the plan's page is drawn."""
 
     campaign: Campaign
-    choice: Choice
+    solution: Solution
     orbits: dict[str, Tle]
     now: float
 
@@ -53,32 +53,38 @@ class Applier:
         announce: Callable[[CampaignPlan], None] | None = None,
     ) -> None:
         self._session, self._campaign, self._source = session, campaign, source
-        self.chosen: Chosen
+        self.planned: Planned
         session.confirm = confirm and (lambda deployment: confirm(self._describe(deployment, planned=True)))
         session.announce = announce and (lambda done: announce(self._describe(done, session.dry_run)))
 
     def run(self, *, resend: bool, accept_long_uplink: bool, despite_rehearsal: bool) -> CampaignPlan:
-        command = Command(
+        command = BookingCommand(
             [f"apply {short_name(self._campaign.name)}"],
-            "apply",
+            APPLY,
             self._campaign.name,
             resend=resend,
             accept_long_uplink=accept_long_uplink,
             despite_rehearsal=despite_rehearsal,
         )
-        deployment = in_turn(self._session, lambda ledger: self._attempt(ledger, command))
+        deployment = run_with_lease(self._session, lambda ledger: self._attempt(ledger, command))
         return self._describe(deployment, self._session.dry_run)
 
     def _describe(self, deployment: Deployment, planned: bool) -> CampaignPlan:
-        return describe(self._campaign.name, self.chosen.choice, deployment, planned)
+        return describe(self._campaign.name, self.planned.solution, deployment, planned)
 
-    def _attempt(self, ledger: Ledger, command: Command) -> Deployment:
+    def _attempt(self, ledger: Ledger, command: BookingCommand) -> Deployment:
         campaign, session, named = self._campaign, self._session, self._named_satellites()
-        deployer = Deployer(session, ledger, [*named, *self._with_runs_ahead(ledger)], self._source, command)
+        windows = self._windows_of_fleet(ledger)
+        in_use = [each.satellite_id for each in windows if self._has_runs_ahead(each)]
+        listed = {each.satellite_id: list(each.listed.values()) for each in windows}
+        deployer = Deployer(session, ledger, [*named, *in_use], self._source, command, listed)
         # Without one satellite's runs, neither the budget nor the revisit time can be kept.
         deployer.require_every_satellite()
         places, now = Places(campaign.sites), deployer.now
-        fleet = {name: CampaignSatellite(campaign, places, view) for name, view in deployer.views.items()}
+        fleet = {
+            name: CampaignSatellite(campaign, places, snapshot)
+            for name, snapshot in deployer.snapshots.items()
+        }
         *capture, gpu = fleet[named[0]].shapes()
         rules = replace(campaign.rules, gpu=gpu, capture=next(iter(capture), None))
 
@@ -91,16 +97,18 @@ class Applier:
         past = [*elsewhere, *(run for satellite in fleet.values() for run in satellite.past)]
         known = [past_run(run, places, rules) for run in past]
         known += (run for satellite in fleet.values() for run in satellite.known_runs(rules))
-        orbits = {name: fleet[name].view.orbit(str(campaign.tle) if campaign.tle else None) for name in named}
+        orbits = {
+            name: fleet[name].snapshot.orbit(str(campaign.tle) if campaign.tle else None) for name in named
+        }
         passes = find_campaign_passes(campaign.sites, rules, orbits, now)
         times = {name: fleet[name].time(rules) for name in named}
-        choice = choose(campaign.sites, rules, passes, times, known, now)
-        self.chosen = Chosen(replace(campaign, rules=rules), choice, orbits, now)
-        if any(decision.action == "book" for decision in choice.decisions):
-            self._heed_anonymous_windows(deployer, gpu.duration)
+        solution = choose(campaign.sites, rules, passes, times, known, now)
+        self.planned = Planned(replace(campaign, rules=rules), solution, orbits, now)
+        if any(decision.action == "book" for decision in solution.decisions):
+            self._check_anonymous_windows(deployer, gpu.duration)
         return deployer.run(
-            lambda view: fleet[view.satellite_id].wanted(
-                each for each in choice.decisions if each.satellite_id == view.satellite_id
+            lambda snapshot: fleet[snapshot.satellite_id].wanted(
+                each for each in solution.decisions if each.satellite_id == snapshot.satellite_id
             )
         )
 
@@ -113,33 +121,36 @@ class Applier:
         except InputError as error:
             raise JobError([campaign.locator.problem(("satellites",), error.message, error.hint)]) from None
 
-    def _with_runs_ahead(self, ledger: Ledger) -> list[str]:
-        """The satellites on which the campaign has something booked. The file may no longer name them."""
-        client, name = self._session.client, self._campaign.name
+    def _windows_of_fleet(self, ledger: Ledger) -> list[KnownWindows]:
+        """Every satellite's windows, as the campaign may have runs on one that its file no longer names."""
+        client = self._session.client
 
-        def has_runs(satellite_id: str) -> bool:
-            known = KnownWindows(client, ledger, satellite_id)
-            known.remember(known.now)
-            own = (run for run in ledger.runs(satellite_id) if is_same_name(run.campaign, name))
-            return any(known.of(run.run_id) or known.may_hide(run) for run in own)
+        def windows_of(satellite: Satellite) -> KnownWindows:
+            known = KnownWindows(client, ledger, satellite.id)
+            known.save_changes(known.now)
+            return known
 
-        ids = [satellite.id for satellite in client.satellites()]
-        with ThreadPoolExecutor(_THREADS) as pool:
-            return [each for each, found in zip(ids, pool.map(has_runs, ids), strict=True) if found]
+        with ThreadPoolExecutor(self._session.dependencies.threads) as pool:
+            return list(pool.map(windows_of, client.satellites()))
 
-    def _heed_anonymous_windows(self, deployer: Deployer, duration: int) -> None:
-        """A store knows all of a campaign's runs. Without one, a window with no parameters may be one."""
+    def _has_runs_ahead(self, known: KnownWindows) -> bool:
+        runs = known.ledger.runs(known.satellite_id)
+        own = (run for run in runs if is_same_name(run.campaign, self._campaign.name))
+        return any(known.windows_of(run.run_id) or known.may_be_unlisted(run) for run in own)
+
+    def _check_anonymous_windows(self, deployer: Deployer, duration: int) -> None:
+        """Without a store, a window listed with no parameters may be the campaign's. Warn, or refuse."""
         session = self._session
-        for view in [] if session.settings.store else deployer.views.values():
-            if windows := [w for w in view.anonymous_windows() if w.duration == duration]:
-                doubt = (
-                    f"{view.satellite_id} has a window of this job's length at {utc(windows[0].start)}"
+        for snapshot in [] if session.settings.store else deployer.snapshots.values():
+            if windows := [w for w in snapshot.anonymous_windows() if w.duration == duration]:
+                warning = (
+                    f"{snapshot.satellite_id} has a window of this job's length at {utc(windows[0].start)}"
                     " that this machine did not book. The list has no parameters, so upmass cannot tell"
                     " whether it is the campaign's."
                 )
                 if not (session.confirm or session.dry_run):
                     raise InputError(
-                        f"{doubt} Nothing was sent or booked.",
-                        "Apply it from one machine, or share a store. On a terminal, apply asks instead.",
+                        f"{warning} Nothing was sent or booked.",
+                        "Apply from one machine only, or set UPMASS_STORE. On a terminal, apply asks.",
                     )
-                deployer.notes.append(doubt)
+                deployer.notes.append(warning)

@@ -37,7 +37,7 @@ def header_score(cells: list[str], named: Iterable[str]) -> int:
     )
 
 
-class Columns:
+class PlaceColumns:
     """The index of each column that is used."""
 
     def __init__(
@@ -72,7 +72,11 @@ class Columns:
             found = self._called(header) if header else []
             if key not in keys:
                 fix = f"{did_you_mean(written, keys)} With this list and job, it can name: {', '.join(keys)}."
-                self._in_campaign(written, f"`columns` has {written!r}, which is no part of a place.", fix)
+                self._in_campaign(
+                    written,
+                    f"`columns` has {written!r}, which is neither a place's field nor a parameter.",
+                    fix,
+                )
             elif not found and (header or key in ("lat", "lon")):
                 fix = f"{did_you_mean(header, self._shown())} {self._listing()}"
                 self._in_campaign(written, f"{self._file} has no column {header!r}.", fix)
@@ -101,7 +105,7 @@ class Columns:
             # A list of bare positions needs no names.
             if key in roles and (key in ("lat", "lon") or (key == "name" and unused)):
                 self._at_header(
-                    f"No column plainly holds the {_MEANINGS[key]}. {self._listing()}",
+                    f"upmass cannot tell which column holds the {_MEANINGS[key]}. {self._listing()}",
                     f'Name it in {self._locator.file}: columns = {{ {key} = "..." }}.'
                     " The list needs a header row.",
                 )

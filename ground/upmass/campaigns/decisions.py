@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from upmass.campaigns.facts import KnownRun, Site, TimedWindow
+from upmass.campaigns.facts import CampaignSite, KnownRun, TimedWindow
 from upmass.operations import Pass
 
 Action = Literal["book", "keep", "replace", "cancel"]
@@ -16,7 +16,7 @@ class Decision:
     """What to do about one run."""
 
     action: Action
-    site: Site | None
+    site: CampaignSite | None
     """None if its place is no longer in the list."""
     satellite_id: str
     found: Pass | None
@@ -49,7 +49,7 @@ class Decision:
 class Unserved:
     """A place with no run from today on."""
 
-    site: Site
+    site: CampaignSite
     cause: Cause
     reason: str
     remedy: str
@@ -57,7 +57,7 @@ class Unserved:
 
 
 @dataclass(frozen=True)
-class Choice:
+class Solution:
     decisions: Sequence[Decision]
     """In order of time. Runs that are over have none."""
     unserved: Sequence[Unserved]

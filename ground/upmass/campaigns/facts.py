@@ -1,34 +1,28 @@
-"""The plain facts from which passes are chosen. Times are Unix seconds."""
+"""The planner's inputs. Times are Unix seconds."""
 
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from upmass.core.times import DAY
-from upmass.operations import MIN_ELEVATION, Pass, Target, WindowShape
+from upmass.operations import MIN_ELEVATION, GroundTarget, Pass, WindowShape
 
 Span = tuple[int, int]
 Passes = Mapping[str, Mapping[str, Sequence[Pass]]]
 """By a place's key, and then by a satellite's id."""
 
 
-def place_key(name: str, target: Target) -> str:
+def place_key(name: str, target: GroundTarget) -> str:
     """What identifies a place: its name and its position together, to about a metre."""
-    return f"{name} ({position(target)})"
-
-
-def position(target: Target) -> str:
-    """`LAT,LON` as a run's `target` has it."""
-    # Adding 0 turns -0.0 into 0.0.
-    return f"{round(target.latitude, 5) + 0:.5f},{round(target.longitude, 5) + 0:.5f}"
+    return f"{name} ({target.position})"
 
 
 @dataclass(frozen=True)
-class Site:
+class CampaignSite:
     """One of a campaign's places."""
 
     name: str
-    target: Target
+    target: GroundTarget
     priority: float = 0
     """A higher one comes first."""
     parameters: Mapping[str, str] = field(default_factory=dict)
@@ -116,3 +110,7 @@ class KnownRun:
     @property
     def start(self) -> int:
         return self.windows[0].start
+
+    @property
+    def seconds(self) -> int:
+        return sum(window.shape.duration for window in self.windows)

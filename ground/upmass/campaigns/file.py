@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 
-from upmass.campaigns.facts import Rules, Site
+from upmass.campaigns.facts import CampaignSite, Rules
 from upmass.campaigns.limits import MAX_AHEAD_DAYS, MAX_NAME
 from upmass.campaigns.places import read_places
 from upmass.core.board import GPU_WINDOW
@@ -26,7 +26,7 @@ FORMAT = 1
 
 def _name(text: str) -> str:
     if len(text) > MAX_NAME:
-        raise InvalidValue(f"is over {MAX_NAME} characters, and travels with every window", "Shorten it.")
+        raise InvalidValue(f"is over {MAX_NAME} characters", "Shorten it.")
     return text
 
 
@@ -87,7 +87,7 @@ class Campaign:
     job: Path
     satellites: list[str]
     """Their ids, or just `all`."""
-    sites: list[Site]
+    sites: list[CampaignSite]
     rules: Rules
     aperture: str | None
     """As the file gives it. The job may name one too."""
@@ -147,7 +147,7 @@ def _read_keys(path: Path) -> tuple[_Keys, KeyLocator]:
 
 
 def _move_unknown_keys(data: dict[str, Any], locator: KeyLocator) -> list[Problem]:
-    """Report each, and read it as the key that was meant, which would otherwise be reported as missing."""
+    """Report each unknown key. Read it as the key that was meant, which is then not reported missing."""
     known, problems = _Keys.model_fields, []
     for name in [name for name in data if name not in known]:
         value, meant = data.pop(name), nearest(name, known)
@@ -158,7 +158,7 @@ def _move_unknown_keys(data: dict[str, Any], locator: KeyLocator) -> list[Proble
             locator.note_alias((meant,), (name,))
     columns = data.get("columns")
     for name in [name for name in known if isinstance(columns, dict) and name in columns and name != "name"]:
-        # Under a [columns] heading it is a slip. In an inline table it can only mean a parameter.
+        # Under a [columns] heading, a top-level key is misplaced. In an inline table it names a parameter.
         if name not in data and locator.line(("columns", name)) != locator.line(("columns",)):
             data[name] = data["columns"].pop(name)
             locator.note_alias((name,), ("columns", name))

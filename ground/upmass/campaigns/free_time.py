@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from upmass.campaigns.booked import Standing
+from upmass.campaigns.assessment import AssessedRun
 from upmass.campaigns.facts import Rules, SatelliteTime, Span
-from upmass.operations import WindowShape
+from upmass.operations import WindowShape, join_spans
 
 
-class Starts:
+class FreeStarts:
     """The starts at which a window fits, with its padding, in `free` and clear of `taken`."""
 
     def __init__(
@@ -19,9 +19,9 @@ class Starts:
     ) -> None:
         """`barred` are further starts to leave out, from each span's beginning to just before its end."""
         before, after = -shape.padded(0)[0], shape.padded(0)[1]
-        gaps = _joined([*barred, *((begin - after + 1, end + before) for begin, end in taken)])
+        gaps = join_spans([*barred, *((begin - after + 1, end + before) for begin, end in taken)])
         ranges = []
-        for begin, end in _joined(free):
+        for begin, end in join_spans(free):
             begin, end = begin + before, end - after + 1
             for gap_begin, gap_end in [*(gap for gap in gaps if gap[1] > begin and gap[0] < end), (end, end)]:
                 if begin < gap_begin:
@@ -36,13 +36,13 @@ class Starts:
 
 
 def free_starts(
-    rules: Rules, time: SatelliteTime, own: Collection[Standing], end: int
-) -> tuple[Starts, Starts]:
+    rules: Rules, time: SatelliteTime, own: Collection[AssessedRun], end: int
+) -> tuple[FreeStarts, FreeStarts]:
     """For a run's first window, and for its last. Both must be over by `end`."""
     windows = [window for each in own for window in each.run.windows]
     fixed = [window for each in own if each.state == "fixed" for window in each.run.windows]
 
-    def starts(shape: WindowShape) -> Starts:
+    def starts(shape: WindowShape) -> FreeStarts:
         free = [*time.free.get(shape.type, ()), *(w.padded for w in windows if w.shape.type == shape.type)]
         taken = [w.padded for w in time.others if w.shape.type == shape.type]
         if shape.points:
@@ -56,16 +56,6 @@ def free_starts(
             barred += [
                 (w.start + before, w.end + before) for w in time.others if w.shape.type == rules.capture.type
             ]
-        return Starts(shape, free, taken, barred)
+        return FreeStarts(shape, free, taken, barred)
 
     return starts(rules.shapes[0]), starts(rules.gpu)
-
-
-def _joined(spans: Iterable[Span]) -> list[Span]:
-    joined: list[Span] = []
-    for begin, end in sorted(spans):
-        if joined and begin <= joined[-1][1]:
-            joined[-1] = joined[-1][0], max(joined[-1][1], end)
-        else:
-            joined.append((begin, end))
-    return joined

@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from upmass.campaigns.booked import Standing, is_on
-from upmass.campaigns.facts import KnownRun, Passes, Rules, SatelliteTime, Site, TimedWindow
-from upmass.campaigns.free_time import Starts, free_starts
+from upmass.campaigns.assessment import AssessedRun, is_on
+from upmass.campaigns.facts import CampaignSite, KnownRun, Passes, Rules, SatelliteTime, TimedWindow
+from upmass.campaigns.free_time import FreeStarts, free_starts
 from upmass.core.times import DAY
-from upmass.operations import Pass, WindowShape
+from upmass.operations import Pass, WindowShape, seconds_by_day
 
 Array = NDArray[Any]
 
@@ -37,11 +37,11 @@ class Options:
 
     def __init__(
         self,
-        sites: Sequence[Site],
+        sites: Sequence[CampaignSite],
         rules: Rules,
         passes: Passes,
         fleet: Mapping[str, SatelliteTime],
-        standings: Sequence[Standing],
+        assessed: Sequence[AssessedRun],
         now: float,
     ) -> None:
         self.sites, self.rules, self.satellite_ids = sites, rules, sorted(fleet)
@@ -55,11 +55,11 @@ class Options:
                 (n, each) for key, n in self._numbers.items() for each in passes[key].get(satellite_id, ())
             ]
             allowed = [(number, each) for number, each in over if rules.allow(each)]
-            tables += self._on_satellite(satellite_id, fleet[satellite_id], allowed, standings)
-        self.site, self.satellite, self.found, self.start, self.gpu_start, self.standing = np.concatenate(
+            tables += self._on_satellite(satellite_id, fleet[satellite_id], allowed, assessed)
+        self.site, self.satellite, self.found, self.start, self.gpu_start, self.known_run = np.concatenate(
             tables
         ).T
-        """`found` indexes `passes`. `standing` indexes the run that is kept or replaced, or is -1."""
+        """`found` indexes `passes`. `known_run` indexes the booked run that is kept or replaced, or is -1."""
         self.priorities = np.array([site.priority for site in sites], float)
         """By place."""
         self.priority = self.priorities[self.site]
@@ -70,10 +70,10 @@ class Options:
         lanes = lanes.reshape(-1, len(rules.shapes))[self.satellite]
         starts = [self.start, self.gpu_start][: len(rules.shapes)]
         self.claims = self._claims(self.site, lanes.T, rules.shapes, starts)
-        """By option, then by lane with the place's first, the beginning and the end."""
+        """The intervals that each option occupies, indexed by option, lane (the place's first) and end."""
         self.days = self._days(self.start, self.gpu_start + rules.gpu.duration)
         """By option, the first and the last day of the period on which it counts."""
-        self._count_fixed([each.run for each in standings if each.state == "fixed"])
+        self._count_fixed([each.run for each in assessed if each.state == "fixed"])
 
     def __len__(self) -> int:
         return len(self.site)
@@ -129,10 +129,10 @@ class Options:
         satellite_id: str,
         time: SatelliteTime,
         over: list[tuple[int, Pass]],
-        standings: Sequence[Standing],
+        assessed: Sequence[AssessedRun],
     ) -> Iterator[Array]:
         rules, satellite = self.rules, self.satellite_ids.index(satellite_id)
-        own = {n: each for n, each in enumerate(standings) if each.run.satellite_id == satellite_id}
+        own = {n: each for n, each in enumerate(assessed) if each.run.satellite_id == satellite_id}
         first, gpu = free_starts(rules, time, own.values(), self.period[1])
         duration = rules.shapes[0].duration
         rows = [
@@ -161,7 +161,7 @@ class Options:
         yield np.array(kept, int).reshape(-1, 6)
         yield from self._placed(np.array(replacing, int).reshape(-1, 6), first, gpu, all_starts)
 
-    def _placed(self, rows: Array, first: Starts, gpu: Starts, all_starts: Array) -> Iterator[Array]:
+    def _placed(self, rows: Array, first: FreeStarts, gpu: FreeStarts, all_starts: Array) -> Iterator[Array]:
         """The rows whose windows have free time, with the start of the GPU's filled in.
 
         After a capture the GPU takes its first free slot. The sensor is free again sooner than the GPU, so a
@@ -207,7 +207,8 @@ class Options:
 
     def _count_fixed(self, runs: list[KnownRun]) -> None:
         claims = [np.empty((0, 2), int)]
-        self.fixed_seconds = np.zeros((self.period[1] - self.period[0]) // DAY, int)
+        spent = seconds_by_day((run.start, run.windows[-1].end, run.seconds) for run in runs)
+        self.fixed_seconds = np.array([spent[start // DAY] for start in range(*self.period, DAY)], int)
         self._has_fixed_run = np.zeros(len(self.sites), bool)
         self.last_days = np.zeros(len(self.sites), int)
         """By place, the day of its last fixed run, counted from 1970. 0 if it has none."""
@@ -216,12 +217,10 @@ class Options:
             lanes = [self._lane(run.satellite_id, shape) for shape in shapes]
             own = self._claims(site or 0, lanes, shapes, [window.start for window in run.windows])
             claims.append(own[1:] if site is None else own)
-            first, last = self._days(run.start, run.windows[-1].end)
-            self.fixed_seconds[max(first, 0) : max(last + 1, 0)] += sum(shape.duration for shape in shapes)
             if site is None:
                 continue
             self.last_days[site] = max(self.last_days[site], run.start // DAY)
             # A place that is not due again in this period lacks nothing.
-            if first >= 0 or run.start + self.rules.revisit >= self.period[1]:
+            if run.start >= self.period[0] or run.start + self.rules.revisit >= self.period[1]:
                 self._has_fixed_run[site] = True
         self.fixed_claims = np.concatenate(claims)

@@ -4,8 +4,7 @@ from typing import Literal
 
 from pydantic import BaseModel, computed_field
 
-from upmass.campaigns.decisions import Cause, Choice, Decision
-from upmass.campaigns.facts import position
+from upmass.campaigns.decisions import Cause, Decision, Solution
 from upmass.operations import DeployedRun, Deployment, SatelliteFailure, Uplink
 
 
@@ -102,10 +101,10 @@ class CampaignPlan(BaseModel):
         return sum(each.seconds for each in self.actions if each.action in ("book", "replace"))
 
 
-def describe(campaign: str, choice: Choice, deployment: Deployment, planned: bool) -> CampaignPlan:
+def describe(campaign: str, solution: Solution, deployment: Deployment, planned: bool) -> CampaignPlan:
     """The deployment says what happens. The planner's decisions add the pass and the reason."""
-    by_run = {each.known.run_id: each for each in choice.decisions if each.known}
-    by_start = {(d.satellite_id, d.start): d for d in choice.decisions if d.action in ("book", "replace")}
+    by_run = {each.known.run_id: each for each in solution.decisions if each.known}
+    by_start = {(d.satellite_id, d.start): d for d in solution.decisions if d.action in ("book", "replace")}
     actions = []
     for run in deployment.runs + deployment.cancelled:
         start = run.capture.start if run.capture else run.start
@@ -121,15 +120,15 @@ def describe(campaign: str, choice: Choice, deployment: Deployment, planned: boo
         unserved=[
             UnservedPlace(
                 place=each.site.name,
-                target=position(each.site.target),
+                target=each.site.target.position,
                 priority=each.site.priority,
                 cause=each.cause,
                 reason=each.reason,
                 remedy=each.remedy,
             )
-            for each in choice.unserved
+            for each in solution.unserved
         ],
-        gap=choice.gap,
+        gap=solution.gap,
         uplinks=deployment.uplinks,
         failures=deployment.failures,
         notes=deployment.notes,

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from upmass.campaigns.decisions import Choice, Decision
-from upmass.campaigns.facts import Rules, Site, position
+from upmass.campaigns.decisions import Decision, Solution
+from upmass.campaigns.facts import CampaignSite, Rules
 from upmass.campaigns.file import Campaign
 from upmass.core.progress import SILENT, Progress
 from upmass.core.times import DAY, span, utc
@@ -21,28 +21,28 @@ _TRACK_COLOURS = ["#2563eb", "#d97706", "#9333ea", "#0891b2", "#db2777", "#47556
 
 def write_plan_page(
     campaign: Campaign,
-    choice: Choice,
+    solution: Solution,
     orbits: Mapping[str, Tle],
     now: float,
     file: Path | str,
     progress: Progress = SILENT,
 ) -> None:
     """Save `plan_page` over an earlier page of upmass's, and over nothing else."""
-    save_reports([(Path(file), plan_page(campaign, choice, orbits, now))], "html", progress)
+    save_reports([(Path(file), plan_page(campaign, solution, orbits, now))], "html", progress)
 
 
-def plan_page(campaign: Campaign, choice: Choice, orbits: Mapping[str, Tle], now: float) -> str:
+def plan_page(campaign: Campaign, solution: Solution, orbits: Mapping[str, Tle], now: float) -> str:
     """`orbits` has those of the campaign's satellites, by id."""
     labels = _labels(campaign.sites)
 
     def place(decision: Decision) -> str:
         return labels.get(decision.place_key) or decision.place_key.rpartition(" (")[0]
 
-    runs = [each for each in choice.decisions if each.action != "cancel"]
+    runs = [each for each in solution.decisions if each.action != "cancel"]
     by_site = defaultdict(list)
     for each in runs:
         by_site[each.place_key].append(each)
-    unserved = {each.site.key: each for each in choice.unserved}
+    unserved = {each.site.key: each for each in solution.unserved}
     sites = sorted(campaign.sites, key=lambda site: (site.key not in unserved, -site.priority))
     numbers = {site.key: number for number, site in enumerate(sites)}
     dots = [
@@ -68,7 +68,7 @@ def plan_page(campaign: Campaign, choice: Choice, orbits: Mapping[str, Tle], now
     ]
     calendar: dict[str, dict[int, list[Decision]]] = {name: {} for name in sorted(orbits)}
     seconds: Counter[int] = Counter()
-    for each in choice.decisions:
+    for each in solution.decisions:
         calendar.setdefault(each.satellite_id, {}).setdefault(each.start // DAY * DAY, []).append(each)
         seconds[each.start // DAY * DAY] += each.seconds * (each.action != "cancel")
     return render(
@@ -77,25 +77,24 @@ def plan_page(campaign: Campaign, choice: Choice, orbits: Mapping[str, Tle], now
         name=campaign.name,
         made=utc(now),
         rules=_in_words(campaign.rules),
-        counts=Counter(each.action for each in choice.decisions),
+        counts=Counter(each.action for each in solution.decisions),
         map=world_map(dots, tracks, {"served": _SERVED, "not served": _UNSERVED} | colours),
         tracks_shown=min(len(runs), _MAX_TRACKS),
         runs=runs,
-        unserved=choice.unserved,
+        unserved=solution.unserved,
         served=[(site, by_site[site.key]) for site in sites if site.key not in unserved],
-        explained=[each for each in choice.decisions if each.reason],
+        explained=[each for each in solution.decisions if each.reason],
         numbers=numbers,
         calendar=calendar,
         colours=colours,
         days=sorted({*range(*campaign.rules.period(now), DAY), *seconds}),
         seconds=seconds,
         place=place,
-        position=position,
         when=lambda time, form: format(datetime.fromtimestamp(time, UTC), form),
     )
 
 
-def _labels(sites: Sequence[Site]) -> dict[str, str]:
+def _labels(sites: Sequence[CampaignSite]) -> dict[str, str]:
     """By each place's key, its name, with its position where several have that name."""
     places = {site.key: (site.name, (site.target.latitude, site.target.longitude)) for site in sites}
     labels = place_labels(places.values())

@@ -24,7 +24,7 @@ _JSON_TEXT = re.compile(r'("type"\s*:\s*"Feature")|"(?:[^"\\]|\\.)*"')
 
 
 @dataclass(frozen=True)
-class Row:
+class PlaceRow:
     line: int
     cells: dict[int, str]
     """By the column's index."""
@@ -38,7 +38,7 @@ class Row:
 class PlaceTable:
     headers: list[str]
     header_line: int
-    rows: list[Row]
+    rows: list[PlaceRow]
     separator: str | None
     """None for GeoJSON."""
 
@@ -100,7 +100,7 @@ def _csv(path: Path, text: str, header_score: Callable[[list[str]], int]) -> Pla
             )
         elif any(cell.count(table.separator) >= len(headers) - 1 and "\n" in cell for cell in cells):
             fault = "A cell runs on over whole rows.", "Look for a quote that is never closed."
-        rows.append(Row(skipped + number + line_breaks, dict(enumerate(cells)), fault=fault))
+        rows.append(PlaceRow(skipped + number + line_breaks, dict(enumerate(cells)), fault=fault))
         line_breaks += "".join(cells).count("\n")
     return PlaceTable(headers, skipped + 1, rows[1:], table.separator)
 
@@ -135,17 +135,19 @@ def _geojson(path: Path, text: str) -> PlaceTable:
     return PlaceTable(list(columns), rows[0].line if rows else 1, rows, None)
 
 
-def _feature(line: int, cells: dict[int, str], feature: Any) -> Row:
+def _feature(line: int, cells: dict[int, str], feature: Any) -> PlaceRow:
     match feature:
         case {"geometry": {"type": "Point", "coordinates": [str(longitude), str(latitude), *_]}}:
-            return Row(line, cells, (latitude, longitude))
+            return PlaceRow(line, cells, (latitude, longitude))
         # Shapefiles often turn each point into one of these.
         case {"geometry": {"type": "MultiPoint", "coordinates": [[str(longitude), str(latitude), *_]]}}:
-            return Row(line, cells, (latitude, longitude))
+            return PlaceRow(line, cells, (latitude, longitude))
         case {"geometry": {"type": str(kind)}} if kind != "Point":
             message = f"The geometry is a {clipped(printable(kind), 30)}, and a place is one point."
-            return Row(line, cells, fault=(message, "Give it a Point, such as its centroid, or remove it."))
-    return Row(line, cells, ("", ""))
+            return PlaceRow(
+                line, cells, fault=(message, "Give it a Point, such as its centroid, or remove it.")
+            )
+    return PlaceRow(line, cells, ("", ""))
 
 
 def _as_text(value: Any) -> str:

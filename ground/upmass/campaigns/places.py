@@ -5,15 +5,15 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-from upmass.campaigns.columns import Columns, header_score
-from upmass.campaigns.facts import Site, position
+from upmass.campaigns.columns import PlaceColumns, header_score
+from upmass.campaigns.facts import CampaignSite
 from upmass.campaigns.limits import MAX_NAME, MAX_PRIORITIES
-from upmass.campaigns.place_files import PlaceTable, Row, read_place_table
+from upmass.campaigns.place_files import PlaceRow, PlaceTable, read_place_table
 from upmass.core.errors import InputError, JobError, Problem
 from upmass.core.spreadsheets import decimal_marks, meanings, readings
 from upmass.core.text import clipped, printable
 from upmass.job import KeyLocator
-from upmass.operations import Target, check_parameters
+from upmass.operations import GroundTarget, check_parameters
 
 _MAX_PROBLEMS = 20
 _IN_DEGREES = "Write degrees, north and east positive, as 51.48 or 51°29'N."
@@ -21,11 +21,11 @@ _IN_DEGREES = "Write degrees, north and east positive, as 51.48 or 51°29'N."
 
 def read_places(
     path: Path, named: Mapping[str, str], defaults: Mapping[str, str], locator: KeyLocator
-) -> list[Site]:
+) -> list[CampaignSite]:
     """`named` is the campaign's `columns`, and `defaults` are the job's parameters."""
     table = read_place_table(path, lambda cells: header_score(cells, named.values()))
-    reader = _RowReader(table, Columns(path.name, table, named, defaults, locator), defaults)
-    sites: dict[str, tuple[Site, int]] = {}
+    reader = _RowReader(table, PlaceColumns(path.name, table, named, defaults, locator), defaults)
+    sites: dict[str, tuple[CampaignSite, int]] = {}
     problems = []
     for number, row in enumerate(table.rows, 1):
         try:
@@ -42,7 +42,7 @@ def read_places(
             problems.append(Problem(path.name, row.line, feature + error.message, error.hint))
     if more := problems[_MAX_PROBLEMS:]:
         rest = Problem(
-            path.name, more[0].line, f"{len(more):,} more places are wrong.", "Mend those above first."
+            path.name, more[0].line, f"{len(more):,} more places are wrong.", "Fix those above first."
         )
         problems[_MAX_PROBLEMS:] = [rest]
     if (priorities := len({site.priority for site, _ in sites.values()})) > MAX_PRIORITIES:
@@ -54,12 +54,12 @@ def read_places(
 
 
 class _RowReader:
-    def __init__(self, table: PlaceTable, columns: Columns, defaults: Mapping[str, str]) -> None:
+    def __init__(self, table: PlaceTable, columns: PlaceColumns, defaults: Mapping[str, str]) -> None:
         self._columns, self._defaults, self._separator = columns, defaults, table.separator or ","
         numeric = [at for role, at in columns.roles.items() if role != "name"]
         self._marks = decimal_marks(row.cells.get(at, "") for row in table.rows for at in numeric)
 
-    def site(self, row: Row) -> Site:
+    def site(self, row: PlaceRow) -> CampaignSite:
         if row.fault:
             raise InputError(*row.fault)
         cells = {role: row.cells.get(at, "").strip() for role, at in self._columns.roles.items()}
@@ -75,7 +75,7 @@ class _RowReader:
         if priority is None:
             message = f"The priority {clipped(cells['priority'], 30)!r} is not a number."
             raise InputError(message, "Write a number, or nothing for 0. A higher one comes first.")
-        return Site(clipped(name, MAX_NAME) or position(target), target, priority, parameters)
+        return CampaignSite(clipped(name, MAX_NAME) or target.position, target, priority, parameters)
 
     def _parameter(self, name: str, text: str) -> str:
         """Undo what a spreadsheet does to a number or a truth value, if the job's default is one."""
@@ -100,7 +100,7 @@ class _RowReader:
         return number
 
 
-def _target(name: str, latitude: str, longitude: str) -> Target:
+def _target(name: str, latitude: str, longitude: str) -> GroundTarget:
     if not (latitude and longitude):
         raise InputError(f"{clipped(name, 40) or 'The row'} has no coordinates.", "Give both, or remove it.")
     # Degrees have no thousands, so a comma is the decimal mark.
@@ -116,7 +116,7 @@ def _target(name: str, latitude: str, longitude: str) -> Target:
         plain = (
             text if number is None else f"{number:.9f}" for text, number in zip(texts, numbers, strict=True)
         )
-        return Target.parse(position(Target.parse(";".join(plain))))
+        return GroundTarget.parse(GroundTarget.parse(";".join(plain)).position)
     except InputError as error:
         message = f"Cannot read {shown} as a position." if "Cannot read" in error.message else error.message
         raise InputError(

@@ -1,4 +1,4 @@
-"""The integer program for some of a campaign's options, with all other runs held still. HiGHS solves it."""
+"""The integer program for some of a campaign's options, with all other runs fixed. HiGHS solves it."""
 
 from typing import Any
 
@@ -15,7 +15,7 @@ _ELEVATION_GAP = 1e-2
 _MOST_WEIGHT = 2**14  # for one place, well within what the solver's tolerances can tell apart
 
 
-class Program:
+class IntegerProgram:
     """Has a variable for each option, and then one for each place that only these options can serve.
 
     `best` is always a solution, and starts as the present choice. Goals are met in the order of the calls.
@@ -24,7 +24,11 @@ class Program:
     def __init__(
         self, options: Options, free: Array, chosen: Array, rest: Array, once: Array, to_the_end: bool = False
     ) -> None:
-        """`chosen` and `once` mark those of `free` chosen now, and those of places that get one run only."""
+        """`free` has the options to decide, and `rest` the chosen ones that are fixed.
+
+        `chosen` marks the free options that are chosen now, and `once` those whose place may have only one
+        run.
+        """
         from scipy import sparse
 
         self._size, sites = len(free), options.site[free]
@@ -82,7 +86,7 @@ class Program:
         if wanted.any():
             self._hold(weights)
 
-    def take_turns(self) -> None:
+    def prefer_longest_unserved(self) -> None:
         """Where not all places can be served, prefer those whose last run is longest ago."""
         days, order = np.unique(-self._last_day, return_inverse=True)
         if len(days) > 1 and not self._values[self._size :].all():

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from upmass.campaigns.decisions import Cause, Unserved
-from upmass.campaigns.facts import Passes, SatelliteTime, Site
+from upmass.campaigns.facts import CampaignSite, Passes, SatelliteTime
 from upmass.campaigns.options import Array, Claims, Options
 from upmass.core.times import span, utc
 
@@ -33,17 +33,17 @@ class Reasons:
             unserved.append(Unserved(site, *(self._crowded_out(own) if len(own) else self._no_option(site))))
         return sorted(unserved, key=lambda each: -each.site.priority)
 
-    def dropped(self, standing: int) -> str:
-        own = np.flatnonzero(self._options.standing == standing)
+    def dropped(self, known_run: int) -> str:
+        own = np.flatnonzero(self._options.known_run == known_run)
         if not len(own):
             return "Its pass has no room for the new windows."
         if self._taken[own, 0].all():
             return "It is nearer than `revisit` to another run over its place."
         if self._taken[own].any(axis=1).all():
-            return f"Its time is needed for {self._rivals(own)}."
+            return f"Its time is needed for {self._competing_places(own)}."
         return "`daily_budget` has no room left for it on that day."
 
-    def _no_option(self, site: Site) -> _Why:
+    def _no_option(self, site: CampaignSite) -> _Why:
         rules = self._rules
         over = [
             (each, time)
@@ -87,10 +87,10 @@ class Reasons:
             minutes = math.ceil((spent + rules.run_seconds) / 60)
             remedy = f'daily_budget = "{minutes}m" has room for one more run. Or raise its priority.'
             return "budget", "`daily_budget` is spent on each day that has a free pass over it.", remedy
-        reason = f"Its passes are needed for {self._rivals(due)}."
+        reason = f"Its passes are needed for {self._competing_places(due)}."
         return "taken", reason, "Raise its priority, lengthen `ahead`, or add a satellite."
 
-    def _rivals(self, own: Array) -> str:
+    def _competing_places(self, own: Array) -> str:
         """The places whose runs hold the satellites at the time of these options."""
         options, chosen = self._options, self._chosen
         in_the_way = Claims(options.claims[own, 1:]).overlap(options.claims[chosen, 1:]).any(axis=1)

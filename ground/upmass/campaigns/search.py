@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from upmass.campaigns.facts import Passes, Rules, Site
+from upmass.campaigns.facts import CampaignSite, Passes, Rules
 from upmass.campaigns.limits import MAX_SEARCH
 from upmass.core.errors import InputError
 from upmass.core.times import DAY
@@ -11,7 +11,7 @@ from upmass.operations import Pass, Tle, find_passes_over
 
 
 def find_campaign_passes(
-    sites: Sequence[Site], rules: Rules, orbits: Mapping[str, Tle], now: float
+    sites: Sequence[CampaignSite], rules: Rules, orbits: Mapping[str, Tle], now: float
 ) -> Passes:
     """The passes above `min_elevation` in `rules.period(now)`, by day and by night.
 
@@ -29,13 +29,13 @@ def find_campaign_passes(
         )
     passes: dict[str, dict[str, list[Pass]]] = {site.key: {} for site in sites}
 
-    def search(some: Sequence[Site], least: float) -> None:
+    def search(some: Sequence[CampaignSite], least: float) -> None:
         for satellite_id, tle in orbits.items():
             found = find_passes_over(tle, [site.target for site in some], *rules.period(now), least)
             for site, own in zip(some, found, strict=True):
                 passes[site.key][satellite_id] = own
 
-    def is_in_reach(site: Site) -> bool:
+    def is_in_reach(site: CampaignSite) -> bool:
         return any(rules.allow(each) for own in passes[site.key].values() for each in own)
 
     search(sites, rules.min_elevation)

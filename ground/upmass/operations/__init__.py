@@ -1,28 +1,35 @@
-"""Everything that involves the service: which windows to book, what to uplink, and where each run stands.
+"""Everything that involves the service: which windows to book, what to uplink, and how far each run is.
 
-A deploy goes request > scheduling and uplink > booking, and is recorded in the ledger. tracking follows it.
+For a deploy, `request` checks the options, `scheduling` chooses the times, `uplink` chooses the uploads, and
+`booking` sends both and records them in the `ledger`. `tracking` follows the runs afterwards.
 """
 
 from upmass.operations.booking import (
-    CaptureWindow,
-    Command,
-    DeployedRun,
+    APPLY,
+    BookingCommand,
     Deployer,
-    DeployError,
     DeployInput,
-    Deployment,
-    SatelliteFailure,
-    SatelliteView,
-    Uplink,
-    Wanted,
+    SatelliteSnapshot,
+    WantedRuns,
     book_window,
     differences,
     move_run,
     roll_back,
     run_deployment,
+    seconds_by_day,
     upload_file,
 )
+from upmass.operations.dependencies import Dependencies, inject
+from upmass.operations.deployment import (
+    CaptureWindow,
+    DeployedRun,
+    DeployError,
+    Deployment,
+    SatelliteFailure,
+    Uplink,
+)
 from upmass.operations.known_windows import KnownWindows
+from upmass.operations.leases import run_with_lease
 from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.operations.names import is_same_name, short_name
 from upmass.operations.parameter_hints import unused_parameter_notes
@@ -32,15 +39,16 @@ from upmass.operations.runs import Run, RunRequest
 from upmass.operations.satellites import find_satellite, find_satellites, satellite_names
 from upmass.operations.scheduling import (
     MIN_ELEVATION,
+    GroundTarget,
     Pass,
     Place,
-    Target,
     Tle,
     WindowShape,
     clash,
     find_passes,
     find_passes_over,
     ground_track,
+    join_spans,
     load_tle,
     padding,
 )
@@ -53,8 +61,8 @@ from upmass.operations.tracking import (
     FilesOnBoard,
     HistoryFilter,
     NoResult,
+    RunFilter,
     RunStatus,
-    Selection,
     Status,
     Waited,
     acknowledge_runs,
@@ -73,20 +81,21 @@ from upmass.operations.tracking import (
     wait_for_result,
     wait_for_results,
 )
-from upmass.operations.turns import in_turn
 from upmass.operations.uplink import SECONDS_PER_BYTE, FileSent, Packer, UploadPlan, refuse_long_uplink
 from upmass.operations.window_arguments import run_id_of
 
 __all__ = [
+    "APPLY",
     "MIN_ELEVATION",
     "REHEARSAL_MARK",
     "SECONDS_PER_BYTE",
     "Acknowledged",
     "Announce",
+    "BookingCommand",
     "Cancelled",
     "CaptureWindow",
-    "Command",
     "Confirm",
+    "Dependencies",
     "DeployError",
     "DeployInput",
     "DeployOptions",
@@ -96,6 +105,7 @@ __all__ = [
     "Deployment",
     "FileSent",
     "FilesOnBoard",
+    "GroundTarget",
     "HistoryFilter",
     "KnownWindows",
     "Ledger",
@@ -104,20 +114,19 @@ __all__ = [
     "Pass",
     "Place",
     "Run",
+    "RunFilter",
     "RunRequest",
     "RunStatus",
     "SatelliteFailure",
-    "SatelliteView",
-    "Selection",
+    "SatelliteSnapshot",
     "Session",
     "SharedLedger",
     "Status",
-    "Target",
     "Tle",
     "Uplink",
     "UploadPlan",
     "Waited",
-    "Wanted",
+    "WantedRuns",
     "WindowShape",
     "acknowledge_runs",
     "book_window",
@@ -134,8 +143,9 @@ __all__ = [
     "find_satellite",
     "find_satellites",
     "ground_track",
-    "in_turn",
+    "inject",
     "is_same_name",
+    "join_spans",
     "load_tle",
     "move_run",
     "padding",
@@ -153,7 +163,9 @@ __all__ = [
     "run_deployment",
     "run_folder",
     "run_id_of",
+    "run_with_lease",
     "satellite_names",
+    "seconds_by_day",
     "short_name",
     "unused_parameter_notes",
     "upload_file",

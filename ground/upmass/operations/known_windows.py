@@ -1,7 +1,7 @@
 """One satellite's windows: the service's list, merged with what the ledger knows.
 
 The list may lag, be cut short, omit `parameters`, or still show a cancelled window. So a window that the
-service has acknowledged stands until more than its absence from the list shows that it is gone.
+service has accepted counts as booked even if it is not listed, until there is evidence that it is gone.
 """
 
 import re
@@ -11,7 +11,7 @@ from upmass.core.board import GPU_WINDOW
 from upmass.core.ids import job_of
 from upmass.core.times import HOUR, utc
 from upmass.operations.ledger import Ledger, WindowEntry
-from upmass.operations.release_history import next_choice
+from upmass.operations.release_history import next_activation
 from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling import Availability, padding
 from upmass.operations.window_arguments import run_id_of, run_in
@@ -22,15 +22,16 @@ UNLISTED = "UNLISTED"
 
 _DOCUMENTED = ("PENDING_SYNC", "SYNCED")
 _BEING_CANCELLED = re.compile("(?!.*(FAIL|REJECT|REFUS|DENIED|ERROR)).*(CANCEL|DELET|REMOV)", re.IGNORECASE)
-# A cancellation that a contact has had time to deliver, and that still does not show, has had no effect.
+# A window that still holds its slot this long after its cancellation was not cancelled: the satellite has had
+# a contact in which to hear of it.
 _CANCELLING_SECONDS = CONTACT_SECONDS + HOUR
-# For this long after a booking, neither the list nor the availability need show it.
+# For this long after a booking, the list and the availability may not show it yet.
 _LAG_SECONDS = 45
 
 Timed = Slot | WindowRequest
 
 
-def hides_command(window: Window) -> bool:
+def lacks_command(window: Window) -> bool:
     return "user_command" not in window.parameters
 
 
@@ -43,13 +44,16 @@ def _overlap(one: Timed, other: Timed) -> bool:
 
 
 class KnownWindows:
-    def __init__(self, client: TaskingClient, ledger: Ledger, satellite_id: str) -> None:
+    def __init__(
+        self, client: TaskingClient, ledger: Ledger, satellite_id: str, listed: list[Window] | None = None
+    ) -> None:
         self.client, self.ledger, self.satellite_id = client, ledger, satellite_id
-        self.refresh()
+        self.refresh(listed)
 
-    def refresh(self) -> None:
-        """Ask the service and the ledger again."""
-        self.listed = {window.id: window for window in self.client.windows(self.satellite_id)}
+    def refresh(self, listed: list[Window] | None = None) -> None:
+        """Read the ledger again, and the service's list too unless the caller has just fetched it."""
+        listed = self.client.windows(self.satellite_id) if listed is None else listed
+        self.listed = {window.id: window for window in listed}
         self.now = self.client.now()
         self.availability = Availability(self.client, self.satellite_id)
         self._records = {run.run_id: run for run in self.ledger.runs(self.satellite_id)}
@@ -57,17 +61,17 @@ class KnownWindows:
         self._removed = {key for key, entry in self.entries.items() if self._is_cancelled(entry)}
         self._removed |= {w.id for w in self.listed.values() if _BEING_CANCELLED.match(w.state)}
         self._removed |= self._replaced()
-        self.pending = [window for window in self.listed.values() if window.id in self._removed]
+        self.cancelling = [window for window in self.listed.values() if window.id in self._removed]
         """The windows that were cancelled and are still listed."""
-        self.standing = [window for window in self.listed.values() if window.id not in self._removed]
+        self.active = [window for window in self.listed.values() if window.id not in self._removed]
         """The windows that are booked, as far as anyone can tell. Some may be UNLISTED."""
         for window, booked_at in self._unlisted():
             settled = booked_at is None or self.now - booked_at > _LAG_SECONDS
             if settled and self.is_vacated(window, self._owners.get(window.id)):
                 self._removed.add(window.id)
             else:
-                self.standing.append(window)
-        self.standing.sort(key=lambda window: window.start)
+                self.active.append(window)
+        self.active.sort(key=lambda window: window.start)
 
     def _find_owners(self) -> None:
         """Match each window to its run: by its arguments, else by its id, else by its slot."""
@@ -78,7 +82,7 @@ class KnownWindows:
         self._owners |= {key: entry.run_id for key, entry in self.entries.items() if entry.run_id}
         self._owners |= {w.id: run_id for w in self.listed.values() if (run_id := run_id_of(w))}
         self.unanswered = [entry for entry in entries if not entry.window.id]
-        """The plain windows that were asked for with no reply."""
+        """The requests of `upmass book` whose reply was lost."""
         guesses = {
             window.id: run_id
             for run_id, slot in slots
@@ -87,11 +91,12 @@ class KnownWindows:
             if self.is_anonymous(window) and _same_slot(window, slot)
         }
         self._owners |= guesses
-        # The command that made a guess may have been killed before it could say so.
+        # Earlier matches by time still need their warning: their command may have been killed before giving
+        # it.
         earlier = {slot.window_id for _, slot in slots if slot.matched_by_time}
-        self._guessed = {
+        self._matched_by_time = {
             *guesses,
-            *(w.id for w in self.listed.values() if w.id in earlier and hides_command(w)),
+            *(w.id for w in self.listed.values() if w.id in earlier and lacks_command(w)),
         }
 
     def _is_cancelled(self, entry: WindowEntry) -> bool:
@@ -100,14 +105,14 @@ class KnownWindows:
         return entry.cancellation == "accepted" and not (window and overdue and not self.is_offered(window))
 
     def _replaced(self) -> set[str]:
-        """The listed windows of each run that a listed run has taken over from, on whichever machine."""
+        """The ids of the windows that are still listed, although a run from any machine has replaced them."""
         listed = [w for w in self.listed.values() if w.type == GPU_WINDOW and w.id not in self._removed]
         later = {run.replaces: w for w in listed if (run := self._run_of(w, [])) and run.replaces}
         old = {
             self._owners[w.id]
             for w in listed
             if (new := later.get(self._owners.get(w.id, "")))
-            # A move books before it cancels, so only a slot that is offered again shows that it has finished.
+            # A move books before it cancels. It has finished only once the old slot is offered as free.
             and (_overlap(new, w) or (self.is_offered(w) and not self.is_offered(new)))
         }
         return {key for key in self.listed if self._owners.get(key) in old}
@@ -137,34 +142,37 @@ class KnownWindows:
         """Whether the availability shows that no window is in this slot."""
         if not self.is_offered(slot):
             return False
-        # A service that also offers the time of the windows that it lists proves nothing by its offers.
-        sure = [w for w in self.standing if w.state in _DOCUMENTED and w.start > self.now]
+        # If booked slots appear as free, distrust the availability.
+        sure = [w for w in self.active if w.state in _DOCUMENTED and w.start > self.now]
         return not sure or not all(map(self.is_offered, sure))
 
     def is_vacated(self, slot: Timed, run_id: str | None) -> bool:
-        """Whether a window of this run cannot be in the slot: it is free, or a listed window has it."""
+        """Whether this run surely has no window in the slot, because it is free or another window has it."""
         earlier = run.replaces if (run := self._records.get(run_id or "")) else None
         return any(
             _overlap(window, slot)
             and window.id in self.listed
             and not (earlier and self._owners.get(window.id) == earlier)
-            for window in self.standing
+            for window in self.active
         ) or self.is_free(slot)
 
-    def may_hide(self, run: Run) -> bool:
+    def may_be_unlisted(self, run: Run) -> bool:
         """Whether a request with no reply may have booked this run a window that the list does not show."""
         return any(
             slot.in_doubt and slot.start > self.now and not self.is_vacated(slot, run.run_id)
             for slot in run.slots
         )
 
-    def unconfirmed_followers(self, sources: Container[str | None]) -> list[str]:
-        """A warning for each run that may be booked unseen, on the capture of a run that is going away."""
+    def dependent_warnings(self, sources: Container[str | None]) -> list[str]:
+        """Warn of each run that may have an unlisted window, and needs the capture of one of `sources`."""
         return [
             f"upmass cannot tell whether {run.run_id} at {utc(run.start)} is booked. If it is, it will fail"
             f" without the capture of {run.input_from}: cancel it once `upmass windows` lists it."
             for run in self._records.values()
-            if run.input_from and run.input_from in sources and not self.of(run.run_id) and self.may_hide(run)
+            if run.input_from
+            and run.input_from in sources
+            and not self.windows_of(run.run_id)
+            and self.may_be_unlisted(run)
         ]
 
     def owner(self, window: Window) -> str | None:
@@ -172,32 +180,30 @@ class KnownWindows:
 
     def is_anonymous(self, window: Window) -> bool:
         """Whether neither the list nor the ledger says what a window runs."""
-        return hides_command(window) and window.id not in self._owners and window.id not in self.entries
+        return lacks_command(window) and window.id not in self._owners and window.id not in self.entries
 
-    def is_guessed(self, window: Window) -> bool:
+    def is_matched_by_time(self, window: Window) -> bool:
         """Whether only its time shows which run a window belongs to."""
-        return window.id in self._guessed
+        return window.id in self._matched_by_time
 
-    def of(self, run_id: str | None, window_type: str | None = None) -> list[Window]:
-        """A run's standing windows."""
+    def windows_of(self, run_id: str | None, window_type: str | None = None) -> list[Window]:
+        """A run's active windows."""
         return [
-            w for w in self.standing if run_id and self.owner(w) == run_id and window_type in (None, w.type)
+            w for w in self.active if run_id and self.owner(w) == run_id and window_type in (None, w.type)
         ]
 
-    def pending_of(self, run_id: str) -> list[Window]:
-        return [window for window in self.pending if self.owner(window) == run_id]
+    def cancelling_of(self, run_id: str) -> list[Window]:
+        return [window for window in self.cancelling if self.owner(window) == run_id]
 
     def is_being_cancelled(self, window: Window) -> bool:
         """Whether this machine has asked to cancel it, with or without a reply."""
         return window.id in self.entries and self.entries[window.id].cancellation is not None
 
-    def doubt(self, window: Window) -> str | None:
-        """Why a standing window may not be booked after all, if there is a reason."""
+    def uncertainty(self, window: Window) -> str | None:
+        """A warning if an active window may not be booked after all."""
         name = f"window {window.id} of {self.owner(window) or window.type} at {utc(window.start)}"
         if self.is_being_cancelled(window):
-            return (
-                f"A request to cancel {name} has had no effect that shows. upmass cannot tell if it will run."
-            )
+            return f"A request to cancel {name} has had no effect so far. upmass cannot tell if it will run."
         if window.state == UNLISTED:
             return (
                 f"The service accepted {name}, and does not list it now. upmass cannot tell whether the list"
@@ -205,20 +211,20 @@ class KnownWindows:
             )
         if window.state not in _DOCUMENTED:
             return f"The service lists {name} as {window.state!a}. upmass cannot tell what that means."
-        if self.is_guessed(window):
+        if self.is_matched_by_time(window):
             return (
                 f"Only its time shows that {name} is the one asked for: upmass cannot tell it from a"
                 " teammate's, as the reply was lost and the list has no parameters."
             )
         return None
 
-    def update(self, run: Run) -> Run:
-        """Correct a run by its windows. They show what a request with a lost reply, or a teammate, did."""
+    def reconcile(self, run: Run) -> Run:
+        """Update a run's record from its windows, which reveal lost replies and teammates' changes."""
         for slot in run.slots:
-            if found := self.of(run.run_id, slot.type):
+            if found := self.windows_of(run.run_id, slot.type):
                 window = next((window for window in found if window.id == slot.window_id), found[0])
                 slot.window_id, slot.start, slot.in_doubt = window.id, window.start, False
-                slot.matched_by_time = self.is_guessed(window)
+                slot.matched_by_time = self.is_matched_by_time(window)
                 if slot is run.window:
                     run.state, run.cancelled_at = "booked", None
             elif slot.window_id in self._removed and run.state == "planned":
@@ -234,20 +240,22 @@ class KnownWindows:
         return record if record and record.release else run_in(window, captures)
 
     def runs(self) -> list[Run]:
-        """The runs whose GPU window stands, soonest first."""
+        """The runs whose GPU window is active, soonest first."""
         found: dict[str, Run] = {}
-        for window in self.standing:
+        for window in self.active:
             if window.type == GPU_WINDOW and (run_id := self.owner(window)) and run_id not in found:
-                captures = [other for other in self.of(run_id) if other.type != GPU_WINDOW]
+                captures = [other for other in self.windows_of(run_id) if other.type != GPU_WINDOW]
                 if run := self._run_of(window, captures):
-                    found[run_id] = self.update(run.model_copy(deep=True))
+                    found[run_id] = self.reconcile(run.model_copy(deep=True))
         return list(found.values())
 
     def successors(self, run_id: str) -> list[Run]:
         """The recorded runs that were made to take this one's place."""
-        return [self.update(r.model_copy(deep=True)) for r in self._records.values() if r.replaces == run_id]
+        return [
+            self.reconcile(r.model_copy(deep=True)) for r in self._records.values() if r.replaces == run_id
+        ]
 
-    def lone_captures(self) -> list[Run]:
+    def orphaned_captures(self) -> list[Run]:
         """A partial record of each run that has a capture window and no GPU window."""
         return [
             Run(
@@ -258,29 +266,29 @@ class KnownWindows:
                 capture=Slot(type=w.type, start=w.start, duration=w.duration, window_id=w.id),
                 window=Slot(type=GPU_WINDOW, start=w.end + padding(w.type).after, duration=0),
             )
-            for w in self.standing
-            if (run_id := self.owner(w)) and not self.of(run_id, GPU_WINDOW)
+            for w in self.active
+            if (run_id := self.owner(w)) and not self.windows_of(run_id, GPU_WINDOW)
         ]
 
-    def remember(self, now: float) -> None:
+    def save_changes(self, now: float) -> None:
         """Record other machines' runs and cancellations, since a later list may no longer show them."""
-        runs = [*self.runs(), *self.lone_captures()]
-        runs += filter(None, (run_in(window, []) for window in self.pending if window.type == GPU_WINDOW))
+        runs = [*self.runs(), *self.orphaned_captures()]
+        runs += filter(None, (run_in(window, []) for window in self.cancelling if window.type == GPU_WINDOW))
         changed: dict[str, Run] = {}
         for run in runs:
             if run.run_id not in changed and not self.ledger.complete_run(run.run_id):
-                # Another machine's deploy changes the release in use, as this one's does. Its move does not.
+                # Another machine's deploy activates its release. A move keeps the release, so it does not.
                 earlier = self._records.get(run.replaces or "")
                 moved = earlier and earlier.release == run.release
-                choices = [] if moved else [next_choice(self._records.values(), now, rollback=None)]
-                changed[run.run_id] = self.update(run.model_copy(update={"choices": choices}))
+                choices = [] if moved else [next_activation(self._records.values(), now, rollback=None)]
+                changed[run.run_id] = self.reconcile(run.model_copy(update={"choices": choices}))
         # Copying every record is slow, and only these can have changed.
-        listed = {self._owners.get(window.id) for window in self.standing}
+        listed = {self._owners.get(window.id) for window in self.active}
         for record in self._records.values():
             slot = record.window
             may_change = record.run_id in listed or slot.in_doubt or slot.window_id in self._removed
             if may_change and record.state in ("booked", "cancelled"):
-                run = self.update(record.model_copy(deep=True))
+                run = self.reconcile(record.model_copy(deep=True))
                 changed |= {run.run_id: run} if run.state != record.state else {}
         if changed:
             self.ledger.save_runs(*changed.values())

@@ -22,5 +22,5 @@ def short_name(name: str) -> str:
 
 
 def is_same_name(one: str | None, other: str | None) -> bool:
-    """A run that was rebuilt from its window has only the short form of a name."""
+    """Compare the short forms, since a run that was rebuilt from its window has only those."""
     return short_name(one or "") == short_name(other or "")

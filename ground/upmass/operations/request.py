@@ -17,12 +17,13 @@ from upmass.core.ids import RUN_ID
 from upmass.core.spelling import did_you_mean
 from upmass.core.times import Duration, Time, When, parse_duration
 from upmass.operations.runs import RunRequest
-from upmass.operations.scheduling import MIN_ELEVATION, Place, Target, padding
+from upmass.operations.scheduling import MIN_ELEVATION, GroundTarget, Place, padding
 from upmass.operations.window_arguments import encode_parameters
 
 MAX_COUNT = 100
 MAX_PARAMETER_BYTES = 1000
-# What every resume key holds. Another option counts only when it is used, so adding one changes no key.
+# Every resume key includes these options, with these defaults. Any other option is included only when it is
+# used, so that adding an option leaves the stored keys valid.
 _IN_EVERY_KEY: dict[str, object] = {
     **dict.fromkeys(["start", "duration", "over", "tle", "aperture", "input_from", "moves"]),
     **dict.fromkeys(["again", "daylight", "replace", "accept_long_uplink"], False),
@@ -31,8 +32,8 @@ _IN_EVERY_KEY: dict[str, object] = {
     "count": 1,
     "min_elevation": MIN_ELEVATION,
 }
-# A flag that only gives consent does not make it another command.
-_CONSENTS = ("accept_long_uplink", "despite_rehearsal")
+# Adding one of these flags to an unfinished command resumes it, and does not start another.
+_CONSENT_FLAGS = ("accept_long_uplink", "despite_rehearsal")
 
 
 class DeployOptions(TypedDict, total=False):
@@ -59,7 +60,7 @@ class DeployOptions(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class DeployRequest:
-    """The options, each in one spelling."""
+    """The options of `deploy`, parsed and checked."""
 
     start: When | None = None
     duration: int | None = None
@@ -76,7 +77,7 @@ class DeployRequest:
     typed: dict[str, Any] = field(default_factory=dict)
     """The fields of `RunRequest` that were typed, apart from the places."""
     inherited: RunRequest = field(default_factory=lambda: RunRequest(every=0))
-    """For the rest, what an earlier run was asked to meet. It is not part of the resume key."""
+    """An earlier run's values, for the fields that were not typed. They are not in the resume key."""
 
     @classmethod
     def parse(cls, options: DeployOptions) -> "DeployRequest":
@@ -84,8 +85,8 @@ class DeployRequest:
         if "until" in given:
             if "count" in given or given.get("again") or given.get("input_from"):
                 raise InputError(
-                    "--until books each pass or step once, up to a time.",
-                    "Drop --count, --again and --input-from, or drop --until.",
+                    "--until cannot be combined with --count, --again or --input-from.",
+                    "Drop those, or drop --until. It books one run for each pass or interval, up to a time.",
                 )
         elif bool(given.get("every")) != ("count" in given) and given.get("count") != 1:
             raise InputError(
@@ -94,8 +95,7 @@ class DeployRequest:
             )
         given |= {name: parse(given[name]) for name, parse in _PARSERS.items() if name in given}
         typed = {name: given.pop(name) for name in given.keys() & RunRequest.model_fields.keys()}
-        # A switch that is off was not typed, and an elevation of 0 was.
-        typed = {name: value for name, value in typed.items() if value or name == "min_elevation"}
+        typed = {name: value for name, value in typed.items() if RunRequest.is_set(name, value)}
         request = cls(**given, typed=typed)
         request._check()
         return request
@@ -121,7 +121,7 @@ class DeployRequest:
             if not (name.isascii() and name.isidentifier()) or not all(
                 c.isprintable() or c in "\t\n" for c in value
             ):
-                # A long name may be a token that was pasted in the wrong place.
+                # Do not show a long name: it may be a token that was pasted in the wrong place.
                 shown = repr(name) if len(name) < 16 else "has a name or a value that"
                 raise InputError(
                     f"--set {shown} cannot be an environment variable.",
@@ -153,7 +153,9 @@ class DeployRequest:
                 "--tle, --min-elevation, --daylight and --aperture need a target.", "Add --over LAT,LON."
             )
         if self.until and not (self.every or has_place):
-            raise InputError("--until needs passes or steps to book.", "Add --over LAT,LON or --every 12h.")
+            raise InputError(
+                "--until needs to know when to run.", "Add --over LAT,LON for each pass, or --every 12h."
+            )
 
     def check_parameters(self, declared: Mapping[str, str]) -> None:
         check_parameters(self.parameters, declared, self.inherited.parameters)
@@ -164,11 +166,11 @@ class DeployRequest:
 
     @property
     def asked(self) -> RunRequest:
-        """What each new run must meet. It is for a request with one place at most."""
+        """What each new run must meet. Call it on the parts from `by_place`, which have one place at most."""
         return self.applied_to(self.inherited)
 
     def applied_to(self, earlier: RunRequest) -> RunRequest:
-        """What was typed, and for the rest what an earlier run had."""
+        """An earlier run's request, with the typed options laid over it."""
         asked = earlier.model_dump() | self.typed
         asked["parameters"] = earlier.parameters | self.parameters
         if len(self.over) == 1 and self.over[0] != earlier.target and not self.only_replaces:
@@ -178,10 +180,12 @@ class DeployRequest:
         return RunRequest(**asked | {"tle": asked["tle"] and str(Path(asked["tle"]).absolute())})
 
     def resume_key(self, *context: object) -> str:
-        """A hash of the command as typed. Unfinished deploys are kept under it, so it is a stored format."""
+        """A hash of the command as typed. Unfinished deploys are stored under it, so it must not change."""
         given = dataclasses.asdict(self) | {"over": self.over[0] if len(self.over) == 1 else self.over}
         used = {
-            k: value for k, value in given.items() if value and k not in ("typed", "inherited", *_CONSENTS)
+            k: value
+            for k, value in given.items()
+            if value and k not in ("typed", "inherited", *_CONSENT_FLAGS)
         }
         document = [*context, _IN_EVERY_KEY | used | self.typed]
         return hashlib.sha256(json.dumps(document, sort_keys=True, default=str).encode()).hexdigest()
@@ -199,7 +203,7 @@ def check_parameters(
     """
     parameters = {**(inherited or {}), **typed}
     for name in parameters.keys() - declared.keys():
-        # A name that an earlier run had does no harm once the right one is typed too.
+        # An inherited misspelling is harmless once the correct name is given too.
         if guess := did_you_mean(
             name, declared if name in typed else declared.keys() - parameters, cutoff=0.85
         ):
@@ -209,21 +213,14 @@ def check_parameters(
             )
     if len(encode_parameters(parameters)) + name_bytes > MAX_PARAMETER_BYTES:
         raise InputError(
-            f"The parameters take over {MAX_PARAMETER_BYTES - name_bytes} bytes, and every window has them.",
+            f"The parameters take over {MAX_PARAMETER_BYTES - name_bytes} bytes, a window's limit.",
             "Put long values in a file of the job.",
         )
 
 
 def _as_text(value: object) -> str:
-    """A truth value is written as in the job file."""
+    """Booleans become `true` and `false`, as in the job file."""
     return str(value).lower() if isinstance(value, bool) else str(value)
-
-
-def position(place: Place) -> str:
-    """A place as `RunRequest.target` has it, so that one place has one spelling."""
-    target = Target.parse(place)
-    # Adding 0 turns -0.0 into 0.0.
-    return f"{target.latitude + 0:.5f},{target.longitude + 0:.5f}"
 
 
 def _is_coordinate(value: Any) -> bool:
@@ -235,11 +232,12 @@ def _is_coordinate(value: Any) -> bool:
 
 
 def _positions(over: Any) -> tuple[str, ...]:
-    """Of one place, which may be a list of two numbers, or of a list of places."""
+    """The positions in `over`: one place, which may be a pair of numbers, or a list of places."""
     places = list(over) if isinstance(over, Iterable) and not isinstance(over, str) else [over]
     if not places:
         raise InputError("`over` is an empty list.", "Give it a place, or leave it out.")
-    return tuple(dict.fromkeys(map(position, [over] if any(map(_is_coordinate, places)) else places)))
+    places = [over] if any(map(_is_coordinate, places)) else places
+    return tuple(dict.fromkeys(GroundTarget.parse(place).position for place in places))
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -247,7 +245,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "until": lambda value: When.parse(value, "--until"),
     "duration": lambda value: parse_duration(value, "--duration"),
     "parameters": lambda values: {name: _as_text(value) for name, value in values.items()},
-    "every": lambda value: parse_duration(value, "--every") if value else 0,
+    "every": lambda value: parse_duration(value, "--every") if value else None,
     "over": _positions,
     "tle": Path,
 }

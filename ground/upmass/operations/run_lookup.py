@@ -7,7 +7,7 @@ from upmass.tasking import TaskingClient
 
 
 def look_up(client: TaskingClient, ledger: Ledger, typed: str) -> tuple[Run, KnownWindows]:
-    """The run as it stands now, and its satellite's windows."""
+    """The run's present state, and its satellite's windows."""
     try:
         satellite_ids = [ledger.find_run(typed).satellite_id]
     except UnknownRunError:
@@ -15,13 +15,13 @@ def look_up(client: TaskingClient, ledger: Ledger, typed: str) -> tuple[Run, Kno
         satellite_ids = [satellite.id for satellite in client.satellites()]
     found = {name: KnownWindows(client, ledger, name) for name in satellite_ids}
     for known in found.values():
-        known.remember(known.now)
+        known.save_changes(known.now)
     run = ledger.find_run(typed)
-    return found[run.satellite_id].update(run), found[run.satellite_id]
+    return found[run.satellite_id].reconcile(run), found[run.satellite_id]
 
 
 def successor_of(known: KnownWindows, run_id: str) -> Run | None:
-    """The booked run that `move` or --replace has made of this one, in however many steps."""
+    """The booked run that has replaced this one, through any number of moves and replacements."""
     for run in known.successors(run_id):
         if found := run if run.state == "booked" else successor_of(known, run.run_id):
             return found

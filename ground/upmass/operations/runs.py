@@ -45,7 +45,7 @@ class Slot(Record):
 
 @dataclass(frozen=True)
 class Tag:
-    """How a field travels in the GPU window's arguments, and whether it tells one request from another."""
+    """How a field is written in the GPU window's arguments, and whether "already booked" compares it."""
 
     name: str | None
     """None if no window carries the field."""
@@ -57,9 +57,10 @@ class Tag:
 class RunRequest(Record):
     """What a run must meet, apart from its release and its time.
 
-    A field that is added here needs nothing else to last: it is stored with the run, travels in the window's
-    arguments under its own name, is kept by `move`, --replace and `rollback`, and must be equal for a run to
-    count as already booked. A `Tag` gives it another name or rule.
+    A field that is added here needs no further code to persist. It is stored with the run, is written in the
+    window's arguments under its own name, is kept by `move`, --replace and `rollback`, and must be equal for
+    a run to count as already booked. A `Tag` gives it another name or rule. Its default must describe the
+    runs that were stored before the field existed.
     """
 
     parameters: Annotated[dict[str, str], Tag("set")] = {}
@@ -67,12 +68,12 @@ class RunRequest(Record):
     """Its place's position, as `LAT,LON`."""
     place_name: Annotated[str, Tag("place", "if asked", is_users_name=True)] = ""
     """Its place's name, which plain --over does not give. Compare names with `is_same_name`."""
-    campaign: Annotated[str | None, Tag("for", "if asked", is_users_name=True)] = None
-    """The name of the campaign that booked it."""
+    campaign: Annotated[str | None, Tag("for", is_users_name=True)] = None
+    """The campaign that booked it. Its `apply` may cancel the run, so the run meets no other request."""
     daily_budget: Annotated[int | None, Tag(None, "never")] = None
-    """That campaign's, in seconds, when it was last applied. `rollback` and `move` do not read its file."""
+    """That campaign's budget in seconds, as last applied. `rollback` and `move` do not read its file."""
     aperture: Annotated[str | None, Tag("aim", "never")] = None
-    """The job may name one too, so it is the resulting pointing that is compared."""
+    """It is not compared itself, since the job may name an aperture too. The resulting pointing is."""
     # The next four only choose a run's time, and it is the time that is compared.
     min_elevation: Annotated[float | None, Tag("elev", "never")] = None
     """None with no target, and in a version-1 record without the conditions of its pass."""
@@ -83,18 +84,23 @@ class RunRequest(Record):
     """The spacing of its series, or 0. None in a version-1 record without it."""
     input_from: Annotated[str | None, Tag("input")] = None
 
+    @classmethod
+    def is_set(cls, name: str, value: object) -> bool:
+        """Whether a value is neither empty nor the field's default. So 0 and False can be set."""
+        return value not in (None, "", cls.model_fields[name].default)
 
-class Choice(Record):
-    """A command that made a run's release the one in use. `rollback` reads these as a history."""
+
+class ReleaseActivation(Record):
+    """Records that a command made a run's release the one in use. `rollback` replays these records."""
 
     at: float
     number: int
     rollback: bool | None
-    """None if the command is not known."""
+    """Whether that command was a rollback. None if that is unknown, as for another machine's run."""
 
     @property
     def moment(self) -> tuple[int, int]:
-        """The service tells the time in whole seconds, so the number orders the choices within one."""
+        """The sort key. The service's clock has whole seconds, so `number` breaks ties."""
         return int(self.at), self.number
 
 
@@ -139,8 +145,8 @@ class Run(RunRequest):
     seen: dict[str, float] = {}
     """When each stage was first seen."""
     cancelled_at: float | None = None
-    choices: list[Choice] | None = None
-    """None for another machine's run, and in a version-1 record without them."""
+    choices: list[ReleaseActivation] | None = None
+    """Read it through `activations`. None for another machine's run, and in a version-1 record."""
 
     @property
     def request(self) -> RunRequest:
@@ -151,7 +157,7 @@ class Run(RunRequest):
         return self.job == slug(job) if self.has_only_slug else is_same_name(self.job, job)
 
     def is_surely_of(self, job: str) -> bool:
-        """A slug drops what is not ASCII, and is `job` for every name of which nothing is left."""
+        """As `may_be_of`, but false if other names could have the same slug, as names outside ASCII do."""
         return self.may_be_of(job) and (not self.has_only_slug or (job.isascii() and self.job != "job"))
 
     @property
@@ -160,21 +166,21 @@ class Run(RunRequest):
         return not (self.deployed_at or self.job_duration) and self.job == job_of(self.run_id)
 
     @property
-    def history(self) -> list[Choice]:
-        """Its choices. One that was not recorded came no later than the ledger first knew of the run."""
+    def activations(self) -> list[ReleaseActivation]:
+        """Its activations. If none was recorded, one is assumed at the time when the run was first known."""
         at = self.deployed_at or min([self.start, *self.seen.values()])
-        return [Choice(at=at, number=0, rollback=None)] if self.choices is None else self.choices
+        return [ReleaseActivation(at=at, number=0, rollback=None)] if self.choices is None else self.choices
 
     @property
-    def is_untouched(self) -> bool:
-        """Whether it surely has no window."""
+    def has_no_window(self) -> bool:
+        """Whether no window is booked for it, and no request for one is in doubt."""
         return not any(slot.window_id or slot.in_doubt for slot in self.slots)
 
     @property
     def may_run_though_cancelled(self) -> bool:
-        """Whether no contact was sure to come between its cancellation and its start."""
+        """Whether it was cancelled so late that the satellite may not hear of that before it starts."""
         late = self.cancelled_at is not None and self.start < self.cancelled_at + CONTACT_SECONDS
-        return late and not self.is_untouched
+        return late and not self.has_no_window
 
     def mark_cancelled(self, now: float) -> None:
         self.state, self.cancelled_at = "cancelled", self.cancelled_at or now
@@ -197,13 +203,19 @@ class Run(RunRequest):
         return [*self.awaits, *(slot.program for slot in self.slots)]
 
 
+# The tags that `window_request` writes by itself.
+_OTHER_TAGS = ("capture", "target", "await")
+
+
 def _tags() -> dict[str, Tag]:
     tags = {name: Tag(name) for name in RunRequest.model_fields}
     for name, field in Run.model_fields.items():
         if tag := next((each for each in field.metadata if isinstance(each, Tag)), None):
             tags[name] = tag
+    names = [*_OTHER_TAGS, *(tag.name for tag in tags.values() if tag.name)]
+    assert len(set(names)) == len(names), f"Two fields share a tag's name: {sorted(names)}"
     return tags
 
 
 TAGS = _tags()
-"""By field: all of a `RunRequest`'s, and those others of a `Run` that its window carries."""
+"""The tag of each field of `RunRequest`, and of the other fields of `Run` that its window carries."""

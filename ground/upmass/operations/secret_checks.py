@@ -1,6 +1,6 @@
-"""Keeps secrets from the service and the store where no pre-flight check has looked.
+"""Checks for secrets in what the job's pre-flight checks do not see.
 
-That is what the user types, and the releases and runs that an earlier upmass recorded.
+That is the values that the user types, and the releases and runs that an earlier upmass stored.
 """
 
 from collections.abc import Collection, Iterable, Mapping
@@ -26,7 +26,7 @@ def refusal(subject: str, secret: Secret, own: OwnSecrets, way_out: str) -> Inpu
 def refuse_secret_parameters(
     parameters: Mapping[str, str], own: OwnSecrets, allowed: Collection[str], given_as: str = "--set"
 ) -> None:
-    """They take the place of the job file's own, so they are allowed with it."""
+    """These override the job file's parameters, so allowing that file's secrets allows theirs too."""
     for (name, *_), secret in secrets_in_values(parameters, own, JOB_FILE in allowed):
         raise refusal(f"{given_as} {name}", secret, own, _ALLOW_IN_JOB)
 
@@ -36,7 +36,7 @@ def refuse_stored_secrets(
 ) -> None:
     """Check a plan's release and its new runs. `sent` has the hashes of the files that it would upload.
 
-    A lookalike that is on board already does not stop a rollback, since nothing more would leak.
+    A suspected secret that is already on board does not stop a rollback, since nothing more would leak.
     """
     for key, secret in release_secrets(release, own, allowed).items():
         if secret.is_own or key in sent:

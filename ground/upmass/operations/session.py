@@ -1,21 +1,19 @@
-"""What one call of the library carries with it: its settings, its listeners and its client."""
+"""What one call of the library carries with it: its settings, its listeners, its clock and its client."""
 
 from collections.abc import Callable
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 from upmass.builder import OwnSecrets
 from upmass.core.errors import InputError
 from upmass.core.progress import SILENT, Progress
 from upmass.core.settings import Settings
+from upmass.operations.dependencies import dependencies_of
+from upmass.operations.deployment import Deployment
 from upmass.operations.ledger import Ledger, SharedLedger
 from upmass.tasking import TaskingClient
 
-if TYPE_CHECKING:
-    from upmass.operations.booking import Deployment
-
-Confirm = Callable[["Deployment"], bool]
-Announce = Callable[["Deployment"], None]
+Confirm = Callable[[Deployment], bool]
+Announce = Callable[[Deployment], None]
 
 
 class Session:
@@ -29,18 +27,22 @@ class Session:
     ) -> None:
         self.settings, self.progress = settings or Settings(), progress
         self.dry_run, self.confirm, self.announce = dry_run, confirm, announce
+        self.dependencies = dependencies_of(self.settings)
+        self.clock = self.dependencies.clock
 
     def ledger(self, run_id: str | None = None) -> Ledger:
-        """The ledger, with what the team's store adds: all of it, or only what concerns one run."""
-        ledger = self.unread_ledger()
-        ledger.catch_up(run_id)
+        """The ledger, updated from the team's store: all of it, or only the records of one run."""
+        ledger = self.unsynced_ledger()
+        ledger.try_read_store(run_id)
         return ledger
 
-    def unread_ledger(self) -> Ledger:
-        """The ledger, before it has taken in the team's records. Files and rehearsals need none of them."""
-        if self.settings.store:
-            return SharedLedger(self.settings, self.progress, shares=not self.dry_run)
-        return Ledger(self.settings)
+    def unsynced_ledger(self) -> Ledger:
+        """The ledger, without first reading the team's records. Files and rehearsals do not need them."""
+        settings, connection = self.settings, self.dependencies.connection
+        if not settings.store:
+            return Ledger(settings, connection)
+        store = self.dependencies.store(settings)
+        return SharedLedger(settings, connection, store, self.progress, shares=not self.dry_run)
 
     @cached_property
     def own_secrets(self) -> OwnSecrets:
@@ -55,4 +57,6 @@ class Session:
                 "Set UPMASS_TOKEN, or run `deploy TOKEN SAT_ID`. `upmass demo` needs none.",
             )
         token = self.settings.token.get_secret_value()
-        return TaskingClient(self.settings.api_url, token, warn=self.progress.note)
+        return self.dependencies.client(
+            self.settings.api_url, token, warn=self.progress.note, clock=self.clock
+        )

@@ -14,25 +14,25 @@ def missing_gpu_window_warning(run: Run) -> str:
 
 
 def how_to_rebook(run: Run) -> str:
-    """`deploy --replace` leaves a campaign's runs alone."""
+    """A campaign's runs need `apply`, because `deploy --replace` leaves them alone."""
     return "`upmass apply` rebooks it, if there is time." if run.campaign else "Rebook it with --replace."
 
 
 def slot_of(run: Run, known: KnownWindows) -> str:
-    """A replacement's slot, named by the old run's start: a new length or orbit shifts the new one's."""
+    """Name a replacement's slot by the old run's start, which is the time that the user knows."""
     old = known.ledger.run(run.replaces) if run.replaces else None
     return f"slot at {utc((old or run).start)}"
 
 
-def doubt_warning(run: Run, known: KnownWindows, replacing: bool) -> str | None:
-    """A warning if the run counts as booked only because it is too late to find out."""
+def assumed_booked_warning(run: Run, known: KnownWindows, replacing: bool) -> str | None:
+    """A warning if the run is only assumed to be booked: its reply was lost, and its time has passed."""
     if run.state != "booked" or run.window.window_id:
         return None
     empty = f", or left the {slot_of(run, known)} EMPTY" * replacing
     return f"An earlier try may have booked {run.run_id} at {utc(run.start)}{empty}: see `upmass status`."
 
 
-def hidden_window_warning(run: Run, known: KnownWindows) -> str:
+def unlisted_window_warning(run: Run, known: KnownWindows) -> str:
     empty = f", or the {slot_of(run, known)} is EMPTY" if run.replaces and run.pinned else ""
     return (
         f"upmass cannot tell whether {run.run_id} is booked at {utc(run.start)}{empty}: the reply was lost,"
@@ -44,15 +44,15 @@ def is_filled(run: Run, known: KnownWindows) -> bool:
     """Whether some run, this or another, has the slot of its GPU window."""
     return any(
         w.type == GPU_WINDOW and w.start < run.window.end and run.window.start < w.end
-        for w in known.standing
+        for w in known.active
         if known.owner(w) != run.replaces
     )
 
 
 def empty_slot_warning(run: Run, known: KnownWindows) -> str | None:
     """A warning if a command cancelled a window and did not book this run in its place."""
-    old = known.of(run.replaces, GPU_WINDOW)
-    if not run.replaces or is_filled(run, known) or (old and not known.doubt(old[0])):
+    old = known.windows_of(run.replaces, GPU_WINDOW)
+    if not run.replaces or is_filled(run, known) or (old and not known.uncertainty(old[0])):
         return None
     slot = f"An unfinished {'replacement' if run.campaign else '--replace'} of {run.replaces}"
     if old or run.window.start <= known.now:

@@ -14,13 +14,14 @@ from pydantic import TypeAdapter, ValidationError
 from upmass.builder import Release
 from upmass.core.board import CAPTURE_MARGIN_SECONDS
 from upmass.core.ids import RUN_ID, job_of
-from upmass.operations.capture_copies import capture_copies
 from upmass.operations.names import short_name
 from upmass.operations.runs import TAGS, Run, Slot, SourceCapture
-from upmass.operations.uplink import FOLDER
+from upmass.operations.uplink import FOLDER, reads_inbox
 from upmass.tasking import Window, WindowRequest
 
 _adapter: Any = functools.cache(TypeAdapter)
+# What a missing tag stands for, where that is not the field's default.
+_IMPLIED: dict[str, object] = {"every": 0}
 
 
 def encode_parameters(parameters: dict[str, str]) -> str:
@@ -29,7 +30,6 @@ def encode_parameters(parameters: dict[str, str]) -> str:
 
 
 def _as_text(value: object) -> str:
-    """A tag's value, or nothing for one that is not set. An elevation of 0 is set."""
     match value:
         case float():
             return str(value).removesuffix(".0")
@@ -37,7 +37,7 @@ def _as_text(value: object) -> str:
             return encode_parameters(value)
         case list():
             return ",".join(quote(str(each), safe="") for each in value)
-    return quote(str(int(value) if isinstance(value, bool) else value), safe=",") if value else ""
+    return quote(str(int(value) if isinstance(value, bool) else value), safe=",")
 
 
 def tags_of(run: Run) -> dict[str, str]:
@@ -45,8 +45,8 @@ def tags_of(run: Run) -> dict[str, str]:
     tags = {}
     for name, tag in TAGS.items():
         value = getattr(run, name)
-        if tag.name:
-            tags[tag.name] = _as_text(short_name(value) if tag.is_users_name and value else value)
+        if tag.name and Run.is_set(name, value) and (name, value) not in _IMPLIED.items():
+            tags[tag.name] = _as_text(short_name(value) if tag.is_users_name else value)
     return tags
 
 
@@ -67,6 +67,21 @@ def _fields_in(tags: dict[str, str]) -> dict[str, Any]:
     return fields
 
 
+def _capture_copies(run: Run, release: Release) -> list[dict[str, str]]:
+    """The `copy_from` entries that bring a capture from the sensor's payload to the GPU's."""
+    if not run.capture:
+        return []
+    folder = "/inbox/" if reads_inbox(release) else f"{FOLDER}inputs/"
+    return [
+        {
+            "src_payload": run.capture.type.removeprefix("PAYLOAD_"),
+            "src_path": f"{FOLDER}captures/{run.run_id}.{kind}",
+            "dst_path": f"{folder}{run.run_id}.{kind}",
+        }
+        for kind in ("log", "bin")
+    ]
+
+
 def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, Any] | None) -> WindowRequest:
     settings = release.plan
     parameters: dict[str, Any] = {"downlink_budget": settings.downlink_budget}
@@ -80,12 +95,12 @@ def window_request(run: Run, slot: Slot, release: Release, attitude: dict[str, A
         options = tags_of(run)
         if capture := run.capture or run.source_capture:
             options["capture"] = f"{capture.start},{capture.end}"
-        if run.source_capture:
+        if run.source_capture and run.source_capture.target:
             options["target"] = _as_text(run.source_capture.target)
         arguments = [run.release, run.run_id, str(slot.duration)]
-        arguments += [f"{tag}:{value}" for tag, value in options.items() if value]
+        arguments += [f"{tag}:{value}" for tag, value in options.items()]
         arguments += [f"await:{name}" for name in run.awaits]
-        if copies := [*settings.copy_from, *capture_copies(run, release)]:
+        if copies := [*settings.copy_from, *_capture_copies(run, release)]:
             parameters["copy_from"] = copies
     parameters["user_command"] = {"executable": FOLDER + slot.program, "executable_arguments": arguments}
     return WindowRequest(
@@ -124,7 +139,7 @@ def run_in(window: Window, captures: list[Window]) -> Run | None:
         return None
     options = [word.partition(":")[::2] for word in arguments[3:]]
     tags = dict(options)
-    given: dict[str, Any] = {"every": 0, "job": job_of(run_id)} | _fields_in(tags)
+    given: dict[str, Any] = _IMPLIED | {"job": job_of(run_id)} | _fields_in(tags)
     if "input" in tags and (times := re.fullmatch(r"(\d{1,12}),(\d{1,12})", tags.get("capture", ""))):
         start, end = map(int, times.groups())
         given["source_capture"] = SourceCapture(start=start, end=end, target=tags.get("target"))

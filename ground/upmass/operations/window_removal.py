@@ -1,7 +1,7 @@
-"""Takes windows off the schedule, and says how sure that is.
+"""Cancels windows, and says whether the cancellation is confirmed.
 
-The form of the request is a guess, so a window counts as cancelled only once the service both accepts the
-request and stops showing the window. Until then its cancellation is pending.
+Spire does not document the request, so a window counts as cancelled only once the service both accepts the
+request and stops listing the window. Until then its cancellation is pending.
 """
 
 from dataclasses import dataclass, field
@@ -38,7 +38,7 @@ def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Rem
         gone = vacated and window.id not in known.listed
         if refusal:
             # A window that a teammate has cancelled may be refused, and yet stay listed for a while.
-            if not (gone or window.id in {w.id for w in known.pending} or known.is_free(window)):
+            if not (gone or window.id in {w.id for w in known.cancelling} or known.is_free(window)):
                 left.append(f"{window.id} ({window.state}). {refusal.message}")
                 continue
             entry.cancellation = "accepted"
@@ -59,10 +59,10 @@ def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Rem
 
 
 def _ask(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | None]:
-    """Send the request, recording it first. A refusal is returned unless an earlier try may explain it."""
+    """Record the cancellation, then send it. Return any refusal, unless an earlier try may have caused it."""
     entry = known.entries.get(window.id) or WindowEntry(window=window, run_id=known.owner(window))
-    # An accepted request that left the window standing explains no later refusal.
-    earlier = entry.cancellation == "asked" or (window in known.pending and entry.cancellation)
+    # If an earlier try may have worked, a refusal only means that the window is already gone.
+    earlier = entry.cancellation == "asked" or (window in known.cancelling and entry.cancellation)
     if not earlier:
         entry.window, entry.cancellation = entry.window.model_copy(update={"state": window.state}), "asked"
         known.ledger.save_window(entry)
@@ -78,13 +78,13 @@ def _ask(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | No
 
 def remove_run(known: KnownWindows, run_id: str) -> Removal:
     """Remove all of a run's windows. `known` must be fresh."""
-    windows = [w for w in [*known.of(run_id), *known.pending_of(run_id)] if w.end > known.now]
+    windows = [w for w in [*known.windows_of(run_id), *known.cancelling_of(run_id)] if w.end > known.now]
     # The GPU's window goes first: if only it were left, it would run with no capture and fail.
     removal = remove_windows(known, sorted(windows, key=lambda window: -window.start), run_id)
     # An earlier try may have been killed before it could warn.
     removal.warnings += _synced_warning(run_id, cancelled_windows(known, run_id), known)
     run = known.ledger.run(run_id)
-    if run and known.may_hide(known.update(run)):
+    if run and known.may_be_unlisted(known.reconcile(run)):
         removal.pending = True
         removal.warnings.append(
             f"Cancellation pending: upmass cannot tell whether {run_id} has a window at {utc(run.start)}, and"

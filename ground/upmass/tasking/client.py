@@ -2,15 +2,17 @@
 
 import json
 import posixpath
-import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from upmass.core.clock import SYSTEM_CLOCK, Clock
 from upmass.core.errors import InputError
+from upmass.tasking.exchange import NoReply, Reply, exchange
 from upmass.tasking.limits import MAX_UPLOAD_BYTES
-from upmass.tasking.models import Availability, Booked, Satellite, Span, Upload, Window, WindowRequest
+from upmass.tasking.models import AvailabilityReply, Booked, Satellite, Span, Upload, Window, WindowRequest
 from upmass.tasking.transport import Transport
 
 T = TypeVar("T")
@@ -43,6 +45,8 @@ class TaskingClient:
         sleep: The function that waits between retries. Pass a twin's to use its simulated clock.
         warn: Called once for each endpoint whose reply has keys besides `data`. Such keys may mean that the
             reply is paged, and so that a list is incomplete.
+        clock: For tests: the clock that times requests and pauses.
+        send: For tests: the function that sends one HTTP request.
 
     Raises:
         InputError: The address or the token is malformed.
@@ -54,10 +58,12 @@ class TaskingClient:
         token: str,
         *,
         timeout: float = 15.0,
-        sleep: Callable[[float], object] = time.sleep,
+        sleep: Callable[[float], object] | None = None,
         warn: Callable[[str], object] = lambda text: None,
+        clock: Clock = SYSTEM_CLOCK,
+        send: Callable[..., Reply | NoReply] = exchange,
     ) -> None:
-        self._transport = Transport(url, token, timeout, sleep)
+        self._transport = Transport(url, token, timeout, replace(clock, sleep=sleep or clock.sleep), send)
         self._warn = warn
         self._warned: set[str] = set()
 
@@ -81,6 +87,10 @@ class TaskingClient:
         if the service has never answered, it returns the local time.
         """
         return self._transport.now()
+
+    def monotonic(self) -> float:
+        """Return the seconds on this machine's monotonic clock, for timing a request."""
+        return self._transport.clock.monotonic()
 
     def sleep(self, seconds: float) -> None:
         """Wait for `seconds` with the client's sleep function, so that `now` follows a simulated clock."""
@@ -117,7 +127,7 @@ class TaskingClient:
             "duration": int(duration),
             "paired_satellite_id": paired_satellite_id,
         }
-        return self._call("GET", "/tasking/availability", Availability, params=query).available
+        return self._call("GET", "/tasking/availability", AvailabilityReply, params=query).available
 
     def uploads(self) -> list[Upload]:
         """Return the uploads of every satellite, both pending and finished."""

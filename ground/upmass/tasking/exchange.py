@@ -51,7 +51,7 @@ class NoReply:
     """
 
     reason: str
-    sent: bool  # False only when the request surely never left
+    sent: bool
 
 
 def _http_date(text: str) -> float | None:
@@ -78,11 +78,11 @@ def checked_url(url: str) -> str:
     url = url.strip().rstrip("/")
     try:
         parts = urlsplit(url)
-        plain = bool(parts.hostname) and parts.port != 0 and parts.scheme in ("http", "https")
+        is_valid = bool(parts.hostname) and parts.port != 0 and parts.scheme in ("http", "https")
     except ValueError:
-        plain = False
+        is_valid = False
     # URL parsers disagree on which host is meant when these are present.
-    if not plain or not url.isprintable() or set(url) & set("@\\?# "):
+    if not is_valid or not url.isprintable() or set(url) & set("@\\?# "):
         raise InputError(
             "The Tasking API's address is not a plain URL.",
             "Set UPMASS_API_URL to https://HOST, with no user name and no query.",

@@ -46,7 +46,7 @@ class Span(WireModel):
     end: int
 
 
-class Availability(WireModel):
+class AvailabilityReply(WireModel):
     """The reply of the availability endpoint."""
 
     available: list[Span] = []

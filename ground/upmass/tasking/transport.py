@@ -1,13 +1,13 @@
 """Retries requests, turns their failures into errors, and tracks the service's clock."""
 
-import time
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from upmass.core.clock import Clock
 from upmass.core.errors import ServiceError
 from upmass.tasking.bearer import BearerToken
 from upmass.tasking.errors import Refused, Unauthorized, Unconfirmed, Unreachable
-from upmass.tasking.exchange import NoReply, Reply, checked_url, exchange
+from upmass.tasking.exchange import NoReply, Reply, checked_url
 
 T = TypeVar("T")
 
@@ -23,37 +23,39 @@ CHECK_FIRST = (
 
 
 class Transport:
-    def __init__(self, url: str, token: str, timeout: float, sleep: Callable[[float], object]) -> None:
+    def __init__(
+        self, url: str, token: str, timeout: float, clock: Clock, send: Callable[..., Reply | NoReply]
+    ) -> None:
         self.url = checked_url(url)
         self.token = BearerToken(token)
         self._timeout = timeout
-        self._sleep = sleep
-        # The service's time, and the monotonic time when it said so. One value, so threads need no lock.
-        self._clock: tuple[float, float] | None = None
-        self._clock_is_stale = True
+        self.clock, self._send = clock, send
+        # The service's time, and the monotonic time at which it was read. One tuple, so threads need no lock.
+        self._reading: tuple[float, float] | None = None
+        self._reading_is_stale = True
         self.is_twin = False
 
     def now(self) -> float:
-        if self._clock_is_stale:
+        if self._reading_is_stale:
             self._once("GET", "/tasking/satellites")
-        clock = self._clock
-        return clock[0] + time.monotonic() - clock[1] if clock else time.time()
+        reading = self._reading
+        return reading[0] + self.clock.monotonic() - reading[1] if reading else self.clock.time()
 
     def sleep(self, seconds: float) -> None:
-        began = time.monotonic()
-        self._sleep(seconds)
-        if clock := self._clock:
+        began = self.clock.monotonic()
+        self.clock.sleep(seconds)
+        if reading := self._reading:
             # A simulated sleep takes no real time, yet it must count while the service is out of reach.
-            self._clock = (clock[0] + max(0.0, seconds - (time.monotonic() - began)), clock[1])
-        self._clock_is_stale = True
+            self._reading = (reading[0] + max(0.0, seconds - (self.clock.monotonic() - began)), reading[1])
+        self._reading_is_stale = True
 
     def _once(self, method: str, path: str, **arguments: Any) -> Reply | NoReply:
-        outcome = exchange(method, self.url + path, self._timeout, auth=self.token, **arguments)
-        self._clock_is_stale = False
+        outcome = self._send(method, self.url + path, self._timeout, auth=self.token, **arguments)
+        self._reading_is_stale = False
         if isinstance(outcome, Reply) and TWIN_HEADER in outcome.headers:
             self.is_twin = True
         if isinstance(outcome, Reply) and (date := outcome.date):
-            self._clock = (date, time.monotonic())
+            self._reading = (date, self.clock.monotonic())
         return outcome
 
     def call(self, method: str, path: str, read: Callable[[str], T], **arguments: Any) -> T:
@@ -63,9 +65,9 @@ class Transport:
         """
         call = f"{method} {path}"
         tries, failures, failing, waited = 0, 0, 0.0, 0.0
-        doubted = False
+        was_in_doubt = False
         while True:
-            began = time.monotonic()
+            began = self.clock.monotonic()
             outcome = self._once(method, path, **arguments)
             if isinstance(outcome, NoReply):
                 trouble, in_doubt, throttled, asked = outcome.reason, outcome.sent, False, 0.0
@@ -79,17 +81,17 @@ class Transport:
                         trouble = f"{self.token.excerpt(str(error))}; {trouble}"
                 elif final_error := self._final_error(method, call, outcome):
                     if isinstance(final_error, Refused):
-                        final_error.after_doubt = doubted
+                        final_error.after_doubt = was_in_doubt
                     raise final_error
             if method == "POST" and in_doubt:
                 raise Unconfirmed(f"The Tasking API did not confirm {call}: {trouble}.", CHECK_FIRST)
 
             pause = max(asked, FIRST_PAUSE_SECONDS * 2**tries)
             tries += 1
-            doubted |= in_doubt
+            was_in_doubt |= in_doubt
             if not throttled:
                 failures += 1
-                failing += time.monotonic() - began
+                failing += self.clock.monotonic() - began
             gave_up = failures >= MAX_FAILURES or (failures > 1 and failing > FAILING_SECONDS)
             if gave_up or waited + pause > MAX_WAIT_SECONDS:
                 raise Unreachable(

@@ -11,9 +11,9 @@ import pytest
 from skyfield.api import EarthSatellite, load, load_file, wgs84
 
 from upmass.core.errors import InputError
-from upmass.operations.scheduling import Target
+from upmass.operations.scheduling import GroundTarget
+from upmass.operations.scheduling.geometry import sun_elevation
 from upmass.operations.scheduling.passes import find_passes, find_passes_over, ground_track
-from upmass.operations.scheduling.sky import sun_elevation
 from upmass.operations.scheduling.tle import Tle, parse_tle
 from upmass.twin.orbit import make_tle
 
@@ -23,7 +23,7 @@ ISS = Tle(
     "1 25544U 98067A   14020.93268519  .00009878  00000-0  18200-3 0  5082",
     "2 25544  51.6498 109.4756 0003572  55.9686 274.8005 15.49815350868473",
 )
-BLUFFTON = Target(40.8939, -83.8917)
+BLUFFTON = GroundTarget(40.8939, -83.8917)
 
 
 def utc(text):
@@ -54,7 +54,7 @@ def test_passes_agree_with_a_plain_scan_at_the_poles_and_the_date_line(place):
     seconds = np.arange(0, DAY, 20)
     sight = EarthSatellite(POLAR.line1, POLAR.line2, ts=timescale) - wgs84.latlon(*place)
     elevations = sight.at(timescale.utc(2030, 6, 21, 0, 0, seconds)).altaz()[0].degrees
-    found = find_passes(POLAR, Target(*place), JUNE - 600, JUNE + DAY + 600)
+    found = find_passes(POLAR, GroundTarget(*place), JUNE - 600, JUNE + DAY + 600)
     inside = [any(each.rise <= JUNE + second <= each.set for each in found) for second in seconds]
     assert any(inside)
     assert np.all((inside == (elevations > 10)) | (abs(elevations - 10) < 0.1))
@@ -71,7 +71,7 @@ MOLNIYA = Tle(
 @pytest.mark.parametrize(("tle", "least"), [(ISS, 0), (ISS, 40), (MOLNIYA, 10)])
 def test_many_places_at_once_agree_with_skyfield(tle, least):
     draw = np.random.default_rng(least).uniform
-    targets = [Target(draw(-60, 60), draw(-180, 180)) for _ in range(6)]
+    targets = [GroundTarget(draw(-60, 60), draw(-180, 180)) for _ in range(6)]
     start = utc("2014-01-21")
     everywhere = find_passes_over(tle, targets, start, start + 2 * DAY, least)
     timescale = load.timescale(builtin=True)
@@ -96,7 +96,7 @@ def test_many_places_at_once_agree_with_skyfield(tle, least):
 
 
 def test_a_pass_has_the_same_times_in_any_search():
-    together = find_passes_over(POLAR, [Target(0, 0), BLUFFTON], JUNE - 12345, JUNE + 2 * DAY)[1][-1]
+    together = find_passes_over(POLAR, [GroundTarget(0, 0), BLUFFTON], JUNE - 12345, JUNE + 2 * DAY)[1][-1]
     [alone] = find_passes(POLAR, BLUFFTON, together.peak - 7, together.peak + 7, together.elevation - 1)
     assert alone.peak == pytest.approx(together.peak, abs=1e-3)
 
@@ -112,18 +112,18 @@ def test_the_ground_track_agrees_with_skyfield():
 
 
 def test_both_sides_of_the_date_line_are_one_place():
-    east, west = (find_passes(POLAR, Target(0, side), JUNE, JUNE + DAY) for side in (180, -180))
+    east, west = (find_passes(POLAR, GroundTarget(0, side), JUNE, JUNE + DAY) for side in (180, -180))
     assert [each.peak for each in east] == pytest.approx([each.peak for each in west], abs=1)
 
 
 def test_in_june_the_north_pole_has_daylight_and_the_south_none():
-    assert len(find_passes(POLAR, Target(90, 0), JUNE, JUNE + DAY, daylight_only=True)) in (15, 16)
-    assert len(find_passes(POLAR, Target(-90, 0), JUNE, JUNE + DAY)) in (15, 16)
-    assert find_passes(POLAR, Target(-90, 0), JUNE, JUNE + DAY, daylight_only=True) == []
+    assert len(find_passes(POLAR, GroundTarget(90, 0), JUNE, JUNE + DAY, daylight_only=True)) in (15, 16)
+    assert len(find_passes(POLAR, GroundTarget(-90, 0), JUNE, JUNE + DAY)) in (15, 16)
+    assert find_passes(POLAR, GroundTarget(-90, 0), JUNE, JUNE + DAY, daylight_only=True) == []
 
 
 def test_a_place_out_of_the_orbits_reach_has_no_passes():
-    assert find_passes(ISS, Target(90, 0), ISS.epoch, ISS.epoch + 3 * DAY) == []
+    assert find_passes(ISS, GroundTarget(90, 0), ISS.epoch, ISS.epoch + 3 * DAY) == []
 
 
 @pytest.mark.parametrize("place", [(0, 0), (40.9, -83.9), (-33.9, 151.2), (89, 180)])
@@ -167,8 +167,8 @@ def test_an_orbit_that_has_decayed_is_an_error_and_not_an_empty_list():
     ],
 )
 def test_a_place_as_people_type_it(text):
-    assert Target.parse(text) == Target(51.5, -0.125)
-    assert str(Target.parse(text)) == "51.5,-0.125"
+    assert GroundTarget.parse(text) == GroundTarget(51.5, -0.125)
+    assert str(GroundTarget.parse(text)) == "51.5,-0.125"
 
 
 @pytest.mark.parametrize(
@@ -188,4 +188,4 @@ def test_a_place_as_people_type_it(text):
 )
 def test_a_place_that_is_wrong_or_ambiguous(text, message):
     with pytest.raises(InputError, match=message):
-        Target.parse(text)
+        GroundTarget.parse(text)

@@ -1,41 +1,32 @@
 """Books each window exactly once.
 
-For each satellite, a command reads a `view` and states the runs that it wants (`commands/`). `comparison`
-turns those into actions, and `executor` carries them out. `deployer` drives the steps, and asks in between.
+For each satellite, a command reads a `snapshot` and says which runs it wants (`commands/`). `comparison`
+turns those into actions, and `executor` carries them out. `deployer` drives these steps, and asks the user
+before the last.
 """
 
-from upmass.operations.booking.commands.deploying import run_deployment
+from upmass.operations.booking.budget import seconds_by_day
+from upmass.operations.booking.command import APPLY, BookingCommand, DeployInput
+from upmass.operations.booking.commands.deploy import run_deployment
 from upmass.operations.booking.commands.rebooking import move_run, roll_back
 from upmass.operations.booking.comparison import differences
 from upmass.operations.booking.deployer import Deployer
-from upmass.operations.booking.deployment import (
-    CaptureWindow,
-    DeployedRun,
-    DeployError,
-    Deployment,
-    SatelliteFailure,
-    Uplink,
-)
-from upmass.operations.booking.plain import book_window, upload_file
-from upmass.operations.booking.plan import Command, DeployInput, Wanted
-from upmass.operations.booking.view import SatelliteView
+from upmass.operations.booking.manual import book_window, upload_file
+from upmass.operations.booking.plan import WantedRuns
+from upmass.operations.booking.snapshot import SatelliteSnapshot
 
 __all__ = [
-    "CaptureWindow",
-    "Command",
-    "DeployError",
+    "APPLY",
+    "BookingCommand",
     "DeployInput",
-    "DeployedRun",
     "Deployer",
-    "Deployment",
-    "SatelliteFailure",
-    "SatelliteView",
-    "Uplink",
-    "Wanted",
+    "SatelliteSnapshot",
+    "WantedRuns",
     "book_window",
     "differences",
     "move_run",
     "roll_back",
     "run_deployment",
+    "seconds_by_day",
     "upload_file",
 ]

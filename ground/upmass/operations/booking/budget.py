@@ -1,4 +1,4 @@
-"""Holds `rollback` and `move` to a campaign's daily budget. `apply` plans within it in the first place."""
+"""Counts a campaign's paid seconds by day, and keeps `rollback` and `move` within its daily budget."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -10,13 +10,20 @@ from upmass.operations.names import is_same_name
 from upmass.operations.runs import Run
 
 
-def _seconds_by_day(runs: Iterable[Run]) -> Counter[int]:
-    """A run that spans midnight counts whole on both days."""
-    seconds = Counter[int]()
-    for run in runs:
-        for day in {run.start // DAY, (run.window.end - 1) // DAY}:
-            seconds[day] += run.seconds
-    return seconds
+def seconds_by_day(runs: Iterable[tuple[int, int, int]]) -> Counter[int]:
+    """The paid seconds on each UTC day since 1970. Each run is its start, its end and its paid seconds.
+
+    A run that spans midnight counts in full on both days.
+    """
+    total = Counter[int]()
+    for start, end, seconds in runs:
+        for day in range(start // DAY, (end - 1) // DAY + 1):
+            total[day] += seconds
+    return total
+
+
+def _spent(runs: Iterable[Run]) -> Counter[int]:
+    return seconds_by_day((run.start, run.window.end, run.seconds) for run in runs)
 
 
 def refuse_overspending(ledger: Ledger, campaign: str, new_runs: list[Run]) -> None:
@@ -27,8 +34,8 @@ def refuse_overspending(ledger: Ledger, campaign: str, new_runs: list[Run]) -> N
     own = [run for run in ledger.runs() if is_same_name(run.campaign, campaign) and run.run_id not in new]
     replaced = {run.replaces for run in new.values()}
     others = [run for run in own if run.state == "booked" and run.run_id not in replaced]
-    before = _seconds_by_day([*others, *(run for run in own if run.run_id in replaced)])
-    for day, seconds in sorted(_seconds_by_day([*others, *new.values()]).items()):
+    before = _spent([*others, *(run for run in own if run.run_id in replaced)])
+    for day, seconds in sorted(_spent([*others, *new.values()]).items()):
         if seconds > max(budget, before[day]):
             raise InputError(
                 f"This would give the campaign {campaign} {seconds:,} s on {iso(day * DAY)[:10]}, and its"

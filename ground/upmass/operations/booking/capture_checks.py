@@ -47,7 +47,7 @@ class Eviction:
     rule: str
 
 
-def require_there(run_id: str, gone_by: str | None, has_failed: bool) -> None:
+def require_capture(run_id: str, gone_by: str | None, has_failed: bool) -> None:
     """`gone_by` is a run whose result shows that the board lacks this run's capture."""
     hint = "Drop --input-from to take a new capture, or name one that `upmass files` lists."
     if has_failed:
@@ -57,7 +57,10 @@ def require_there(run_id: str, gone_by: str | None, has_failed: bool) -> None:
 
 
 def require_no_eviction(stored: list[StoredCapture], runs: list[CaptureRun]) -> None:
-    """`stored` has the most recently used first. A loss that the new runs have no part in is not theirs."""
+    """Refuse new runs that cause an eviction. `stored` has the most recently used capture first.
+
+    An eviction that would happen without the new runs is no reason to refuse them.
+    """
     anyway = {each.reader for each in evictions(stored, [run for run in runs if not run.is_new])}
     for each in evictions(stored, runs):
         if each.reader in anyway:

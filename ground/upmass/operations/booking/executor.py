@@ -13,9 +13,9 @@ from upmass.operations.booking.capture_sources import require_after
 from upmass.operations.booking.duplicates import remove_duplicates
 from upmass.operations.booking.plan import Action, SatellitePlan
 from upmass.operations.booking.plan_warnings import last_attempt_notes
-from upmass.operations.booking.posting import HiddenWindowError, post_once, post_window, watch
-from upmass.operations.known_windows import hides_command
-from upmass.operations.ledger import OvertakenError, UploadEntry, WindowEntry
+from upmass.operations.booking.posting import UnlistedWindowError, poll, post_once, post_window
+from upmass.operations.known_windows import lacks_command
+from upmass.operations.ledger import LeaseLostError, UploadEntry, WindowEntry
 from upmass.operations.runs import Run, Slot, SourceCapture
 from upmass.operations.scheduling import attitude
 from upmass.operations.slot_warnings import slot_of
@@ -30,46 +30,50 @@ from upmass.operations.window_removal import (
 from upmass.tasking import Refused, Unauthorized, Window, WindowRequest
 
 SLOTS_TRIED = 8
-# How long a cancelled window gets to give its slot up, before the one that replaces it is asked for.
+# How long to wait for a cancelled window's slot to become free, before booking its replacement.
 _VACATING_SECONDS = 7
 
 
-def _is_final(error: UpmassError, run: Run) -> bool:
-    """Whether to give the run up. After an outage, a full disk or a lost reply, it is resumed instead."""
+def _is_permanent(error: UpmassError, run: Run) -> bool:
+    """Whether to drop the run. After an outage, a full disk or a lost reply, it is kept to be resumed."""
     return not isinstance(error, OutageError | DiskError) and not any(slot.in_doubt for slot in run.slots)
 
 
 class Executor:
     def __init__(self, plan: SatellitePlan, step_done: Callable[[], None]) -> None:
-        self.plan, self.view, self.step_done = plan, plan.view, step_done
-        self.client, self.ledger, self.known = plan.view.session.client, plan.view.ledger, plan.view.known
+        self.plan, self.snapshot, self.step_done = plan, plan.snapshot, step_done
+        self.client, self.ledger, self.known = (
+            plan.snapshot.session.client,
+            plan.snapshot.ledger,
+            plan.snapshot.known,
+        )
 
     def give_up_last_attempt(self) -> list[Run]:
-        """Cancel what is left of the last attempt's runs that are not carried on. Returns them, to save."""
+        """Cancel the leftover windows of the last attempt's abandoned runs. Returns the runs, to save."""
         unbooked = [run for run in self.plan.runs("cancel") if run.state == "planned"]
         if unbooked:
             self.known.refresh()
         for run in unbooked:
-            self.known.update(run)
+            self.known.reconcile(run)
         notes = list(last_attempt_notes(self.plan))
         for run in unbooked:
-            if run.state == "planned" and not self.known.may_hide(run):
+            if run.state == "planned" and not self.known.may_be_unlisted(run):
                 notes += remove_run(self.known, run.run_id).warnings
                 run.state = "dropped"
             self.step_done()
-        # They are shown at once, since the ledger is about to forget these runs and the command may yet fail.
+        # Show the notes now: the ledger is about to drop these runs, and the command may still fail.
         for note in notes:
-            self.view.session.progress.note(note)
-        self.view.notes += notes
-        # One that has turned out to be booked stays, as it would have if the list had shown it sooner.
+            self.snapshot.session.progress.note(note)
+        self.snapshot.notes += notes
+        # A run that turns out to be booked is kept, as it would have been if the list had shown it sooner.
         found = {run.run_id for run in unbooked if run.state == "booked"}
         self.plan.actions = [action for action in self.plan.actions if action.run.run_id not in found]
-        return self.view.given_up + unbooked
+        return self.snapshot.given_up + unbooked
 
     def _frees_time(self, action: Action) -> bool:
         """Whether it cancels a run, or gives one of a campaign's runs shorter windows."""
         run = action.run
-        old = self.view.command.kind == "apply" and run.replaces and self.ledger.run(run.replaces)
+        old = self.snapshot.command.kind.is_planned_ahead and run.replaces and self.ledger.run(run.replaces)
         return action.kind == "cancel" or bool(action.kind == "replace" and old and run.seconds < old.seconds)
 
     @property
@@ -78,13 +82,13 @@ class Executor:
 
     def upload_and_free_time(self) -> None:
         plan = self.plan
-        payer = min(plan.new_runs or plan.runs("keep"), key=lambda run: run.start, default=None)
-        for upload in self.view.uploads.plan.new:
-            self._upload(upload, payer)
+        charged_run = min(plan.new_runs or plan.runs("keep"), key=lambda run: run.start, default=None)
+        for upload in self.snapshot.uploads.plan.new:
+            self._upload(upload, charged_run)
             plan.sent_bytes += len(upload.data)
             self.step_done()
-        if payer:
-            self._count_uplink(payer)
+        if charged_run:
+            self._count_uplink(charged_run)
         self._carry_out_all(list(filter(self._frees_time, plan.actions)))
 
     def book(self) -> None:
@@ -97,9 +101,10 @@ class Executor:
                 self._carry_out(action)
             except UpmassError as error:
                 refusals.append(error)
-                # Trouble with one slot stops no other, but replacing stops, to avoid cancelling more windows.
+                # One refused slot does not stop the others. But stop replacing after a failure, to avoid
+                # cancelling more windows.
                 stops = isinstance(error, OutageError | Unauthorized | DiskError) or action.cancels_first
-                if stops and not isinstance(error, NotCancelledError | HiddenWindowError):
+                if stops and not isinstance(error, NotCancelledError | UnlistedWindowError):
                     break
         if refusals:
             self._drop_if_nothing_changed(refusals[-1])
@@ -107,11 +112,11 @@ class Executor:
             raise refusals[-1]
 
     def _drop_if_nothing_changed(self, error: UpmassError) -> None:
-        """The next try may then as well plan afresh."""
+        """Drop the plan's runs if none has a window or has displaced one, so that a retry plans afresh."""
         runs = self.plan.new_runs
         sources = {run.run_id for run in runs}
         swaps = any(a.cancels_first and a.run.input_from not in sources for a in self.plan.actions)
-        if not swaps and all(run.is_untouched and _is_final(error, run) for run in runs):
+        if not swaps and all(run.has_no_window and _is_permanent(error, run) for run in runs):
             for run in runs:
                 run.state = "dropped"
 
@@ -140,24 +145,24 @@ class Executor:
         if run.state == "planned" and run.replaces and action.cancels_first:
             self._swap(run, run.replaces)
         elif run.state == "planned":
-            # A campaign's window that moved might fall on a day whose budget is spent.
-            self._book(run, may_shift=self.view.command.kind != "apply")
-        self.view.notes += remove_duplicates(self.known, run)
+            # A campaign's window must not shift, as it might land on a day whose budget is spent.
+            self._book(run, may_shift=not self.snapshot.command.kind.is_planned_ahead)
+        self.snapshot.notes += remove_duplicates(self.known, run)
         if action.kind == "replace" and run.replaces and run.state == "booked" and not action.cancels_first:
             self._cancel(run.replaces)
         if action.kind != "keep":
             self.step_done()
 
-    def _upload(self, upload: NewUpload, payer: Run | None) -> None:
-        satellite_id, payload, name = self.view.satellite_id, upload.payload, upload.name
+    def _upload(self, upload: NewUpload, charged_run: Run | None) -> None:
+        satellite_id, payload, name = self.snapshot.satellite_id, upload.payload, upload.name
         sent = UploadEntry(
             satellite_id=satellite_id,
             payload=payload,
             name=name,
             size=len(upload.data),
             gives=upload.provides,
-            posted_at=self.view.now,
-            run_id=payer.run_id if payer else None,
+            posted_at=self.snapshot.now,
+            run_id=charged_run.run_id if charged_run else None,
         )
         in_doubt = any((s.payload, s.name) == (payload, name) for s in self.ledger.uploads(satellite_id))
         self.ledger.save_uploads(sent)
@@ -168,16 +173,16 @@ class Executor:
             ),
             lambda: listed_states(list_uploads(self.client), satellite_id).get((payload, name)),
             in_doubt,
-            # Nothing but the list shows an upload, and a second copy would cost hours of uplink.
+            # Always wait longer for an upload: only the list shows it, and a second copy costs hours.
             seems_done=lambda: True,
-            after_waiting=self.ledger.take_turn,
+            after_waiting=self.ledger.acquire_lease,
         )
         sent.accepted = True
         self.ledger.save_uploads(sent)
 
     def _book(self, run: Run, may_shift: bool) -> None:
-        if run.capture and any(map(self.known.is_being_cancelled, self.known.of(run.run_id))):
-            # An earlier try was giving the capture window up, so that one cannot be relied on.
+        if run.capture and any(map(self.known.is_being_cancelled, self.known.windows_of(run.run_id))):
+            # An earlier attempt began to cancel the capture window, so finish that and book a new one.
             self._remove(run.run_id)
             run.capture.window_id = None
         try:
@@ -185,7 +190,7 @@ class Executor:
                 if not slot.window_id:
                     self._book_slot(run, slot, may_shift)
         except UpmassError as error:
-            if _is_final(error, run):
+            if _is_permanent(error, run):
                 self._give_up(run)
             if run.capture and run.capture.window_id and not run.window.window_id:
                 error.message += (
@@ -198,8 +203,8 @@ class Executor:
         if run.capture and run.capture.window_id:
             with contextlib.suppress(ServiceError):
                 self._remove(run.run_id)
-                self.view.notes.append(
-                    f"The capture window at {utc(run.start)} was given up, as no GPU window follows."
+                self.snapshot.notes.append(
+                    f"The capture window at {utc(run.start)} was cancelled, as no GPU window follows."
                 )
                 run.capture.window_id = None
         self.ledger.save_runs(run)
@@ -216,19 +221,22 @@ class Executor:
                     other_time = "" if run.campaign else " or give another --start,"
                     error.hint = f"Try again,{other_time} unless the refusal names another cause."
                     raise
-                placer = self.view.placer()
+                placer = self.snapshot.placer()
                 for each in self.plan.new_runs:
                     placer.hold(each)
                 # The step doubles with each refusal, because whatever is in the way may be long.
                 step = placer.shape(run, slot).length * 2**attempt
-                soonest = self.view.uploads.safe_start if slot is run.slots[0] else 0
+                soonest = self.snapshot.uploads.safe_start if slot is run.slots[0] else 0
                 placer.place(run, slot, max(slot.start + step, soonest))
 
     def _window_request(self, run: Run, slot: Slot) -> WindowRequest:
-        current = self.view.release
+        current = self.snapshot.release
         release = current if run.release == current.id else self.ledger.release(run.release)
         if release is None:
-            raise ServiceError(f"This machine has no copy of the release of {run.run_id}.")
+            raise ServiceError(
+                f"This machine has no copy of the release of {run.run_id}.",
+                "Do this on the machine that booked it, or set UPMASS_STORE on both.",
+            )
         if (source := self.ledger.run(run.input_from or "")) and (capture := source.capture):
             run.source_capture = SourceCapture(start=capture.start, end=capture.end, target=source.target)
         return window_request(run, slot, release, attitude(run, slot, release))
@@ -237,12 +245,12 @@ class Executor:
         """Book one window of a run, and record the intent before and the answer after."""
         was_in_doubt, slot.in_doubt, slot.window_id = slot.in_doubt, True, None
         self.ledger.save_runs(run)
-        looked = False
+        searched = False
 
         def find() -> Window | None:
-            nonlocal looked
-            looked = True
-            return next(iter(self.known.of(run.run_id, slot.type)), None)
+            nonlocal searched
+            searched = True
+            return next(iter(self.known.windows_of(run.run_id, slot.type)), None)
 
         try:
             window = post_window(self.known, request, find, was_in_doubt, run.run_id)
@@ -251,32 +259,32 @@ class Executor:
             self.ledger.save_runs(run)
             raise
         slot.window_id, slot.start, slot.in_doubt = window.id, window.start, False
-        slot.booked_at, slot.matched_by_time = self.client.now(), self.known.is_guessed(window)
+        slot.booked_at, slot.matched_by_time = self.client.now(), self.known.is_matched_by_time(window)
         if slot is run.window:
             run.state, run.cancelled_at = "booked", None
         try:
             self.ledger.save_runs(run)
-        except OvertakenError:
-            # A guessed window may be a teammate's, which must not be cancelled as a duplicate.
+        except LeaseLostError:
+            # A window that was matched only by its time may be a teammate's, and must not be cancelled.
             if not slot.matched_by_time:
                 late = WindowEntry(window=window, run_id=run.run_id, booked_at=slot.booked_at)
                 self.plan.late_windows.append(late)
             raise
-        if looked:
-            self.view.notes += filter(None, [self.known.doubt(window)])
+        if searched:
+            self.snapshot.notes += filter(None, [self.known.uncertainty(window)])
             # The list may by now show a duplicate.
             self.known.refresh()
 
     def _remove(self, run_id: str) -> Removal:
         self.known.refresh()
         removal = remove_run(self.known, run_id)
-        self.view.notes += removal.warnings
+        self.snapshot.notes += removal.warnings
         return removal
 
     def _cancel(self, run_id: str) -> Removal:
         removal = self._remove(run_id)
         # A run whose window is past is not marked cancelled: it may have run, and its result may yet come.
-        if (old := self.ledger.run(run_id)) and (removal.windows or old.window.start > self.view.now):
+        if (old := self.ledger.run(run_id)) and (removal.windows or old.window.start > self.snapshot.now):
             old.mark_cancelled(self.known.now)
             self.ledger.save_runs(old)
         return removal
@@ -287,15 +295,15 @@ class Executor:
         try:
             removal = self._cancel(old_id)
         except ServiceError as error:
-            error.message += f" {slot} has {old_id} still, or is EMPTY; the same command carries on."
+            error.message += f" {slot} has {old_id} still, or is EMPTY; run the same command again."
             raise
         try:
-            vacated = not run.is_untouched or self._await_vacancy(run)
+            vacated = not run.has_no_window or self._await_vacancy(run)
             self._book(run, may_shift=False)
         except ServiceError as error:
             if run.state == "booked":
                 raise
-            if _is_final(error, run) and self._restore(old_id):
+            if _is_permanent(error, run) and self._restore(old_id):
                 error.message += f" {slot} has {old_id} again, on its old release."
                 # The deployer saves this once the user has been told. Until then the same command retries it.
                 run.state = "dropped"
@@ -308,11 +316,11 @@ class Executor:
             raise
 
     def _await_vacancy(self, run: Run) -> bool:
-        def look() -> bool | None:
+        def check() -> bool | None:
             self.known.availability.forget()
             return all(map(self.known.is_offered, run.slots)) or None
 
-        return bool(watch(self.client, look, _VACATING_SECONDS))
+        return bool(poll(self.client, check, _VACATING_SECONDS))
 
     def _restore(self, run_id: str) -> bool:
         """Book a cancelled run's windows again, and return whether that worked."""
@@ -323,16 +331,16 @@ class Executor:
         try:
             for slot in old.slots:
                 window = windows.get(slot.type)
-                if window is None or hides_command(window):
+                if window is None or lacks_command(window):
                     request = self._window_request(old, slot)
                 else:
                     fields = window.model_dump(include=set(WindowRequest.model_fields))
                     # The list may leave this out.
-                    budget = self.view.release.plan.downlink_budget
+                    budget = self.snapshot.release.plan.downlink_budget
                     fields["parameters"].setdefault("downlink_budget", budget)
                     request = WindowRequest(**fields)
                 self._post(old, slot, request)
         except ServiceError:
             if old.capture and old.capture.window_id:
-                self.view.notes.append(f"{run_id} may have a capture window left: see `upmass status`.")
+                self.snapshot.notes.append(f"{run_id} may have a capture window left: see `upmass status`.")
         return old.state == "booked"

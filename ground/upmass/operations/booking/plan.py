@@ -1,55 +1,19 @@
-"""What passes between the steps of booking: a command, the runs that it wants, and the actions."""
+"""What passes between the steps of booking: the runs that a command wants, and the actions to get them."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
-from upmass.builder import JobIdentity, Release
+from upmass.operations.booking.snapshot import SatelliteSnapshot
 from upmass.operations.ledger import WindowEntry
 from upmass.operations.runs import Run
 
-if TYPE_CHECKING:
-    from upmass.operations.booking.view import SatelliteView
-
-
-@dataclass(frozen=True)
-class DeployInput:
-    """A release to deploy, and what it brings from its job file or from an earlier run."""
-
-    release: Release
-    identity: JobIdentity
-    duration: int
-    """The length that its GPU window needs."""
-    origin: str
-    """The job file's path, or the command that chose the release. It is part of the resume key."""
-    loader_hash: str | None = None
-    """An older loader to use if it is on board, so that a rollback sends nothing."""
-    notes: list[str] = field(default_factory=list)
-    allow_secrets: list[str] = field(default_factory=list)
-    """The release's files that may look like secrets."""
-
-
-@dataclass(frozen=True)
-class Command:
-    """What a command asks apart from its windows."""
-
-    keys: list[str]
-    """Where its unfinished attempt may be recorded, in order. A new attempt is recorded under the last."""
-    kind: Literal["deploy", "standing order", "apply", "rollback", "move"]
-    """A deploy of a rolled-back release is refused. A standing order and `apply` book the one in use."""
-    campaign: str | None = None
-    """The campaign whose runs it may change. With none, it may change only runs that have none."""
-    takes_capture: bool = True
-    resend: bool = False
-    accept_long_uplink: bool = False
-    despite_rehearsal: bool = False
-
 
 @dataclass
-class Wanted:
+class WantedRuns:
     """The windows that a command wants on one satellite."""
 
     runs: list[Run] = field(default_factory=list)
-    """From `SatelliteView.new_run`, or from its `unfinished`. `replaces` may name a run in that place."""
+    """From the snapshot's `new_run` or `unfinished`. A run's `replaces` names any run in its slot."""
     changeable: list[Run] = field(default_factory=list)
     """The booked runs that may be replaced."""
     kept: list[Run] = field(default_factory=list)
@@ -71,12 +35,12 @@ class Action:
 
 @dataclass
 class SatellitePlan:
-    view: "SatelliteView"
+    snapshot: SatelliteSnapshot
     actions: list[Action]
     """In the order in which to carry them out."""
     sent_bytes: int = 0
     late_windows: list[WindowEntry] = field(default_factory=list)
-    """Windows that were booked after another machine took the turn, and that the store therefore lacks."""
+    """Windows that were booked after the lease was lost, and that the store therefore lacks."""
 
     def runs(self, *kinds: str) -> list[Run]:
         return [action.run for action in self.actions if action.kind in kinds]
@@ -92,5 +56,5 @@ class SatellitePlan:
 
     @property
     def as_wanted(self) -> list[Run]:
-        """The runs that were already booked."""
+        """The runs that were already booked exactly as wanted."""
         return [action.run for action in self.actions if action.kind == "keep" and not action.differences]

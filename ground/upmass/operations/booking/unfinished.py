@@ -1,4 +1,4 @@
-"""The runs of an attempt that was cut short: which can be carried on, and what to say of the others."""
+"""Decides which runs of an interrupted attempt can be resumed, and what to tell the user of the others."""
 
 from upmass.core.board import GPU_WINDOW
 from upmass.core.times import utc
@@ -7,10 +7,10 @@ from upmass.operations.known_windows import KnownWindows
 from upmass.operations.runs import Run
 from upmass.operations.scheduling import clash
 from upmass.operations.slot_warnings import (
-    doubt_warning,
+    assumed_booked_warning,
     empty_slot_warning,
-    hidden_window_warning,
     is_filled,
+    unlisted_window_warning,
 )
 
 
@@ -22,18 +22,18 @@ def cancels_first(run: Run, known: KnownWindows) -> bool:
 
 def is_movable(run: Run) -> bool:
     """Whether its start may still change: the user did not choose it, and no window may exist."""
-    return run.is_untouched and not run.pinned
+    return run.has_no_window and not run.pinned
 
 
-def sort_out(
+def split_resumable(
     runs: list[Run], known: KnownWindows, uploads: Uploads
 ) -> tuple[list[Run], list[Run], list[str]]:
-    """The runs that can be carried on, those for which it is too late, and notes."""
-    carried: list[Run] = []
+    """The runs that can be resumed, those for which it is too late, and notes."""
+    resumed: list[Run] = []
     late: list[Run] = []
     notes = ["This carries on the same command's unfinished plan."] if runs else []
-    for run in map(known.update, runs):
-        notes += filter(None, [doubt_warning(run, known, cancels_first(run, known))])
+    for run in map(known.reconcile, runs):
+        notes += filter(None, [assumed_booked_warning(run, known, cancels_first(run, known))])
         if run.state == "cancelled":
             notes.append(f"{run.run_id}, which an earlier try booked, has been cancelled since.")
         elif run.state == "planned" and (
@@ -41,17 +41,17 @@ def sort_out(
         ):
             late.append(run)
         else:
-            carried.append(run)
-    return carried, late, notes
+            resumed.append(run)
+    return resumed, late, notes
 
 
 def _is_too_late(run: Run, known: KnownWindows, uploads: Uploads) -> bool:
     if cancels_first(run, known):
-        old = known.of(run.replaces, GPU_WINDOW)
-        old_stands = old and not known.is_being_cancelled(old[0])
-        if run.start < uploads.safe_start if old_stands else is_filled(run, known):
+        old = known.windows_of(run.replaces, GPU_WINDOW)
+        is_still_booked = old and not known.is_being_cancelled(old[0])
+        if run.start < uploads.safe_start if is_still_booked else is_filled(run, known):
             return True
-    if run.pinned and run.is_untouched and run.window.start < uploads.end:
+    if run.pinned and run.has_no_window and run.window.start < uploads.end:
         return True
     return run.start <= known.now and not is_movable(run)
 
@@ -64,13 +64,13 @@ def _lacks_source(run: Run, known: KnownWindows, given_up: list[Run]) -> bool:
 
 
 def giving_up_notes(run: Run, known: KnownWindows, is_needless: bool = False) -> list[str]:
-    """What the user must hear of a run that is not carried on. It `is_needless` if another has its place."""
+    """Warnings about a run that is not resumed. `is_needless` says that another run meets its request."""
     swaps = cancels_first(run, known)
     if run.state == "booked":
         booked = f"An earlier try of this command booked {run.run_id}: see `upmass status`."
-        return [doubt_warning(run, known, swaps) or booked]
-    if known.may_hide(run):
-        return [hidden_window_warning(run, known)]
+        return [assumed_booked_warning(run, known, swaps) or booked]
+    if known.may_be_unlisted(run):
+        return [unlisted_window_warning(run, known)]
     if run.state != "planned":
         return []
     if swaps:

@@ -28,7 +28,7 @@ class Uploads:
         )
         self.inventory = self._inventory_of(packer.release)
         self._plan = partial(packer.plan, self.inventory, capture=capture, loader_hash=loader_hash)
-        # With no record of its own, a machine cannot tell that the loader is lost, so it sends that again.
+        # With no local history, resend the loader, as its loss cannot be detected.
         self._use(self._plan(fresh_loader=not any(run.deployed_at for run in ledger.runs(satellite_id))))
 
     def _use(self, plan: UploadPlan) -> None:
@@ -40,23 +40,23 @@ class Uploads:
         self.safe_start = self.end + CONTACT_SECONDS
         """The earliest start that also leaves time for one contact."""
 
-    def has_doubtful_program(self, run: Run) -> bool:
+    def has_suspect_program(self, run: Run) -> bool:
         return not self.inventory.unreliable.isdisjoint(slot.program for slot in run.slots)
 
     def needs_new_window(self, run: Run) -> bool:
         """Whether a booked run may lack files that sending this release would not give it."""
         is_lacking = run.release != self._release.id and self.inventory.may_lack(run.release)
-        return is_lacking or self.has_doubtful_program(run)
+        return is_lacking or self.has_suspect_program(run)
 
-    def name_in(self, run: Run) -> None:
-        """Give the windows that have not been asked for yet the uploads that they start and await."""
+    def assign_to(self, run: Run) -> None:
+        """Set the program and the packs of each of the run's windows that has not been requested yet."""
         for slot in run.slots:
             if not (slot.window_id or slot.in_doubt):
                 slot.program = self.plan.capture_script if slot is run.capture else self.plan.loader
                 run.awaits = self.plan.packs
 
     def limit_to_repairs(self, booked: list[Run]) -> list[str]:
-        """Booked windows have had their uploads, listed or not, so only losses are sent. Returns notes."""
+        """Send only what is known to be lost, since booked runs have had their uploads. Returns notes."""
         run = next((run for run in booked if self._resends or self.inventory.needs_repair(run)), None)
         plan, notes = self._plan(), []
         # After an upgrade, a booked run of the same job has a release with upmass's earlier files.

@@ -5,14 +5,14 @@ With a store set it is a cache of the team's record.
 
 from upmass.operations.ledger.database import Ledger, UnknownRunError
 from upmass.operations.ledger.records import Outcome, UploadEntry, WindowEntry
-from upmass.operations.ledger.shared import OutdatedError, OvertakenError, SharedLedger
+from upmass.operations.ledger.shared import LeaseLostError, SharedLedger, StoreChangedError
 
 __all__ = [
+    "LeaseLostError",
     "Ledger",
     "Outcome",
-    "OutdatedError",
-    "OvertakenError",
     "SharedLedger",
+    "StoreChangedError",
     "UnknownRunError",
     "UploadEntry",
     "WindowEntry",

@@ -51,9 +51,13 @@ class UnknownRunError(InputError):
 
 
 class Ledger:
-    """The records of one service: a twin's are kept apart from Spire's. Safe to share between threads."""
+    """The records of one service: a twin's are kept apart from Spire's. Safe to share between threads.
 
-    def __init__(self, settings: Settings) -> None:
+    In the subclass `SharedLedger`, any write under the lease also goes to the store, and so may raise a
+    `ServiceError`.
+    """
+
+    def __init__(self, settings: Settings, connection: type[sqlite3.Connection] = sqlite3.Connection) -> None:
         self.service = settings.api_url
         self.path = settings.home / LEDGER
         self._lock = threading.RLock()
@@ -63,7 +67,9 @@ class Ledger:
             # SQLite would let everyone read a file that it creates. Its journal takes the file's mode.
             with contextlib.suppress(FileExistsError):
                 self.path.touch(0o600, exist_ok=False)
-            self._connection = sqlite3.connect(self.path, timeout=60, check_same_thread=False)
+            self._connection = sqlite3.connect(
+                self.path, timeout=60, check_same_thread=False, factory=connection
+            )
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
             # A version-1 ledger may lack the later tables, which are then added. This one is the newest.
             if version <= SCHEMA_VERSION and not self._query(
@@ -130,19 +136,19 @@ class Ledger:
         with self._explained():
             return [model.model_validate_json(text) for text in self._query(sql, *values)]
 
-    # These five do nothing without a store. `SharedLedger` gives them their work.
+    # These five do nothing without a store. `SharedLedger` overrides them.
 
-    def catch_up(self, run_id: str | None = None) -> None:
-        """Take in what the team has recorded since: all of it, or what concerns one run."""
+    def try_read_store(self, run_id: str | None = None) -> None:
+        """Merge in the team's new records: all of them, or one run's. A failure is only a note."""
 
     def read_store(self, run_id: str | None = None) -> None:
-        """As `catch_up`, but a store that cannot be read is an error, and not a note."""
+        """As `try_read_store`, but a failure is raised."""
 
     def require_current(self) -> None:
         """Raise if another machine has changed something on the service since the store was read."""
 
-    def take_turn(self) -> None:
-        """Call it before changing anything on the service. It raises if another machine may be doing so."""
+    def acquire_lease(self) -> None:
+        """Take or renew the lease, before any change on the service. It raises if another command has it."""
 
     def fetch_files(self, keys: Iterable[str]) -> None:
         """Get those of these files that the team has and this machine lacks."""
@@ -158,7 +164,7 @@ class Ledger:
         run = self.run(run_id)
         return run if run and run.release else None
 
-    def turn_to_service_of(self, run_id: str) -> None:
+    def switch_to_service_of(self, run_id: str) -> None:
         """Use the records of whichever service a run belongs to. It is for calls that ask no service."""
         sql = "SELECT service FROM runs WHERE ? IN (key, substr(key, -8))"
         self.service = next(iter(self._query(sql, run_id.strip().lower())), self.service)
@@ -240,7 +246,8 @@ class Ledger:
             is_new = self._own_file(key) is None
             if is_new:
                 statements.append(("INSERT OR REPLACE INTO files VALUES (?, ?)", (key, data)))
-            # A file that is here with no destination may be in orbit, whatever twin gets it now.
+            # A file that an earlier upmass saved has no destination, and may be in orbit. Adding a twin as
+            # its only destination would hide that.
             if is_new or not to_twin or self._destinations(key):
                 statements.append(
                     ("INSERT OR IGNORE INTO destinations VALUES (?, ?, ?)", (key, self.service, to_twin))

@@ -10,7 +10,7 @@ from upmass.tasking import Window
 
 
 class UnfinishedDeploy(Record):
-    """The runs of a command that has begun and not finished, so that the same command can carry on."""
+    """The runs of a command that has begun and not finished, so that the same command can resume it."""
 
     release: str
     run_ids: list[str]
@@ -22,7 +22,7 @@ class UploadEntry(Record):
     satellite_id: str
     payload: str
     name: str
-    """Under /persist/upmass; or the whole path, for a plain `upmass upload`."""
+    """Under /persist/upmass; or the whole path, for `upmass upload`."""
     size: int
     gives: dict[str, str]
     """The hash of each file in it, and the hash of the base that it needs, or ""."""

@@ -1,7 +1,7 @@
-"""Which of a ledger's rows a store has, and how the store's rows are taken in.
+"""Tracks which of the ledger's rows the store has, and merges the store's rows into the ledger.
 
 The table `shared` keeps each row as the store had it. A row that differs from that copy has yet to be shared,
-whoever changed it: this command, or one with no store set.
+whether this command changed it or one that ran with no store.
 """
 
 import json
@@ -10,15 +10,15 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any, get_args
 
 from upmass.operations.ledger.database import Statement
-from upmass.operations.store import Row, Table
+from upmass.operations.store import StoreRow, TableName
 
 _NOTE = """INSERT INTO shared VALUES (?, ?, ?, ?, ?) ON CONFLICT (store, kind, key) DO UPDATE
            SET revision = excluded.revision, record = excluded.record WHERE revision < excluded.revision"""
 _SHARED = "FROM shared WHERE store = ? AND kind = ? AND key = ?"
 
 
-def _merged(row: Row, own: str | None) -> str | None:
-    """The store's record wins over a changed one here, except where this machine plainly knows more."""
+def _merged(row: StoreRow, own: str | None) -> str | None:
+    """Resolve a conflict: the store's record wins, unless this machine's is the more complete."""
     if row.table != "runs" or not own or not row.record:
         return row.record
     theirs, ours = json.loads(row.record), json.loads(own)
@@ -30,7 +30,7 @@ def _merged(row: Row, own: str | None) -> str | None:
 
 
 class Replica:
-    """`store` is a store's id throughout. Only the rows of `service` are shared; all are taken in."""
+    """`store` is always a store's id. Only the rows of `service` are shared, but all rows are merged in."""
 
     def __init__(
         self, query: Callable[..., list[Any]], write: Callable[[Iterable[Statement]], None], service: str
@@ -51,17 +51,17 @@ class Replica:
             self._write(statements)
 
     def revisions(self) -> dict[str, int]:
-        """The latest revision of each store that has been taken in."""
+        """The latest merged revision of each store."""
         sql = "SELECT json_array(key, revision) FROM shared WHERE store = '' AND kind = 'revisions'"
         return dict(map(json.loads, self._query(sql)))
 
     def forget(self, store: str) -> None:
         self._write([("DELETE FROM shared WHERE ? IN (store, key)", (store,))])
 
-    def unshared(self, store: str, ending: str = "") -> list[Row]:
+    def unshared(self, store: str, ending: str = "") -> list[StoreRow]:
         """With `ending`, only the record and the outcome of the run whose id ends in those 8 characters."""
         rows = []
-        for table in ("runs", "outcomes") if ending else get_args(Table):
+        for table in ("runs", "outcomes") if ending else get_args(TableName):
             changed = f"""SELECT json_array(own.key, own.record) FROM {table} own LEFT JOIN shared
                           ON (store, kind, shared.key) = (?, ?, own.key)
                           WHERE service = ? AND ? IN ('', substr(own.key, -8))
@@ -71,31 +71,31 @@ class Replica:
             found = self._query(changed, store, table, self._service, ending)
             found += [] if ending else self._query(deleted, store, table)
             rows += [
-                Row(table=table, key=key, service=self._service, record=record)
+                StoreRow(table=table, key=key, service=self._service, record=record)
                 for key, record in map(json.loads, found)
             ]
         return rows
 
-    def is_new_run(self, store: str, row: Row) -> bool:
+    def is_new_run(self, store: str, row: StoreRow) -> bool:
         """Whether this is the first record of a run from the machine that planned it."""
         before = self._query(
             f"SELECT json_extract(record, '$.deployed_at') {_SHARED}", store, "runs", row.key
         )
         return bool(json.loads(row.record or "{}").get("deployed_at")) and not any(before)
 
-    def note_shared(self, store: str, rows: list[Row]) -> None:
+    def note_shared(self, store: str, rows: list[StoreRow]) -> None:
         if rows:
             self._write(self._notes(store, rows))
 
-    def _notes(self, store: str, rows: list[Row]) -> Iterator[Statement]:
+    def _notes(self, store: str, rows: list[StoreRow]) -> Iterator[Statement]:
         for row in rows:
             yield _NOTE, (store, row.table, row.key, row.revision, row.record)
             yield _NOTE, ("", "revisions", store, row.revision, None)
 
-    def take_in(self, store: str, rows: list[Row], keep_own: bool) -> None:
+    def merge(self, store: str, rows: list[StoreRow], keep_own: bool) -> None:
         """Apply the rows that are newer than this ledger's. With `keep_own`, no changed row is replaced."""
 
-        def is_newer(row: Row) -> bool:
+        def is_newer(row: StoreRow) -> bool:
             return not self._query(
                 f"SELECT 1 {_SHARED} AND revision >= ?", store, row.table, row.key, row.revision
             )
@@ -112,17 +112,17 @@ class Replica:
         if any(map(is_newer, rows)):
             self._write(statements())
 
-    def revert(self, store: str, keys: list[tuple[Table, str]]) -> None:
+    def revert(self, store: str, keys: list[tuple[TableName, str]]) -> None:
         """Put rows back as the store had them."""
         statements = []
         for table, key in keys:
             (record,) = self._query(f"SELECT record {_SHARED}", store, table, key) or [None]
             statements.append(
-                self._set(Row(table=table, key=key, service=self._service, record=None), record)
+                self._set(StoreRow(table=table, key=key, service=self._service, record=None), record)
             )
         self._write(statements)
 
-    def _set(self, row: Row, record: str | None) -> Statement:
+    def _set(self, row: StoreRow, record: str | None) -> Statement:
         if record is None:
             return f"DELETE FROM {row.table} WHERE key = ?", (row.key,)
         sql = f"""INSERT INTO {row.table} VALUES (?, ?, ?)

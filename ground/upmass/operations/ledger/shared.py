@@ -1,16 +1,17 @@
 """A ledger that is a cache of the team's store.
 
-A command changes things on the service only in its turn. It takes the turn by a conditional write, which
-fails if another command has acted since it read the store. Every write in the turn then goes to the store
-before it returns, and fails if the turn has been taken away. So a turn needs no owner's consent to end: a
-machine that was thought dead and was only slow stops before its next request.
+A command changes things on the service only while it holds the store's lease. It takes the lease by a
+conditional write, which fails if another command has made a change since it read the store. Every write to
+the ledger then goes to the store before it returns, and fails if the lease has been lost. So it is safe to
+take over an expired lease: a machine that was only slow stops before its next request.
 
-What is written outside a turn, such as a result that was read, is shared when the ledger is closed.
+What is written without the lease, such as a result that was read, is shared when the ledger is closed.
 """
 
 import contextlib
 import json
 import secrets
+import sqlite3
 from collections.abc import Collection, Iterable
 from types import TracebackType
 
@@ -21,46 +22,53 @@ from upmass.core.settings import Settings
 from upmass.operations.ledger.database import Ledger, Statement, UnknownRunError
 from upmass.operations.ledger.replica import Replica
 from upmass.operations.runs import Run
-from upmass.operations.store import RehearsalVerdict, Row, Store
+from upmass.operations.store import RehearsalVerdict, StoreRow, TeamStore
 
 _WRITES_TRIED = 8
 
 
-class OutdatedError(OutageError):
-    """Another machine has acted since this command read the store. Nothing was done, so it may plan again."""
+class StoreChangedError(OutageError):
+    """The store changed after this command read it. Nothing was done, so the command can plan again."""
 
 
-class OvertakenError(OutageError):
-    """Another machine took the turn from this command, which had begun to act."""
+class LeaseLostError(OutageError):
+    """Another machine took over the lease after this command had begun to make changes."""
 
 
-class _UnreadRunError(UnknownRunError, OutageError):
+class _StoreUnreachableError(UnknownRunError, OutageError):
     """The run may be in the store, which is out of reach."""
 
 
 class SharedLedger(Ledger):
-    def __init__(self, settings: Settings, progress: Progress, shares: bool = True) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        connection: type[sqlite3.Connection],
+        store: TeamStore,
+        progress: Progress,
+        shares: bool,
+    ) -> None:
         """`shares` is False for a dry run, which leaves the store as it is."""
-        super().__init__(settings)
-        self.store, self._progress, self._shares = Store(settings), progress, shares
+        super().__init__(settings, connection)
+        self.store, self._progress, self._shares = store, progress, shares
         self._replica = Replica(self._query, super()._write, self.service)
         self._name = f"{self._replica.machine()}-{secrets.token_hex(4)}"
-        self._has_turn = self._is_read = False
+        self._has_lease = self._is_read = False
         self._only: str | None = None
         """The one run whose records were read, if not all were."""
         self._actions_seen = 0
         self._failure: UpmassError | None = None
-        self._sought: set[str] = set()
+        self._requested_files: set[str] = set()
         self._own_secrets = OwnSecrets(settings)
 
     def __exit__(
         self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         try:
-            # A turn that is not given back lapses, and what is not shared now is shared by a later command.
+            # A failure here is harmless: the lease expires, and a later command shares what is left.
             with contextlib.suppress(UpmassError):
-                if self._has_turn:
-                    self._act(holder=None)
+                if self._has_lease:
+                    self._push_under_lease(holder=None)
                 elif self._is_read and self._shares and not error:
                     if self._only:
                         self._share_one_run(self._only)
@@ -69,7 +77,7 @@ class SharedLedger(Ledger):
         finally:
             super().__exit__(kind, error, trace)
 
-    def catch_up(self, run_id: str | None = None) -> None:
+    def try_read_store(self, run_id: str | None = None) -> None:
         try:
             self.read_store(run_id)
         except UpmassError as error:
@@ -97,7 +105,7 @@ class SharedLedger(Ledger):
             wanted = [each for each in wanted if self._only in each.runs or each in uploads]
         had = replica.marked(head.id, "segments")
         new = [segment for segment in wanted if segment.hash not in had]
-        replica.take_in(head.id, [*store.rows_in(new), *head.recent], keep_own=self._has_turn)
+        replica.merge(head.id, [*store.rows_in(new), *head.recent], keep_own=self._has_lease)
         replica.mark(head.id, "segments", [segment.hash for segment in new])
 
     def find_run(self, typed: str) -> Run:
@@ -106,37 +114,37 @@ class SharedLedger(Ledger):
         except UnknownRunError:
             if isinstance(self._failure, OutageError):
                 message = f"No such run is known here. {self._failure.message}"
-                raise _UnreadRunError(message, self._failure.hint) from None
+                raise _StoreUnreachableError(message, self._failure.hint) from None
             raise
 
     @property
-    def is_held_elsewhere(self) -> bool:
-        """Commands on one machine take turns by a file lock, so an earlier one of ours is surely over."""
+    def is_leased_elsewhere(self) -> bool:
+        """A lease from this machine is ignored: we hold the file lock, so that command has ended."""
         holder = self.store.head.holder
         return holder is not None and holder.partition("-")[0] != self._name.partition("-")[0]
 
-    def take_turn(self) -> None:
+    def acquire_lease(self) -> None:
         with self._lock:
-            if self._has_turn:
-                return self._act(self._name)
+            if self._has_lease:
+                return self._push_under_lease(self._name)
             for _ in range(_WRITES_TRIED):
                 if self.store.head.actions != self._actions_seen:
                     break
                 if not self._push(self._name, is_action=True):
                     self._pull()
                 if self.store.head.holder == self._name:
-                    self._has_turn = True
+                    self._has_lease = True
                     return None
-            raise self._outdated()
+            raise self._store_changed()
 
     def require_current(self) -> None:
-        if not self._has_turn:
+        if not self._has_lease:
             self._pull()
             if self.store.head.actions != self._actions_seen:
-                raise self._outdated()
+                raise self._store_changed()
 
-    def _outdated(self) -> OutdatedError:
-        return OutdatedError(
+    def _store_changed(self) -> StoreChangedError:
+        return StoreChangedError(
             f"Other machines keep changing the store {self.store.url}. Nothing was sent or booked.",
             "Run the same command again.",
         )
@@ -144,36 +152,37 @@ class SharedLedger(Ledger):
     def _write(self, statements: Iterable[Statement]) -> None:
         with self._lock:
             super()._write(statements)
-            if self._has_turn:
-                self._act(self._name)
+            if self._has_lease:
+                self._push_under_lease(self._name)
 
     def open_plan(self, command: str, release: str, runs: list[Run]) -> None:
         new = [run.run_id for run in runs if not self.run(run.run_id)]
         try:
             super().open_plan(command, release, runs)
         except ServiceError:
-            # Shared later, these would be runs that nobody books. If the write did land, they come back.
+            # Undo the plan, or a later command would share runs that nobody books. If the write did reach the
+            # store, the next read restores them.
             self._replica.revert(self.store.head.id, [("runs", key) for key in new])
             self._replica.revert(self.store.head.id, [("plans", f"{self.service} {command}")])
             raise
 
-    def _act(self, holder: str | None) -> None:
-        """Share what has changed, in this command's turn. With no change, it still proves the turn."""
+    def _push_under_lease(self, holder: str | None) -> None:
+        """Share what has changed, and renew the lease. A `holder` of None releases it."""
         for _ in range(_WRITES_TRIED):
             if self.store.head.holder != self._name:
-                raise OvertakenError(
-                    "This command was silent for so long that another machine took its turn.",
-                    "`upmass status` shows what is booked. The same command carries on whatever is left.",
+                raise LeaseLostError(
+                    "This command stalled for so long that a command on another machine took over.",
+                    "`upmass status` shows what is booked. Run the same command again to finish the rest.",
                 )
             if self._push(holder, is_action=True):
                 return
             self.store.read_head()
             if self.store.head.holder == self._name:
                 self._pull()  # an earlier write of ours landed, and its reply was lost
-        raise OutageError(f"The store {self.store.url} takes no write.", "Run the same command again.")
+        raise OutageError(f"The store {self.store.url} rejected every write.", "Run the same command again.")
 
     def _share_one_run(self, ending: str) -> None:
-        """Only this run's rows are known to be current. One try is enough for what was merely seen."""
+        """Share one run's rows, as only those were read. They are mere observations, so one try is enough."""
         store, store_id = self.store, self.store.head.id
         rows = self._unshared(ending)
         if (
@@ -184,9 +193,9 @@ class SharedLedger(Ledger):
             self._replica.note_shared(store_id, rows)
 
     def _share_observations(self) -> None:
-        cause = "Another command has the turn. If it has died, the next deploy frees the store."
+        cause = "Another command has locked the store. If it has died, the next deploy unlocks it."
         try:
-            # A command in its turn must be the only writer.
+            # While a command holds the lease, no other may write.
             for _ in range(_WRITES_TRIED):
                 if self.store.head.holder:
                     break
@@ -198,12 +207,12 @@ class SharedLedger(Ledger):
         if self._new_runs(self._unshared()):
             self._progress.note(f"This machine's ledger has runs that the store still lacks. {cause}")
 
-    def _unshared(self, ending: str = "") -> list[Row]:
+    def _unshared(self, ending: str = "") -> list[StoreRow]:
         """An earlier upmass may have recorded the token as a parameter. Such a row stays on this machine."""
         rows = self._replica.unshared(self.store.head.id, ending)
         return [row for row in rows if not self._own_secrets.find((row.record or "").encode())]
 
-    def _new_runs(self, rows: list[Row]) -> list[Row]:
+    def _new_runs(self, rows: list[StoreRow]) -> list[StoreRow]:
         store_id = self.store.head.id
         return [row for row in rows if row.table == "runs" and self._replica.is_new_run(store_id, row)]
 
@@ -213,7 +222,7 @@ class SharedLedger(Ledger):
         rows = self._unshared()
         new = self._new_runs(rows)
         self._share_releases(new)
-        if not self._has_turn:
+        if not self._has_lease:
             shared = replica.marked(store_id, "rehearsals")
             rehearsals = {repr(each): each for each in self.all_rehearsals() if repr(each) not in shared}
             store.save_rehearsals(rehearsals.values())
@@ -229,12 +238,12 @@ class SharedLedger(Ledger):
         if not store.write_head(rows, holder, is_action):
             return False
         replica.note_shared(store_id, rows)
-        if new and not self._has_turn:
+        if new and not self._has_lease:
             runs = "1 run" if len(new) == 1 else f"{len(new):,} runs"
             self._progress.note(f"Carried {runs} from this machine's ledger into the store {store.url}.")
         return True
 
-    def _share_releases(self, rows: list[Row]) -> None:
+    def _share_releases(self, rows: list[StoreRow]) -> None:
         """Files that the store has are written again, which mends any that was damaged."""
         allowed: dict[str, list[str]] = {}
         for run in (json.loads(row.record or "{}") for row in rows):
@@ -257,9 +266,9 @@ class SharedLedger(Ledger):
 
     def fetch_files(self, keys: Iterable[str]) -> None:
         with self._lock:
-            wanted = {key for key in keys if key not in self._sought and self._own_file(key) is None}
+            wanted = {key for key in keys if key not in self._requested_files and self._own_file(key) is None}
             found = self.store.files(wanted)
-            self._sought |= wanted
+            self._requested_files |= wanted
             for key in sorted(key for key, data in found.items() if data is None):
                 self._progress.note(f"files/{key} in the store {self.store.url} is damaged, and is not used.")
             self._replica.keep_files({key: data for key, data in found.items() if data is not None})

@@ -1,6 +1,6 @@
 """Chooses when a run's windows are: the first free slot, or a pass over a target."""
 
-from upmass.operations.scheduling.availability import Availability
+from upmass.operations.scheduling.availability import Availability, join_spans
 from upmass.operations.scheduling.calendar import LEAD_SECONDS, Calendar, WindowShape, padding
 from upmass.operations.scheduling.passes import (
     MIN_ELEVATION,
@@ -9,8 +9,8 @@ from upmass.operations.scheduling.passes import (
     find_passes_over,
     ground_track,
 )
-from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude, clash, is_on_pass
-from upmass.operations.scheduling.target import Place, Target
+from upmass.operations.scheduling.placer import PassCriteria, Placer, attitude, clash
+from upmass.operations.scheduling.target import GroundTarget, Place
 from upmass.operations.scheduling.tle import Tle, load_tle
 
 __all__ = [
@@ -18,11 +18,11 @@ __all__ = [
     "MIN_ELEVATION",
     "Availability",
     "Calendar",
+    "GroundTarget",
     "Pass",
     "PassCriteria",
     "Place",
     "Placer",
-    "Target",
     "Tle",
     "WindowShape",
     "attitude",
@@ -30,7 +30,7 @@ __all__ = [
     "find_passes",
     "find_passes_over",
     "ground_track",
-    "is_on_pass",
+    "join_spans",
     "load_tle",
     "padding",
 ]

@@ -1,12 +1,23 @@
 """The time that the service offers on one satellite, asked for only as far as it is needed."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from upmass.core.times import DAY
 from upmass.tasking import Refused, TaskingClient
 
 SEARCH_SECONDS = 14 * DAY
+
+
+def join_spans(spans: Iterable[tuple[int, int]], max_gap: int = 0) -> list[tuple[int, int]]:
+    """Sort the spans, and join those that overlap or are at most `max_gap` seconds apart."""
+    joined: list[tuple[int, int]] = []
+    for begin, end in sorted(spans):
+        if joined and begin <= joined[-1][1] + max_gap:
+            joined[-1] = joined[-1][0], max(joined[-1][1], end)
+        else:
+            joined.append((begin, end))
+    return joined
 
 
 @dataclass

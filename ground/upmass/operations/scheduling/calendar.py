@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from upmass.core.errors import InputError
 from upmass.core.times import DAY, iso, utc
 from upmass.operations.runs import Slot
-from upmass.operations.scheduling.availability import Availability
+from upmass.operations.scheduling.availability import Availability, join_spans
 from upmass.tasking import PADDING, Padding, Window, WindowRequest
 
 # Spire's guide books this far ahead, as the earliest that is likely to work.
@@ -105,16 +105,8 @@ class Calendar:
         """The service's free spans, joined with those that the cancelled windows leave."""
         offered = self._availability.spans(window_type, since)
         freed = [padded(slot) for slot in self._freed if slot.type == window_type]
-        if not freed:
-            return offered
-        joined: list[tuple[int, int]] = []
-        for begin, end in sorted([*offered, *freed]):
-            # The end of a span may be inclusive, and then two spans are a second apart.
-            if joined and begin <= joined[-1][1] + 1:
-                joined[-1] = joined[-1][0], max(joined[-1][1], end)
-            else:
-                joined.append((begin, end))
-        return joined
+        # The service may give a span's end as inclusive, which leaves adjacent spans a second apart.
+        return join_spans([*offered, *freed], max_gap=1) if freed else offered
 
     def starts(self, shape: WindowShape, since: int) -> Iterator[tuple[int, int]]:
         """Each range of starts that fit in the next 14 days, both ends included. The earliest comes first."""

@@ -1,11 +1,11 @@
-"""When a satellite is over a place. `sky` has the geometry, and is imported late because it needs numpy."""
+"""When a satellite is over a place. `geometry` is imported late, because it needs numpy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from upmass.core.errors import InputError
 from upmass.core.times import DAY
-from upmass.operations.scheduling.target import Target
+from upmass.operations.scheduling.target import GroundTarget
 from upmass.operations.scheduling.tle import Tle
 
 MIN_ELEVATION = 10.0
@@ -41,7 +41,7 @@ class Pass:
 
 def find_passes(
     tle: Tle,
-    target: Target,
+    target: GroundTarget,
     start: float,
     end: float,
     min_elevation: float = MIN_ELEVATION,
@@ -53,7 +53,7 @@ def find_passes(
 
 def find_passes_over(
     tle: Tle,
-    targets: Sequence[Target],
+    targets: Sequence[GroundTarget],
     start: float,
     end: float,
     min_elevation: float = MIN_ELEVATION,
@@ -66,7 +66,7 @@ def find_passes_over(
         raise InputError(
             f"Cannot search {(end - start) / DAY:g} days for passes.", f"Search 0 to {MAX_SEARCH_DAYS} days."
         )
-    from upmass.operations.scheduling import sky
+    from upmass.operations.scheduling import geometry
 
     return [
         [
@@ -74,7 +74,7 @@ def find_passes_over(
             for rise, peak, sets, elevation, off_nadir, sun in rows.tolist()
             if sun > 0 or not daylight_only
         ]
-        for rows in sky.search(sky.Orbit(tle), targets, start, end, min_elevation)
+        for rows in geometry.search(geometry.Orbit(tle), targets, start, end, min_elevation)
     ]
 
 
@@ -82,7 +82,7 @@ def ground_track(tle: Tle, start: float, end: float, step: float = 15) -> list[t
     """The latitude and longitude below the satellite, every `step` seconds."""
     import numpy as np
 
-    from upmass.operations.scheduling import sky
+    from upmass.operations.scheduling import geometry
 
-    points = sky.Orbit(tle).points_below(np.arange(start, end + step, step, dtype=float))
+    points = geometry.Orbit(tle).points_below(np.arange(start, end + step, step, dtype=float))
     return [(latitude, longitude) for latitude, longitude in points.tolist()]

@@ -11,7 +11,7 @@ from upmass.operations.runs import Run, Slot
 from upmass.operations.scheduling.availability import SEARCH_SECONDS
 from upmass.operations.scheduling.calendar import Calendar, WindowShape, padded, padding
 from upmass.operations.scheduling.passes import Pass, find_passes
-from upmass.operations.scheduling.target import Target
+from upmass.operations.scheduling.target import GroundTarget
 from upmass.operations.scheduling.tle import Tle
 
 # From a low orbit, two passes over a place are more than twice this apart.
@@ -23,7 +23,7 @@ class PassCriteria:
     """Which passes over a target a window may be placed on."""
 
     tle: Tle
-    target: Target
+    target: GroundTarget
     min_elevation: float
     daylight_only: bool
 
@@ -34,7 +34,7 @@ class PassCriteria:
             yield from find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
 
     def pass_at(self, time: float) -> Pass | None:
-        """The pass that is under way, if it is such a one."""
+        """The pass that is under way at this time, if it meets the criteria."""
         start, end = time - HOUR, time + HOUR
         found = find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
         return next((each for each in found if each.rise <= time <= each.set), None)
@@ -45,13 +45,13 @@ class PassCriteria:
         return round(found[0].peak) if found else None
 
     def are_met_by(self, run: Run) -> bool:
-        """A newer TLE shifts a pass a little, which must not disown a run that was booked for it."""
+        """Whether the run's pass qualifies. Its recorded conditions count, as a newer TLE shifts passes."""
         as_strict = (run.min_elevation or 0) >= self.min_elevation and run.daylight >= self.daylight_only
         return as_strict or self.pass_at(run.slots[0].middle) is not None
 
 
 def clash(one: Run, other: Run) -> bool:
-    """Whether two runs cannot both be booked. Their first windows may point, whatever the payload."""
+    """Whether two runs overlap on a payload, or in their first windows, which may both set the attitude."""
     pairs = [(a, b) for a in one.slots for b in other.slots if a.type == b.type]
     spans = ((padded(a), padded(b)) for a, b in [*pairs, (one.slots[0], other.slots[0])])
     return any(a[0] < b[1] and b[0] < a[1] for a, b in spans)
@@ -71,7 +71,7 @@ def attitude(run: Run, slot: Slot, release: Release) -> dict[str, Any] | None:
     aperture = run.aperture or (settings.capture and settings.capture.aperture) or configured.get("aperture")
     if not (run.target and aperture):
         return settings.adcs_config
-    target = Target.parse(run.target)
+    target = GroundTarget.parse(run.target)
     return {
         "mode": "TRACKING",
         "aperture": aperture,

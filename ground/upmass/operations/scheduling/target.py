@@ -19,7 +19,7 @@ _PAIR = re.compile(rf"{_COORDINATE}(?: ?[,;] ?| ){_COORDINATE}")
 
 
 @dataclass(frozen=True)
-class Target:
+class GroundTarget:
     """Geodetic degrees: north and east are positive."""
 
     latitude: float
@@ -35,6 +35,12 @@ class Target:
 
     def __str__(self) -> str:
         return f"{round(self.latitude, 6):.9g},{round(self.longitude, 6):.9g}"
+
+    @property
+    def position(self) -> str:
+        """`LAT,LON` to about a metre, as a run records it, so that one place has one spelling."""
+        # Adding 0 turns -0.0 into 0.0.
+        return f"{round(self.latitude, 5) + 0:.5f},{round(self.longitude, 5) + 0:.5f}"
 
     @classmethod
     def parse(cls, place: Place) -> Self:

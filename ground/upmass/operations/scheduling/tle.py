@@ -35,7 +35,7 @@ class Tle:
 
     @property
     def norad_id(self) -> str:
-        return _plain_id(self.line1[2:7] if self.number is None else self.number)
+        return _normalised_id(self.line1[2:7] if self.number is None else self.number)
 
     @property
     def epoch(self) -> float:
@@ -51,16 +51,16 @@ class Tle:
     def is_called(self, name: str) -> bool:
         """The catalogue gives some satellites two names, as in "ISS (ZARYA)", and either will do."""
         names = [self.name, *re.split(r"[()\[\]]", self.name)]
-        return _plain_name(name) in filter(None, map(_plain_name, names))
+        return _normalised_name(name) in filter(None, map(_normalised_name, names))
 
     def owner_warning(self, satellite: str, norad_id: str | None) -> str | None:
         """A warning if this may be another satellite's orbit: by the NORAD ids, or else by the names."""
         norad_id = norad_id or (satellite if satellite.isdecimal() else None)
         if norad_id and self.norad_id:
-            if _plain_id(norad_id) == self.norad_id:
+            if _normalised_id(norad_id) == self.norad_id:
                 return None
-            return f"The TLE is of {self.label}, and the satellite's NORAD id is {_plain_id(norad_id)}."
-        if not self.name or self.is_called(satellite) or _plain_id(satellite) == self.norad_id:
+            return f"The TLE is of {self.label}, and the satellite's NORAD id is {_normalised_id(norad_id)}."
+        if not self.name or self.is_called(satellite) or _normalised_id(satellite) == self.norad_id:
             return None
         return f"The TLE is of {self.label}, but is used for {printable(satellite)}. Check the file."
 
@@ -109,7 +109,7 @@ def fetch_tle(base_url: str, norad_id: str | None) -> Tle:
         tle = parse_tle(reply.text, url, norad_id)
     except InputError as error:
         raise ServiceError(error.message, hint) from None
-    if tle.norad_id != _plain_id(norad_id):
+    if tle.norad_id != _normalised_id(norad_id):
         raise ServiceError(f"{url} gave the TLE of another satellite, {tle.label}.", hint)
     return tle
 
@@ -140,7 +140,7 @@ def parse_tle(text: str, source: str, norad_id: str | None = None, name: str | N
     for tle, numbers in sets.items():
         for line, number, layout in zip((tle.line1, tle.line2), numbers, _LAYOUTS, strict=True):
             _check_line(line, layout, f"{source}:{number}")
-        if _plain_id(tle.line2[2:7]) != tle.norad_id:
+        if _normalised_id(tle.line2[2:7]) != tle.norad_id:
             raise InputError(
                 f"{source}:{numbers[1]}: the two lines are of different satellites.", _COPY_AGAIN
             )
@@ -149,11 +149,11 @@ def parse_tle(text: str, source: str, norad_id: str | None = None, name: str | N
 
 def _choose(orbits: list[Tle], source: str, norad_id: str | None, name: str | None) -> list[Tle]:
     """The orbits of the one satellite that is meant."""
-    typed = _plain_name(name or norad_id or "")
+    typed = _normalised_name(name or norad_id or "")
     for matches in (
         lambda tle: True,
-        lambda tle: norad_id and tle.norad_id == _plain_id(norad_id),
-        lambda tle: typed and _plain_name(tle.name) == typed,
+        lambda tle: norad_id and tle.norad_id == _normalised_id(norad_id),
+        lambda tle: typed and _normalised_name(tle.name) == typed,
         lambda tle: tle.is_called(typed),
     ):
         chosen = list(filter(matches, orbits))
@@ -171,11 +171,11 @@ def _choose(orbits: list[Tle], source: str, norad_id: str | None, name: str | No
     )
 
 
-def _plain_name(name: str) -> str:
+def _normalised_name(name: str) -> str:
     return re.sub(r"[\W_]", "", name).casefold()
 
 
-def _plain_id(norad_id: str) -> str:
+def _normalised_id(norad_id: str) -> str:
     """The id as a number. From 100,000 on, a TLE writes it with a letter first: A0001 is 100001."""
     from sgp4.alpha5 import from_alpha5
 
@@ -199,11 +199,13 @@ def _find_sets(text: str) -> dict[Tle, tuple[int, int]]:
 
 
 def _check_line(line: str, layout: str, place: str) -> None:
+    from sgp4.io import compute_checksum
+
     if len(line) != 69:
         raise InputError(f"{place}: the line has {len(line)} characters, and must have 69.", _COPY_AGAIN)
-    if not re.fullmatch(layout, line, re.ASCII):
+    if not (line.isascii() and re.fullmatch(layout, line)):
         raise InputError(f"{place}: the line's fields are not numbers in their proper columns.", _COPY_AGAIN)
-    checksum = sum(int(digit) for digit in re.findall("[0-9]", line[:68].replace("-", "1"))) % 10
+    checksum = compute_checksum(line)
     if checksum != int(line[68]):
         raise InputError(
             f"{place}: the line's checksum is {checksum}, but it ends in {line[68]}: it was altered.",

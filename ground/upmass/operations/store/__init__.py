@@ -3,7 +3,8 @@
 It knows nothing of runs. `ledger/shared.py` keeps a machine's ledger in step with it.
 """
 
-from upmass.operations.store.documents import Head, RehearsalVerdict, Row, Segment, Table
-from upmass.operations.store.store import Store
+from upmass.operations.store.documents import Head, RehearsalVerdict, Segment, StoreRow, TableName
+from upmass.operations.store.objects import Objects
+from upmass.operations.store.store import TeamStore
 
-__all__ = ["Head", "RehearsalVerdict", "Row", "Segment", "Store", "Table"]
+__all__ = ["Head", "Objects", "RehearsalVerdict", "Segment", "StoreRow", "TableName", "TeamStore"]

@@ -8,22 +8,22 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 FORMAT = 1
 
-Table = Literal["runs", "outcomes", "plans", "uploads", "windows"]
+TableName = Literal["runs", "outcomes", "plans", "uploads", "windows"]
 
 
-class _Part(BaseModel):
+class _OpenModel(BaseModel):
     # A newer upmass may share the store, so fields that this version does not know are kept.
     model_config = ConfigDict(extra="allow")
 
 
-class Document(_Part):
+class Document(_OpenModel):
     format: int = FORMAT
 
 
-class Row(_Part):
+class StoreRow(_OpenModel):
     """One record of the ledger, as one write of the head left it."""
 
-    table: Table
+    table: TableName
     key: str
     service: str
     record: str | None
@@ -38,13 +38,13 @@ class Row(_Part):
         return record
 
 
-class Rows(Document):
+class SegmentContent(Document):
     """The content of a segment."""
 
-    rows: list[Row]
+    rows: list[StoreRow]
 
 
-class Segment(_Part):
+class Segment(_OpenModel):
     """Earlier rows, which were moved out of the head into a file that never changes."""
 
     hash: str
@@ -60,11 +60,11 @@ class Head(Document):
     """Tells this store from an earlier one at the same address."""
     revision: int = 0
     holder: str | None = None
-    """The command whose turn it is to change things on the service."""
+    """The command that holds the lease, and so may change things on the service."""
     actions: int = 0
-    """How many of the writes were made in a turn."""
+    """How many of the writes were made under a lease. A change here makes other commands' plans stale."""
     segments: list[Segment] = []
-    recent: list[Row] = []
+    recent: list[StoreRow] = []
 
 
 class Rehearsal(Document):
@@ -84,5 +84,5 @@ class RehearsalVerdict(Document):
     """When it ended, in Unix seconds."""
 
     def after(self, earlier: "RehearsalVerdict | None") -> "RehearsalVerdict":
-        """Clocks differ and can be set back, so it is never dated before one that its machine knew of."""
+        """This verdict, dated after `earlier` even if this machine's clock is behind."""
         return self.model_copy(update={"at": max(self.at, earlier.at + 0.001)}) if earlier else self

@@ -1,4 +1,4 @@
-"""What lies where in the store, and the checks on what is read from it."""
+"""Reads and writes the store's documents, and checks what it reads."""
 
 import json
 import re
@@ -9,16 +9,15 @@ from pathlib import PurePosixPath
 from typing import TypeVar
 
 from upmass.core.errors import InputError, ServiceError
-from upmass.core.settings import Settings
 from upmass.operations.store.documents import (
     FORMAT,
     Document,
     Head,
     Rehearsal,
     RehearsalVerdict,
-    Row,
-    Rows,
     Segment,
+    SegmentContent,
+    StoreRow,
 )
 from upmass.operations.store.objects import CONNECTIONS, Objects
 from upmass_onboard.loader import digest
@@ -31,7 +30,7 @@ HEAD = "head.json"
 # Each write sends the whole head, so it keeps only this many rows.
 RECENT_ROWS = 64
 SEGMENT_ROWS = 250
-# A release's id may come from a window or a result, where anything can stand.
+# A release's id may come from a window or a result, so it is checked before it is used in a key.
 _HASH = re.compile("[0-9a-f]{20}")
 
 
@@ -40,11 +39,11 @@ def _in_parallel(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
         return list(pool.map(work, items))
 
 
-class Store:
+class TeamStore:
     """`head` is the head as it was last read or written, and `age` is how old it was then, in seconds."""
 
-    def __init__(self, settings: Settings) -> None:
-        self._objects = Objects(settings)
+    def __init__(self, objects: Objects, recent_rows: int = RECENT_ROWS) -> None:
+        self._objects, self._recent_rows = objects, recent_rows
         self.url = self._objects.url
         self.head, self.age = Head(), 0.0
         self._etag: str | None = None
@@ -58,35 +57,35 @@ class Store:
         elif self._etag:
             self.head, self._etag = Head(), None
 
-    def write_head(self, rows: list[Row], holder: str | None, is_action: bool) -> bool:
-        """Add rows, and say whose turn it is. Returns False if the head is no longer the one last read."""
+    def write_head(self, rows: list[StoreRow], holder: str | None, is_action: bool) -> bool:
+        """Add rows, and set the lease's holder. Returns False if the head has changed since it was read."""
         head = self.head.model_copy(update={"holder": holder})
         head.revision, head.actions = head.revision + 1, head.actions + is_action
         for row in rows:
             row.revision = head.revision
         head.recent = list({(row.table, row.key): row for row in [*head.recent, *rows]}.values())
-        if len(head.recent) > RECENT_ROWS:
+        if len(head.recent) > self._recent_rows:
             parts = [head.recent[i : i + SEGMENT_ROWS] for i in range(0, len(head.recent), SEGMENT_ROWS)]
             head.segments, head.recent = [*head.segments, *_in_parallel(self._write_segment, parts)], []
         if etag := self._objects.replace(HEAD, head.model_dump_json().encode(), self._etag):
             self.head, self.age, self._etag = head, 0, etag
         return etag is not None
 
-    def _write_segment(self, rows: list[Row]) -> Segment:
-        data = Rows(rows=rows).model_dump_json().encode()
+    def _write_segment(self, rows: list[StoreRow]) -> Segment:
+        data = SegmentContent(rows=rows).model_dump_json().encode()
         self._objects.put(f"segments/{digest(data)}.json", data)
         records = [json.loads(row.record or "{}") for row in rows]
         runs = {name[-8:] for each in records for name in (each.get("run_id"), each.get("replaces")) if name}
         has_uploads = any(row.table == "uploads" for row in rows)
         return Segment(hash=digest(data), runs=" ".join(sorted(runs)), has_uploads=has_uploads)
 
-    def rows_in(self, segments: list[Segment]) -> list[Row]:
-        def read(segment: Segment) -> list[Row]:
+    def rows_in(self, segments: list[Segment]) -> list[StoreRow]:
+        def read(segment: Segment) -> list[StoreRow]:
             name = f"segments/{segment.hash}.json"
             found = self._objects.get(name)
             if not found or digest(found.data) != segment.hash:
                 raise self._damaged(name)
-            return self._parse(Rows, name, found.data).rows
+            return self._parse(SegmentContent, name, found.data).rows
 
         return [row for rows in _in_parallel(read, segments) for row in rows]
 
@@ -106,7 +105,7 @@ class Store:
         return [self._parse(Rehearsal, name, each.data).steps for name, each in found if each]
 
     def save_rehearsals(self, rehearsals: Iterable[tuple[str, list[str] | None]]) -> None:
-        """Each is named by its content, so that writers need not take turns."""
+        """Each is named by its content, so writing it needs no lease."""
         documents = [(key, Rehearsal(steps=steps).model_dump_json().encode()) for key, steps in rehearsals]
         named = [(f"rehearsals/{key}/{digest(data)}.json", data) for key, data in documents]
         _in_parallel(lambda each: self._objects.put(*each), named)
@@ -129,11 +128,11 @@ class Store:
         return {PurePosixPath(name).stem for name in self._objects.names("acknowledged/")}
 
     def save_acknowledgements(self, run_ids: Iterable[str]) -> None:
-        """Each is an object of its own, so it needs no turn, and no other write can undo it."""
+        """Each is an object of its own, so it needs no lease, and no other write can undo it."""
         data = Document().model_dump_json().encode()
         _in_parallel(lambda run_id: self._objects.put(f"acknowledged/{run_id}.json", data), run_ids)
 
-    def try_out(self) -> None:
+    def check_access(self) -> None:
         """Make each kind of request that upmass needs, on an object of its own."""
         objects, name, data = self._objects, "doctor.txt", secrets.token_hex(8).encode()
         objects.names("rehearsals/none/")

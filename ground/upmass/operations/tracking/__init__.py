@@ -1,4 +1,4 @@
-"""Follows runs after their deploy: where each stands, what it sent down, and cancelling it."""
+"""Follows runs after their deploy: how far each is, what it sent down, and cancelling it."""
 
 from upmass.operations.tracking.alarm import Acknowledged, acknowledge_runs, wait_for_all
 from upmass.operations.tracking.cancelling import Cancelled, cancel_run, cancel_runs, cancel_window
@@ -6,7 +6,7 @@ from upmass.operations.tracking.fetching import FetchPlan, FilesOnBoard, files_o
 from upmass.operations.tracking.history import HistoryFilter, read_history
 from upmass.operations.tracking.outcomes import REHEARSAL_MARK, run_folder
 from upmass.operations.tracking.reports import fetch_log, pull_files, review_run
-from upmass.operations.tracking.selection import Selection
+from upmass.operations.tracking.selection import RunFilter
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.status import read_status
 from upmass.operations.tracking.tracker import Status, Tracker
@@ -20,8 +20,8 @@ __all__ = [
     "FilesOnBoard",
     "HistoryFilter",
     "NoResult",
+    "RunFilter",
     "RunStatus",
-    "Selection",
     "Status",
     "Tracker",
     "Waited",

@@ -1,9 +1,8 @@
-"""`wait --all`, which is CI's alarm, and the acknowledgements that silence it.
+"""`wait --all`, which CI uses as an alarm, and the acknowledgements that silence it.
 
-Looking changes nothing, so the alarm is the same for whoever looks, however often.
+Reading the alarm does not clear it, so it is the same on every machine and at every call.
 """
 
-import time
 from collections.abc import Sequence
 
 from pydantic import BaseModel
@@ -20,9 +19,9 @@ from upmass.operations.tracking.waiting import (
     WILL_NOT_RUN,
     NoResult,
     Waited,
-    news_of,
     pauses_until,
-    through_outages,
+    retry_outages,
+    summary_of,
     timed_out,
 )
 from upmass.results import Downlink, is_log
@@ -42,13 +41,13 @@ class Acknowledged(BaseModel):
     shared: bool
 
 
-class _Look:
-    """Every run as it stands at one moment."""
+class _AllRuns:
+    """The status of every run at one moment."""
 
     def __init__(self, tracker: Tracker) -> None:
         # Without the team's records an overdue run could go unnoticed, so a store out of reach is an error.
         tracker.ledger.read_store()
-        status = tracker.look(None)
+        status = tracker.refresh(None)
         self.now, self.runs = status.now, {run.run_id: run for run in status.runs}
         self.unreadable = tracker.unreadable
         self.acknowledged = tracker.ledger.acknowledged()
@@ -57,7 +56,7 @@ class _Look:
         """By run, when its outcome became known: its result came down, or it became overdue."""
 
     def _endings(self, tracker: Tracker) -> dict[str, float]:
-        # A result or a log that comes down late is news on that day, however old its window.
+        # A late result or log counts from the day of its delivery, however old its window.
         down: dict[str | None, float] = {}
         for delivery in (each for listed in tracker.listed.values() for each in listed):
             if delivery.result_of or is_log(delivery.name):
@@ -91,37 +90,41 @@ class _Look:
 def wait_for_all(session: Session, seconds: float) -> Waited:
     """Wait for the open runs, then report them and the last week's, apart from the acknowledged ones."""
     Downlink(session.settings)  # raises now if no bucket is set
-    with session.unread_ledger() as ledger:
+    with session.unsynced_ledger() as ledger:
         tracker = Tracker(session, ledger)
-        look, awaited = _await_open_runs(session, tracker, time.monotonic() + seconds)
-        waited = _report_recent(tracker, look)
-    replaced = set(look.replaces.values())
-    for run in look.runs.values():
-        if run.run_id in awaited and run.run_id not in look.ended and run.run_id not in replaced:
+        latest, awaited = _await_open_runs(session, tracker, session.clock.monotonic() + seconds)
+        waited = _report_recent(tracker, latest)
+    replaced = set(latest.replaces.values())
+    for run in latest.runs.values():
+        if run.run_id in awaited and run.run_id not in latest.ended and run.run_id not in replaced:
             is_gone = run.stage in WILL_NOT_RUN
-            error = NoResultError(f"No result. {news_of(run)}") if is_gone else timed_out(news_of(run))
+            error = NoResultError(f"No result. {summary_of(run)}") if is_gone else timed_out(summary_of(run))
             waited.no_result.append(NoResult.of(run.run_id, error))
     return waited
 
 
-def _await_open_runs(session: Session, tracker: Tracker, deadline: float) -> tuple[_Look, set[str]]:
+def _await_open_runs(session: Session, tracker: Tracker, deadline: float) -> tuple[_AllRuns, set[str]]:
     """Runs that are booked meanwhile are not awaited, or a daily standing order would make it endless."""
-    pauses, said = pauses_until(deadline), ""
-    look = through_outages(lambda: _Look(tracker), session, deadline)
-    awaited = {run.run_id for run in look.pending()}
-    while time.monotonic() < deadline and (left := [run for run in look.pending() if run.run_id in awaited]):
-        if (news := f"Runs to wait for: {len(left):,}. The first is {news_of(left[0])}") != said:
-            session.progress.note(said := news)
-        time.sleep(next(pauses))
-        look = through_outages(lambda: _Look(tracker), session, deadline)
-        while later := {new for new, old in look.replaces.items() if old in awaited} - awaited:
+    pauses, last_shown = pauses_until(deadline, session), ""
+    latest = retry_outages(lambda: _AllRuns(tracker), session, deadline)
+    awaited = {run.run_id for run in latest.pending()}
+    while session.clock.monotonic() < deadline and (
+        left := [run for run in latest.pending() if run.run_id in awaited]
+    ):
+        if (summary := f"Runs to wait for: {len(left):,}. The first is {summary_of(left[0])}") != last_shown:
+            session.progress.note(last_shown := summary)
+        session.clock.sleep(next(pauses))
+        latest = retry_outages(lambda: _AllRuns(tracker), session, deadline)
+        while later := {new for new, old in latest.replaces.items() if old in awaited} - awaited:
             awaited |= later
-    return look, awaited
+    return latest, awaited
 
 
-def _report_recent(tracker: Tracker, look: _Look) -> Waited:
-    waited = Waited(acknowledged=[run_id for run_id in look.recent() if run_id in look.acknowledged])
-    recent = {run_id: look.runs.get(run_id) for run_id in look.recent() if run_id not in look.acknowledged}
+def _report_recent(tracker: Tracker, latest: _AllRuns) -> Waited:
+    waited = Waited(acknowledged=[run_id for run_id in latest.recent() if run_id in latest.acknowledged])
+    recent = {
+        run_id: latest.runs.get(run_id) for run_id in latest.recent() if run_id not in latest.acknowledged
+    }
     down = [run for run in recent.values() if run and run.stage == "result down"]
     reports = listed_reports(tracker, down, needs=lambda name: True)
     for run_id, run in recent.items():
@@ -132,8 +135,8 @@ def _report_recent(tracker: Tracker, look: _Look) -> Waited:
             waited.reports.append(report)
             verdict = report.verdict
         else:
-            overdue = run and run.stage == "overdue" and NoResultError(f"No result. {news_of(run)}")
-            error = look.unreadable.get(run_id) or overdue or NoResultError("Its files could not be read.")
+            overdue = run and run.stage == "overdue" and NoResultError(f"No result. {summary_of(run)}")
+            error = latest.unreadable.get(run_id) or overdue or NoResultError("Its files could not be read.")
             waited.no_result.append(NoResult.of(run_id, error))
         if verdict != "pass":
             waited.alarms.append(run_id)
@@ -144,14 +147,14 @@ def acknowledge_runs(session: Session, typed: Sequence[str]) -> Acknowledged:
     """All of them or none. A run that has not ended is refused, since its failure would go unseen."""
     if not typed:
         raise InputError("Name the runs to acknowledge.", "`upmass wait --all --timeout 0` lists them.")
-    with session.unread_ledger() as ledger:
-        look = _Look(Tracker(session, ledger))
+    with session.unsynced_ledger() as ledger:
+        latest = _AllRuns(Tracker(session, ledger))
         # A run whose result cannot be read may be in no ledger.
-        ended = {name: run_id for run_id in look.ended for name in (run_id, run_id[-8:])}
+        ended = {name: run_id for run_id in latest.ended for name in (run_id, run_id[-8:])}
         run_ids = [ended.get(each.strip().lower()) or ledger.find_run(each).run_id for each in typed]
         for run_id in run_ids:
-            if run_id not in look.ended:
-                where = news_of(look.runs[run_id]) if run_id in look.runs else f"{run_id}: not booked"
+            if run_id not in latest.ended:
+                where = summary_of(latest.runs[run_id]) if run_id in latest.runs else f"{run_id}: not booked"
                 raise InputError(
                     f"Only a run that has a result or is overdue can be acknowledged. {where}",
                     "Leave it out. Nothing was acknowledged.",

@@ -7,13 +7,13 @@ from pydantic import BaseModel
 from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import utc
 from upmass.operations.known_windows import KnownWindows
+from upmass.operations.leases import leased_ledger, run_with_lease
 from upmass.operations.ledger import Ledger
 from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.runs import Run
 from upmass.operations.satellites import find_satellite
 from upmass.operations.session import Session
-from upmass.operations.tracking.selection import Selection
-from upmass.operations.turns import acting, in_turn
+from upmass.operations.tracking.selection import RunFilter
 from upmass.operations.window_removal import NotCancelledError, Removal, remove_run, remove_windows
 
 
@@ -47,13 +47,13 @@ def _describe(run_id: str | None, removal: Removal) -> Cancelled:
 
 
 def cancel_run(session: Session, run_id: str) -> Cancelled:
-    with acting(session) as ledger:
+    with leased_ledger(session) as ledger:
         run, known = look_up(session.client, ledger, run_id)
         return _describe(run.run_id, _cancel(run, known))
 
 
 def cancel_runs(
-    session: Session, selection: Selection, confirm: Callable[[list[str]], bool] | None
+    session: Session, selection: RunFilter, confirm: Callable[[list[str]], bool] | None
 ) -> Cancelled:
     """Cancel each selected run that is ahead. One that the service refuses stops no other."""
 
@@ -61,12 +61,12 @@ def cancel_runs(
         runs, done = _selected(session, ledger, selection)
         if runs and confirm and not confirm([run.run_id for run, _ in runs]):
             raise InputError("Nothing was cancelled.")
-        ledger.take_turn()
+        ledger.acquire_lease()
         refusals = []
         for run, known in runs:
             try:
                 known.refresh()
-                removal = _cancel(known.update(run), known)
+                removal = _cancel(known.reconcile(run), known)
             except (NotCancelledError, InputError) as error:
                 refusals.append(error)
                 continue
@@ -80,18 +80,18 @@ def cancel_runs(
             raise ServiceError(" ".join(messages), refusals[0].hint)
         return done
 
-    return in_turn(session, attempt)
+    return run_with_lease(session, attempt)
 
 
 def _selected(
-    session: Session, ledger: Ledger, selection: Selection
+    session: Session, ledger: Ledger, selection: RunFilter
 ) -> tuple[list[tuple[Run, KnownWindows]], Cancelled]:
-    """The runs to cancel, the latest first so that none outlasts its capture; and an outcome to fill in."""
+    """The runs to cancel, and an outcome to fill in. Later runs come first, as they may need a capture."""
     done = Cancelled(run_id=None, window_ids=[], warnings=[])
     windows = {each.id: KnownWindows(session.client, ledger, each.id) for each in session.client.satellites()}
     for name, known in windows.items():
-        known.remember(known.now)
-        if unknown := [w.id for w in known.standing if w.start > known.now and known.is_anonymous(w)]:
+        known.save_changes(known.now)
+        if unknown := [w.id for w in known.active if w.start > known.now and known.is_anonymous(w)]:
             done.warnings.append(
                 f"upmass cannot tell what window {', '.join(unknown)} on {name} runs, and leaves it."
             )
@@ -104,8 +104,10 @@ def _selected(
     runs = []
     for record in records:
         known = windows[record.satellite_id]
-        run = known.update(record)
-        is_open = run.state in ("planned", "booked") or known.of(run.run_id) or known.may_hide(run)
+        run = known.reconcile(record)
+        is_open = (
+            run.state in ("planned", "booked") or known.windows_of(run.run_id) or known.may_be_unlisted(run)
+        )
         if is_open and run.window.start > known.now:
             runs.append((run, known))
     return sorted(runs, key=lambda pair: -pair[0].start), done
@@ -114,12 +116,12 @@ def _selected(
 def _cancel(run: Run, known: KnownWindows) -> Removal:
     ledger = known.ledger
     later = successor_of(known, run.run_id)
-    if later and not known.of(run.run_id) and not known.pending_of(run.run_id):
+    if later and not known.windows_of(run.run_id) and not known.cancelling_of(run.run_id):
         raise InputError(
             f"{run.run_id} has become {later.run_id}, at {utc(later.start)}. Nothing was cancelled.",
             f"`upmass cancel {later.run_id}` removes that run.",
         )
-    # A slot whose window has just been found must not look in doubt once that window is gone.
+    # Save the window ids that were just found, or the slots would be in doubt again once they are gone.
     ledger.save_runs(run)
     removal = remove_run(known, run.run_id)
     if not removal.windows and run.state == "booked" and run.window.start <= known.now:
@@ -129,7 +131,7 @@ def _cancel(run: Run, known: KnownWindows) -> Removal:
         )
     if run.state == "cancelled" and not removal.warnings and run.may_run_though_cancelled:
         removal.warnings.append(f"{run.run_id} was cancelled so late that it may still run.")
-    if not known.may_hide(run):
+    if not known.may_be_unlisted(run):
         for slot in run.slots:
             slot.in_doubt = False
     run.mark_cancelled(known.now)
@@ -142,15 +144,15 @@ def _cancel(run: Run, known: KnownWindows) -> Removal:
         for other in known.runs()
         if other.input_from == run.run_id and other.start > known.now
     ]
-    removal.warnings += known.unconfirmed_followers([run.run_id])
+    removal.warnings += known.dependent_warnings([run.run_id])
     return removal
 
 
 def cancel_window(session: Session, satellite: str, window_id: str) -> Cancelled:
     satellite_id = find_satellite(session.client, satellite).id
-    with acting(session) as ledger:
+    with leased_ledger(session) as ledger:
         known = KnownWindows(session.client, ledger, satellite_id)
-        found = [window for window in known.standing + known.pending if window.id == window_id.strip()]
+        found = [window for window in known.active + known.cancelling if window.id == window_id.strip()]
         if not found:
             raise InputError(
                 f"{satellite_id} lists no such window ahead, and this machine knows of none.",

@@ -54,15 +54,17 @@ def files_on_board(session: Session, satellite: str) -> FilesOnBoard:
             if not client:
                 raise
             satellite_id = find_satellite(client, satellite).id  # nothing has come from it yet
-        tracker.look(None, satellite_id)
+        tracker.refresh(None, satellite_id)
         for run_id, problem in tracker.unreadable.items():
-            session.progress.note(f"The account may be out of date, as {run_id} is unread. {problem.message}")
+            session.progress.note(
+                f"This may be out of date: {run_id}'s result is unreadable. {problem.message}"
+            )
         account = _account(session, ledger, satellite_id)
         outcome = account and ledger.outcome(account.run_id)
     if not (account and outcome):
         raise NoResultError(
-            f"No result from {satellite_id} has given an account of its disk yet.",
-            "Every run's result has one. `upmass status` says when the next is expected.",
+            f"No result from {satellite_id} has listed the files on its disk yet.",
+            "Every run's result lists them. `upmass status` says when the next is expected.",
         )
     return FilesOnBoard(**vars(account), satellite_id=satellite_id, time=int(outcome.ran_at))
 
@@ -78,12 +80,12 @@ def plan_fetch(session: Session, satellite: str, typed: Sequence[str], cap: int,
     with session.ledger() as ledger:
         tracker = Tracker(session, ledger)
         satellite_id = tracker.satellite_named(satellite)
-        status = tracker.look(None, satellite_id)
+        status = tracker.refresh(None, satellite_id)
         runs = status.runs
         account = _account(session, ledger, satellite_id)
         # A run that has not reported yet may have added files to the account.
-        unheard = {run.run_id for run in runs if not run.verdict and run.stage != "cancelled"}
-        paths = sorted({path for each in typed for path in _resolve(each, account, unheard)})
+        unreported = {run.run_id for run in runs if not run.verdict and run.stage != "cancelled"}
+        paths = sorted({path for each in typed for path in _resolve(each, account, unreported)})
         shared = {"paths": "\n".join(paths), "cap": str(cap)}
         if not paths or len(encode_parameters({**shared, "part": str(MAX_COUNT)})) > MAX_PARAMETER_BYTES:
             raise InputError(
@@ -107,7 +109,7 @@ def plan_fetch(session: Session, satellite: str, typed: Sequence[str], cap: int,
     notes = []
     if not (is_exact or reported):
         notes.append(
-            f"No account gives the size of all these files. If they pass {parts * cap:,} bytes, run the same"
+            f"No result gives the size of all these files. If they exceed {parts * cap:,} bytes, run the same"
             " command again once the result is down: it books the other parts."
         )
     if len(wanted) < parts:
@@ -117,7 +119,7 @@ def plan_fetch(session: Session, satellite: str, typed: Sequence[str], cap: int,
         )
     if wanted:
         own = {run.run_id for run, _ in earlier}
-        ahead = [run for run in runs if run.start > status.now and run.run_id in unheard - own]
+        ahead = [run for run in runs if run.start > status.now and run.run_id in unreported - own]
         notes += _notes_on_others(ahead, paths)
     return FetchPlan(satellite_id, [{**shared, "part": str(part)} for part in wanted], notes)
 
@@ -136,7 +138,7 @@ def _notes_on_others(ahead: list[RunStatus], paths: list[str]) -> Iterator[str]:
 def _parts_so_far(
     session: Session, satellite_id: str, earlier: list[tuple[RunStatus, int]]
 ) -> tuple[int, set[int]]:
-    """How many parts the board last counted, and which of them the unfinished fetch, if any, has flown."""
+    """The number of parts by the board's latest count, and the parts of an unfinished fetch that have run."""
     copies = outcomes.by_run(files_in(outcomes.results_folder(session.settings, satellite_id)), ids.RESULT)
     parts = 0
     down: set[int] = set()
@@ -155,7 +157,7 @@ def _listed(account: DiskAccount | None) -> list[FileOnBoard]:
     return [*account.held.files, *(account.captures.files if account.captures else [])] if account else []
 
 
-def _resolve(typed: str, account: DiskAccount | None, unheard: set[str]) -> list[str]:
+def _resolve(typed: str, account: DiskAccount | None, unreported: set[str]) -> list[str]:
     """The paths on board that a path, a pattern, or a held file's or a capture's bare name stands for."""
     typed = typed.strip()
     # Persian and Indian names may hold joiners, which Python does not count as printable.
@@ -167,7 +169,7 @@ def _resolve(typed: str, account: DiskAccount | None, unheard: set[str]) -> list
             return [HELD_FOLDER + typed if path.startswith(HELD_FOLDER) else path for path in named]
         if (
             account
-            and ids.run_of(typed) not in (None, *unheard)
+            and ids.run_of(typed) not in (None, *unreported)
             and account.has(HELD_FOLDER + typed) is False
         ):
             raise InputError(f"{typed} is not on board, by the result of {account.run_id}.", _FILES_HINT)
@@ -182,7 +184,7 @@ def _resolve(typed: str, account: DiskAccount | None, unheard: set[str]) -> list
     if (
         account
         and owner
-        and owner not in unheard
+        and owner not in unreported
         and not set("*?[") & set(path)
         and account.has(path) is False
     ):

@@ -11,7 +11,7 @@ from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking.listed_reports import listed_gaps, listed_reports
 from upmass.operations.tracking.reports import add_history, capture_of, past_time
-from upmass.operations.tracking.selection import Selection
+from upmass.operations.tracking.selection import RunFilter
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Tracker
 from upmass.results import History, HistoryRun, Report, is_log
@@ -21,7 +21,7 @@ _VERDICTS = ("pass", "fail", "incomplete", "unknown", "none")
 
 @dataclass(frozen=True)
 class HistoryFilter:
-    selection: Selection
+    selection: RunFilter
     satellite: str | None = None
     verdict: str | None = None
     since: Time | None = None
@@ -48,7 +48,7 @@ def read_history(session: Session, wanted: HistoryFilter, with_reports: bool) ->
     verdicts = wanted.verdicts()
     with session.ledger() as ledger:
         tracker = Tracker(session, ledger)
-        status = tracker.look(None, wanted.satellite and tracker.satellite_named(wanted.satellite))
+        status = tracker.refresh(None, wanted.satellite and tracker.satellite_named(wanted.satellite))
         first, last = wanted.period(status.now)
         runs = wanted.selection.among(status.runs, ledger, session.progress)
         runs = [run for run in runs if first <= run.start <= last]
@@ -70,7 +70,7 @@ def read_history(session: Session, wanted: HistoryFilter, with_reports: bool) ->
 
 
 def _without_replaced(ledger: Ledger, runs: list[RunStatus]) -> dict[str, Run]:
-    """The runs' records. One that never flew, as another took its place, gives that one its uplink."""
+    """The runs' records, without the replaced ones. Their uplink bytes are added to their replacements'."""
     records = {run.run_id: record for run in runs if (record := ledger.run(run.run_id))}
     cancelled = {run.run_id for run in runs if run.stage == "cancelled"}
     replaced = {each.replaces for each in records.values()} & cancelled
@@ -112,6 +112,6 @@ def _paid_for_capture(row: HistoryRun, record: Run, report: Report | None) -> bo
     if not (capture := record.capture):
         # For a run that this machine never saw booked, only the result says whose capture it was.
         return bool(report and report.input and report.input.get("run_id") == row.run_id)
-    # A sensor's window stands although its GPU window was refused, or was cancelled once the capture began.
+    # The sensor's window is paid for even if the GPU's was refused, or cancelled after the capture began.
     is_cancelled = record.state == "cancelled" and (record.cancelled_at or 0) < capture.start
     return row.is_booked or bool(capture.window_id and not is_cancelled)

@@ -1,4 +1,4 @@
-"""Finds the latest account of a board's disk among its results, so that no report goes by an older one."""
+"""Finds the latest account of a board's disk among its results, so that no report relies on an older one."""
 
 from contextlib import suppress
 from itertools import groupby
@@ -13,18 +13,20 @@ from upmass.results import DiskAccount, Downlink, Report, Result, files_in, resu
 
 
 def latest_account(ledger: Ledger, satellite_id: str, files: list[Path]) -> DiskAccount | None:
-    """Runs are ordered by the service's clock, and by the board's only where that cannot part them."""
+    """Runs are ordered by the service's clock. The board's clock may be wrong, so it only breaks ties."""
     copies = outcomes.by_run(files, ids.RESULT)
     ran = [each for each in ledger.outcomes(satellite_id) if each.run_id in copies and not each.warnings]
     for _, together in groupby(sorted(ran, key=lambda each: -each.ran_at), key=lambda each: each.ran_at):
-        results = [result for each in together if (result := read_quietly(copies[each.run_id], each.run_id))]
+        results = [result for each in together if (result := read_if_valid(copies[each.run_id], each.run_id))]
         if results := [result for result in results if result.account]:
             return max(results, key=lambda result: result.disk.time if result.disk else 0).account
     return None
 
 
-def follow_held(session: Session, ledger: Ledger, report: Report, beside: Path, ask_bucket: bool) -> None:
-    """Say of a report's held outputs what later results show: those in the cache, and those `beside` it."""
+def update_held_outputs(
+    session: Session, ledger: Ledger, report: Report, beside: Path, ask_bucket: bool
+) -> None:
+    """Mark the held outputs that later results show to be gone. Those are in the cache or `beside` it."""
     if not report.held:
         return
     files = files_in(beside)
@@ -41,16 +43,16 @@ def follow_held(session: Session, ledger: Ledger, report: Report, beside: Path, 
             report.check_held(account)
         if account and all(account.has(output.path) is not None for output in report.held):
             return
-    # A held file's name has its run's id, so a result that drops it needs no order and no ledger.
+    # A held file's name is unique, so any result that reports dropping it is proof, whenever it ran.
     paths = {output.path for output in report.held}
     for run_id, copies in outcomes.by_run(files, ids.RESULT).items():
-        account = result.account if (result := read_quietly(copies, run_id)) else None
+        account = result.account if (result := read_if_valid(copies, run_id)) else None
         if account and paths & {file.path for file in account.dropped}:
             report.check_held(account)
 
 
-def read_quietly(copies: list[Path], run_id: str) -> Result | None:
-    # Another run's unreadable result is for that run's own review to report.
+def read_if_valid(copies: list[Path], run_id: str) -> Result | None:
+    # Ignore another run's unreadable result here. That run's own review reports it.
     with suppress(InputError):
         return result_among(copies, run_id)
     return None

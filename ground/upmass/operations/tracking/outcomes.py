@@ -17,7 +17,7 @@ from upmass.operations.runs import Run, Slot
 from upmass.results import Report, Result, is_log, result_among, review_files
 from upmass.tasking import CONTACT_SECONDS
 
-# How a damaged capture script can end: 125 by its own check, the rest when the damage is in that check.
+# The exit codes of a damaged capture script: 125 from its self-check, the others if that check is damaged.
 _DAMAGED_SCRIPT = (None, 0, 2, 125, 126, 127)
 # Only the commands that list a satellite's whole folder find a file that came down later than this.
 _LATE_SECONDS = 14 * DAY
@@ -58,7 +58,7 @@ def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> di
         paths = by_run(own, ids.RESULT).get(run_id, [])
         marks = sorted(f"{path.name} {path.stat().st_size} {path.stat().st_mtime:.0f}" for path in paths)
         logs = [file for file in own if is_log(file.name)]
-        if not _may_be_news(ledger.outcome(run_id), set(marks), bool(logs)):
+        if not _may_have_changed(ledger.outcome(run_id), set(marks), bool(logs)):
             continue
         try:
             if result := result_among(paths, run_id):
@@ -68,10 +68,10 @@ def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> di
     return unreadable
 
 
-def _may_be_news(recorded: Outcome | None, copies: set[str], has_logs: bool) -> bool:
+def _may_have_changed(recorded: Outcome | None, copies: set[str], has_logs: bool) -> bool:
     if not recorded or not copies <= set(recorded.copies):
         return True
-    # A command about one run may not list the day of a late copy.
+    # Fewer copies than were recorded are no change: a command about one run lists only some days' folders.
     if recorded.settled or copies < set(recorded.copies):
         return False
     return has_logs or not recorded.awaits_log
@@ -90,10 +90,10 @@ def _record(ledger: Ledger, satellite_id: str, result: Result, report: Report, c
     run = ledger.complete_run(result.run_id) or _rebuild(satellite_id, result, delivered_at)
     if run.state in ("planned", "dropped"):
         run.state = "booked"
-    mix_up = other_release_warning(run, result.release)
-    if result.job and run.job == ids.slug(result.job) and not mix_up:
+    mismatch = other_release_warning(run, result.release)
+    if result.job and run.job == ids.slug(result.job) and not mismatch:
         run.job = result.job  # a teammate's window gave only the slug
-    store = result.store.model_dump() if result.store and not mix_up else {}
+    store = result.store.model_dump() if result.store and not mismatch else {}
     ending = (result.input or {}).get("exit_code")
     captured = not result.input or (ending == 0 and result.input.get("bytes"))
     if run.capture and not captured and ending in _DAMAGED_SCRIPT:
@@ -103,14 +103,14 @@ def _record(ledger: Ledger, satellite_id: str, result: Result, report: Report, c
         run_id=run.run_id,
         satellite_id=run.satellite_id,
         release=run.release,
-        verdict="unknown" if mix_up else report.verdict,
+        verdict="unknown" if mismatch else report.verdict,
         ran_at=run.window.start,
         delivered_at=delivered_at,
-        unpacked=bool(result.store and not result.store.lacking and not mix_up),
-        warnings=[mix_up] if mix_up else [],
+        unpacked=bool(result.store and not result.store.lacking and not mismatch),
+        warnings=[mismatch] if mismatch else [],
         copies=copies,
-        settled=bool(mix_up) or _has_its_logs(result, report),
-        awaits_log=report.awaits_log and not mix_up,
+        settled=bool(mismatch) or _has_its_logs(result, report),
+        awaits_log=report.awaits_log and not mismatch,
         **store,
     )
     recorded = ledger.outcome(run.run_id)
@@ -131,7 +131,7 @@ def _has_its_logs(result: Result, report: Report) -> bool:
 
 
 def _is_of_same_copy(outcome: Outcome, recorded: Outcome) -> bool:
-    """A copy whose name has no time of delivery is taken for the recorded one, unless that was unfinished."""
+    """Whether both come from one delivery. A copy with no time matches any recorded one that was complete."""
     return recorded.verdict != "incomplete" and outcome.delivered_at in (None, recorded.delivered_at)
 
 

@@ -2,7 +2,6 @@
 
 import os
 import re
-import time
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from upmass.operations.ledger import Ledger, UnknownRunError
 from upmass.operations.runs import Run
 from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
-from upmass.operations.tracking.on_board import follow_held
+from upmass.operations.tracking.on_board import update_held_outputs
 from upmass.results import (
     Cause,
     Downlink,
@@ -41,7 +40,9 @@ def pull_files(session: Session, satellite: str, out: Path, since: Time | None, 
             raise InputError(f"{run.run_id} is a run of {run.satellite_id}.", "Pull from that satellite.")
         downlink = Downlink(session.settings)
         first = (
-            None if since is None else datetime.fromtimestamp(past_time(since, "--since", time.time()), UTC)
+            None
+            if since is None
+            else datetime.fromtimestamp(past_time(since, "--since", session.clock.time()), UTC)
         )
         if run and not first:
             pulled = _pull_run(session, ledger, downlink, run, out)
@@ -98,17 +99,17 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
         report = review_path(Path(typed), run_id)
         if run_id and os.path.isfile(typed) and report.run_id != run_id:
             raise InputError(
-                "--run chooses among a folder's runs, and that file is not of it.", "Drop --run."
+                "--run chooses among a folder's runs, and that file is of another run.", "Drop --run."
             )
         # A plain log needs no ledger.
         if report.run_id:
             with session.ledger(report.run_id) as ledger:
-                ledger.turn_to_service_of(report.run_id)
+                ledger.switch_to_service_of(report.run_id)
                 if run := ledger.run(report.run_id):
                     own = outcomes.by_run(files_in(Path(typed)))[run.run_id]
                     outcomes.record_files(ledger, run.satellite_id, own)
                 add_history(ledger, report)
-                follow_held(session, ledger, report, Path(typed), ask_bucket=False)
+                update_held_outputs(session, ledger, report, Path(typed), ask_bucket=False)
         return report
     if not re.fullmatch(rf"{RUN_ID.pattern}|{SHORT_RUN_ID.pattern}", typed.strip().lower()):
         raise InputError(
@@ -124,7 +125,7 @@ def review_run(session: Session, typed: str, run_id: str | None = None) -> Repor
             raise _nothing_yet(f"The result of {run_id}", run)
         report = review_path(folder, run_id)
         add_history(ledger, report)
-        follow_held(session, ledger, report, folder, ask_bucket=True)
+        update_held_outputs(session, ledger, report, folder, ask_bucket=True)
     return report
 
 
@@ -137,10 +138,10 @@ def add_history(ledger: Ledger, report: Report) -> None:
         if (capture := capture_of(run)) and not report.capture_start:
             report.capture_start, report.capture_end = (datetime.fromtimestamp(at, UTC) for at in capture)
         report.timeline = _timeline(ledger, run, report)
-        if mix_up := outcomes.other_release_warning(run, report.release):
+        if mismatch := outcomes.other_release_warning(run, report.release):
             hint = "Find out who else writes to the bucket, or books under this run id. Then deploy again."
             report.verdict = "unknown"
-            report.causes.insert(0, Cause(message=mix_up, hint=hint))
+            report.causes.insert(0, Cause(message=mismatch, hint=hint))
 
 
 def target_of(run: Run) -> tuple[float, float] | None:
@@ -182,7 +183,7 @@ def _timeline(ledger: Ledger, run: Run, report: Report) -> list[Event]:
 
 
 def _identify(session: Session, ledger: Ledger, typed: str) -> tuple[str, Run | None]:
-    ledger.turn_to_service_of(typed)
+    ledger.switch_to_service_of(typed)
     try:
         run = ledger.find_run(typed)
     except UnknownRunError:

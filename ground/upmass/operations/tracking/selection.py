@@ -13,7 +13,7 @@ from upmass.operations.tracking.stages import RunStatus
 
 
 @dataclass(frozen=True)
-class Selection:
+class RunFilter:
     job: str | None = None
     campaign: str | None = None
 
@@ -45,7 +45,7 @@ class Selection:
 
 
 def full_names(names: Iterable[str | None]) -> dict[str, str]:
-    """By short form, the whole name where some run has it. One rebuilt from a window has only the short."""
+    """Map each short form to the full name, where some run has it. A run rebuilt from a window does not."""
     found: dict[str, str] = {}
     for name in filter(None, dict.fromkeys(names)):
         if (short := short_name(name)) != name or short not in found:
@@ -55,7 +55,7 @@ def full_names(names: Iterable[str | None]) -> dict[str, str]:
 
 def _of_campaign(typed: str, records: list[Run]) -> set[str]:
     names = full_names(record.campaign for record in records)
-    if not (meant := _meant(typed, names)):
+    if not (meant := _matching_name(typed, names)):
         raise _unknown("campaign", names.values())
     return {record.run_id for record in records if short_name(record.campaign or "") == meant}
 
@@ -63,14 +63,14 @@ def _of_campaign(typed: str, records: list[Run]) -> set[str]:
 def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress, may_guess: bool) -> set[str]:
     jobs = _job_names(records, ledger)
     names = full_names(jobs.values())
-    meant = _meant(typed, names)
+    meant = _matching_name(typed, names)
     named = {run_id for run_id, name in jobs.items() if name and short_name(name) == meant}
     unnamed = {run_id: ids.job_of(run_id) for run_id, name in jobs.items() if not name}
     slug = ids.slug(typed)
     guessed = {run_id for run_id, each in unnamed.items() if each == slug}
-    if not may_guess and (doubtful := guessed - {run.run_id for run in records if run.is_surely_of(typed)}):
-        progress.note(f"These may be another job's, and stay as they are: {', '.join(sorted(doubtful))}.")
-        guessed -= doubtful
+    if not may_guess and (ambiguous := guessed - {run.run_id for run in records if run.is_surely_of(typed)}):
+        progress.note(f"These may be another job's, and stay as they are: {', '.join(sorted(ambiguous))}.")
+        guessed -= ambiguous
     if not (named or guessed):
         raise _unknown("job", [*names.values(), *unnamed.values()])
     if guessed and (named or typed.strip() != slug):
@@ -92,7 +92,7 @@ def _job_names(records: list[Run], ledger: Ledger) -> dict[str, str | None]:
     }
 
 
-def _meant(typed: str, names: dict[str, str]) -> str | None:
+def _matching_name(typed: str, names: dict[str, str]) -> str | None:
     """The short form of the name that was typed. Its case may be wrong, if that leaves no doubt."""
     if short_name(typed) in names:
         return short_name(typed)
@@ -104,4 +104,4 @@ def _unknown(kind: str, names: Iterable[str]) -> InputError:
     # What was typed is not repeated: it may be a token in the wrong place.
     known = ", ".join(map(repr, sorted(set(names))))
     hint = f"There are: {known}." if known else f"No run that is known here belongs to a {kind}."
-    return InputError(f"No run is of that {kind}.", hint)
+    return InputError(f"No run belongs to a {kind} of that name.", hint)

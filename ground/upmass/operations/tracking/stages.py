@@ -1,4 +1,4 @@
-"""Where a run stands, in plain words, and what comes next."""
+"""The stage that a run has reached, and what comes next."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -7,15 +7,15 @@ from typing import Literal
 from pydantic import BaseModel
 
 from upmass.core.times import DAY, HOUR, iso, utc
-from upmass.operations.booking.deployment import CaptureWindow
+from upmass.operations.deployment import CaptureWindow
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Outcome
 from upmass.operations.run_lookup import successor_of
 from upmass.operations.runs import Run
 from upmass.operations.slot_warnings import (
     empty_slot_warning,
-    hidden_window_warning,
     missing_gpu_window_warning,
+    unlisted_window_warning,
 )
 from upmass.operations.tracking.reports import target_of
 from upmass.operations.uplink import Inventory
@@ -42,7 +42,7 @@ Stage = Literal[
 
 
 class RunStatus(BaseModel):
-    """Where one run stands. Times are Unix seconds.
+    """The status of one run. Times are Unix seconds.
 
     Attributes:
         run_id: The run's id.
@@ -84,17 +84,17 @@ class RunStatus(BaseModel):
 
 
 @dataclass(frozen=True)
-class ServiceView:
-    """What is known of one satellite."""
+class ServiceState:
+    """What the service and the ledger show of one satellite's windows and uploads."""
 
     known: KnownWindows
     inventory: Inventory
 
 
 def describe(
-    run: Run, outcome: Outcome | None, view: ServiceView | None, now: float, bucket_read: bool
+    run: Run, outcome: Outcome | None, service: ServiceState | None, now: float, bucket_read: bool
 ) -> RunStatus:
-    stage, upcoming, at = _stage(run, outcome, view, now, bucket_read)
+    stage, upcoming, at = _stage(run, outcome, service, now, bucket_read)
     return RunStatus(
         **run.model_dump(include={"run_id", "satellite_id", "job", "release", "campaign"}),
         target=target_of(run),
@@ -104,12 +104,12 @@ def describe(
         verdict=outcome.verdict if outcome else None,
         next=upcoming,
         next_at=None if at is None else round(at),
-        warnings=outcome.warnings if outcome else _warnings(run, view, now) if view else [],
+        warnings=outcome.warnings if outcome else _warnings(run, service, now) if service else [],
     )
 
 
 def _stage(
-    run: Run, outcome: Outcome | None, view: ServiceView | None, now: float, bucket_read: bool
+    run: Run, outcome: Outcome | None, service: ServiceState | None, now: float, bucket_read: bool
 ) -> tuple[Stage, str, float | None]:
     end = run.window.end
     if outcome and outcome.awaits_log:
@@ -118,11 +118,11 @@ def _stage(
             return "window passed", "its result is down; a whole log may still come until", last_chance
     if outcome:
         return "result down", f"upmass review {run.run_id}", None
-    hidden = run.state != "booked" and view is not None and view.known.may_hide(run)
-    if run.state == "cancelled" and view and (hidden or view.known.pending_of(run.run_id)):
+    hidden = run.state != "booked" and service is not None and service.known.may_be_unlisted(run)
+    if run.state == "cancelled" and service and (hidden or service.known.cancelling_of(run.run_id)):
         return "cancellation pending", "it may still run, until the service shows that it is gone", None
     if run.state == "cancelled":
-        later = successor_of(view.known, run.run_id) if view else None
+        later = successor_of(service.known, run.run_id) if service else None
         return "cancelled", f"it has become {later.run_id}" if later else "nothing", None
     if hidden:
         return "unconfirmed", "it may be booked: run the same command again later", None
@@ -136,13 +136,13 @@ def _stage(
         return "window passed", "no result yet; it may still come until", end + OVERDUE_SECONDS
     if now >= end:
         return "window passed", "the result should be down by", end + CONTACT_SECONDS
-    windows = view.known.of(run.run_id) if view else []
-    if view is None or view.inventory.doubted_for(run) or view.inventory.unconfirmed_for(run):
+    windows = service.known.windows_of(run.run_id) if service else []
+    if service is None or service.inventory.suspect_for(run) or service.inventory.unconfirmed_for(run):
         return "booked", "the window opens at", run.start
-    if pending := view.inventory.pending_for(run):
-        states = {state for (_, name), state in view.inventory.states.items() if name in run.uploads}
+    if pending := service.inventory.pending_for(run):
+        states = {state for (_, name), state in service.inventory.states.items() if name in run.uploads}
         stage: Stage = "uplinking" if states & {"UPLOADING", "UPLOADED"} else "queued"
-        return stage, "the uploads should be up by", view.inventory.queue(pending)[1] + CONTACT_SECONDS
+        return stage, "the uploads should be up by", service.inventory.queue(pending)[1] + CONTACT_SECONDS
     if now >= run.start:
         return "synced", "the window closes at", end
     if any(window.state not in ("PENDING_SYNC", "SYNCED") for window in windows):
@@ -152,21 +152,21 @@ def _stage(
     return "synced", "the window opens at", run.start
 
 
-def _warnings(run: Run, view: ServiceView, now: float) -> list[str]:
+def _warnings(run: Run, service: ServiceState, now: float) -> list[str]:
     if run.state != "booked":
-        return list(_warnings_of_unbooked(run, view.known))
-    found = list(_window_warnings(run, view.known))
-    return found + list(_upload_warnings(run, view.inventory, now)) if run.start > now else found
+        return list(_warnings_of_unbooked(run, service.known))
+    found = list(_window_warnings(run, service.known))
+    return found + list(_upload_warnings(run, service.inventory, now)) if run.start > now else found
 
 
 def _warnings_of_unbooked(run: Run, known: KnownWindows) -> Iterator[str]:
-    if known.may_hide(run):
-        yield hidden_window_warning(run, known)
+    if known.may_be_unlisted(run):
+        yield unlisted_window_warning(run, known)
     elif run.state == "planned" and run.start > known.now and (empty := empty_slot_warning(run, known)):
         yield empty
-    if known.of(run.run_id):
+    if known.windows_of(run.run_id):
         yield missing_gpu_window_warning(run)
-    if pending := known.pending_of(run.run_id):
+    if pending := known.cancelling_of(run.run_id):
         yield pending_warning(run.run_id, pending)
     elif (
         run.state == "cancelled" and run.may_run_though_cancelled and known.now < run.start + OVERDUE_SECONDS
@@ -180,13 +180,13 @@ def _command(run: Run) -> str:
 
 def _window_warnings(run: Run, known: KnownWindows) -> Iterator[str]:
     for slot in (slot for slot in run.slots if slot.start > known.now):
-        windows = known.of(run.run_id, slot.type)
-        yield from filter(None, map(known.doubt, windows))
+        windows = known.windows_of(run.run_id, slot.type)
+        yield from filter(None, map(known.uncertainty, windows))
         if not windows:
             yield f"Its window at {utc(slot.start)} is gone. Cancel the run, and {_command(run)} again."
         if len(windows) > 1:
             yield f"It has {len(windows)} windows. `upmass cancel {run.run_id}` removes them all."
-    if any(window.start > known.now for window in known.of(run.replaces)):
+    if any(window.start > known.now for window in known.windows_of(run.replaces)):
         yield f"It replaces a run that is still booked. `upmass cancel {run.replaces}` removes that."
     source = run.input_from and run.start > known.now and known.ledger.run(run.input_from)
     if source and source.state == "cancelled" and not known.ledger.outcome(source.run_id):
@@ -194,7 +194,7 @@ def _window_warnings(run: Run, known: KnownWindows) -> Iterator[str]:
 
 
 def _upload_warnings(run: Run, inventory: Inventory, now: float) -> Iterator[str]:
-    for name, state in inventory.doubted_for(run).items():
+    for name, state in inventory.suspect_for(run).items():
         how = f"{_command(run)} again" if run.campaign or name in run.awaits else "deploy with --replace"
         yield f"The upload {name} is listed as {state!a}, so it may never arrive. To send it again, {how}."
     if inventory.unconfirmed_for(run):

@@ -1,18 +1,18 @@
-"""Where the chosen runs stand, with the gaps that their results leave."""
+"""`status`: the stage of each selected run, and what its result leaves unproved."""
 
 from upmass.core import ids
 from upmass.operations.session import Session
 from upmass.operations.tracking.listed_reports import listed_gaps, listed_reports
-from upmass.operations.tracking.selection import Selection
+from upmass.operations.tracking.selection import RunFilter
 from upmass.operations.tracking.stages import RunStatus
 from upmass.operations.tracking.tracker import Status, Tracker
 from upmass.results import is_log
 
 
-def read_status(session: Session, typed_run: str | None, selection: Selection) -> Status:
+def read_status(session: Session, typed_run: str | None, selection: RunFilter) -> Status:
     with session.ledger(typed_run) as ledger:
         tracker = Tracker(session, ledger)
-        status = tracker.look(typed_run)
+        status = tracker.refresh(typed_run)
         status.runs = selection.among(status.runs, ledger, session.progress)
         _add_gaps(tracker, status.runs)
         if typed_run and (kinds := {gap.kind for gap in status.runs[0].gaps} & {"not_down", "held"}):

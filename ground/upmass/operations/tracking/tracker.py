@@ -1,6 +1,5 @@
-"""Brings the ledger up to date from the service's lists and the bucket, and says where each run stands."""
+"""Brings the ledger up to date from the service's lists and the bucket, and gives each run's status."""
 
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -21,14 +20,14 @@ from upmass.operations.session import Session
 from upmass.operations.tracking import outcomes
 from upmass.operations.tracking.reports import place_name_of
 from upmass.operations.tracking.selection import full_names
-from upmass.operations.tracking.stages import RunStatus, ServiceView, describe
+from upmass.operations.tracking.stages import RunStatus, ServiceState, describe
 from upmass.operations.uplink import Inventory, list_uploads, note_arrivals
 from upmass.results import Delivery, Downlink, is_log
 from upmass.tasking import Upload
 
 
 class Status(BaseModel):
-    """Where runs stand.
+    """The status of runs.
 
     Attributes:
         now: The service's time when it was asked, in Unix seconds.
@@ -44,20 +43,21 @@ class Tracker:
 
     def __init__(self, session: Session, ledger: Ledger) -> None:
         self.settings, self.progress, self.ledger = session.settings, session.progress, ledger
+        self._clock = session.clock
         self.client = session.client if self.settings.token else None
         self.downlink = Downlink(self.settings) if self.settings.downlink else None
         self.taskable: set[str] | None = None
         self.unreadable: dict[str, UpmassError] = {}
-        """By run, why its result could not be read at the last look. An `OutageError` may pass."""
+        """By run, why its result could not be read at the last refresh. An `OutageError` may be temporary."""
         self.listed: dict[str, list[Delivery]] = {}
-        """By satellite, what the last look found in the bucket: its whole folder, or one run's files."""
+        """By satellite, what the last refresh found in the bucket: its whole folder, or one run's files."""
 
-    def look(self, typed_run: str | None, satellite_id: str | None = None) -> Status:
-        """Bring the ledger up to date, for one run, one satellite or all, and say where each run stands."""
+    def refresh(self, typed_run: str | None, satellite_id: str | None = None) -> Status:
+        """Bring the ledger up to date, for one run, one satellite or all, and give each run's status."""
         ledger, self.unreadable = self.ledger, {}
         known = None if typed_run is None else self._find(typed_run)
         uploads = list_uploads(self.client) if self.client else []
-        now = self.client.now() if self.client else time.time()
+        now = self.client.now() if self.client else self._clock.time()
         note_arrivals(ledger, uploads, now)
         satellites = {known.satellite_id} if known else {satellite_id} if satellite_id else self._satellites()
         only = known.run_id if known else None
@@ -66,8 +66,8 @@ class Tracker:
             runs = sorted(
                 (run for runs in found for run in runs), key=lambda run: (run.start, run.satellite_id)
             )
-        strangers = self.unreadable.keys() - {run.run_id for run in runs}
-        for run_id in sorted(strangers):
+        unknown_runs = self.unreadable.keys() - {run.run_id for run in runs}
+        for run_id in sorted(unknown_runs):
             if typed_run is None:
                 self.progress.note(str(self.unreadable[run_id]))
             elif typed_run.strip().lower() in (run_id, run_id[-8:]):
@@ -81,7 +81,7 @@ class Tracker:
         return Status(now=int(now), runs=runs)
 
     def list_later_days(self, run_id: str, with_latest: bool) -> None:
-        """After a look at one run, add its late files to `listed`, and perhaps the latest results."""
+        """After a refresh of one run, add its late files to `listed`, and perhaps the latest results."""
         run = self.ledger.run(run_id)
         assert run and self.downlink
         finder, days = self.downlink.finder, outcomes.days_of(run, self.ledger.outcome(run_id))
@@ -124,21 +124,21 @@ class Tracker:
         askable = askable and not (only and ledger.outcome(only))
         known = KnownWindows(self.client, ledger, satellite_id) if self.client and askable else None
         if known:
-            known.remember(now)
+            known.save_changes(now)
         self._read_results(satellite_id, only, now)
-        view = ServiceView(known, Inventory(ledger, satellite_id, uploads, None, now)) if known else None
+        service = ServiceState(known, Inventory(ledger, satellite_id, uploads, None, now)) if known else None
         found = []
         for run in filter(None, [ledger.run(only)]) if only else ledger.runs(satellite_id):
-            run = known.update(run) if known else assume_booked_if_begun(run, now)
-            shown = run.state != "dropped" or (known and known.of(run.run_id))
+            run = known.reconcile(run) if known else assume_booked_if_begun(run, now)
+            shown = run.state != "dropped" or (known and known.windows_of(run.run_id))
             if run.run_id == only or (only is None and shown):
                 outcome = ledger.outcome(run.run_id)
-                status = describe(run, outcome, view, now, self.downlink is not None)
+                status = describe(run, outcome, service, now, self.downlink is not None)
                 status.place = place_name_of(ledger, run)
                 if problem := self.unreadable.get(run.run_id):
                     status.warnings = [*status.warnings, f"{problem.message} {problem.hint}"]
                     if not outcome:
-                        # It is not overdue, which would also count against its loader.
+                        # Do not call it overdue, which would also make the next deploy resend the loader.
                         status.stage, status.next_at = "window passed", None
                         status.next = "its result is down, and could not be read"
                 if status.stage not in run.seen:
@@ -157,7 +157,7 @@ class Tracker:
                 # The log may have come down days after the result.
                 self._record(satellite_id, only, finder.of_run(satellite_id, run.run_id, days, False, SILENT))
         else:
-            # With no token the time is this machine's, which a twin's is not.
+            # Without a token, `now` is this machine's time, which may not be a twin's, so include every run.
             begun = {r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client}
             listed = list(finder.of_satellite(satellite_id, None, begun, SILENT, quiet=False))
             self._record(satellite_id, only, listed)

@@ -1,6 +1,5 @@
 """Polls until the results of one run or several are down."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Self, TypeVar
@@ -57,13 +56,13 @@ class Waited(BaseModel):
 
 def wait_for_result(session: Session, run_id: str, seconds: float) -> Report:
     """Raises NoResultError if no result will come, or none comes in time."""
-    return _wait(session, run_id, time.monotonic() + seconds)
+    return _wait(session, run_id, session.clock.monotonic() + seconds)
 
 
 def wait_for_results(session: Session, run_ids: Sequence[str], seconds: float) -> Waited:
     """Wait for each run in turn, under one deadline."""
     Downlink(session.settings)  # raises now if no bucket is set
-    deadline, waited = time.monotonic() + seconds, Waited()
+    deadline, waited = session.clock.monotonic() + seconds, Waited()
     for run_id in _known(session, run_ids, deadline):
         try:
             waited.reports.append(report := _wait(session, run_id, deadline))
@@ -77,7 +76,7 @@ def wait_for_results(session: Session, run_ids: Sequence[str], seconds: float) -
 
 def _wait(session: Session, run_id: str, deadline: float) -> Report:
     downlink = Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
-    pauses, said = pauses_until(deadline), ""
+    pauses, last_shown = pauses_until(deadline, session), ""
     with session.ledger(run_id) as ledger:
         tracker = Tracker(session, ledger)
         while True:
@@ -86,44 +85,47 @@ def _wait(session: Session, run_id: str, deadline: float) -> Report:
                 if run and run.stage == "result down":
                     return review_run(session, run.run_id)
                 if run:
-                    news, key = _news(run, tracker), f"{run.stage} {run.verdict} {len(run.warnings)}"
+                    summary, key = (
+                        _pending_summary(run, tracker),
+                        f"{run.stage} {run.verdict} {len(run.warnings)}",
+                    )
                 elif (report := review_run(session, run_id)).awaits_log:
-                    news = key = f"{run_id}: its result is down, and a whole log is not."
+                    summary = key = f"{run_id}: its result is down, and a whole log is not."
                 else:
                     return report
             except OutageError as error:
-                news = key = f"{error.message} Still waiting."
-            if key != said:
-                session.progress.note(news)
-                said = key
-            if time.monotonic() >= deadline:
-                raise timed_out(news)
-            time.sleep(next(pauses))
-            ledger.catch_up(run_id)
+                summary = key = f"{error.message} Still waiting."
+            if key != last_shown:
+                session.progress.note(summary)
+                last_shown = key
+            if session.clock.monotonic() >= deadline:
+                raise timed_out(summary)
+            session.clock.sleep(next(pauses))
+            ledger.try_read_store(run_id)
 
 
-def _news(run: RunStatus, tracker: Tracker) -> str:
-    """Say where an open run stands. Raises an error if there is no point in waiting for it."""
+def _pending_summary(run: RunStatus, tracker: Tracker) -> str:
+    """Describe an open run's status. Raises an error if there is no point in waiting for it."""
     if run.run_id in tracker.unreadable:
         raise tracker.unreadable[run.run_id]
     if run.stage in ("overdue", *WILL_NOT_RUN):
-        raise NoResultError(f"No result. {news_of(run)}")
-    return news_of(run)
+        raise NoResultError(f"No result. {summary_of(run)}")
+    return summary_of(run)
 
 
-def news_of(run: RunStatus) -> str:
+def summary_of(run: RunStatus) -> str:
     upcoming = f"{run.next} {utc(run.next_at)}" if run.next_at else run.next
     return "\n".join([f"{run.run_id}: {run.stage}; {upcoming}.", *run.warnings])
 
 
-def timed_out(news: str) -> NoResultError:
-    return NoResultError(f"No result within the timeout. {news}", "Wait again, or see `upmass status`.")
+def timed_out(summary: str) -> NoResultError:
+    return NoResultError(f"No result within the timeout. {summary}", "Wait again, or see `upmass status`.")
 
 
-def pauses_until(deadline: float) -> Iterator[float]:
+def pauses_until(deadline: float, session: Session) -> Iterator[float]:
     pause = _FIRST_POLL_SECONDS
     while True:
-        yield max(0, min(pause, deadline - time.monotonic()))
+        yield max(0, min(pause, deadline - session.clock.monotonic()))
         pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
 
 
@@ -136,27 +138,27 @@ def _known(session: Session, typed: Sequence[str], deadline: float) -> list[str]
                 found.append(ledger.find_run(each).run_id)
             except UnknownRunError:
                 poll = partial(_poll, Tracker(session, ledger), Downlink(session.settings), each)
-                run = through_outages(poll, session, deadline)
+                run = retry_outages(poll, session, deadline)
                 found.append(run.run_id if run else each)
     return list(dict.fromkeys(found))
 
 
-def through_outages(call: Callable[[], T], session: Session, deadline: float) -> T:
-    pauses = pauses_until(deadline)
+def retry_outages(call: Callable[[], T], session: Session, deadline: float) -> T:
+    pauses = pauses_until(deadline, session)
     while True:
         try:
             return call()
         except OutageError as error:
-            if time.monotonic() >= deadline:
+            if session.clock.monotonic() >= deadline:
                 raise
             session.progress.note(f"{error.message} Still waiting.")
-        time.sleep(next(pauses))
+        session.clock.sleep(next(pauses))
 
 
 def _poll(tracker: Tracker, downlink: Downlink, run_id: str) -> RunStatus | None:
     """None for another machine's run whose result was delivered outside its satellite's folder."""
     try:
-        return tracker.look(run_id).runs[0]
+        return tracker.refresh(run_id).runs[0]
     except UnknownRunError:
         if not RUN_ID.fullmatch(run_id) or downlink.satellite_of(run_id) is None:
             raise
@@ -165,7 +167,7 @@ def _poll(tracker: Tracker, downlink: Downlink, run_id: str) -> RunStatus | None
         # Results come through S3, so look there even while the Tasking API fails.
         client, tracker.client = tracker.client, None
         try:
-            if client and (run := tracker.look(run_id).runs[0]).stage == "result down":
+            if client and (run := tracker.refresh(run_id).runs[0]).stage == "result down":
                 return run
         except UnknownRunError:
             pass

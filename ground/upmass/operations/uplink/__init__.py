@@ -3,7 +3,14 @@
 from upmass.operations.uplink.inventory import Inventory
 from upmass.operations.uplink.listing import SECONDS_PER_BYTE, list_uploads, note_arrivals
 from upmass.operations.uplink.names import FOLDER, hash_of, listed_states
-from upmass.operations.uplink.packer import FileSent, NewUpload, Packer, UploadPlan, refuse_long_uplink
+from upmass.operations.uplink.packer import (
+    FileSent,
+    NewUpload,
+    Packer,
+    UploadPlan,
+    reads_inbox,
+    refuse_long_uplink,
+)
 
 __all__ = [
     "FOLDER",
@@ -17,5 +24,6 @@ __all__ = [
     "list_uploads",
     "listed_states",
     "note_arrivals",
+    "reads_inbox",
     "refuse_long_uplink",
 ]

@@ -54,9 +54,9 @@ class Inventory:
         self._seen = self._seen_on_board()
         own = [upload for upload in listing if upload.satellite_id == satellite_id]
         self._queue = UploadQueue(own, list(self._sent.values()), self._seen, now)
-        self.doubted = {name: state for name, state in self._queue.doubted.items() if names.is_ours(name)}
+        self.suspect = {name: state for name, state in self._queue.suspect.items() if names.is_ours(name)}
         """By name, the undocumented state of each upload that is therefore not relied on."""
-        self.unreliable |= self.doubted.keys()
+        self.unreliable |= self.suspect.keys()
         self.taken = {name for _, name in self.states} | self.unreliable
         self.taken |= {sent.name for sent in self._sent.values() if sent.accepted}
 
@@ -92,7 +92,7 @@ class Inventory:
 
     def needs_repair(self, run: Run) -> bool:
         """Whether a booked run may lack files that a deploy can still send."""
-        return self.may_lack(run.release) or not self.doubted.keys().isdisjoint(run.awaits)
+        return self.may_lack(run.release) or not self.suspect.keys().isdisjoint(run.awaits)
 
     def _hashes(self, release_id: str, current: Release | None) -> dict[str, str]:
         if current and current.id == release_id:
@@ -142,7 +142,7 @@ class Inventory:
     def program(self, payload: str, content_hash: str) -> str | None:
         """The name of a usable copy of the loader or the capture script."""
         copies = [o for o in self._known if o.payload == payload and names.hash_of(o.name) == content_hash]
-        # The latest: whoever sent it again had a reason, which this machine may not know.
+        # Take the latest copy, since whoever resent it may have known that the earlier one is bad.
         return max((known.name for known in copies), key=lambda name: (len(name), name), default=None)
 
     def packs_for(self, release: Release) -> list[str]:
@@ -156,7 +156,7 @@ class Inventory:
             if release.id in known.provides
             or known.provides.keys()
             & (release.blobs.keys() - (self._confirmed if known.arrived else self.on_board))
-            # Nothing but a result that names it can show that another machine's pack has been lost.
+            # Always await another machine's pack, since only a result that names it can reveal its loss.
             or (known.posted_at is None and known.provides.keys() & release.blobs.keys())
         ]
 
@@ -177,11 +177,11 @@ class Inventory:
         """The run's uploads that the service accepted and does not list, and that no result has shown."""
         return [name for name in run.uploads if name in self._queue.unlisted and not self._is_confirmed(name)]
 
-    def doubted_for(self, run: Run) -> dict[str, str]:
-        """The state of each doubted upload that the run still depends on."""
+    def suspect_for(self, run: Run) -> dict[str, str]:
+        """The state of each suspect upload that the run still depends on."""
         hashes = set(self._ledger.release_hashes(run.release).values())
         needed = [slot.program for slot in run.slots] if hashes and hashes <= self.expected else run.uploads
-        return {name: self.doubted[name] for name in needed if name in self.doubted}
+        return {name: self.suspect[name] for name in needed if name in self.suspect}
 
     def _is_confirmed(self, name: str) -> bool:
         return any(
@@ -199,7 +199,8 @@ class Inventory:
 def _correct(known: KnownUpload, outcome: Outcome, confirmed: set[str]) -> None:
     """Stop relying on an upload for the files that a result shows it did not provide."""
     present = known.name in outcome.present
-    # Earlier results showed its files, so it had arrived. A later attempt may have been sent since.
+    # If earlier results confirmed its files and it is now absent, it was lost. That holds only for an upload
+    # from before this result, and not for one that was resent since.
     is_earlier = (
         known.name.endswith("-1.pack") if known.posted_at is None else known.posted_at < outcome.ran_at
     )

@@ -1,4 +1,4 @@
-"""Where uploads stand: the service's list, merged with what the ledger knows that the service accepted."""
+"""The state of uploads: the service's list, merged with the ledger's record of what it accepted."""
 
 import posixpath
 import re
@@ -56,7 +56,7 @@ class UploadQueue:
                 finish = max(finish, entry.posted_at) + entry.size * SECONDS_PER_BYTE
                 due[path] = finish + CONTACT_SECONDS
 
-        self.doubted: dict[str, str] = {}
+        self.suspect: dict[str, str] = {}
         """By name, the state of each upload that cannot be relied on. An undocumented state counts as waiting
         until the upload is due, unless it reads as a failure."""
         self._waiting: list[tuple[str, str]] = []
@@ -68,7 +68,7 @@ class UploadQueue:
                 if due.get(path, 0) > now and not _FAILURE.search(state):
                     self._waiting.append((path, state))
                 else:
-                    self.doubted[path.removeprefix(names.FOLDER)] = state
+                    self.suspect[path.removeprefix(names.FOLDER)] = state
         listed = {upload.destination_path for upload in listing}
         unlisted = [path for path in due if path not in listed and self._sent[path].accepted]
         self._waiting += [(path, "") for path in unlisted if due[path] > now]

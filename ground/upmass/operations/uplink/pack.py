@@ -58,7 +58,7 @@ def _novel_bytes(data: bytes, base: bytes = b"") -> float:
     if len(data) <= _FAR_OVER:
         return 0
     stride, total = len(data) // _SAMPLES, 0
-    # Even steps could fall in time with a file's records. The seed gives a file the same answer every time.
+    # Evenly spaced samples could align with a file's records. The seed makes the estimate repeatable.
     chance = random.Random(0)
     for part in range(_SAMPLES):
         start = part * stride + chance.randrange(stride - _SAMPLE_BYTES)

@@ -19,12 +19,12 @@ _MARKER_LABEL, _MARKER = "inputs/marker", b"upmass\n"
 
 
 def reads_inbox(release: Release) -> bool:
-    """Whether the release takes its capture from /inbox. A stored one may need it copied into place.
+    """Whether the release takes its capture from /inbox. One stored by upmass 0.1 expects it in `inputs/`.
 
-    Its own code is asked, because a key in the plan would make the same job look like another.
+    The module `disk` tells them apart: it flies with every release since 0.2, and with none before. A key in
+    the release's plan would do too, but would change the job's hash, so booked runs would not be recognised.
     """
-    inputs = release.files.get("lib/upmass_onboard/inputs.py")
-    return inputs is not None and b'"/inbox/"' in inputs.data
+    return "lib/upmass_onboard/disk.py" in release.files
 
 
 @dataclass(frozen=True)

@@ -7,28 +7,28 @@ from upmass.builder import identify
 from upmass.core.errors import InputError
 from upmass.core.ids import job_of
 from upmass.core.times import Time, utc
-from upmass.operations.booking.commands.deploying import checked, command_for, deploy_parts
-from upmass.operations.booking.deployment import Deployment
-from upmass.operations.booking.plan import DeployInput
-from upmass.operations.booking.view import input_from_run
+from upmass.operations.booking.command import ROLLBACK, DeployInput
+from upmass.operations.booking.commands.deploy import checked_parts, command_for, deploy_parts
+from upmass.operations.booking.snapshot import input_from_run
+from upmass.operations.deployment import Deployment
 from upmass.operations.known_windows import KnownWindows
+from upmass.operations.leases import run_with_lease
 from upmass.operations.ledger import Ledger
-from upmass.operations.release_history import choices_in_order
+from upmass.operations.release_history import activations_in_order
 from upmass.operations.request import DeployOptions, DeployRequest
 from upmass.operations.run_lookup import look_up, successor_of
 from upmass.operations.runs import Run
 from upmass.operations.satellites import find_satellite, find_satellites
 from upmass.operations.session import Session
-from upmass.operations.tracking import Selection
-from upmass.operations.turns import in_turn
+from upmass.operations.tracking import RunFilter
 from upmass.tasking import CONTACT_SECONDS
 
-# Bundled jobs that come between the deploys of a user's own, which is the one to roll back.
-_ERRANDS = ("fetch", "probe")
+# A rollback skips these bundled jobs, which users run between the deploys of their own.
+_UTILITY_JOBS = ("fetch", "probe")
 
 
 def roll_back(
-    session: Session, satellite: str | None, to: str | None, request: DeployRequest, selection: Selection
+    session: Session, satellite: str | None, to: str | None, request: DeployRequest, selection: RunFilter
 ) -> Deployment:
     if not (satellite or selection):
         raise InputError("Nothing says what to roll back.", "Name a satellite, or give --campaign or --job.")
@@ -45,8 +45,8 @@ def roll_back(
         ids = [each.id for each in find_satellites(session.client, "all")]
     origin = f"rollback {to or ''}" + (f" {[selection.job, selection.campaign]}" if selection else "")
     key = request.resume_key([ids[0].upper() if satellite else "ALL"], origin)
-    # The release is chosen before waiting for a turn, so that two rollbacks at once go back one step.
-    with session.unread_ledger() as ledger:
+    # Choose the release before waiting for the lease, so that two rollbacks at once go back only one step.
+    with session.unsynced_ledger() as ledger:
         ledger.read_store()
         runs, now = _recorded_runs(session, ledger, ids)
         runs = _selected(session, ledger, runs, selection, has_named_run=bool(to))
@@ -61,55 +61,60 @@ def roll_back(
     if not satellite:
         ids = sorted({run.satellite_id for run in ahead if _is_same_job(run, earlier)})
     if not ids:
-        raise InputError("No such run is booked ahead.", "Name a satellite to book one there.")
+        raise InputError(
+            "That job or campaign has no run booked ahead.", "Name a satellite to book one there."
+        )
     parts = request.by_place()
     if not request.only_replaces:
-        parts = [_inheriting(part, earlier, runs, source) for part in parts]
-    command = replace(command_for(request, [key]), kind="rollback", campaign=campaign)
-    checked(session, source, parts)
-    return in_turn(session, lambda ledger: deploy_parts(session, ledger, ids, source, command, parts))
+        parts = [_with_inherited_options(part, earlier, runs, source) for part in parts]
+    command = replace(command_for(request, [key]), kind=ROLLBACK, campaign=campaign)
+    checked_parts(session, source, parts)
+    return run_with_lease(session, lambda ledger: deploy_parts(session, ledger, ids, source, command, parts))
 
 
 def _recorded_runs(session: Session, ledger: Ledger, ids: list[str]) -> tuple[list[Run], float]:
-    """These satellites' runs as they stand, and the present time."""
+    """These satellites' runs in their present state, and the service's time."""
     runs: list[Run] = []
     for satellite_id in ids:
         # A teammate may have deployed since this machine last looked.
         known = KnownWindows(session.client, ledger, satellite_id)
-        known.remember(known.now)
-        runs += map(known.update, ledger.runs(satellite_id))
+        known.save_changes(known.now)
+        runs += map(known.reconcile, ledger.runs(satellite_id))
     return runs, session.client.now()
 
 
 def _selected(
-    session: Session, ledger: Ledger, runs: list[Run], selection: Selection, has_named_run: bool
+    session: Session, ledger: Ledger, runs: list[Run], selection: RunFilter, has_named_run: bool
 ) -> list[Run]:
-    """The runs that a rollback goes by: those of the campaign that it names, or else those of none."""
+    """The runs whose history a rollback reads: those of the named campaign, or else those in no campaign."""
     runs = selection.to_change(runs, ledger, session.progress)
     if selection and not runs:
-        raise InputError("No such run is on that satellite.", "`upmass status` lists the runs.")
+        raise InputError(
+            "That job or campaign has no run on that satellite.", "`upmass status` lists the runs."
+        )
     if selection.campaign:
         return runs
-    plain = [run for run in runs if not run.campaign]
-    if runs and not (plain or has_named_run):
+    own = [run for run in runs if not run.campaign]
+    if runs and not (own or has_named_run):
         raise InputError(
-            "Only a campaign has runs there.", f"Add --campaign with its name: {runs[0].campaign}."
+            "All the runs on that satellite belong to a campaign.",
+            f"Add --campaign with its name: {runs[0].campaign}.",
         )
-    return plain
+    return own
 
 
 def _choose_rollback(
     ledger: Ledger, runs: list[Run], now: float, where: str, key: str, to: str | None, replaces: bool
 ) -> tuple[Run, list[Run], list[Run]]:
-    """The run whose release to book, the runs that the command may go by, and those of them still ahead."""
+    """The run whose release to book, the runs whose history was read, and the runs still ahead."""
     attempt = ledger.plan(key)
     unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
     ahead = [run for run in runs if run.start > now and (run.state == "booked" or run in unfinished)]
     runs = [run for run in runs if run not in unfinished]
     if any(run.start > now for run in unfinished):
-        # The history is read as it was then, or the same command would go to another release.
-        began = max(choice.moment for run in unfinished for choice in run.history)
-        runs = [run for run in runs if all(choice.moment <= began for choice in run.history[:1])]
+        # Read the history as of the first attempt, or the resumed command would choose another release.
+        began = max(activation.moment for run in unfinished for activation in run.activations)
+        runs = [run for run in runs if all(activation.moment <= began for activation in run.activations[:1])]
     # An unfinished attempt may have replaced some of them already.
     replaced = {run.replaces for run in unfinished}
     in_time = [r for r in runs if r.state == "booked" and r.start > now + CONTACT_SECONDS]
@@ -118,17 +123,23 @@ def _choose_rollback(
     return earlier, runs, ahead
 
 
-def _inheriting(request: DeployRequest, earlier: Run, runs: list[Run], source: DeployInput) -> DeployRequest:
+def _with_inherited_options(
+    request: DeployRequest, earlier: Run, runs: list[Run], source: DeployInput
+) -> DeployRequest:
     """The request for a new window, with the earlier run's options, or those last used over its place."""
-    there = [r for _, r in choices_in_order(runs) if r.target in request.over and _is_same_job(r, earlier)]
+    there = [
+        r for _, r in activations_in_order(runs) if r.target in request.over and _is_same_job(r, earlier)
+    ]
     model = there[-1] if there and earlier.target not in request.over else earlier
-    request = _like(model, replace(request, duration=request.duration or earlier.window.duration), source)
-    # The earlier run's series and capture are past, and a campaign's file chooses the campaign's windows.
+    request = _inherit_from(
+        model, replace(request, duration=request.duration or earlier.window.duration), source
+    )
+    # Do not inherit the old series, capture or campaign: the new window belongs to none of them.
     past = {"every": 0, "input_from": None, "campaign": None, "daily_budget": None}
     return replace(request, inherited=request.inherited.model_copy(update=past))
 
 
-def _like(run: Run, request: DeployRequest, source: DeployInput) -> DeployRequest:
+def _inherit_from(run: Run, request: DeployRequest, source: DeployInput) -> DeployRequest:
     """The request, with this run's length and options for what was not typed."""
     inherited = run.request
     if run.target and run.min_elevation is None:
@@ -160,10 +171,10 @@ def move_run(session: Session, run_id: str, start: Time | None) -> Deployment:
                     f"{run.run_id} was cancelled.", "`upmass status` lists the runs that are booked."
                 )
         command = replace(command_for(request, [key]), campaign=run.campaign)
-        parts = checked(session, source, [_like(run, request, source)])
+        parts = checked_parts(session, source, [_inherit_from(run, request, source)])
         return deploy_parts(session, ledger, run.satellite_id, source, command, parts)
 
-    return in_turn(session, attempt)
+    return run_with_lease(session, attempt)
 
 
 def _is_same_job(one: Run, other: Run) -> bool:
@@ -175,17 +186,17 @@ def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[R
 
     `slots` are the runs that --replace would reach.
     """
-    runs = [run for run in runs if job_of(run.run_id) not in _ERRANDS] or runs
-    history = choices_in_order(runs)
+    runs = [run for run in runs if job_of(run.run_id) not in _UTILITY_JOBS] or runs
+    history = activations_in_order(runs)
     stack: list[tuple[str, Run]] = []
-    for choice, run in history:
+    for activation, run in history:
         if _is_same_job(run, history[-1][1]):
             version = _version(ledger, run)
             earlier = [index for index, (other, _) in enumerate(stack) if other == version]
             # Where the command is not known, a return to an earlier version is taken for a rollback.
-            if earlier and (choice.rollback is not False or earlier[-1] == len(stack) - 1):
+            if earlier and (activation.rollback is not False or earlier[-1] == len(stack) - 1):
                 del stack[earlier[-1] :]
-            elif choice.rollback:
+            elif activation.rollback:
                 del stack[-1:]
             stack.append((version, run))
     slots = [run for run in slots if _is_same_job(run, stack[-1][1])] if stack else []
@@ -195,7 +206,7 @@ def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[R
     if len(stack) < 2:
         what = f"no earlier release of {stack[-1][1].job}" if stack else "no run"
         raise InputError(
-            f"The ledger has {what} on {where}.", "Name a run with --to; `upmass status` lists them."
+            f"This machine knows of {what} on {where}.", "Name a run with --to; `upmass status` lists them."
         )
     # A release whose runs were all simply cancelled is taken only as a last resort.
     replaced = {run.replaces for run in ledger.runs()}

@@ -6,13 +6,13 @@ from upmass.core.errors import InputError
 from upmass.core.times import utc
 from upmass.operations.booking.capture_facts import require_capture_on_board
 from upmass.operations.booking.capture_sources import ready_at, require_after, usable_source
-from upmass.operations.booking.commands.wanting import Wanting
+from upmass.operations.booking.commands.wanted_runs import WantedRunsBuilder
 from upmass.operations.booking.comparison import differences
 from upmass.operations.booking.unfinished import is_movable
 from upmass.operations.known_windows import UNLISTED
 from upmass.operations.request import DeployRequest
 from upmass.operations.runs import Run
-from upmass.operations.slot_warnings import hidden_window_warning
+from upmass.operations.slot_warnings import unlisted_window_warning
 
 Positions = list[Run | None]
 """The run at each position of the series, or None where one is lacking."""
@@ -23,60 +23,68 @@ def _filled(positions: Positions) -> int:
 
 
 class Series:
-    def __init__(self, wanting: Wanting, request: DeployRequest) -> None:
-        self.wanting, self.view, self.placer, self.request = wanting, wanting.view, wanting.placer, request
+    def __init__(self, builder: WantedRunsBuilder, request: DeployRequest) -> None:
+        self.builder, self.snapshot, self.placer, self.request = (
+            builder,
+            builder.snapshot,
+            builder.placer,
+            request,
+        )
         self.asked = request.asked
-        self.source = usable_source(self.view, self.asked.input_from) if self.asked.input_from else None
+        self.source = usable_source(self.snapshot, self.asked.input_from) if self.asked.input_from else None
         if self.source:
             self.asked.input_from = self.source.run_id
         if self.asked.input_from:
-            require_capture_on_board(self.view, self.asked.input_from)
-        self.criteria = self.view.criteria(self.asked)
-        self.sample = self.view.new_run(self.asked, request.duration)
+            require_capture_on_board(self.snapshot, self.asked.input_from)
+        self.criteria = self.snapshot.criteria(self.asked)
+        self.sample = self.snapshot.new_run(self.asked, request.duration)
         # An unfinished attempt may have begun to move a run that had drifted, and that run still counts.
-        begun = {name for run in self.view.unfinished for name in (run.run_id, run.replaces)}
-        others = [run for run in self.view.runs if run.run_id not in begun]
-        self.booked = self._runs_that_meet(others + [run for run in self.view.unfinished if run.replaces])
+        begun = {name for run in self.snapshot.unfinished for name in (run.run_id, run.replaces)}
+        others = [run for run in self.snapshot.runs if run.run_id not in begun]
+        self.booked = self._runs_that_meet(others + [run for run in self.snapshot.unfinished if run.replaces])
 
     def want(self, unfinished: list[Run]) -> None:
         """`unfinished` has the runs of this series from an attempt that was cut short."""
-        new, booked = self._carry_on(unfinished) if unfinished else self._fill()
+        new, booked = self._resume(unfinished) if unfinished else self._fill()
         for run in booked:
-            if self.asked.min_elevation is not None and self.view.owns(run):
-                # A run that happens to meet stricter conditions takes them on, so that `move` keeps them.
+            if self.asked.min_elevation is not None and self.snapshot.owns(run):
+                # Record the stricter conditions that this run happens to meet, so that `move` keeps them.
                 run.min_elevation = max(run.min_elevation or 0, self.asked.min_elevation)
                 run.daylight |= self.asked.daylight
-            if run not in self.view.unfinished:
-                self.wanting.keep(run, self.asked, self.request.duration)
+            if run not in self.snapshot.unfinished:
+                self.builder.keep(run, self.asked, self.request.duration)
         self.require_consent(new, booked)
 
     def _fill(self) -> tuple[list[Run], list[Run]]:
         """Want a new run for each position that has none. Returns those, and the booked runs."""
-        request, view, placer = self.request, self.view, self.placer
-        earliest = view.earliest_start
+        request, snapshot, placer = self.request, self.snapshot, self.placer
+        earliest = snapshot.earliest_start
         if self.source and (request.moves or self.asked.target):
-            # The user has left the time to upmass. A plain deploy is refused instead, and told the time.
+            # Wait for the capture. A deploy with no place is refused instead, with the start that would work.
             earliest = max(earliest, ready_at(self.source))
         positions, new = self._assign(self.booked), []
         due = previous = 0
         for index, run in enumerate(positions):
             if not run:
-                new.append(run := view.new_run(self.asked, request.duration))
+                new.append(run := snapshot.new_run(self.asked, request.duration))
                 run.replaces = request.moves
                 if request.start:
-                    placer.pin(run, request.start.at(view.now) + index * request.every, view.now)
+                    placer.pin(run, request.start.at(snapshot.now) + index * request.every, snapshot.now)
                 elif not index:
                     placer.place(run, run.slots[0], earliest)
                 else:
-                    # Passes do not keep to the clock: the day's pass may come a little before it is due.
+                    # Passes are not evenly spaced, so the nearest one may come a little before the step is
+                    # due.
                     half = request.every // 2
                     soonest = max(due - half, previous + half) if run.target else due
-                    placer.place(run, run.slots[0], max(soonest, view.uploads.safe_start), near=due)
+                    placer.place(run, run.slots[0], max(soonest, snapshot.uploads.safe_start), near=due)
                 if self.source:
                     require_after(self.source, run)
-                self.wanting.add(run)
+                self.builder.add(run)
             elif index and run.replaces and not request.start and abs(run.start - due) > request.every / 4:
-                view.notes.append(f"{run.run_id} is out of step with the series, and still counts in it.")
+                snapshot.notes.append(
+                    f"{run.run_id} is off the series' spacing, but counts as one of its runs."
+                )
             # Steps count from the first run, so that one displaced window does not shift the rest. They start
             # afresh after a step that had no pass.
             if not index or (run.target and run.start > due + request.every / 2):
@@ -84,15 +92,15 @@ class Series:
             due, previous = due + request.every, run.start
         return new, list(filter(None, positions))
 
-    def _carry_on(self, runs: list[Run]) -> tuple[list[Run], list[Run]]:
-        """Want the runs that were planned then, less any that another command has booked meanwhile."""
-        view, every, safe_start = self.view, self.request.every, self.view.uploads.safe_start
+    def _resume(self, runs: list[Run]) -> tuple[list[Run], list[Run]]:
+        """Want the interrupted attempt's runs, except any that another command has booked meanwhile."""
+        snapshot, every, safe_start = self.snapshot, self.request.every, self.snapshot.uploads.safe_start
         late = [run for run in runs if is_movable(run) and run.start < safe_start]
         placed = [run for run in runs if run not in late]
         for run in late:
             # It moves to the end of its series, so that the other runs keep their spacing.
             due = max((other.start + every for other in placed if every), default=0)
-            after = view.earliest_start if due < safe_start else due - every // 2 * bool(run.target)
+            after = snapshot.earliest_start if due < safe_start else due - every // 2 * bool(run.target)
             self.placer.place(run, run.slots[0], max(after, safe_start), due)
             self.placer.hold(run)
             placed.append(run)
@@ -102,50 +110,56 @@ class Series:
                 require_after(self.source, run)
         others = self.booked
         # Whatever is, or may be, paid for fills the positions first.
-        chosen = self._assign(sorted(runs + others, key=lambda r: (r.state == "planned", r.is_untouched)))
+        chosen = self._assign(sorted(runs + others, key=lambda r: (r.state == "planned", r.has_no_window)))
         needed = [run for run in runs if run.state != "planned" or run in chosen]
         booked = [run for run in others if run in chosen][: max(0, self.request.count - len(needed))]
-        self.wanting.wanted.runs += (carried := needed if booked else runs)
+        self.builder.wanted.runs += (carried := needed if booked else runs)
         return carried, booked
 
     def require_consent(self, new: list[Run], booked: list[Run]) -> None:
-        """Spend nothing on a window that may exist already, unless the user says so."""
-        view, known, request = self.view, self.view.known, self.request
+        """Refuse to book a run that may be booked already, unless the user is asked or gave --again."""
+        snapshot, known, request = self.snapshot, self.snapshot.known, self.request
         unbooked = (run for run in new if not any(slot.window_id for slot in run.slots))
-        if request.again or all(run.state == "booked" or known.may_hide(run) for run in unbooked):
+        if request.again or all(run.state == "booked" or known.may_be_unlisted(run) for run in unbooked):
             return
-        doubts = []
-        if self._may_run_off_list(booked):
-            doubts.append(
-                "The list ends with another machine's series, and the next slot of that series is taken."
+        warnings = []
+        if self._may_be_cut_off(booked):
+            warnings.append(
+                "The service's list ends with another machine's series, whose next slot is taken."
                 " upmass cannot tell whether the list is cut short."
             )
-        if anonymous := [w for w in view.anonymous_windows() if w.duration == self.sample.window.duration]:
-            doubts.append(
-                f"{view.satellite_id} has a window of this length at {utc(anonymous[0].start)} that this"
+        if anonymous := [
+            w for w in snapshot.anonymous_windows() if w.duration == self.sample.window.duration
+        ]:
+            warnings.append(
+                f"{snapshot.satellite_id} has a window of this length at {utc(anonymous[0].start)} that this"
                 " machine did not book. The list has no parameters, so upmass cannot tell which job it runs."
             )
-        own = {run.run_id for run in view.unfinished}
+        own = {run.run_id for run in snapshot.unfinished}
         planned = self._runs_that_meet(
-            [r for r in view.recorded if r.state == "planned" and r.run_id not in own]
+            [r for r in snapshot.recorded if r.state == "planned" and r.run_id not in own]
         )
-        doubts += [hidden_window_warning(run, known) for run in planned if known.may_hide(known.update(run))]
-        if doubts and not request.start:
-            if not (view.session.confirm or view.session.dry_run):
+        warnings += [
+            unlisted_window_warning(run, known)
+            for run in planned
+            if known.may_be_unlisted(known.reconcile(run))
+        ]
+        if warnings and not request.start:
+            if not (snapshot.session.confirm or snapshot.session.dry_run):
                 raise InputError(
-                    " ".join([*doubts, "Nothing was sent or booked."]),
+                    " ".join([*warnings, "Nothing was sent or booked."]),
                     "To book all the same, add --again, or name a time with --start.",
                 )
-            view.notes += doubts
-        if any(window.state == UNLISTED for window in known.standing):
-            view.notes.append(
+            snapshot.notes += warnings
+        if any(window.state == UNLISTED for window in known.active):
+            snapshot.notes.append(
                 "The service's list lacks a window that it accepted, so upmass cannot tell whether another"
                 " machine has booked this too."
             )
 
-    def _may_run_off_list(self, booked: list[Run]) -> bool:
+    def _may_be_cut_off(self, booked: list[Run]) -> bool:
         """Whether the list ends with another machine's run of this series, whose next slot is taken."""
-        known, every = self.view.known, self.request.every
+        known, every = self.snapshot.known, self.request.every
         end = max((window.start for window in known.listed.values()), default=None)
         last = next((run for run in booked if run.window.start == end and not run.deployed_at), None)
         if not last or not every:
@@ -160,11 +174,11 @@ class Series:
         return not all(known.is_offered(last.slots[0].model_copy(update={"start": s})) for s in starts)
 
     def _runs_that_meet(self, runs: list[Run]) -> list[Run]:
-        """Those that are what was asked for, wherever they are in a series."""
+        """The runs that meet the request, whatever their time."""
         return [
             run
             for run in ([] if self.request.again else runs)
-            if not differences(self.view, run, self.sample)
+            if not differences(self.snapshot, run, self.sample)
             if self.criteria is None or self.criteria.are_met_by(run)
         ]
 
@@ -183,7 +197,9 @@ class Series:
         for run in [run for run in runs if run.every == request.every and run not in best]:
             places = [i for i, other in enumerate(best) if other is None]
             if run.state == "booked":
-                planned = [(not o.is_untouched, -i) for i, o in enumerate(best) if o and o.state == "planned"]
+                planned = [
+                    (not o.has_no_window, -i) for i, o in enumerate(best) if o and o.state == "planned"
+                ]
                 places += [-i for _, i in sorted(planned)]
             if places:
                 best[places[0]] = run
@@ -223,5 +239,5 @@ class Series:
         assert start
         # `+36h` typed again a minute later means the same window: another would not even fit.
         slack = self.placer.shape(run, run.slots[0]).length if start.relative else 1
-        times = {self.view.now, *self.view.attempted_at}
+        times = {self.snapshot.now, *self.snapshot.attempted_at}
         return any(abs(run.start - start.at(time) - index * self.request.every) < slack for time in times)

@@ -14,7 +14,7 @@ from sgp4.api import SGP4_ERRORS, Satrec
 
 from upmass.core.errors import InputError
 from upmass.core.times import DAY
-from upmass.operations.scheduling.target import Target
+from upmass.operations.scheduling.target import GroundTarget
 from upmass.operations.scheduling.tle import Tle
 
 Array = NDArray[Any]
@@ -55,7 +55,7 @@ class Orbit:
 
 
 def search(
-    orbit: Orbit, targets: Sequence[Target], start: float, end: float, min_elevation: float
+    orbit: Orbit, targets: Sequence[GroundTarget], start: float, end: float, min_elevation: float
 ) -> Iterator[Array]:
     """Yield each target's passes that peak in that time, in order.
 
@@ -75,7 +75,7 @@ def search(
 
 
 def _passes(
-    orbit: Orbit, times: Array, positions: Array, targets: Sequence[Target], min_elevation: float
+    orbit: Orbit, times: Array, positions: Array, targets: Sequence[GroundTarget], min_elevation: float
 ) -> tuple[Array, Array]:
     """Find the peaks among the samples, then refine them all together. Heights are sines of elevation."""
     latitudes, longitudes = np.array([(each.latitude, each.longitude) for each in targets], float).T

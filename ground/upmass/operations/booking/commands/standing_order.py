@@ -1,7 +1,7 @@
-"""`--until`: a run on each pass or step up to a time.
+"""`--until`, a standing order: a run on each pass, or at each --every step, up to a time.
 
-Any run of the job over the same place has its position, whatever its release and parameters, so that an edit
-never doubles the bill.
+Any run of the job over the same place fills its pass or step, whatever its release and parameters, so that
+editing the job never doubles the bill.
 """
 
 import collections
@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from upmass.core.errors import InputError
 from upmass.core.times import DAY, utc
 from upmass.operations.booking.commands.series import Series
-from upmass.operations.booking.commands.wanting import Wanting
+from upmass.operations.booking.commands.wanted_runs import WantedRunsBuilder
 from upmass.operations.booking.unfinished import cancels_first
 from upmass.operations.request import MAX_COUNT, DeployRequest
 from upmass.operations.runs import Run
@@ -20,29 +20,29 @@ from upmass.operations.runs import Run
 MAX_DAYS = 366
 
 
-def want_until(wanting: Wanting, requests: list[DeployRequest]) -> None:
+def want_until(builder: WantedRunsBuilder, requests: list[DeployRequest]) -> None:
     """`requests` differ only in their place."""
-    view, request = wanting.view, requests[0]
+    snapshot, request = builder.snapshot, requests[0]
     assert request.until
-    until = request.until.at(view.now)
-    if not view.now < until <= view.now + MAX_DAYS * DAY:
+    until = request.until.at(snapshot.now)
+    if not snapshot.now < until <= snapshot.now + MAX_DAYS * DAY:
         raise InputError(
-            f"--until is {utc(until)}, and it is now {utc(view.now)}.",
+            f"--until is {utc(until)}, and it is now {utc(snapshot.now)}.",
             f"Give a time within the next {MAX_DAYS} days, such as --until +7d.",
         )
-    for run in view.unfinished:
-        is_begun = not run.is_untouched or cancels_first(run, view.known)
-        if is_begun or (run.start >= view.uploads.safe_start and wanting.placer.fits(run, run.start)):
-            wanting.add(run)
-    orders = [_Order(wanting, each, until) for each in requests]
+    for run in snapshot.unfinished:
+        is_begun = not run.has_no_window or cancels_first(run, snapshot.known)
+        if is_begun or (run.start >= snapshot.uploads.safe_start and builder.placer.fits(run, run.start)):
+            builder.add(run)
+    orders = [_StandingOrder(builder, each, until) for each in requests]
     for order in orders:
         order.want_booked()
-    # The places take turns, so that neighbours share the passes that they have in common.
+    # Add one run for each place in rotation, so that neighbours share the passes that they have in common.
     for _ in itertools.zip_longest(*(order.want_new() for order in orders)):
         if sum(len(order.new) for order in orders) > MAX_COUNT:
             reached = max(run.start for order in orders for run in order.new)
             raise InputError(
-                f"--until would book over {MAX_COUNT} windows on {view.satellite_id}: that many are"
+                f"--until would book over {MAX_COUNT} windows on {snapshot.satellite_id}: that many are"
                 f" reached by {utc(reached)}.",
                 "Give an earlier time, and type the command again later to add more.",
             )
@@ -50,49 +50,49 @@ def want_until(wanting: Wanting, requests: list[DeployRequest]) -> None:
         order.report()
     # An unlisted window blocks its pass, but a periodic run could shift and be booked twice.
     if not request.asked.target:
-        new = [run for run in wanting.wanted.runs if not run.replaces]
-        Series(wanting, request).require_consent(new, orders[0].held)
+        new = [run for run in builder.wanted.runs if not run.replaces]
+        Series(builder, request).require_consent(new, orders[0].held)
 
 
-class _Order:
+class _StandingOrder:
     """The standing order for one place, or for none."""
 
-    def __init__(self, wanting: Wanting, request: DeployRequest, until: int) -> None:
-        self.wanting, self.view, self.placer = wanting, wanting.view, wanting.placer
+    def __init__(self, builder: WantedRunsBuilder, request: DeployRequest, until: int) -> None:
+        self.builder, self.snapshot, self.placer = builder, builder.snapshot, builder.placer
         self.request, self.asked, self.every, self.until = request, request.asked, request.every, until
-        self.sample = self.view.new_run(self.asked, request.duration)
-        self.held = [run for run in self.view.runs + wanting.wanted.runs if self._is_of_order(run)]
-        """The runs, booked or begun, that have a position in this order."""
+        self.sample = self.snapshot.new_run(self.asked, request.duration)
+        self.held = [run for run in self.snapshot.runs + builder.wanted.runs if self._is_of_order(run)]
+        """The runs, wholly or partly booked, that already fill a pass or a step of this order."""
         self.new: list[Run] = []
         self.taken: list[int] = []
         """The passes and steps for which the satellite has no room."""
-        ahead = sorted({run.start for run in self.held if run.start > self.view.now})
+        ahead = sorted({run.start for run in self.held if run.start > self.snapshot.now})
         self.held_starts = ahead or self._last_flown()
 
     def _is_of_order(self, run: Run) -> bool:
         return run.target == self.asked.target and not run.input_from
 
     def _last_flown(self) -> list[int]:
-        """The start of the order's latest run, which keeps the rhythm while no run is booked ahead."""
+        """The start of the order's latest past run. Steps count from it while no run is booked ahead."""
         starts = [
             run.start
-            for run in self.view.recorded
+            for run in self.snapshot.recorded
             if self._is_of_order(run) and run.state == "booked" and run.every == self.every
-            if 0 <= self.view.now - run.start < 2 * self.every
+            if 0 <= self.snapshot.now - run.start < 2 * self.every
         ]
         return sorted(starts)[-1:]
 
     def want_booked(self) -> None:
         if self.request.replace:
-            self.wanting.replace_named(self.request)
+            self.builder.replace_named(self.request)
             # It may have filled a slot again that an earlier attempt left empty.
-            refilled = [run for run in self.wanting.wanted.runs if self._is_of_order(run)]
+            refilled = [run for run in self.builder.wanted.runs if self._is_of_order(run)]
             self.held_starts = sorted(
-                {*self.held_starts, *(r.start for r in refilled if r.start > self.view.now)}
+                {*self.held_starts, *(r.start for r in refilled if r.start > self.snapshot.now)}
             )
         for run in self.held:
-            if not self.wanting.is_stated(run):
-                self.wanting.keep(run, self.asked, self.request.duration)
+            if not self.builder.includes(run):
+                self.builder.keep(run, self.asked, self.request.duration)
 
     def want_new(self) -> Iterator[Run]:
         """Want each lacking run in turn."""
@@ -101,15 +101,15 @@ class _Order:
         else:
             starts = self._nearest_passes() if self.every else self._free_passes(self.until)
         for start in starts:
-            self.new.append(run := self.view.new_run(self.asked, self.request.duration))
+            self.new.append(run := self.snapshot.new_run(self.asked, self.request.duration))
             # A refused run must not move, since the next pass or step has a run of its own.
             run.pinned = True
             self.placer.put(run, start)
-            self.wanting.add(run)
+            self.builder.add(run)
             yield run
 
     def _free_passes(self, until: int) -> Iterator[int]:
-        for start in self.placer.pass_starts(self.sample, self.view.earliest_start, until):
+        for start in self.placer.pass_starts(self.sample, self.snapshot.earliest_start, until):
             if self.placer.is_held(self.sample, start):
                 continue
             if self.placer.fits(self.sample, start):
@@ -133,15 +133,15 @@ class _Order:
             start = next((each for each in held if previous < each < (nearest or math.inf) + half), nearest)
 
     def _steps(self) -> Iterator[int]:
-        typed, now, calendar = self.request.start, self.view.now, self.placer.calendar
+        typed, now, calendar = self.request.start, self.snapshot.now, self.placer.calendar
         shape = self.placer.shape(self.sample, self.sample.slots[0])
         if self.every < shape.length:
             raise InputError(
                 f"--every is {self.every} s, and each window takes {shape.length} s with its padding.",
                 "Give a longer --every.",
             )
-        lowest = typed.at(now) if typed and typed.at(now) > now else self.view.earliest_start
-        # The runs that are booked set the rhythm, unless --start names a time of its own.
+        lowest = typed.at(now) if typed and typed.at(now) > now else self.snapshot.earliest_start
+        # Align the steps with the booked runs, unless --start gives an absolute time.
         if self.held_starts and not (typed and not typed.relative):
             phase = collections.Counter(each % self.every for each in self.held_starts).most_common(1)[0][0]
         else:
@@ -157,34 +157,36 @@ class _Order:
 
     def report(self) -> None:
         """Say what has no room, and refuse an order that leaves its place with no run at all."""
-        view, target = self.view, self.asked.target
+        snapshot, target = self.snapshot, self.asked.target
         what, has_runs = f"pass over {target}" if target else "step", self.new or self.held
         no_room = ""
         if self.taken and not (target and self.every and has_runs):
             times = ", ".join(map(utc, self.taken[:3]))
             more = f" and {len(self.taken) - 3} more" if len(self.taken) > 3 else ""
-            view.notes.append(no_room := f"{view.satellite_id} has no room for the {what} at {times}{more}.")
-        criteria = view.criteria(self.asked)
-        if low := [run.run_id for run in self.held if criteria and not criteria.are_met_by(run)]:
-            view.notes.append(
-                f"These are on passes that this order would not take, and stay: {', '.join(low)}."
+            snapshot.notes.append(
+                no_room := f"{snapshot.satellite_id} has no room for the {what} at {times}{more}."
             )
-        if has_runs or any(map(self._is_of_order, self.wanting.wanted.runs)):
+        criteria = snapshot.criteria(self.asked)
+        if low := [run.run_id for run in self.held if criteria and not criteria.are_met_by(run)]:
+            snapshot.notes.append(
+                f"These stay booked, on passes that are too low or at night: {', '.join(low)}."
+            )
+        if has_runs or any(map(self._is_of_order, self.builder.wanted.runs)):
             return
         if self.held_starts and (not self.taken or (target and self.every)):
-            view.notes.append(
-                f"No {what} is due on {view.satellite_id} by {utc(self.until)}: the last run was at"
+            snapshot.notes.append(
+                f"No {what} is due on {snapshot.satellite_id} by {utc(self.until)}: the last run was at"
                 f" {utc(self.held_starts[-1])}."
             )
         elif no_room:
             raise InputError(
-                f"{no_room} So that order would have no run, and nothing was sent or booked.",
+                f"{no_room} So --until has no run to book there, and nothing was sent or booked.",
                 "Give a later --until or another satellite, or cancel what is in the way. Places that share"
-                " their passes take turns if one command has an --over for each.",
+                " their passes get alternate ones if one command has an --over for each.",
             )
         else:
             raise InputError(
-                f"{view.satellite_id} has no free {what} before {utc(self.until)}:"
-                f" the earliest start is {utc(view.earliest_start)}.",
+                f"{snapshot.satellite_id} has no free {what} before {utc(self.until)}:"
+                f" the earliest start is {utc(snapshot.earliest_start)}.",
                 "Give a later --until. `upmass passes` lists the passes.",
             )

@@ -1,4 +1,4 @@
-"""What a command knows of one satellite before it states the windows that it wants. It changes nothing."""
+"""What a command knows of one satellite before it says which runs it wants. It changes no booking."""
 
 import math
 import shlex
@@ -10,15 +10,23 @@ from upmass.builder import Release, identify
 from upmass.core.board import GPU_WINDOW
 from upmass.core.errors import InputError
 from upmass.core.ids import new_run_id
-from upmass.operations.booking.plan import Command, DeployInput
-from upmass.operations.booking.unfinished import sort_out
+from upmass.operations.booking.command import BookingCommand, DeployInput
+from upmass.operations.booking.unfinished import split_resumable
 from upmass.operations.booking.uploads import Uploads
 from upmass.operations.known_windows import KnownWindows
 from upmass.operations.ledger import Ledger
 from upmass.operations.names import is_same_name
 from upmass.operations.release_history import ReleaseInUse
 from upmass.operations.runs import Run, RunRequest, Slot
-from upmass.operations.scheduling import LEAD_SECONDS, Calendar, PassCriteria, Placer, Target, Tle, load_tle
+from upmass.operations.scheduling import (
+    LEAD_SECONDS,
+    Calendar,
+    GroundTarget,
+    PassCriteria,
+    Placer,
+    Tle,
+    load_tle,
+)
 from upmass.operations.session import Session
 from upmass.operations.uplink import Packer, hash_of
 from upmass.tasking import Satellite, Upload, Window
@@ -30,7 +38,7 @@ class DeployContext:
 
     session: Session
     ledger: Ledger
-    command: Command
+    command: BookingCommand
     source: DeployInput
     packer_of: Callable[[Release], Packer]
     listed_uploads: list[Upload]
@@ -39,16 +47,16 @@ class DeployContext:
     """The runs of this command's last attempt, if that was cut short."""
 
 
-class SatelliteView:
-    def __init__(self, context: DeployContext, satellite: Satellite) -> None:
+class SatelliteSnapshot:
+    def __init__(self, context: DeployContext, satellite: Satellite, listed: list[Window] | None) -> None:
         self.session, self.ledger, self.now = context.session, context.ledger, context.now
         self.command, self.satellite, self.satellite_id = context.command, satellite, satellite.id
         self.notes: list[str] = []
         """What to tell the user. Each later step adds to it."""
         self._orbits: dict[str | None, Tle] = {}
-        self.known = KnownWindows(self.session.client, self.ledger, satellite.id)
+        self.known = KnownWindows(self.session.client, self.ledger, satellite.id, listed)
         if not self.session.dry_run:
-            self.known.remember(self.now)
+            self.known.save_changes(self.now)
         self.ahead = [run for run in self.known.runs() if run.window.start > self.now]
         """The runs of every job that are booked and have not begun, soonest first."""
         job = context.source.release.job
@@ -56,11 +64,13 @@ class SatelliteView:
         """Those of this job, in whichever version or campaign."""
         self.recorded = [run for run in self.ledger.runs(satellite.id) if run.may_be_of(job)]
         """All the job's runs that the ledger has, the past and the cancelled ones too."""
-        self.source, self._rolled_back = self._heed_rollback(context.source)
+        self.source, self._rolled_back = self._apply_rollbacks(context.source)
 
         earlier = [run for run in context.last_attempt if run.satellite_id == satellite.id]
-        is_current = self.command.kind == "move" or any(run.start > self.now for run in context.last_attempt)
-        # Later runs may be of other jobs, which follow a capture to its new run id.
+        is_current = self.command.kind.resumes_past_attempt or any(
+            run.start > self.now for run in context.last_attempt
+        )
+        # Only the first run is checked: later ones may be other jobs' runs, rebooked to follow a capture.
         resumed = earlier if earlier and is_current and self.has_release(earlier[0]) else []
         if resumed and resumed[0].release != self.release.id:
             # upmass was upgraded since the first attempt, whose uploads and windows must still be used.
@@ -71,7 +81,7 @@ class SatelliteView:
         # The attempt may have had nothing to book on this satellite, so the others' runs count too.
         attempt = filter(self.has_release, context.last_attempt if is_current else [])
         self.attempted_at = {run.deployed_at for run in attempt if run.deployed_at}
-        """When the attempt that is carried on was planned. A relative --start counts from then."""
+        """When the resumed attempt was planned. A relative --start counts from then."""
         self.uploads = Uploads(
             self.ledger,
             satellite.id,
@@ -80,38 +90,37 @@ class SatelliteView:
             self.now,
             capture=bool(self.release.plan.capture) and self.command.takes_capture,
             loader_hash=self.source.loader_hash,
-            # What an earlier attempt has sent again need not go a third time.
+            # With --resend, what an interrupted attempt has already resent is not sent once more.
             resend_before=min(self.attempted_at, default=math.inf) if self.command.resend else None,
         )
         self.earliest_start = max(int(self.now) + LEAD_SECONDS, math.ceil(self.uploads.safe_start))
-        """For a new run whose time upmass chooses."""
-        self.unfinished, late, notes = sort_out(resumed, self.known, self.uploads)
-        """`unfinished` has the last attempt's runs that can be carried on, booked or not."""
-        self.given_up = late if resumed else list(map(self.known.update, earlier))
-        """Its other runs: the job has changed since, or it is too late."""
+        """The earliest start of a new run whose time upmass chooses."""
+        self.unfinished, late, notes = split_resumable(resumed, self.known, self.uploads)
+        """`unfinished` has the last attempt's runs that can be resumed, booked or not."""
+        self.given_up = late if resumed else list(map(self.known.reconcile, earlier))
+        """The last attempt's other runs, abandoned because the job has changed or it is too late."""
         self.notes += notes
 
-    def _heed_rollback(self, source: DeployInput) -> tuple[DeployInput, tuple[str, ...]]:
+    def _apply_rollbacks(self, source: DeployInput) -> tuple[DeployInput, tuple[str, ...]]:
         """The release to book, and the versions that are out of use once it is booked."""
         kind = self.command.kind
-        if kind == "move":
+        if not kind.activates_release:
             return source, ()
-        # A campaign has one release on all of its satellites.
         elsewhere = (
-            [r for r in self.ledger.runs() if r.may_be_of(source.release.job)] if kind == "apply" else []
+            [r for r in self.ledger.runs() if r.may_be_of(source.release.job)] if kind.spans_fleet else []
         )
         recorded = {run.run_id: run for run in self.runs + self.recorded + elsewhere}
         own = [run for run in recorded.values() if is_same_name(run.campaign, self.command.campaign)]
         in_use = ReleaseInUse.of(own)
-        if kind == "rollback" or not (in_use.run and in_use.excludes(source.identity)):
-            return source, in_use.rolled_back_after(source.identity.job_hash, kind == "rollback")
+        if kind.is_rollback or not (in_use.run and in_use.excludes(source.identity)):
+            return source, in_use.rolled_back_after(source.identity.job_hash, kind.is_rollback)
         campaign, job = self.command.campaign, source.release.job
         where = f"in the campaign {campaign}" if campaign else f"on {self.satellite_id}"
         said = f"This release of {job} was rolled back {where}"
         named = min((r.run_id for r in own if source.identity.matches(r.release, r.job_hash)), default="RUN")
         scope = f"--campaign {shlex.quote(campaign)}" if campaign else f"{self.satellite_id} --replace"
         way_out = f"Edit the job, or ask for it by name: `upmass rollback {scope} --to {named}`."
-        if kind != "deploy" and (instead := input_from_run(self.ledger, in_use.run, source.origin)):
+        if kind.follows_rollbacks and (instead := input_from_run(self.ledger, in_use.run, source.origin)):
             self.notes.append(f"{said}, so release {in_use.run.release} is booked instead. {way_out}")
             return instead, in_use.rolled_back
         raise InputError(f"{said}. Nothing was sent or booked there.", way_out)
@@ -151,9 +160,9 @@ class SatelliteView:
     def placer(self, without: Iterable[Run] = ()) -> Placer:
         """The satellite's free time, if these runs were cancelled. Each call gives a new placer."""
         known = self.known
-        given_up = [run for run in self.given_up if run.state == "planned" and not known.may_hide(run)]
+        given_up = [run for run in self.given_up if run.state == "planned" and not known.may_be_unlisted(run)]
         leaving = {run.run_id: run for run in [*without, *given_up]}
-        calendar = Calendar(known.availability, known.standing)
+        calendar = Calendar(known.availability, known.active)
         calendar = calendar.without(slot for run in leaving.values() for slot in run.slots)
         return Placer(
             calendar, self.release, self.criteria, [r for r in self.runs if r.run_id not in leaving]
@@ -164,7 +173,7 @@ class SatelliteView:
         if not request.target or request.min_elevation is None:
             return None
         tle = self.orbit(request.tle)
-        return PassCriteria(tle, Target.parse(request.target), request.min_elevation, request.daylight)
+        return PassCriteria(tle, GroundTarget.parse(request.target), request.min_elevation, request.daylight)
 
     def orbit(self, file: str | None) -> Tle:
         """The satellite's orbit, from this file or else from Spire's server."""
@@ -178,8 +187,8 @@ class SatelliteView:
         return list(self._orbits.values())
 
     def anonymous_windows(self) -> list[Window]:
-        """The GPU windows ahead that may be any job's."""
-        windows = (w for w in self.known.standing if w.type == GPU_WINDOW and w.start > self.known.now)
+        """The GPU windows ahead whose job neither the list nor the ledger shows."""
+        windows = (w for w in self.known.active if w.type == GPU_WINDOW and w.start > self.known.now)
         return list(filter(self.known.is_anonymous, windows))
 
 

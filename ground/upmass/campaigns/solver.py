@@ -1,7 +1,7 @@
-"""Chooses among a campaign's options, a part at a time, each with an integer program.
+"""Chooses among a campaign's possible runs with integer programs.
 
-A campaign of ordinary size is one part, so its choice is the optimum. Whatever its size, the last step leaves
-a choice that `Chooser` would not change if it were booked.
+A campaign of ordinary size is one program, so its solution is optimal. A larger one is solved in parts.
+Either way the solution is stable: once it is booked, solving again changes nothing.
 """
 
 from collections.abc import Iterator
@@ -10,19 +10,20 @@ from contextlib import contextmanager
 import numpy as np
 
 from upmass.campaigns.options import Array, Claims, Options
-from upmass.campaigns.program import Program
+from upmass.campaigns.program import IntegerProgram
 
 # Up to this many options make one program. More are solved in parts.
 _WHOLE = 4_000
-# The options in a part. With one run for each place, a program is much easier.
+# The most options in one part. A program that allows one run for each place is much easier, so it may be
+# larger.
 _COVER_PART = 50_000
 _VISIT_PART = 1_000
 
 
-class Chooser:
+class OptionSolver:
     def __init__(self, options: Options) -> None:
         self._options = options
-        self._booked = options.standing >= 0
+        self._booked = options.known_run >= 0
         self._chosen = np.zeros(len(options), bool)
         self._proven = True
         """No program has stopped short of its optimum."""
@@ -35,7 +36,7 @@ class Chooser:
         self._top_up(everything[self._booked])
         held = self._chosen.copy()
         for level in np.unique(options.priorities)[::-1]:
-            if (options.priority[held] < level).any() and len(self._wronged(level, held)):
+            if (options.priority[held] < level).any() and len(self._outranked(level, held)):
                 pool = everything[
                     (options.priority >= level)
                     & ~options.served(held & (options.priority >= level))[options.site]
@@ -44,7 +45,7 @@ class Chooser:
                     self._make_room(part, level)
                 held &= self._chosen
         self._fill(everything[~held])
-        self._settle(everything)
+        self._improve_until_stable(everything)
         return everything[self._chosen], self._gap(everything[held & self._chosen])
 
     def _gap(self, held: Array) -> float:
@@ -67,7 +68,7 @@ class Chooser:
             for part in self._by_place(pool[~options.served(outside)[options.site[pool]]], _COVER_PART):
                 with self._program(part, once=True) as (program, _):
                     program.serve()
-                    program.take_turns()
+                    program.prefer_longest_unserved()
             # Parts by time share out crowded passes best, and parts by place space each place's visits best.
             by_time = pool[np.argsort(options.start[pool], kind="stable")]
             parts = np.array_split(by_time, len(pool) // _VISIT_PART) + self._by_place(pool, _VISIT_PART)
@@ -75,7 +76,7 @@ class Chooser:
             with self._program(part) as (program, free):
                 program.serve()
                 program.keep(self._booked[free])
-                program.take_turns()
+                program.prefer_longest_unserved()
                 program.visit(options.elevation[free])
 
     def _make_room(self, part: Array, level: float, to_the_end: bool = False) -> None:
@@ -90,13 +91,13 @@ class Chooser:
             program.serve(below=level)
             program.keep(options.priority[free] < level)
 
-    def _settle(self, everything: Array) -> None:
+    def _improve_until_stable(self, everything: Array) -> None:
         options = self._options
         while True:
             self._top_up(everything)
             before = self._chosen.copy()
             for level in np.unique(options.priorities)[::-1]:
-                for part in self._by_place(self._wronged(level, self._chosen), 1):
+                for part in self._by_place(self._outranked(level, self._chosen), 1):
                     self._make_room(part, level, to_the_end=True)
             if (before == self._chosen).all():
                 return
@@ -108,8 +109,8 @@ class Chooser:
             with self._program(part, to_the_end=True) as (program, free):
                 program.visit(options.elevation[free])
 
-    def _wronged(self, level: float, runs: Array) -> Array:
-        """The options of unserved places of this priority that only runs of a lower one keep out."""
+    def _outranked(self, level: float, runs: Array) -> Array:
+        """The options of this priority's unserved places that are blocked only by runs of lower priority."""
         options = self._options
         taken = np.flatnonzero(runs & (options.priority >= level))
         unserved = np.flatnonzero((options.priority == level) & ~options.served(taken)[options.site])
@@ -118,13 +119,13 @@ class Chooser:
     @contextmanager
     def _program(
         self, part: Array, once: Array | bool = False, to_the_end: bool = False
-    ) -> Iterator[tuple[Program, Array]]:
+    ) -> Iterator[tuple[IntegerProgram, Array]]:
         """Yield the program for those of the part that fit beside the other runs, then take its answer."""
         others = self._chosen.copy()
         others[part] = False
         rest = np.flatnonzero(others)
         free = self._options.fitting(part, rest)
-        program = Program(
+        program = IntegerProgram(
             self._options,
             free,
             self._chosen[free],

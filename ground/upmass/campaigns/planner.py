@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from upmass.campaigns.booked import judge
-from upmass.campaigns.decisions import Action, Choice, Decision
-from upmass.campaigns.facts import KnownRun, Passes, Rules, SatelliteTime, Site
+from upmass.campaigns.assessment import assess
+from upmass.campaigns.decisions import Action, Decision, Solution
+from upmass.campaigns.facts import CampaignSite, KnownRun, Passes, Rules, SatelliteTime
 
 
 def choose(
-    sites: Sequence[Site],
+    sites: Sequence[CampaignSite],
     rules: Rules,
     passes: Passes,
     fleet: Mapping[str, SatelliteTime],
     known_runs: Iterable[KnownRun],
     now: float,
-) -> Choice:
+) -> Solution:
     """Serve as many places as can be, by priority; then with more visits; then at higher elevations.
 
     A booked run that meets the file is kept, unless a place of higher priority would otherwise go unserved.
@@ -22,21 +22,21 @@ def choose(
     but not those that were cancelled. A new run may need the time of one that is cancelled or replaced.
     """
     # These need numpy, which most commands do without.
-    from upmass.campaigns.chooser import Chooser
     from upmass.campaigns.options import Options
     from upmass.campaigns.reasons import Reasons
+    from upmass.campaigns.solver import OptionSolver
 
     by_key = {site.key: site for site in sites}
     passes = {key: passes.get(key, {}) for key in by_key}
     in_order = sorted(known_runs, key=lambda run: (run.start, run.satellite_id, run.run_id))
-    standings = [judge(run, rules, passes, fleet, now) for run in in_order]
-    options = Options(sites, rules, passes, fleet, standings, now)
-    chosen, gap = Chooser(options).choose()
+    assessed = [assess(run, rules, passes, fleet, now) for run in in_order]
+    options = Options(sites, rules, passes, fleet, assessed, now)
+    chosen, gap = OptionSolver(options).choose()
     reasons = Reasons(options, chosen, passes, fleet)
 
-    decisions, left = [], dict(enumerate(standings))
+    decisions, left = [], dict(enumerate(assessed))
     for option in chosen:
-        old = left.pop(int(options.standing[option]), None)
+        old = left.pop(int(options.known_run[option]), None)
         action: Action = "book" if not old else "replace" if old.fault else "keep"
         decisions.append(
             Decision(
@@ -58,4 +58,4 @@ def choose(
             site = by_key.get(run.site)
             decisions.append(Decision(action, site, run.satellite_id, old.found, run.windows, run, reason))
     decisions.sort(key=lambda each: (each.start, each.satellite_id))
-    return Choice(decisions, reasons.unserved(), gap)
+    return Solution(decisions, reasons.unserved(), gap)

@@ -2,14 +2,14 @@
 
 from upmass.builder import Release
 from upmass.core.errors import UpmassError
-from upmass.operations.booking.deployment import (
+from upmass.operations.booking.plan import SatellitePlan
+from upmass.operations.deployment import (
     CaptureWindow,
     DeployedRun,
     Deployment,
     SatelliteFailure,
     Uplink,
 )
-from upmass.operations.booking.plan import SatellitePlan
 from upmass.operations.runs import Run
 from upmass.tasking import CONTACT_SECONDS
 
@@ -24,15 +24,15 @@ def describe(
     """With `planned`, what would be done; without it, what was."""
     deployment = Deployment(job=release.job, release=release.id)
     for plan in plans:
-        view, uploads = plan.view, plan.view.uploads
+        snapshot, uploads = plan.snapshot, plan.snapshot.uploads
         sent = uploads.plan.size if planned else plan.sent_bytes
         deployment.uplinks.append(
             Uplink(
-                satellite_id=view.satellite_id,
+                satellite_id=snapshot.satellite_id,
                 files=uploads.plan.files,
                 bytes=sent,
                 queued_bytes=uploads.queued_bytes,
-                seconds=round(uploads.end - view.now),
+                seconds=round(uploads.end - snapshot.now),
             )
         )
         runs = [_describe_run(run, run.state) for run in plan.new_runs if planned or run.state == "booked"]
@@ -48,7 +48,9 @@ def describe(
             if any(slot.window_id for slot in run.slots)
             and (planned or run.state in ("cancelled", "dropped"))
         ]
-    deployment.notes = list(dict.fromkeys([*notes, *(note for plan in plans for note in plan.view.notes)]))
+    deployment.notes = list(
+        dict.fromkeys([*notes, *(note for plan in plans for note in plan.snapshot.notes)])
+    )
     deployment.failures = [
         SatelliteFailure(
             satellite_id=name, message=error.message, hint=error.hint, exit_status=error.exit_status

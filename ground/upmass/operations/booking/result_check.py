@@ -11,17 +11,17 @@ from upmass.operations.tracking.stages import OVERDUE_SECONDS
 from upmass.results import Downlink
 from upmass.tasking import CONTACT_SECONDS
 
-# How far back a machine that knows of no result looks.
+# How far back to search the bucket when the ledger has no result at all.
 _HORIZON_SECONDS = 90 * DAY
 
 
-class LatestResults:
+class ResultCheck:
     def __init__(self, session: Session, ledger: Ledger) -> None:
         self._session, self._ledger = session, ledger
         self._downlink: Downlink | None = None
 
     def read(self, satellite_id: str, now: float) -> list[str]:
-        """Returns notes. A bucket that cannot be read is one of them, since it need not stop a booking."""
+        """Record the satellite's new results, and return warnings. An unreadable bucket is only a warning."""
         if not self._session.settings.downlink:
             return []
         try:
@@ -31,10 +31,10 @@ class LatestResults:
         if problems:
             unread = "Not all of the latest results could be read, so a lost upload may go unnoticed."
             return [f"{unread} {problems[0]}"]
-        return self._silence(satellite_id, now)
+        return self._missing_results_warning(satellite_id, now)
 
-    def _silence(self, satellite_id: str, now: float) -> list[str]:
-        """A lost loader is sent again only once a run is overdue, and windows are paid for until then."""
+    def _missing_results_warning(self, satellite_id: str, now: float) -> list[str]:
+        """Warn early of missing results. A lost loader is resent only once a run is three days overdue."""
         ledger = self._ledger
         heard = max((outcome.ran_at for outcome in ledger.outcomes(satellite_id)), default=0)
         silent = [

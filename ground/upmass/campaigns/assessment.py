@@ -1,4 +1,4 @@
-"""Holds each of a campaign's known runs against the file, one at a time."""
+"""Checks each of a campaign's booked or past runs against its file."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ _MOST_DRIFT_SECONDS = 600
 
 
 @dataclass(frozen=True)
-class Standing:
+class AssessedRun:
     run: KnownRun
     state: Literal["fixed", "valid", "outdated", "unwanted"]
     """A `fixed` run is past, or too near to change. An `outdated` one may be replaced on its pass."""
@@ -23,9 +23,9 @@ class Standing:
     """Its pass, if that is still wanted."""
 
 
-def judge(
+def assess(
     run: KnownRun, rules: Rules, passes: Passes, fleet: Mapping[str, SatelliteTime], now: float
-) -> Standing:
+) -> AssessedRun:
     """`passes` has a key for each place of the list, and no other."""
     middle = run.start + run.windows[0].shape.duration / 2
     over = passes.get(run.site, {}).get(run.satellite_id, ())
@@ -53,19 +53,19 @@ def judge(
 
     # The satellite hears of a cancellation only at a contact.
     if run.windows[0].padded[0] < now + CONTACT_SECONDS:
-        return Standing(run, "fixed", fault and f"{fault} It is too late to cancel it.", found)
+        return AssessedRun(run, "fixed", fault and f"{fault} It is too late to cancel it.", found)
     if run.obstacle:
-        return Standing(run, "fixed", fault and f"{fault} {run.obstacle}", found)
+        return AssessedRun(run, "fixed", fault and f"{fault} {run.obstacle}", found)
     if not fault:
-        return Standing(run, "valid", "", found)
+        return AssessedRun(run, "valid", "", found)
     if not found:
-        return Standing(run, "unwanted", fault, None)
+        return AssessedRun(run, "unwanted", fault, None)
     time = fleet[run.satellite_id]
     if min(run.start, found.window_start(rules.shapes[0].duration)) < (
         time.earliest_replacement or time.earliest
     ):
-        return Standing(run, "fixed", f"{fault} It cannot be replaced in time.", found)
-    return Standing(run, "outdated", fault, found)
+        return AssessedRun(run, "fixed", f"{fault} It cannot be replaced in time.", found)
+    return AssessedRun(run, "outdated", fault, found)
 
 
 def is_on(found: Pass, middle: float) -> bool:

@@ -10,12 +10,12 @@ from upmass.core.errors import InputError, ServiceError
 from upmass.core.times import Duration, Time, When, parse_duration, span, utc
 from upmass.operations.booking.posting import post_once, post_window
 from upmass.operations.known_windows import KnownWindows
+from upmass.operations.leases import leased_ledger
 from upmass.operations.ledger import UploadEntry, WindowEntry
 from upmass.operations.satellites import find_satellite
 from upmass.operations.scheduling import LEAD_SECONDS, Availability, Calendar, WindowShape, padding
 from upmass.operations.secret_checks import refusal
 from upmass.operations.session import Session
-from upmass.operations.turns import acting
 from upmass.operations.uplink import SECONDS_PER_BYTE, list_uploads
 from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Refused, Upload, Window, WindowRequest
 
@@ -61,7 +61,7 @@ def upload_file(
     satellite_id = find_satellite(client, satellite).id
     before = {each.id for each in list_uploads(client)}
 
-    def look() -> Upload | None:
+    def check() -> Upload | None:
         new = (each for each in list_uploads(client) if each.id not in before)
         return next(
             (u for u in new if (u.satellite_id, u.destination_path) == (satellite_id, str(path))), None
@@ -77,7 +77,7 @@ def upload_file(
             status="PENDING",
         )
 
-    # The service lists no sizes, and a later deploy must know how long the queue is.
+    # Record the size, which the service does not list, so that a later deploy can estimate the queue.
     sent = UploadEntry(
         satellite_id=satellite_id,
         payload=payload,
@@ -86,9 +86,9 @@ def upload_file(
         gives={},
         posted_at=client.now(),
     )
-    with acting(session) as ledger:
+    with leased_ledger(session) as ledger:
         ledger.save_uploads(sent)
-    queued = post_once(client, post, look, seems_done=lambda: True)
+    queued = post_once(client, post, check, seems_done=lambda: True)
     session.progress.note(f"{len(data):,} bytes take about {span(len(data) * SECONDS_PER_BYTE)} of uplink.")
     return queued
 
@@ -126,23 +126,23 @@ def book_window(
     request = WindowRequest(
         type=window_type, satellite_id=satellite_id, start=0, duration=seconds, parameters=asked
     )
-    with acting(session) as ledger:
+    with leased_ledger(session) as ledger:
         known = KnownWindows(client, ledger, satellite_id)
         slack = WindowShape.of(request).length if when and when.relative else 1
 
         def is_in_time(window: Window) -> bool:
             return window.start > known.now and (not when or abs(window.start - when.at(known.now)) < slack)
 
-        for window in [] if again else filter(is_in_time, known.standing):
+        for window in [] if again else filter(is_in_time, known.active):
             if _runs_the_same(known, window, request):
                 session.progress.note("This window is already booked. --again books another.")
-                if doubt := known.doubt(window):
-                    session.progress.note(doubt)
+                if warning := known.uncertainty(window):
+                    session.progress.note(warning)
                 return window
         unanswered = [e for e in known.unanswered if is_in_time(e.window) and _is_alike(e.window, request)]
         if unanswered and not again:
-            return _post_plain(known, unanswered[0], in_doubt=True)
-        for window in [] if again or not command else filter(is_in_time, known.standing):
+            return _post_manual(known, unanswered[0], in_doubt=True)
+        for window in [] if again or not command else filter(is_in_time, known.active):
             if known.is_anonymous(window) and (window.type, window.duration) == (window_type, seconds):
                 raise InputError(
                     f"upmass cannot tell whether window {window.id} at {utc(window.start)} runs this command:"
@@ -150,7 +150,7 @@ def book_window(
                     "To book all the same, add --again.",
                 )
         fields = request.model_dump() | {"start": _choose_start(known, request, when), "id": "", "state": ""}
-        return _post_plain(known, WindowEntry(window=Window(**fields)), in_doubt=False)
+        return _post_manual(known, WindowEntry(window=Window(**fields)), in_doubt=False)
 
 
 def _is_alike(window: Window, request: WindowRequest) -> bool:
@@ -168,9 +168,7 @@ def _runs_the_same(known: KnownWindows, window: Window, request: WindowRequest) 
 
 def _choose_start(known: KnownWindows, request: WindowRequest, when: When | None) -> int:
     shape, paired = WindowShape.of(request), request.parameters.get("isl_receive_satellite_id")
-    calendar = Calendar(
-        Availability(known.client, known.satellite_id, paired and str(paired)), known.standing
-    )
+    calendar = Calendar(Availability(known.client, known.satellite_id, paired and str(paired)), known.active)
     if when:
         calendar.require(shape, when.at(known.now), known.now)
     chosen = when.at(known.now) if when else calendar.first_fit(shape, known.now + LEAD_SECONDS)
@@ -181,15 +179,13 @@ def _choose_start(known: KnownWindows, request: WindowRequest, when: When | None
     return chosen
 
 
-def _post_plain(known: KnownWindows, entry: WindowEntry, in_doubt: bool) -> Window:
+def _post_manual(known: KnownWindows, entry: WindowEntry, in_doubt: bool) -> Window:
     """Book a window, and record the intent before and the id after, since no list may show it."""
     request = WindowRequest(**entry.window.model_dump(include=set(WindowRequest.model_fields)))
 
     def find() -> Window | None:
         there = (
-            w
-            for w in known.standing
-            if (w.type, w.start, w.end) == (request.type, request.start, request.end)
+            w for w in known.active if (w.type, w.start, w.end) == (request.type, request.start, request.end)
         )
         return next((w for w in there if known.is_anonymous(w) or _is_alike(w, request)), None)
 
