@@ -46,7 +46,7 @@ def fly(world):
 
 def kinds(world, uploads):
     labels = [upload.destination_path.rpartition("/")[2].split("-")[0] for upload in uploads]
-    return ["job" if name in world.releases else "runtime" if len(name) == 20 else name for name in labels]
+    return ["job" if name in world.releases else "runtime" if len(name) >= 20 else name for name in labels]
 
 
 def strike(world, kind, fault):
