@@ -77,7 +77,7 @@ def test_contradictions_are_refused_and_nothing_is_booked(cli, twin):
         ("JOB is empty", "check", ""),
         ("not both", "status", run, "--all"),
         ("Two runs are named", "review", run, "--run", RUN),
-        ("not of it", "review", f"run/{RUN}.log", "--run", run),
+        ("of another run", "review", f"run/{RUN}.log", "--run", run),
         ("is a run of FM2", "pull", "FM1", "--run", run),
         ("needs a cap", "twin", "--clip-availability"),
         ("one file", "review", "run", "--html", "page", "--csv", "./page"),
