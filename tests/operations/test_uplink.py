@@ -66,7 +66,7 @@ def test_a_teammate_sends_whole_files_but_not_the_runtime(desk):
 def test_a_damaged_copy_of_a_base_on_the_ground_is_not_used(desk):
     desk.heard(desk.run())
     with sqlite3.connect(desk.settings.home / "ledger.sqlite") as ledger:
-        ledger.execute("UPDATE files SET data = X'00' WHERE CAST(data AS TEXT) LIKE 'value_0%'")
+        ledger.execute("UPDATE files SET data = X'00' WHERE CAST(data AS TEXT) LIKE '# value_0%'")
     deployment = desk.says("two").deploy()
     assert encodings(deployment)["main.py"] == "xz"
     assert desk.heard(deployment.runs[0]) == "two"
