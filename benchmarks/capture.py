@@ -14,19 +14,18 @@ import runpy
 import statistics
 import sys
 import tempfile
+import threading
 import time
-from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
-from unittest import mock
+from typing import NamedTuple, Self
 
 import psutil
 
 import upmass
 from upmass.emulator import Emulator
-from upmass.twin.payload.monitor import WindowMonitor
-from upmass.twin.payload.processes import PidNamespace, ProcessTree
+from upmass.host import find_tools
+from upmass.twin import BoardOptions, Twin, WindowRunner
 
 JOB = Path(__file__).parents[1] / "examples" / "radio"
 MAX_MEMORY_MB = 500
@@ -38,45 +37,55 @@ class Cost(NamedTuple):
     memory_mb: float
 
 
-def resident(processes: list[psutil.Process]) -> int:
+def window_bytes() -> int:
+    """The resident memory of our descendants, apart from the emulator and the sandbox."""
     total = 0
-    for process in processes:
+    for process in psutil.Process().children(recursive=True):
         with suppress(psutil.Error):
-            total += process.memory_info().rss
+            if process.name() != "bwrap" and "upmass.emulator.server" not in process.cmdline():
+                total += process.memory_info().rss
     return total
 
 
-def measure(capture: Path, planted: list[float], settings: upmass.Settings) -> tuple[Cost, int]:
+def measure(capture: Path, planted: list[float], folder: Path) -> tuple[Cost, int]:
     """The GPU window's cost, and the bytes that came down."""
     costs = []
 
-    class MeasuringMonitor(WindowMonitor):
-        def __init__(self, tree: PidNamespace | ProcessTree, emulator: Emulator | None, *rest: Any) -> None:
-            super().__init__(tree, emulator, *rest)
-            self.tree, self.emulator = tree, emulator
+    class MeasuringEmulator(Emulator):
+        """An emulator is open for exactly as long as its window runs."""
 
-        def held(self) -> int:
-            return resident(self.tree.members()) + (self.emulator.memory.arrays if self.emulator else 0)
+        def __enter__(self) -> Self:
+            super().__enter__()
+            self.ended = threading.Event()
+            self.sampler = threading.Thread(target=self.sample)
+            self.sampler.start()
+            return self
 
-        def watch(self, seconds: float, power_cut: float | None) -> None:
+        def sample(self) -> None:
             started, peak = time.perf_counter(), 0
-            with ThreadPoolExecutor(1) as pool:
-                watching = pool.submit(super().watch, seconds, power_cut)
-                while wait([watching], 0.01).not_done:
-                    peak = max(peak, self.held())
-            watching.result()
+            while not self.ended.wait(0.01):
+                peak = max(peak, window_bytes() + self.memory.arrays)
             costs.append(Cost(time.perf_counter() - started, peak / 1e6))
 
-    with (
-        mock.patch("upmass.twin.payload.board.WindowMonitor", MeasuringMonitor),
-        tempfile.TemporaryDirectory() as out,
-    ):
-        report = upmass.rehearse(JOB, capture=capture, out=out, gpu=False, sandbox=None, settings=settings)
-        down = sum(file.stat().st_size for file in Path(out).iterdir())
+        def __exit__(self, *exception: object) -> None:
+            self.ended.set()
+            self.sampler.join()
+            super().__exit__(*exception)
+
+    python36 = find_tools(upmass.Settings()).python36
+    options = BoardOptions(folder / "cache", python36=python36, gpu=False, capture=capture)
+    with Twin(options) as twin, tempfile.TemporaryDirectory() as home:
+        twin.board = WindowRunner(options, make_emulator=MeasuringEmulator)
+        settings = twin.settings(home)
+        settings.cache.symlink_to(folder / "cache")
+        (run,) = upmass.deploy("FM1", JOB, settings=settings).runs
+        twin.advance_until_idle()
+        report = upmass.review(run.run_id, settings=settings)
+        down = sum(file.size for file in twin.history.files)
     found = [float(str(row[0])) for table in report.tables for row in table.rows]
     if len(found) != len(planted) or any(abs(a - b) > 1000 for a, b in zip(found, planted, strict=True)):
         sys.exit(f"{capture.name}: {report.verdict}, with {found} for {planted}. {report.causes}")
-    _sensor, gpu = costs
+    (gpu,) = costs
     return gpu, down
 
 
@@ -96,12 +105,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
-    with tempfile.TemporaryDirectory() as folder:
-        settings = upmass.Settings(home=Path(folder) / "home")
-        captures, planted = make_captures(Path(folder))
-        measure(captures[0.4], planted, settings)  # the emulator compiles
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        (folder / "cache").mkdir()
+        captures, planted = make_captures(folder)
+        measure(captures[0.4], planted, folder)  # the emulator compiles
         runs = [
-            {size: measure(file, planted, settings) for size, file in captures.items()} for _ in range(rounds)
+            {size: measure(file, planted, folder) for size, file in captures.items()} for _ in range(rounds)
         ]
 
     seconds = {size: statistics.median(run[size][0].seconds for run in runs) for size in captures}

@@ -1,8 +1,8 @@
-"""The counts of work behind the floor on the board's time."""
+"""The counts of work behind the lower bound on the board's time."""
 
 import pytest
 
-CLOCK, BANDWIDTH = 922e6, 15.7e9
+CLOCK, BANDWIDTH = 921.6e6, 15.7e9
 
 
 def totals(step):

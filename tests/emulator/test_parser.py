@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from support.generated_ptx import batches, kernel
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.ptx.parser import parse
 from upmass.emulator.ptx.syntax import Label
 
@@ -42,7 +42,7 @@ def test_damaged_text_is_read_or_refused_but_raises_nothing_else():
     for _ in range(300):
         at = rng.randrange(len(text))
         refused += 1
-        with suppress(Unsupported):
+        with suppress(UnsupportedFeature):
             parse(
                 text[:at]
                 + rng.choice(["", *"{}[](),;<>@!-0.", text[:9]])

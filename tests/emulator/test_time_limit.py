@@ -7,14 +7,14 @@ import pytest
 
 from support.emulator import build_job
 from upmass.emulator.device import EmulatedDevice
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.estimate import Estimates
 from upmass.emulator.launcher import Launcher
 from upmass.emulator.memory import Memory
 from upmass.emulator.meter import Meter
 from upmass.emulator.module import LoadedModule
 from upmass.emulator.options import Caches, WorkLimits, machine_code_folder
-from upmass.emulator.processor import Launch
+from upmass.emulator.processor import LaunchRequest
 from upmass.emulator.runtime.state import WRITTEN
 
 ENDLESS = """
@@ -48,10 +48,12 @@ def test_an_endless_kernel_gets_the_limit_once(tmp_path, cache):
         memory.view(address, 8, "x").shadow[:] = WRITTEN  # its bytes make a negative number
         array = struct.pack("7q", 0, 0, 2, 4, address, 2, 4)
         launcher = Launcher(device, memory, Estimates(), lambda: False)
-        with pytest.raises(Unsupported, match=r"more than 0\.2 s: stopped kernel spin at kernels\.py:[56]"):
+        with pytest.raises(
+            UnsupportedFeature, match=r"more than 0\.2 s: stopped kernel spin at kernels\.py:[56]"
+        ):
             launcher.launch(
                 LoadedModule(image, memory),
                 device.translate(image, "spin"),
-                Launch((1, 1, 1), (1, 1, 1), 0, array),
+                LaunchRequest((1, 1, 1), (1, 1, 1), 0, array),
             )
     assert (len(device.granted), sum(device.granted)) == (2, pytest.approx(0.2))

@@ -15,6 +15,7 @@ import numpy as np
 from support import generated_ptx
 from support.emulator import Steps
 from support.generated_ptx import THREADS
+from support.ptx_cases import all_cases, width
 
 ROOT = Path(__file__).parents[2]
 FILE = ROOT / "tests/emulator/gpu_answers.json"
@@ -46,7 +47,7 @@ def run(steps):
     outputs = [
         np.fromfile(steps.job / f"{n}.ptx.out", np.uint64).reshape(-1, THREADS) for n in range(len(batches))
     ]
-    return device, dict(zip(generated_ptx.all_cases(), np.concatenate(outputs), strict=False))
+    return device, dict(zip(all_cases(), np.concatenate(outputs), strict=False))
 
 
 def run_own_kernels(steps):
@@ -63,7 +64,7 @@ def run_own_kernels(steps):
 def answer(case, bits):
     """A hash of an exact result, in which all NaNs are alike. For an approximate one, some of its values."""
     if case.result[0] == "f":
-        size = int(generated_ptx.width(case.result)) // 8
+        size = int(width(case.result)) // 8
         values = bits.astype(f"u{size}").view("f2" if case.result == "f16x2" else f"f{size}")
         if case.is_approximate:
             return [float(f"{value:.9g}") for value in values[:32]]

@@ -1,30 +1,40 @@
-"""What a rehearsal makes of the memory that a job holds. The board's figures are scaled down."""
+"""What a rehearsal makes of the memory that a job holds."""
 
 import pytest
 
 import upmass
 from support.jobs import write_job
-from upmass.twin.payload import monitor
 
-HOLD = """python3 -c 'import time; x = b"x" * ({} << 20); time.sleep(1.5)'; true"""
+# Each worker is charged 602 MiB for CUDA's libraries, which costs this machine nothing.
+WORKER = """
+import sys
+from ctypes import byref, c_size_t
+from upmass_onboard.toolkit import Library
+for name, call in [("cublas", "cublasCreate_v2"), ("cudnn", "cudnnCreate")]:
+    Library(name, "STATUS_", {}).call(call, byref(c_size_t()))
+print(flush=True)
+sys.stdin.read()
+"""
+HOLD = """
+import sys, time
+from subprocess import PIPE, Popen
+workers = [Popen([sys.executable, "worker.py"], stdin=PIPE, stdout=PIPE) for _ in range(int(sys.argv[1]))]
+for worker in workers:
+    worker.stdout.readline()
+held = b"x" * (220 << 20)
+time.sleep(1.5)
+"""
 
 
-@pytest.mark.parametrize(("mib", "verdict", "warned"), [(1, "pass", 0), (100, "pass", 1), (220, "fail", 0)])
-def test_it_warns_near_the_limit_and_fails_over_it(tmp_path, bubblewrap, monkeypatch, mib, verdict, warned):
-    monkeypatch.setattr(monitor, "MEMORY_BYTES", 198 * 2**20)
-    monkeypatch.setattr(monitor, "SAFE_MEMORY_BYTES", 90 * 2**20)
-    job = write_job(tmp_path / "job", steps=[HOLD.format(mib)])
+@pytest.mark.parametrize(("workers", "verdict", "warned"), [(0, "pass", 0), (2, "pass", 1), (3, "fail", 0)])
+def test_it_warns_near_the_limit_and_fails_over_it(tmp_path, bubblewrap, workers, verdict, warned):
+    files = {"hold.py": HOLD, "worker.py": WORKER}
+    job = write_job(tmp_path / "job", files, [f"python3 hold.py {workers}; true"])
     report = upmass.rehearse(job, out=tmp_path / "out", gpu=False)
     assert (report.verdict, sum("may not fit" in alert for alert in report.alerts)) == (verdict, warned)
     assert upmass.review(tmp_path / "out").verdict == verdict
-
-
-def test_a_process_that_fits_only_without_cudas_own_memory_is_killed(tmp_path, bubblewrap, monkeypatch):
-    monkeypatch.setattr(monitor, "MEMORY_BYTES", 198 * 2**20)
-    script = "import time\nfrom upmass_onboard import gpu\ngpu.synchronize()\ntime.sleep(20)"
-    report = upmass.rehearse(write_job(tmp_path / "job", {"main.py": script}), gpu=False)
-    assert report.verdict == "fail"
-    assert any("Device arrays took 0 MiB, and CUDA's libraries 203 MiB" in note for note in report.notes)
+    if verdict == "fail":
+        assert any("arrays took 0 MiB, and CUDA's libraries 1,806 MiB" in note for note in report.notes)
 
 
 LIBRARIES = """

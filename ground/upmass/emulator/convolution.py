@@ -99,7 +99,7 @@ def _array(memory: Memory, tensor: Tensor) -> Array:
 
 
 def _arrays(memory: Memory, settings: list[int], x: Tensor, w: Tensor, y: Tensor) -> list[Array]:
-    """The three tensors of a forward convolution, once they are seen to fit each other as cuDNN demands."""
+    """The three tensors of a forward convolution, after checking their shapes as cuDNN does."""
     (batch, channels, *size), (count, depth, *window) = x[0], w[0]
     expected = [
         (length + 2 * pad - (taps - 1) * gap - 1) // stride + 1

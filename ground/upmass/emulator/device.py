@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from upmass.emulator.errors import Unsupported
-from upmass.emulator.memory import Budget
+from upmass.emulator.errors import UnsupportedFeature
+from upmass.emulator.memory import MemoryBudget
 from upmass.emulator.meter import Meter
-from upmass.emulator.module import Image, Kernel
+from upmass.emulator.module import LoadedKernel, ModuleImage
 from upmass.emulator.options import Caches, WorkLimits
 from upmass.emulator.processor import Processor
 
@@ -25,27 +25,28 @@ def _abort_compile(name: str) -> None:
 
 class EmulatedDevice:
     def __init__(self, caches: Caches, meter: Meter, limits: WorkLimits) -> None:
-        self.budget = Budget(meter)
+        self.budget = MemoryBudget(meter)
         self.limits = limits
         self._caches = caches
         self._meter = meter
         self._lock = threading.RLock()
         self._is_working = False
-        self._images: dict[tuple[bytes, tuple[str, ...]], Image] = {}
+        self._images: dict[tuple[bytes, tuple[str, ...]], ModuleImage] = {}
         self._processor: Processor | None = None
         self._running: tuple[Processor, float, float, Callable[[], bool]] | None = None
         threading.Thread(target=self._watch, daemon=True).start()
 
     @contextmanager
     def working(self) -> Iterator[None]:
-        """Hold the device and pause the job's clock. Raises Unsupported once the time allowed is used up."""
+        """Hold the device and pause the job's clock. Raises once the window's allowance is used up."""
         with self._lock:
-            if self._is_working:  # this thread holds it already
+            if self._is_working:  # a nested call, in the thread that holds the device
                 yield
                 return
             if self._meter.paused_seconds > self.limits.total_seconds:
-                raise Unsupported(
-                    f"more than {self.limits.total_seconds:g} s of work for the emulator in one window"
+                raise UnsupportedFeature(
+                    f"more than {self.limits.total_seconds:g} s of work for the emulator in one window."
+                    " Rehearse with a smaller input"
                 )
             self._is_working = True
             try:
@@ -54,14 +55,14 @@ class EmulatedDevice:
             finally:
                 self._is_working = False
 
-    def load(self, ptx: bytes, lines: Sequence[str] = (), registers: Mapping[str, int] = {}) -> Image:
+    def load(self, ptx: bytes, lines: Sequence[str] = (), registers: Mapping[str, int] = {}) -> ModuleImage:
         with self.working():
             key = ptx, tuple(lines)
             if key not in self._images:
-                self._images[key] = Image(ptx, self._caches, lines, registers)
+                self._images[key] = ModuleImage(ptx, self._caches, lines, registers)
             return self._images[key]
 
-    def translate(self, image: Image, name: str) -> Kernel:
+    def translate(self, image: ModuleImage, name: str) -> LoadedKernel:
         limit = threading.Timer(COMPILE_SECONDS, _abort_compile, [name])
         with self.working():
             limit.start()

@@ -1,5 +1,6 @@
-"""The ways in which a request fails. All go back to the job as text, never to a caller on the ground."""
+"""The errors of a request. The server sends each to the job as text, and never raises it further."""
 
+# The CUDA driver's error codes.
 INVALID_VALUE = 1
 OUT_OF_MEMORY = 2
 NO_BINARY = 209
@@ -19,8 +20,8 @@ class JobFault(Exception):
 
 
 class SilentFault(JobFault):
-    """A bug that a GPU would not report, such as a race. It would go on, with wrong values."""
+    """A bug such as a race, after which a GPU would carry on with wrong values and report nothing."""
 
 
-class Unsupported(Exception):
+class UnsupportedFeature(Exception):
     """The job needs something that the emulator cannot run, so the verdict is unknown."""

@@ -1,19 +1,16 @@
-"""A floor on the time that work would take on the Tegra X1, from counts of what was done.
+"""A lower bound on the time that work would take on the board, from counts of what was done.
 
-Each figure assumes the chip's best case, so the real time is longer. A launch takes at least the longest of
-the times for its warps' instructions, its longest thread's, its float64 operations and the global memory that
-it touches, up to its arrays' size. Copies and library calls count their bytes and their multiply-adds.
+Each figure assumes the chip's best case, so the real time is longer.
 """
 
 from collections import defaultdict
 from dataclasses import asdict, dataclass
 from typing import Any
 
-CLOCK_HZ = 922e6
-# The one multiprocessor has 128 cores, so four warps issue at a time, and 4 units for float64.
-CORES, WARPS_AT_ONCE, FLOAT64_UNITS = 128, 4, 4
-# The fastest copy in a Jetson Nano's bandwidthTest, which has the same chip. Reads and writes both count.
-BYTES_A_SECOND = 15.7e9
+from upmass.core.board import BOARD
+from upmass.emulator.runtime.state import WARP
+
+WARPS_AT_ONCE = BOARD.cores // WARP
 # Totals are sent on once they have grown by this much, so that little is lost if the process is killed.
 REPORT_SECONDS = 0.05
 
@@ -28,10 +25,10 @@ class Total:
 
 
 class Estimates:
-    """What one process's work comes to, by the name of the kernel or library.
+    """The totals of one process's work, by the name of the kernel or library.
 
     Attributes:
-        all_seconds: The floor for all of it, whether or not it has been taken.
+        all_seconds: The lower bound for all its work so far, including the totals already taken.
     """
 
     def __init__(self) -> None:
@@ -40,9 +37,9 @@ class Estimates:
         self._seconds = 0.0
 
     def add_launch(self, name: str, counts: Any, reachable_bytes: int, share_done: float) -> None:
-        """`counts` is the launch's record. A cache may serve repeated reads, so no byte counts twice."""
+        """Add a launch from its record, `counts`. The GPU may cache a byte, so none counts twice."""
         issuing = max(
-            counts["warp_instructions"] / WARPS_AT_ONCE, counts["float64_instructions"] / FLOAT64_UNITS
+            counts["warp_instructions"] / WARPS_AT_ONCE, counts["float64_instructions"] / BOARD.float64_units
         )
         cycles = max(issuing / share_done, counts["longest_thread"])
         self._add(
@@ -51,17 +48,20 @@ class Estimates:
 
     def add_call(self, name: str, multiply_adds: float, size: int) -> None:
         """Add a copy or a call of a library, which is taken to keep every core busy."""
-        self._add(name, int(multiply_adds), multiply_adds / CORES, size)
+        self._add(name, int(multiply_adds), multiply_adds / BOARD.cores, size)
 
     def take(self, everything: bool) -> list[dict[str, Any]]:
-        """Return the totals that are due, and start again from nothing."""
+        """Return the totals and reset them, if they have grown enough or `everything` is asked for."""
         if not everything and self._seconds < REPORT_SECONDS:
             return []
         totals, self._totals, self._seconds = self._totals, defaultdict(Total), 0.0
         return [{"name": name, **asdict(total)} for name, total in totals.items()]
 
     def _add(self, name: str, instructions: int, cycles: float, size: int) -> None:
-        seconds, total = max(float(cycles) / CLOCK_HZ, size / BYTES_A_SECOND), self._totals[name]
+        seconds, total = (
+            max(float(cycles) / BOARD.clock_hz, size / BOARD.copy_bytes_per_second),
+            self._totals[name],
+        )
         total.launches += 1
         total.seconds += seconds
         total.longest_seconds = max(total.longest_seconds, seconds)

@@ -1,4 +1,4 @@
-"""Answers the events of one running launch, and puts what went wrong into words."""
+"""Handles the events that a running launch reports, and describes what went wrong."""
 
 import ctypes
 from collections.abc import Collection, Sequence
@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 
 from upmass.emulator import printing
-from upmass.emulator.errors import ASSERT, ILLEGAL_ADDRESS, JobFault, SilentFault, Unsupported
+from upmass.emulator.errors import ASSERT, ILLEGAL_ADDRESS, JobFault, SilentFault, UnsupportedFeature
 from upmass.emulator.memory import SPACING, Memory, region_of
-from upmass.emulator.processor import DeviceArray, Launch, Processor
-from upmass.emulator.program import IN_LIBRARY, Program
-from upmass.emulator.ptx.syntax import Variable
+from upmass.emulator.processor import ArrayArgument, LaunchRequest, Processor
+from upmass.emulator.ptx.syntax import PtxVariable
 from upmass.emulator.runtime import state as s
+from upmass.emulator.translated import IN_LIBRARY, TranslatedKernel
 from upmass.kernels import CHECK_FAILED
 
 _HOST_MEMORY = "the host's own memory. Copy that to the device, and pass the device's pointer"
@@ -31,35 +31,35 @@ class Findings:
 
     Attributes:
         failure: The first thing that went wrong, which has stopped the launch.
-        let_pass: The first finding of each kind that was allowed.
+        allowed_findings: The first finding of each kind that was allowed.
         stopped_at: Where a thread was when the launch was stopped from outside.
     """
 
     def __init__(
         self,
-        program: Program,
-        launch: Launch,
+        program: TranslatedKernel,
+        launch: LaunchRequest,
         processor: Processor,
         memory: Memory,
-        arrays: list[DeviceArray],
+        arrays: list[ArrayArgument],
         allowed: Collection[str],
     ) -> None:
         self._program, self._launch, self._processor, self._memory = program, launch, processor, memory
         self._arrays, self._allowed = arrays, allowed
         self.failure: Exception | None = None
-        self.let_pass: dict[str, str] = {}
+        self.allowed_findings: dict[str, str] = {}
         self.printed = ""
         self.stopped_at = f"kernel {program.name}"
 
     def on_event(self, event: int, site: int, first: int, second: int) -> int:
-        """Called from machine code, which no exception may reach."""
+        """Handle an event. Machine code calls this, so it must not raise."""
         try:
             if event == s.NEW_ORIGIN:
                 return self._origin(site, first)
             if event == s.BAD_WRITE and self._memory.make_writable(first, second):
                 return 1
             if not self._processor.state["stop"]:
-                self._judge(event, site, first, second)
+                self._handle(event, site, first, second)
             elif not self.failure and event in (s.STOPPED, s.TOO_DEEP):
                 self.stopped_at = self._where(site)
         except Exception as error:
@@ -67,14 +67,16 @@ class Findings:
             self._processor.stop()
         return 0
 
-    def _judge(self, event: int, site: int, first: int, second: int) -> None:
+    def _handle(self, event: int, site: int, first: int, second: int) -> None:
         if event in (s.BAD_READ, s.BAD_WRITE):
             self._bad_access(event == s.BAD_WRITE, site, first % 2**64, second)
         elif event == s.RACE:
             self._race(site, first, second)
         elif event == s.UNDEFINED_BRANCH:
             origin = int(self._processor.running["origin"])
-            if self._in_library(site) and (not origin or (origin < 0 and self._is_librarys_own(-1 - origin))):
+            if self._in_library(site) and (
+                not origin or (origin < 0 and self._reads_library_scratch(-1 - origin))
+            ):
                 return
             decided = f"a write at {self._program.place(site)} depends on that"
             raise SilentFault(f"{self._last_undefined_read()}, and {decided}", ILLEGAL_ADDRESS)
@@ -82,14 +84,16 @@ class Findings:
             self._external_call(site)
         elif event == s.UNSUPPORTED:
             program = self._program
-            raise Unsupported(f"kernel {program.name} uses {program.lacking(site)}, at {program.place(site)}")
+            raise UnsupportedFeature(
+                f"kernel {program.name} uses {program.unsupported(site)}, at {program.place(site)}"
+            )
         else:
-            self._found("", self._where(site), _FAULTS[event])
+            self._fail_unless_allowed("", self._where(site), _FAULTS[event])
 
-    def _found(self, kind: str, where: str, message: str) -> None:
+    def _fail_unless_allowed(self, kind: str, where: str, message: str) -> None:
         if kind not in self._allowed:
             raise (SilentFault if kind == "race" else JobFault)(f"{where}: {message}", ILLEGAL_ADDRESS)
-        self.let_pass.setdefault(kind, f"{where}: {message}")
+        self.allowed_findings.setdefault(kind, f"{where}: {message}")
 
     def _thread(self, number: int | None = None, block: int | None = None) -> str:
         number = self._processor.running["number"] if number is None else number
@@ -100,7 +104,7 @@ class Findings:
         return f"kernel {self._program.name} at {place or self._program.place(site)}, {self._thread(thread)}"
 
     def _byte(self, address: int) -> str:
-        """Name the byte at an address by the memory that it is in or beside."""
+        """Describe an address as an offset into the array that holds it, or into the nearest one."""
         number = region_of(address)
         if number >= s.SMALL_REGIONS and not self._memory.regions[number]["size"]:
             near = (region_of(each.address) for each in self._arrays)
@@ -123,12 +127,14 @@ class Findings:
         message = f"{problem} {'write' if writes else 'read'} of {size} bytes at {self._byte(address)}"
         if self._processor.running["origin"] and not self._allowed:
             message += f". Before that, {self._last_undefined_read()}"
-        self._found("" if writes or address % size else "out-of-bounds", self._where(site), message)
+        self._fail_unless_allowed(
+            "" if writes or address % size else "out-of-bounds", self._where(site), message
+        )
 
     def _race(self, site: int, access: int, address: int) -> None:
         block, number = divmod(access >> s.THREAD_SHIFT, s.MAX_THREADS)
         earlier = self._program.layout.accesses[(access >> s.NUMBER_SHIFT) % s.MAX_ACCESSES].site
-        # Thrust's scans hand values between blocks in ways of their own, which are not the job's to mend.
+        # Thrust's scans synchronise their blocks in ways that look like races, and the user cannot fix those.
         if self._in_library(site) and self._in_library(earlier):
             return
         ours, theirs = (self._program.instructions[each].name for each in (site, earlier))
@@ -145,7 +151,7 @@ class Findings:
             f"{self._thread(number, block)} {verbs.get(theirs, 'reads')} at {self._program.place(earlier)}, "
             f"and nothing orders the two. {fix}"
         )
-        self._found("race", self._where(site), message)
+        self._fail_unless_allowed("race", self._where(site), message)
 
     def _describe_read(self, site: int, thread: int | None = None) -> str:
         instruction = self._program.instructions[site]
@@ -159,21 +165,23 @@ class Findings:
     def _in_library(self, site: int) -> bool:
         return self._program.place(site).startswith(IN_LIBRARY)
 
-    def _is_librarys_own(self, site: int) -> bool:
+    def _reads_library_scratch(self, site: int) -> bool:
         """Whether Thrust reads its own scratch memory here, as it does past a partial tile's end."""
         return self._in_library(site) and self._program.instructions[site].space != "global"
 
     def _origin(self, site: int, thread: int) -> int:
         return (
-            0 if self._is_librarys_own(site) else self._memory.new_origin(self._describe_read(site, thread))
+            0
+            if self._reads_library_scratch(site)
+            else self._memory.new_origin(self._describe_read(site, thread))
         )
 
     def _last_undefined_read(self) -> str:
         origin = int(self._processor.running["origin"])
         return self._describe_read(-1 - origin) if origin < 0 else self._memory.describe_origin(origin)
 
-    def _print(self, site: int, address: int, size: int) -> bytes:
-        """Read a value that a kernel prints, which is a result too."""
+    def _read_printed(self, site: int, address: int, size: int) -> bytes:
+        """Read a value that a kernel prints. Like a result, it must not come from unwritten memory."""
         shadow = np.frombuffer(self._memory.peek(address, size, "shadow"), np.uint8)
         if self._processor.state["tracks_unwritten"] and (origin := self._memory.origin_in(shadow)):
             printed = f"what is printed at {self._program.place(site)} depends on that"
@@ -190,20 +198,24 @@ class Findings:
         values = [
             int.from_bytes(ctypes.string_at(start + offsets[each], each.size), "little", signed=True)
             for each in call.arguments
-            if isinstance(each, Variable)
+            if isinstance(each, PtxVariable)
         ]
         if call.callee == CHECK_FAILED and program.checks:
             kind, place, message, allowable = program.checks[values[0]]
-            self._found(kind if allowable else "", self._where(site, place), message.format(*values[1:]))
+            self._fail_unless_allowed(
+                kind if allowable else "", self._where(site, place), message.format(*values[1:])
+            )
         elif call.callee == "vprintf":
             if len(self.printed) < printing.MAX_PRINTED:
-                self.printed += printing.format_message(self._memory, partial(self._print, site), *values)
+                self.printed += printing.format_message(
+                    self._memory, partial(self._read_printed, site), *values
+                )
         elif call.callee == "__assertfail":
-            # This is never allowed: unlike numba's, it ends the launch on a GPU.
+            # A job cannot allow this one, because CUDA C's assert ends the launch on a GPU, unlike numba's.
             condition = printing.text_at(self._memory, values[0])
             raise JobFault(f"{self._where(site)}: the assertion {condition} is false", ASSERT)
         else:
-            raise Unsupported(f"kernel {program.name} calls {call.callee}, at {program.place(site)}")
+            raise UnsupportedFeature(f"kernel {program.name} calls {call.callee}, at {program.place(site)}")
 
 
 def _index(number: int, lengths: Sequence[int]) -> tuple[int, ...]:

@@ -9,13 +9,13 @@ from typing import Any
 
 from upmass.emulator import limits
 from upmass.emulator.device import EmulatedDevice
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.estimate import Estimates
 from upmass.emulator.findings import Findings
 from upmass.emulator.memory import Memory
-from upmass.emulator.module import Kernel, LoadedModule
-from upmass.emulator.processor import DeviceArray, Launch, Processor
-from upmass.emulator.program import Program
+from upmass.emulator.module import LoadedKernel, LoadedModule
+from upmass.emulator.processor import ArrayArgument, LaunchRequest, Processor
+from upmass.emulator.translated import TranslatedKernel
 
 # The search for races is several times slower than a plain run. It covers the whole first launch of each
 # shape, and later ones until it has visited this many cells of memory for that shape.
@@ -25,7 +25,7 @@ CELLS_FOR_EACH_SHAPE = 250_000
 CHECKED_BUILD_SHARE = 0.9
 
 
-def _describe(arrays: list[DeviceArray]) -> tuple[object, ...]:
+def _describe(arrays: list[ArrayArgument]) -> tuple[object, ...]:
     """The arrays' part in a launch's shape. That includes overlaps, which can make a sound kernel race."""
     overlaps = [
         (one.argument, other.argument, one.address == other.address)
@@ -47,51 +47,54 @@ class Launcher:
     ) -> None:
         self._device, self._memory, self._estimates, self._abandoned = device, memory, estimates, abandoned
         self._cells_visited: Counter[object] = Counter()
-        # The last launch that passed each checked build, where the same launch is sure to pass again.
-        self._passed: dict[Program, Launch] = {}
+        # The last launch that passed each checked build. A repeat will too, unless it branches on data.
+        self._passed: dict[TranslatedKernel, LaunchRequest] = {}
         self.printed = ""
         self.records: list[dict[str, str]] = []
         self._noted: set[tuple[str, str]] = set()
 
-    def launch(self, module: LoadedModule, kernel: Kernel, launch: Launch) -> None:
+    def launch(self, module: LoadedModule, kernel: LoadedKernel, launch: LaunchRequest) -> None:
         limits.check_shape(kernel.flown, launch)
         limits.check_local_memory(kernel.flown, self._memory.budget)
         arrays = limits.find_arrays(kernel, launch.packed, self._memory)
         addresses = [array.address for array in arrays]
         self._note_unchecked(kernel)
         shape = kernel.flown, *launch.grid, *launch.block, launch.shared_bytes, _describe(arrays)
-        seeks_races = "race" not in kernel.allowed and self._cells_visited[shape] < CELLS_FOR_EACH_SHAPE
+        detects_races = "race" not in kernel.allowed and self._cells_visited[shape] < CELLS_FOR_EACH_SHAPE
 
         run = partial(self._run, module, kernel, launch, arrays)
         seconds = limit = self._device.limits.launch_seconds
         if kernel.checked and self._passed.get(kernel.checked) != launch:
             running = self._device.running(CHECKED_BUILD_SHARE * limit, self._abandoned)
             with running as processor, self._memory.scratch_writes(addresses):
-                processor.state["seeks_races"] = processor.state["tracks_unwritten"] = False
+                processor.state["detects_races"] = processor.state["tracks_unwritten"] = False
                 run(processor, kernel.checked)
                 if processor.state["stop"]:
                     seconds -= CHECKED_BUILD_SHARE * limit
-                elif not kernel.checked.layout.is_steered_by_data:
+                elif not kernel.checked.layout.branches_on_data:
                     self._passed[kernel.checked] = launch
 
         written = kernel.flown.layout.written_pointers(launch.packed)
         running = self._device.running(seconds, self._abandoned)
-        with running as processor, self._memory.only_read(addresses, written):
+        with running as processor, self._memory.read_only(addresses, written):
             state = processor.state
-            state["seeks_races"], state["tracks_unwritten"] = seeks_races, "unwritten" not in kernel.allowed
+            state["detects_races"], state["tracks_unwritten"] = (
+                detects_races,
+                "unwritten" not in kernel.allowed,
+            )
             findings = run(processor, kernel.flown)
-            # A launch that was stopped for its length is taken to go on as it began.
+            # The estimate for a launch that was stopped is extrapolated from the blocks that ran.
             share_done = (state["block_number"] + 1) / prod(launch.grid)
             reachable = sum({array.address: array.size for array in arrays}.values())
             self._estimates.add_launch(kernel.name, state, reachable, share_done)
             if state["stop"]:
-                raise Unsupported(
+                raise UnsupportedFeature(
                     f"a launch that takes the emulator more than {limit:g} s: stopped {findings.stopped_at}."
                     " Check that its loops end"
                 )
             if seconds < limit:
                 self._note_partly_checked(kernel, "Indices", f"the check took over {limit - seconds:g} s")
-            if seeks_races:
+            if detects_races:
                 self._note_search(kernel, state, seconds, is_first=shape not in self._cells_visited)
                 self._cells_visited[shape] += int(state["cells_visited"])
             elif "race" not in kernel.allowed:
@@ -100,24 +103,24 @@ class Launcher:
     def _run(
         self,
         module: LoadedModule,
-        kernel: Kernel,
-        launch: Launch,
-        arrays: list[DeviceArray],
+        kernel: LoadedKernel,
+        launch: LaunchRequest,
+        arrays: list[ArrayArgument],
         processor: Processor,
-        program: Program,
+        program: TranslatedKernel,
     ) -> Findings:
         findings = Findings(program, launch, processor, self._memory, arrays, kernel.allowed)
         processor.run(program, module.addresses(program), launch, self._memory, findings.on_event)
-        for kind, finding in findings.let_pass.items():
+        for kind, finding in findings.allowed_findings.items():
             self._note(kernel, kind, f"The job allows this: {finding}.")
-        # What a kernel prints before it fails is a clue, so a checked build's is kept only then.
+        # The flown PTX will print the same again, so a checked build's output is kept only if it fails.
         if findings.failure or not program.is_checked_build:
             self.printed += findings.printed
         if findings.failure:
             raise findings.failure
         return findings
 
-    def _note_unchecked(self, kernel: Kernel) -> None:
+    def _note_unchecked(self, kernel: LoadedKernel) -> None:
         if kernel.unchecked:
             self._note(kernel, "unchecked", kernel.unchecked)
         for kind, what in (("race", "races"), ("unwritten", "reads of unwritten memory")):
@@ -125,9 +128,9 @@ class Launcher:
                 text = f"The job allows {what} in kernel {kernel.name}, so they were not looked for."
                 self._note(kernel, kind, text)
 
-    def _note_search(self, kernel: Kernel, state: Any, seconds: float, is_first: bool) -> None:
+    def _note_search(self, kernel: LoadedKernel, state: Any, seconds: float, is_first: bool) -> None:
         """Record it if the search for races did not cover the whole launch."""
-        if state["seeks_races"] and not state["pool_is_full"]:
+        if state["detects_races"] and not state["pool_is_full"]:
             return
         if not is_first:
             self._note_later_launch(kernel)
@@ -137,11 +140,11 @@ class Launcher:
         else:
             self._note_partly_checked(kernel, "Races", f"the search takes more than about {seconds / 2:g} s")
 
-    def _note_later_launch(self, kernel: Kernel) -> None:
+    def _note_later_launch(self, kernel: LoadedKernel) -> None:
         text = f"Races in kernel {kernel.name} were looked for only in the first launches of each shape."
         self._note(kernel, "later", text)
 
-    def _note_partly_checked(self, kernel: Kernel, what: str, reason: str) -> None:
+    def _note_partly_checked(self, kernel: LoadedKernel, what: str, reason: str) -> None:
         text = (
             f"{what} in kernel {kernel.name} were checked in only part of a launch, because {reason}."
             " Rehearse with a smaller input too."
@@ -149,7 +152,7 @@ class Launcher:
         if self._note(kernel, what, text):
             self.records.append({"partly_checked": kernel.name})
 
-    def _note(self, kernel: Kernel, subject: str, text: str) -> bool:
+    def _note(self, kernel: LoadedKernel, subject: str, text: str) -> bool:
         """Record a note and return True, unless this kernel already has one on the subject."""
         if (kernel.name, subject) in self._noted:
             return False

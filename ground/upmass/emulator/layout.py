@@ -1,11 +1,11 @@
-"""Where one kernel's variables lie, and what its threads need. The translator and each launch follow it."""
+"""The addresses of one kernel's variables, and the memory that its threads need."""
 
 from dataclasses import dataclass, field
 
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.ptx import dependence
 from upmass.emulator.ptx.flow import waits
-from upmass.emulator.ptx.syntax import BITS, Function, Instruction, Module, Variable, parts
+from upmass.emulator.ptx.syntax import BITS, Function, Instruction, Module, PtxVariable, parts
 from upmass.emulator.runtime import state as s
 
 
@@ -22,13 +22,14 @@ def access_bytes(instruction: Instruction) -> int:
 class Frame:
     """The local memory of one call: its parameters, those of the calls that it makes, then its arrays."""
 
-    offsets: dict[Variable, int] = field(default_factory=dict)
+    offsets: dict[PtxVariable, int] = field(default_factory=dict)
     arrays_start: int = 0
     size: int = 0
 
 
-class Layout:
-    """
+class KernelLayout:
+    """What both the translator and a launch need to know of a kernel.
+
     Attributes:
         functions: The kernel, then every function that it can call.
         parameters: The offset of each of the kernel's parameters.
@@ -40,7 +41,7 @@ class Layout:
         cell_bytes: The unit in which the race detector watches shared memory, and global memory.
         written: Every register that an instruction writes.
         stack_bytes: Room for the registers that one thread saves, with one call of each function.
-        is_steered_by_data: Whether what is in memory can affect its branches or its calls.
+        branches_on_data: Whether the contents of memory can affect its branches or its calls.
         threads_wait: Whether a thread can be suspended, so that each needs stacks of its own.
     """
 
@@ -48,14 +49,14 @@ class Layout:
         self.module, self.kernel = module, kernel
         self.functions = [kernel, *self._callees(kernel)]
         code = [instruction for function in self.functions for instruction in function.instructions]
-        self.parameters: dict[Variable, int] = {}
+        self.parameters: dict[PtxVariable, int] = {}
         self.parameter_bytes = _place(kernel.parameters, self.parameters, 0)
         self.variables = [variable for variable in module.variables if variable.space in ("global", "const")]
 
         shared = _variables(code, "shared")
         static = [variable for variable in shared if variable.size]
         if s.FIRST_STATIC_SHARED_REGION + len(static) > s.SMALL_REGIONS:
-            raise Unsupported(f"{len(static)} shared variables")
+            raise UnsupportedFeature(f"a kernel with as many as {len(static)} shared variables")
         self.shared = dict.fromkeys(shared, s.DYNAMIC_SHARED_REGION)
         self.shared.update(zip(static, range(s.FIRST_STATIC_SHARED_REGION, s.SMALL_REGIONS), strict=False))
         self.shared_bytes = _place(static, {}, 0)
@@ -68,12 +69,12 @@ class Layout:
         self.stack_bytes = 16 * (len(self.written) + len(self.functions))
         self.threads_wait = any(waits(each) or each.name == "atom" or each.has("volatile") for each in code)
 
-        self.is_steered_by_data = dependence.is_steered_by_data(self.functions)
+        self.branches_on_data = dependence.branches_on_data(self.functions)
         self._written_pointers = dependence.written_pointers(self.functions)
 
         self.accesses = [each for each in code if each.is_access]
         if len(self.accesses) > s.MAX_ACCESSES:
-            raise Unsupported(f"a kernel with over {s.MAX_ACCESSES:,} load and store instructions")
+            raise UnsupportedFeature(f"a kernel with over {s.MAX_ACCESSES:,} load and store instructions")
         self.access_count = len([each for each in self.accesses if each.space != "param"])
         self.cell_bytes = {
             "shared": _cell_bytes(self.accesses, ("shared", "generic")),
@@ -81,13 +82,13 @@ class Layout:
         }
 
     def written_pointers(self, packed: bytes) -> list[int] | None:
-        """The addresses in a launch's parameters that the kernel may write through, or None if any."""
+        """The addresses in a launch's parameters that the kernel may write through, or None if unknown."""
         if self._written_pointers is None:
             return None
         starts = [
             self.parameters[each.base] + each.offset
             for each in self._written_pointers
-            if isinstance(each.base, Variable)
+            if isinstance(each.base, PtxVariable)
         ]
         return [int.from_bytes(packed[start : start + 8], "little") for start in starts]
 
@@ -119,12 +120,12 @@ def _cell_bytes(accesses: list[Instruction], spaces: tuple[str, ...]) -> int:
     )
 
 
-def _variables(code: list[Instruction], space: str) -> list[Variable]:
+def _variables(code: list[Instruction], space: str) -> list[PtxVariable]:
     used = (part for instruction in code for part in parts(instruction.operands))
-    return list(dict.fromkeys(part for part in used if isinstance(part, Variable) and part.space == space))
+    return list(dict.fromkeys(part for part in used if isinstance(part, PtxVariable) and part.space == space))
 
 
-def _place(variables: list[Variable], offsets: dict[Variable, int], end: int) -> int:
+def _place(variables: list[PtxVariable], offsets: dict[PtxVariable, int], end: int) -> int:
     """Lay the variables out from `end` on, and return the new end."""
     for variable in variables:
         offsets[variable] = round_up(end, variable.alignment)

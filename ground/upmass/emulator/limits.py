@@ -1,64 +1,58 @@
-"""Checks a launch against the Tegra X1's limits, and its arrays against the process's allocations."""
+"""Checks a launch against the board's limits, and its arrays against the process's allocations."""
 
 import struct
 from math import prod
 
-from upmass.core.board import BOARD, MEMORY_BYTES
+from upmass.core.board import BOARD
 from upmass.emulator.errors import LAUNCH_OUT_OF_RESOURCES, OUT_OF_MEMORY, JobFault
 from upmass.emulator.layout import round_up
-from upmass.emulator.memory import Budget, Memory
-from upmass.emulator.module import Kernel
-from upmass.emulator.processor import DeviceArray, Launch
-from upmass.emulator.program import Program
-from upmass.emulator.ptx.syntax import Variable, parts
-from upmass.emulator.runtime.state import MAX_THREADS, WARP
+from upmass.emulator.memory import Memory, MemoryBudget
+from upmass.emulator.module import LoadedKernel
+from upmass.emulator.processor import ArrayArgument, LaunchRequest
+from upmass.emulator.ptx.syntax import PtxVariable, parts
+from upmass.emulator.runtime.state import WARP
+from upmass.emulator.translated import TranslatedKernel
 from upmass.kernels import ITEM_BYTES, Argument, signatures
 
 # numba passes an array as these 64-bit fields, then its shape and its strides.
 MEMINFO, PARENT, ITEMS, ITEM_SIZE, DATA, SHAPE = range(6)
 
-MAX_LOCAL_BYTES = 512 * 1024
-# The driver sets local memory aside for as many threads as the chip can hold at once.
-RESIDENT_THREADS = 2048
-MAX_BLOCK = (1024, 1024, 64)
-MAX_GRID = (2**31 - 1, 65535, 65535)
-MAX_REGISTERS = 32768
-# The chip hands out registers to a thread in eights, and to a block for four warps at a time.
-REGISTER_STEP, WARP_STEP = 8, 4
 
-# What the one multiprocessor holds at once, and the step in which it hands out shared memory.
-RESIDENT_BLOCKS, RESIDENT_REGISTERS, RESIDENT_SHARED_BYTES, SHARED_STEP = 32, 65536, 65536, 256
-
-
-def largest_block(kernel: Program) -> int:
+def largest_block(kernel: TranslatedKernel) -> int:
     """The most threads in a block that the kernel's registers and its `__launch_bounds__` allow."""
-    step, each = WARP * WARP_STEP, round_up(kernel.registers or 1, REGISTER_STEP)
-    return min(
-        MAX_REGISTERS // each // step * step, kernel.layout.kernel.max_threads or MAX_THREADS, MAX_THREADS
-    )
+    step = WARP * BOARD.warp_unit
+    fitting = BOARD.max_block_registers // _allocated_registers(kernel) // step * step
+    return min(fitting, kernel.layout.kernel.max_threads or BOARD.max_block_threads, BOARD.max_block_threads)
 
 
-def resident_blocks(kernel: Program, threads: int, dynamic_bytes: int) -> int:
-    """How many such blocks the chip holds at once, which is their occupancy."""
+def resident_blocks(kernel: TranslatedKernel, threads: int, dynamic_bytes: int) -> int:
+    """How many such blocks a multiprocessor holds at once, which is their occupancy."""
     shared = kernel.layout.shared_bytes + dynamic_bytes
     if not 0 < threads <= largest_block(kernel) or shared > BOARD.max_shared_bytes:
         return 0
-    warps, each = round_up(threads, WARP) // WARP, round_up(kernel.registers or 1, REGISTER_STEP)
-    most_warps = min(RESIDENT_THREADS // WARP, RESIDENT_REGISTERS // (each * WARP) // WARP_STEP * WARP_STEP)
+    fitting_warps = BOARD.resident_registers // (_allocated_registers(kernel) * WARP)
+    most_warps = min(BOARD.resident_threads // WARP, fitting_warps // BOARD.warp_unit * BOARD.warp_unit)
     return min(
-        RESIDENT_BLOCKS, most_warps // warps, RESIDENT_SHARED_BYTES // round_up(shared or 1, SHARED_STEP)
+        BOARD.resident_blocks,
+        most_warps // (round_up(threads, WARP) // WARP),
+        BOARD.resident_shared_bytes // round_up(shared or 1, BOARD.shared_unit),
     )
 
 
-def check_shape(kernel: Program, launch: Launch) -> None:
+def _allocated_registers(kernel: TranslatedKernel) -> int:
+    return round_up(kernel.registers or 1, BOARD.register_unit)
+
+
+def check_shape(kernel: TranslatedKernel, launch: LaunchRequest) -> None:
     grid, block, dynamic, static = launch.grid, launch.block, launch.shared_bytes, kernel.layout.shared_bytes
-    refused = f"kernel {kernel.name}: the Tegra X1 would refuse this launch"
+    refused = f"kernel {kernel.name}: the {BOARD.name} would refuse this launch"
     threads = prod(block)
-    if threads > MAX_THREADS:
-        raise JobFault(f"{refused}: {threads:,} threads per block, and its limit is {MAX_THREADS:,}")
+    if threads > BOARD.max_block_threads:
+        limit = BOARD.max_block_threads
+        raise JobFault(f"{refused}: {threads:,} threads per block, and its limit is {limit:,}")
     if 0 < (bound := kernel.layout.kernel.max_threads) < threads:
         raise JobFault(f"{refused}: {threads:,} threads per block, and its __launch_bounds__ is {bound:,}")
-    for name, lengths, limits in (("block", block, MAX_BLOCK), ("grid", grid, MAX_GRID)):
+    for name, lengths, limits in (("block", block, BOARD.max_block), ("grid", grid, BOARD.max_grid)):
         for axis, length, limit in zip("xyz", lengths, limits, strict=True):
             if not 1 <= length <= limit:
                 raise JobFault(
@@ -72,17 +66,20 @@ def check_shape(kernel: Program, launch: Launch) -> None:
     if threads > (most := largest_block(kernel)):
         raise JobFault(
             f"{refused}: {threads:,} threads of {kernel.registers} registers each do not fit the "
-            f"{MAX_REGISTERS:,} registers of a block. Use at most {most} threads per block",
+            f"{BOARD.max_block_registers:,} registers of a block. Use at most {most} threads per block",
             LAUNCH_OUT_OF_RESOURCES,
         )
 
 
-def check_local_memory(kernel: Program, budget: Budget) -> None:
-    size, free = kernel.layout.local_bytes, MEMORY_BYTES - budget.used
-    if size > MAX_LOCAL_BYTES:
-        problem = f"and CUDA's limit is {MAX_LOCAL_BYTES:,}"
-    elif size * RESIDENT_THREADS > free:
-        problem = f"which the driver sets aside for {RESIDENT_THREADS:,} threads, and {free:,} bytes are free"
+def check_local_memory(kernel: TranslatedKernel, budget: MemoryBudget) -> None:
+    size, free = kernel.layout.local_bytes, BOARD.memory_bytes - budget.used
+    if size > BOARD.max_local_bytes:
+        problem = f"and CUDA's limit is {BOARD.max_local_bytes:,}"
+    elif size * BOARD.resident_threads > free:
+        problem = (
+            f"which the driver sets aside for each of {BOARD.resident_threads:,} threads,"
+            f" and only {free:,} bytes are free"
+        )
     else:
         return
     place = kernel.place(_first_local_access(kernel))
@@ -93,19 +90,20 @@ def check_local_memory(kernel: Program, budget: Budget) -> None:
     )
 
 
-def _first_local_access(kernel: Program) -> int:
+def _first_local_access(kernel: TranslatedKernel) -> int:
     code = [instruction for function in kernel.layout.functions for instruction in function.instructions]
     accesses = [each for each in code if each.name == "ld" and each.space == "local"]
-    uses = [each for each in code if any(isinstance(part, Variable) for part in parts(each.operands))]
+    uses = [each for each in code if any(isinstance(part, PtxVariable) for part in parts(each.operands))]
     return (accesses or uses or code)[0].site
 
 
-def find_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> list[DeviceArray]:
-    """Return the arrays among the arguments, once each of numba's is seen to lie inside an allocation."""
+def find_arrays(kernel: LoadedKernel, packed: bytes, memory: Memory) -> list[ArrayArgument]:
+    """Return the arrays among the arguments, after checking that numba's lie inside allocations."""
     layout = kernel.flown.layout
     if len(packed) != layout.parameter_bytes:
         raise JobFault(
-            f"kernel {kernel.name} takes {layout.parameter_bytes} bytes of arguments, not {len(packed)}"
+            f"kernel {kernel.name} takes {layout.parameter_bytes} bytes of arguments, not {len(packed)}."
+            " Check the number and the types of the arguments"
         )
     if kernel.arguments is None:
         # With no header, any parameter of 64 bits may be a pointer.
@@ -123,11 +121,11 @@ def find_arrays(kernel: Kernel, packed: bytes, memory: Memory) -> list[DeviceArr
         if ndim > 0:
             fields = struct.unpack_from(f"{SHAPE + 2 * ndim}q", packed, offset)
             size = _check_array(f"argument {number} of kernel {kernel.name}", dtype, fields, memory)
-            arrays.append(DeviceArray(number, fields[DATA], size, fields[SHAPE : SHAPE + ndim]))
+            arrays.append(ArrayArgument(number, fields[DATA], size, fields[SHAPE : SHAPE + ndim]))
         elif ndim:
             (pointer,) = struct.unpack_from("q", packed, offset)
             if size := memory.bytes_from(pointer):
-                arrays.append(DeviceArray(number, pointer, size))
+                arrays.append(ArrayArgument(number, pointer, size))
     return arrays
 
 

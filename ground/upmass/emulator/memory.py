@@ -10,23 +10,23 @@ from itertools import chain, cycle
 import numpy as np
 from numpy.typing import NDArray
 
-from upmass.core.board import LIBRARY_BYTES, LIBRARY_CHARGES, MEMORY_BYTES
-from upmass.emulator.errors import OUT_OF_MEMORY, JobFault, SilentFault, Unsupported
+from upmass.core.board import BOARD
+from upmass.emulator.errors import OUT_OF_MEMORY, JobFault, SilentFault, UnsupportedFeature
 from upmass.emulator.meter import GpuMemory, Meter
 from upmass.emulator.runtime import state as s
 
 Bytes = NDArray[np.uint8]
 PAGE = 4096
-# Allocations are this many regions apart, so that a wild index leads to no other.
+# Allocations are this many regions apart, so that even a very wrong index does not reach another one.
 SPACING = 64
 
 
 def spread(first: int, end: int) -> Iterator[int]:
-    """These regions' numbers in the order of use. Those between the first ones are used only when needed."""
+    """Yield the regions' numbers in the order of use: every SPACING-th one first, then those between."""
     return chain(*(range(first + offset, end, SPACING) for offset in range(SPACING)))
 
 
-# A region is reused as late as possible, so that a stale pointer, or another process's, leads nowhere.
+# A region is reused as late as possible, so that a freed pointer or another process's stays invalid.
 _REGION_NUMBERS = cycle(spread(s.FIRST_DEVICE_REGION, s.REGIONS))
 
 
@@ -34,7 +34,7 @@ def region_of(address: int) -> int:
     return (address >> s.LARGE_SHIFT) % s.REGIONS or (address >> s.SMALL_SHIFT) % s.SMALL_REGIONS
 
 
-class Budget:
+class MemoryBudget:
     """The board's memory, which all the job's processes draw on."""
 
     def __init__(self, meter: Meter) -> None:
@@ -43,39 +43,39 @@ class Budget:
         self._lock = threading.Lock()
 
     def take(self, size: int, mapped: bool) -> None:
-        """Reserve `size` bytes, or release them if `size` is negative. A process maps `mapped` bytes too."""
+        """Reserve `size` bytes, or release them if negative. `mapped` says that the job maps them too."""
         with self._lock:
-            if self.used + size > MEMORY_BYTES:
+            if self.used + size > BOARD.memory_bytes:
                 raise JobFault(self._shortage(f"{size:,} bytes asked for"), OUT_OF_MEMORY)
             self._mapped += size * mapped
             self._add(size)
 
     def charge(self, library: str) -> None:
         """Reserve what a library takes for itself in one process."""
-        size = LIBRARY_BYTES[library]
+        size = BOARD.library_bytes[library]
         with self._lock:
-            if self.used + size > MEMORY_BYTES:
-                # A program cannot handle this as it can a refused allocation: the system would kill it.
+            if self.used + size > BOARD.memory_bytes:
+                # On board the system would kill the program, so it gets no error that it could handle.
                 raise SilentFault(self._shortage(f"{library} takes {size >> 20} MiB to start"), OUT_OF_MEMORY)
             self._libraries += size
             self._add(size)
 
     def refund(self, library: str) -> None:
         with self._lock:
-            self._libraries -= LIBRARY_BYTES[library]
-            self._add(-LIBRARY_BYTES[library])
+            self._libraries -= BOARD.library_bytes[library]
+            self._add(-BOARD.library_bytes[library])
 
     def _add(self, size: int) -> None:
         self.used += size
-        # The other half of a page that two processes map is counted in the size of the job's process.
+        # The server and the job share mapped pages, so the job's own size already counts half of them.
         arrays = self.used - self._libraries - self._mapped // 2
         self._meter.set_memory(GpuMemory(arrays, self._libraries))
 
     def _shortage(self, wanted: str) -> str:
         return (
             f"out of memory: {wanted}, with {(self.used - self._libraries) >> 20:,} MiB in device arrays and"
-            f" {self._libraries >> 20:,} MiB taken by CUDA's libraries ({LIBRARY_CHARGES}). The board has"
-            f" {MEMORY_BYTES >> 20:,} MiB for its GPU and CPU together"
+            f" {self._libraries >> 20:,} MiB taken by CUDA's libraries ({BOARD.library_costs}). The board has"
+            f" {BOARD.memory_bytes >> 20:,} MiB for its GPU and CPU together"
         )
 
 
@@ -90,10 +90,10 @@ class Memory:
     """One process's allocations. Every address from the process or from its kernels is looked up here.
 
     Attributes:
-        regions: The table by which running kernels find them: see runtime/state.py.
+        regions: The table in which running kernels look addresses up: see runtime/state.py.
     """
 
-    def __init__(self, budget: Budget) -> None:
+    def __init__(self, budget: MemoryBudget) -> None:
         self.budget = budget
         self.regions = np.zeros(s.REGIONS, s.REGION)
         self._allocations: dict[int, Allocation] = {}
@@ -102,7 +102,7 @@ class Memory:
 
     def allocate(self, size: int) -> int:
         if len(self._allocations) >= s.REGIONS - s.FIRST_DEVICE_REGION:
-            raise Unsupported("a million allocations at once")
+            raise UnsupportedFeature("a million allocations at once")
         with self.reserving(size, mapped=False):
             allocation = Allocation(np.full(size, s.GARBAGE, np.uint8), np.full(size, s.UNWRITTEN, np.uint8))
         return self.adopt(next(each for each in _REGION_NUMBERS if each not in self._allocations), allocation)
@@ -111,7 +111,7 @@ class Memory:
     def reserving(self, size: int, mapped: bool) -> Iterator[None]:
         """Take an allocation's bytes from the budget, and give them back if it cannot be made."""
         if size <= 0:
-            raise JobFault(f"an allocation of {size} bytes")
+            raise JobFault(f"an allocation of {size} bytes. The size must be positive")
         self.budget.take(size, mapped)
         try:
             yield
@@ -133,7 +133,9 @@ class Memory:
     def free(self, address: int) -> None:
         number = region_of(address)
         if number not in self._allocations or address != s.region_start(number):
-            raise JobFault(f"a free of {address:#x}, which is not the start of an allocation")
+            raise JobFault(
+                f"a free of {address:#x}, which is not the start of an allocation. Free each pointer once"
+            )
         self.set_region(number, 0, 0, 0)
         allocation = self._allocations.pop(number)
         self.budget.take(-allocation.data.size, allocation.mapped)
@@ -194,16 +196,16 @@ class Memory:
         )
 
     @contextmanager
-    def only_read(self, addresses: Iterable[int], written: Iterable[int] | None) -> Iterator[None]:
-        """Mark these addresses' allocations as only read, but for those `written`, where None means all."""
+    def read_only(self, addresses: Iterable[int], written: Iterable[int] | None) -> Iterator[None]:
+        """Skip the race search in allocations at `addresses` that are not `written`. None means all are."""
         numbers = (
             [] if written is None else list(set(map(region_of, addresses)) - set(map(region_of, written)))
         )
-        self.regions["only_read_size"][numbers] = self.regions["size"][numbers]
+        self.regions["read_only_size"][numbers] = self.regions["size"][numbers]
         try:
             yield
         finally:
-            self.regions["only_read_size"][numbers] = 0
+            self.regions["read_only_size"][numbers] = 0
 
     @contextmanager
     def scratch_writes(self, addresses: Iterable[int]) -> Iterator[None]:

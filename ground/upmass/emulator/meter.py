@@ -20,7 +20,7 @@ class GpuMemory(NamedTuple):
 
     arrays: int = 0
     libraries: int = 0
-    """What CUDA, cuBLAS and cuDNN take for themselves."""
+    """The memory that CUDA, cuBLAS and cuDNN take for their own use."""
 
 
 class Meter:

@@ -11,6 +11,7 @@ from typing import Any
 import llvmlite
 from llvmlite import binding as llvm
 
+from upmass.core.board import BOARD
 from upmass.core.disk import write_whole
 
 Build = Callable[[], tuple[Any, dict[str, Any]]]
@@ -25,7 +26,7 @@ class NativeCode:
         exported: The functions whose addresses are wanted.
 
     Attributes:
-        addresses: Those of the exported functions, by name.
+        addresses: The exported functions' addresses, by name.
         facts: What `build` returned with the module.
     """
 
@@ -54,10 +55,11 @@ class NativeCode:
 
 @cache
 def _version() -> bytes:
-    """Covers this package's code, so it is the version of the cache's format too."""
+    """A hash of all that the machine code depends on, which also versions the cache's format."""
     code = [file.read_bytes() for file in sorted(Path(__file__).parent.rglob("*.py"))]
     machine = llvm.get_process_triple(), llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
-    return sha256(repr((code, machine, llvmlite.__version__)).encode()).digest()
+    board = BOARD.max_block_threads, BOARD.multiprocessors, BOARD.resident_threads
+    return sha256(repr((code, machine, board, llvmlite.__version__)).encode()).digest()
 
 
 def _target_machine() -> Any:
@@ -77,7 +79,7 @@ def _compile(module: Any, exported: list[str]) -> bytes:
         if not (function.is_declaration or function.name in exported or function.name.startswith("rounded")):
             function.linkage = "internal"
     options = llvm.create_pipeline_tuning_options(speed_level=2)
-    # These cost compile time, and gain little between the checks.
+    # These slow the compiler, and gain little in code that checks every access.
     options.loop_vectorization = options.slp_vectorization = options.loop_unrolling = False
     passes = llvm.create_pass_builder(machine, options)
     passes.getModulePassManager().run(module, passes)

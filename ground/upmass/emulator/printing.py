@@ -7,7 +7,7 @@ from collections.abc import Callable
 from upmass.emulator.layout import round_up
 from upmass.emulator.memory import Memory
 
-MAX_PRINTED = 2**20  # as a GPU's buffer for printf
+MAX_PRINTED = 2**20  # the size of a GPU's buffer for printf
 _FIELD = re.compile(
     r"%(?P<style>[-+ #0]*\d{0,3}(?:\.\d{0,3})?)(?P<length>[hlzjt]*)(?P<kind>[diuoxXcpsfFeEgG%])"
 )
@@ -18,7 +18,7 @@ def text_at(memory: Memory, address: int) -> str:
 
 
 def format_message(memory: Memory, read: Callable[[int, int], bytes], template: int, values: int) -> str:
-    """The last two are addresses. Each value lies at the next multiple of its size, where `read` gets it."""
+    """Format the text at address `template` with the values at `values`, each aligned to its size."""
     offset = 0
 
     def show(field: re.Match[str]) -> str:

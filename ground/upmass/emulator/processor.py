@@ -14,8 +14,8 @@ from upmass.core.board import BOARD
 from upmass.emulator.layout import round_up
 from upmass.emulator.memory import Bytes, Memory
 from upmass.emulator.native import NativeCode
-from upmass.emulator.program import Program
 from upmass.emulator.runtime import state as s
+from upmass.emulator.translated import TranslatedKernel
 
 EventHandler = Callable[[int, int, int, int], int]
 _CALLBACK = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
@@ -25,7 +25,7 @@ _KEPT_POOL_BYTES = 64 * 2**20
 
 
 @dataclass(frozen=True)
-class Launch:
+class LaunchRequest:
     """What the job asked for. `shared_bytes` is the dynamic shared memory, and `packed` the parameters."""
 
     grid: Sequence[int]
@@ -35,8 +35,8 @@ class Launch:
 
 
 @dataclass(frozen=True)
-class DeviceArray:
-    """An array among a launch's arguments. A pointer has no shape, and reaches as far as its allocation."""
+class ArrayArgument:
+    """An array passed to a launch. A plain pointer has no shape, and extends to its allocation's end."""
 
     argument: int
     address: int
@@ -93,17 +93,17 @@ class Processor:
 
     def stop_race_search(self) -> None:
         """Run the rest of the launch without the race detector. Any thread may call this."""
-        self.state["seeks_races"] = 0
+        self.state["detects_races"] = 0
 
     def run(
         self,
-        program: Program,
+        program: TranslatedKernel,
         variables: Sequence[int],
-        launch: Launch,
+        launch: LaunchRequest,
         memory: Memory,
         on_event: EventHandler,
     ) -> None:
-        """`variables` has the address of each of the layout's. The caller sets the state's options."""
+        """Run a launch with the options in `state`. `variables` has the layout's variables' addresses."""
         state, layout = self.state, program.layout
         for axis, blocks, threads in zip("xyz", launch.grid, launch.block, strict=True):
             state[f"nctaid_{axis}"], state[f"ntid_{axis}"] = blocks, threads
@@ -114,7 +114,7 @@ class Processor:
         state["thread_count"], state["threads_wait"] = prod(launch.block), layout.threads_wait
         state["updates_shadows"] = not program.is_checked_build
 
-        # These stay alive until the launch has ended.
+        # Machine code uses these by address, so they must stay referenced until the launch has ended.
         parameters = np.frombuffer(launch.packed + bytes(len(launch.packed) + 1), np.uint8)
         table, origins = np.array(variables, np.int64), np.zeros(len(program.instructions), np.int64)
         callback = _CALLBACK(on_event)
@@ -133,7 +133,7 @@ class Processor:
             del self._buffers["pool"]
             state["pool"] = self._buffer("pool", int(state["pool_size"]))
 
-    def _lay_out_shared_memory(self, program: Program, dynamic_bytes: int, memory: Memory) -> None:
+    def _lay_out_shared_memory(self, program: TranslatedKernel, dynamic_bytes: int, memory: Memory) -> None:
         sizes = {region: variable.size for variable, region in program.layout.shared.items()}
         sizes[s.DYNAMIC_SHARED_REGION] = self.state["dynamic_smem_size"] = dynamic_bytes
         data, shadow, end = int(self.state["shared"]), int(self.state["shared_shadow"]), 0
@@ -142,7 +142,7 @@ class Processor:
             end += size
         self.state["shared_bytes"] = end
 
-    def _lay_out_stacks(self, program: Program, count: int, memory: Memory) -> None:
+    def _lay_out_stacks(self, program: TranslatedKernel, count: int, memory: Memory) -> None:
         layout = program.layout
         # Threads that never wait run one after another, and so can all use the same memory.
         owners = np.arange(count) * layout.threads_wait

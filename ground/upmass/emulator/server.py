@@ -30,7 +30,7 @@ def serve(listener: int, files: list[int], caches: dict[str, str], limits: dict[
     meter.resume()
 
     def serve_one(connection: socket.socket) -> None:
-        # A program that nvcc built begins with a space.
+        # A program that nvcc built identifies itself by sending a space first.
         is_program = connection.recv(1, socket.MSG_PEEK) == b" "
         (ProgramSession if is_program else ClientSession)(connection, device).serve()
 

@@ -13,16 +13,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from upmass.core.board import MEMORY_BYTES
+from upmass.core.board import BOARD
 from upmass.emulator import blas, convolution, fft
 from upmass.emulator.attributes import ATTRIBUTES
 from upmass.emulator.device import EmulatedDevice
-from upmass.emulator.errors import NOT_SUPPORTED, JobFault, SilentFault, Unsupported
+from upmass.emulator.errors import NOT_SUPPORTED, JobFault, SilentFault, UnsupportedFeature
 from upmass.emulator.estimate import Estimates
 from upmass.emulator.launcher import Launcher
 from upmass.emulator.memory import Allocation, Memory
-from upmass.emulator.module import Kernel, LoadedModule
-from upmass.emulator.processor import Launch
+from upmass.emulator.module import LoadedKernel, LoadedModule
+from upmass.emulator.processor import LaunchRequest
 from upmass.emulator.runtime.state import WRITTEN
 
 MAX_REQUEST_BYTES = 64 * 2**20
@@ -38,7 +38,7 @@ class ClientSession:
         self._launcher = Launcher(device, self._memory, self._estimates, self._abandoned)
         self._libraries: set[str] = set()
         self._modules: list[LoadedModule] = []
-        self._kernels: list[tuple[LoadedModule, Kernel]] = []
+        self._kernels: list[tuple[LoadedModule, LoadedKernel]] = []
         self._transfer: Callable[[], object] | None = None
 
     def serve(self) -> None:
@@ -58,10 +58,13 @@ class ClientSession:
             reply = {"value": self._carry_out(name, arguments)}
         except JobFault as fault:
             reply = {"code": self._code_of(fault), "fault": str(fault)}
-        except Unsupported as feature:
+        except UnsupportedFeature as feature:
             reply = {"code": NOT_SUPPORTED, "unsupported": str(feature)}
         except Exception as error:
-            reply = {"code": NOT_SUPPORTED, "unsupported": f"the emulator failed: {error!r:.600}"}
+            reply = {
+                "code": NOT_SUPPORTED,
+                "unsupported": f"the emulator failed, by a bug in upmass: {error!r:.600}",
+            }
         reply["printed"], self._launcher.printed = self._launcher.printed, ""
         reply["records"] = self._new_records(everything=False)
         self._send(reply)
@@ -93,7 +96,7 @@ class ClientSession:
         return False
 
     def on_start(self, library: str) -> None:
-        """Charge the process for a library, and for CUDA beneath it. They stay loaded until it ends."""
+        """Count the memory of a library, and of CUDA itself, against the process until it ends."""
         for name in ("CUDA", library):
             if name not in self._libraries:
                 self._device.budget.charge(name)
@@ -101,11 +104,11 @@ class ClientSession:
 
     def on_attribute(self, number: int) -> int:
         if number not in ATTRIBUTES:
-            raise Unsupported(f"device attribute {number}, which only a real GPU has")
+            raise UnsupportedFeature(f"device attribute {number}, which only a real GPU has")
         return ATTRIBUTES[number]
 
     def on_memory_info(self) -> tuple[int, int]:
-        return MEMORY_BYTES - self._device.budget.used, MEMORY_BYTES
+        return BOARD.memory_bytes - self._device.budget.used, BOARD.memory_bytes
 
     def on_allocate(self, size: int) -> int:
         with self._device.working():
@@ -127,7 +130,7 @@ class ClientSession:
         self._transfer = lambda: self._connection.sendall(source.data.data)
 
     def _refuse_undefined(self, source: Allocation) -> None:
-        """Unwritten bytes may be copied, as the job may skip them. What was computed from them may not."""
+        """Refuse values computed from unwritten memory. Unwritten bytes pass, as the job may ignore them."""
         if origin := self._origin_in(source):
             read = self._memory.describe_origin(origin)
             raise SilentFault(f"{read}, and a result that was copied to the host depends on that")
@@ -155,7 +158,7 @@ class ClientSession:
         module = self._modules[handle - 1]
         return self._add_kernel(module, self._device.translate(module.image, name))
 
-    def _add_kernel(self, module: LoadedModule, kernel: Kernel) -> tuple[int, list[tuple[int, int]]]:
+    def _add_kernel(self, module: LoadedModule, kernel: LoadedKernel) -> tuple[int, list[tuple[int, int]]]:
         self._kernels.append((module, kernel))
         return len(self._kernels), [(at, each.size) for each, at in kernel.flown.layout.parameters.items()]
 
@@ -166,7 +169,7 @@ class ClientSession:
         self, handle: int, grid: list[int], block: list[int], shared_bytes: int, packed: str
     ) -> None:
         self._launcher.launch(
-            *self._kernels[handle - 1], Launch(grid, block, shared_bytes, bytes.fromhex(packed))
+            *self._kernels[handle - 1], LaunchRequest(grid, block, shared_bytes, bytes.fromhex(packed))
         )
 
     def on_finish(self) -> list[dict[str, Any]]:

@@ -19,7 +19,7 @@ from upmass.core.errors import InputError
 from upmass.emulator.meter import GpuMemory, Meter
 from upmass.emulator.options import Caches, WorkLimits, machine_code_folder
 
-# The name under which the on-board runtime looks for client/hook.py. Stored releases look for it too.
+# The on-board runtime looks for client/hook.py under this name. Stored releases do too, so it cannot change.
 HOOK = "stand_in.py"
 CLIENT = Path(__file__).parent / "client"
 
@@ -85,7 +85,9 @@ class Emulator:
             supervisor.start()
             stack.callback(supervisor.join)
             stack.enter_context(held)
-            stack.callback(held.shutdown, socket.SHUT_RDWR)  # a fork of ours may hold a copy
+            stack.callback(
+                held.shutdown, socket.SHUT_RDWR
+            )  # closing is not enough if this process has forked
             self._cleanup = stack.pop_all()
         return self
 

@@ -209,7 +209,7 @@ class TaskingApi:
         now = self._simulation.now
         pair = [w for w in self._history.windows if id in (w.id, w.paired_id) and w.end > now]
         if pair and pair[0].is_being_cancelled and self._quirks.keeps_cancelled:
-            return {"id": id}  # it is still listed, so the service cannot say that there is none
+            return {"id": id}  # the window is still listed, so a 404 would contradict the list
         if not pair or pair[0].cancelled_at is not None:
             raise NotFound("there is no such upcoming window")
         for window in pair:

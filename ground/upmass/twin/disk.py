@@ -8,14 +8,15 @@ import os
 import shutil
 from pathlib import Path
 
+from upmass.core.board import BOARD
 from upmass.core.disk import require_room
 from upmass.core.user_files import aside_name
 from upmass.twin.payload.layout import WRITABLE
 
-SYSTEM_FOLDERS = frozenset(["bin", "dev", "etc", "home", "lib", "lib64", "proc", "sbin", "sys", "usr", "var"])
+SYSTEM_FOLDERS = frozenset([*BOARD.read_only_folders, "/dev", "/sys"])
 
 
-class Disk:
+class PayloadDisk:
     def __init__(self, root: Path) -> None:
         self.root = root.resolve()
         for name in WRITABLE:
@@ -29,7 +30,7 @@ class Disk:
         return file.read_bytes(), bool(file.stat().st_mode & 0o100)
 
     def write(self, path: str, data: bytes, executable: bool) -> None:
-        """Place an upload, which makes its parent folders."""
+        """Write an uploaded file, and create its parent folders."""
         self._writable(path).parent.mkdir(parents=True, exist_ok=True)
         self.copy_in(path, data, executable)
 
@@ -65,8 +66,8 @@ class Disk:
                 others.append(name)
         return files, others
 
-    def copy_boxes_aside(self) -> list[str]:
-        """Keep what the user has put in the boxes before a window, and return a note of each copy."""
+    def back_up_inbox_and_outbox(self) -> list[str]:
+        """Copy the user's files there, which the window will delete. Return a note of each copy."""
         notes = []
         for box in (self.root / "inbox", self.root / "outbox"):
             if box.is_dir() and not box.is_symlink() and any(box.iterdir()):
@@ -74,14 +75,14 @@ class Disk:
                 notes.append(f"{box} is emptied after each window, so its files were copied to {kept}.")
         return notes
 
-    def empty_boxes(self) -> None:
+    def empty_inbox_and_outbox(self) -> None:
         for name in ("inbox", "outbox"):
             _remove(self.root / name)
             (self.root / name).mkdir()
 
     def _writable(self, path: str) -> Path:
         file = self._locate(path)
-        if file.relative_to(self.root).parts[0] in SYSTEM_FOLDERS:
+        if f"/{file.relative_to(self.root).parts[0]}" in SYSTEM_FOLDERS:
             raise PermissionError(13, "system folders are read-only")
         return file
 

@@ -15,7 +15,7 @@ from upmass.twin.history import FileRecord, UploadRecord, WindowRecord
 
 
 class RequestFault:
-    """A fault in one request to the Tasking API. `match` is looked for in `METHOD /path?query`."""
+    """A fault in one request to the Tasking API. `match` is a part of `METHOD /path?query`."""
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,11 @@ class Slow(RequestFault):
 
 @dataclass(frozen=True)
 class RefusedSlot:
-    """The API answers 409 for a window that would have fitted. `match` is looked for in `SATELLITE TYPE`."""
+    """The API answers 409 for a window that would have fitted. `match` is a part of `SATELLITE TYPE`."""
 
 
 class UploadFault:
-    """A fault in an accepted upload. `match` is looked for in `SATELLITE PAYLOAD PATH`."""
+    """A fault in an accepted upload. `match` is a part of `SATELLITE PAYLOAD PATH`."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +143,7 @@ class Damaged(UploadFault):
 
 
 class WindowFault:
-    """A fault in a synced payload window as it comes due. `match` is looked for in `SATELLITE TYPE ID`."""
+    """A fault in a synced payload window as it comes due. `match` is a part of `SATELLITE TYPE ID`."""
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class PowerCut(WindowFault):
 
 
 class FileFault:
-    """A fault in a file's downlink. `match` is looked for in `SATELLITE NAME`."""
+    """A fault in a file's downlink. `match` is a part of `SATELLITE NAME`."""
 
 
 @dataclass(frozen=True)
@@ -194,7 +194,7 @@ class Denied(FileFault):
 
 
 class S3Fault:
-    """A fault in one request to the bucket. `match` is looked for in `LIST PREFIX` or `METHOD KEY`."""
+    """A fault in one request to the bucket. `match` is a part of `LIST PREFIX` or `METHOD KEY`."""
 
 
 @dataclass(frozen=True)
@@ -242,7 +242,7 @@ class Faults:
     they may share a seeded random generator.
 
     Attributes:
-        queued: The faults that have not struck yet, each with its `match` text.
+        queued: The faults that have not been injected yet, each with its `match` text.
         latency: Real seconds added to each request to the Tasking API.
         on_request: Called with the method and path of each request.
         on_booking: Called with each request for a window that would fit.
@@ -257,7 +257,7 @@ class Faults:
         self.clear()
 
     def clear(self) -> None:
-        """Remove the queued faults, callbacks and latency. Faults that have struck keep their effect."""
+        """Remove the queued faults, callbacks and latency. Faults already injected keep their effect."""
         self.queued: list[tuple[Fault, str]] = []
         self.latency = 0.0
         self.on_request: Callable[[str, str], RequestFault | None] = lambda method, path: None
@@ -271,9 +271,9 @@ class Faults:
         """Queue a fault.
 
         Args:
-            fault: The fault. Its class decides whether it strikes a request, booking, upload, window or file.
-            match: Strike only what has this text in its description, such as `POST /tasking/window`.
-            times: How many times it strikes.
+            fault: The fault. Its class decides whether it hits a request, booking, upload, window or file.
+            match: Apply it only to what has this text in its description, such as `POST /tasking/window`.
+            times: How many times to inject it.
         """
         with self._lock:
             self.queued += [(fault, match)] * times

@@ -106,7 +106,7 @@ class FileRecord:
 
 
 @dataclass
-class History:
+class TwinHistory:
     """What a twin has seen, as `Twin.history`. Each list is in order of arrival.
 
     Attributes:

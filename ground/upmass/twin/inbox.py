@@ -10,7 +10,7 @@ Inbox = Path | str | Sequence[Path | str]
 
 
 def inbox_sources(inbox: Inbox | None) -> list[Path]:
-    """Check the paths. A file keeps its name in /inbox, and a folder brings its entries."""
+    """Check the paths. A file keeps its name in /inbox, and a folder's entries go directly into it."""
     given = [inbox] if isinstance(inbox, str | os.PathLike) else inbox or []
     sources = [Path(each) for each in given if each]
     brought: dict[str, Path] = {}

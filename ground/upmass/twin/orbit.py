@@ -2,6 +2,8 @@
 
 from datetime import UTC, datetime
 
+from sgp4.io import compute_checksum
+
 
 def make_tle(name: str, norad_id: str, epoch: float) -> str:
     """Return a satellite's TLE in the three-line form that Spire serves."""
@@ -12,8 +14,4 @@ def make_tle(name: str, norad_id: str, epoch: float) -> str:
         f"1 {norad_id}U 99001A   {time:%y}{day:012.8f}  .00000000  00000-0  10000-4 0    1",
         f"2 {norad_id}  97.4500 {node:8.4f} 0010000  90.0000 {anomaly:8.4f} 15.19000000    1",
     )
-    return f"0 {name}\n" + "".join(f"{line}{_checksum(line)}\n" for line in lines)
-
-
-def _checksum(line: str) -> int:
-    return (sum(int(character) for character in line if character.isdigit()) + line.count("-")) % 10
+    return f"0 {name}\n" + "".join(f"{line}{compute_checksum(line)}\n" for line in lines)

@@ -11,7 +11,7 @@ DOCUMENTED_KEYS = "ops/{satellite}/downlink/{date}/{stamp}_{name}"
 
 @dataclass(kw_only=True, slots=True)
 class Quirks:
-    """How a twin behaves where the real service is unknown. The defaults are the plainest reading.
+    """How a twin behaves where the real service is unknown. The defaults are the simplest behaviour.
 
     Give it to `start_twin`, or change `twin.quirks` while the twin runs.
 

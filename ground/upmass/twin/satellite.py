@@ -8,7 +8,7 @@ from upmass.core.board import GPU_PAYLOAD
 from upmass.core.disk import FULL
 from upmass.tasking import UPLINK_BYTES_PER_DAY
 from upmass.twin.calendar import SimulatedCalendar
-from upmass.twin.disk import Disk
+from upmass.twin.disk import PayloadDisk
 from upmass.twin.faults import (
     Damaged,
     Failed,
@@ -21,12 +21,12 @@ from upmass.twin.faults import (
     Repeated,
     Skipped,
 )
-from upmass.twin.history import FileRecord, History, UploadRecord, WindowRecord
+from upmass.twin.history import FileRecord, TwinHistory, UploadRecord, WindowRecord
 from upmass.twin.quirks import Quirks
 
 PAYLOADS = (GPU_PAYLOAD, "SDR", "IPI")
 WINDOW_TYPES = (*(f"PAYLOAD_{name}" for name in PAYLOADS), "LEASE_ADCS", "LEASE_ISL")
-# Inside both documented bounds: 6 h between contacts, and 5 h from a window's end to the next.
+# Spire promises at most 6 h between contacts, and at most 5 h from a window's end to the next contact.
 CONTACT_INTERVAL = 4 * 3600
 BYTES_PER_CONTACT = UPLINK_BYTES_PER_DAY * CONTACT_INTERVAL // 86400
 
@@ -38,7 +38,7 @@ class SimulatedSatellite:
         norad_id: str,
         first_contact: float,
         folder: Path,
-        history: History,
+        history: TwinHistory,
         faults: Faults,
         quirks: Quirks,
     ) -> None:
@@ -50,12 +50,12 @@ class SimulatedSatellite:
         self._folder = folder
         self._history = history
         self._faults = faults
-        self._disks: dict[str, Disk] = {}
+        self._disks: dict[str, PayloadDisk] = {}
         self._downlink: list[tuple[float, FileRecord, bytes]] = []  # each with its earliest time
 
-    def disk(self, payload: str) -> Disk:
+    def disk(self, payload: str) -> PayloadDisk:
         if payload not in self._disks:
-            self._disks[payload] = Disk(self._folder / payload)
+            self._disks[payload] = PayloadDisk(self._folder / payload)
         return self._disks[payload]
 
     def is_idle(self, now: float) -> bool:
@@ -104,19 +104,19 @@ class SimulatedSatellite:
             return
         disk = self.disk(window.payload)
         for source in inbox:
-            with self._noting(window, f"fill /inbox from {source}"):
+            with self._recording_failure(window, f"fill /inbox from {source}"):
                 disk.fill_inbox(source)
         self._place_uploads(window, disk)
         for copy in window.parameters.get("copy_from") or []:
-            with self._noting(window, f"copy {copy['src_path']} from {copy['src_payload']}"):
+            with self._recording_failure(window, f"copy {copy['src_path']} from {copy['src_payload']}"):
                 if self._is_running(copy["src_payload"], window.power_on):
                     raise BlockingIOError(11, "that payload's own window has not ended")
                 disk.copy_in(copy["dst_path"], *self.disk(copy["src_payload"]).read(copy["src_path"]))
 
-    def power_off(self, window: WindowRecord, disk: Disk) -> None:
+    def power_off(self, window: WindowRecord, disk: PayloadDisk) -> None:
         """Queue the outbox for the first contact after the window's end."""
         files, others = disk.read_outbox()
-        disk.empty_boxes()
+        disk.empty_inbox_and_outbox()
         for name, data in files.items():
             file = FileRecord(window, name, len(data))
             file.fault = self._faults.for_file(file)
@@ -151,14 +151,14 @@ class SimulatedSatellite:
                 return
             upload.uploaded_at = now
 
-    def _place_uploads(self, window: WindowRecord, disk: Disk) -> None:
+    def _place_uploads(self, window: WindowRecord, disk: PayloadDisk) -> None:
         held = (u for u in self.uploads if u.uploaded_at is not None and u.placed_at is None)
         for upload in sorted(held, key=lambda u: (u.uploaded_at, isinstance(u.fault, Reordered))):
             if upload.payload != window.payload or isinstance(upload.fault, LostOnBoard):
                 continue
             upload.placed_at = window.power_on
             data = upload.fault.apply(upload.data) if isinstance(upload.fault, Damaged) else upload.data
-            with self._noting(window, f"write the upload {upload.destination_path}"):
+            with self._recording_failure(window, f"write the upload {upload.destination_path}"):
                 disk.write(upload.destination_path, data, upload.executable)
 
     def _is_running(self, payload: str, now: float) -> bool:
@@ -167,7 +167,7 @@ class SimulatedSatellite:
         return any(w.payload == payload and w.outcome == "ran" and w.end > now for w in windows)
 
     @contextmanager
-    def _noting(self, window: WindowRecord, work: str) -> Iterator[None]:
+    def _recording_failure(self, window: WindowRecord, work: str) -> Iterator[None]:
         """Record an OSError in the history and carry on, as the real bus starts the window regardless."""
         try:
             yield

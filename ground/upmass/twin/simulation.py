@@ -9,7 +9,7 @@ from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
 from upmass.twin.bucket import SimulatedBucket
 from upmass.twin.faults import Faults, PowerCut
-from upmass.twin.history import History, WindowRecord
+from upmass.twin.history import TwinHistory, WindowRecord
 from upmass.twin.payload import WindowRunner
 from upmass.twin.quirks import Quirks
 from upmass.twin.satellite import SimulatedSatellite
@@ -31,7 +31,7 @@ class Simulation:
     ) -> None:
         self.start = self.now = start
         self.board = board
-        self.history = History()
+        self.history = TwinHistory()
         self.faults = Faults()
         self.quirks = Quirks()
         # Guards the calendars and queues. It is never held while a payload runs, so the API keeps answering.
@@ -101,12 +101,12 @@ class Simulation:
         with self.lock:
             if window.outcome == "ahead":  # unless it was cancelled this very moment
                 if self._keeps_files and window.payload:
-                    self.board.events += satellite.disk(window.payload).copy_boxes_aside()
+                    self.board.events += satellite.disk(window.payload).back_up_inbox_and_outbox()
                 satellite.power_on(window, self._inbox)
 
     def _run(self, satellite: SimulatedSatellite, window: WindowRecord) -> None:
         if window.payload and window.parameters.get("user_command"):
-            # Before the window is marked, so that the history does not claim that it ran.
+            # Check first, so that the history does not show a window as run when it could not be.
             self.board.require_sandbox()
         window.outcome = "ran"
         if not window.payload:

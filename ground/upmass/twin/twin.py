@@ -78,7 +78,7 @@ class Twin:
         sources, keeps_files = inbox_sources(inbox), folder is not None
         if folder and os.path.exists(folder) and not os.path.isdir(folder):
             raise InputError(f"{folder} is not a folder.", "Name a folder for the payloads' disks.")
-        # Like Spire's, it has the characters that a careless client would fail to escape.
+        # Like Spire's tokens, it contains / and +, which shows up any client that mishandles them.
         self.token = f"twin/{secrets.token_hex(12)}+{secrets.token_hex(4)}"
         with ExitStack() as stack:
             if folder is None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from upmass.core.board.listings import names_in
-from upmass.core.board.model import Board as Board, Version as Version
+from upmass.core.board.model import Board as Board, SoftwareVersion as SoftwareVersion
 from upmass.core.board.x1 import BOARD as BOARD
 
 GPU_PAYLOAD = "SABERTOOTH"

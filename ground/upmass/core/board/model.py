@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 
-class Version(NamedTuple):
+class SoftwareVersion(NamedTuple):
     """A version that compares as a tuple, and prints as `10.0`."""
 
     major: int
@@ -14,6 +14,11 @@ class Version(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.major}.{self.minor}"
+
+    @property
+    def as_cuda_macro(self) -> int:
+        """As CUDART_VERSION gives it, such as 10000."""
+        return 1000 * self.major + 10 * self.minor
 
 
 @dataclass(frozen=True)
@@ -25,18 +30,20 @@ class Board:
     """As `uname -m` prints it."""
 
     # Software.
-    cuda: Version
+    cuda: SoftwareVersion
     nvcc_build: int
     """The last number that `nvcc -V` prints."""
-    ptx: Version
+    ptx: SoftwareVersion
     """The newest PTX that the driver loads."""
-    cudnn: Version
-    tensorrt: Version
-    python: Version
-    bash: Version
-    gcc: Version
-    glibc: Version
-    cmake: Version
+    first_cuda_without_it: SoftwareVersion
+    """The first CUDA whose nvcc can no longer build for this GPU."""
+    cudnn: SoftwareVersion
+    tensorrt: SoftwareVersion
+    python: SoftwareVersion
+    bash: SoftwareVersion
+    gcc: SoftwareVersion
+    glibc: SoftwareVersion
+    cmake: SoftwareVersion
     nvcc_architectures: tuple[str, ...]
     """What nvcc accepts after `sm_` or `compute_`, in rising order."""
     nvcc_standards: tuple[str, ...]
@@ -60,7 +67,7 @@ class Board:
     """The speed of a copy on the GPU, counting both what it reads and what it writes."""
 
     # The GPU.
-    capability: Version
+    capability: SoftwareVersion
     clock_hz: int
     multiprocessors: int
     cores: int

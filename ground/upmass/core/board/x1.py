@@ -4,7 +4,7 @@ import re
 from types import MappingProxyType
 
 from upmass.core.board.listings import names_in
-from upmass.core.board.model import Board, Version
+from upmass.core.board.model import Board, SoftwareVersion
 
 _MIB = 2**20
 
@@ -39,16 +39,17 @@ _OTHER_ATTRIBUTES = {
 BOARD = Board(
     name="Tegra X1",
     processor="aarch64",
-    cuda=Version(10, 0),
+    cuda=SoftwareVersion(10, 0),
     nvcc_build=326,
-    ptx=Version(6, 3),
-    cudnn=Version(7, 5),
-    tensorrt=Version(5, 1),
-    python=Version(3, 6),
-    bash=Version(4, 4),
-    gcc=Version(7, 4),
-    glibc=Version(2, 27),
-    cmake=Version(3, 10),
+    ptx=SoftwareVersion(6, 3),
+    first_cuda_without_it=SoftwareVersion(13, 0),
+    cudnn=SoftwareVersion(7, 5),
+    tensorrt=SoftwareVersion(5, 1),
+    python=SoftwareVersion(3, 6),
+    bash=SoftwareVersion(4, 4),
+    gcc=SoftwareVersion(7, 4),
+    glibc=SoftwareVersion(2, 27),
+    cmake=SoftwareVersion(3, 10),
     nvcc_architectures=("30", "32", "35", "37", "50", "52", "53", "60", "61", "62", "70", "72", "75"),
     nvcc_standards=("c++03", "c++11", "c++14"),
     later_nvcc_option=re.compile(
@@ -71,7 +72,7 @@ BOARD = Board(
     library_bytes=MappingProxyType({"CUDA": 203 * _MIB, "cuBLAS": 158 * _MIB, "cuDNN": 241 * _MIB}),
     # The fastest copy in bandwidthTest on a Jetson Nano, which has the same chip.
     copy_bytes_per_second=15.7e9,
-    capability=Version(5, 3),
+    capability=SoftwareVersion(5, 3),
     clock_hz=921_600_000,
     multiprocessors=1,
     cores=128,

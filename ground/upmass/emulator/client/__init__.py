@@ -3,18 +3,18 @@
 from .connection import CallError
 from .cudnn import EXECUTION_FAILED, Cudnn
 from .driver import Driver
-from .library import Library
+from .library import EmulatedLibrary
 from .toolkit import CUBLAS_EXECUTION_FAILED, CUFFT_EXEC_FAILED, Blas, Fft
 
 LIBRARIES = {
-    "libcuda": Library(Driver()),
-    "libcufft": Library(Fft(), CUFFT_EXEC_FAILED),
-    "libcublas": Library(Blas(), CUBLAS_EXECUTION_FAILED),
-    "libcudnn": Library(Cudnn(), EXECUTION_FAILED),
+    "libcuda": EmulatedLibrary(Driver()),
+    "libcufft": EmulatedLibrary(Fft(), CUFFT_EXEC_FAILED),
+    "libcublas": EmulatedLibrary(Blas(), CUBLAS_EXECUTION_FAILED),
+    "libcudnn": EmulatedLibrary(Cudnn(), EXECUTION_FAILED),
 }
 
 
-def load(soname: str) -> Library:
+def load(soname: str) -> EmulatedLibrary:
     name = soname.rpartition("/")[2].partition(".")[0]
     if name not in LIBRARIES:
         raise OSError(CallError(unsupported="the library " + soname).text)

@@ -13,12 +13,16 @@ from upmass_onboard import REHEARSAL
 from upmass_onboard.record import emit
 
 EXIT_REASON_AT = 24
+NOT_INITIALIZED, NOT_SUPPORTED = 3, 801
+AFTER_FORK = (
+    "the GPU was opened before a fork, so the child process cannot use it. Fork before the first GPU call"
+)
 
 
 class CallError(Exception):
     """A CUDA call failed. Creating one records it in the run's result, even if the job catches it."""
 
-    def __init__(self, code: int = 801, **record: str) -> None:
+    def __init__(self, code: int = NOT_SUPPORTED, **record: str) -> None:
         emit(**record)
         self.code = code
         self.text = record.get("fault") or "the emulator cannot run this: " + record["unsupported"]
@@ -36,7 +40,7 @@ class Connection:
         self.started: Set[str] = set()
 
     def start(self, library: str) -> None:
-        """Pay for the memory that CUDA or one of its libraries takes for itself."""
+        """Have the server count the memory that CUDA or one of its libraries takes for itself."""
         if library not in self.started:
             self.ask("start", library)
             self.started.add(library)
@@ -44,7 +48,7 @@ class Connection:
     def ask(self, *request: Any, host: Any = None) -> Any:
         """Send a request and return its value. `host` is the host buffer of a read or a write."""
         if os.getpid() != self.process:
-            raise CallError(3, fault="the GPU was opened before a fork, so the child process cannot use it")
+            raise CallError(NOT_INITIALIZED, fault=AFTER_FORK)
         with self.lock:
             while self.to_free:
                 self._exchange(("free", self.to_free.pop()))

@@ -4,7 +4,7 @@ from ctypes import c_char, c_int, c_size_t, string_at
 from typing import Dict, List, Tuple
 
 from .connection import server
-from .library import latest, put, word
+from .library import last_error, put, to_c_value
 
 ERROR_NAMES = {
     1: "INVALID_VALUE",
@@ -24,7 +24,7 @@ class Driver:
     def __init__(self) -> None:
         self.parameters: Dict[int, List[Tuple[int, int]]] = {}
 
-    def _nothing(self, *words: int) -> None:
+    def _do_nothing(self, *words: int) -> None:
         pass
 
     def _new_handle(self, handle: int, *words: int) -> None:
@@ -33,14 +33,14 @@ class Driver:
     def cuInit(self, flags: int) -> None:
         server.start("CUDA")
 
-    cuCtxSetCurrent = cuCtxSynchronize = cuModuleUnload = _nothing
-    cuEventRecord = cuEventSynchronize = cuEventDestroy_v2 = _nothing
+    cuCtxSetCurrent = cuCtxSynchronize = cuModuleUnload = _do_nothing
+    cuEventRecord = cuEventSynchronize = cuEventDestroy_v2 = _do_nothing
     cuDevicePrimaryCtxRetain = cuEventCreate = _new_handle
 
     def cuGetErrorName(self, code: int, text: int) -> None:
-        name = "CUDA_ERROR_%s: %s" % (ERROR_NAMES.get(code, "UNKNOWN"), getattr(latest, "text", ""))
-        latest.name = name.encode()
-        put(text, word(latest.name))
+        name = "CUDA_ERROR_%s: %s" % (ERROR_NAMES.get(code, "UNKNOWN"), getattr(last_error, "text", ""))
+        last_error.name = name.encode()
+        put(text, to_c_value(last_error.name))
 
     def cuDeviceGet(self, device: int, ordinal: int) -> None:
         put(device, 0, c_int)

@@ -9,7 +9,7 @@ from typing import Any, Callable
 from .connection import CallError
 
 
-def word(argument: Any) -> Any:
+def to_c_value(argument: Any) -> Any:
     """Convert a ctypes argument to what C would receive: a number or an address."""
     if isinstance(argument, int):
         return argument
@@ -22,10 +22,10 @@ def put(address: int, value: int, kind: Any = c_size_t) -> None:
     kind.from_address(address).value = value
 
 
-latest = threading.local()
+last_error = threading.local()
 
 
-class Library:
+class EmulatedLibrary:
     """Exposes the methods of `calls`, which take integers and raise CallError, as C functions."""
 
     def __init__(self, calls: object, failed: int = 0) -> None:
@@ -42,9 +42,9 @@ class Library:
             try:
                 if not method:
                     raise CallError(unsupported="the call " + name)
-                return method(*map(word, arguments)) or 0
+                return method(*map(to_c_value, arguments)) or 0
             except CallError as failure:
-                latest.text = failure.text
+                last_error.text = failure.text
                 if self._failed:
                     print(failure.text, file=sys.stderr)
                 return self._failed or failure.code

@@ -7,15 +7,16 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from upmass.emulator.errors import NO_BINARY, JobFault, Unsupported
-from upmass.emulator.program import IN_LIBRARY
+from upmass.core.board import BOARD
+from upmass.emulator.errors import NO_BINARY, JobFault, UnsupportedFeature
+from upmass.emulator.translated import IN_LIBRARY
 from upmass.kernels import read_statements
 
 # A finding in a header of CUDA, Thrust or C++ is shown at the program's own line that led there, if any did.
 LIBRARY_FOLDERS = (
     "-linux/include/",
     "/cuda/include/",
-    "/cuda-10.0/include/",
+    f"/cuda-{BOARD.cuda}/include/",
     "/include/c++/",
     "/usr/include/",
     "/tmpxft_",
@@ -23,7 +24,6 @@ LIBRARY_FOLDERS = (
 
 _PTX, _MACHINE_CODE = 1, 2
 _COMPRESSED = 0xA000
-_X1 = 53
 # Separately compiled files declare each other's variables, and are joined here into one module.
 _DECLARED_ELSEWHERE = re.compile(r"\.extern \.(?:global|const) ")
 
@@ -33,7 +33,7 @@ class DeviceCode:
     """
     Attributes:
         lines: For each line of `ptx`, its source line as `add.cu:12`, or "".
-        registers: Those of one thread, by the kernel's mangled name.
+        registers: How many registers one thread uses, by the kernel's mangled name.
     """
 
     ptx: bytes
@@ -47,7 +47,8 @@ def read_fat_binaries(data: bytes) -> DeviceCode:
     texts = [code for kind, code in entries if kind == _PTX]
     if not texts:
         raise JobFault(
-            "no kernel image is available for the Tegra X1, as the program was built for other GPUs",
+            f"no kernel image is available for the {BOARD.name}, as the program was built for other GPUs."
+            f" Build with -arch={BOARD.sm}",
             NO_BINARY,
         )
     statements = [
@@ -73,7 +74,7 @@ def _line(places: tuple[tuple[Path, int], ...]) -> str:
 
 
 def _entries(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Yield the kind and the code of each entry that the X1 can run."""
+    """Yield the kind and the code of each entry that the board can run."""
     end = 0
     while end < len(data):
         header_size, size = struct.unpack_from("<6xHQ", data, end)
@@ -81,8 +82,8 @@ def _entries(data: bytes) -> Iterator[tuple[int, bytes]]:
         while at < end:
             kind, header_size, size, architecture, flags = struct.unpack_from("<H2xIQ12xI8xQ", data, at)
             if flags & _COMPRESSED:
-                raise Unsupported("device code that was compressed, as the rehearsal's nvcc did not build it")
-            if architecture <= _X1:
+                raise UnsupportedFeature("compressed device code. Build the program in a step, with nvcc")
+            if architecture <= BOARD.sm_number:
                 yield kind, data[at + header_size : at + header_size + size]
             at += max(header_size, 1) + size
 

@@ -9,16 +9,22 @@ from dataclasses import dataclass
 from hashlib import sha256
 from pathlib import Path
 
+from upmass.core.board import BOARD
 from upmass.core.disk import require_room
 from upmass.core.errors import InputError
 from upmass.emulator.programs.fat_binary import LIBRARY_FOLDERS
 
 SOURCES = Path(__file__).parent / "src"
+_BOARD_MACROS = f"""#define BOARD_NAME {json.dumps(BOARD.name)}
+#define BOARD_CUDA_VERSION {BOARD.cuda.as_cuda_macro}
+#define BOARD_SM {BOARD.sm_number}
+#define BOARD_MAX_SHARED_BYTES {BOARD.max_shared_bytes}
+"""
 
 
 @dataclass(frozen=True)
 class _Library:
-    """Any function in `headers` that begins with `prefix`, and that `sources` lack, ends the program."""
+    """A library to build. Calling a `prefix` function of `headers` that `sources` lack ends the program."""
 
     name: str
     prefix: str
@@ -57,6 +63,7 @@ def build_libraries(include: Path, compiler: Path, cache: Path) -> Path:
         [(file.name, file.stat().st_size) for file in headers if file.exists()],
         str(compiler),
         str(include),
+        _BOARD_MACROS,
     )
     code = [file.read_bytes() for file in (Path(__file__), *sorted(SOURCES.iterdir()))]
     folder = cache / "emulator" / f"libraries-{sha256(repr((inputs, code)).encode()).hexdigest()[:16]}"
@@ -93,6 +100,7 @@ def _build(include: Path, compiler: Path, scratch: Path) -> Path:
     (scratch / "generated.h").write_text(
         f"#define EACH_ERROR(X) {' '.join(f'X({name})' for name in errors)}\n"
         f"#define LIBRARY_FOLDERS {', '.join(map(json.dumps, LIBRARY_FOLDERS))}\n"
+        f"{_BOARD_MACROS}"
     )
     sources = [SOURCES / f"{name}.cpp" for library in libraries for name in library.sources]
     for library in libraries:

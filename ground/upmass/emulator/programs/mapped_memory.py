@@ -8,14 +8,14 @@ from itertools import cycle
 
 import numpy as np
 
-from upmass.emulator.errors import SilentFault, Unsupported
+from upmass.emulator.errors import SilentFault, UnsupportedFeature
 from upmass.emulator.memory import Allocation, Memory, region_of, spread
 from upmass.emulator.programs.padding import UNTOUCHED, origin_apart_from_padding
 from upmass.emulator.runtime import state as s
 
 # These regions lie below the addresses at which Linux puts a program, its heap and its libraries.
 _NUMBERS = list(spread(s.SMALL_REGIONS, 0x5000_0000_0000 >> s.LARGE_SHIFT))
-# Looking for the host's writes reads a whole allocation. After this many looks, all of it counts as written.
+# Looking for the host's writes reads a whole allocation. After this many scans, all of it counts as written.
 _MOST_SCANS = 8
 
 # Linux's numbers. The Pythons of conda-forge have neither these nor `os.memfd_create`.
@@ -42,7 +42,9 @@ class MappedMemory:
     def allocate(self, size: int) -> tuple[int, int]:
         """Return the address, and a file descriptor for the program to map there. The caller closes it."""
         if len(self._allocations) == len(_NUMBERS):
-            raise Unsupported(f"over {len(_NUMBERS):,} allocations of pinned or managed memory at once")
+            raise UnsupportedFeature(
+                f"over {len(_NUMBERS):,} allocations of pinned or managed memory at once"
+            )
         number = next(number for number in self._numbers if number not in self._allocations)
         with self._memory.reserving(size, mapped=True):
             file = _sealed_file(-(-size // 4) * 4)
@@ -56,7 +58,7 @@ class MappedMemory:
         self._allocations.pop(region_of(address), None)
         self._scans_left.pop(region_of(address), None)
 
-    def see_host_writes(self, address: int | None = None) -> None:
+    def detect_host_writes(self, address: int | None = None) -> None:
         """Mark what the host has written, in the allocation at this address or else in all of them."""
         numbers = set(self._scans_left) if address is None else self._scans_left.keys() & {region_of(address)}
         for number in numbers:

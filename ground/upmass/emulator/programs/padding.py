@@ -5,7 +5,7 @@ import numpy as np
 from upmass.emulator.memory import Allocation, Memory
 from upmass.emulator.runtime import state as s
 
-# The host's writes to memory that it maps cannot be watched, so that starts as a word of its own.
+# The host's writes to mapped memory cannot be watched. It is filled with this word, so that they show.
 UNTOUCHED = 0xCDC79ECD
 _NEVER_WRITTEN = [s.GARBAGE, *UNTOUCHED.to_bytes(4, "little")]
 _LARGEST_ALIGNMENT = 16
@@ -14,7 +14,7 @@ _LARGEST_ALIGNMENT = 16
 def origin_apart_from_padding(memory: Memory, result: Allocation) -> int:
     """The origin of a byte here that was computed from unwritten memory, or 0 if there is none.
 
-    Padding is a short run of bytes that were only moved, and that follows a written one.
+    Padding is a short run of unwritten bytes that were copied unchanged, and that follows a written byte.
     """
     if not memory.origin_in(result.shadow):
         return 0

@@ -1,4 +1,4 @@
-"""Serves a program that nvcc built. Its requests are those of any process, and those below.
+"""Serves a program that nvcc built. It adds the requests below to those of `ClientSession`.
 
 C has no reader of JSON, so a reply is a line of whole numbers: the error's code, the sizes of three texts
 that follow the line, and then the value. The texts are the error's message, what kernels printed, and the
@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
+from upmass.core.board import BOARD
 from upmass.emulator import limits
-from upmass.emulator.attributes import ATTRIBUTES, TOTAL_BYTES
+from upmass.emulator.attributes import ATTRIBUTES
 from upmass.emulator.device import EmulatedDevice
 from upmass.emulator.errors import JobFault, SilentFault
 from upmass.emulator.memory import Allocation
@@ -28,7 +29,7 @@ from upmass.emulator.runtime.state import WRITTEN
 from upmass.emulator.session import ClientSession
 
 MAX_CODE_BYTES = 500_000_000
-# In place of an error's code, where CUDA has none to return.
+# The code sent for a bug that CUDA has no error for, such as a race.
 SILENT = -1
 
 
@@ -78,10 +79,10 @@ class ProgramSession(ClientSession):
         return list(ATTRIBUTES.items())
 
     def on_memory_info(self) -> tuple[int, int]:
-        return super().on_memory_info()[0], TOTAL_BYTES
+        return super().on_memory_info()[0], BOARD.reported_memory_bytes
 
     def on_nanoseconds(self) -> int:
-        """The floor on the board's time for all the work so far, which is the clock that events read."""
+        """The estimated time on the board of all the work so far. CUDA events read this clock."""
         return round(self._estimates.all_seconds * 1e9)
 
     def on_load_binary(self, size: int, managed: list[tuple[str, int]]) -> int:
@@ -121,11 +122,11 @@ class ProgramSession(ClientSession):
         self._mapped.check_results()
 
     def on_launch(self, *arguments: Any) -> None:
-        self._mapped.see_host_writes()
+        self._mapped.detect_host_writes()
         super().on_launch(*arguments)
 
     def _call(self, *arguments: Any) -> None:
-        self._mapped.see_host_writes()
+        self._mapped.detect_host_writes()
         super()._call(*arguments)
 
     # Each of these takes a block of memory as [address, pitch, width, height]. A plain copy has one row.
@@ -159,7 +160,7 @@ class ProgramSession(ClientSession):
         if not (0 < width <= pitch and height > 0):
             raise JobFault(f"{what} has {height:,} rows of {width:,} bytes, with a pitch of {pitch:,}")
         whole = self._memory.view(address, (height - 1) * pitch + width, what)
-        self._mapped.see_host_writes(address)
+        self._mapped.detect_host_writes(address)
         shape, strides = (height, width), (pitch if height > 1 else width, 1)
         return Allocation(as_strided(whole.data, shape, strides), as_strided(whole.shadow, shape, strides))
 

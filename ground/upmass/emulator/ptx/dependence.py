@@ -12,8 +12,8 @@ from upmass.emulator.ptx.syntax import (
     Instruction,
     Name,
     Operand,
+    PtxVariable,
     Register,
-    Variable,
     parts,
     registers,
 )
@@ -29,10 +29,10 @@ class Undefined:
     """Where values from unwritten memory can go.
 
     Attributes:
-        registers: Those that can hold one. The others need no tracking.
+        registers: The registers that can hold such a value. The others need no tracking.
         deciding_writes: The blocks whose closing branch can depend on one, and decides whether memory that
             other threads see is written.
-        deciding_values: The other blocks whose branch can, each with the registers that it then decides.
+        deciding_values: The other blocks with such a branch, each with the registers that depend on it.
     """
 
     registers: set[Register] = field(default_factory=set)
@@ -74,11 +74,11 @@ class Reads:
 
     Attributes:
         polls: Atomics whose result is used, and volatile loads that decide a branch.
-        guesses: Plain loads that only prepare an atomic on the same array, as before a compare-and-swap loop.
+        preparing: Plain loads that only prepare an atomic on the same array, as in a compare-and-swap loop.
     """
 
     polls: set[Instruction]
-    guesses: set[Instruction]
+    preparing: set[Instruction]
 
 
 def classify_reads(function: Function) -> Reads:
@@ -122,10 +122,10 @@ def _address_sources(
     """The variables, parameters and loaded pointers that an access's address is computed from."""
     address = access.operands[access.has_result]
     behind = _closure(registers(address), computed_from)
-    found: set[Operand] = {part for part in parts(address) if isinstance(part, Variable)}
+    found: set[Operand] = {part for part in parts(address) if isinstance(part, PtxVariable)}
     for each in (each for each in code if behind.intersection(each.writes)):
         if not each.is_access:
-            found |= {part for part in parts(each.operands) if isinstance(part, Variable)}
+            found |= {part for part in parts(each.operands) if isinstance(part, PtxVariable)}
         elif each.space == "param" or (each.types and BITS[each.types[0]] == 64):
             found.add(each.operands[-1] if each.space == "param" else _LOADED_POINTER)
     return found
@@ -136,7 +136,7 @@ def _stores_data(atomic: Instruction, code: list[Instruction]) -> bool:
 
 
 def written_pointers(functions: list[Function]) -> list[Address] | None:
-    """The kernel's parameters that may point at the global memory that it writes, or None if any may."""
+    """The kernel's parameters that may point at the global memory that it writes, or None if unknown."""
     kernel, *callees = functions
     stores = [each for each in kernel.instructions if _is_visible_write(each) and each.space != "shared"]
     addresses = [register for each in stores for register in registers(each.operands[each.has_result])]
@@ -147,8 +147,8 @@ def written_pointers(functions: list[Function]) -> list[Address] | None:
     return [operand for each in wide for operand in each.operands if isinstance(operand, Address)]
 
 
-def is_steered_by_data(functions: list[Function]) -> bool:
-    """Whether what is in memory can affect a branch or a call. If not, the launch alone decides them."""
+def branches_on_data(functions: list[Function]) -> bool:
+    """Whether the contents of memory can affect a branch or a call. If not, the launch alone decides them."""
     code = [instruction for function in functions for instruction in function.instructions]
     steering = [each for each in code if each.guard or (each.name == "st" and not _is_visible_write(each))]
     loads = _loads_behind([register for each in steering for register in each.reads], code)

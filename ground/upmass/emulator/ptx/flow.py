@@ -5,7 +5,7 @@ from functools import reduce
 from itertools import pairwise
 from operator import and_
 
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.ptx.syntax import Function, Instruction, Label, Register
 
 _WAITING = {"bar", "barrier", "shfl", "vote", "activemask"}
@@ -31,7 +31,7 @@ class Block:
     depth: int = 0
 
     def until_join(self) -> set["Block"]:
-        """The blocks whose running depends on the branch that ends this one."""
+        """The blocks that are control-dependent on the branch that ends this one."""
         found: set[Block] = set()
         waiting = list(self.successors)
         while waiting:
@@ -78,7 +78,7 @@ def _target(branch: Instruction) -> int:
     match branch.operands:
         case (Label(position),):
             return position
-    raise Unsupported(f"a branch to no label, at line {branch.line + 1} of the PTX")
+    raise UnsupportedFeature(f"a branch to no label, at line {branch.line + 1} of the PTX")
 
 
 def _find_live_registers(blocks: list[Block]) -> None:

@@ -5,21 +5,21 @@ import struct
 from collections import ChainMap
 from math import prod
 
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.ptx.syntax import (
     BITS,
     SPACES,
     Address,
-    Constant,
     Function,
+    Immediate,
     Instruction,
     Label,
     Module,
     Name,
     Negated,
     Operand,
+    PtxVariable,
     Register,
-    Variable,
 )
 
 MAX_REGISTERS = 1_000_000
@@ -32,14 +32,14 @@ Scope = ChainMap[str, Operand]
 
 
 def parse(text: str) -> Module:
-    """Raises Unsupported, with the line, for text that is not PTX as compilers write it."""
+    """Raises UnsupportedFeature, with the line, for text that is not PTX as compilers write it."""
     parser = _Parser(text)
     try:
         return parser.read_module()
     except (ValueError, RecursionError):
         line = parser.tokens[max(parser.position - 1, 0)][1]
         quoted = text.split("\n")[line].strip()[:100]
-        raise Unsupported(f"PTX that the emulator cannot read, at line {line + 1}: {quoted}") from None
+        raise UnsupportedFeature(f"PTX that the emulator cannot read, at line {line + 1}: {quoted}") from None
 
 
 def _tokens(text: str) -> list[tuple[str, int]]:
@@ -53,16 +53,16 @@ def _tokens(text: str) -> list[tuple[str, int]]:
     return [*tokens, (_END, line)]
 
 
-def _constant(word: str, negative: bool) -> Constant:
+def _constant(word: str, negative: bool) -> Immediate:
     if word[:2].lower() in ("0f", "0d"):
         bits = 32 if word[1] in "fF" else 64
-        return Constant(int(word[2:], 16) ^ negative << bits - 1, f"f{bits}")
+        return Immediate(int(word[2:], 16) ^ negative << bits - 1, f"f{bits}")
     if "." in word:
-        return Constant(
+        return Immediate(
             struct.unpack("Q", struct.pack("d", -float(word) if negative else float(word)))[0], "f64"
         )
     value = int(re.sub(r"^0(?=\d)", "0o", word.removesuffix("U")), 0)
-    return Constant(-value if negative else value)
+    return Immediate(-value if negative else value)
 
 
 def _resolve(operand: Operand, scope: Scope) -> Operand:
@@ -141,7 +141,7 @@ class _Parser:
             self.read_block(function, scope)
             self.module.functions[function.name] = function
 
-    def read_parameters(self, scope: Scope) -> list[Variable]:
+    def read_parameters(self, scope: Scope) -> list[PtxVariable]:
         found = []
         if self.accept("("):
             while not self.accept(")"):
@@ -172,7 +172,7 @@ class _Parser:
 
     def read_variable(
         self, space: str, described: tuple[str, int, int], scope: Scope, number: int
-    ) -> Variable:
+    ) -> PtxVariable:
         kind, count, alignment = described
         name, lengths, item = self.take(), [], BITS[kind] // 8 * count
         while self.accept("["):
@@ -180,7 +180,9 @@ class _Parser:
             self.take("]")
         if not item:
             raise ValueError
-        variable = scope[name] = Variable(name, space, kind, item * prod(lengths), alignment or item, number)
+        variable = scope[name] = PtxVariable(
+            name, space, kind, item * prod(lengths), alignment or item, number
+        )
         if self.accept("="):
             depth = 0
             while depth or self.next not in (",", ";"):

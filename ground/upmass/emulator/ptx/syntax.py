@@ -23,7 +23,7 @@ class Register:
 
 
 @dataclass(eq=False)
-class Variable:
+class PtxVariable:
     """Named memory. An `.extern .shared` array has size 0, because each launch sets its size.
 
     Attributes:
@@ -48,7 +48,7 @@ class Label:
 
 
 @dataclass(frozen=True)
-class Constant:
+class Immediate:
     """A literal. A float is held as its bits, so that a NaN keeps them."""
 
     bits: int
@@ -82,7 +82,7 @@ class Negated:
     predicate: "Operand"
 
 
-Operand = Register | Variable | Label | Constant | Name | Address | Negated | tuple["Operand", ...]
+Operand = Register | PtxVariable | Label | Immediate | Name | Address | Negated | tuple["Operand", ...]
 """A tuple is a vector `{a, b}`, a pair of results `a|p`, or a call's list `(a, b)`."""
 
 CARRY = Register("carry", "pred")
@@ -172,8 +172,8 @@ class Function:
 
     name: str
     is_kernel: bool
-    parameters: list[Variable]
-    results: list[Variable]
+    parameters: list[PtxVariable]
+    results: list[PtxVariable]
     max_threads: int = 0
     instructions: list[Instruction] = field(default_factory=list)
 
@@ -183,5 +183,5 @@ class Module:
     """`functions` has only those with a body, and `instructions` is indexed by site."""
 
     functions: dict[str, Function] = field(default_factory=dict)
-    variables: list[Variable] = field(default_factory=list)
+    variables: list[PtxVariable] = field(default_factory=list)
     instructions: list[Instruction] = field(default_factory=list)

@@ -21,7 +21,7 @@ def origin_of(launch: Record, thread: Record) -> int:
 @compiled
 def cell_size(launch: Record, number: int) -> int:
     """The unit in which the region is watched for races, or 0 if it is not watched."""
-    if not launch.seeks_races or number < s.DYNAMIC_SHARED_REGION:
+    if not launch.detects_races or number < s.DYNAMIC_SHARED_REGION:
         return 0
     return int(1 << (launch.shared_cell_shift if number < s.SMALL_REGIONS else launch.global_cell_shift))
 
@@ -43,7 +43,7 @@ def load(launch: Record, number: int, address: int, size: int, site: int, tag: i
         byte_at(launch.scratch, index).value = value
         byte_at(launch.scratch, s.SCRATCH_MASK + index).value = 255 * undefined
     step = cell_size(launch, number)
-    if inside and step and not region.only_read_size:
+    if inside and step and not region.read_only_size:
         for part in range(address, address + size, step):
             races.check_read(launch, thread, history.find_cell(launch, region, part), part, site, tag)
 

@@ -17,7 +17,7 @@ def tick(launch: Record) -> int:
     """Return the time of the accesses made so far. All later ones get a later time."""
     launch.clock += 1
     if launch.clock >= s.MAX_TIME:
-        launch.seeks_races = 0
+        launch.detects_races = 0
     return int(launch.clock - 1)
 
 
@@ -26,7 +26,7 @@ def begin_launch(launch: Record, blocks: int) -> None:
     launch.clock = launch.pool_used = launch.pool_is_full = 0
     launch.blocks = history.allocate(launch, _BLOCK_WORDS * blocks)
     if not launch.blocks:
-        launch.seeks_races = 0
+        launch.detects_races = 0
     for number in range(launch.thread_count):
         thread = thread_at(launch.threads, number)
         thread.fenced = 0
@@ -81,7 +81,7 @@ def is_ordered(launch: Record, thread: Record, earlier: int) -> bool:
 def may_overlap(read: int, write: int) -> bool:
     """Whether these accesses are meant to be unordered."""
     is_flag = read & (s.ATOMIC | s.POLL) != 0 and write & (s.ATOMIC | s.SIGNAL) != 0
-    return is_flag or (read & s.GUESS != 0 and write & s.COMPARING != 0)
+    return is_flag or (read & s.PREPARES_ATOMIC != 0 and write & s.COMPARING != 0)
 
 
 @compiled
@@ -155,7 +155,7 @@ def check_write(
 @compiled
 def fence(launch: Record, thread: Record, whole_device: int) -> None:
     """A fence covers the thread's own accesses, and those that it has synchronised with."""
-    if not launch.seeks_races:
+    if not launch.detects_races:
         return
     now, block = tick(launch), block_at(launch.blocks, launch.block_number)
     thread.just_fenced = 1

@@ -69,13 +69,13 @@ def answer_lanes(launch: Record, first: int, lanes: int) -> None:
                 thread.result_shadow = undefined if status == s.VOTE_BALLOT else -(undefined != 0)
                 thread.origin = origin if undefined else thread.origin
             thread.status = s.READY
-    if launch.seeks_races:
+    if launch.detects_races:
         races.synchronise_lanes(launch, first, lanes)
 
 
 @compiled
 def advance_warp(launch: Record, first: int, width: int) -> bool:
-    """Run each lane that can, then answer those that wait. False once all are done or at a barrier."""
+    """Run each ready lane, then complete warp operations. False once all are done or at a barrier."""
     ready = waiting = alive = 0
     for lane in range(width):
         thread = thread_at(launch.threads, first + lane)
@@ -103,7 +103,7 @@ def advance_warp(launch: Record, first: int, width: int) -> bool:
                 answer_lanes(launch, first, lanes)
                 answered = True
     if behind and not answered:
-        answer_lanes(launch, first, behind & waiting)  # as a literal 0, it would be compiled twice
+        answer_lanes(launch, first, behind & waiting)  # `& waiting` stops numba compiling for a literal 0
     elif waiting and not (answered or ready or launch.stop):
         report(launch, leader, s.SPLIT_WARP)
     return ready | waiting != 0
@@ -137,7 +137,7 @@ def open_barrier(launch: Record) -> bool:
 
 @compiled
 def run_block(launch: Record) -> None:
-    if launch.seeks_races:
+    if launch.detects_races:
         races.begin_block(launch)
     for index in range(launch.shared_bytes):
         byte_at(launch.shared, index).value = s.GARBAGE
@@ -148,7 +148,7 @@ def run_block(launch: Record) -> None:
         thread = thread_at(launch.threads, number)
         thread.status = s.READY
         thread.resume_point = thread.instructions = thread.origin = thread.undefined_branch = 0
-        if launch.seeks_races:
+        if launch.detects_races:
             thread.acquired = thread.just_fenced = thread.stores_made = 0
         if not (launch.threads_wait or launch.stop):
             run(launch, thread)
@@ -172,7 +172,7 @@ def run_block(launch: Record) -> None:
 @compiled
 def run_grid(launch: Record) -> None:
     blocks = launch.nctaid_x * launch.nctaid_y * launch.nctaid_z
-    if launch.seeks_races:
+    if launch.detects_races:
         races.begin_launch(launch, blocks)
     for number in range(launch.thread_count):
         thread = thread_at(launch.threads, number)

@@ -25,7 +25,7 @@ PARAMETER_REGION, LOCAL_REGION, DYNAMIC_SHARED_REGION, FIRST_STATIC_SHARED_REGIO
 
 
 def region_start(number: int) -> int:
-    """A region starts in the middle of its range, so an access just before it is still traced to it."""
+    """A region starts in the middle of its address range, so a small negative index still names it."""
     return (2 * number + 1) << (SMALL_SHIFT if number < SMALL_REGIONS else LARGE_SHIFT) - 1
 
 
@@ -34,9 +34,9 @@ def _words(names: str) -> list[tuple[str, type]]:
 
 
 # `data` and `shadow` are added to a kernel's address to give the host's. The race detector skips
-# the reads of a region that this launch does not write, which has its size in `only_read_size` too.
+# the reads of a region that this launch does not write, which has its size in `read_only_size` too.
 # `history` is the address of its table in history.py, or 0 until the launch touches it.
-REGION = np.dtype(_words("start size write_start write_size data shadow only_read_size history"))
+REGION = np.dtype(_words("start size write_start write_size data shadow read_only_size history"))
 
 LAUNCH = np.dtype(
     _words("nctaid_x nctaid_y nctaid_z ntid_x ntid_y ntid_z ctaid_x ctaid_y ctaid_z block_number")
@@ -45,7 +45,7 @@ LAUNCH = np.dtype(
     + _words("run_thread on_event")  # functions
     + _words("regions threads variables origins")  # tables
     + _words("parameters scratch shared shared_shadow shared_bytes")  # buffers
-    + _words("tracks_unwritten updates_shadows seeks_races")
+    + _words("tracks_unwritten updates_shadows detects_races")
     # For the race detector.
     + _words("clock block_time barrier_time blocks shared_cell_shift global_cell_shift cells_visited")
     + _words("pool pool_size pool_used pool_is_full no_pages watched_region")
@@ -53,17 +53,17 @@ LAUNCH = np.dtype(
     + _words("instructions warp_instructions longest_thread float64_instructions global_bytes")
 )
 
-SCRATCH_MASK = 16  # where the scratch buffer has its mask
+SCRATCH_MASK = 16  # the offset of the mask of undefined bits in the scratch buffer
 
 THREAD = np.dtype(
     _words("tid_x tid_y tid_z number status instructions")
-    # Where it goes on, and its stack of saved registers and of local memory.
+    # Where it resumes, and its stack of saved registers and of local memory.
     + _words("resume_point stack stack_top call_depth local local_shadow frame local_size")
     # What it waits for, and the answer.
     + _words(
         "site rank mask value value_shadow source_lane clamp undefined_lanes result result_shadow in_range"
     )
-    # Where it last read something undefined: an origin, or minus one minus the site if that has none yet.
+    # Where it last read something undefined: an origin, or `-1 - site` until that read is given one.
     + _words("origin undefined_branch")
     # For the race detector. `synchronised` is the address of a time for each lane of its warp.
     + _words("synchronised acquired fenced just_fenced stores_made")
@@ -76,14 +76,14 @@ SYNC_WARP = 6
 VOTE_ALL, VOTE_ANY, VOTE_EQUAL, VOTE_BALLOT = 7, 8, 9, 10
 SHUFFLE_INDEX, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_XOR = 11, 12, 13, 14
 
-# The flags of an access. ptx/dependence.py explains polls and guesses.
-ATOMIC, COMPARING, POLL, GUESS = 1, 2, 4, 8
+# The flags of an access. ptx/dependence.py explains polls, and reads that prepare an atomic.
+ATOMIC, COMPARING, POLL, PREPARES_ATOMIC = 1, 2, 4, 8
 SIGNAL = 16  # a volatile store, or the first store after a fence
 SILENT = 32  # a store of the value that was there all along
 REPEATED = 64  # a store of the value that another thread has just stored
 
 # The race detector packs an access into one word. From the lowest bit up, it holds those flags, the
-# instruction's index in `Layout.accesses`, the thread's number in its block, and the time.
+# instruction's index in `KernelLayout.accesses`, the thread's number in its block, and the time.
 # The first two are the access's *tag*.
 NUMBER_SHIFT, THREAD_SHIFT, TIME_SHIFT = 7, 23, 33
 MAX_ACCESSES, MAX_TIME = 2 ** (THREAD_SHIFT - NUMBER_SHIFT), 2 ** (63 - TIME_SHIFT) - 1

@@ -2,13 +2,13 @@
 
 from llvmlite import ir
 
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.layout import access_bytes
 from upmass.emulator.ptx.dependence import COMPARING_ATOMICS, Reads
-from upmass.emulator.ptx.syntax import BITS, SPACES, Address, Instruction, Variable, registers
+from upmass.emulator.ptx.syntax import BITS, SPACES, Address, Instruction, PtxVariable, registers
 from upmass.emulator.runtime import state as s
 from upmass.emulator.translator import floats
-from upmass.emulator.translator.code import FLOATS, WORD, Builder, Code, Value, ones
+from upmass.emulator.translator.code import FLOATS, WORD, IrBuilder, KernelBuilder, Value, ones
 
 # Inlined checks run faster, but a kernel with very many would take seconds to compile.
 MAX_INLINED = 48
@@ -18,24 +18,24 @@ _ACCESS_MODIFIERS = {*SPACES, *_HINTS, "v2", "v4", "volatile"}
 _ATOMIC_MODIFIERS = {*SPACES, *_HINTS, *COMPARING_ATOMICS, "add", "inc", "dec", "xor"}
 
 
-def load(code: Code, instruction: Instruction, reads: Reads) -> None:
+def load(code: KernelBuilder, instruction: Instruction, reads: Reads) -> None:
     _check_modifiers(instruction, _ACCESS_MODIFIERS)
     kind = ir.IntType(8 * access_bytes(instruction))
     if place := _known_place(code, instruction, 1):
         value, shadow = (code.b.read(address, kind) if address else None for address in place)
     else:
-        flags = s.POLL * (instruction in reads.polls) | s.GUESS * (instruction in reads.guesses)
+        flags = s.POLL * (instruction in reads.polls) | s.PREPARES_ATOMIC * (instruction in reads.preparing)
         value, shadow = _load(code, instruction, 1, flags)
     code.assign(instruction.operands[0], value, shadow, signed=instruction.types[0][0] == "s")
 
 
-def store(code: Code, instruction: Instruction) -> None:
+def store(code: KernelBuilder, instruction: Instruction) -> None:
     _check_modifiers(instruction, _ACCESS_MODIFIERS)
     b, source, kind = code.b, instruction.operands[1], instruction.types[0]
     items = source if instruction.has("v2", "v4") and isinstance(source, tuple) else (source,)
     value, shadow = (b.join([read(item, kind) for item in items]) for read in (code.value, code.shadow))
     if value.type.width != 8 * access_bytes(instruction):
-        raise Unsupported("a vector register")
+        raise UnsupportedFeature("a vector register")
     if code.tracks_branches:
         shadow = b.select(b.is_set(code.of_thread("undefined_branch")), ones(shadow.type), shadow)
     if place := _known_place(code, instruction, 0):
@@ -46,12 +46,12 @@ def store(code: Code, instruction: Instruction) -> None:
         _store(code, instruction, 0, s.SIGNAL * instruction.has("volatile"), value, shadow)
 
 
-def atomic(code: Code, instruction: Instruction, reads: Reads) -> None:
+def atomic(code: KernelBuilder, instruction: Instruction, reads: Reads) -> None:
     """One thread runs at a time, so a load and then a store are atomic."""
     _check_modifiers(instruction, _ATOMIC_MODIFIERS)
     b, kind, position = code.b, instruction.types[0], int(instruction.has_result)
     if kind.startswith("f16"):
-        raise Unsupported(f"the instruction {instruction.opcode}")
+        raise UnsupportedFeature(f"the instruction {instruction.opcode}")
     flags = s.ATOMIC | s.COMPARING * instruction.has(*COMPARING_ATOMICS)
     old, old_shadow = _load(code, instruction, position, flags | s.POLL * (instruction in reads.polls))
     sources = instruction.operands[position + 1 :]
@@ -64,7 +64,7 @@ def atomic(code: Code, instruction: Instruction, reads: Reads) -> None:
         code.assign(instruction.operands[0], old, old_shadow)
 
 
-def _combine(b: Builder, instruction: Instruction, old: Value, x: Value, y: Value = None) -> Value:
+def _combine(b: IrBuilder, instruction: Instruction, old: Value, x: Value, y: Value = None) -> Value:
     kind, one, zero = instruction.types[0], old.type(1), old.type(0)
     if kind[0] == "f":
         # Global memory's own adder flushes subnormal float32 values.
@@ -93,13 +93,15 @@ def _check_modifiers(instruction: Instruction, known: set[str]) -> None:
         or not known.issuperset(instruction.modifiers)
         or access_bytes(instruction) > 16
     ):
-        raise Unsupported(f"the instruction {instruction.opcode}")
+        raise UnsupportedFeature(f"the instruction {instruction.opcode}")
 
 
-def _known_place(code: Code, instruction: Instruction, position: int) -> tuple[Value, Value | None] | None:
-    """The host's addresses of a parameter and of its shadow, where the access is seen to lie inside it."""
+def _known_place(
+    code: KernelBuilder, instruction: Instruction, position: int
+) -> tuple[Value, Value | None] | None:
+    """The host's addresses of a parameter and of its shadow, if the access is provably inside it."""
     match instruction.operands[position]:
-        case Address(Variable(space="param") as variable, offset) if (
+        case Address(PtxVariable(space="param") as variable, offset) if (
             0 <= offset <= variable.size - access_bytes(instruction)
         ):
             if variable in code.frame.offsets:
@@ -110,7 +112,7 @@ def _known_place(code: Code, instruction: Instruction, position: int) -> tuple[V
     return None
 
 
-def _arguments(code: Code, instruction: Instruction, position: int, flags: int) -> list[Value]:
+def _arguments(code: KernelBuilder, instruction: Instruction, position: int, flags: int) -> list[Value]:
     b, address = code.b, code.value(instruction.operands[position], "u64")
     small = b.and_(b.lshr(address, WORD(s.SMALL_SHIFT)), WORD(s.SMALL_REGIONS - 1))
     large = b.and_(b.lshr(address, WORD(s.LARGE_SHIFT)), WORD(s.REGIONS - 1))
@@ -122,13 +124,13 @@ def _arguments(code: Code, instruction: Instruction, position: int, flags: int) 
     return [code.launch, code.regions, code.unwatched, region, address, WORD(instruction.site), WORD(tag)]
 
 
-def _with_address(code: Code, instruction: Instruction, position: int, shadow: Value) -> Value:
+def _with_address(code: KernelBuilder, instruction: Instruction, position: int, shadow: Value) -> Value:
     """What is read or written at an undefined address is undefined."""
     undefined = code.any_undefined(registers(instruction.operands[position]))
     return code.b.select(undefined, ones(shadow.type), shadow)
 
 
-def _load(code: Code, instruction: Instruction, position: int, flags: int) -> tuple[Value, Value]:
+def _load(code: KernelBuilder, instruction: Instruction, position: int, flags: int) -> tuple[Value, Value]:
     helper = _helper(code, "load", access_bytes(instruction))
     both = code.b.call(helper, _arguments(code, instruction, position, flags))
     return code.b.extract_value(both, 0), _with_address(
@@ -137,7 +139,7 @@ def _load(code: Code, instruction: Instruction, position: int, flags: int) -> tu
 
 
 def _store(
-    code: Code, instruction: Instruction, position: int, flags: int, value: Value, shadow: Value
+    code: KernelBuilder, instruction: Instruction, position: int, flags: int, value: Value, shadow: Value
 ) -> None:
     arguments = [
         *_arguments(code, instruction, position, flags),
@@ -147,8 +149,8 @@ def _store(
     code.b.call(_helper(code, "store", access_bytes(instruction)), arguments)
 
 
-def _helper(code: Code, action: str, size: int) -> Value:
-    """The function for every load or store of this size. All but the plainest case goes to the runtime."""
+def _helper(code: KernelBuilder, action: str, size: int) -> Value:
+    """The function for every load or store of this size. Anything unusual goes to the runtime."""
     name, kind, stores = f"{action}.{size}", ir.IntType(8 * size), action == "store"
     if name in code.module.globals:
         return code.module.globals[name]
@@ -158,15 +160,15 @@ def _helper(code: Code, action: str, size: int) -> Value:
     function.linkage = "internal"
     function.attributes.add("alwaysinline" if code.layout.access_count <= MAX_INLINED else "noinline")
     launch, regions, unwatched, number, address, site, tag, *stored = function.args
-    b, inside, plain, slow = (Builder(function.append_basic_block()) for _ in range(4))
+    b, inside, plain, slow = (IrBuilder(function.append_basic_block()) for _ in range(4))
 
     region = b.add(regions, b.mul(number, WORD(s.REGION.itemsize)))
     prefix = "write_" * stores
     offset = b.sub(address, b.get(region, s.REGION, f"{prefix}start"))
     reach = b.and_(b.get(region, s.REGION, f"{prefix}size"), unwatched)
     if not stores:
-        reach = b.or_(reach, b.get(region, s.REGION, "only_read_size"))
-    # Rotated, an offset that is misaligned or negative becomes a huge index, so one comparison does for all.
+        reach = b.or_(reach, b.get(region, s.REGION, "read_only_size"))
+    # Rotation turns a misaligned or negative offset into a huge index, so one comparison finds all three.
     shift = WORD(size.bit_length() - 1)
     is_inside = b.icmp_unsigned("<", b.intrinsic("fshr", offset, offset, shift), b.lshr(reach, shift))
     b.cbranch(is_inside, inside.block, slow.block).set_weights([99, 1])

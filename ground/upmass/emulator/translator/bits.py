@@ -2,26 +2,26 @@
 
 from llvmlite import ir
 
-from upmass.emulator.translator.code import BIT, INT, WORD, Builder, Value, ones
-from upmass.emulator.translator.operations import INTEGERS, RAW, Operands, Spread, operation
+from upmass.emulator.translator.code import BIT, INT, WORD, IrBuilder, Value, ones
+from upmass.emulator.translator.operations import INTEGERS, RAW, Operands, ShadowRule, operation
 
 EVERY_TYPE = f"{INTEGERS} {RAW} f32 f64"
 
 
-# Each kind of memory has addresses of its own here, so an address is the same in generic form.
-@operation("cvta", "u64", "to global shared local const", Spread.ALONG)
-@operation("mov", f"{EVERY_TYPE} pred", spread=Spread.ALONG)
+# The memory spaces do not overlap here, so converting to or from a generic address changes nothing.
+@operation("cvta", "u64", "to global shared local const", ShadowRule.MOVED)
+@operation("mov", f"{EVERY_TYPE} pred", rule=ShadowRule.MOVED)
 def move(op: Operands) -> Value:
     return op.data(1)
 
 
-@operation("selp", EVERY_TYPE, spread=Spread.ALONG)
+@operation("selp", EVERY_TYPE, rule=ShadowRule.MOVED)
 def select(op: Operands) -> Value:
     return op.b.select(op.control(3, "pred"), op.data(1), op.data(2))
 
 
-@operation("and or", f"{RAW} pred", spread=Spread.UNLESS_DECIDED)
-@operation("xor not", f"{RAW} pred", spread=Spread.SAME_BITS)
+@operation("and or", f"{RAW} pred", rule=ShadowRule.UNLESS_MASKED)
+@operation("xor not", f"{RAW} pred", rule=ShadowRule.SAME_BITS)
 def logic(op: Operands) -> Value:
     return {"and": op.b.and_, "or": op.b.or_, "xor": op.b.xor, "not": op.b.not_}[op.instruction.name](
         *op.all()
@@ -45,28 +45,28 @@ def logic_by_table(op: Operands) -> Value:
     return result
 
 
-def _shift(b: Builder, how: str, value: Value, count: Value) -> Value:
+def _shift(b: IrBuilder, how: str, value: Value, count: Value) -> Value:
     """LLVM leaves a count past the width undefined, where PTX clamps it."""
     top = INT(value.type.width - 1)
     shifted = getattr(b, how)(value, b.resize(b.intrinsic("umin", count, top), value.type.width))
     return shifted if how == "ashr" else b.select(b.icmp_unsigned(">", count, top), value.type(0), shifted)
 
 
-@operation("shl", RAW, spread=Spread.ALONG)
-@operation("shr", f"{INTEGERS} {RAW}", spread=Spread.ALONG)
+@operation("shl", RAW, rule=ShadowRule.MOVED)
+@operation("shr", f"{INTEGERS} {RAW}", rule=ShadowRule.MOVED)
 def shift(op: Operands) -> Value:
     how = "shl" if op.instruction.name == "shl" else "ashr" if op.signed else "lshr"
     return _shift(op.b, how, op.data(1), op.control(2))
 
 
-@operation("shf", "b32", "l r clamp wrap", Spread.ALONG)
+@operation("shf", "b32", "l r clamp wrap", ShadowRule.MOVED)
 def funnel_shift(op: Operands) -> Value:
     b, pair, count = op.b, op.b.join([op.data(1), op.data(2)]), op.control(3)
     count = b.resize(b.intrinsic("umin", count, INT(32)) if op.has("clamp") else b.and_(count, INT(31)), 64)
     return b.split(b.shl(pair, count), 2)[1] if op.has("l") else b.resize(b.lshr(pair, count), 32)
 
 
-def _low_bits(b: Builder, kind: ir.IntType, count: Value) -> Value:
+def _low_bits(b: IrBuilder, kind: ir.IntType, count: Value) -> Value:
     return b.not_(_shift(b, "shl", ones(kind), count))
 
 
@@ -75,7 +75,7 @@ def _field(op: Operands, first: int) -> list[Value]:
     return [op.b.and_(op.control(number), INT(255)) for number in (first, first + 1)]
 
 
-@operation("bfe", "s32 u32 s64 u64", spread=Spread.ALONG)
+@operation("bfe", "s32 u32 s64 u64", rule=ShadowRule.MOVED)
 def extract_field(op: Operands) -> Value:
     b, value, (position, length) = op.b, op.data(1), _field(op, 2)
     mask = _low_bits(b, value.type, length)
@@ -86,14 +86,14 @@ def extract_field(op: Operands) -> Value:
     return b.select(b.and_(sign, b.is_set(length)), b.or_(field, b.not_(mask)), field)
 
 
-@operation("bfi", "b32 b64", spread=Spread.ALONG)
+@operation("bfi", "b32 b64", rule=ShadowRule.MOVED)
 def insert_field(op: Operands) -> Value:
     b, field, base, (position, length) = op.b, op.data(1), op.data(2), _field(op, 3)
     mask = _shift(b, "shl", _low_bits(b, base.type, length), position)
     return b.or_(b.and_(base, b.not_(mask)), b.and_(_shift(b, "shl", field, position), mask))
 
 
-@operation("prmt", "b32", spread=Spread.ALONG)
+@operation("prmt", "b32", rule=ShadowRule.MOVED)
 def permute_bytes(op: Operands) -> Value:
     b, pair = op.b, op.b.join([op.data(1), op.data(2)])
     chosen = []
@@ -105,7 +105,7 @@ def permute_bytes(op: Operands) -> Value:
     return b.join(chosen)
 
 
-@operation("brev", "b32 b64", spread=Spread.ALONG)
+@operation("brev", "b32 b64", rule=ShadowRule.MOVED)
 def reverse(op: Operands) -> Value:
     return op.b.intrinsic("bitreverse", op.data(1))
 

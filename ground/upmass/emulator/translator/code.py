@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 
-from upmass.emulator.errors import Unsupported
-from upmass.emulator.layout import Frame, Layout
-from upmass.emulator.ptx.syntax import BITS, Address, Constant, Name, Negated, Operand, Register, Variable
+from upmass.core.board import BOARD
+from upmass.emulator.errors import UnsupportedFeature
+from upmass.emulator.layout import Frame, KernelLayout
+from upmass.emulator.ptx.syntax import BITS, Address, Immediate, Name, Negated, Operand, PtxVariable, Register
 from upmass.emulator.runtime import state as s
 
 Value = Any
@@ -15,8 +16,13 @@ Value = Any
 
 BIT, BYTE, INT, WORD = (ir.IntType(bits) for bits in (1, 8, 32, 64))
 FLOATS = {16: ir.HalfType(), 32: ir.FloatType(), 64: ir.DoubleType()}
-# The X1 has one multiprocessor.
-_FIXED = {"WARP_SZ": s.WARP, "%smid": 0, "%nsmid": 1, "%nwarpid": 64}
+# The special registers that never change. Every block runs on the first multiprocessor.
+_FIXED = {
+    "WARP_SZ": s.WARP,
+    "%smid": 0,
+    "%nsmid": BOARD.multiprocessors,
+    "%nwarpid": BOARD.resident_threads // s.WARP,
+}
 
 
 def ones(kind: Any) -> Value:
@@ -28,7 +34,7 @@ def _offset(record: np.dtype[Any], name: str) -> int:
     return int(record.fields[name][1])
 
 
-class Builder(ir.IRBuilder):  # type: ignore[misc]
+class IrBuilder(ir.IRBuilder):  # type: ignore[misc]
     """LLVM's builder, with what every part of the translator needs. Host addresses are plain integers."""
 
     def pointer(self, address: Value, kind: Any, offset: int = 0) -> Value:
@@ -81,16 +87,17 @@ class Builder(ir.IRBuilder):  # type: ignore[misc]
         return self.external(f"llvm.{name}.{kind.intrinsic_name}", kind, *arguments)
 
 
-class Code:
-    """
+class KernelBuilder:
+    """The state of one kernel's translation.
+
     Attributes:
         tracked: The registers that have a shadow.
-        frame: That of the function being translated.
+        frame: The frame of the function being translated.
         tracks_unwritten: Whether memory's shadow is read and written at all.
         tracks_branches: Whether a thread can be under a branch that depended on an undefined value.
     """
 
-    def __init__(self, layout: Layout, tracks_unwritten: bool) -> None:
+    def __init__(self, layout: KernelLayout, tracks_unwritten: bool) -> None:
         self.layout = layout
         self.tracks_unwritten = tracks_unwritten
         self.tracks_branches = False
@@ -100,14 +107,14 @@ class Code:
         self.module = ir.Module()
         self.function = ir.Function(self.module, ir.FunctionType(WORD, [WORD] * 4), "run_thread")
         self.launch, self.thread = self.function.args[:2]
-        self.prologue = Builder(self.function.append_basic_block())
-        self.b = Builder(self.function.append_basic_block())
+        self.prologue = IrBuilder(self.function.append_basic_block())
+        self.b = IrBuilder(self.function.append_basic_block())
         self._slots: dict[object, Value] = {}
         self.regions = self.prologue.get(self.launch, s.LAUNCH, "regions")
         self.parameters = self.prologue.get(self.launch, s.LAUNCH, "parameters")
-        self.seeks_races = self.prologue.is_set(self.prologue.get(self.launch, s.LAUNCH, "seeks_races"))
+        self.detects_races = self.prologue.is_set(self.prologue.get(self.launch, s.LAUNCH, "detects_races"))
         # All ones, or zero to send every access to the race detector.
-        self.unwatched = self.prologue.sext(self.prologue.not_(self.seeks_races), WORD)
+        self.unwatched = self.prologue.sext(self.prologue.not_(self.detects_races), WORD)
 
     def slot(self, key: object, kind: Any) -> Value:
         """A variable of the function, which starts at zero."""
@@ -151,7 +158,7 @@ class Code:
                 return b.resize(b.load(self.slots(operand)[0]), bits)
             case Negated(predicate):
                 return b.not_(self.value(predicate, kind))
-            case Constant():
+            case Immediate():
                 return ir.IntType(bits)(
                     operand.bits_as(kind) % 2**bits if bits > 1 else int(operand.bits != 0)
                 )
@@ -160,13 +167,13 @@ class Code:
                 return b.resize(moved, bits)
             case Address(base, offset):
                 return b.resize(b.add(self.value(base, "u64"), WORD(offset)), bits)
-            case Variable():
+            case PtxVariable():
                 return b.resize(self._address(operand), bits)
             case Name(text):
                 return b.resize(self._special(text), bits)
             case tuple() if len(operand) in (2, 4) and bits >= 8 * len(operand):
                 return b.join([self.value(item, f"b{bits // len(operand)}") for item in operand])
-        raise Unsupported("an operand of that form")
+        raise UnsupportedFeature("an operand of that form")
 
     def shadow(self, operand: Operand, kind: str) -> Value:
         bits = BITS[kind]
@@ -196,9 +203,9 @@ class Code:
             for slot, content in zip(self.slots(target), (value, shadow), strict=False):
                 self.b.store(self.b.resize(content, BITS[target.type], signed), slot)
         elif target != Name("_"):
-            raise Unsupported("a result that is not a register")
+            raise UnsupportedFeature("a result that is not a register")
 
-    def _address(self, variable: Variable) -> Value:
+    def _address(self, variable: PtxVariable) -> Value:
         b, layout = self.b, self.layout
         if variable in layout.shared:
             return WORD(s.region_start(layout.shared[variable]))
@@ -227,4 +234,4 @@ class Code:
         if name in ("%lanemask_lt", "%lanemask_le", "%lanemask_ge", "%lanemask_gt"):
             above = b.shl(WORD(-2 if name.endswith(("le", "gt")) else -1), lane)
             return above if name[-2] == "g" else b.not_(above)
-        raise Unsupported(name if name.startswith("%") else f"the address of the function {name}")
+        raise UnsupportedFeature(name if name.startswith("%") else f"the address of the function {name}")

@@ -8,7 +8,7 @@ from upmass.emulator.ptx.syntax import BITS
 from upmass.emulator.translator.bits import EVERY_TYPE
 from upmass.emulator.translator.code import FLOATS, Value, ones
 from upmass.emulator.translator.floats import to_float
-from upmass.emulator.translator.operations import Operands, Spread, operation
+from upmass.emulator.translator.operations import Operands, ShadowRule, operation
 
 _ORDERED = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _UNSIGNED = {"lo": "<", "ls": "<=", "hi": ">", "hs": ">="}
@@ -52,7 +52,7 @@ def set_number(op: Operands) -> Value:
     return op.b.join([op.b.select(_combine(op, answer), true, kind(0)) for answer in answers])
 
 
-@operation("slct", "s32 f32", "ftz", Spread.ALONG)
+@operation("slct", "s32 f32", "ftz", ShadowRule.MOVED)
 def select_by_sign(op: Operands) -> Value:
     b, sign, kind = op.b, op.control(3, op.type), op.instruction.types[0]
     if op.signed:

@@ -4,33 +4,33 @@ from functools import partial
 
 from llvmlite import ir
 
-from upmass.emulator.errors import Unsupported
-from upmass.emulator.layout import Layout
+from upmass.emulator.errors import UnsupportedFeature
+from upmass.emulator.layout import KernelLayout
 from upmass.emulator.ptx import dependence, flow
 from upmass.emulator.ptx.flow import Block
 from upmass.emulator.ptx.syntax import Function, Instruction, Register
 from upmass.emulator.runtime import state as s
 from upmass.emulator.translator import accesses, counting, operations, waits
-from upmass.emulator.translator.code import WORD, Code, ones
+from upmass.emulator.translator.code import WORD, KernelBuilder, ones
 from upmass.emulator.translator.stacks import Stacks
 
 
-def translate(layout: Layout, tracks_unwritten: bool) -> tuple[str, dict[int, str]]:
-    """Return a kernel's LLVM IR, and by site what is lacking for each instruction that cannot run."""
-    code = Code(layout, tracks_unwritten)
+def translate(layout: KernelLayout, tracks_unwritten: bool) -> tuple[str, dict[int, str]]:
+    """Return a kernel's LLVM IR, and the unsupported feature at each site that cannot run."""
+    code = KernelBuilder(layout, tracks_unwritten)
     functions = [_FunctionTranslator(code, function) for function in layout.functions]
     code.tracked.update(*(each.undefined.registers for each in functions))
     code.tracks_branches = any(each.undefined.deciding_values for each in functions)
     stacks = Stacks(code, {each.function: each.starts[each.blocks[0]] for each in functions})
-    lacking: dict[int, str] = {}
+    unsupported: dict[int, str] = {}
     for each in functions:
-        lacking |= each.translate(stacks)
+        unsupported |= each.translate(stacks)
     stacks.finish()
-    return str(code.module), lacking
+    return str(code.module), unsupported
 
 
 class _FunctionTranslator:
-    def __init__(self, code: Code, function: Function) -> None:
+    def __init__(self, code: KernelBuilder, function: Function) -> None:
         self.code, self.function = code, function
         self.blocks = flow.basic_blocks(function)
         self.starts = {block: code.function.append_basic_block() for block in self.blocks}
@@ -40,7 +40,7 @@ class _FunctionTranslator:
             self.undefined = dependence.trace_undefined(function, self.blocks)
 
     def translate(self, stacks: Stacks) -> dict[int, str]:
-        code, b, lacking = self.code, self.code.b, {}
+        code, b, unsupported = self.code, self.code.b, {}
         code.frame, self.stacks = code.layout.frames[self.function], stacks
         for block in self.blocks:
             b.position_at_end(self.starts[block])
@@ -49,9 +49,9 @@ class _FunctionTranslator:
             for instruction in block.instructions:
                 try:
                     self.translate_instruction(instruction, block)
-                except Unsupported as feature:
-                    # Only a thread that comes here is stopped.
-                    lacking[instruction.site] = str(feature)
+                except UnsupportedFeature as feature:
+                    # The launch fails only if a thread reaches this instruction.
+                    unsupported[instruction.site] = str(feature)
                     self.end_thread(s.UNSUPPORTED, instruction)
                     break
             if block.successors and not b.block.is_terminated:
@@ -60,12 +60,12 @@ class _FunctionTranslator:
             b.branch(stacks.end)
         else:
             stacks.return_to_caller()
-        return lacking
+        return unsupported
 
     def translate_instruction(self, instruction: Instruction, block: Block) -> None:
         code, name = self.code, instruction.name
         # A checked build is run only for its checks, and most kernels' checks depend on no data.
-        is_needed = code.tracks_unwritten or code.layout.is_steered_by_data
+        is_needed = code.tracks_unwritten or code.layout.branches_on_data
         if instruction.is_access and instruction.space not in ("param", "local") and not is_needed:
             return
         if flow.waits(instruction):
@@ -81,7 +81,7 @@ class _FunctionTranslator:
         elif name in ("atom", "red"):
             accesses.atomic(code, instruction, self.reads)
         elif name == "membar":
-            with code.b.if_then(code.seeks_races):
+            with code.b.if_then(code.detects_races):
                 whole_device = WORD(int(not instruction.has("cta")))
                 code.b.external("upmass_fence", ir.VoidType(), code.launch, code.thread, whole_device)
         elif name == "bra":
@@ -100,7 +100,7 @@ class _FunctionTranslator:
         self.code.b.branch(self.stacks.end)
 
     def suspend(self, instruction: Instruction, block: Block, live: set[Register], status: int) -> None:
-        # Lanes in a callee, or with more blocks still to pass, are further behind. On a tie, later text is.
+        # Lanes in a callee, or with more blocks still to pass, are further behind. Later code breaks a tie.
         rank = (not self.function.is_kernel) << 48 | block.depth << 24 | block.number
         self.stacks.suspend(live, instruction.site, rank, status)
 

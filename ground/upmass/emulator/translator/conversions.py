@@ -6,12 +6,12 @@ from upmass.emulator.ptx.syntax import BITS
 from upmass.emulator.translator.code import FLOATS, Value
 from upmass.emulator.translator.floats import DOUBLE, FLOAT, ROUNDING, rounded, to_bits, to_float
 from upmass.emulator.translator.integers import clamp
-from upmass.emulator.translator.operations import INTEGERS, Operands, Spread, operation
+from upmass.emulator.translator.operations import INTEGERS, Operands, ShadowRule, operation
 
 _TO_WHOLE = {"rni": "rint", "rzi": "trunc", "rmi": "floor", "rpi": "ceil"}
 
 
-@operation("cvt", f"{INTEGERS} s8 u8", f"{ROUNDING} ftz sat", Spread.ALONG)
+@operation("cvt", f"{INTEGERS} s8 u8", f"{ROUNDING} ftz sat", ShadowRule.MOVED)
 def from_integer(op: Operands) -> Value:
     b, value, target = op.b, op.data(1), op.instruction.types[0]
     bits = BITS[target]

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from llvmlite import ir
 
-from upmass.emulator.translator.code import FLOATS, INT, Builder, Value
-from upmass.emulator.translator.operations import Meaning, Operands, Spread, operation
+from upmass.emulator.translator.code import FLOATS, INT, IrBuilder, Value
+from upmass.emulator.translator.operations import Emitter, Operands, ShadowRule, operation
 
 HALF, FLOAT, DOUBLE = FLOATS.values()
 ROUNDING = "rn rz rm rp"
@@ -16,7 +16,7 @@ Formula = Callable[..., Value]
 """Takes a builder and floats, and returns a float."""
 
 
-def flush(b: Builder, value: Value) -> Value:
+def flush(b: IrBuilder, value: Value) -> Value:
     """Replace a subnormal float32 by a zero of its sign."""
     tiny = b.fcmp_ordered("<", b.intrinsic("fabs", value), FLOAT(2.0**-126))
     return b.select(tiny, b.intrinsic("copysign", FLOAT(0.0), value), value)
@@ -48,8 +48,8 @@ def to_bits(op: Operands, value: Value, bits: int) -> Value:
     return b.bitcast(flush(b, value) if op.has("ftz") and bits == 32 else value, ir.IntType(bits))
 
 
-def _narrow_for_half(b: Builder, value: Value) -> Value:
-    """Round a float64 to the odd float32 beside it, which then rounds to float16 as the float64 would."""
+def _narrow_for_half(b: IrBuilder, value: Value) -> Value:
+    """Round a float64 to float32 by round-to-odd, which avoids double rounding on the way to float16."""
     if value.type == FLOAT:
         return value
     narrow = b.fptrunc(value, FLOAT)
@@ -65,12 +65,12 @@ def rounded(op: Operands, formula: Formula, returns: ir.Type, *arguments: Value)
     mode = next((_MODES[mode] for mode in ("rz", "rm", "rp") if op.has(mode)), None)
     if mode is None:
         return formula(b, *arguments)
-    # LLVM assumes rounding to nearest, so the formula goes into a function that it may not look into.
+    # LLVM assumes rounding to nearest, so the formula goes into a function that it may not optimise.
     kind = ir.FunctionType(returns, [argument.type for argument in arguments])
     function = ir.Function(b.module, kind, b.module.get_unique_name("rounded"))
     function.attributes.add("noinline")
     function.attributes.add("optnone")
-    inner = Builder(function.append_basic_block())
+    inner = IrBuilder(function.append_basic_block())
     inner.ret(formula(inner, *function.args))
     b.external("llvm.set.rounding", ir.VoidType(), INT(mode))
     result = b.call(function, arguments)
@@ -78,38 +78,38 @@ def rounded(op: Operands, formula: Formula, returns: ir.Type, *arguments: Value)
     return result
 
 
-def _meaning(formula: Formula) -> Meaning:
+def _emitter(formula: Formula) -> Emitter:
     def one_result(op: Operands, *raw: Value) -> Value:
         values = [to_float(op, each) for each in raw]
         return to_bits(op, rounded(op, formula, values[0].type, *values), raw[0].type.width)
 
-    def meaning(op: Operands) -> Value:
+    def emit(op: Operands) -> Value:
         if op.type != "f16x2":
             return one_result(op, *op.all())
         halves = zip(*(op.b.split(pair, 2) for pair in op.all()), strict=True)
         return op.b.join([one_result(op, *each) for each in halves])
 
-    return meaning
+    return emit
 
 
-def _fusable(method: str) -> Meaning:
+def _fusable(method: str) -> Emitter:
     """With no rounding mode given, the assembler may fuse a multiply and an add, and so may LLVM."""
 
-    def meaning(op: Operands) -> Value:
+    def emit(op: Operands) -> Value:
         flags = () if op.has(*ROUNDING.split()) else ("contract",)
-        return _meaning(lambda b, x, y: getattr(b, method)(x, y, flags=flags))(op)
+        return _emitter(lambda b, x, y: getattr(b, method)(x, y, flags=flags))(op)
 
-    return meaning
+    return emit
 
 
-def extreme(b: Builder, name: str, x: Value, y: Value) -> Value:
+def extreme(b: IrBuilder, name: str, x: Value, y: Value) -> Value:
     """A NaN loses to a number, and -0 is less than +0."""
     raw = ir.IntType(32 if x.type == FLOAT else 64)
     of_equals = (b.or_ if name == "min" else b.and_)(b.bitcast(x, raw), b.bitcast(y, raw))
     return b.select(b.fcmp_ordered("==", x, y), b.bitcast(of_equals, x.type), b.intrinsic(f"{name}num", x, y))
 
 
-def _reciprocal(b: Builder, x: Value) -> Value:
+def _reciprocal(b: IrBuilder, x: Value) -> Value:
     return b.fdiv(x.type(1.0), x)
 
 
@@ -137,4 +137,4 @@ for _names, _types, _modifiers, _formula in (
     ("lg2", "f32", "approx ftz", _by_name("log2")),
     ("ex2", "f32", "approx ftz", _by_name("exp2")),
 ):
-    operation(_names, _types, _modifiers, Spread.ALL)(_meaning(_formula))
+    operation(_names, _types, _modifiers, ShadowRule.ALL)(_emitter(_formula))

@@ -3,11 +3,11 @@
 from llvmlite import ir
 
 from upmass.emulator.ptx.syntax import CARRY
-from upmass.emulator.translator.code import BIT, Builder, Value, ones
-from upmass.emulator.translator.operations import INTEGERS, Operands, Spread, operation
+from upmass.emulator.translator.code import BIT, IrBuilder, Value, ones
+from upmass.emulator.translator.operations import INTEGERS, Operands, ShadowRule, operation
 
 
-def clamp(b: Builder, value: Value, bits: int, signed: bool) -> Value:
+def clamp(b: IrBuilder, value: Value, bits: int, signed: bool) -> Value:
     """Narrow a signed value to the nearest integer of that many bits."""
     low, high = (-(1 << bits - 1), (1 << bits - 1) - 1) if signed else (0, (1 << bits) - 1)
     return b.resize(b.intrinsic("smax", b.intrinsic("smin", value, value.type(high)), value.type(low)), bits)
@@ -31,13 +31,13 @@ def _sum(op: Operands, x: Value, y: Value) -> Value:
 
 
 @operation("addc subc", "s32 u32 s64 u64", "cc")
-@operation("add sub", INTEGERS, "sat cc", Spread.UPWARDS)
+@operation("add sub", INTEGERS, "sat cc", ShadowRule.UPWARDS)
 def add(op: Operands) -> Value:
     return _sum(op, *op.all())
 
 
 @operation("madc", "s32 u32 s64 u64", "lo hi cc")
-@operation("mul mad", INTEGERS, "lo hi wide sat cc", Spread.UPWARDS)
+@operation("mul mad", INTEGERS, "lo hi wide sat cc", ShadowRule.UPWARDS)
 def multiply(op: Operands) -> Value:
     b, x, y = op.b, op.data(1), op.data(2)
     if op.has("hi", "wide"):
@@ -82,7 +82,7 @@ def absolute(op: Operands) -> Value:
     return op.b.intrinsic("abs", op.data(1), ir.IntType(1)(0))
 
 
-@operation("neg", "s16 s32 s64", spread=Spread.UPWARDS)
+@operation("neg", "s16 s32 s64", rule=ShadowRule.UPWARDS)
 def negate(op: Operands) -> Value:
     return op.b.neg(op.data(1))
 

@@ -4,34 +4,34 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.ptx.syntax import BITS, CARRY, Instruction, Register, registers
-from upmass.emulator.translator.code import Code, Value, ones
+from upmass.emulator.translator.code import KernelBuilder, Value, ones
 
 INTEGERS = "s16 s32 s64 u16 u32 u64"
 RAW = "b16 b32 b64"
 
 
-class Spread(Enum):
+class ShadowRule(Enum):
     """Which bits of a result are undefined, given those of its operands."""
 
     ALL = auto()
     UPWARDS = auto()
-    """Those from the lowest undefined bit up, as a carry goes."""
-    ALONG = auto()
+    """The lowest undefined bit and all above it, which a carry can reach."""
+    MOVED = auto()
     """The instruction moves bits, and moves their shadows in the same way."""
-    UNLESS_DECIDED = auto()
+    UNLESS_MASKED = auto()
     """For `and` and `or`, where one defined operand can decide a bit alone."""
     SAME_BITS = auto()
 
 
 class Operands:
-    """An instruction's sources, as the function that gives its meaning asks for them.
+    """An instruction's source operands, for the function that emits its code.
 
     With `shadows`, `data` gives each operand's shadow in place of its value.
     """
 
-    def __init__(self, code: Code, instruction: Instruction, shadows: bool = False) -> None:
+    def __init__(self, code: KernelBuilder, instruction: Instruction, shadows: bool = False) -> None:
         self.code, self.b, self.instruction = code, code.b, instruction
         self.has = instruction.has
         self.type = instruction.types[-1]
@@ -52,40 +52,40 @@ class Operands:
         return self.code.value(self.instruction.operands[number], kind)
 
 
-Meaning = Callable[[Operands], Value]
+Emitter = Callable[[Operands], Value]
 
 
 @dataclass(frozen=True)
-class Operation:
-    meaning: Meaning
+class InstructionSemantics:
+    emit: Emitter
     modifiers: frozenset[str]
-    spread: Spread
+    rule: ShadowRule
 
 
-OPERATIONS: dict[tuple[str, str], Operation] = {}
+OPERATIONS: dict[tuple[str, str], InstructionSemantics] = {}
 """By an instruction's name and its last type."""
 
 
 def operation(
-    names: str, types: str, modifiers: str = "", spread: Spread = Spread.ALL
-) -> Callable[[Meaning], Meaning]:
-    """Register a function as the meaning of these instructions. Any other modifier is unsupported."""
+    names: str, types: str, modifiers: str = "", rule: ShadowRule = ShadowRule.ALL
+) -> Callable[[Emitter], Emitter]:
+    """Register a function as the emitter of these instructions. Any other modifier is unsupported."""
 
-    def register(meaning: Meaning) -> Meaning:
+    def register(emit: Emitter) -> Emitter:
         for name in names.split():
             for kind in types.split():
-                OPERATIONS[name, kind] = Operation(meaning, frozenset(modifiers.split()), spread)
-        return meaning
+                OPERATIONS[name, kind] = InstructionSemantics(emit, frozenset(modifiers.split()), rule)
+        return emit
 
     return register
 
 
-def compute(code: Code, instruction: Instruction) -> None:
+def compute(code: KernelBuilder, instruction: Instruction) -> None:
     found = OPERATIONS.get((instruction.name, instruction.types[-1] if instruction.types else ""))
     if not found or not found.modifiers.issuperset(instruction.modifiers):
-        raise Unsupported(f"the instruction {instruction.opcode}")
+        raise UnsupportedFeature(f"the instruction {instruction.opcode}")
     undefined = code.any_undefined(instruction.reads) if instruction.has("cc") else None
-    value = found.meaning(Operands(code, instruction))
+    value = found.emit(Operands(code, instruction))
     shadow = None
     if code.tracked.intersection(instruction.reads):
         shadow = _shadow(code, instruction, found, value)
@@ -94,23 +94,25 @@ def compute(code: Code, instruction: Instruction) -> None:
         code.b.store(undefined, code.slots(CARRY)[1])
 
 
-def _shadow(code: Code, instruction: Instruction, found: Operation, value: Value) -> Value:
+def _shadow(
+    code: KernelBuilder, instruction: Instruction, found: InstructionSemantics, value: Value
+) -> Value:
     b, bits = code.b, value.type.width
     shadows = Operands(code, instruction, shadows=True)
     is_plain = not instruction.has("sat", "hi", "wide") and all(
         kind[0] != "f" for kind in instruction.types[:-1]
     )
-    if found.spread == Spread.ALONG and is_plain:
-        moved = found.meaning(shadows)
+    if found.rule == ShadowRule.MOVED and is_plain:
+        moved = found.emit(shadows)
         return b.select(code.any_undefined(shadows.controls), ones(moved.type), moved)
-    if found.spread == Spread.UNLESS_DECIDED:
+    if found.rule == ShadowRule.UNLESS_MASKED:
         x, y = Operands(code, instruction).all()
         x, y = (b.not_(x), b.not_(y)) if instruction.name == "or" else (x, y)
         x_shadow, y_shadow = shadows.all()
         return b.or_(b.and_(x_shadow, b.or_(y, y_shadow)), b.and_(y_shadow, x))
-    if found.spread in (Spread.UPWARDS, Spread.SAME_BITS) and is_plain:
+    if found.rule in (ShadowRule.UPWARDS, ShadowRule.SAME_BITS) and is_plain:
         either, *others = shadows.all()
         for other in others:
             either = b.or_(either, other)
-        return b.or_(either, b.neg(either)) if found.spread == Spread.UPWARDS else either
+        return b.or_(either, b.neg(either)) if found.rule == ShadowRule.UPWARDS else either
     return b.resize(code.any_undefined(instruction.reads), bits, signed=True)

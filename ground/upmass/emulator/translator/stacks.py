@@ -6,12 +6,12 @@ So all of a kernel's functions become one function of the host's, and any of the
 
 from llvmlite import ir
 
-from upmass.emulator.errors import Unsupported
+from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.layout import round_up
-from upmass.emulator.ptx.syntax import Function, Instruction, Operand, Register, Variable
+from upmass.emulator.ptx.syntax import Function, Instruction, Operand, PtxVariable, Register
 from upmass.emulator.runtime import state as s
 from upmass.emulator.translator import counting
-from upmass.emulator.translator.code import BIT, BYTE, WORD, Code, Value
+from upmass.emulator.translator.code import BIT, BYTE, WORD, KernelBuilder, Value
 
 
 class Stacks:
@@ -24,11 +24,11 @@ class Stacks:
         end: The block that ends the thread.
     """
 
-    def __init__(self, code: Code, entrances: dict[Function, ir.Block]) -> None:
+    def __init__(self, code: KernelBuilder, entrances: dict[Function, ir.Block]) -> None:
         self._code, self._b, self._entrances = code, code.b, entrances
         b, new_block = code.b, code.function.append_basic_block
         self._first, self._dispatch, self._leave, self.end = b.block, new_block(), new_block(), new_block()
-        self._show_local_memory(code.of_thread("local_size"))
+        self._map_local_memory(code.of_thread("local_size"))
         b.branch(self._dispatch)
         b.position_at_end(self._dispatch)
         self._resume_points = b.switch(code.of_thread("resume_point"), self.end)
@@ -60,7 +60,7 @@ class Stacks:
         b, code, frame, layout = self._b, self._code, self._code.frame, self._code.layout
         arguments, results = self._in_frame(instruction.arguments), self._in_frame(instruction.results)
         if not instruction.callee:
-            raise Unsupported("a call through a pointer")
+            raise UnsupportedFeature("a call through a pointer")
         callee = layout.module.functions.get(instruction.callee)
         if callee is None or callee.is_kernel:
             code.report(s.EXTERNAL_CALL, instruction.site)
@@ -81,7 +81,7 @@ class Stacks:
         self._resume_here()
         self._move(stack_top=-8 * len(slots) - 8, frame=-step, call_depth=-1)
         self._restore(slots)
-        self._show_local_memory(b.add(code.of_thread("frame"), WORD(frame.size)))
+        self._map_local_memory(b.add(code.of_thread("frame"), WORD(frame.size)))
         for ours, result in zip(results, callee.results, strict=False):
             self._copy(frame.offsets[ours], theirs[result], min(ours.size, result.size))
 
@@ -89,10 +89,12 @@ class Stacks:
         self._code.set_thread(resume_point=self._b.read(self._code.of_thread("stack_top"), WORD, -8))
         self._b.branch(self._dispatch)
 
-    def _in_frame(self, operands: tuple[Operand, ...]) -> list[Variable]:
-        found = [each for each in operands if isinstance(each, Variable) and each in self._code.frame.offsets]
+    def _in_frame(self, operands: tuple[Operand, ...]) -> list[PtxVariable]:
+        found = [
+            each for each in operands if isinstance(each, PtxVariable) and each in self._code.frame.offsets
+        ]
         if len(found) < len(operands):
-            raise Unsupported("a call that passes registers")
+            raise UnsupportedFeature("a call that passes registers")
         return found
 
     def _resume_here(self) -> None:
@@ -102,14 +104,14 @@ class Stacks:
 
     def _enter(self, function: Function) -> None:
         b, code, frame = self._b, self._code, self._code.layout.frames[function]
-        self._show_local_memory(b.add(code.of_thread("frame"), WORD(frame.size)))
+        self._map_local_memory(b.add(code.of_thread("frame"), WORD(frame.size)))
         if size := frame.size - frame.arrays_start:
             for plane, byte in (("local", s.GARBAGE), ("local_shadow", s.UNWRITTEN)):
                 start = b.pointer(code.in_frame(frame.arrays_start, plane), BYTE)
                 b.external("llvm.memset.p0.i64", ir.VoidType(), start, BYTE(byte), WORD(size), BIT(0))
         b.branch(self._entrances[function])
 
-    def _show_local_memory(self, size: Value) -> None:
+    def _map_local_memory(self, size: Value) -> None:
         """Point the local region at this thread's memory, up to the end of its present frame."""
         b, code = self._b, self._code
         if code.layout.local_bytes:

@@ -2,20 +2,20 @@
 
 from collections.abc import Callable
 
-from upmass.emulator.errors import Unsupported
-from upmass.emulator.ptx.syntax import Constant, Instruction, Operand, registers
+from upmass.emulator.errors import UnsupportedFeature
+from upmass.emulator.ptx.syntax import Immediate, Instruction, Operand, registers
 from upmass.emulator.runtime import state as s
-from upmass.emulator.translator.code import INT, Code, ones
+from upmass.emulator.translator.code import INT, KernelBuilder, ones
 
 _STATUS = {
     "bar": {"popc": s.BARRIER_COUNT, "and": s.BARRIER_ALL, "or": s.BARRIER_ANY, "sync": s.BARRIER},
     "vote": {"all": s.VOTE_ALL, "any": s.VOTE_ANY, "uni": s.VOTE_EQUAL, "ballot": s.VOTE_BALLOT},
     "shfl": {"idx": s.SHUFFLE_INDEX, "up": s.SHUFFLE_UP, "down": s.SHUFFLE_DOWN, "bfly": s.SHUFFLE_XOR},
 }
-_NOTHING = Constant(0)
+_NOTHING = Immediate(0)
 
 
-def wait(code: Code, instruction: Instruction, suspend: Callable[[int], None]) -> None:
+def wait(code: KernelBuilder, instruction: Instruction, suspend: Callable[[int], None]) -> None:
     """Translate an instruction that waits. `suspend` leaves the thread with a status, until it is resumed."""
     b, sources = code.b, instruction.operands[instruction.has_result :]
     name = instruction.name.replace("barrier", "bar")
@@ -27,7 +27,7 @@ def wait(code: Code, instruction: Instruction, suspend: Callable[[int], None]) -
         status, mask = s.SYNC_WARP, sources[0] if sources else _NOTHING
     elif status is None or (name == "bar" and len(sources) != 1 + instruction.has("red")):
         detail = " with a count of threads" if status else ""
-        raise Unsupported(f"the instruction {instruction.opcode}{detail}")
+        raise UnsupportedFeature(f"the instruction {instruction.opcode}{detail}")
     elif name == "bar":
         value = sources[-1] if instruction.has("red") else _NOTHING
     else:
@@ -50,7 +50,7 @@ def wait(code: Code, instruction: Instruction, suspend: Callable[[int], None]) -
         code.assign(target, result, shadow)
 
 
-def converge(code: Code, suspend: Callable[[int], None]) -> None:
+def converge(code: KernelBuilder, suspend: Callable[[int], None]) -> None:
     """Wait for the other lanes that are on their way here."""
     code.set_thread(mask=0, value=0, value_shadow=0)
     suspend(s.SYNC_WARP)

@@ -2,5 +2,6 @@
 
 from upmass.twin.payload.board import BoardOptions, NoSandboxError, WindowRunner
 from upmass.twin.payload.gpu import has_gpu
+from upmass.twin.payload.limits import WindowLimits
 
-__all__ = ["BoardOptions", "NoSandboxError", "WindowRunner", "has_gpu"]
+__all__ = ["BoardOptions", "NoSandboxError", "WindowLimits", "WindowRunner", "has_gpu"]

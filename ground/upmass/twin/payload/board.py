@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
-from upmass.core.board import COMMANDS, GPU_PAYLOAD, MEMORY_BYTES, SENSOR_COMMANDS
+from upmass.core.board import BOARD, GPU_PAYLOAD, SENSOR_COMMANDS
 from upmass.core.conditions import Condition, Overrun
 from upmass.core.disk import require_room, scratch_folder
 from upmass.core.errors import InputError
@@ -20,11 +20,12 @@ from upmass.twin.payload import sensor
 from upmass.twin.payload.gpu import driver_folder
 from upmass.twin.payload.interpreter import ground_python, python36
 from upmass.twin.payload.layout import WRITABLE, wrapper, write
+from upmass.twin.payload.limits import WindowLimits
 from upmass.twin.payload.monitor import WindowMonitor
 from upmass.twin.payload.resources import HostResources
-from upmass.twin.payload.runaways import Runaways
+from upmass.twin.payload.runaways import RunawayDetector
 from upmass.twin.payload.sandbox import Sandbox, python_problem
-from upmass.twin.payload.scratch import ScratchRoot, under
+from upmass.twin.payload.scratch import ScratchRoot, host_path
 from upmass.twin.payload.toolkit import Toolkit
 
 HOST_TOOLKIT = Path("/usr/local/cuda")
@@ -72,18 +73,29 @@ class BoardOptions:
 class WindowRunner:
     """Runs the windows of a twin's payloads on this machine.
 
+    Args:
+        options: How to run them.
+        limits: What each may use, if not the board's memory and the usual amounts of the rest.
+        make_emulator: Makes a window's emulator from its folder and the cache.
+
     Attributes:
         options: The options that it was made with.
         events: A sentence for each thing that went wrong in a window, such as a kill at its end, in order.
-        overruns: Those of `events` that tell of processes killed for passing a limit.
-        warnings: Those of `events` that tell of what worked here, but may not on board.
+        overruns: The events in which a process was killed for passing a limit.
+        warnings: The events about something that worked here, but may not on board.
 
     Raises:
         InputError: A path in `options` is unusable, or a required sandbox or GPU is not available.
     """
 
-    def __init__(self, options: BoardOptions) -> None:
+    def __init__(
+        self,
+        options: BoardOptions,
+        limits: WindowLimits | None = None,
+        make_emulator: Callable[[Path, Path], Emulator] = Emulator,
+    ) -> None:
         self.options = options
+        self._limits, self._make_emulator = limits or WindowLimits(), make_emulator
         self.events: list[str] = []
         self.overruns: list[Overrun] = []
         self.warnings: list[str] = []
@@ -101,7 +113,7 @@ class WindowRunner:
         self._launchers: dict[str, Sandbox | ScratchRoot] = {}
 
     def require_sandbox(self) -> None:
-        """Raise `NoSandboxError` unless the sandbox works, or was turned off by name."""
+        """Raise `NoSandboxError` unless the sandbox works, or the user turned it off."""
         if self._no_sandbox and self.options.sandbox is not False:
             raise NoSandboxError(self._no_sandbox)
 
@@ -135,28 +147,28 @@ class WindowRunner:
             rehearsal = Path(stack.enter_context(_rehearsal_folder()))
             emulator = None
             if payload in SENSOR_COMMANDS:
-                command = sensor.with_stand_in(command, rehearsal, self._capture and launcher.capture)
+                command = sensor.with_simulated_sensor(command, rehearsal, self._capture and launcher.capture)
             elif payload == GPU_PAYLOAD and not self._resources.driver:
-                emulator = stack.enter_context(Emulator(rehearsal, self._cache))
+                emulator = stack.enter_context(self._make_emulator(rehearsal, self._cache))
             if payload == GPU_PAYLOAD:
                 write(rehearsal, {name: Path(file) for name, file in launcher.image_libraries.items()})
                 (rehearsal / "input_range.py").write_text(wrapper("input_range.py"), encoding="utf-8")
             if isinstance(launcher, Sandbox):
-                launcher.tidy(root, rehearsal)
-                stack.callback(self._report_strays, root, set(os.listdir(root)))
-                stack.callback(launcher.tidy, root, rehearsal)
-            runaways = Runaways([root, rehearsal])
+                launcher.remove_mount_points(root, rehearsal)
+                stack.callback(self._report_stray_files, root, set(os.listdir(root)))
+                stack.callback(launcher.remove_mount_points, root, rehearsal)
+            runaways = RunawayDetector([root, rehearsal], self._limits)
             try:
                 tree = launcher.start(root, rehearsal, command)
             except (OSError, ValueError) as error:
                 self.events.append(f"The window's command could not start: {error}.")
                 return
-            monitor = WindowMonitor(tree, emulator, runaways, self.events.append)
+            monitor = WindowMonitor(tree, emulator, runaways, self._limits, self.events.append)
             monitor.watch(seconds, power_cut)
             self.overruns += monitor.overruns
             self.warnings += filter(None, [monitor.memory_warning])
 
-    def _report_strays(self, root: Path, before: set[str]) -> None:
+    def _report_stray_files(self, root: Path, before: set[str]) -> None:
         # Spire's guide calls the root writable, but it gives a job only these three folders.
         if made := sorted(set(os.listdir(root)) - before):
             names = clipped(", ".join(ascii("/" + name)[1:-1] for name in made), 300)
@@ -195,7 +207,7 @@ class WindowRunner:
             Condition(
                 name="memory",
                 held=not real_gpu,
-                detail=f"{MEMORY_BYTES >> 20:,} MiB for all processes, "
+                detail=f"{self._limits.memory_bytes >> 20:,} MiB for all processes, "
                 + (
                     "not counting what they held on this machine's GPU. With --no-gpu it all counts."
                     if real_gpu
@@ -209,10 +221,10 @@ class WindowRunner:
                 + ("." if real_gpu else ", not counting the emulator's time."),
             ),
             Condition(
-                name="Python 3.6",
-                held=python.is_3_6,
+                name=f"Python {BOARD.python}",
+                held=python.is_boards_version,
                 detail=f"Python {version}, with its standard library only."
-                + ("" if python.is_3_6 else " `upmass install-python36` gets 3.6."),
+                + ("" if python.is_boards_version else f" `upmass install-python36` gets {BOARD.python}."),
             ),
             Condition(
                 name="real GPU",
@@ -252,7 +264,7 @@ def _resources(options: BoardOptions) -> HostResources:
     toolkit = Toolkit.prepare(cuda, bool(driver), Path(options.cache).absolute()) if cuda else None
     bubblewrap = options.bubblewrap or find_tools(Settings()).bubblewrap
     return HostResources(
-        python, COMMANDS, toolkit, samples, driver, bubblewrap=Path(bubblewrap) if bubblewrap else None
+        python, BOARD.commands, toolkit, samples, driver, bubblewrap=Path(bubblewrap) if bubblewrap else None
     )
 
 
@@ -277,7 +289,7 @@ def _rehearsal_folder() -> tempfile.TemporaryDirectory[str]:
 
 def _why_not_executable(root: Path, executable: str) -> str | None:
     """Say why an uploaded file cannot be started, or return None if it can."""
-    path = under(root, executable)
+    path = host_path(root, executable)
     # A symbolic link resolves differently inside the sandbox, so only starting it can tell.
     if path == executable or os.path.islink(path):
         return None
@@ -286,5 +298,5 @@ def _why_not_executable(root: Path, executable: str) -> str | None:
     if not os.access(path, os.R_OK | os.X_OK):
         return "was not uploaded as executable"
     with open(path, "rb") as file:
-        # bubblewrap would hand such a file to a shell, and the board uses none.
+        # bubblewrap would run any other file through a shell, which the board does not do.
         return None if file.read(4).startswith((b"#!", b"\x7fELF")) else "does not begin with #!"

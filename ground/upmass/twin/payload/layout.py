@@ -13,13 +13,13 @@ from upmass.core.disk import disk_errors
 WRITABLE = ("persist", "inbox", "outbox")
 
 # By relative path: a Path is a link's target, text is a file's content, and None is an empty folder.
-Layout = dict[str, Path | str | None]
+FolderLayout = dict[str, Path | str | None]
 
 
 class CachedFolder:
     """A layout on disk, named by its content so that windows and processes can share it."""
 
-    def __init__(self, cache: Path, layout: Layout) -> None:
+    def __init__(self, cache: Path, layout: FolderLayout) -> None:
         self._layout = layout
         digest = hashlib.sha256(ascii(sorted(layout.items())).encode()).hexdigest()
         self._path = cache / "board" / digest[:16]
@@ -39,7 +39,7 @@ class CachedFolder:
                 draft.rename(self._path)
 
 
-def write(folder: Path, layout: Layout) -> None:
+def write(folder: Path, layout: FolderLayout) -> None:
     for parent in {os.path.dirname(name) for name in layout}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for name, entry in layout.items():
@@ -60,8 +60,11 @@ def wrapper(name: str, **variables: object) -> str:
     return text.replace("\n\n", f"\n{values}\n", 1) if variables else text
 
 
-def lacking_layout(paths: Iterable[str]) -> Layout:
-    """Link each of these paths to a script that records the call. The runner knows that by its name."""
+def lacking_layout(paths: Iterable[str]) -> FolderLayout:
+    """Link the paths of commands that this machine lacks to a script that records each call.
+
+    The on-board runner recognises that script by its name.
+    """
     script = "usr/local/cuda/.lacking"
-    links: Layout = {path: Path(os.path.relpath(script, os.path.dirname(path))) for path in paths}
+    links: FolderLayout = {path: Path(os.path.relpath(script, os.path.dirname(path))) for path in paths}
     return links | {script: wrapper("lacking.sh")} if links else {}

@@ -10,11 +10,12 @@ from contextlib import suppress
 
 import psutil
 
-from upmass.core.board import LIBRARY_CHARGES, MEMORY_BYTES, SAFE_MEMORY_BYTES
+from upmass.core.board import BOARD
 from upmass.core.conditions import Overrun
 from upmass.emulator import Emulator, GpuMemory
+from upmass.twin.payload.limits import WindowLimits
 from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
-from upmass.twin.payload.runaways import Runaways
+from upmass.twin.payload.runaways import RunawayDetector
 
 SAMPLE_SECONDS = 0.025
 # Listing processes costs far more than reading their sizes, and a new one cannot fill the memory this fast.
@@ -34,12 +35,14 @@ class WindowMonitor:
         self,
         tree: PidNamespace | ProcessTree,
         emulator: Emulator | None,
-        runaways: Runaways,
+        runaways: RunawayDetector,
+        limits: WindowLimits,
         report: Callable[[str], None],
     ) -> None:
         self._tree = tree
         self._emulator = emulator
         self._runaways = runaways
+        self._limits = limits
         self._report = report
         self._ran_away = False
         self._tail = b""
@@ -60,11 +63,12 @@ class WindowMonitor:
             self._tree.end()
         status = self._tree.process.wait()
         reader.join(1)
-        if self._peak_bytes > SAFE_MEMORY_BYTES and not self.overruns:
+        if self._peak_bytes > self._limits.safe_memory_bytes and not self.overruns:
             self.memory_warning = (
                 f"The window held {self._peak_bytes >> 20:,} MiB or more.{_gpu_share(self._gpu_at_peak)}"
-                f" The board has {MEMORY_BYTES >> 20:,} MiB before the system's share, so over"
-                f" {SAFE_MEMORY_BYTES >> 20:,} may not fit. `upmass probe` shows how much is free."
+                f" The board has {self._limits.memory_bytes >> 20:,} MiB before the system's share, so over"
+                f" {self._limits.safe_memory_bytes >> 20:,} may not fit."
+                " `upmass probe` shows how much is free."
             )
             self._report(self.memory_warning)
         if self._ran_away:
@@ -91,7 +95,7 @@ class WindowMonitor:
     def _ends_within(self, limit: float) -> bool:
         started = counted = time.monotonic()
         members: list[psutil.Process] = []
-        # A thread, because Popen.wait with a time limit polls, and so is late.
+        # Wait in a thread, because Popen.wait with a time limit polls, and so notices the end late.
         waiter = threading.Thread(target=self._tree.process.wait, daemon=True)
         waiter.start()
         while waiter.is_alive():
@@ -121,14 +125,14 @@ class WindowMonitor:
         gpu = self._gpu_memory()
         device = sum(gpu)
         # The exact measure is slow, so it is taken only when it could raise the peak markedly, or kill.
-        notable = min(MEMORY_BYTES, max(SAFE_MEMORY_BYTES, self._peak_bytes * 1.02))
+        notable = min(self._limits.memory_bytes, max(self._limits.safe_memory_bytes, self._peak_bytes * 1.02))
         if device + sum(_sizes(members, _resident).values()) <= notable:
             return
         sizes = _sizes(members, _proportional)
         total = device + sum(sizes.values())
         if total > self._peak_bytes:
             self._peak_bytes, self._gpu_at_peak = total, gpu
-        if total <= MEMORY_BYTES or not sizes:
+        if total <= self._limits.memory_bytes or not sizes:
             return
         # Charge device memory to the steps' processes, never to the runner, which is the oldest.
         victim = max(sizes, key=lambda member: sizes[member] + (device if member != members[0] else 0))
@@ -138,7 +142,7 @@ class WindowMonitor:
             self._freed = gpu
             message = (
                 f"Killed {name} for memory: the window held {total >> 20:,} MiB, and the board has"
-                f" {MEMORY_BYTES >> 20:,} MiB.{_gpu_share(gpu)}"
+                f" {self._limits.memory_bytes >> 20:,} MiB.{_gpu_share(gpu)}"
             )
             self._add(Overrun("memory", message, "Work in pieces, or run fewer processes at once."))
 
@@ -152,7 +156,7 @@ def _gpu_share(gpu: GpuMemory) -> str:
         return ""
     return (
         f" Device arrays took {gpu.arrays >> 20:,} MiB, and CUDA's libraries {gpu.libraries >> 20:,} MiB"
-        f" ({LIBRARY_CHARGES})."
+        f" ({BOARD.library_costs})."
     )
 
 

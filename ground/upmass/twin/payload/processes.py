@@ -80,7 +80,7 @@ class PidNamespace:
         return [member for member in _with_descendants(self._first) if member not in self._first]
 
     def count_tasks(self) -> int:
-        """Count processes and threads, in a way that is still quick while they crowd the processors."""
+        """Count processes and threads from /proc's link counts, which is quick even during a fork bomb."""
         count = 0
         for first in self._first:
             for task in Path(f"/proc/{first.pid}/root/proc").glob("[0-9]*"):
@@ -153,7 +153,7 @@ def _started_for(rehearsal: str) -> list[psutil.Process]:
 
 
 def _end_tree(rehearsal: str, known: list[psutil.Process]) -> None:
-    # Stop them all first, so that none can fork, or report the death of another.
+    # Suspend them all before killing any, so that none can fork or report another's death.
     stopped: list[psutil.Process] = []
     while True:
         for process in known:

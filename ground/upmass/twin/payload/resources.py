@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from upmass.twin.payload.interpreter import Interpreter
+from upmass.twin.payload.interpreter import PythonInstallation
 from upmass.twin.payload.toolkit import Toolkit
 
 
@@ -21,7 +21,7 @@ class HostResources:
         bubblewrap: The program that makes the sandbox.
     """
 
-    python: Interpreter
+    python: PythonInstallation
     commands: frozenset[str]
     cuda: Toolkit | None = None
     samples: Path | None = None

@@ -11,43 +11,44 @@ from pathlib import Path
 
 import psutil
 
-from upmass.core.board import MEMORY_BYTES
 from upmass.core.conditions import Overrun
 from upmass.core.errors import DiskError
+from upmass.twin.payload.limits import WindowLimits
 from upmass.twin.payload.processes import PidNamespace, ProcessTree
 
-MAX_DISK_BYTES = 8 * 10**9
-MAX_TASKS = 1000
 # Even an empty file uses up some of a disk.
 _LEAST_FILE_BYTES = 4096
 
 
-class Runaways:
-    """
-    Args:
-        folders: Those that the window can write to.
-    """
+class RunawayDetector:
+    """Watches one window. `folders` are the ones that it can write to."""
 
-    def __init__(self, folders: list[Path]) -> None:
+    def __init__(self, folders: list[Path], limits: WindowLimits) -> None:
+        self._limits = limits
         self._folders = folders
-        self._room = min(MAX_DISK_BYTES, *(shutil.disk_usage(folder).free // 2 for folder in folders))
+        self._room = min(
+            self._limits.disk_bytes, *(shutil.disk_usage(folder).free // 2 for folder in folders)
+        )
         self._bytes_before = self._own_bytes([])
-        self._next_look = [_used(folder) + self._room for folder in folders]
+        self._next_measurement = [_used(folder) + self._room for folder in folders]
         self._tasks_before = _machine_tasks()
 
     def find(self, tree: PidNamespace | ProcessTree, members: list[psutil.Process]) -> Overrun | None:
-        if _machine_tasks() - self._tasks_before > MAX_TASKS and tree.count_tasks() > MAX_TASKS:
-            message = f"The window started over {MAX_TASKS:,} processes and threads, and was stopped."
+        most = self._limits.tasks
+        if _machine_tasks() - self._tasks_before > most and tree.count_tasks() > most:
+            message = f"The window started over {most:,} processes and threads, and was stopped."
             return Overrun(
                 "processes", message, "Look for a loop or a recursion that starts them without end."
             )
-        if tree.shared_memory_bytes() > MEMORY_BYTES:
+        if tree.shared_memory_bytes() > self._limits.memory_bytes:
             message = "The window put more in /dev/shm than the board has memory, and was stopped."
             return Overrun("memory", message, "Write large files under $TMPDIR.")
-        if any(_used(folder) > mark for folder, mark in zip(self._folders, self._next_look, strict=True)):
+        if any(
+            _used(folder) > mark for folder, mark in zip(self._folders, self._next_measurement, strict=True)
+        ):
             left = self._room - (self._own_bytes(members) - self._bytes_before)
-            if left <= 0 and self._room < MAX_DISK_BYTES:
-                # This limit is the machine's, so it is no verdict on the job.
+            if left <= 0 and self._room < self._limits.disk_bytes:
+                # This machine's disk set the limit, so the job must not get a verdict from it.
                 raise DiskError(
                     f"The disk of {self._folders[0]} is too full: the window wrote over"
                     f" {self._room / 1e6:,.0f} MB, which is half of its free space, and was stopped.",
@@ -56,7 +57,7 @@ class Runaways:
             if left <= 0:
                 message = f"The window wrote over {self._room / 1e9:.3g} GB to the disk, and was stopped."
                 return Overrun("disk_full", message, "Look for a loop that writes without end.")
-            self._next_look = [_used(folder) + max(left, self._room // 16) for folder in self._folders]
+            self._next_measurement = [_used(folder) + max(left, self._room // 16) for folder in self._folders]
         return None
 
     def _own_bytes(self, members: list[psutil.Process]) -> int:

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from upmass.core.board import CUDA_COMMANDS
+from upmass.core.board import BOARD
 from upmass.core.images import image_libraries
 from upmass.host import ISOLATION, trial_error
 from upmass.twin.payload.gpu import device_nodes, driver_variables
-from upmass.twin.payload.interpreter import Interpreter
-from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, lacking_layout
+from upmass.twin.payload.interpreter import PythonInstallation
+from upmass.twin.payload.layout import WRITABLE, CachedFolder, FolderLayout, lacking_layout
 from upmass.twin.payload.processes import PidNamespace, spawn
 from upmass.twin.payload.resources import HostResources
 from upmass.twin.payload.toolkit import CUDA
@@ -32,14 +32,16 @@ IMAGE_LIBRARIES = HOST / "images"
 
 
 @functools.cache
-def python_problem(python: Interpreter, bubblewrap: Path | None) -> str | None:
+def python_problem(python: PythonInstallation, bubblewrap: Path | None) -> str | None:
     """Say why `python` does not start in the sandbox, or return None if it does."""
     with tempfile.TemporaryDirectory() as cache:
         sandbox = Sandbox(HostResources(python, frozenset(), bubblewrap=bubblewrap), Path(cache))
-        error_text = trial_error((*sandbox.view(), "--remount-ro", "/", "/usr/bin/python3", "-c", ""))
+        error_text = trial_error(
+            (*sandbox.base_arguments(), "--remount-ro", "/", "/usr/bin/python3", "-c", "")
+        )
     return error_text and (
         f"{python.executable} does not start in the sandbox ({error_text}). "
-        "Set UPMASS_PYTHON36 to a Python 3.6 from conda-forge, which holds all that it needs."
+        "Run `upmass install-python36`, whose Python is self-contained, and unset UPMASS_PYTHON36."
     )
 
 
@@ -60,7 +62,7 @@ class Sandbox:
         self._folder = CachedFolder(cache, _layout(resources))
         self._bwrap = str(resources.bubblewrap)
 
-    def view(self, beneath: Sequence[str] = ()) -> list[str]:
+    def base_arguments(self, beneath: Sequence[str] = ()) -> list[str]:
         """Return the start of the bubblewrap command line. The system is mounted over `beneath`."""
         folder = self._folder.path()
         arguments = [self._bwrap, *ISOLATION, "--hostname", "payload", "--chdir", "/"]
@@ -72,9 +74,11 @@ class Sandbox:
         return arguments
 
     def start(self, root: Path, rehearsal: Path, command: list[str]) -> PidNamespace:
-        # The root is the payload's own, and lasts. Each system folder is a read-only mount of its own in it.
+        # The root is the payload's disk, which lasts between windows. System folders are mounted read-only.
         folders, _ = self._top_level(rehearsal)
-        arguments = self.view(["--bind", str(root), "/", *(w for f in folders for w in ("--tmpfs", f))])
+        arguments = self.base_arguments(
+            ["--bind", str(root), "/", *(w for f in folders for w in ("--tmpfs", f))]
+        )
         for name in WRITABLE:
             arguments += ["--bind", str(root / name), f"/{name}"]
         arguments += ["--bind", str(rehearsal), str(rehearsal)]
@@ -89,7 +93,7 @@ class Sandbox:
                 process = spawn(arguments, Path("/"), {"UPMASS_REHEARSAL": str(rehearsal)}, keep=(writer,))
             return PidNamespace(process, json.loads(info.read() or "{}").get("child-pid"))
 
-    def tidy(self, root: Path, rehearsal: Path) -> None:
+    def remove_mount_points(self, root: Path, rehearsal: Path) -> None:
         """Take the sandbox's links and mount points off the payload's disk."""
         root.chmod(0o755)
         folders, links = self._top_level(rehearsal)
@@ -131,7 +135,7 @@ def _host_commands(names: frozenset[str]) -> dict[str, Path]:
             program = (folder / name).resolve()
             if _within(program, COMMAND_FOLDERS + SYSTEM_FOLDERS) and program.is_file():
                 found[name] = program
-    # On board these belong to Python 2, here most likely to Python 3.
+    # These are Python 2's on board, but probably Python 3's on this machine, so leave them out.
     for name in ("python", "pip", "pytest", "py.test"):
         found.pop(name, None)
     for name, on_board in (("python", "python2.7"), ("sh", "dash")):
@@ -140,9 +144,9 @@ def _host_commands(names: frozenset[str]) -> dict[str, Path]:
     return found
 
 
-def _layout(resources: HostResources) -> Layout:
-    commands = _host_commands(resources.commands - CUDA_COMMANDS) | resources.python.commands()
-    layout: Layout = {f"usr/bin/{name}": _inside(program) for name, program in commands.items()}
+def _layout(resources: HostResources) -> FolderLayout:
+    commands = _host_commands(resources.commands - BOARD.cuda_commands) | resources.python.commands()
+    layout: FolderLayout = {f"usr/bin/{name}": _inside(program) for name, program in commands.items()}
     layout["etc/passwd"] = f"user:x:{os.getuid()}:{os.getgid()}::/home:/bin/bash\n"
     layout["etc/group"] = f"user:x:{os.getgid()}:\n"
     layout["etc/hosts"] = "127.0.0.1 localhost payload\n"
@@ -150,7 +154,7 @@ def _layout(resources: HostResources) -> Layout:
         layout |= resources.cuda.layout(TOOLKIT, LIBRARIES, "usr/bin", HOST)
     if resources.is_gpu_payload:
         paths = (
-            f"{CUDA}/bin/{name}" if name in CUDA_COMMANDS else f"usr/bin/{name}"
+            f"{CUDA}/bin/{name}" if name in BOARD.cuda_commands else f"usr/bin/{name}"
             for name in resources.commands
         )
         layout |= lacking_layout(path for path in paths if path not in layout)
@@ -179,7 +183,7 @@ def _system_mounts() -> list[str]:
     return arguments
 
 
-def _python_mounts(python: Interpreter) -> list[str]:
+def _python_mounts(python: PythonInstallation) -> list[str]:
     """Mount Python at its own paths, which may be compiled into it, and hide its site-packages."""
     libraries = [folder for folder in (python.prefix / "lib", python.prefix / "lib64") if folder.is_dir()]
     arguments = []
@@ -201,7 +205,7 @@ def _resource_mounts(resources: HostResources) -> list[str]:
         arguments += ["--ro-bind", str(resources.cuda.emulated), str(LIBRARIES)]
         arguments += ["--setenv", "LD_LIBRARY_PATH", f"/{CUDA}/lib64"]
     if resources.is_gpu_payload:
-        arguments += ["--symlink", "cuda", "/usr/local/cuda-10.0"]
+        arguments += ["--symlink", "cuda", BOARD.cuda_folder]
     if resources.capture:
         arguments += ["--ro-bind", str(resources.capture), str(CAPTURE)]
     if resources.driver:

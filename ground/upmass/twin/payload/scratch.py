@@ -4,33 +4,35 @@ import os
 import re
 from pathlib import Path
 
-from upmass.core.board import CUDA_COMMANDS
+from upmass.core.board import BOARD
 from upmass.core.images import image_libraries
 from upmass.twin.payload.gpu import driver_variables
-from upmass.twin.payload.layout import WRITABLE, CachedFolder, Layout, lacking_layout, write
+from upmass.twin.payload.layout import WRITABLE, CachedFolder, FolderLayout, lacking_layout, write
 from upmass.twin.payload.processes import ProcessTree
 from upmass.twin.payload.resources import HostResources
 from upmass.twin.payload.toolkit import CUDA
 
 # Where a step looks for commands, after the folders of the payload.
 SYSTEM_FOLDERS = ("/usr/local/bin", "/usr/bin", "/bin", "/usr/sbin", "/sbin")
-PYTHON_SHEBANG = re.compile(rb"#! ?(?:/usr/bin/|/usr/bin/env +)python3(?:\.6)?(?:[ \t]+(.*?))?[ \t]*\n")
+PYTHON_SHEBANG = re.compile(
+    rb"#! ?(?:/usr/bin/|/usr/bin/env +)python3(?:\.%d)?(?:[ \t]+(.*?))?[ \t]*\n" % BOARD.python.minor
+)
 
 
-def under(root: Path, argument: str) -> str:
-    """Maps a path in /persist, /inbox or /outbox to this machine, and leaves anything else as it is."""
+def host_path(root: Path, argument: str) -> str:
+    """Map a path in /persist, /inbox or /outbox to this machine, and leave anything else as it is."""
     return f"{root}{argument}" if f"{argument}/".startswith(tuple(f"/{n}/" for n in WRITABLE)) else argument
 
 
-def _cuda_layout(resources: HostResources) -> Layout:
-    """The toolkit's bin leads the steps' PATH, so it also gets gcc, make and any lacking commands."""
-    layout: Layout = {}
+def _cuda_layout(resources: HostResources) -> FolderLayout:
+    """The toolkit's bin is first on the steps' PATH, so gcc, make and missing commands go there too."""
+    layout: FolderLayout = {}
     if cuda := resources.cuda:
         layout = cuda.layout(cuda.folder, cuda.emulated or cuda.folder, f"{CUDA}/bin", Path("/"))
     if resources.samples:
         layout[f"{CUDA}/samples"] = resources.samples
     here = {name for folder in SYSTEM_FOLDERS if os.path.isdir(folder) for name in os.listdir(folder)}
-    lacking = resources.commands - (here - CUDA_COMMANDS) - resources.python.commands().keys()
+    lacking = resources.commands - (here - BOARD.cuda_commands) - resources.python.commands().keys()
     return lacking_layout(f"{CUDA}/bin/{name}" for name in lacking) | layout
 
 
@@ -55,7 +57,7 @@ class ScratchRoot:
 
     def _lay_out(self, root: Path) -> None:
         python = self._resources.python
-        layout: Layout = {f"bin/{name}": program for name, program in python.commands().items()}
+        layout: FolderLayout = {f"bin/{name}": program for name, program in python.commands().items()}
         # This makes <root>/usr a virtual environment, which hides the installation's site-packages.
         layout["pyvenv.cfg"] = f"home = {python.executable.parent}\ninclude-system-site-packages = false\n"
         if self._cuda:
@@ -67,7 +69,7 @@ class ScratchRoot:
 
     def _mapped(self, root: Path, command: list[str]) -> list[str]:
         python = str(root / "usr/bin/python3")
-        program, *arguments = (under(root, argument) for argument in command)
+        program, *arguments = (host_path(root, argument) for argument in command)
         if program in ("/usr/bin/python3", "python3"):
             return [python, *arguments]
         if program != command[0]:

@@ -1,4 +1,4 @@
-"""Dresses a CUDA toolkit of this machine as the board's: /usr/local/cuda, and gcc and make beside it."""
+"""Makes a CUDA toolkit of this machine look like the board's /usr/local/cuda, with its gcc and make."""
 
 import json
 import re
@@ -7,26 +7,29 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from upmass.core import board
+from upmass.core.board import BOARD
 from upmass.emulator import build_libraries
 from upmass.host import version_of
-from upmass.twin.payload.layout import Layout, wrapper
+from upmass.twin.payload.layout import FolderLayout, wrapper
 
 CUDA = "usr/local/cuda"
 _CONDA = "x86_64-conda-linux-gnu-"
-_BOARD = "aarch64-linux-gnu-"
-_COMPILERS = {"gcc": ("gcc", "gcc-7", "cc"), "g++": ("g++", "g++-7", "c++")}
+_COMPILERS = {
+    "gcc": ("gcc", f"gcc-{BOARD.gcc.major}", "cc"),
+    "g++": ("g++", f"g++-{BOARD.gcc.major}", "c++"),
+}
 # CUDA 13 builds for nothing older than sm_75, and its Thrust needs C++17 and the later calls.
-_FIRST_WITHOUT_X1 = 13000
+_TOO_NEW = BOARD.first_cuda_without_it.as_cuda_macro
 
-_DRIVER_VERSION = "#undef CUDA_VERSION\n#define CUDA_VERSION 10000\n"
+_DRIVER_VERSION = f"#undef CUDA_VERSION\n#define CUDA_VERSION {BOARD.cuda.as_cuda_macro}\n"
 # CUDA 12 only warns of C++17's `if constexpr`, structured bindings and inline variables.
 _CXX17_AS_ERRORS = "--diag-error=2912,3033,3356"
 
 
 @dataclass(frozen=True)
 class Toolkit:
-    """
+    """A CUDA toolkit on this machine.
+
     Attributes:
         folder: It has `bin/nvcc`, and perhaps conda-forge's gcc and make.
         version: As CUDART_VERSION, such as 12040, or 0 if it has no headers.
@@ -46,11 +49,11 @@ class Toolkit:
         if real_gpu or not version:
             return cls(folder, version, None)
         compiler = _compiler(folder, "g++")
-        if version >= _FIRST_WITHOUT_X1 or not compiler:
+        if version >= _TOO_NEW or not compiler:
             return None
         return cls(folder, version, build_libraries(header.parent, compiler, cache).resolve())
 
-    def layout(self, seen_at: Path, libraries_seen_at: Path, commands: str, host: Path) -> Layout:
+    def layout(self, seen_at: Path, libraries_seen_at: Path, commands: str, host: Path) -> FolderLayout:
         """Lay the toolkit out for a job.
 
         Args:
@@ -65,15 +68,17 @@ class Toolkit:
             return seen_at / path.relative_to(self.folder) if inside else host / path.relative_to("/")
 
         include, libraries = _part(self.folder, "include"), _part(self.folder, "lib64", "lib")
-        cuda: Layout = {name: seen_at / name for name in ("nvvm", "extras") if (self.folder / name).exists()}
-        cuda |= {
-            "targets/aarch64-linux/include": Path("../../include"),
-            "targets/aarch64-linux/lib": Path("../../lib64"),
+        cuda: FolderLayout = {
+            name: seen_at / name for name in ("nvvm", "extras") if (self.folder / name).exists()
         }
-        # Not all of bin: it leads the steps' PATH, and a conda prefix has other programs there.
-        for name in board.CUDA_COMMANDS:
+        cuda |= {
+            f"targets/{BOARD.processor}-linux/include": Path("../../include"),
+            f"targets/{BOARD.processor}-linux/lib": Path("../../lib64"),
+        }
+        # Take only the board's commands, because a conda prefix has many other programs in bin.
+        for name in BOARD.cuda_commands:
             if (self.folder / "bin" / name).exists():
-                # Not a link: nvcc looks for its parts beside the path that it was called by.
+                # A link would not do, because nvcc looks for its parts beside the path that it is called by.
                 cuda[f"bin/{name}"] = f'#!/bin/sh\nexec {shlex.quote(str(seen_at / "bin" / name))} "$@"\n'
         cuda |= {f"include/{each.name}": seen(each) for each in include.glob("*")}
         if not self.emulated:
@@ -81,38 +86,39 @@ class Toolkit:
         else:
             cuda |= {f"lib64/{name}": seen(libraries / name) for name in ("libcudadevrt.a", "libculibos.a")}
             for file in self.emulated.iterdir():
-                cuda[f"lib64/{file.name}"] = cuda[f"lib64/{file.name}.10.0"] = libraries_seen_at / file.name
+                cuda[f"lib64/{file.name}"] = libraries_seen_at / file.name
+                cuda[f"lib64/{file.name}.{BOARD.cuda}"] = libraries_seen_at / file.name
                 cuda[f"lib64/{file.stem}_static.a"] = f'INPUT("{libraries_seen_at / file.name}")\n'
             cuda["lib64/stubs/libcuda.so"] = libraries_seen_at / "libcuda.so"
         if self.version:
-            cuda |= self._nvcc_10(seen_at)
-        if 0 < self.version < _FIRST_WITHOUT_X1:
-            cuda |= self._headers_10(include, seen(include))
-        layout: Layout = {f"{CUDA}/{name}": entry for name, entry in cuda.items()}
+            cuda |= self._boards_nvcc(seen_at)
+        if 0 < self.version < _TOO_NEW:
+            cuda |= self._boards_headers(include, seen(include))
+        layout: FolderLayout = {f"{CUDA}/{name}": entry for name, entry in cuda.items()}
 
         # Programs find their libraries by these paths, as they do on board through ld.so.conf.
         run_path = [libraries_seen_at if self.emulated else seen(libraries), seen_at / "lib"]
         linking = (
             f"-Wl,-L/usr/lib/x86_64-linux-gnu,--allow-shlib-undefined,-rpath,{':'.join(map(str, run_path))}"
         )
-        programs: Layout = {
+        programs: FolderLayout = {
             file.name.removeprefix(_CONDA): seen(file) for file in (self.folder / "bin").glob(f"{_CONDA}*")
         }
         programs |= {"make": seen_at / "bin/make"} if (self.folder / "bin/make").exists() else {}
         for compiler, names in _COMPILERS.items():
             if found := _compiler(self.folder, compiler):
                 programs |= dict.fromkeys(names, wrapper("gcc.sh", compiler=seen(found), linking=linking))
-        programs |= {_BOARD + name: entry for name, entry in programs.items()}
-        return layout | {f"{commands}/{name}": programs[name] for name in board.COMMANDS & programs.keys()}
+        programs |= {f"{BOARD.target}-{name}": entry for name, entry in programs.items()}
+        return layout | {f"{commands}/{name}": programs[name] for name in BOARD.commands & programs.keys()}
 
-    def _headers_10(self, include: Path, seen_at: Path) -> Layout:
-        """The headers that give CUDA 10.0's version, and hide the calls that came after it."""
+    def _boards_headers(self, include: Path, seen_at: Path) -> FolderLayout:
+        """The headers that give the board's version of CUDA, and hide the calls that came after it."""
         declared = re.findall(
             r"CUDARTAPI +(cuda[A-Za-z0-9]+) *\(", (include / "cuda_runtime_api.h").read_text("latin-1")
         )
         later = "".join(
-            f"#undef {name}\n#define {name} {name}_came_after_CUDA_10_0\n"
-            for name in sorted(set(declared) - board.CUDA_RUNTIME_CALLS)
+            f"#undef {name}\n#define {name} {name}_came_after_CUDA_{BOARD.cuda.major}_{BOARD.cuda.minor}\n"
+            for name in sorted(set(declared) - BOARD.cuda_runtime_calls)
         )
         # The emulator does all work in the order of the calls, so one default stream serves every thread.
         one_stream = "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n" if self.emulated else ""
@@ -123,8 +129,8 @@ class Toolkit:
             "include/cuda.h": f'#include "{seen_at}/cuda.h"\n{_DRIVER_VERSION}',
         }
 
-    def _nvcc_10(self, seen_at: Path) -> Layout:
-        """The nvcc that refuses the options that came after CUDA 10.0."""
+    def _boards_nvcc(self, seen_at: Path) -> FolderLayout:
+        """The nvcc that refuses the options that came after the board's version."""
         release, compiler = (
             f"{self.version // 1000}.{self.version % 1000 // 10}",
             _compiler(self.folder, "g++"),
@@ -132,13 +138,13 @@ class Toolkit:
         settings = {
             "nvcc": str(seen_at / "bin/nvcc"),
             "description": f"nvcc {release}" + (f" with gcc {version_of(compiler)}" if compiler else ""),
-            "architecture": "sm_53" if self.version < _FIRST_WITHOUT_X1 else "sm_75",
-            "only_standard": None if self.version < _FIRST_WITHOUT_X1 else "c++17",
+            "architecture": BOARD.sm if self.version < _TOO_NEW else "sm_75",
+            "only_standard": None if self.version < _TOO_NEW else "c++17",
             "options": [_CXX17_AS_ERRORS] if self.version // 1000 == 12 else [],
             "emulated": bool(self.emulated),
-            "architectures": board.CUDA_ARCHITECTURES,
-            "standards": board.NVCC_STANDARDS,
-            "later_options": board.LATER_NVCC_OPTION.pattern,
+            "architectures": BOARD.nvcc_architectures,
+            "standards": BOARD.nvcc_standards,
+            "later_options": BOARD.later_nvcc_option.pattern,
         }
         return {
             "bin/nvcc": wrapper("nvcc.py"),

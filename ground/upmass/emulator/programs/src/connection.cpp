@@ -148,7 +148,8 @@ void open_gpu() {
 Numbers ask(const std::vector<Json> &request, const std::string &extra) {
   open_gpu();
   if (owner != getpid()) {
-    fault(cudaErrorInitializationError, "the GPU was opened before a fork, so the child process cannot use it");
+    fault(cudaErrorInitializationError, "the GPU was opened before a fork, so the child process cannot use it. "
+                                        "Fork before the first GPU call");
   }
   std::string line = Json::list(request).text + "\n" + extra;
   send_bytes(line.data(), line.size());

@@ -102,7 +102,7 @@ cublasStatus_t cublasGetPointerMode(cublasHandle_t handle, cublasPointerMode_t *
   BLAS(*mode = checked(handle).scalars);
 }
 
-// The X1 has no tensor cores, so every mode computes alike.
+// The board has no tensor cores, so every mode computes alike.
 cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t) { BLAS(checked(handle)); }
 
 cublasStatus_t cublasSetVector(int n, int item, const void *x, int x_step, void *y, int y_step) {

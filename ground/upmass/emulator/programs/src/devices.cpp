@@ -1,4 +1,4 @@
-// The one device, which has the Tegra X1's figures.
+// The one device, which reports the board's figures.
 #include <cstring>
 #include <map>
 
@@ -8,7 +8,6 @@ using namespace upmass;
 
 namespace {
 
-constexpr int CUDA_10_0 = 10000;
 unsigned device_flags;
 cudaFuncCache cache_choice;
 auto &limits = *new std::map<cudaLimit, size_t>{
@@ -39,10 +38,10 @@ void read_axes(int (&axes)[count], cudaDeviceAttr first) {
   for (size_t axis = 0; axis < count; axis++) axes[axis] = attribute(first + axis);
 }
 
-// What is left at zero is what the X1 lacks, and the limits of textures and surfaces that no log shows.
+// Fields stay zero for features that the board lacks, and for limits of textures that are not published.
 void describe(cudaDeviceProp &p) {
   p = {};
-  strcpy(p.name, "NVIDIA Tegra X1");
+  strcpy(p.name, "NVIDIA " BOARD_NAME);
   p.totalGlobalMem = ask({"memory_info"})[1];
   read_axes(p.maxThreadsDim, cudaDevAttrMaxBlockDimX);
   read_axes(p.maxGridSize, cudaDevAttrMaxGridDimX);
@@ -98,9 +97,9 @@ cudaError_t reset(const char *name) {
 
 }  // namespace
 
-cudaError_t cudaDriverGetVersion(int *version) { return *version = CUDA_10_0, cudaSuccess; }
+cudaError_t cudaDriverGetVersion(int *version) { return *version = BOARD_CUDA_VERSION, cudaSuccess; }
 
-cudaError_t cudaRuntimeGetVersion(int *version) { return *version = CUDA_10_0, cudaSuccess; }
+cudaError_t cudaRuntimeGetVersion(int *version) { return *version = BOARD_CUDA_VERSION, cudaSuccess; }
 
 cudaError_t cudaGetDeviceCount(int *count) { return *count = 1, cudaSuccess; }
 

@@ -7,6 +7,8 @@
 #include <string>
 #include <vector>
 
+#include "generated.h"  // written by libraries.py
+
 namespace upmass {
 
 // connection.cpp
@@ -48,7 +50,7 @@ cudaError_t call(const char *name, const std::function<void()> &body);
 [[noreturn]] void fault(cudaError_t error, const std::string &message);
 // End the program for a bug that CUDA has no error for.
 [[noreturn]] void end_for(const std::string &message);
-// End the program, since anything that it did next would rest on work that was not done.
+// End the program, because the emulator cannot do this work and later results would be wrong.
 [[noreturn]] void unsupported(const std::string &what);
 void record_fault(const std::string &message);
 void add_records(const std::string &lines);
@@ -71,7 +73,7 @@ bool has_mapped_memory();
 std::string misuse_of(const void *address);
 void *allocate_managed(size_t size);
 void copy(void *target, const void *source, size_t size, cudaMemcpyKind kind, bool waits);
-// The X1 takes managed memory from the host at a launch, and gives it back at a synchronisation.
+// The board takes managed memory from the host at a launch, and gives it back at a synchronisation.
 void lend_managed_memory(cudaStream_t stream);
 void return_managed_memory();
 void free_everything();

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "emulator.h"
-#include "generated.h"
 
 namespace upmass {
 namespace {

@@ -1,4 +1,4 @@
-// The system refuses to read or write a file from the GPU's memory, with no crash. So these calls are watched.
+// Writing a file from device memory fails quietly instead of crashing, so these calls are wrapped to report it.
 #include <dlfcn.h>
 #include <sys/uio.h>
 #include <unistd.h>

@@ -109,7 +109,8 @@ void launch(const void *function, const Shape &shape, void **arguments) {
     ask({"launch", found[0], shape.grid, shape.block, shape.shared, packed});
   } catch (cudaError_t error) {
     // The driver has one error for a wrong shape and for too much shared memory. The runtime has two.
-    throw error == cudaErrorInvalidValue && shape.shared <= 48 * 1024 ? cudaErrorInvalidConfiguration : error;
+    throw error == cudaErrorInvalidValue && shape.shared <= BOARD_MAX_SHARED_BYTES ? cudaErrorInvalidConfiguration
+                                                                                   : error;
   }
   lend_managed_memory(shape.stream);
 }
@@ -180,7 +181,8 @@ cudaError_t cudaLaunchKernel(const void *function, dim3 grid, dim3 block, void *
 }
 
 cudaError_t cudaLaunchCooperativeKernel(const void *, dim3, dim3, void **, size_t, cudaStream_t) {
-  return CALL(fault(cudaErrorNotSupported, "the Tegra X1 would refuse this launch: it has no cooperative launch"));
+  return CALL(fault(cudaErrorNotSupported,
+                    "the " BOARD_NAME " would refuse this launch: it has no cooperative launch"));
 }
 
 cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *found, const void *function) {
@@ -192,15 +194,15 @@ cudaError_t cudaFuncGetAttributes(cudaFuncAttributes *found, const void *functio
     found->localSizeBytes = resources[2];
     found->constSizeBytes = resources[3];
     found->maxThreadsPerBlock = resources[4];
-    found->maxDynamicSharedSizeBytes = 48 * 1024 - resources[1];
-    found->ptxVersion = found->binaryVersion = 53;
+    found->maxDynamicSharedSizeBytes = BOARD_MAX_SHARED_BYTES - resources[1];
+    found->ptxVersion = found->binaryVersion = BOARD_SM;
     found->preferredShmemCarveout = cudaSharedmemCarveoutDefault;
   });
 }
 
 cudaError_t cudaFuncSetAttribute(const void *function, cudaFuncAttribute attribute, int value) {
   return call(__func__, [&] {
-    int64_t most = 48 * 1024 - ask({"resources", kernel(function)[0]})[1];
+    int64_t most = BOARD_MAX_SHARED_BYTES - ask({"resources", kernel(function)[0]})[1];
     if (attribute == cudaFuncAttributeMaxDynamicSharedMemorySize && value > most) refuse(cudaErrorInvalidValue);
   });
 }

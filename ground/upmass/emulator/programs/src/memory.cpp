@@ -17,7 +17,7 @@ struct Block {
   size_t size;
   unsigned flags;
   cudaStream_t stream;  // The one that managed memory is attached to, with cudaMemAttachSingle.
-  bool is_lent, is_variable;
+  bool is_held_by_gpu, is_variable;
 };
 
 struct Rows {
@@ -127,8 +127,8 @@ std::string misuse_of(const void *address) {
   if (found->second.kind == DEVICE) {
     return "the host used a device pointer. Copy the data with cudaMemcpy, and use the copy";
   }
-  if (found->second.is_lent && find(address, PAGE)) {
-    return "the host used managed memory after a launch, which the X1 forbids until the next synchronisation";
+  if (found->second.is_held_by_gpu && find(address, PAGE)) {
+    return "the host used managed memory after a launch, which the board forbids until the next synchronisation";
   }
   return "the host went past the end of pinned or managed memory";
 }
@@ -148,16 +148,16 @@ void lend_managed_memory(cudaStream_t stream) {
   for (auto each = blocks.begin(); each != blocks.end() && !is_device(each->first); each++) {
     Block &block = each->second;
     bool is_attached = block.flags == cudaMemAttachGlobal || (block.flags == cudaMemAttachSingle && block.stream == stream);
-    if (block.kind != MANAGED || block.is_lent || !is_attached) continue;
-    block.is_lent = true;
+    if (block.kind != MANAGED || block.is_held_by_gpu || !is_attached) continue;
+    block.is_held_by_gpu = true;
     mprotect(const_cast<void *>(each->first), block.size, PROT_NONE);
   }
 }
 
 void return_managed_memory() {
   for (auto each = blocks.begin(); each != blocks.end() && !is_device(each->first); each++) {
-    if (each->second.is_lent) mprotect(const_cast<void *>(each->first), each->second.size, PROT_READ | PROT_WRITE);
-    each->second.is_lent = false;
+    if (each->second.is_held_by_gpu) mprotect(const_cast<void *>(each->first), each->second.size, PROT_READ | PROT_WRITE);
+    each->second.is_held_by_gpu = false;
   }
 }
 
@@ -194,7 +194,7 @@ cudaError_t cudaFree(void *pointer) { return CALL(free_block(pointer, false)); }
 cudaError_t cudaFreeHost(void *pointer) { return CALL(free_block(pointer, true)); }
 
 cudaError_t cudaHostRegister(void *, size_t, unsigned) {
-  unsupported("the call cudaHostRegister, which NVIDIA says the X1 lacks too. Use cudaHostAlloc");
+  unsupported("the call cudaHostRegister, which NVIDIA says the board lacks too. Use cudaHostAlloc");
 }
 
 cudaError_t cudaHostGetDevicePointer(void **on_device, void *on_host, unsigned) {
@@ -207,7 +207,7 @@ cudaError_t cudaHostGetFlags(unsigned *flags, void *pointer) {
 
 cudaError_t cudaPointerGetAttributes(cudaPointerAttributes *found, const void *pointer) {
   return call(__func__, [&] {
-    if (is_plain_host(pointer)) refuse(cudaErrorInvalidValue);  // as CUDA 10.0 does
+    if (is_plain_host(pointer)) refuse(cudaErrorInvalidValue);  // as the board's CUDA does
     Kind kind = is_device(pointer) ? DEVICE : find(pointer)->second.kind;
     *found = {};
     found->type = kind == DEVICE ? cudaMemoryTypeDevice : kind == PINNED ? cudaMemoryTypeHost : cudaMemoryTypeManaged;
@@ -230,9 +230,9 @@ cudaError_t cudaStreamAttachMemAsync(cudaStream_t stream, void *pointer, size_t,
   });
 }
 
-// These two need a GPU that can use managed memory while the host does, and the X1 cannot.
+// These two need a GPU that can use managed memory while the host does, and the board cannot.
 cudaError_t cudaMemPrefetchAsync(const void *, size_t, int, cudaStream_t) {
-  return CALL(note("cudaMemPrefetchAsync" + at_source_line() + " returned an error, as it does on the X1.");
+  return CALL(note("cudaMemPrefetchAsync" + at_source_line() + " returned an error, as it does on the board.");
               refuse(cudaErrorInvalidDevice));
 }
 

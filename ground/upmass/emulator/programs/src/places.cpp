@@ -12,7 +12,6 @@
 #include <map>
 
 #include "emulator.h"
-#include "generated.h"
 
 namespace upmass {
 namespace {

@@ -10,7 +10,7 @@ struct CUstream_st {
 
 struct CUevent_st {
   unsigned flags;
-  int64_t nanoseconds;  // On the emulator's floor of the board's time, or -1 until it is recorded.
+  int64_t nanoseconds;  // The estimated time on the board, or -1 until it is recorded.
 };
 
 namespace upmass {
@@ -130,6 +130,6 @@ cudaError_t cudaEventElapsedTime(float *milliseconds, cudaEvent_t start, cudaEve
       }
     }
     *milliseconds = (end->nanoseconds - start->nanoseconds) / 1e6;
-    note("The times that the program took from events are the floor on the board's time, not measurements.");
+    note("Times from CUDA events are the emulator's lower bound on the board's time, not measurements.");
   });
 }
