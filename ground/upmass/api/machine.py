@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from upmass.api.keywords import spell_out_keywords
 from upmass.builder import build_job
-from upmass.core.board import GPU_WINDOW
+from upmass.core.board import BOARD, GPU_WINDOW
 from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError, UpmassError
 from upmass.core.progress import SILENT, Progress
@@ -173,7 +173,7 @@ def doctor(*, settings: Settings | None = None) -> list[Finding]:
     settings = settings or Settings()
     needed = {"token": _token, "bucket": _bucket, "ledger": _ledger}
     needed |= {"store": _store} if settings.store else {}
-    useful = {"compiler": _compiler, "sandbox": _sandbox, "Python 3.6": _python36}
+    useful = {"compiler": _compiler, "sandbox": _sandbox, f"Python {BOARD.python}": _python36}
     useful |= {"nvcc": _nvcc, "samples": _samples, "GPU": _gpu}
     return [_try(name, test, settings, name in needed) for name, test in (needed | useful).items()]
 
@@ -220,7 +220,7 @@ def _compiler(settings: Settings) -> str:
         init_job(Path(scratch, "job"))
         shutil.rmtree(Path(scratch, "job", "compiled"))
         kernels = build_job(Path(scratch, "job"), Path(scratch, "cache")).kernels
-    return f"It compiled a kernel to {len(kernels[0].ptx):,} bytes of PTX for sm_53."
+    return f"It compiled a kernel to {len(kernels[0].ptx):,} bytes of PTX for {BOARD.sm}."
 
 
 def _sandbox(settings: Settings) -> str:

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 
 from upmass.builder import BuiltJob
-from upmass.core.board import GPU_PAYLOAD
+from upmass.core.board import BOARD, GPU_PAYLOAD
 from upmass.core.disk import scratch_folder
 from upmass.core.errors import JobError, Problem
 from upmass.core.text import clipped, printable
@@ -54,7 +54,7 @@ def try_building(session: Session, built: BuiltJob) -> None:
     if "failed" not in logs:
         built.warnings.extend(_char_warnings(name, log, logs.get("signed", "")))
         return
-    fix = "Fix it for CUDA 10.0 and C++14."
+    fix = f"Fix it for CUDA {BOARD.cuda} and {BOARD.nvcc_standards[-1].upper()}."
     problems = [
         Problem(name, int(found[2] or found[3]), f"nvcc says: {clipped(found[4], 300)}", fix)
         for found in _ERROR.finditer(log)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from upmass.core.board import BOARD
 from upmass.core.errors import InputError, UpmassError
 from upmass.core.progress import Progress
 from upmass.core.settings import Settings
@@ -30,7 +31,7 @@ _PYTHON36_PLATFORMS = ("Linux x86_64", "Linux aarch64", "Linux ppc64le", "Darwin
 _CUDA_PLATFORM = "Linux x86_64"
 # gcc writes its prefix into each program as a library path. A rehearsal mounts the toolkit elsewhere, and a
 # space in the real path would break the link command, so gcc is given the path of the board's toolkit.
-_TOOLKIT_RUNS_AT = Path("/usr/local/cuda-10.0")
+_TOOLKIT_RUNS_AT = Path(BOARD.cuda_folder)
 # These are nearly half of the toolkit's size, and no compiler reads them.
 _SYSROOT_LOCALES = "x86_64-conda-linux-gnu/sysroot/usr/lib64/locale"
 
@@ -51,10 +52,12 @@ def fetch_python36(settings: Settings, progress: Progress) -> Path:
     """Install Python 3.6 and bash 4.4, and bubblewrap unless Linux has a recent one. Return Python's path."""
     if _platform() not in _PYTHON36_PLATFORMS and not PYTHON36.is_installed(settings.home):
         raise InputError(
-            f"conda-forge has no Python 3.6 with bash for this machine ({_platform()}).",
-            "Set UPMASS_PYTHON36 to a Python 3.6 that you have, or rehearse on Linux.",
+            f"conda-forge has no Python {BOARD.python} with bash for this machine ({_platform()}).",
+            f"Set UPMASS_PYTHON36 to a Python {BOARD.python} that you have, or rehearse on Linux.",
         )
-    folder = _install_packages(PYTHON36, ["python=3.6", "bash=4.4"], settings.home, progress)
+    folder = _install_packages(
+        PYTHON36, [f"python={BOARD.python}", f"bash={BOARD.bash}"], settings.home, progress
+    )
     own = shutil.which("bwrap")
     if platform.system() == "Linux" and not (own and is_new_enough(Path(own))):
         _install_packages(BUBBLEWRAP, ["bubblewrap"], settings.home, progress)

@@ -4,6 +4,8 @@ import re
 import shutil
 from pathlib import Path
 
+from upmass.core.board import BOARD
+
 # The samples of CUDA 10.0 for the Jetson that 11.8 still has, by their folders on the board. The others are
 # left out, so that a job cannot pass on a sample that the board lacks.
 FOLDERS = {
@@ -51,10 +53,10 @@ FOLDERS = {
 }
 _UNUSED = shutil.ignore_patterns("doc", ".vscode", "*.sln", "*.vcxproj")
 
-_ARCHITECTURES = "30 32 53 61 62 70 72 75"
+_ARCHITECTURES = " ".join(BOARD.sample_architectures)
 # Dynamic parallelism and half precision need a newer GPU than the first two.
 _NEWER_SAMPLES = re.compile(r"cdp.*|fp16ScalarProduct")
-_NEWER_ARCHITECTURES = "53 61 62 70 72 75"
+_NEWER_ARCHITECTURES = " ".join(BOARD.sample_architectures[2:])
 
 # These samples build on the board but not here, so they get a Makefile that makes the verdict unknown.
 _LEFT_OUT_BY_DEBIAN = {"interval": "boost", "matrixMulDynlinkJIT": "cuda_drvapi_dynlink.c"}
@@ -74,13 +76,13 @@ $(shell echo '{"unsupported": "a sample that needs OpenGL or FreeImage"}' >>$${U
 )
 
 # Each is a pattern and its replacement, and they apply in this order.
-_EVERY_MAKEFILE = [(r"\$\(shell uname -m\)", "aarch64")]
+_EVERY_MAKEFILE = [(r"\$\(shell uname -m\)", BOARD.processor)]
 _TOP_MAKEFILE = [
     (r"^export CUDA_(SEARCH_)?PATH\b.*\n", ""),  # Debian points these at its own toolkit
     (r"find Samples\b", f"find {' '.join(FOLDERS)}"),
 ]
 _SAMPLE_MAKEFILE = [
-    (r"^CUDA_PATH\s*\?=.*", "CUDA_PATH ?= /usr/local/cuda-10.0"),
+    (r"^CUDA_PATH\s*\?=.*", f"CUDA_PATH ?= {BOARD.cuda_folder}"),
     (r"\.\./\.\./\.\./Common/UtilNPP", "../common/UtilNPP"),
     (r"\.\./\.\./\.\./Common", "../../common/inc"),
     (r"\.\./\.\./\.\./bin", "../../bin"),

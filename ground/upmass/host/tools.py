@@ -6,18 +6,19 @@ import subprocess
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from upmass.core.board import BOARD
 from upmass.core.errors import InputError
 from upmass.core.settings import Settings
 from upmass.host.staging import Tool
 
 _CHECK_TOOL = "Check that path in your settings. `upmass doctor` shows which tools are in use."
 
-PYTHON36 = Tool("Python 3.6", "python36", "bin/python3.6", megabytes=350)
+PYTHON36 = Tool(f"Python {BOARD.python}", "python36", f"bin/python{BOARD.python}", megabytes=350)
 BUBBLEWRAP = Tool("bubblewrap", "bubblewrap", "bin/bwrap", megabytes=80)
 
 TOOLKIT_PACKAGES = (
     "make",
-    "gxx_impl_linux-64=7",
+    f"gxx_impl_linux-64={BOARD.gcc.major}",
     "sysroot_linux-64=2.28",
     "cuda-version=12.4",
     "cuda-nvcc-tools=12.4",

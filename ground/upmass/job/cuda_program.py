@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+from upmass.core.board import BOARD
 from upmass.core.errors import InputError
 from upmass.job.spec import StepSpec
 
@@ -30,7 +31,7 @@ def cuda_program_steps(source: Path, text: str, argument: str) -> list[StepSpec]
     if re.search(r"""["$`\\,]""", argument):
         raise InputError(f"nvcc cannot take a file named {source.name!a}.", "Rename it.")
     libraries = [option for sign, option in _LIBRARIES.items() if re.search(sign, code)]
-    options = ["-arch=sm_53", "-O2", "-std=c++14", "--expt-extended-lambda"]
+    options = [f"-arch={BOARD.sm}", "-O2", f"-std={BOARD.nvcc_standards[-1]}", "--expt-extended-lambda"]
     return [
         StepSpec(name="build", run=["nvcc", *options, argument, "-o", "program", *libraries]),
         StepSpec(name="run", run=["./program"]),

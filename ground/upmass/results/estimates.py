@@ -4,10 +4,8 @@ from collections.abc import Iterator, Mapping
 
 from pydantic import BaseModel, Field
 
+from upmass.core.board import BOARD
 from upmass_onboard.runner import closing_seconds
-
-# Spire's tutorial shows that the board's watchdog is on, but not after how long it stops a kernel.
-WATCHDOG_SECONDS = 2
 
 
 class EstimatePart(BaseModel, allow_inf_nan=False):
@@ -72,7 +70,7 @@ def overruns(estimate: Estimate, window: float | None, timeouts: Mapping[str, fl
                 f" timeout is {timeout:g} s. Raise the timeout, or do less."
             )
     for part in estimate.parts:
-        if part.longest_seconds >= WATCHDOG_SECONDS:
+        if part.longest_seconds >= BOARD.watchdog_warning_seconds:
             yield (
                 f"By estimate one launch of {part.name} needs at least {part.longest_seconds:,.1f} s on the"
                 " board, whose watchdog may stop it. Split it into launches of well under a second."

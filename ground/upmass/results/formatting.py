@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Protocol
 
 from upmass.core import times
+from upmass.core.board import BOARD
 from upmass.core.text import clipped, one_line
 from upmass.results.cells import Value
 from upmass.results.disk import DiskAccount
@@ -138,7 +139,9 @@ def background_facts(report: Report) -> list[tuple[str, str]]:
     elif report.engine == "cuda":
         found.append(("Kernels", "ran on a GPU on the ground" if report.rehearsal else "ran on the GPU"))
     if report.compiler:
-        found.append(("Compiler", f"{report.compiler}, in place of the board's nvcc 10.0 and gcc 7.4"))
+        found.append(
+            ("Compiler", f"{report.compiler}, in place of the board's nvcc {BOARD.cuda} and gcc {BOARD.gcc}")
+        )
     if report.estimate:
         found.append(("Most GPU time", _largest_parts(report.estimate)))
     if report.release:

@@ -6,7 +6,7 @@ That is one more cause. No other is removed, and any that a missing tool cannot 
 import re
 from collections.abc import Iterator
 
-from upmass.core.board import CUDA_COMMANDS
+from upmass.core.board import BOARD
 from upmass.results.report import Cause, Report
 from upmass.results.result import Result, ResultStep
 
@@ -114,7 +114,7 @@ def _how_to_get(name: str) -> str:
     """Say what gives a rehearsal this command."""
     if name in _FROM_INSTALL_CUDA:
         return INSTALL_CUDA
-    if name in CUDA_COMMANDS:
+    if name in BOARD.cuda_commands:
         return "Rehearse with --cuda DIR, a toolkit that has it."
     return "Install it in /usr/bin, and rehearse again."
 

@@ -21,19 +21,19 @@ def test_every_package_is_in_spires_list(file):
 
 def test_commands_agree_with_spires_guide():
     present = "[ awk bash cc cmake cuda-memcheck g++ git make nc nvcc nvprof python python3 sh tar wget which"
-    assert set(present.split()) <= board.COMMANDS
-    assert not board.COMMANDS & {"curl", "jq", "zstd", "pip3", "nvidia-smi", "ffmpeg", "python3.8"}
+    assert set(present.split()) <= board.BOARD.commands
+    assert not board.BOARD.commands & {"curl", "jq", "zstd", "pip3", "nvidia-smi", "ffmpeg", "python3.8"}
 
 
 def test_modules_agree_with_spires_guide():
-    assert {"ctypes", "lzma", "requests", "yaml", "tensorrt", "distutils"} <= board.PYTHON3_MODULES
-    assert not board.PYTHON3_MODULES & {"numpy", "scipy", "PIL", "pip", "setuptools", "dataclasses"}
+    assert {"ctypes", "lzma", "requests", "yaml", "tensorrt", "distutils"} <= board.BOARD.python_modules
+    assert not board.BOARD.python_modules & {"numpy", "scipy", "PIL", "pip", "setuptools", "dataclasses"}
 
 
 def test_standard_library_is_that_of_python_3_6(python36):
     script = "import pkgutil, sys; print(*sys.builtin_module_names, *(m[1] for m in pkgutil.iter_modules()))"
     real = subprocess.check_output([python36, "-I", "-S", "-c", script], text=True).split()
-    left_out = {name for name in real if not name.startswith("_")} - board.PYTHON3_MODULES
+    left_out = {name for name in real if not name.startswith("_")} - board.BOARD.python_modules
     assert left_out == {"ensurepip", "idlelib", "tkinter", "turtle", "turtledemo"}
 
 

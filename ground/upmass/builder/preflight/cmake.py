@@ -1,4 +1,4 @@
-"""Checks a `cmake` command, and the job's CMakeLists.txt, against the board's CMake 3.10 and CUDA 10.0."""
+"""Checks a `cmake` command, and the job's CMakeLists.txt, against the board's CMake and CUDA."""
 
 import re
 from collections.abc import Iterator
@@ -6,10 +6,10 @@ from posixpath import basename
 
 from upmass.builder.preflight.compilers import lacking_architecture
 from upmass.builder.preflight.shell_tree import ShellCommand
+from upmass.core.board import BOARD
 from upmass.core.errors import Problem
 from upmass.job import Job
 
-_BOARD_VERSION = (3, 10)
 _LEAST_VERSION = re.compile(r"(?i)cmake_minimum_required\s*\(\s*VERSION\s+(\d+)\.(\d+)")
 _ARCHITECTURE_LIST = re.compile(r"CUDA_ARCH\w*(?::\w+)?[= ]\s*\"?([\d.; ]+)")
 
@@ -23,9 +23,9 @@ def cmake_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Probl
         for number, line in enumerate(job.files[path].data.decode(errors="replace").split("\n"), 1):
             code = line.partition("#")[0]
             yield from _architectures(path, number, code)
-            if (least := _LEAST_VERSION.search(code)) and (int(least[1]), int(least[2])) > _BOARD_VERSION:
-                message = f"It asks for CMake {least[1]}.{least[2]}, and the board has 3.10."
-                fix = "Ask for 3.10, and use only what that has."
+            if (least := _LEAST_VERSION.search(code)) and (int(least[1]), int(least[2])) > BOARD.cmake:
+                message = f"It asks for CMake {least[1]}.{least[2]}, and the board has {BOARD.cmake}."
+                fix = f"Ask for {BOARD.cmake}, and use only what that has."
                 yield Problem(path, number, message, fix, "warning" if "/" in path else "error")
 
 

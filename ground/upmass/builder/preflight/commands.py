@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import PurePosixPath
 from posixpath import basename, dirname
 
-from upmass.core.board import COMMANDS
+from upmass.core.board import BOARD
 from upmass.core.spelling import did_you_mean
 from upmass.job import Job, find_file
 
@@ -28,7 +28,7 @@ _INSTEAD = {
     r"jq|yq": "Use python3 with its json or yaml module.",
     r"pip[\d.]*|pipx|conda|mamba|uv|poetry|npm|brew|yum|dnf": _NO_NETWORK,
     r"nvidia-smi": "A Tegra has no nvidia-smi. Use upmass_onboard.gpu.device().",
-    r"python3\.\d+|ipython3?|py": "Use python3, which is 3.6.",
+    r"python3\.\d+|ipython3?|py": f"Use python3, which is {BOARD.python}.",
     r"zsh|fish|pwsh|powershell": "Use bash.",
     r"node|ruby|java|go|cargo|rustc|julia|Rscript|aws|pytest|upmass": "Do this part on the ground.",
 }
@@ -67,10 +67,10 @@ def missing_command(program: str, job: Job) -> MessageAndFix | None:
         return f"{program} is a path on your machine, not on the board.", "Use the command's bare name."
     if re.match(r"/usr/local/cuda-(?!10\.0/)\d", program):
         return (
-            f"The board has no {program}: its CUDA is 10.0.",
+            f"The board has no {program}: its CUDA is {BOARD.cuda}.",
             f"Write {name}, or /usr/local/cuda/bin/{name}.",
         )
-    if name in COMMANDS or (name != program and not _SYSTEM_FOLDER.fullmatch(dirname(program))):
+    if name in BOARD.commands or (name != program and not _SYSTEM_FOLDER.fullmatch(dirname(program))):
         return None
     if drives_a_sensor(name) and program not in job.files:
         return (
@@ -81,7 +81,7 @@ def missing_command(program: str, job: Job) -> MessageAndFix | None:
     fix = advice_for(name)
     if not fix and program in job.files:
         return f"{program} is not on the board's PATH.", f"Write ./{program}, or put its interpreter first."
-    fix = fix or did_you_mean(name, COMMANDS, cutoff=0.8) or "Use another command."
+    fix = fix or did_you_mean(name, BOARD.commands, cutoff=0.8) or "Use another command."
     return (
         f"The board has no {program} command.",
         f"{fix} If you put it on board yourself, list it under [installed] commands.",
@@ -135,9 +135,9 @@ def option_values(arguments: Sequence[str], options: str) -> list[str]:
 def shell_syntax(words: Sequence[str]) -> str | None:
     """Return a message if a command uses shell syntax, although no shell will run it."""
     program, *arguments = words
-    if re.fullmatch(r"\w+=.*", program) or (program in BUILTINS and program not in COMMANDS):
+    if re.fullmatch(r"\w+=.*", program) or (program in BUILTINS and program not in BOARD.commands):
         return f"`run` has no shell, so it cannot begin with {program.partition('=')[0]}."
-    if " " in program and program.split()[0] in COMMANDS | BUILTINS:
+    if " " in program and program.split()[0] in BOARD.commands | BUILTINS:
         return "`run` has no shell, so its first string is taken whole as the program's name."
     if basename(program) in _HAVE_OWN_SYNTAX:
         return None

@@ -1,4 +1,4 @@
-"""Checks a command that compiles on board, against CUDA 10.0's nvcc, gcc 7.4 and the X1."""
+"""Checks a command that compiles on board, against the board's nvcc, gcc and GPU."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,13 +6,13 @@ from posixpath import basename, dirname, join, normpath
 
 from upmass.builder.preflight.commands import MessageAndFix, missing_input, not_uploaded, option_values
 from upmass.builder.preflight.shell_tree import ShellCommand, is_known
-from upmass.core.board import CUDA_ARCHITECTURES, LATER_NVCC_OPTION, NVCC_STANDARDS
+from upmass.core.board import BOARD
 from upmass.core.errors import Problem
 from upmass.job import Job
 
-_X1 = 53
-_FOR_THE_X1 = "Build for the board's X1: -arch=sm_53."
-_HOST_COMPILER = re.compile(r"(?:aarch64-linux-gnu-)?(?:gcc|g\+\+|cc|c\+\+)(?:-7)?")
+_BUILD_FOR_THE_BOARD = f"Build for the board's {BOARD.name}: -arch={BOARD.sm}."
+_SAME_GENERATION = set(range(10 * BOARD.capability.major, BOARD.sm_number))
+_HOST_COMPILER = re.compile(rf"(?:{BOARD.target}-)?(?:gcc|g\+\+|cc|c\+\+)(?:-{BOARD.gcc.major})?")
 _PASSED_ON = re.compile(r"-X\w+|--(?:compiler|linker|ptxas|nvlink)-options")
 _GCC_OPTION = re.compile(
     r"-(?:Wall|Wextra|pedantic|fPIC|fpic|fopenmp|pthread|ffast-math|Ofast|march=.*|Wl,.*)"
@@ -41,9 +41,10 @@ def compiler_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Pr
     findings = list(_nvcc_options(own) if program == "nvcc" else _gcc_options(own))
     for word in re.split(r"[\s,]+", " ".join(arguments)):
         if _X86_OPTION.fullmatch(word):
-            findings.append((f"{word} is for x86 processors, and the board's is aarch64.", "Remove it."))
+            findings.append(_only_for_x86(word))
         elif _NEWER_LIBRARY.fullmatch(word) and not any(f"lib{word[2:]}." in path for path in job.files):
-            findings.append((f"The board has no lib{word[2:]}.", "Use what CUDA 10.0 and cuDNN 7.5 have."))
+            fix = f"Use what CUDA {BOARD.cuda} and cuDNN {BOARD.cudnn} have."
+            findings.append((f"The board has no lib{word[2:]}.", fix))
     sources = [path for word in own if _SOURCE.fullmatch(word) and (path := command.path(word))]
     sources = [path for path in sources if not path.startswith("/")]
     findings += filter(None, (not_uploaded(path, job) for path in sources))
@@ -56,10 +57,13 @@ def compiler_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Pr
 
 
 def lacking_architecture(name: str) -> MessageAndFix | None:
-    """Report an architecture, as `sm_86`, that CUDA 10.0's nvcc refuses."""
-    if not is_known(name) or re.fullmatch(rf"(?:sm|compute)_(?:{'|'.join(CUDA_ARCHITECTURES)})", name):
+    """Report an architecture, as `sm_86`, that the board's nvcc refuses."""
+    if not is_known(name) or re.fullmatch(rf"(?:sm|compute)_(?:{'|'.join(BOARD.nvcc_architectures)})", name):
         return None
-    return f"The board's CUDA 10.0 has no architecture {name}: it knows sm_30 to sm_75.", _FOR_THE_X1
+    return (
+        f"The board's CUDA {BOARD.cuda} has no architecture {name}: it knows {BOARD.architecture_range}.",
+        _BUILD_FOR_THE_BOARD,
+    )
 
 
 def _architecture_problems(name: str, line: int, arguments: Sequence[str]) -> Iterator[Problem]:
@@ -78,15 +82,18 @@ def _architecture_problems(name: str, line: int, arguments: Sequence[str]) -> It
         yield Problem(name, line, *lacking)
     elif made and all(map(is_known, made)):
         numbers = {each: int(each.partition("_")[2]) for each in made}
-        if f"sm_{_X1}" in made or any(each.startswith("compute") and numbers[each] <= _X1 for each in made):
+        has_ptx = any(each.startswith("compute") and numbers[each] <= BOARD.sm_number for each in made)
+        if BOARD.sm in made or has_ptx:
             return
         # In two cases this is only a warning. Code for sm_50 or sm_52 may run, though NVIDIA promises that
         # only for desktop GPUs. And a shell variable may add the right architecture.
-        sure = not {50, 52} & set(numbers.values()) and not any(
+        sure = not _SAME_GENERATION & set(numbers.values()) and not any(
             word.startswith(("$", "`")) for word in _flags(arguments)
         )
-        message = f"It builds for {made[0]}, and for nothing that the board's X1 (sm_53) can run."
-        yield Problem(name, line, message, _FOR_THE_X1, "error" if sure else "warning")
+        message = (
+            f"It builds for {made[0]}, and for nothing that the board's {BOARD.name} ({BOARD.sm}) can run."
+        )
+        yield Problem(name, line, message, _BUILD_FOR_THE_BOARD, "error" if sure else "warning")
 
 
 def _flags(arguments: Sequence[str]) -> list[str]:
@@ -97,26 +104,36 @@ def _flags(arguments: Sequence[str]) -> list[str]:
 
 def _nvcc_options(arguments: Sequence[str]) -> Iterator[MessageAndFix]:
     for standard in option_values(arguments, "-std --std"):
-        if is_known(standard) and standard not in NVCC_STANDARDS:
-            yield f"The board's nvcc 10.0 does not take -std={standard}.", "Write -std=c++14, its newest."
+        if is_known(standard) and standard not in BOARD.nvcc_standards:
+            yield (
+                f"The board's nvcc {BOARD.cuda} does not take -std={standard}.",
+                f"Write -std={BOARD.nvcc_standards[-1]}, its newest.",
+            )
     for word in arguments:
-        if LATER_NVCC_OPTION.fullmatch(word):
+        if BOARD.later_nvcc_option.fullmatch(word):
             fix = "Write --expt-extended-lambda." if "lambda" in word else "Remove it."
-            yield f"The board's nvcc 10.0 does not have the option {word}.", fix
+            yield f"The board's nvcc {BOARD.cuda} does not have the option {word}.", fix
         elif _GCC_OPTION.fullmatch(word):
             fix = f"Write -Xlinker {word[4:]}." if word.startswith("-Wl,") else f"Write -Xcompiler {word}."
-            yield f"{word} is an option of gcc, which the board's nvcc 10.0 refuses.", fix
+            yield f"{word} is an option of gcc, which the board's nvcc {BOARD.cuda} refuses.", fix
     for compiler in option_values(arguments, "-ccbin --compiler-bindir"):
-        if re.fullmatch(r"(?:gcc|g\+\+)-(?!7$)\d+", basename(compiler)):
-            yield f"The board has no {basename(compiler)}.", "Remove -ccbin: nvcc then uses gcc 7.4."
+        if re.fullmatch(rf"(?:gcc|g\+\+)-(?!{BOARD.gcc.major}$)\d+", basename(compiler)):
+            yield f"The board has no {basename(compiler)}.", f"Remove -ccbin: nvcc then uses gcc {BOARD.gcc}."
 
 
 def _gcc_options(arguments: Sequence[str]) -> Iterator[MessageAndFix]:
     for standard in option_values(arguments, "-std --std"):
         if re.fullmatch(r"(?:c|gnu)(?:\+\+2\w|1[78]|2\w)", standard):
-            yield f"The board's gcc 7.4 does not take -std={standard}.", "Its newest are c++17 and c11."
+            yield (
+                f"The board's gcc {BOARD.gcc} does not take -std={standard}.",
+                "Its newest are c++17 and c11.",
+            )
     for word in {"-m32", "-m64"} & set(arguments):
-        yield f"{word} is for x86 processors, and the board's is aarch64.", "Remove it."
+        yield _only_for_x86(word)
+
+
+def _only_for_x86(option: str) -> MessageAndFix:
+    return f"{option} is for x86 processors, and the board's is {BOARD.processor}.", "Remove it."
 
 
 def _header_problems(sources: list[str], job: Job) -> Iterator[Problem]:
@@ -133,6 +150,9 @@ def _header_problems(sources: list[str], job: Job) -> Iterator[Problem]:
                 continue
             finding = not_uploaded(header, job)
             if _NEWER_HEADER.fullmatch(found[1]) and not any(path.endswith(found[1]) for path in job.files):
-                finding = f"The board's CUDA 10.0 has no {found[1]}.", "Do without it, or put it in `files`."
+                finding = (
+                    f"The board's CUDA {BOARD.cuda} has no {found[1]}.",
+                    "Do without it, or put it in `files`.",
+                )
             if finding:
                 yield Problem(source, text.count("\n", 0, found.start()) + 1, *finding, "warning")

@@ -9,7 +9,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from upmass.core.board import COMMANDS, CUDA_COMMANDS
+from upmass.core.board import BOARD
 from upmass.core.disk import scratch_folder
 from upmass.host import ConfinedRun, Limits, Tools, run_confined
 from upmass.job import Job
@@ -33,19 +33,20 @@ _TOOLKIT_FILES = (
     "lib64/libcudart.so",
     "lib64/libcudart_static.a",
 )
-_COMPILERS = ("gcc", "g++", "cc", "c++", "aarch64-linux-gnu-gcc", "aarch64-linux-gnu-g++")
-_STUBBED = {*_COMPILERS, *CUDA_COMMANDS, "uname", "arch", "which"}
+_COMPILERS = ("gcc", "g++", "cc", "c++", f"{BOARD.target}-gcc", f"{BOARD.target}-g++")
+_NVCC_RELEASE = f"release {BOARD.cuda}, V{BOARD.cuda}.{BOARD.nvcc_build}"
+_STUBBED = {*_COMPILERS, *BOARD.cuda_commands, "uname", "arch", "which"}
 # One script stands in for all those commands. As a compiler, it prints its version and compiles nothing.
-_STUB = """#!/bin/sh
-case "${0##*/} $*" in
+_STUB = f"""#!/bin/sh
+case "${{0##*/}} $*" in
   "uname " | "uname -s") echo Linux ;;
-  "uname -m" | "uname -p" | "uname -i" | "uname --machine" | "arch ") echo aarch64 ;;
-  uname*) echo Linux aarch64 ;;
+  "uname -m" | "uname -p" | "uname -i" | "uname --machine" | "arch ") echo {BOARD.processor} ;;
+  uname*) echo Linux {BOARD.processor} ;;
   which*) command -v "$@" ;;
-  "nvcc -V" | "nvcc --version") echo "Cuda compilation tools, release 10.0, V10.0.326" ;;
-  *" --version") echo "${0##*/} 7.4.0" ;;
-  *" -dumpversion") echo 7 ;;
-  *" -dumpmachine") echo aarch64-linux-gnu ;;
+  "nvcc -V" | "nvcc --version") echo "Cuda compilation tools, {_NVCC_RELEASE}" ;;
+  *" --version") echo "${{0##*/}} {BOARD.gcc}.0" ;;
+  *" -dumpversion") echo {BOARD.gcc.major} ;;
+  *" -dumpmachine") echo {BOARD.target} ;;
 esac
 """
 
@@ -93,7 +94,7 @@ def _write_commands(local: Path) -> None:
         (local / "cuda" / name).touch()
     for name in ("bin", "cuda/bin", "cuda/samples"):
         (local / name).mkdir()
-    (local / "cuda-10.0").symlink_to("cuda")
+    (local / f"cuda-{BOARD.cuda}").symlink_to("cuda")
     (local / "stub").write_text(_STUB)
     (local / "stub").chmod(0o755)
     programs = {
@@ -102,6 +103,6 @@ def _write_commands(local: Path) -> None:
         for name in os.listdir(folder)
     }
     programs |= {**dict.fromkeys(_STUBBED, "/usr/local/stub"), "make": RECURSIVE_MAKE}
-    for name in COMMANDS:
-        folder = "cuda/bin" if name in CUDA_COMMANDS else "bin"
+    for name in BOARD.commands:
+        folder = "cuda/bin" if name in BOARD.cuda_commands else "bin"
         os.symlink(programs.get(name, "/bin/false"), f"{local}/{folder}/{name}")

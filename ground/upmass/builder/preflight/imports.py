@@ -7,7 +7,7 @@ from posixpath import dirname, join, normpath
 
 from upmass.builder.preflight.commands import MessageAndFix, not_uploaded
 from upmass.builder.preflight.onboard import missing_name
-from upmass.core.board import PYTHON3_MODULES
+from upmass.core.board import BOARD
 from upmass.core.spelling import did_you_mean
 from upmass.job import Job
 
@@ -16,7 +16,7 @@ _INSTEAD = {
     "numba": "Kernels and their helpers stay on the ground: name their module under [kernels], keep them "
     "out of `files`, and launch them with upmass_onboard.gpu.",
     "upmass": "That is the ground's package. On board, import upmass_onboard.",
-    "dataclasses": "It came with Python 3.7, and the board has 3.6. Use typing.NamedTuple.",
+    "dataclasses": f"It came with Python 3.7, and the board has {BOARD.python}. Use typing.NamedTuple.",
     "pip": "The board has no network: put what the job needs in `files`.",
 }
 _OTHERWISE = "Do this part on the ground, add the module to `files`, or list it under [installed] modules."
@@ -47,7 +47,7 @@ def missing_module(module: str, importer: str, job: Job) -> MessageAndFix | None
     top, _, rest = module.partition(".")
     if top == "upmass_onboard":
         return missing_name(top, rest.partition(".")[0]) if rest else None
-    if top in PYTHON3_MODULES or top in (name.partition(".")[0] for name in job.spec.installed.modules):
+    if top in BOARD.python_modules or top in (name.partition(".")[0] for name in job.spec.installed.modules):
         return None
     own = _own_modules(job)
     for name in (module, module.rpartition(".")[0] or module, top):
@@ -58,6 +58,6 @@ def missing_module(module: str, importer: str, job: Job) -> MessageAndFix | None
                 return finding
     if top in own:
         return None
-    known = own | PYTHON3_MODULES | {"upmass_onboard"}
+    known = own | BOARD.python_modules | {"upmass_onboard"}
     fix = _INSTEAD.get(top) or did_you_mean(top, known, cutoff=0.85) or _OTHERWISE
     return f"It imports {top}, which the board does not have.", fix

@@ -13,6 +13,7 @@ from upmass.builder.preflight.imports import missing_module, module_not_uploaded
 from upmass.builder.preflight.onboard import OnboardNames
 from upmass.builder.preflight.python_literals import CheckShell, literal_problems
 from upmass.builder.preflight.safe_code import Import, SafeCodeRemover
+from upmass.core.board import BOARD
 from upmass.core.errors import Problem
 from upmass.job import Job
 
@@ -32,7 +33,11 @@ def python_problems(name: str, data: bytes, job: Job, check_shell: CheckShell) -
         line, message, fix = data.count(b"\n", 0, error.start) + 1, "It is not UTF-8 text.", _SAVE_AS_UTF8
     except (SyntaxError, ValueError) as error:
         line, message = getattr(error, "lineno", None) or 1, f"Syntax error: {getattr(error, 'msg', error)}."
-        fix = _SAVE_AS_UTF8 if re.search("encoding|null bytes", message) else "Fix it for Python 3.6."
+        fix = (
+            _SAVE_AS_UTF8
+            if re.search("encoding|null bytes", message)
+            else f"Fix it for Python {BOARD.python}."
+        )
     except (RecursionError, MemoryError):
         message, fix = "It nests too deeply to be checked.", "Split its longest expression."
         return [Problem(name, None, message, fix, "warning")]
@@ -60,16 +65,19 @@ def _problems(
     newer += [found for found in versions.newer_methods(tree, all_source) if found[0] not in reported]
     for line, what, since in newer:
         yield Problem(
-            name, line, f"It uses {what}, from Python {since}; the board has 3.6.", versions.fix_for(what)
+            name,
+            line,
+            f"It uses {what}, from Python {since}; the board has {BOARD.python}.",
+            versions.fix_for(what),
         )
     try:
-        ast.parse(source, feature_version=(3, 6))
+        ast.parse(source, feature_version=BOARD.python)
     except SyntaxError as error:
         lines = range(error.lineno or 1, (error.end_lineno or error.lineno or 1) + 1)
         # The parser reports only its first error, and wrongly rejects `with (a):`.
         repeated = reported.intersection(lines) or any(f" {since} " in error.msg for _, _, since in newer)
         if not repeated and "context managers" not in error.msg:
-            yield Problem(name, lines[0], f"{error.msg}; the board has 3.6.", versions.fix_for(""))
+            yield Problem(name, lines[0], f"{error.msg}; the board has {BOARD.python}.", versions.fix_for(""))
 
     for node in ast.walk(tree):
         if isinstance(node, Import):
@@ -78,7 +86,9 @@ def _problems(
             yield from (Problem(name, node.lineno, *finding) for finding in onboard.missing_names(node))
     for statement in remover.hidden_failures:
         findings = [*_missing_imports(statement, name, job), *onboard.missing_names(statement)]
-        message, fix = findings[0] if findings else ("This import needs a newer Python than 3.6.", "")
+        message, fix = (
+            findings[0] if findings else (f"This import needs a newer Python than {BOARD.python}.", "")
+        )
         message += " A broad `except` hides that, and the rest of its `try` never runs."
         fix += " If the job can do without it, catch ImportError."
         yield Problem(name, statement.lineno, message, fix.strip(), "warning")

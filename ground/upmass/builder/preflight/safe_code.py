@@ -11,22 +11,23 @@ from collections.abc import Callable
 from typing import Any
 
 from upmass.builder.preflight.onboard import bindings, imported_names
+from upmass.core.board import BOARD
 
 _ON_BOARD: dict[str, object] = {
     "typing.TYPE_CHECKING": False,
-    "sys.version_info": (3, 6, 8, "final", 0),
-    "sys.version_info[:2]": (3, 6),
-    "sys.version_info[:3]": (3, 6, 8),
-    "sys.version_info[0]": 3,
-    "sys.version_info.major": 3,
-    "sys.version_info[1]": 6,
-    "sys.version_info.minor": 6,
+    "sys.version_info": (*BOARD.python, BOARD.python_patch, "final", 0),
+    "sys.version_info[:2]": BOARD.python,
+    "sys.version_info[:3]": (*BOARD.python, BOARD.python_patch),
+    "sys.version_info[0]": BOARD.python.major,
+    "sys.version_info.major": BOARD.python.major,
+    "sys.version_info[1]": BOARD.python.minor,
+    "sys.version_info.minor": BOARD.python.minor,
     "sys.platform": "linux",
     "sys.platform.startswith('win')": False,
     "sys.platform.startswith('linux')": True,
     "os.name": "posix",
     "platform.system()": "Linux",
-    "platform.machine()": "aarch64",
+    "platform.machine()": BOARD.processor,
 }
 _COMPARISONS: dict[type[ast.cmpop], Callable[[Any, Any], bool]] = {
     ast.Eq: operator.eq,

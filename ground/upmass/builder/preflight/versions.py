@@ -8,7 +8,7 @@ from collections.abc import Iterator, Set
 import vermin
 
 from upmass.builder.preflight.onboard import bindings
-from upmass.core.board import PYTHON3_MODULES
+from upmass.core.board import BOARD
 
 NewerFeature = tuple[int, str, str]
 """A line number, the feature used on it, and the version of Python that introduced the feature."""
@@ -44,7 +44,9 @@ _INSTEAD = {
 
 
 def fix_for(what: str) -> str:
-    return next((fix for words, fix in _INSTEAD.items() if words in what), "Write it as Python 3.6 would.")
+    return next(
+        (fix for words, fix in _INSTEAD.items() if words in what), f"Write it as Python {BOARD.python} would."
+    )
 
 
 def _vermin_lines(
@@ -75,14 +77,15 @@ def newer_by_vermin(tree: ast.AST, source: str) -> Iterator[NewerFeature]:
         for name in (getattr(node, "module", None) or "", *(alias.name for alias in node.names))
     }
     # imports.py reports modules that the board lacks. A name that is not imported is only a variable.
-    ignored = sys.stdlib_module_names - (imported & PYTHON3_MODULES)
+    ignored = sys.stdlib_module_names - (imported & BOARD.python_modules)
     seen: set[int] = set()
     for _ in range(_MOST_LINES_PER_NAME):
         # vermin wrongly flags `with (a) as b, (c):`, so newer_syntax checks `with` instead.
         fresh = [
             (line, re.sub(r"^'(.*)'( member| module)?$", r"\1", what), three)
             for line, _, three, what in _vermin_lines(tree, source, seen)
-            if line not in seen and three.startswith("3.") and int(three[2:]) > 6 and "`with`" not in what
+            if line not in seen and "`with`" not in what
+            if three.startswith("3.") and int(three[2:]) > BOARD.python.minor
             if ignored.isdisjoint(re.findall(r"^'(\w+)", what))
         ]
         if not fresh:

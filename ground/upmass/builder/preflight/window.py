@@ -5,12 +5,12 @@ from posixpath import basename, dirname, normpath
 
 from upmass.builder.capture_command import capture_fault
 from upmass.builder.preflight.commands import SHELL_FIX, shell_syntax
-from upmass.core.board import READ_ONLY_FOLDERS, SENSOR_COMMANDS, is_placeholder
+from upmass.core.board import BOARD, SENSOR_COMMANDS, is_placeholder
 from upmass.core.errors import Problem
 from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.job import Job, KeyPath
 
-_READ_ONLY = tuple(f"{folder}/" for folder in READ_ONLY_FOLDERS)
+_READ_ONLY = tuple(f"{folder}/" for folder in BOARD.read_only_folders)
 # These are there before any step has run. The uploads make /persist and /persist/upmass.
 _EXISTING = ("/", "/inbox", "/outbox", "/persist", "/persist/upmass")
 

@@ -17,19 +17,6 @@ SENSOR_COMMANDS = {
 # A sensor's command is stopped this long before its window ends, so that its log can say so.
 CAPTURE_MARGIN_SECONDS = 5
 
-COMMANDS = BOARD.commands
-CUDA_COMMANDS = BOARD.cuda_commands
-CUDA_ARCHITECTURES = BOARD.nvcc_architectures
-NVCC_STANDARDS = BOARD.nvcc_standards
-LATER_NVCC_OPTION = BOARD.later_nvcc_option
-CUDA_RUNTIME_CALLS = BOARD.cuda_runtime_calls
-PYTHON3_MODULES = BOARD.python_modules
-MEMORY_BYTES = BOARD.memory_bytes
-SAFE_MEMORY_BYTES = BOARD.safe_memory_bytes
-LIBRARY_BYTES = BOARD.library_bytes
-LIBRARY_CHARGES = BOARD.library_costs
-READ_ONLY_FOLDERS = BOARD.read_only_folders
-
 
 def is_placeholder(command: Sequence[str]) -> bool:
     """Whether a capture command is only a placeholder for one that Spire has not documented."""

@@ -28,6 +28,8 @@ class Board:
     name: str
     processor: str
     """As `uname -m` prints it."""
+    elf_machine: int
+    """The processor's number in the header of a program."""
 
     # Software.
     cuda: SoftwareVersion
@@ -40,12 +42,15 @@ class Board:
     cudnn: SoftwareVersion
     tensorrt: SoftwareVersion
     python: SoftwareVersion
+    python_patch: int
     bash: SoftwareVersion
     gcc: SoftwareVersion
     glibc: SoftwareVersion
     cmake: SoftwareVersion
     nvcc_architectures: tuple[str, ...]
     """What nvcc accepts after `sm_` or `compute_`, in rising order."""
+    sample_architectures: tuple[str, ...]
+    """What the Makefiles of NVIDIA's samples on the board build for."""
     nvcc_standards: tuple[str, ...]
     """What nvcc accepts after `-std=`, in rising order."""
     later_nvcc_option: re.Pattern[str]

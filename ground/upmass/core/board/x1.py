@@ -39,6 +39,7 @@ _OTHER_ATTRIBUTES = {
 BOARD = Board(
     name="Tegra X1",
     processor="aarch64",
+    elf_machine=183,
     cuda=SoftwareVersion(10, 0),
     nvcc_build=326,
     ptx=SoftwareVersion(6, 3),
@@ -46,11 +47,13 @@ BOARD = Board(
     cudnn=SoftwareVersion(7, 5),
     tensorrt=SoftwareVersion(5, 1),
     python=SoftwareVersion(3, 6),
+    python_patch=8,
     bash=SoftwareVersion(4, 4),
     gcc=SoftwareVersion(7, 4),
     glibc=SoftwareVersion(2, 27),
     cmake=SoftwareVersion(3, 10),
     nvcc_architectures=("30", "32", "35", "37", "50", "52", "53", "60", "61", "62", "70", "72", "75"),
+    sample_architectures=("30", "32", "53", "61", "62", "70", "72", "75"),
     nvcc_standards=("c++03", "c++11", "c++14"),
     later_nvcc_option=re.compile(
         r"--?(?:extended-lambda|threads|t\d*|dlto|lto|dlink-time-opt|gen-opt-lto|dopt|forward-unknown-[\w-]+"
@@ -77,7 +80,7 @@ BOARD = Board(
     multiprocessors=1,
     cores=128,
     float64_units=4,
-    # NVIDIA does not publish the watchdog's limit.
+    # Spire's tutorial shows that the watchdog is on, but not after how long it stops a kernel.
     watchdog_warning_seconds=2.0,
     max_block_threads=1024,
     max_block=(1024, 1024, 64),

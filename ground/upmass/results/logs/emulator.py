@@ -1,5 +1,6 @@
 """What the emulator finds in a kernel. Its lines also hold a CUDA error's name, so these are tried first."""
 
+from upmass.core.board import BOARD
 from upmass.results.logs.patterns import FailurePattern
 
 _ALLOW = 'If it is harmless, add KERNEL = ["{}"] under [kernels.allow].'
@@ -47,7 +48,7 @@ FINDINGS = (
         "launch",
         "The board would refuse a kernel's launch",
         "Change the launch's blocks, threads or shared memory to fit the limit that is named.",
-        r"the Tegra X1 would refuse this launch",
+        rf"the {BOARD.name} would refuse this launch",
     ),
     FailurePattern(
         "segfault",

@@ -8,6 +8,7 @@ the first entry that matches it, so specific kinds come first. Entries may share
 
 from collections import Counter
 
+from upmass.core.board import BOARD
 from upmass.results.logs import emulator, jetson, sanitizers
 from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_signal, signal
 from upmass.results.logs.symptoms import SYMPTOMS
@@ -30,7 +31,8 @@ FAILURES = (
     FailurePattern(
         "architecture",
         "The code was built for another GPU architecture",
-        "Build for the board: `-arch=sm_53`, or `make SMS=53`. CUDA 10.0 knows sm_30 to sm_75.",
+        f"Build for the board: `-arch={BOARD.sm}`, or `make SMS={BOARD.sm_number}`."
+        f" CUDA {BOARD.cuda} knows {BOARD.architecture_range}.",
         cuda("no binary for gpu", "no kernel image for device", "invalid device function", "invalid symbol"),
         r"unsupported gpu architecture|no kernel image is available|invalid device function",
         r"invalid device symbol|is not defined for option '(?:gpu-|arch)|_STATUS_ARCH_MISMATCH"
@@ -41,14 +43,15 @@ FAILURES = (
         "no_jit",
         "The driver has no JIT compiler, so it can load no PTX",
         "upmass's own kernels then go through the board's `ptxas`. Build other code for the GPU itself: "
-        "`-arch=sm_53`, or `make SMS=53`.",
+        f"`-arch={BOARD.sm}`, or `make SMS={BOARD.sm_number}`.",
         cuda("jit compiler not found", "jit compilation disabled"),
         r"PTX JIT compil\w+ (?:library not found|was disabled)|libnvidia-ptxjitcompiler\S*: cannot open",
     ),
     FailurePattern(
         "ptx",
         "The driver could not compile the PTX",
-        "The board takes PTX 6.3 for sm_53 at most. Let upmass compile the kernels, or use CUDA 10.0's nvcc.",
+        f"The board takes PTX {BOARD.ptx} for {BOARD.sm} at most."
+        f" Let upmass compile the kernels, or use CUDA {BOARD.cuda}'s nvcc.",
         cuda("invalid ptx", "unsupported ptx version"),
         cuda("invalid image", "invalid kernel image"),
         r"PTX JIT compil\w+ failed|compiled with an unsupported toolchain",
@@ -67,7 +70,7 @@ FAILURES = (
     FailurePattern(
         "driver",
         "The CUDA driver is missing, or does not match the runtime",
-        "Build with the board's own CUDA 10.0. `upmass probe` shows what the payload has.",
+        f"Build with the board's own CUDA {BOARD.cuda}. `upmass probe` shows what the payload has.",
         cuda("insufficient driver", "system driver mismatch", "stub library", r"compat not supported\w*"),
         r"driver version is insufficient|driver and runtime version may be mismatched",
         r"driver/library version mismatch|unsupported display driver|found no NVIDIA driver",
@@ -143,7 +146,8 @@ FAILURES = (
     FailurePattern(
         "launch",
         "The GPU refused a kernel's launch shape",
-        "A block holds at most 1024 threads, 48 KB of shared memory and, on the Tegra, 32768 registers.",
+        f"A block holds at most {BOARD.max_block_threads} threads, {BOARD.max_shared_bytes >> 10} KB of"
+        f" shared memory and, on the Tegra, {BOARD.max_block_registers} registers.",
         cuda("launch out of resources", "invalid configuration"),
         r"too many resources requested for launch|invalid configuration argument",
         general=True,
@@ -165,7 +169,7 @@ FAILURES = (
     FailurePattern(
         "nvcc_missing",
         "nvcc was not found",
-        "On board it is in /usr/local/cuda/bin or /usr/local/cuda-10.0/bin. Put both on PATH.",
+        f"On board it is in /usr/local/cuda/bin or {BOARD.cuda_folder}/bin. Put both on PATH.",
         r"\bnvcc\W{0,4} (?:command )?not found|\bnvcc\W{1,4} no such file|\bno nvcc in \(",
         r"(?:not found|no such file or directory): \W{0,3}(?:\S*/)?nvcc\b",
         r"program 'nvcc' is currently not installed|No CMAKE_CUDA_COMPILER could be found",
@@ -192,7 +196,8 @@ FAILURES = (
     FailurePattern(
         "wrong_binary",
         "A program cannot be executed on the board",
-        "Native programs must be built for aarch64 and glibc 2.27. Scripts need a #! line and LF line ends.",
+        f"Native programs must be built for {BOARD.processor} and glibc {BOARD.glibc}."
+        " Scripts need a #! line and LF line ends.",
         shell_signal("Illegal instruction"),
         r"exec format error|cannot execute(?: binary file|: required file)|bad interpreter",
         r"\\r\W+ (?:command not found|no such file)|version .GLIBC\w*_[\d.]+' not found|wrong ELF class",
@@ -201,7 +206,8 @@ FAILURES = (
     FailurePattern(
         "missing_library",
         "A native library is not on board",
-        "Link against the board's own CUDA 10.0, cuDNN 7.5 and TensorRT 5.1, or put the library in `files` "
+        f"Link against the board's own CUDA {BOARD.cuda}, cuDNN {BOARD.cudnn} and TensorRT {BOARD.tensorrt},"
+        " or put the library in `files` "
         "and its folder on LD_LIBRARY_PATH.",
         r"error while loading shared libraries|cannot open shared object file|\.so[.\d]* => not found",
     ),
@@ -241,7 +247,7 @@ FAILURES = (
     FailurePattern(
         "compile",
         "The code did not compile",
-        "Fix the line that is named. The board has gcc 7.4 and CUDA 10.0.",
+        f"Fix the line that is named. The board has gcc {BOARD.gcc} and CUDA {BOARD.cuda}.",
         # A running OpenCV words its errors alike, but with a code: "error: (-215)".
         r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|s)(?::\d+(?::\d+)?|\(\d+\)) ?: "
         r"(?:fatal |catastrophic |internal )?error(?: |: (?:[^(]|\([^-]))",
@@ -281,14 +287,16 @@ FAILURES = (
     FailurePattern(
         "shell",
         "A shell script has a mistake",
-        "The board has bash 4.4, and `sh` is dash. `upmass check` finds syntax errors on the ground.",
+        f"The board has bash {BOARD.bash}, and `sh` is dash."
+        " `upmass check` finds syntax errors on the ground.",
         r": (?:line )?\d+: .*(?:syntax error|unexpected EOF|bad substitution|illegal option)",
         r": (?:line )?\d+: \S+: (?:unbound variable|parameter not set)",
     ),
     FailurePattern(
         "cuda_library",
         "A CUDA library reported an error",
-        "Look the status up for cuDNN 7.5 or CUDA 10.0. On a Tegra an internal error can be lack of memory.",
+        f"Look the status up for cuDNN {BOARD.cudnn} or CUDA {BOARD.cuda}."
+        " On a Tegra an internal error can be lack of memory.",
         r"(?-i:\b(?:CUDNN|CUBLAS|CURAND|CUSPARSE|CUSOLVER)_STATUS_(?:[A-RT-Z]|S[A-TV-Z]))",  # any but SUCCESS
         r"(?-i:\bCUFFT_(?:INVALID|INTERNAL|EXEC|SETUP|NOT|NO|UNALIGNED|INCOMPLETE|PARSE|LICENSE)_)",
         r"(?-i:\bNVRTC_ERROR_[A-Z]|\bNPP_(?:[A-MO-Z]|N[A-NP-Z]|NOT_)\w*_ERROR\b)",
@@ -297,7 +305,7 @@ FAILURES = (
     FailurePattern(
         "cuda",
         "A CUDA call failed",
-        "Look the error up in CUDA 10.0's reference, and run the step under cuda-memcheck.",
+        f"Look the error up in CUDA {BOARD.cuda}'s reference, and run the step under cuda-memcheck.",
         r"(?-i:\bCUDA_ERROR_[A-Z]|\bcudaError[A-Z])|\bGPUassert: |ERROR SUMMARY: [1-9]",
         r"\bCUDA (?:runtime |driver |status )?(?:API )?(?:error|failure) ?(?::|at |in |\(|\d)",
         r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",

@@ -1,5 +1,6 @@
 """Failures of TensorRT and of the Tegra's own libraries. `failures.py` gives them their order."""
 
+from upmass.core.board import BOARD
 from upmass.results.logs.patterns import FailurePattern
 
 # How TensorRT's loggers mark an error: Python's, the samples', DeepStream's and jetson-inference's.
@@ -37,7 +38,7 @@ TENSORRT = (
         "cuda_library",
         "TensorRT could not load an engine",
         "An engine runs only on the TensorRT and the GPU that built it. Build it on board, "
-        "with TensorRT 5.1.",
+        f"with TensorRT {BOARD.tensorrt}.",
         r"engine plan file is (?:not compatible|generated on an incompatible)"
         r"|Serialization (?:Error|assertion)",
         r"(?:version|magic) tag does not match|Deserialize the cuda engine failed"
@@ -53,7 +54,7 @@ TENSORRT = (
     FailurePattern(
         "cuda_library",
         "TensorRT could not read the network",
-        "The board's TensorRT 5.1 takes ONNX up to opset 9, and few layers. "
+        f"The board's TensorRT {BOARD.tensorrt} takes ONNX up to opset 9, and few layers. "
         "Export the network again, or fly it under [models].",
         r"No importer registered for op|getPluginCreator could not find|Plugin not found, are the plugin",
         r"\bUffParser: (?:validator|parser|graph|unsupported|invalid|could)"
@@ -68,7 +69,7 @@ TENSORRT = (
     FailurePattern(
         "cuda_library",
         "TensorRT reported an error",
-        "Look the message up for TensorRT 5.1. An engine that fails to build or load is null, "
+        f"Look the message up for TensorRT {BOARD.tensorrt}. An engine that fails to build or load is null, "
         "so a crash may follow.",
         _TENSORRT_ERROR,
         r"(?-i:\bError Code \d+: \w+ (?:\w+ )?(?:\(|Error)|Parameter check failed at: |(?:Cudnn"

@@ -21,6 +21,10 @@ _COMPILERS = {
 # CUDA 13 builds for nothing older than sm_75, and its Thrust needs C++17 and the later calls.
 _TOO_NEW = BOARD.first_cuda_without_it.as_cuda_macro
 
+_VERSION_MACROS = (
+    f"#define UPMASS_CUDA_VERSION {BOARD.cuda.as_cuda_macro}\n"
+    f"#define UPMASS_CUDA_MAJOR {BOARD.cuda.major}\n#define UPMASS_CUDA_MINOR {BOARD.cuda.minor}\n"
+)
 _DRIVER_VERSION = f"#undef CUDA_VERSION\n#define CUDA_VERSION {BOARD.cuda.as_cuda_macro}\n"
 # CUDA 12 only warns of C++17's `if constexpr`, structured bindings and inline variables.
 _CXX17_AS_ERRORS = "--diag-error=2912,3033,3356"
@@ -124,7 +128,7 @@ class Toolkit:
         one_stream = "#undef CUDA_API_PER_THREAD_DEFAULT_STREAM\n" if self.emulated else ""
         real = f'#define REAL_CUDA_RUNTIME_H "{seen_at}/cuda_runtime.h"\n'
         return {
-            "include/cuda_runtime.h": real + one_stream + wrapper("cuda_runtime.h") + later,
+            "include/cuda_runtime.h": real + _VERSION_MACROS + one_stream + wrapper("cuda_runtime.h") + later,
             "include/cuda_runtime_api.h": '#include "cuda_runtime.h"\n',
             "include/cuda.h": f'#include "{seen_at}/cuda.h"\n{_DRIVER_VERSION}',
         }
@@ -142,6 +146,8 @@ class Toolkit:
             "only_standard": None if self.version < _TOO_NEW else "c++17",
             "options": [_CXX17_AS_ERRORS] if self.version // 1000 == 12 else [],
             "emulated": bool(self.emulated),
+            "cuda": str(BOARD.cuda),
+            "sm": BOARD.sm_number,
             "architectures": BOARD.nvcc_architectures,
             "standards": BOARD.nvcc_standards,
             "later_options": BOARD.later_nvcc_option.pattern,

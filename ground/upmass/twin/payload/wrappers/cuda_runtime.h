@@ -61,10 +61,10 @@ OLD_NAME unsigned long long mul64hi(unsigned long long x, unsigned long long y) 
 #endif
 
 #undef CUDART_VERSION
-#define CUDART_VERSION 10000
+#define CUDART_VERSION UPMASS_CUDA_VERSION
 #ifdef __CUDACC_VER_MAJOR__
 #undef __CUDACC_VER_MAJOR__
 #undef __CUDACC_VER_MINOR__
-#define __CUDACC_VER_MAJOR__ 10
-#define __CUDACC_VER_MINOR__ 0
+#define __CUDACC_VER_MAJOR__ UPMASS_CUDA_MAJOR
+#define __CUDACC_VER_MINOR__ UPMASS_CUDA_MINOR
 #endif

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The board's nvcc in a rehearsal: it refuses what CUDA 10.0 would, and has the real one build for sm_53.
+"""The board's nvcc in a rehearsal: it refuses what that would, and has the real one build for the board.
 
 It runs in the payload's Python 3.6, and reads its settings from nvcc.json beside it.
 """
@@ -11,7 +11,6 @@ import subprocess
 import sys
 from typing import Any, Dict, List, Tuple
 
-X1 = 53
 HERE = os.path.dirname(os.path.realpath(__file__))
 SHORT_NAMES = {
     "--gpu-architecture": "-arch",
@@ -39,7 +38,10 @@ def split(words: List[str], settings: Dict[str, Any]) -> Tuple[Dict[str, List[st
         if name in OURS:
             values[name].append(value if equals else next(remaining, ""))
         elif re.fullmatch(settings["later_options"], word):
-            refuse("Unknown option '%s'. It came after the board's CUDA 10.0" % name.lstrip("-"))
+            refuse(
+                "Unknown option '%s'. It came after the board's CUDA %s"
+                % (name.lstrip("-"), settings["cuda"])
+            )
         else:
             others.append(word)
             if PASSES_ON.match(word):
@@ -47,8 +49,9 @@ def split(words: List[str], settings: Dict[str, Any]) -> Tuple[Dict[str, List[st
     return values, others
 
 
-def runs_on_x1(values: Dict[str, List[str]], known: List[str]) -> bool:
-    """Whether the X1 could run what is asked for. nvcc's default, sm_30 with its PTX, it can."""
+def runs_on_board(values: Dict[str, List[str]], settings: Dict[str, Any]) -> bool:
+    """Whether the board could run what is asked for. It can run nvcc's default, which includes PTX."""
+    known, sm = settings["architectures"], settings["sm"]
 
     def names(texts: List[str]) -> List[str]:
         return re.findall(r"[^\s,\[\]\"'\\]+", ",".join(texts))
@@ -58,15 +61,18 @@ def runs_on_x1(values: Dict[str, List[str]], known: List[str]) -> bool:
     for value in values["-gencode"]:
         parts = re.fullmatch(r"\W?arch=([^,]+),\W?code=(.+)", value)
         if not parts:
-            refuse("Option '--generate-code %s' needs the form arch=compute_53,code=sm_53" % value)
+            refuse("Option '--generate-code %s' needs the form arch=compute_%d,code=sm_%d" % (value, sm, sm))
         else:
             virtual.append(parts.group(1))
             made += names([parts.group(2)])
     for name in virtual + made:
         if not re.fullmatch("(sm|compute)_(%s)" % "|".join(known), name):
-            refuse("Unsupported gpu architecture '%s'. The board's CUDA 10.0 knows sm_30 to sm_75" % name)
+            refuse(
+                "Unsupported gpu architecture '%s'. The board's CUDA %s knows sm_%s to sm_%s"
+                % (name, settings["cuda"], known[0], known[-1])
+            )
     # Machine code runs within its own generation, and the driver compiles the PTX of any earlier GPU.
-    return not made or any((50 if name[0] == "s" else 0) <= int(name[-2:]) <= X1 for name in made)
+    return not made or any((sm - sm % 10 if name[0] == "s" else 0) <= int(name[-2:]) <= sm for name in made)
 
 
 def main() -> None:
@@ -75,16 +81,19 @@ def main() -> None:
     values, words = split(sys.argv[1:], settings)
     for standard in values["-std"]:
         if standard not in settings["standards"]:
-            refuse("Value '%s' is not defined for option 'std'. CUDA 10.0 goes up to c++14" % standard)
+            refuse(
+                "Value '%s' is not defined for option 'std'. CUDA %s goes up to %s"
+                % (standard, settings["cuda"], settings["standards"][-1])
+            )
     if settings["emulated"]:
         # The emulator's static libraries only refer to its shared ones, which nvlink cannot follow.
         words = [re.sub(r"^(-lcu[a-z]+)_static$", r"\1", word) for word in words]
-    if runs_on_x1(values, settings["architectures"]):
+    if runs_on_board(values, settings):
         added = ["-arch=" + settings["architecture"]]
     else:
         added = ["-gencode=arch=compute_75,code=sm_75"]  # It builds, and then fails as it would on board.
     if values["-std"] or not any(word.endswith(".c") for word in words):
-        added.append("-std=" + (settings["only_standard"] or (values["-std"] or ["c++14"])[-1]))
+        added.append("-std=" + (settings["only_standard"] or (values["-std"] or settings["standards"])[-1]))
     # The emulator reads the PTX, and findings name the source's lines.
     added += ["-Xfatbin=-compress=false", "-g"] + (
         [] if {"-G", "--device-debug"} & set(words) else ["-lineinfo"]
