@@ -12,7 +12,8 @@ Its entry has the kernel's name and one parameter, a buffer in
 which each argument starts at the next multiple of 8 bytes: an array as numba's 5 + 2 x ndim fields of 64
 bits, a pointer as one, a scalar at its own width (bool: one byte; complex: real, imaginary).
 
-`structs`, `launch_shapes` and `variables` fly only with jobs that need them, so they are imported where used.
+`structs`, `launch_shapes`, `ufuncs` and `variables` fly only with jobs that need them, so they are imported
+where they are used.
 """
 
 import json
@@ -183,6 +184,12 @@ class Kernel:
         if not known:
             if any(map(_is_on_host, args)):
                 return self._launch_with_copies(config, checked, args)
+            if "ufunc" in self._signatures[0]:
+                from upmass_onboard import ufuncs
+
+                # Its arguments are shaped anew for each launch, so nothing is kept.
+                config, args = ufuncs.prepared(self.name, self._signatures, _distance, config, args)
+                checked = {}
             known = self._check(config, args)
             if len(checked) > 99:
                 checked.clear()

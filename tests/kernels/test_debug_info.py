@@ -119,8 +119,8 @@ def test_a_released_folder_gets_it_in_the_cache_and_stays_as_it_is(tmp_path, mon
 
 
 def another_pythons(run):
-    def changed(request, folder):
-        build = run(request, folder)
+    def changed(*arguments):
+        build = run(*arguments)
         return replace(build, kernels=[replace(kernel, ptx=b"/" + kernel.ptx) for kernel in build.kernels])
 
     return changed

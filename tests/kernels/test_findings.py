@@ -71,12 +71,10 @@ def test_only_accidental_float64_gets_a_warning(tmp_path):
     [
         ("import math\ndef broken(:\n", 2, "SyntaxError"),
         (f"import os\nN = os._exit(3)\n{USES_N}", None, "stopped with status 3"),
-        (f"import sys\nsys.path.append('..')\nfrom stray import *\n{USES_N}", None, "stray.py from outside"),
         ("from numba import cuda\n@cuda.jit\ndef k(x): pass\n", None, "signatures = { k ="),
     ],
 )
 def test_a_module_that_cannot_be_used(tmp_path, source, line, words):
-    (tmp_path / "stray.py").touch()
     job = kernel_job(tmp_path / "job", {"kernels.py": source}, module="kernels.py")
     (problem,) = problems_of(job, tmp_path)
     assert (problem.file, problem.line) == ("kernels.py", line)

@@ -22,6 +22,7 @@ from upmass.kernels import compile_kernels
 
 HERE = Path(__file__).parent
 CHECKS = re.findall(r"^@check\ndef (\w+)", (HERE / "features/checks.py").read_text(), re.M)
+ARGUMENT_CHECKS = re.findall(r"^@check\ndef (\w+)", (HERE / "features/argument_checks.py").read_text(), re.M)
 HAS_GPU = bool(find_library("cuda"))
 
 
@@ -71,6 +72,18 @@ def checks(run):
 def test_feature(checks, name):
     process, _ = checks
     assert f"ok {name}" in process.stdout.splitlines(), process.stdout + process.stderr
+
+
+@pytest.fixture(scope="module")
+def argument_checks(run):
+    return run("argument_checks.py")[0]
+
+
+@pytest.mark.parametrize("name", ARGUMENT_CHECKS)
+def test_tuples_and_ufuncs(argument_checks, name):
+    assert f"ok {name}" in argument_checks.stdout.splitlines(), (
+        argument_checks.stdout + argument_checks.stderr
+    )
 
 
 def test_the_engine_is_recorded_once_and_the_exit_is_quiet(checks):

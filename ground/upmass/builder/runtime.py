@@ -27,9 +27,10 @@ _ON_CALL = {
     "nn_detect": ("frames", rb"\b(detect|getattr)\b"),
     "images": ("files", rb"\b(load_image|save_jpeg|getattr)\b"),
     "variables": ("gpu", rb'\b(set_constant|getattr)\b|\A//\{.*"(constants|shares)":'),
-    # These two are named by the header of a kernel's PTX.
+    # These are named by the header of a kernel's PTX.
     "structs": ("gpu", rb"\A//\{.*\],-2\]"),
     "launch_shapes": ("gpu", rb'\A//\{.*"tile":'),
+    "ufuncs": ("gpu", rb'\A//\{.*"ufunc":'),
 }
 
 

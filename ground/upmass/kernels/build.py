@@ -22,13 +22,16 @@ if TYPE_CHECKING:
 _REGISTER_NUMBER = re.compile(rb"%[a-z]+\d+")
 
 
-def compile_kernels(job: "Job", cache: Path, progress: Progress = SILENT) -> list[CompiledKernel]:
+def compile_kernels(
+    job: "Job", cache: Path, progress: Progress = SILENT, bubblewrap: Path | None = None
+) -> list[CompiledKernel]:
     """Return the PTX of every kernel that a job names, compiling only what is out of date.
 
     Args:
         job: The job. New PTX is saved in its `compiled/` folder.
         cache: Keeps what `find_debug_info` looks for, and the PTX of a read-only job.
         progress: Hears if an edited file in `compiled/` is renamed aside.
+        bubblewrap: The `bwrap` that confines a numba module while it runs. None: the one on the PATH, if any.
 
     Returns:
         One item for each kernel and signature.
@@ -41,7 +44,9 @@ def compile_kernels(job: "Job", cache: Path, progress: Progress = SILENT) -> lis
     problems: list[Problem] = []
     kernels: list[CompiledKernel] = []
     modules = requests.module_requests(job, problems)
-    builds = [_obtain(job, request, record, cache, progress) for record, request in modules.items()]
+    builds = [
+        _obtain(job, request, record, cache, progress, bubblewrap) for record, request in modules.items()
+    ]
     for build in builds:
         problems += build.problems
         kernels += _with_source_hashes(build, job.folder)
@@ -70,8 +75,10 @@ def _with_source_hashes(build: CompileResult, folder: Path) -> Iterator[Compiled
     anywhere = {unicodedata.normalize("NFC", name): key for name, (key, _) in present.items()}
     with_crlf = {name: key for name, (_, key) in present.items()}
     for kernel in build.kernels:
+        # Other inputs differ between machines for many reasons, so only their effect on the PTX counts.
+        identity = [kernel.name, kernel.signature, *([kernel.ptx] if build.inputs else [])]
         source_hash, *earlier = (
-            sha256(repr([sorted(files.items()), kernel.name, kernel.signature]).encode()).hexdigest()
+            sha256(repr([sorted(files.items()), *identity]).encode()).hexdigest()
             for files in (anywhere, build.job_files, with_crlf)
         )
         yield replace(kernel, source_hash=source_hash, earlier_source_hashes=tuple(earlier))
@@ -128,7 +135,12 @@ def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:
 
 
 def _obtain(
-    job: "Job", request: CompileRequest, record: Path, cache: Path, progress: Progress = SILENT
+    job: "Job",
+    request: CompileRequest,
+    record: Path,
+    cache: Path,
+    progress: Progress = SILENT,
+    bubblewrap: Path | None = None,
 ) -> CompileResult:
     # A job's folder may be read-only, and the installed library is never rewritten.
     cached_record = (
@@ -140,30 +152,39 @@ def _obtain(
     if not build:
         if reason := compiler.missing(request.language):
             return CompileResult(request, problems=[_cannot_compile(job, record, reason)])
-        build = compiler.run(request, job.folder)
+        build = compiler.run(request, job.folder, bubblewrap)
         if build.problems:
             return build
+        # The compiler's environment is not quite the user's, so the variables are looked up here.
+        variables = [key for key in build.inputs if key.startswith("variable:")]
+        build.inputs.update({key: store.input_state(key, job.folder) for key in variables})
         try:
             if request.root is not None:
                 store.set_edits_aside(build, record, progress)
-            store.save(build, cached_record if request.root is None else record)
+                store.save(store.without_local_inputs(build), record)
+            if request.root is None or store.without_local_inputs(build) is not build:
+                store.save(build, cached_record)
         except OSError as error:
             if error.errno in FULL:
                 raise
             store.save(build, cached_record)
     if request.root is not None or build.debug:
         found = build.debug or store.read_debug_info(build, record)
-        for key, info in (found or _debug_info_in_cache(build, job.folder, cached_record)).items():
+        for key, info in (
+            found or _debug_info_in_cache(build, job.folder, cached_record, bubblewrap)
+        ).items():
             write_whole({debug_info.cache_file(key, cache): debug_info.encode({key: info})})
     return build
 
 
-def _debug_info_in_cache(build: CompileResult, folder: Path, record: Path) -> dict[str, debug_info.DebugInfo]:
+def _debug_info_in_cache(
+    build: CompileResult, folder: Path, record: Path, bubblewrap: Path | None
+) -> dict[str, debug_info.DebugInfo]:
     """For a fresh `compiled/` that has no debug info. That folder, and what flies, stay as they are."""
     found = store.read_debug_info(build, record)
     if found or compiler.missing(build.request.language):
         return found
-    again = compiler.run(build.request, folder)
+    again = compiler.run(build.request, folder, bubblewrap)
     if again.problems:
         return {}
     for flown, fresh in zip(build.kernels, again.kernels, strict=False):

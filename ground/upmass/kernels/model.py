@@ -81,6 +81,7 @@ class CompileResult:
         problems: The errors. A result that has any is never stored.
         debug: The kernels' line maps and checked builds, by `debug_info.key_of`. They have their own file.
         defined: The names of all the module's kernels, compiled or not.
+        inputs: What else the module read, each with the state that `store.input_state` gave it.
     """
 
     request: CompileRequest
@@ -90,3 +91,4 @@ class CompileResult:
     problems: list[Problem] = field(default_factory=list)
     debug: dict[str, DebugInfo] = field(default_factory=dict, compare=False, repr=False)
     defined: list[str] = field(default_factory=list, compare=False)
+    inputs: dict[str, str] = field(default_factory=dict)

@@ -193,6 +193,21 @@ def parse(text: str) -> tuple[Any, ...]:
     return tuple(map(numba_type, read(text)))
 
 
+def text_of(numba_type: Any) -> str:
+    """Write a numba type as a signature has it, so that the same checks apply to those of decorators."""
+    if hasattr(numba_type, "types"):
+        return f"Tuple([{', '.join(map(text_of, numba_type.types))}])"
+    scalar = numba_type.dtype if hasattr(numba_type, "ndim") else numba_type
+    is_state = re.fullmatch(r"Record\(s0\[type=uint64;\S*,s1\[type=uint64;\S*", str(scalar))
+    name = RANDOM_STATE if is_state else re.split(r"\W", str(scalar))[0]
+    if scalar is numba_type:
+        return name
+    axes = [":"] * numba_type.ndim
+    if axes and numba_type.layout != "A":
+        axes[0 if numba_type.layout == "F" else -1] = "::1"
+    return f"{name}[{', '.join(axes) or '()'}]"
+
+
 def _argument(node: ast.expr) -> Argument:
     if isinstance(node, (ast.Tuple, ast.Call)):
         return _tuple(node)

@@ -1,11 +1,14 @@
 """Builds kept in a `compiled/` folder: the PTX files, and a JSON record of what they were made from."""
 
 import json
+import os
+from collections.abc import Iterable
 from dataclasses import asdict, replace
-from hashlib import sha256
+from hashlib import file_digest, pbkdf2_hmac, sha256
 from pathlib import Path
+from types import ModuleType
 
-from upmass.core.checkout import git_may_convert, locate, with_crlf, with_lf
+from upmass.core.checkout import entries, git_may_convert, locate, with_crlf, with_lf
 from upmass.core.disk import write_whole
 from upmass.core.progress import Progress
 from upmass.core.user_files import set_aside
@@ -14,17 +17,13 @@ from upmass.kernels.compiler import VERSIONS
 from upmass.kernels.model import CompileRequest, CompileResult
 
 FORMAT = 1
+HASH_LENGTH = 64
 PACKAGE = Path(__file__).parent
-_TEXT_SUFFIXES = {".py", ".txt", ".csv", ".json", ".toml"} | {
-    ".cu",
-    ".cuh",
-    ".h",
-    ".hpp",
-    ".inl",
-    ".inc",
-    ".c",
-    ".cpp",
-}
+_TEXT_SUFFIXES = {".py", ".txt", ".csv", ".json", ".toml"}
+_TEXT_SUFFIXES |= {".cu", ".cuh", ".h", ".hpp", ".inl", ".inc", ".c", ".cpp"}
+_LARGEST_TEXT_BYTES = 50_000_000
+# In `compiled/`, this input stands for those that would give away a path or the whole environment.
+_LOCAL_INPUTS = "local:"
 
 
 def source_hash(file: Path) -> str:
@@ -48,11 +47,60 @@ def present_hashes(folder: Path, name: str) -> tuple[str, str]:
     return _hashes_of(file) if file.is_file() else ("", "")
 
 
+def own_sources(modules: Iterable[ModuleType]) -> dict[str, str]:
+    """Hash the files of those modules that belong to this package."""
+    files = {Path(getattr(module, "__dict__", {}).get("__file__") or "") for module in modules}
+    own = sorted(file for file in files if file.is_relative_to(PACKAGE))
+    return {file.relative_to(PACKAGE).as_posix(): source_hash(file) for file in own}
+
+
+def input_state(key: str, folder: Path) -> str:
+    """Describe an input as it is now, or give "" if it does not exist.
+
+    Args:
+        key: `file:PATH` for its contents, `folder:PATH` for its listing, `exists:PATH`, or `variable:NAME`.
+            With no name, that is the whole environment.
+        folder: The job's folder, where a relative path starts.
+    """
+    kind, _, name = key.partition(":")
+    if kind == "variable":
+        value = os.environ.get(name) if name else repr(sorted(os.environ.items()))
+        # Users commit this, and the value may be a password, so the hash is slow and short.
+        return (
+            "" if value is None else pbkdf2_hmac("sha256", os.fsencode(value), key.encode(), 50_000, 4).hex()
+        )
+    path = locate(folder, name)
+    try:
+        if kind == "folder":
+            names = [
+                each
+                for each, _ in entries(path)
+                if each[0] != "." and each not in ("compiled", "__pycache__")
+            ]
+            return sha256(ascii(names).encode()).hexdigest()
+        if kind == "exists" or not path.is_file():
+            return "folder" if path.is_dir() else "file" if path.exists() else ""
+        with path.open("rb") as file:
+            is_small = path.stat().st_size < _LARGEST_TEXT_BYTES
+            return source_hash(path) if is_small else file_digest(file, "sha256").hexdigest()
+    except OSError:
+        return ""
+
+
+def without_local_inputs(build: CompileResult) -> CompileResult:
+    """Return a build as it may be committed. If it had such inputs, no machine then takes it for fresh."""
+    local = {key for key in build.inputs if key == "variable:" or os.path.isabs(key.partition(":")[2])}
+    kept = {key: state for key, state in build.inputs.items() if key not in local}
+    return replace(build, inputs=kept | {_LOCAL_INPUTS: "unknown"}) if local else build
+
+
 def save(build: CompileResult, record: Path) -> None:
     """Write a build's PTX, debug info and record, and delete the PTX of kernels that it no longer has."""
     earlier = read(record)
     fields = asdict(replace(build, debug={}))
     del fields["debug"]
+    if not build.inputs:
+        del fields["inputs"]
     files = _debug_file(build, record)
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
@@ -127,11 +175,23 @@ def read(record: Path) -> CompileResult | None:
 
 
 def changed_files(build: CompileResult, folder: Path) -> list[str]:
-    """Return the names of the source files that have changed since the build was made."""
+    """Name the source files and other inputs that have changed since the build was made."""
     # upmass's own files guard only the library. An upgrade must not make a job's build stale, because
     # the machine may have no compiler, and the PTX is complete without the code that generated it.
     base, files = (PACKAGE, build.upmass_files) if build.request.root is None else (folder, build.job_files)
-    return [name for name in files if files[name] not in present_hashes(base, name)]
+    changed = [name for name in files if files[name] not in present_hashes(base, name)]
+    return changed + [
+        _in_words(key) for key, state in build.inputs.items() if input_state(key, folder) != state
+    ]
+
+
+def _in_words(key: str) -> str:
+    kind, _, name = key.partition(":")
+    if key in (_LOCAL_INPUTS, "variable:"):
+        return "something that the module read by an absolute path or from the whole environment may have"
+    return {"variable": f"the environment variable {name}", "folder": f"the listing of {name}"}.get(
+        kind, name
+    )
 
 
 def load_fresh(record: Path, request: CompileRequest, folder: Path) -> CompileResult | None:

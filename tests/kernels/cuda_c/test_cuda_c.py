@@ -40,7 +40,7 @@ def no_compiler(first, monkeypatch):
 @pytest.fixture
 def compile_source(tmp_path, monkeypatch):
     """Compiles in this process, which is quicker."""
-    monkeypatch.setattr(compiler, "run", build)
+    monkeypatch.setattr(compiler, "run", lambda request, folder, *_: build(request, folder))
 
     def run(source, **signatures):
         job = kernel_job(tmp_path / "job", {"k.cu": source}, module="k.cu", signatures=signatures)
@@ -261,7 +261,7 @@ def test_a_value_that_is_never_given_is_warned_of(compile_source):
 
 
 def test_two_modules_cannot_share_a_name(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiler, "run", build)
+    monkeypatch.setattr(compiler, "run", lambda request, folder, *_: build(request, folder))
     job = kernel_job(tmp_path, dict.fromkeys(["a.cu", "b.cu"], KERNEL % ""), module=["a.cu", "b.cu"])
     with pytest.raises(JobError, match=r"a\.cu and b\.cu each have a kernel k"):
         compile_kernels(job, tmp_path / "cache")

@@ -73,7 +73,7 @@ def check_job(
     shell = ShellChecker(job, MakeChecker(job, tools))
     found += [*window_problems(job), *step_problems(job, shell), *script_problems(job, shell)]
     found += [*native_problems(job), *reference_problems(job)]
-    kernels = _collecting(found, lambda: compile_kernels(job, cache, progress))
+    kernels = _collecting(found, lambda: compile_kernels(job, cache, progress, tools.bubblewrap))
     found += char_warnings({path: file.data for path, file in job.files.items()})
     found += unknown_name_problems(job, _kernel_names(job, kernels))
     models = _collecting(found, lambda: prepare_models(job))

@@ -1,16 +1,20 @@
 """The compiler. It runs in a child process, because it alters numba, runs the user's code, and may crash."""
 
+import io
 import os
 import pickle
 import subprocess
 import sys
-from importlib import metadata
+from importlib import metadata, util
 from pathlib import Path
+from typing import Any
 
 from upmass.core.disk import scratch_folder
 from upmass.core.errors import Problem
-from upmass.kernels.debug_info import Language
-from upmass.kernels.model import CompileRequest, CompileResult
+from upmass.kernels.compiler import sandbox
+from upmass.kernels.compiler.workspace import Workspace
+from upmass.kernels.debug_info import Check, CheckedBuild, DebugInfo, Language
+from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
 
 NVCC_WHEEL = "nvidia-cuda-nvcc-cu12"
 PINNED = {"numba": "0.65.1", "llvmlite": "0.47.0", NVCC_WHEEL: "12.4.131"}
@@ -22,6 +26,8 @@ HEADER_WHEELS = {"nvidia-cuda-runtime-cu12": "12.4.127", "nvidia-cuda-cccl-cu12"
 PINNED_FOR_CUDA_C = {NVRTC_WHEEL: "12.4.127", **HEADER_WHEELS}
 VERSIONS: dict[Language, str] = {"numba": VERSION, "cuda-c": f"{NVRTC_WHEEL} 12.4.127, recipe 1"}
 TIMEOUT_SECONDS = 600
+# A statement of a numba module that runs for longer is skipped.
+STATEMENT_SECONDS = 30.0
 
 
 def missing(language: Language = "numba") -> str | None:
@@ -51,31 +57,65 @@ def module_file(request: CompileRequest) -> str:
     return (Path(request.root or ".") / (request.module.replace(".", "/") + ".py")).as_posix()
 
 
-def run(request: CompileRequest, folder: Path) -> CompileResult:
-    """Compile a request in a child process that starts in `folder`. Errors are returned as problems."""
+def run(request: CompileRequest, folder: Path, bubblewrap: Path | None = None) -> CompileResult:
+    """Compile a request of the job in `folder`, in a child process. Errors are returned as problems."""
     # The user's own numba settings (the simulator, debug info) must not reach the PTX.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    runs_users_code = request.language == "numba" and request.root is not None
+    bubblewrap = sandbox.working_bubblewrap(bubblewrap) if runs_users_code else None
     with scratch_folder() as scratch:
+        workspace = Workspace(Path(scratch).resolve(), folder.resolve(), STATEMENT_SECONDS, bool(bubblewrap))
         # The answer comes back in a file, since the module may print.
-        exchange = Path(scratch, "exchange")
-        exchange.write_bytes(pickle.dumps(request))
+        exchange = workspace.scratch / "exchange"
+        exchange.write_bytes(question := pickle.dumps((request, workspace)))
+        command = [sys.executable, "-P", "-m", __name__, str(exchange)]
+        if runs_users_code:
+            workspace.copy_job()
+        if bubblewrap:
+            _cache_numbas_bytecode(environment)
+            command = sandbox.confined(command, bubblewrap, workspace)
+        writable = dict.fromkeys(("TMPDIR", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "MPLCONFIGDIR"), scratch)
         try:
             child = subprocess.run(
-                [sys.executable, "-P", "-m", __name__, exchange],
-                cwd=folder,
-                env=environment | {"PYTHONHASHSEED": "0", "NUMBA_CACHE_DIR": scratch},
+                command,
+                cwd=workspace.copy if runs_users_code else folder,
+                env=environment | writable | {"PYTHONHASHSEED": "0", "MPLBACKEND": "Agg"},
                 stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
                 timeout=TIMEOUT_SECONDS,
             )
-            answer = pickle.loads(exchange.read_bytes())
-            if isinstance(answer, CompileResult):
-                return answer
-            last_line = " ".join(child.stderr.strip().splitlines()[-1:])
+            if (answer := exchange.read_bytes()) != question:
+                return _ResultReader(io.BytesIO(answer)).load()  # type: ignore[no-any-return]
+            last_line = " ".join(child.stderr.decode(errors="replace").strip().splitlines()[-1:])
             message = f"the compiler stopped with status {child.returncode}: {last_line}"
         except subprocess.TimeoutExpired:
             message = f"compiling took more than {TIMEOUT_SECONDS} s"
-    fix = "Name fewer kernels, to find the one that causes it."
+    fix = 'Move host code under `if __name__ == "__main__":`, or name fewer kernels to find the cause.'
     return CompileResult(request, problems=[Problem(module_file(request), None, message, fix)])
+
+
+def _cache_numbas_bytecode(environment: dict[str, str]) -> None:
+    """Some installers leave that to the first import. The sandbox cannot, and would be slow every time."""
+    source = Path(str(metadata.distribution("numba").locate_file("numba/cuda/cudaimpl.py")))
+    is_cached = Path(util.cache_from_source(str(source))).exists()
+    if not (is_cached or sys.dont_write_bytecode) and os.access(source.parent, os.W_OK):
+        code = f"from {__name__} import toolchain; toolchain.to_ptx(lambda: None, (), False)"
+        subprocess.run([sys.executable, "-P", "-c", code], env=environment, capture_output=True)
+
+
+class _ResultReader(pickle.Unpickler):
+    """The child has run the user's code, so its answer must not be able to run code outside the sandbox."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        classes = (
+            CompileResult,
+            CompileRequest,
+            KernelRequest,
+            CompiledKernel,
+            Problem,
+            DebugInfo,
+            CheckedBuild,
+            Check,
+        )
+        return {(each.__module__, each.__name__): each for each in classes}[module, name]

@@ -4,13 +4,14 @@ import linecache
 import os
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from upmass.core.errors import InputError, Problem
 from upmass.kernels.compiler.ptx import SourceLine, Statement
+from upmass.kernels.compiler.sandbox import NotAllowed, TimeIsUp
 from upmass.kernels.store import PACKAGE
 
 _SUPPORTED = "See what kernels may use in docs/reference/kernels.md."
@@ -21,6 +22,21 @@ _QUOTED_PLACES = (
 )
 # Lines of numba's messages that say nothing about the cause.
 _BOILERPLATE = re.compile(r"Failed in \w+ mode pipeline|During: |File \"|raised from ")
+
+
+class Doubt(NamedTuple):
+    """Why a value may not be the one that a numba module has on a machine with a GPU.
+
+    Attributes:
+        place: The line that sets or changes the value.
+        origin: The statement that could not run for `error`, which may be an earlier one.
+        is_of_object: Whether the line stores into the value or passes it on, rather than assigning its name.
+    """
+
+    place: SourceLine
+    origin: SourceLine
+    error: BaseException
+    is_of_object: bool = False
 
 
 @dataclass(frozen=True)
@@ -58,11 +74,37 @@ class Diagnostics:
 
     def at(self, places: Iterable[SourceLine], message: str, fix: str) -> Problem:
         """Return a problem at the first of `places` that is in the job's folder."""
-        problem = replace(self.fallback, message=f"{self.subject}: {message}", fix=fix)
+        problem = replace(self.fallback, message=": ".join(filter(None, (self.subject, message))), fix=fix)
         for file, line in places:
             if self.is_job_file(file):
                 return replace(problem, file=file.relative_to(self.folder).as_posix(), line=line)
         return problem
+
+    def warning(self, places: Iterable[SourceLine], message: str, fix: str) -> Problem:
+        return replace(self.at(places, message, fix), severity="warning")
+
+    def unknown(self, name: str, doubt: Doubt) -> Problem:
+        """Return the refusal of a kernel that needs a value which is not known for sure."""
+        cause = replace(self, subject="").about(doubt.origin).exception(doubt.error)
+        where = "" if cause.place == self.about(doubt.place).fallback.place else f" ({cause.place})"
+        verb = "change" if doubt.is_of_object else "set"
+        message = f"{name} is not known, because this line may {verb} it: {cause.message}{where}"
+        advice = " If this line only reads it, give the line a copy." if doubt.is_of_object else ""
+        return self.at([doubt.place], message, cause.fix + advice)
+
+    def skipped_lines(self, failures: Mapping[SourceLine, BaseException]) -> Problem:
+        """Return one warning for all host code that failed. It is stored, so it quotes no error's text."""
+        lines: dict[str, list[str]] = {}
+        for place, error in failures.items():
+            lines.setdefault(_short_reason(error), []).append(self.name_place(*place))
+        listed = "; ".join(f"{reason} at {_first_few(places)}" for reason, places in lines.items())
+        packages = {
+            str(each.name): None for each in failures.values() if isinstance(each, ModuleNotFoundError)
+        }
+        message = f"some lines failed here, and the module went on without them: {listed}"
+        message += f". It lacks {_first_few(list(packages))}" if packages else ""
+        fix = "That does no harm, unless they write a file or choose a fallback for a kernel's constant."
+        return replace(self, subject="host code").warning(failures, message, fix)
 
     def about(self, place: SourceLine) -> "Diagnostics":
         """Return these diagnostics, with a kernel's definition as the place to fall back on."""
@@ -76,8 +118,10 @@ class Diagnostics:
         places = [place for place in self._places(error, text) if self.is_job_file(place.file)][:1]
         kind = type(error).__name__
         if kind in ("CudaSupportError", "SystemExit"):
-            fix = "Work it out with no GPU, or write its value here. Nothing is launched while compiling."
-            return self.at(places, "this line uses the GPU or exits", fix)
+            fix = "Work the value out with no GPU, or write it in the module. Nothing runs on a GPU here."
+            return self.at(places, "it exits" if kind == "SystemExit" else "it needs a GPU", fix)
+        if isinstance(error, NotAllowed | TimeIsUp):
+            return self.at(places, text, "Work the value out beforehand, and keep it in the job's folder.")
         if isinstance(error, ImportError):
             fix = "Install it beside upmass, put it in the job's folder, or do without it here."
             return self.at(places, text, fix)
@@ -112,6 +156,23 @@ class Diagnostics:
                 problem = self.at(places, message, f"Rewrite that line without it. {_SUPPORTED}")
                 problems.setdefault(problem.line, problem)
         return list(problems.values()) or [self.at((), f"ptxas failed: {log.strip()}", _SUPPORTED)]
+
+
+def _short_reason(error: BaseException) -> str:
+    if isinstance(error, ModuleNotFoundError):
+        return "a missing package"
+    if isinstance(error, TimeIsUp):
+        return str(error)
+    reasons = {
+        "CudaSupportError": "no GPU",
+        "SystemExit": "an exit",
+        "NotAllowed": "an action outside the job",
+    }
+    return reasons.get(type(error).__name__, type(error).__name__)
+
+
+def _first_few(places: list[str]) -> str:
+    return ", ".join(places[:3]) + (f" and {len(places) - 3} more" if len(places) > 3 else "")
 
 
 def _cause(message: str) -> str:

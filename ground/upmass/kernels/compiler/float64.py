@@ -4,7 +4,6 @@ import ast
 import linecache
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 
 from upmass.core.errors import Problem
 from upmass.kernels.compiler.diagnostics import Diagnostics
@@ -39,7 +38,7 @@ def call_chains(statements: list[Statement], diagnostics: Diagnostics) -> set[tu
 
 
 def warning(place: SourceLine, fix: str, diagnostics: Diagnostics) -> Problem:
-    return replace(diagnostics.at([place], _MESSAGE, fix), severity="warning")
+    return diagnostics.warning([place], _MESSAGE, fix)
 
 
 def warnings(statements: list[Statement], diagnostics: Diagnostics) -> list[Problem]:

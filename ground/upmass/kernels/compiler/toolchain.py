@@ -4,11 +4,13 @@ The patches use numba's internals, which is why numba is pinned to one version.
 """
 
 import os
+import sys
 import tokenize
 from collections import defaultdict
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
-from types import SimpleNamespace
+from types import ModuleType, SimpleNamespace
 from typing import Any
 
 from upmass.kernels.compiler import ptxas
@@ -21,12 +23,16 @@ os.environ.update(
     NUMBA_FORCE_CUDA_CC="5.3", NUMBA_DISABLE_CUDA="1", NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING="1"
 )
 
+import numpy as np  # noqa: E402
 from numba import cuda  # noqa: E402
 from numba.core import compiler, config, debuginfo, lowering, sigutils  # noqa: E402
+from numba.core.typing.templates import builtin_registry  # noqa: E402
 from numba.cuda import cuda_paths, dispatcher, target  # noqa: E402
+from numba.cuda.cudadrv import nvvm  # noqa: E402
 from numba.misc import firstlinefinder  # noqa: E402
+from numba.np.ufunc import decorators as ufunc_decorators  # noqa: E402
 
-from upmass.kernels.compiler import checks  # noqa: E402
+from upmass.kernels.compiler import checks, ufuncs  # noqa: E402
 
 # A module that sets NUMBA_ variables for its own runs must not reconfigure the compiler.
 config.reload_config = lambda: None
@@ -47,21 +53,33 @@ dispatcher.get_current_device = lambda: SimpleNamespace(compute_capability=CAPAB
 
 Dispatcher = dispatcher.CUDADispatcher
 declared_signatures: dict[Any, list[tuple[Any, ...]]] = defaultdict(list)
-_dispatchers: list[Any] = []
+dispatchers: list[Any] = []
 _initialize, _disable_compile = Dispatcher.__init__, Dispatcher.disable_compile
+_compile_device = Dispatcher.compile_device
+# Whoever runs a module sets these. One hears of each function just as numba would compile it for a GPU, and
+# the other of each error for want of a GPU, since the module may catch it.
+on_compile: Callable[[Any], None] = lambda function: None  # noqa: E731
+on_no_gpu: Callable[[BaseException], None] = lambda error: None  # noqa: E731
 
 
 def _initialize_with_lines(self: Any, py_func: Any, targetoptions: dict[str, Any], **others: Any) -> None:
     _initialize(self, py_func, {**targetoptions, "lineinfo": True, "debug": False, "opt": True}, **others)
-    _dispatchers.append(self)
+    dispatchers.append(self)
+
+
+def _compile_device_and_tell(self: Any, *arguments: Any) -> Any:
+    on_compile(self)
+    return _compile_device(self, *arguments)
 
 
 def _note_signature(self: Any, signature: Any) -> None:
+    on_compile(self)
     declared_signatures[self].append(sigutils.normalize_signature(signature)[0])
 
 
 # 4. A decorator with a signature would load its kernel into a GPU at import: note the signature instead.
 Dispatcher.compile = _note_signature
+Dispatcher.compile_device = _compile_device_and_tell
 Dispatcher.disable_compile = lambda self: self.overloads and _disable_compile(self)
 
 # 5. Line numbers in every function let a problem in the PTX point at the user's source. numba's own
@@ -72,27 +90,69 @@ compiler.Flags.options["dbg_directives_only"]._default = True
 NoGpu = cuda.CudaSupportError
 
 
-def _refuse_launch(*arguments: Any, **named: Any) -> None:
+def _note_no_gpu(error: BaseException, *arguments: Any) -> None:
+    ImportError.__init__(error, *arguments)  # type: ignore[arg-type]
+    on_no_gpu(error)
+
+
+def _refuse_launch(kernel: Any, *arguments: Any, **named: Any) -> None:
+    on_compile(kernel)
     raise NoGpu("there is no GPU while compiling")
 
 
 # 6. A module defines its kernels as it would on a machine with a GPU, but cannot launch them.
 cuda.is_available = lambda: True
-Dispatcher.call = Dispatcher.specialize = _refuse_launch
+Dispatcher.call = Dispatcher.__call__ = Dispatcher.specialize = _refuse_launch
+NoGpu.__init__ = _note_no_gpu
+# numba itself would raise and catch that error here, at each compile.
+nvvm.get_supported_ccs = lambda: ()
 
 # 7. For line numbers numba reads the source again, and would trip on a byte-order mark or on Latin-1.
 firstlinefinder.open = tokenize.open
 
+# 8. numba's own builders of ufuncs load them into a GPU.
+for builder in (ufunc_decorators.Vectorize, ufunc_decorators.GUVectorize):
+    builder.target_registry.ondemand.update(cuda=lambda: ufuncs.UfuncBuilder)
 
-def forget_functions() -> None:
-    """Call this before importing a module again."""
-    _dispatchers.clear()
+_GPU_PACKAGES = {"cupy", "cupyx", "cusignal", "pycuda", "tensorrt"}
+
+
+class _Cupy(ModuleType):
+    """CuPy's scalar types and constants, which are numpy's. The rest of it needs a GPU."""
+
+    def __getattr__(self, name: str) -> Any:
+        value = vars(np).get(name)
+        is_scalar_type = isinstance(value, type) and issubclass(value, np.generic)
+        if is_scalar_type or isinstance(value, float) or name in ("dtype", "finfo", "iinfo"):
+            return value
+        # numba probes each global for attributes that would tell it what kind of object that is.
+        if name.startswith("_") or sys._getframe(1).f_globals["__name__"].startswith("numba."):
+            raise AttributeError(f"kernels cannot use cupy.{name}")
+        raise NoGpu(f"cupy.{name} needs a GPU")
+
+
+def stand_in_for(module: str) -> ModuleType | None:
+    """Return what the job gets for a package that needs a GPU, whether or not it is installed.
+
+    Raises:
+        NoGpu: It is such a package, and has no stand-in.
+    """
+    if module != "cupy" and module.partition(".")[0] in _GPU_PACKAGES:
+        raise NoGpu(f"{module} needs a GPU")
+    return _Cupy(module) if module == "cupy" else None
+
+
+def overloads_of(function: Any) -> list[Any]:
+    """Return the functions that `numba.extending.overload` has registered for this one."""
+    templates = (each for each in builtin_registry.functions if getattr(each, "key", None) is function)
+    return [each._overload_func for each in templates if hasattr(each, "_overload_func")]
 
 
 def to_ptx(function: Any, argument_types: tuple[Any, ...], fastmath: Any) -> str:
     return str(cuda.compile_ptx(function, argument_types, cc=CAPABILITY, fastmath=fastmath, lineinfo=True)[0])
 
 
+@cache
 def start_checking(name_place: Callable[[Path, int], str]) -> checks.Checker:
     """From now on, `to_ptx` gives checked builds. The module is not run again, so its constants stay."""
     checker = checks.Checker(name_place)
@@ -128,7 +188,7 @@ def start_checking(name_place: Callable[[Path, int], str]) -> checks.Checker:
 
 
 def _compile_device_functions_again() -> None:
-    users = [each for each in _dispatchers if checks.is_checked(each.py_func.__code__.co_filename)]
+    users = [each for each in dispatchers if checks.is_checked(each.py_func.__code__.co_filename)]
     for function in users:
         # numba knows a compiled function by its id(), which a new one must not be given.
         function.unchecked_overloads = dict(function.overloads)

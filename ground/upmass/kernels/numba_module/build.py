@@ -1,21 +1,26 @@
 """Answers a request for the kernels of a numba module."""
 
+import importlib
 import inspect
-import re
-from contextlib import suppress
+import sys
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from upmass.core.errors import InputError, JobError, Problem
-from upmass.kernels import signatures
-from upmass.kernels.compiler import float64, gate, module_file, ptx, toolchain
+from upmass.kernels import signatures, store
+from upmass.kernels.compiler import float64, gate, module_file, ptx, toolchain, ufuncs
 from upmass.kernels.compiler.diagnostics import Diagnostics
-from upmass.kernels.debug_info import CheckedBuild, DebugInfo, key_of
+from upmass.kernels.compiler.reads import Reads
+from upmass.kernels.compiler.sandbox import Guard
+from upmass.kernels.compiler.workspace import Workspace
+from upmass.kernels.debug_info import CHECK_FAILED, CheckedBuild, DebugInfo, key_of
 from upmass.kernels.library.catalog import NETWORK_KERNELS
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
+from upmass.kernels.numba_module.effects import RUN
+from upmass.kernels.numba_module.importing import import_from_job
 from upmass.kernels.numba_module.kernels import KernelModule
-from upmass.kernels.store import PACKAGE
+from upmass.kernels.numba_module.running import Run
 
 KNOWN_OPTIONS = {"cache", "debug", "device", "fastmath", "inline", "lineinfo", "max_registers", "opt"}
 
@@ -29,56 +34,59 @@ class Built(NamedTuple):
     wanted: KernelRequest
 
 
-def build(request: CompileRequest, folder: Path) -> CompileResult:
-    diagnostics = Diagnostics(
-        folder, "the module cannot be used", Problem(module_file(request), None, "", "")
-    )
+def build(request: CompileRequest, workspace: Workspace) -> CompileResult:
+    folder, modules_before = Path.cwd(), set(sys.modules)
+    whole_file = Problem(module_file(request), None, "", "")
+    diagnostics = Diagnostics(folder, "the module cannot be used", whole_file)
+    file = (store.PACKAGE.parents[1] if request.root is None else folder) / module_file(request)
+    guard, reads = Guard(workspace), Reads(workspace, RUN)
+    run = Run(guard, reads)
     try:
-        module = KernelModule(request, folder)
-        wanted_kernels = request.kernels or _declared_kernels(module)
+        module = KernelModule(file, run, {kernel.function for kernel in request.kernels})
+        if request.root is None:
+            module.namespace = vars(importlib.import_module(request.module))
+        else:
+            guard.start()
+            reads.start()
+            import_from_job(request.module, folder / request.root, module, run, reads)
+        requested = request.kernels or _declared_kernels(module)
     except (Exception, SystemExit) as error:
         return CompileResult(request, problems=[diagnostics.exception(error)])
     kernels: list[Built] = []
     problems: list[Problem] = []
-    for wanted in wanted_kernels:
-        about_kernel = replace(diagnostics, subject=f"kernel {wanted.name}")
-        try:
-            # If this module lacks it another may have it, so the caller reports that.
-            if function := module.find(wanted.function, about_kernel):
-                kernels += _compile_all_signatures(module, function, wanted, about_kernel, problems)
-        except JobError as error:
-            problems += error.problems
+    # If this module lacks a kernel another may have it, so the caller reports that.
+    for wanted in (each for each in requested if each.function in module.names):
+        about = replace(diagnostics, subject=f"kernel {wanted.name}").about(module.place_of(wanted.function))
+        kernels += _compile_all_signatures(module, run, wanted, about, problems)
     compiled = [kernel.compiled for kernel in kernels]
-    if compiled:
-        functions = [kernel.function for kernel in kernels]
-        compiled[0].warnings.extend(module.warnings(functions, replace(diagnostics, subject="host code")))
-    files = module.importer.job_files(), module.importer.upmass_files()
-    result = CompileResult(request, compiled, *files, list(dict.fromkeys(problems)), {}, module.names)
+    if run.failures and (problems or compiled):
+        (problems or compiled[0].warnings).append(diagnostics.skipped_lines(run.failures))
+    upmass_files = store.own_sources(sys.modules[name] for name in sys.modules.keys() - modules_before)
+    result = CompileResult(request, compiled, reads.job_files, upmass_files, list(dict.fromkeys(problems)))
     if request.root is None:
-        diagnostics = replace(diagnostics, folder=PACKAGE / "library")
-    return result if problems else replace(result, debug=_debug_info(module, kernels, diagnostics))
+        diagnostics = replace(diagnostics, folder=store.PACKAGE / "library")
+    debug = {key_of(each.compiled.ptx): _debug_info(each, diagnostics) for each in kernels if not problems}
+    return replace(result, debug=debug, defined=module.names, inputs=reads.inputs)
 
 
-def _debug_info(module: KernelModule, kernels: list[Built], diagnostics: Diagnostics) -> dict[str, DebugInfo]:
-    found = {
-        key_of(each.compiled.ptx): DebugInfo("numba", diagnostics.line_map(each.statements))
-        for each in kernels
-    }
-    checker = None
-    for compiled, _, function, wanted in kernels:
-        # A kernel that can fly is never refused for want of a checked build: the report says it had none.
-        with suppress(Exception), module.as_at_first_launch(function):
-            if not (wanted.launch and wanted.name in NETWORK_KERNELS):
-                checker = checker or toolchain.start_checking(diagnostics.name_place)
-                text, key = compiled.signature, key_of(compiled.ptx)
-                lines = _finish(function, wanted, text, _translate(function, text))
-                checked = CheckedBuild(ptx.write(lines).encode(), diagnostics.line_map(lines), checker.checks)
-                found[key] = replace(found[key], checked=checked)
-    return found
+def _debug_info(built: Built, diagnostics: Diagnostics) -> DebugInfo:
+    compiled, statements, function, wanted = built
+    checked = None
+    try:
+        if not (wanted.launch and wanted.name in NETWORK_KERNELS):
+            checker = toolchain.start_checking(diagnostics.name_place)
+            lines = _translate(function, wanted, compiled.signature, diagnostics)
+            checked = CheckedBuild(ptx.write(lines).encode(), diagnostics.line_map(lines), checker.checks)
+    except Exception as error:
+        # A kernel that can fly is not refused for that.
+        message = f"a rehearsal cannot check its indices, as numba raised {type(error).__name__}"
+        about = replace(diagnostics, subject=f"kernel {wanted.name}")
+        compiled.warnings.append(about.warning([], message, "Check them by hand, and report this fault."))
+    return DebugInfo("numba", diagnostics.line_map(statements), checked)
 
 
 def _declared_kernels(module: KernelModule) -> list[KernelRequest]:
-    names = list(filter(module.may_have_signature, module.names))
+    names = list(filter(module.has_signature, module.names))
     if not names:
         example = f'signatures = {{ {next(iter(module.names), "name")} = "float32[::1], int32" }}'
         raise InputError("no kernel in it has a signature", f"Give each one under [kernels], like {example}.")
@@ -86,70 +94,48 @@ def _declared_kernels(module: KernelModule) -> list[KernelRequest]:
 
 
 def _compile_all_signatures(
-    module: KernelModule,
-    kernel: Any,
-    wanted: KernelRequest,
-    diagnostics: Diagnostics,
-    problems: list[Problem],
+    module: KernelModule, run: Run, wanted: KernelRequest, diagnostics: Diagnostics, problems: list[Problem]
 ) -> list[Built]:
-    code = kernel.py_func.__code__
-    diagnostics = diagnostics.about(ptx.SourceLine(Path(code.co_filename), code.co_firstlineno))
-    compiled: list[Built] = []
-    declared = toolchain.declared_signatures.get(kernel, [])
-    texts = wanted.signatures or [", ".join(map(_signature_text, types)) for types in declared]
-    if not texts and code.co_argcount:
-        fix = "Give one under [kernels], or in its decorator."
-        raise JobError([diagnostics.at((), "it has no signature", fix)])
-    for text in texts or [""]:
+    try:
+        kernel = module.find(wanted.function)
+        declared = [
+            ", ".join(map(signatures.text_of, each)) for each in toolchain.declared_signatures.get(kernel, [])
+        ]
+        ufuncs.check_signatures(kernel, wanted.signatures, declared)
+        if not (wanted.signatures or declared) and kernel.py_func.__code__.co_argcount:
+            raise InputError("it has no signature", "Give one under [kernels], or in its decorator.")
+    except (Exception, SystemExit) as error:
+        doubt = run.cause_of(error, module.place_of(wanted.function))
+        is_own = doubt.error is error
+        problems.append(
+            diagnostics.exception(error) if is_own else diagnostics.unknown("its definition", doubt)
+        )
+        return []
+    doubts, built = run.constants.doubts(kernel), []
+    problems += [diagnostics.unknown(name, doubt) for name, doubt in doubts.items()]
+    for number, text in enumerate(() if doubts else wanted.signatures or declared or [""]):
         try:
-            with module.as_at_first_launch(kernel):
-                compiled.append(_compile(kernel, wanted, text, len(compiled), diagnostics))
-        except JobError as error:
-            problems += error.problems
+            _check_interface(kernel, wanted.name, text)
+            statements = _translate(kernel, wanted, text, diagnostics)
+            compiled = gate.assemble(statements, wanted.name, text, number, diagnostics)
+            if not float64.is_asked_for(signatures.read(text)):
+                compiled.warnings.extend(float64.warnings(statements, diagnostics))
+            built.append(Built(compiled, statements, kernel, wanted))
         except Exception as error:
-            problems.append(module.explain(error, diagnostics))
-    return compiled
+            problems += error.problems if isinstance(error, JobError) else [diagnostics.exception(error)]
+    return built
 
 
-def _signature_text(numba_type: Any) -> str:
-    """Write a decorator's numba type as signature text, so that the same checks apply to both."""
-    scalar = getattr(numba_type, "dtype", numba_type) if hasattr(numba_type, "ndim") else numba_type
-    name = re.split(r"\W", str(scalar))[0] or "tuple"
-    if re.fullmatch(r"Record\(s0\[type=uint64;\S*,s1\[type=uint64;\S*", str(scalar)):
-        name = signatures.RANDOM_STATE
-    if scalar is numba_type:
-        return name
-    axes = [":"] * numba_type.ndim
-    if axes and numba_type.layout != "A":
-        axes[0 if numba_type.layout == "F" else -1] = "::1"
-    return f"{name}[{', '.join(axes) or '()'}]"
-
-
-def _translate(kernel: Any, text: str) -> list[ptx.Statement]:
-    return ptx.read(
-        toolchain.to_ptx(kernel.py_func, signatures.parse(text), kernel.targetoptions["fastmath"])
-    )
-
-
-def _finish(
-    kernel: Any, wanted: KernelRequest, text: str, statements: list[ptx.Statement]
+def _translate(
+    kernel: Any, wanted: KernelRequest, text: str, diagnostics: Diagnostics
 ) -> list[ptx.Statement]:
-    arguments = signatures.read(text)
-    layout = ptx.numba_layout(arguments)
-    statements = ptx.finish(statements, wanted.name, layout, kernel.targetoptions.get("max_registers"), {})
-    return gate.with_header(statements, arguments, launch=wanted.launch)
-
-
-def _compile(kernel: Any, wanted: KernelRequest, text: str, number: int, diagnostics: Diagnostics) -> Built:
-    arguments = signatures.read(text)
-    _check_interface(kernel, wanted.name, text)
-    statements = _translate(kernel, text)
+    arguments, options = signatures.read(text), kernel.targetoptions
+    statements = ptx.read(toolchain.to_ptx(kernel.py_func, signatures.parse(text), options["fastmath"]))
     _check_linking(statements, diagnostics)
-    statements = _finish(kernel, wanted, text, statements)
-    compiled = gate.assemble(statements, wanted.name, text, number, diagnostics)
-    if not float64.is_asked_for(arguments):
-        compiled.warnings.extend(float64.warnings(statements, diagnostics))
-    return Built(compiled, statements, kernel, wanted)
+    statements = ptx.finish(
+        statements, wanted.name, ptx.numba_layout(arguments), options.get("max_registers"), {}
+    )
+    return gate.with_header(statements, arguments, launch=wanted.launch, ufunc=ufuncs.header_of(kernel))
 
 
 def _check_interface(kernel: Any, name: str, text: str) -> None:
@@ -175,7 +161,7 @@ def _check_interface(kernel: Any, name: str, text: str) -> None:
 def _check_linking(statements: list[ptx.Statement], diagnostics: Diagnostics) -> None:
     """Refuse calls to external functions. Nothing is linked on board but the driver's vprintf."""
     for function in ptx.external_functions(statements):
-        if function == "vprintf":
+        if function in ("vprintf", CHECK_FAILED):
             continue
         if function.startswith("cudaCG"):
             message, fix = "cooperative groups are not supported", "Split the kernel at each grid.sync()."

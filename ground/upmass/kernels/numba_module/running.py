@@ -1,190 +1,159 @@
-"""Runs the chosen statements of a module. One that fails takes its names with it, and the rest go on."""
+"""Runs the job's modules. A statement that fails is skipped, and what it might have changed is unknown."""
+
+import __future__
 
 import ast
-import copy
+import builtins
 import re
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
-from pathlib import Path
-from types import FrameType
-from typing import Any, NamedTuple
+from collections.abc import Callable, Hashable
+from copy import copy
+from functools import partial
+from typing import Any
 
+from upmass.core.errors import InputError
 from upmass.kernels.compiler import toolchain
-from upmass.kernels.numba_module import statements
-from upmass.kernels.numba_module.in_place import InPlace
-from upmass.kernels.numba_module.program import Program
-from upmass.kernels.numba_module.selection import Selection, is_true_in_a_script
-from upmass.kernels.numba_module.statements import Statement
-from upmass.kernels.numba_module.timeline import Timeline
-from upmass.kernels.numba_module.values import HOOKS, Namespace, is_mutable
+from upmass.kernels.compiler.diagnostics import Doubt
+from upmass.kernels.compiler.ptx import SourceLine
+from upmass.kernels.compiler.reads import Reads
+from upmass.kernels.compiler.sandbox import Guard, NotAllowed, TimeIsUp
+from upmass.kernels.numba_module import syntax
+from upmass.kernels.numba_module.constants import MISSING, Constants
+from upmass.kernels.numba_module.effects import RUN, Code, Effects, Namespace, reachable
 
 _MISSING_NAME = re.compile(r"(?:name|attribute) '(\w+)'")
 
 
-class Step(NamedTuple):
-    """A statement that was run.
-
-    Attributes:
-        error: What made it fail.
-        caught: What the job's own code caught while it ran.
-    """
-
-    statement: Statement
-    error: BaseException | None
-    caught: list[BaseException]
+class Unknown(Exception):
+    """Some code needs a value that a skipped statement might have changed. Its argument is the `Doubt`."""
 
 
 class Run:
-    """One import of the job's modules.
+    """One run of the job's modules.
 
     Attributes:
-        steps: The statements that were run, in the order that they ended.
-        failures: The error that left each name without a value.
-        mutable_names: The needed names that held mutable data at some time.
+        failures: The lines that raised an error, apart from those that followed from an earlier one.
+        lost_names: The globals that were deleted because a skipped statement might have set them.
+        before_skipping: Hears of the code in each statement that is skipped.
     """
 
-    def __init__(self, program: Program, selection: Selection) -> None:
-        self._program, self._selection = program, selection
-        self._statements = {id(each.node): each for found in program.statements.values() for each in found}
-        self._raised: list[BaseException] = []
-        self.in_place = InPlace(program)
-        self.namespaces: list[Namespace] = []
-        self.timeline = Timeline(self.namespaces, selection.essential_names)
-        self.steps: list[Step] = []
-        self.failures: dict[str, BaseException] = {}
-        self.mutable_names: set[str] = set()
+    def __init__(self, guard: Guard, reads: Reads) -> None:
+        self.failures: dict[SourceLine, BaseException] = {}
+        self.lost_names: dict[str, Doubt] = {}
+        self.before_skipping: Callable[[set[ast.AST]], None] = lambda nodes: None
+        self.constants = Constants(self._doubt_about)
+        self.blocks: list[Callable[[], None]] = []
+        self._guard, self._reads = guard, reads
+        self._definitions: dict[Hashable, Code] = {}
+        self._lost_objects: dict[int, tuple[Any, Doubt]] = {}
+        self._place: Any = None
+        toolchain.on_compile, toolchain.on_no_gpu = self._freeze, guard.note_obstacle
 
-    def execute(self, file: Path, namespace: Namespace) -> None:
-        self.namespaces.append(namespace)
-        namespace[HOOKS] = self
-        body = self._block(self._program.trees[file].body, file == self._program.file, is_caught=False)
-        tree = ast.fix_missing_locations(ast.Module(body, []))
-        exec(compile(tree, file, "exec", statements.COMPILER_FLAGS, dont_inherit=True), namespace)
+    def add_module(self, tree: ast.Module, namespace: Namespace) -> None:
+        namespace.update({RUN: self, "__doc__": ast.get_docstring(tree, clean=False)})
+        for node in ast.walk(tree):
+            if isinstance(node, ast.FunctionDef | ast.Lambda):
+                first = Code([*getattr(node, "decorator_list", ()), node][0], namespace)
+                self._definitions[first.place] = Code(node, namespace)
 
-    def cause_of(self, error: BaseException) -> tuple[str, BaseException]:
-        """Follow an error about a missing name back to the first failure. Return that name, or ""."""
-        names: list[str] = []
-        while (found := _MISSING_NAME.search(str(error))) and found[1] in self.failures.keys() - set(names):
-            names.append(found[1])
-            error = self.failures[found[1]]
-        return (names[0] if names else ""), error
+    def execute(self, body: list[ast.stmt], namespace: Namespace, catcher: ast.stmt | None = None) -> None:
+        """Run some statements. `catcher` is the `try` or `with` around them, which gets their errors."""
+        for node in (part for each in body for part in syntax.one_import_at_a_time(each)):
+            statement, outer = Code(node, namespace), self._place
+            self._place = statement.place
+            self._reads.keep()
+            try:
+                with self._guard.statement(is_import=isinstance(node, syntax.Import)):
+                    self.execute_whole(self._with_blocks_apart(node, namespace, catcher), namespace)
+            except (Exception, SystemExit, TimeIsUp) as error:
+                doubt = self.cause_of(error, statement.place)
+                is_left_to_script = catcher and doubt.error is error and _may_catch(catcher, error)
+                if doubt.error is error and (isinstance(error, ModuleNotFoundError) or not is_left_to_script):
+                    self.failures[statement.place] = error
+                if is_left_to_script:
+                    raise
+                self._reads.drop()
+                self.skip(statement, doubt)
+            finally:
+                self._reads.keep()
+                self.constants.note_changes(statement.place)
+                self._place = outer
 
-    @contextmanager
-    def tracing_errors(self) -> Iterator[None]:
-        """Only a tracer sees an error that the job's code catches, whichever way it does so."""
+    def _with_blocks_apart(self, node: ast.stmt, namespace: Namespace, catcher: ast.stmt | None) -> ast.stmt:
+        """Have a block's statements run one by one. A loop stays whole, or it might never end."""
+        outline = copy(node)
+        for part in ("body", "orelse") if isinstance(node, ast.If | ast.Try | ast.With) else ():
+            inner = node if part == "body" and not isinstance(node, ast.If) else catcher
+            if body := getattr(node, part, None):
+                self.blocks.append(partial(self.execute, body, namespace, inner))
+                call = ast.parse(f"{RUN}.blocks[{len(self.blocks) - 1}]()")
+                setattr(outline, part, ast.increment_lineno(call, node.lineno - 1).body)
+        return outline
 
-        def on_event(frame: FrameType, event: str, details: Any) -> Any:
-            if HOOKS not in frame.f_globals:
-                return None
-            frame.f_trace_lines = False
-            if event == "exception" and self._is_for_want_of_gpu_or_package(details[1]):
-                self._raised.append(details[1])
-            return on_event
+    def execute_whole(self, node: ast.stmt, namespace: Namespace, into: Namespace | None = None) -> None:
+        """Run a statement unless it needs an unknown value. With `into`, it is a `def` that is called."""
+        if self.lost_names or self._lost_objects:
+            effects = Effects(Code(node, namespace), self._definitions, is_called=into is not None)
+            absent = effects.absent - {name for _, name, _ in effects.rebinds} - vars(builtins).keys()
+            doubts = [self.lost_names[name] for name in sorted(absent & self.lost_names.keys())]
+            # A missing package may be needed only by a branch that is not taken, so that code is tried.
+            doubts = [each for each in doubts if not isinstance(each.error, ModuleNotFoundError)]
+            doubts += [self._lost_objects[key][1] for key in effects.uses if key in self._lost_objects]
+            if doubts:
+                raise Unknown(doubts[0])
+        # An annotation such as `cupy.ndarray` must not stop a function from being defined.
+        flags = __future__.annotations.compiler_flag
+        exec(compile(ast.Module([node], []), namespace["__file__"], "exec", flags, True), namespace, into)
 
-        earlier = sys.gettrace()
-        sys.settrace(on_event)
-        try:
-            yield
-        finally:
-            sys.settrace(earlier)
-
-    @contextmanager
-    def attempt(self, key: int, namespace: Namespace) -> Iterator[None]:
-        """The module's code calls this around each statement, and in place of one that is left out."""
-        statement, failure, earlier = self._statements[key], None, len(self._raised)
-        try:
-            yield
-        except (Exception, SystemExit) as error:
-            failure = error
-            self._forget_results(statement, error, namespace)
-        if statement in self._selection.chosen:
-            self.steps.append(Step(statement, failure, [] if failure else self._raised[earlier:]))
-            for each in self.namespaces:
-                names = self._selection.needed & each.keys() - self.mutable_names
-                self.mutable_names.update(name for name in names if is_mutable(each[name]))
-        del self._raised[earlier:]
-        self._note_launches(statement, namespace)
-
-    def _is_for_want_of_gpu_or_package(self, error: BaseException) -> bool:
-        cause = self.cause_of(error)[1]
-        if isinstance(cause, ModuleNotFoundError):
-            return not self._program.job_modules & set((cause.name or "").split("."))
-        return isinstance(cause, toolchain.NoGpu)
-
-    def _forget_results(self, failed: Statement, error: BaseException, namespace: Namespace) -> None:
-        """A name that it should have set or changed must not keep an older value."""
-        for each in self._selection.chosen.intersection(self._program.within(failed)):
-            # Host code must not go on with an array that a launch should have filled.
-            outputs = self.in_place.changed_by(each).keys() & self.mutable_names
-            changes = self._program.effects(each).changes | outputs - self._selection.essential_names
-            for name in each.binds | changes:
-                self.failures.setdefault(name, error)
-                for holder in self.namespaces if name in changes else [namespace]:
-                    holder.pop(name, None)
-
-    def _note_launches(self, statement: Statement, namespace: Namespace) -> None:
-        is_chosen = statement in self._selection.chosen
-        if statements.imported_words(statement.node) or (statement.is_main_guard and not is_chosen):
-            return
-        # The statements in a chosen block speak for themselves.
-        effects = list(
-            map(self._program.effects, [statement] if is_chosen else self._program.within(statement))
+    def cause_of(self, error: BaseException, place: SourceLine) -> Doubt:
+        """Follow an error back to the first failure that led to it."""
+        name = _MISSING_NAME.search(str(error))
+        earlier = (
+            error.args[0] if isinstance(error, Unknown) else self.lost_names.get(name[1] if name else "")
         )
-        mentioned = [self._kernel_named(name, namespace) for each in effects for name in each.reads]
-        used = [each for each in mentioned if not isinstance(each, str)]
-        used += [self._kernel_named(name, namespace) for each in effects for name in each.launches]
-        sure = self._program.sure_launches(statements.head(statement.node) if is_chosen else statement.node)
-        is_tried = any(isinstance(block.node, ast.Try) for block in statement.blocks)
-        launched = [] if is_tried else [self._kernel_named(name, namespace) for name in sure]
-        self.timeline.note(len(self.steps), used, launched)
+        return earlier or Doubt(place, place, error)
 
-    def _kernel_named(self, name: str, namespace: Namespace) -> Any:
-        values = (each.get(name) for each in (namespace, *self.namespaces))
-        return next((value for value in values if isinstance(value, toolchain.Dispatcher)), name)
+    def skip_unrun(self, code: Code, reason: str, is_called: bool = False) -> None:
+        fix = "Give it its value at the top level of the module, or pass it to the kernel as an argument."
+        self.skip(code, Doubt(code.place, code.place, InputError(reason, fix)), is_called)
 
-    def _block(self, body: list[ast.stmt], is_main: bool, is_caught: bool) -> list[ast.stmt]:
-        """`is_caught`: the module has its own handlers for what fails here."""
-        kept: list[ast.stmt] = []
-        for node in body:
-            statement = self._statements[id(node)]
-            if statement in self._selection.chosen:
-                new = self._chosen(statement, is_main, is_caught)
-            elif self._program.imports_job_module(statement):
-                new = _import_only(node)
-            else:
-                new = ast.Pass()
-            # In `try: import numba, cupy`, a cupy that only host code needs must not cost the kernels numba.
-            essential = self._selection.essential
-            is_extra = statement not in essential and is_caught and statement.blocks[-1] in essential
-            if not is_caught or is_extra or isinstance(new, ast.Pass):
-                hook = ast.parse(f"{HOOKS}.attempt({id(node)}, globals())", mode="eval").body
-                new = ast.copy_location(ast.With([ast.withitem(hook)], [new]), node)
-            kept.append(new)
-        return kept
+    def skip(self, code: Code, cause: Doubt, is_called: bool = False) -> None:
+        """Forget whatever this code might have changed, and note the kernels that it might have launched."""
+        effects = Effects(code, self._definitions, is_called)
+        self.before_skipping(effects.nodes)
+        words = set(map(syntax.last_name, effects.nodes))
+        kernels = [k for k in toolchain.dispatchers if id(k) in effects.uses or k.__name__ in words]
+        # The script is sure to get as far as a launch that stands alone, although its arguments are unknown.
+        name = syntax.launched_name(code.node.value) if isinstance(code.node, ast.Expr) else ""
+        if len(launched := [k for k in kernels if k is code.namespace.get(name) or k.__name__ == name]) == 1:
+            self.constants.freeze(launched[0], code.place)
+        for namespace, name, place in reversed(effects.rebinds):
+            namespace.pop(name, None)
+            self.lost_names[name] = Doubt(place, cause.origin, cause.error)
+        for key, place in effects.changes.items():
+            doubt = Doubt(place, cause.origin, cause.error, is_of_object=True)
+            self._lost_objects.setdefault(key, (effects.uses[key], doubt))
+        self._guard.note_unwritten(effects.written_files)
+        if isinstance(code.node, syntax.Definition):
+            self._definitions[code.node.name] = code
+        for kernel in kernels:
+            self.constants.watch(kernel, code.place)
 
-    def _chosen(self, statement: Statement, is_main: bool, is_caught: bool) -> ast.stmt:
-        if not isinstance(statement.node, statements.BLOCKS):
-            return statement.node
-        node: Any = copy.copy(statement.node)
-        if statement.is_main_guard and is_main and self._selection.runs_as_main:
-            node.test = ast.Constant(is_true_in_a_script(node.test))
-        handlers = [copy.copy(handler) for handler in getattr(node, "handlers", ())]
-        catches = bool(handlers) or "suppress(" in ast.unparse(statements.head(node))
-        for holder in (node, *handlers):
-            for part in ("body", "orelse", "finalbody"):
-                if body := getattr(holder, part, None):
-                    is_guarded = catches and holder is node and part == "body"
-                    setattr(holder, part, self._block(body, is_main, is_caught or is_guarded))
-        if handlers:
-            node.handlers = handlers
-        return node  # type: ignore[no-any-return]
+    def _freeze(self, kernel: Any) -> None:
+        self._reads.keep()
+        self.constants.freeze(kernel, self._place)
+
+    def _doubt_about(self, name: str, value: Any) -> Doubt | None:
+        if value is MISSING:
+            return self.lost_names.get(name)
+        keys = () if callable(value) else map(id, reachable(value))
+        return next((self._lost_objects[key][1] for key in keys if key in self._lost_objects), None)
 
 
-def _import_only(node: ast.stmt) -> ast.stmt:
-    """One of the job's modules may extend numba, so it is imported even if nothing is taken from it."""
-    if isinstance(node, ast.ImportFrom) and node.module:
-        return ast.copy_location(
-            ast.ImportFrom(node.module, [ast.alias("__name__", "__imported__")], node.level), node
-        )
-    return node
+def _may_catch(catcher: ast.stmt, error: BaseException) -> bool:
+    """Whether a machine with a GPU would raise this error too, so that the script's handler should run."""
+    # In `try: import torch, numba`, a package that only host code needs must not cost the kernels numba.
+    is_for_numba = re.search(r"(import|from) .*\bnumba\b", ast.unparse(catcher))
+    is_package = isinstance(error, ModuleNotFoundError) and "." not in (error.name or "")
+    return not isinstance(error, toolchain.NoGpu | NotAllowed | TimeIsUp) and not (
+        is_for_numba and is_package
+    )

@@ -1,0 +1,169 @@
+"""Observes which files, folders and environment variables the job's own code reads while it runs."""
+
+import inspect
+import os
+import sys
+from functools import wraps
+from pathlib import Path
+from types import FrameType
+from typing import Any
+
+from upmass.kernels import store
+from upmass.kernels.compiler.workspace import Workspace
+
+# These modules read only what their caller asks for.
+_PLAIN_READERS = {
+    "upmass",
+    "os",
+    "posixpath",
+    "ntpath",
+    "genericpath",
+    "pathlib",
+    "glob",
+    "collections",
+    "codecs",
+}
+_FOLDERS_SHARED_ABOVE_THE_JOB = 2
+
+
+class Reads:
+    """What was read, in the forms that `CompileResult` has.
+
+    Attributes:
+        job_files: The hash of each of the job's files that was read.
+        inputs: The state of everything else. The parent process fills in those of variables.
+    """
+
+    def __init__(self, workspace: Workspace, marker: str) -> None:
+        """`marker` is a global that each of the job's modules has."""
+        self.job_files: dict[str, str] = {}
+        self.inputs: dict[str, str] = {}
+        self._workspace, self._marker = workspace, marker
+        self._pending: dict[str, str] = {}
+        self._written: set[Path] = set()
+        self._variables: set[str] = set()
+        self._is_noting = False
+
+    def start(self) -> None:
+        sys.addaudithook(self._on_event)
+        # Python has no audit events for these three.
+        environment: Any = type(os.environ)
+        environment.__getitem__ = self._observed(
+            environment.__getitem__, lambda _, name: self._variable(name)
+        )
+        environment.__iter__ = self._observed(environment.__iter__, lambda _: self._variable(""))
+        os.stat = self._observed(os.stat, lambda path, *_: self._path("stat", path))
+
+    def keep(self) -> None:
+        """Count the reads since the last call."""
+        self.inputs |= self._pending
+        self._pending = {}
+
+    def drop(self) -> None:
+        """Forget the reads of a statement that was skipped, since no kernel depends on its results."""
+        self._pending = {}
+
+    def note(self, kind: str, file: str | Path) -> None:
+        """Record a read that counts, whoever made it."""
+        path, job = self._workspace.original_of(Path(os.path.abspath(file))), self._workspace.original
+        is_own_output = path in self._written or path.is_relative_to(self._workspace.scratch)
+        if is_own_output or (kind == "exists" and job.is_relative_to(path)):
+            return
+        name = Path(os.path.relpath(path, job)).as_posix() if self._is_shared(path, file) else str(path)
+        self._is_noting = True
+        try:
+            state = store.input_state(f"{kind}:{name}", job)
+        finally:
+            self._is_noting = False
+        if kind == "file" and path.is_relative_to(job) and len(state) == store.HASH_LENGTH:
+            self.job_files = dict(sorted({name: state, **self.job_files}.items()))
+        else:
+            self._pending.setdefault(f"{kind}:{name}", state)
+
+    def _is_shared(self, path: Path, given: str | Path) -> bool:
+        """Whether a teammate has this file at the same relative path, which may thus be committed."""
+        job = self._workspace.original
+        if path.is_relative_to(job):
+            return True
+        values = (os.environ.get(name, "") for name in self._variables)
+        if any(len(value) > 1 and value in os.fspath(given) for value in values):
+            return False
+        above = [
+            each
+            for each in job.parents[:_FOLDERS_SHARED_ABOVE_THE_JOB]
+            if not Path.home().is_relative_to(each)
+        ]
+        return not os.path.isabs(given) or any(map(path.is_relative_to, above))
+
+    def _observed(self, function: Any, note: Any) -> Any:
+        @wraps(function)
+        def observed(*arguments: Any, **named: Any) -> Any:
+            if arguments and not self._is_noting:
+                note(*arguments)
+            return function(*arguments, **named)
+
+        return observed
+
+    def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if self._is_noting:
+            return
+        if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_TRUNC):
+            self._path("file", arguments[0])
+        elif event == "open" and arguments[2] & os.O_TRUNC and not isinstance(arguments[0], int):
+            self._written.add(self._workspace.original_of(Path(os.path.abspath(os.fsdecode(arguments[0])))))
+        elif event in ("os.listdir", "os.scandir"):
+            self._path("folder", arguments[0] or ".")
+
+    def _path(self, kind: str, file: Any) -> None:
+        if not isinstance(file, str | bytes | os.PathLike):
+            return
+        file, callers = os.fsdecode(file), self._callers()
+        if any("importlib" in frame.f_code.co_filename for frame in callers or ()):
+            return
+        is_in_job = kind == "file" and Path(os.path.abspath(file)).is_relative_to(self._workspace.copy)
+        if is_in_job or _is_asked_for(os.path.basename(file), callers):
+            # The job's own `os.stat`, or `getsize`, may be after more than whether the file exists.
+            names = {frame.f_code.co_name for frame in callers or ()}
+            is_after_more = names <= {
+                "observed",
+                "<lambda>",
+                "_path",
+                "_callers",
+                "stat",
+                "getsize",
+                "getmtime",
+            }
+            self.note({"stat": "file" if is_after_more else "exists"}.get(kind, kind), file)
+
+    def _variable(self, name: str) -> None:
+        callers = self._callers()
+        names = {frame.f_code.co_name for frame in callers or ()}
+        # The home folder differs between machines, and any path in it is recorded anyway.
+        is_own = names & {"expanduser", "note"} or "variable:" in self._pending.keys() | self.inputs.keys()
+        if not is_own and _is_asked_for(name, callers):
+            self._pending[f"variable:{name}"] = ""
+            self._variables.add(name)
+
+    def _callers(self) -> list[FrameType] | None:
+        """Return the frames from here out to the job's code, or None if that is not what is running."""
+        frames, frame = [], inspect.currentframe()
+        while frame and self._marker not in frame.f_globals:
+            frames.append(frame)
+            frame = frame.f_back
+        return frames if frame else None
+
+
+def _is_asked_for(name: str, callers: list[FrameType] | None) -> bool:
+    """Whether the job reads this itself, or named it to a library. What a library reads for itself is not."""
+    if not callers:
+        return False
+    if all(str(frame.f_globals.get("__name__")).partition(".")[0] in _PLAIN_READERS for frame in callers):
+        return True
+    if str(callers[-1].f_globals.get("__name__")).startswith("upmass."):
+        return False
+    given = [
+        each
+        for value in callers[-1].f_locals.values()
+        for each in (value[:9] if type(value) in (list, tuple) else [value])
+    ]
+    return bool(name) and any(name in str(each) for each in given if isinstance(each, str | os.PathLike))

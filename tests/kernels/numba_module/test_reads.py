@@ -1,0 +1,131 @@
+"""Compiled kernels are stale when something that the job's own code read has changed, and only then."""
+
+import json
+import shutil
+
+import pytest
+
+from support.kernel_cases import stored_number
+from support.kernel_jobs import kernel_job
+from upmass.core.errors import JobError
+from upmass.job import load_job
+from upmass.kernels import compile_kernels, compiler
+
+SECRET = "a-secret-value"
+FILES = {
+    "kernels.py": """
+        import argparse, glob, json, mimetypes, os, sys, tempfile
+        from pathlib import Path
+        import numpy as np
+        from numba import cuda
+
+        sys.path.append(str(Path(__file__).resolve().parents[1] / "shared"))
+        from common import BASE
+        try:
+            import local_settings
+        except ImportError:
+            pass
+
+        argparse.ArgumentParser().format_help(), mimetypes.guess_type("a.png"), tempfile.gettempdir()
+        cache = Path.home() / "cache"
+        password = os.getenv("PASSWORD")
+        frame = np.load("/no/such/frame.npy")
+        GAIN = BASE + json.load(open("../shared/gain.json")) + int(np.loadtxt("../shared/table.txt"))
+        GAIN += int(os.environ.get("LEVEL", 0)) + len(glob.glob("tables/*.txt"))
+        GAIN += os.path.exists("flag") + os.path.getsize("taps.bin")
+
+        @cuda.jit("void(int32[::1])")
+        def put(x): x[0] = GAIN
+    """,
+    "tables/a.txt": "1",
+    "taps.bin": "12",
+    "../shared/common.py": "BASE = 100",
+    "../shared/gain.json": "20",
+    "../shared/table.txt": "3",
+}
+
+
+@pytest.fixture(scope="module")
+def first(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("first")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PASSWORD", SECRET)
+        (kernel,) = compile_kernels(kernel_job(folder / "job", FILES, module="kernels.py"), folder / "cache")
+    return folder, kernel
+
+
+@pytest.fixture
+def checkout(first, tmp_path, monkeypatch):
+    """The job of a teammate who has no compiler."""
+    monkeypatch.setenv("PASSWORD", SECRET)
+    monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
+    return shutil.copytree(first[0], tmp_path / "elsewhere") / "job"
+
+
+def refusal(folder, cache):
+    with pytest.raises(JobError) as raised:
+        compile_kernels(load_job(folder), cache)
+    return raised.value.problems[0].message
+
+
+def test_the_record_has_what_the_job_read_and_nothing_of_this_machine(first):
+    text = (first[0] / "job/compiled/kernels.json").read_text()
+    assert stored_number(first[1].ptx) == 126
+    assert SECRET not in text and str(first[0].parent) not in text
+    assert {key for key in json.loads(text)["inputs"] if not key.startswith("exists:")} == {
+        *("file:../shared/common.py", "file:../shared/gain.json", "file:../shared/table.txt"),
+        *("folder:tables", "variable:LEVEL", "variable:PASSWORD"),
+    }
+
+
+def test_what_libraries_read_for_themselves_does_not_count(first, checkout, tmp_path, monkeypatch):
+    for name in ("COLUMNS", "LANG", "TMPDIR", "HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    (checkout / "unrelated.txt").touch()
+    (checkout / "tables/.DS_Store").touch()
+    assert compile_kernels(load_job(checkout), tmp_path) == [first[1]]
+
+
+@pytest.mark.parametrize(
+    ("file", "words"),
+    [
+        ("../shared/gain.json", "../shared/gain.json changed"),
+        ("../shared/table.txt", "../shared/table.txt changed"),
+        ("../shared/common.py", "../shared/common.py changed"),
+        ("tables/b.txt", "the listing of tables changed"),
+        ("flag", "flag changed"),
+        ("taps.bin", "taps.bin changed"),
+        ("local_settings.py", "local_settings.py changed"),
+    ],
+)
+def test_a_file_makes_it_stale(checkout, tmp_path, file, words):
+    (checkout / file).write_text("7")
+    assert words in refusal(checkout, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["LEVEL", "PASSWORD"])
+def test_a_variable_makes_it_stale(checkout, tmp_path, monkeypatch, name):
+    monkeypatch.setenv(name, "7")
+    assert f"the environment variable {name} changed" in refusal(checkout, tmp_path)
+
+
+def test_a_path_of_this_machine_is_followed_but_kept_out_of_the_record(tmp_path, monkeypatch):
+    source = """
+        import os
+        from numba import cuda
+        GAIN = int(open(os.environ["CALIBRATION"]).read())
+        @cuda.jit("void(int32[::1])")
+        def put(x): x[0] = GAIN
+    """
+    job, file = kernel_job(tmp_path / "job", {"k.py": source}, module="k.py"), tmp_path / "private-name"
+    monkeypatch.setenv("CALIBRATION", str(file))
+    kernels = []
+    for gain in "23":
+        file.write_text(gain)
+        kernels += compile_kernels(job, tmp_path / "cache")
+    assert [stored_number(kernel.ptx) for kernel in kernels] == [2, 3]
+    assert kernels[0].source_hash != kernels[1].source_hash
+    assert "private-name" not in (job.folder / "compiled/kernels.json").read_text()
+    monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
+    assert compile_kernels(job, tmp_path / "cache") == kernels[1:]
+    assert "absolute path" in refusal(job.folder, tmp_path / "a teammate's cache")
