@@ -21,6 +21,7 @@ from upmass.networks.training import trainer
 from upmass.networks.training.loop import STAGES, TrainingLoop
 from upmass.networks.training.loss import DistillationLoss
 from upmass.networks.training.quantised_network import PlainWeights, QuantisedNetwork
+from upmass.networks.training.time_estimate import TimeEstimate
 
 X = np.random.default_rng(0).normal(size=(96, 3, 2, 2)).repeat(2, 2).repeat(2, 3).astype("float32")
 SETTINGS = {"samples": "samples.npy", "budget": 1750, "train": True, "task": "classify", "agreement": 0.7}
@@ -116,7 +117,7 @@ def test_the_other_layers_are_trained_if_a_new_head_alone_falls_short(tmp_path, 
     job_with(tmp_path, model, budget="9 KB", snr_db=100)
     with pytest.raises(upmass.JobError, match="too poorly"):
         upmass.check(tmp_path, progress=(heard := Listener()))
-    assert ["training takes" in note for note in heard.notes] == [True, False, True]
+    assert ["training takes" in note for note in heard.notes if "slowed" not in note] == [True, False, True]
 
 
 def test_a_network_with_no_batch_and_no_classes_is_trained_too(tmp_path):
@@ -139,6 +140,17 @@ def test_the_estimate_of_time_counts_measuring_the_size():
 
     loop = TrainingLoop(network, network.latent.sum, slow_size, budget=100, steps=STAGES, rate=0.1)
     assert loop.estimate_seconds(stage=40) >= 0.05 * (STAGES - 40)
+
+
+@pytest.mark.parametrize("later_stage_seconds", [0.7, 1.8])
+def test_the_last_time_that_is_announced_is_close_to_the_real_one(later_stage_seconds):
+    estimate, now, ends = TimeEstimate(0, announced=70), 0, [70]
+    for stage in range(1, STAGES + 1):
+        now += 0.7 if stage < 30 else later_stage_seconds
+        if left := estimate.correction(now, STAGES - stage):
+            ends.append(now + left)
+    assert abs(ends[-1] - now) < 30
+    assert len(ends) == (1 if later_stage_seconds == 0.7 else 3)
 
 
 def test_in_ci_a_long_training_is_refused(tmp_path, monkeypatch):

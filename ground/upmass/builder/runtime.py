@@ -1,4 +1,4 @@
-"""upmass's own on-board code as it flies: the loader, the capture script, and the modules that a job uses.
+"""upmass's own code as it is uploaded: the loader, the capture script, and the modules that a job uses.
 
 They are stripped to save uplink, but a traceback from orbit has the line numbers of the files here.
 """
@@ -40,7 +40,7 @@ def _source(name: str) -> bytes:
     text = files(PACKAGE).joinpath(name).read_text(encoding="utf-8")
     if name.endswith(".py"):
         text = stripping.without_prose(text)
-        # A loader that differs is sent again whole, so it keeps the bytes that satellites have.
+        # Stripping the loader further would change it, and every satellite would need it again in full.
         if name != "loader.py":
             with _PARSING:
                 text = stripping.without_spaces(stripping.without_types(text))
@@ -54,7 +54,7 @@ def _modules() -> frozenset[str]:
 
 @functools.cache
 def loader() -> bytes:
-    """The loader as a zip application: Python itself decompresses that, with nothing of ours on board."""
+    """Return the loader as a zip application, which Python decompresses with no code of ours on board."""
     archive = io.BytesIO()
     archive.write(b"#!/usr/bin/python3\n")
     entry = zipfile.ZipInfo("__main__.py")
@@ -65,13 +65,13 @@ def loader() -> bytes:
 
 
 def capture_script(job_name: str) -> bytes:
-    """Nothing decompresses it on a sensor's payload, so its comments and indentation are blanked."""
+    """Return the capture script without comments and indentation, since it is uploaded uncompressed."""
     script = re.sub(rb"(?m)^ *(#(?!!).*)?", b"", _source("capture.sh"))
     return script.replace(b"JOB_KEY", job_key(job_name).encode())
 
 
 def modules_named_in(code: bytes) -> frozenset[str]:
-    """Our modules that Python source imports, or that other text names, as a script's `python3 -c` does."""
+    """Find our modules that Python source imports, or that other text names, as in `python3 -c`."""
     if PACKAGE.encode() not in code:
         return frozenset()
     text = code.decode(errors="replace")

@@ -26,6 +26,7 @@ from upmass.networks.training.interpreter import TorchInterpreter, fixed_rows
 from upmass.networks.training.loop import STAGES, TrainingLoop
 from upmass.networks.training.loss import DistillationLoss
 from upmass.networks.training.quantised_network import QuantisedNetwork, TrainedWeights
+from upmass.networks.training.time_estimate import TimeEstimate, duration
 from upmass.networks.weights import Changes
 
 # A batch has about BATCH_WORK multiply-adds. The count of steps is STEPS_PER_ROOT * sqrt(weights).
@@ -122,7 +123,8 @@ class Trainer:
             loop.restore(saved)
             return
         loop.warm_up()
-        self._announce(progress, saved["numbers"][0] if saved else 0)
+        announced = self._announce(progress, saved["numbers"][0] if saved else 0)
+        estimate = TimeEstimate(time.monotonic(), announced)
         if saved:
             loop.restore(saved)
         latest, written = None, time.monotonic()
@@ -130,6 +132,8 @@ class Trainer:
             while loop.stage < STAGES:
                 progress.advance(f"Training {name}", loop.stage, STAGES)
                 loop.run_stage()
+                if left := estimate.correction(time.monotonic(), STAGES - loop.stage):
+                    progress.note(f"Model {name}: training slowed, and needs about {duration(left)} more.")
                 # Copy the state between stages, since Ctrl-C may leave it half updated.
                 latest = loop.saved()
                 if time.monotonic() - written > SAVE_SECONDS:
@@ -140,9 +144,9 @@ class Trainer:
                 self._write_checkpoint(latest)
             progress.advance(f"Training {name}", STAGES, STAGES)
 
-    def _announce(self, progress: Progress, stage: int) -> None:
+    def _announce(self, progress: Progress, stage: int) -> float:
         seconds, on_gpu = self._loop.estimate_seconds(stage), self._device.type == "cuda"
-        outlook = f"about {_duration(seconds)} on {torch.cuda.get_device_name() if on_gpu else 'this CPU'}"
+        outlook = f"about {duration(seconds)} on {torch.cuda.get_device_name() if on_gpu else 'this CPU'}"
         if (
             seconds > MAX_CI_SECONDS
             and any(map(_is_set, _CI_VARIABLES))
@@ -156,6 +160,7 @@ class Trainer:
         what = f"training resumes at {stage}%, and takes" if stage else "training takes"
         advice = "" if on_gpu or seconds < MAX_CI_SECONDS else " A GPU takes minutes."
         progress.note(f"Model {self._request.name}: {what} {outlook}.{advice} After Ctrl-C it resumes.")
+        return seconds
 
     def _read_checkpoint(self) -> dict[str, Any] | None:
         # torch raises errors of many kinds for a damaged file, which is only a cache.
@@ -185,9 +190,3 @@ class Trainer:
 
 def _is_set(variable: str) -> bool:
     return os.environ.get(variable, "").lower() not in ("", "0", "false")
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 100:
-        return f"{max(seconds, 2):.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
