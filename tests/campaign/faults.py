@@ -53,6 +53,8 @@ class Faults:
         self.around = lambda name, call, *arguments: call(*arguments)
         """It makes each call of the client's `book`, `upload` and `cancel`, so a scene can interfere."""
         self.after_ledger_write = lambda connection: None
+        self.on_moment = lambda: None
+        """It is called at each moment at which a kill could strike."""
         self.dead = self.in_rival = False
         self._moments = self._requests = 0
         self._clock = 0.0
@@ -155,6 +157,7 @@ class Faults:
     def _moment(self, name, posting=False):
         with self._lock:
             self.check_alive()
+            self.on_moment()
             self._moments += 1
             if self.kill_at is not None and self._moments > self.kill_at and (posting or not self.in_flight):
                 self.struck[name] += 1

@@ -1,7 +1,5 @@
 """A short campaign, a kill at every moment of each command, and proof that the checks can fail."""
 
-import itertools
-
 import pytest
 
 from campaign.faults import damage_cache
@@ -62,15 +60,30 @@ def moving(world):
     return lambda: world.type(move, run_id, "+40h"), 1
 
 
+def distinct_moments(world, command):
+    """Kills leave the same state unless a write, a POST, a DELETE or a word to the user comes between."""
+    writes, states = [], []
+
+    def note_state():
+        changes = sum(request.method != "GET" for request in world.twin.history.requests)
+        states.append((len(writes), changes, len(world.heard)))
+
+    world.faults.after_ledger_write, world.faults.on_moment = writes.append, note_state
+    assert command().succeeded and len(states) > 20
+    return [states.index(state) for state in dict.fromkeys(states)]
+
+
 @pytest.mark.parametrize("prepare", [another_series, first_capture, replacement, moving])
 def test_a_kill_at_each_request_and_each_ledger_write(prepare, board_cache, python36):
-    for moment in itertools.count():
+    with new_world(board_cache, python36, capture=prepare is first_capture) as world:
+        moments = distinct_moments(world, prepare(world)[0])
+    assert len(moments) > 8
+    for moment in moments:
         with new_world(board_cache, python36, capture=prepare is first_capture) as world:
             command, runs = prepare(world)
             world.faults.kill_at = moment
             typed = command()
-            if not typed.killed:
-                break
+            assert typed.killed, moment
             if not typed.succeeded:
                 world.wait(HOUR)
                 typed = command()
@@ -80,7 +93,6 @@ def test_a_kill_at_each_request_and_each_ledger_write(prepare, board_cache, pyth
             assert len(world.standing(None)) == runs * (1 + world.capture), moment
             assert {run.run_id for run in typed.announced.runs} <= set(map(run_id_of, windows)), moment
             Judge(world).uploads()
-    assert moment > 20
 
 
 def caught(invariant, board_cache, python36):

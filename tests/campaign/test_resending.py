@@ -1,7 +1,6 @@
 """Sequences that once wasted uplink, or never recovered from a lost or damaged upload."""
 
 import shutil
-from unittest import mock
 
 import pytest
 
@@ -41,8 +40,12 @@ def test_one_damaged_upload_does_not_cost_a_teammate_the_sound_ones(world):
 
 
 def test_a_loader_that_finds_itself_damaged_costs_only_a_loader(world):
-    # The date in the zip's first header, which Python does not look at.
-    strike(world, "loader", mock.Mock(Damaged, apply=lambda data: data[:31] + b"\x01" + data[32:]))
+    class WrongDate(Damaged):
+        def apply(self, data):
+            """The date in the zip's first header, which Python does not look at."""
+            return data[:31] + b"\x01" + data[32:]
+
+    strike(world, "loader", WrongDate())
     assert fly(world)[0] == "fail"
     world.machine = "teammate"
     world.status()

@@ -10,7 +10,8 @@ import pytest
 from skyfield.api import EarthSatellite, load, load_file, wgs84
 
 from support.planning import CAMERA, DAY, GPU, HOUR, TODAY, World, overhead, satellite, site
-from upmass.campaigns import CampaignSite, KnownRun, Rules, TimedWindow, find_campaign_passes, solver
+from upmass.campaigns import CampaignSite, KnownRun, Rules, TimedWindow, find_campaign_passes
+from upmass.campaigns.limits import PartSizes
 from upmass.operations import GroundTarget, WindowShape
 from upmass.operations.scheduling.tle import parse_tle
 from upmass.twin.orbit import make_tle
@@ -79,13 +80,11 @@ def test_a_small_plan_is_the_best_of_every_subset(seed):
 
 
 @pytest.mark.parametrize("seed", range(16))
-def test_after_any_edit_the_plan_breaks_no_limit_and_is_stable(seed, monkeypatch):
+def test_after_any_edit_the_plan_breaks_no_limit_and_is_stable(seed):
+    world, draw = crowded_world(seed, 12, 4, gpu_seconds=(60, 300)), random.Random(seed)
     if seed % 2:
         # As a large campaign is solved: in parts.
-        monkeypatch.setattr(solver, "_WHOLE", 12)
-        monkeypatch.setattr(solver, "_VISIT_PART", 12)
-        monkeypatch.setattr(solver, "_COVER_PART", 20)
-    world, draw = crowded_world(seed, 12, 4, gpu_seconds=(60, 300)), random.Random(seed)
+        world.sizes = PartSizes(whole=12, first_runs=20, further_runs=12)
     places = world.sites
     for _ in range(4):
         world.apply()

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from upmass.campaigns import CampaignSite, KnownRun, Rules, SatelliteTime, choose
+from upmass.campaigns.limits import PART_SIZES, PartSizes
 from upmass.operations import GroundTarget, Pass, WindowShape
 
 HOUR, DAY = 3600, 86400
@@ -38,6 +39,7 @@ class World:
     runs: list = field(default_factory=list)
     now: float = TODAY
     numbers: itertools.count = field(default_factory=itertools.count)
+    sizes: PartSizes = PART_SIZES
 
     @classmethod
     def of(cls, passes, priorities=None, **rules):
@@ -47,7 +49,7 @@ class World:
         return cls(sites, Rules(**{"gpu": MINUTE_ON_GPU} | rules), by_key, {"FM1": satellite()})
 
     def plan(self):
-        return choose(self.sites, self.rules, self.passes, self.fleet, self.runs, self.now)
+        return choose(self.sites, self.rules, self.passes, self.fleet, self.runs, self.now, self.sizes)
 
     def apply(self):
         choice = self.plan()

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from upmass.campaigns.assessment import assess
 from upmass.campaigns.decisions import Action, Decision, Solution
 from upmass.campaigns.facts import CampaignSite, KnownRun, Passes, Rules, SatelliteTime
+from upmass.campaigns.limits import PART_SIZES, PartSizes
 
 
 def choose(
@@ -14,6 +15,7 @@ def choose(
     fleet: Mapping[str, SatelliteTime],
     known_runs: Iterable[KnownRun],
     now: float,
+    sizes: PartSizes = PART_SIZES,
 ) -> Solution:
     """Serve as many places as can be, by priority; then with more visits; then at higher elevations.
 
@@ -31,7 +33,7 @@ def choose(
     in_order = sorted(known_runs, key=lambda run: (run.start, run.satellite_id, run.run_id))
     assessed = [assess(run, rules, passes, fleet, now) for run in in_order]
     options = Options(sites, rules, passes, fleet, assessed, now)
-    chosen, gap = OptionSolver(options).choose()
+    chosen, gap = OptionSolver(options, sizes).choose()
     reasons = Reasons(options, chosen, passes, fleet)
 
     decisions, left = [], dict(enumerate(assessed))

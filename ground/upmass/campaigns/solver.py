@@ -9,20 +9,14 @@ from contextlib import contextmanager
 
 import numpy as np
 
+from upmass.campaigns.limits import PartSizes
 from upmass.campaigns.options import Array, Claims, Options
 from upmass.campaigns.program import IntegerProgram
 
-# Up to this many options make one program. More are solved in parts.
-_WHOLE = 4_000
-# The most options in one part. A program that allows one run for each place is much easier, so it may be
-# larger.
-_COVER_PART = 50_000
-_VISIT_PART = 1_000
-
 
 class OptionSolver:
-    def __init__(self, options: Options) -> None:
-        self._options = options
+    def __init__(self, options: Options, sizes: PartSizes) -> None:
+        self._options, self._sizes = options, sizes
         self._booked = options.known_run >= 0
         self._chosen = np.zeros(len(options), bool)
         self._proven = True
@@ -41,7 +35,7 @@ class OptionSolver:
                     (options.priority >= level)
                     & ~options.served(held & (options.priority >= level))[options.site]
                 ]
-                for part in self._by_place(pool, _COVER_PART):
+                for part in self._by_place(pool, self._sizes.first_runs):
                     self._make_room(part, level)
                 held &= self._chosen
         self._fill(everything[~held])
@@ -52,7 +46,7 @@ class OptionSolver:
         """By what share the new runs may fall short of the most that fit beside those that are held."""
         options = self._options
         pool = options.fitting(np.arange(len(options)), held)
-        if len(pool) <= _WHOLE and self._proven:
+        if len(pool) <= self._sizes.whole and self._proven:
             return 0
         most = options.most_runs(pool, held)
         return float(1 - (self._chosen.sum() - len(held)) / most) if most else 0
@@ -64,14 +58,18 @@ class OptionSolver:
         outside[pool] = False
         pool = options.fitting(pool, np.flatnonzero(outside))
         parts = [pool] if len(pool) else []
-        if len(pool) > _WHOLE:
-            for part in self._by_place(pool[~options.served(outside)[options.site[pool]]], _COVER_PART):
+        if len(pool) > self._sizes.whole:
+            for part in self._by_place(
+                pool[~options.served(outside)[options.site[pool]]], self._sizes.first_runs
+            ):
                 with self._program(part, once=True) as (program, _):
                     program.serve()
                     program.prefer_longest_unserved()
             # Parts by time share out crowded passes best, and parts by place space each place's visits best.
             by_time = pool[np.argsort(options.start[pool], kind="stable")]
-            parts = np.array_split(by_time, len(pool) // _VISIT_PART) + self._by_place(pool, _VISIT_PART)
+            parts = np.array_split(by_time, len(pool) // self._sizes.further_runs) + self._by_place(
+                pool, self._sizes.further_runs
+            )
         for part in parts:
             with self._program(part) as (program, free):
                 program.serve()

@@ -44,7 +44,7 @@ class Slot(Record):
 
 
 @dataclass(frozen=True)
-class Tag:
+class WindowTag:
     """How a field is written in the GPU window's arguments, and whether "already booked" compares it."""
 
     name: str | None
@@ -59,30 +59,30 @@ class RunRequest(Record):
 
     A field that is added here needs no further code to persist. It is stored with the run, is written in the
     window's arguments under its own name, is kept by `move`, --replace and `rollback`, and must be equal for
-    a run to count as already booked. A `Tag` gives it another name or rule. Its default must describe the
-    runs that were stored before the field existed.
+    a run to count as already booked. A `WindowTag` gives it another name or rule. Its default must describe
+    the runs that were stored before the field existed.
     """
 
-    parameters: Annotated[dict[str, str], Tag("set")] = {}
-    target: Annotated[str | None, Tag("over")] = None
+    parameters: Annotated[dict[str, str], WindowTag("set")] = {}
+    target: Annotated[str | None, WindowTag("over")] = None
     """Its place's position, as `LAT,LON`."""
-    place_name: Annotated[str, Tag("place", "if asked", is_users_name=True)] = ""
+    place_name: Annotated[str, WindowTag("place", "if asked", is_users_name=True)] = ""
     """Its place's name, which plain --over does not give. Compare names with `is_same_name`."""
-    campaign: Annotated[str | None, Tag("for", is_users_name=True)] = None
+    campaign: Annotated[str | None, WindowTag("for", is_users_name=True)] = None
     """The campaign that booked it. Its `apply` may cancel the run, so the run meets no other request."""
-    daily_budget: Annotated[int | None, Tag(None, "never")] = None
+    daily_budget: Annotated[int | None, WindowTag(None, "never")] = None
     """That campaign's budget in seconds, as last applied. `rollback` and `move` do not read its file."""
-    aperture: Annotated[str | None, Tag("aim", "never")] = None
+    aperture: Annotated[str | None, WindowTag("aim", "never")] = None
     """It is not compared itself, since the job may name an aperture too. The resulting pointing is."""
     # The next four only choose a run's time, and it is the time that is compared.
-    min_elevation: Annotated[float | None, Tag("elev", "never")] = None
+    min_elevation: Annotated[float | None, WindowTag("elev", "never")] = None
     """None with no target, and in a version-1 record without the conditions of its pass."""
-    daylight: Annotated[bool, Tag("sun", "never")] = False
-    tle: Annotated[str | None, Tag(None, "never")] = None
+    daylight: Annotated[bool, WindowTag("sun", "never")] = False
+    tle: Annotated[str | None, WindowTag(None, "never")] = None
     """The file that gave the orbit."""
-    every: Annotated[int | None, Tag("every", "never")] = None
+    every: Annotated[int | None, WindowTag("every", "never")] = None
     """The spacing of its series, or 0. None in a version-1 record without it."""
-    input_from: Annotated[str | None, Tag("input")] = None
+    input_from: Annotated[str | None, WindowTag("input")] = None
 
     @classmethod
     def is_set(cls, name: str, value: object) -> bool:
@@ -115,11 +115,11 @@ class SourceCapture(Record):
 class Run(RunRequest):
     run_id: str
     satellite_id: str
-    job: Annotated[str, Tag("name", is_users_name=True)]
+    job: Annotated[str, WindowTag("name", is_users_name=True)]
     release: str
-    job_hash: Annotated[str | None, Tag("job")] = None
+    job_hash: Annotated[str | None, WindowTag("job")] = None
     """The same for releases that differ only in upmass's own files. See `builder/identity.py`."""
-    job_duration: Annotated[int | None, Tag("needs")] = None
+    job_duration: Annotated[int | None, WindowTag("needs")] = None
     """The window's length by the job file, which --duration may have overruled. None before upmass 0.3."""
     allow_secrets: list[str] = []
     """The files of its release that its job allowed to look like secrets."""
@@ -132,12 +132,12 @@ class Run(RunRequest):
     """A `dropped` run was planned, and will not be booked."""
     pinned: bool = False
     """The user chose its start, so it is never moved."""
-    peak: Annotated[int | None, Tag("peak")] = None
+    peak: Annotated[int | None, WindowTag("peak")] = None
     """When its pass is highest, by the orbit that placed it."""
-    orbit_epoch: Annotated[int | None, Tag("orbit")] = None
+    orbit_epoch: Annotated[int | None, WindowTag("orbit")] = None
     """When that orbit was measured."""
-    replaces: Annotated[str | None, Tag("was")] = None
-    rolled_back: Annotated[list[str], Tag("undo")] = []
+    replaces: Annotated[str | None, WindowTag("was")] = None
+    rolled_back: Annotated[list[str], WindowTag("undo")] = []
     """The job hashes that a rollback had put out of use when it was booked."""
     awaits: list[str] = []
     """The packs that it needs and that no result had confirmed when it was booked."""
@@ -207,10 +207,10 @@ class Run(RunRequest):
 _OTHER_TAGS = ("capture", "target", "await")
 
 
-def _tags() -> dict[str, Tag]:
-    tags = {name: Tag(name) for name in RunRequest.model_fields}
+def _tags() -> dict[str, WindowTag]:
+    tags = {name: WindowTag(name) for name in RunRequest.model_fields}
     for name, field in Run.model_fields.items():
-        if tag := next((each for each in field.metadata if isinstance(each, Tag)), None):
+        if tag := next((each for each in field.metadata if isinstance(each, WindowTag)), None):
             tags[name] = tag
     names = [*_OTHER_TAGS, *(tag.name for tag in tags.values() if tag.name)]
     assert len(set(names)) == len(names), f"Two fields share a tag's name: {sorted(names)}"
