@@ -13,7 +13,7 @@ from support.kernel_jobs import kernel_job
 from support.ptx_jit import jit_accepts
 from upmass.core.errors import JobError
 from upmass.job import init_job, load_job
-from upmass.kernels import compile_kernels, compiler, find_debug_info
+from upmass.kernels import compile_kernels, compiler, find_debug_info, requests
 from upmass.kernels.cuda_c import nvrtc
 from upmass.kernels.cuda_c.build import build
 from upmass.kernels.cuda_c.programs import char_warnings
@@ -38,13 +38,16 @@ def no_compiler(first, monkeypatch):
 
 
 @pytest.fixture
-def compile_source(tmp_path, monkeypatch):
-    """Compiles in this process, which is quicker."""
-    monkeypatch.setattr(compiler, "run", lambda request, folder, *_: build(request, folder))
+def compile_source(tmp_path):
+    """Compiles in this process, which is quicker than `compile_kernels`."""
 
     def run(source, **signatures):
         job = kernel_job(tmp_path / "job", {"k.cu": source}, module="k.cu", signatures=signatures)
-        return compile_kernels(job, tmp_path / "cache")
+        (request,) = requests.module_requests(job, []).values()
+        result = build(request, job.folder)
+        if result.problems:
+            raise JobError(result.problems)
+        return result.kernels
 
     return run
 
@@ -128,8 +131,8 @@ TEMPLATE = "\ntemplate <class T, int N> __global__ void k(T *x) {\nx[0] = x[1] %
         (KERNEL % "", "float64*, int32", "k.cu:1", "parameter 1 is float32\\*"),
         (KERNEL % "", "float32*, uint32", "k.cu:1", "parameter 2 is int32"),
         (KERNEL % "", "float32[::1], int32", "k.cu:1", "parameter 1 is float32\\*"),
-        (KERNEL % "", "float*, int32", "upmass.toml:8", "Did you mean float32"),
-        (KERNEL % "", "kk(float32*, int32)", "upmass.toml:8", "no kernel kk.*Did you mean k"),
+        ("struct S { char a[1025]; };\n__global__ void k(S s) {}", [], "k.cu:2", "more than 1,024 values"),
+        ("#include <thrust/complex.h>\n" + KERNEL % "thrust::conj(y);", [], "k.cu:3", '"y".*Declare it'),
         ("__global__ void k(int2 x) {}", "(int32, float32),", "k.cu:1", "parameter 1 is Tuple..int32, int32"),
         ("#include <cuda_fp16.h>\n__global__ void k(half x) {}", "uint16", "k.cu:2", "1 is float16"),
         ("struct S { int a : 3; };\n__global__ void k(S s) {}", [], "k.cu:2", "bit field a.*pointer"),
@@ -165,6 +168,23 @@ def test_a_refusal_points_at_the_line(compile_source, source, signature, place, 
         compile_source("/**/" + source, k=signature)
     (problem,) = raised.value.problems
     assert problem.place == place and re.search(words, str(problem), re.S)
+
+
+@pytest.mark.parametrize(
+    ("signature", "words"),
+    [("float*, int32", "Did you mean float32"), ("kk(float32*, int32)", "no kernel kk.*Did you mean k")],
+)
+def test_a_misspelt_signature_is_refused_in_the_job_file(tmp_path, signature, words):
+    job = kernel_job(tmp_path, {"k.cu": KERNEL % ""}, module="k.cu", signatures={"k": signature})
+    with pytest.raises(JobError, match=f"(?s)upmass.toml:8.*{words}"):
+        compile_kernels(job, tmp_path / "cache")
+
+
+def test_kernels_that_share_variables_share_the_constant_memory(compile_source):
+    kernel = "__global__ void %s(float *x, int n) { *x = %s[n] + gain; }\n"
+    source = "__constant__ float a[9000], b[9000], gain;\n" + kernel % ("f", "a") + kernel % ("g", "b")
+    with pytest.raises(JobError, match=r"(?s)k.cu:2.*share variables.*64 KB"):
+        compile_source(source)
 
 
 def test_warnings_point_at_the_line(compile_source):
@@ -260,8 +280,7 @@ def test_a_value_that_is_never_given_is_warned_of(compile_source):
     assert [warning.line for warning in kernel.warnings] == [1, 3]
 
 
-def test_two_modules_cannot_share_a_name(tmp_path, monkeypatch):
-    monkeypatch.setattr(compiler, "run", lambda request, folder, *_: build(request, folder))
+def test_two_modules_cannot_share_a_name(tmp_path):
     job = kernel_job(tmp_path, dict.fromkeys(["a.cu", "b.cu"], KERNEL % ""), module=["a.cu", "b.cu"])
     with pytest.raises(JobError, match=r"a\.cu and b\.cu each have a kernel k"):
         compile_kernels(job, tmp_path / "cache")

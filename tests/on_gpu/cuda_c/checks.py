@@ -62,6 +62,13 @@ def bases_pointers_arrays_and_unions():
 
 
 @check
+def a_large_struct_is_indexed():
+    out = array("i", [37, 0, 0, 0])
+    gpu.kernel("look_up")[1, 1](out, (tuple((n, -n, 2 * n, n * n) for n in range(64)),))
+    same(out, [37, -37, 74, 1369])
+
+
+@check
 def complex_numbers_as_pairs_or_as_they_are():
     out = gpu.zeros(2, "complex128")
     for a, b in (((3, 4), (0, 2)), (3 + 4j, 2j)):

@@ -46,6 +46,10 @@ __global__ void nested(Image image, Negate negate, Filter filter) {
     image.at(row, column) = image.is_masked(row) ? negate(value) : value;
 }
 
+// A struct this large is indexed where it lies among the arguments, and is not copied first.
+struct Table { int4 rows[64]; };
+__global__ void look_up(int4 *out, Table table) { *out = table.rows[out->x]; }
+
 __global__ void complexes(thrust::complex<double> *out, thrust::complex<double> a, cuComplex b) {
     out[0] = a * thrust::complex<float>(b.x, b.y);
     out[1] = thrust::sqrt(thrust::conj(a) * a) + thrust::exp(a - a);

@@ -73,8 +73,7 @@ class _ModuleBuild:
                 problems += error.problems
             except InputError as error:
                 problems.append(self._diagnostics(wanted).exception(error))
-        folder, place = self._sources.folder, Problem(self._request.module, None, "", "")
-        diagnostics = Diagnostics(folder, "the kernels that share variables", place)
+        diagnostics = replace(self._diagnostics(self._wanted[0]), subject="the kernels that share variables")
         files = files if problems else sharing.joined(files, self._whole, diagnostics)
         kernels = [file.kernel for file in files]
         debug = {
@@ -164,7 +163,8 @@ class _ModuleBuild:
             message = f"NVRTC does not find {wanted.function}: {reason}"
             raise InputError(message, "Check its namespace and its arguments, and any #if around it.")
         message = f"it is a template, and {wanted.function} does not pick exactly one instance of it"
-        raise InputError(message, _template_fix(templates[0]))
+        rename = " If two templates of this name take those values, rename one." if templates[1:] else ""
+        raise InputError(message, _template_fix(templates[0]) + rename)
 
     def _compile(
         self, wanted: _Wanted, number: int, entry: KernelEntry, arguments: tuple[Argument, ...]

@@ -10,7 +10,7 @@ from io import BytesIO
 from typing import Any
 
 
-class Tag(IntEnum):
+class DwarfTag(IntEnum):
     ARRAY = 0x01
     CLASS = 0x02
     ENUM = 0x04
@@ -49,12 +49,12 @@ _HEADER_BYTES = 11
 
 
 @dataclass
-class Node:
+class DwarfNode:
     """One entry of the debug data: a function, a parameter, a type or a member."""
 
     tag: int
     attributes: dict[int, Any]
-    children: list["Node"] = field(default_factory=list)
+    children: list["DwarfNode"] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -70,37 +70,41 @@ class Node:
         return _leb128(BytesIO(self.attributes.get(Attribute.MEMBER_LOCATION, b"")[1:]))
 
     @property
-    def type(self) -> "Node":
+    def type(self) -> "DwarfNode":
         """The type that it has, holds or points to, with typedefs and qualifiers removed."""
-        found: Node = self.attributes.get(Attribute.TYPE, _VOID)
-        return found.type if found.tag in (Tag.TYPEDEF, Tag.CONST, Tag.VOLATILE, Tag.RESTRICT) else found
+        found: DwarfNode = self.attributes.get(Attribute.TYPE, _VOID)
+        return (
+            found.type
+            if found.tag in (DwarfTag.TYPEDEF, DwarfTag.CONST, DwarfTag.VOLATILE, DwarfTag.RESTRICT)
+            else found
+        )
 
-    def children_tagged(self, tag: Tag) -> list["Node"]:
+    def children_tagged(self, tag: DwarfTag) -> list["DwarfNode"]:
         return [child for child in self.children if child.tag == tag]
 
 
-_VOID = Node(0, {})
+_VOID = DwarfNode(0, {})
 
 
-def functions(ptx: str) -> dict[str, Node]:
+def functions(ptx: str) -> dict[str, DwarfNode]:
     """Return the functions of PTX that was compiled with -G, by their symbols."""
     return {
         node.attributes.get(Attribute.SYMBOL, node.name): node
         for node in _nodes(ptx)
-        if node.tag == Tag.FUNCTION
+        if node.tag == DwarfTag.FUNCTION
     }
 
 
-def _nodes(ptx: str) -> list[Node]:
+def _nodes(ptx: str) -> list[DwarfNode]:
     abbreviations, data = _abbreviations(_section(ptx, "abbrev")), _section(ptx, "info")
     data.seek(_HEADER_BYTES)
-    nodes: dict[int, Node] = {}
-    parents = [Node(0, {})]
+    nodes: dict[int, DwarfNode] = {}
+    parents = [DwarfNode(0, {})]
     while parents:
         start = data.tell()
         if code := _leb128(data):
             tag, has_children, forms = abbreviations[code]
-            node = nodes[start] = Node(tag, {name: _value(data, form) for name, form in forms})
+            node = nodes[start] = DwarfNode(tag, {name: _value(data, form) for name, form in forms})
             parents[-1].children.append(node)
             parents += [node] * has_children
         else:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from upmass.core.errors import InputError
-from upmass.kernels.cuda_c.dwarf import Attribute, Node, Tag
-from upmass.kernels.signatures import HALF, ITEM_BYTES, POINTER, TUPLE, Argument, tuple_of
+from upmass.kernels.cuda_c.dwarf import Attribute, DwarfNode, DwarfTag
+from upmass.kernels.signatures import HALF, ITEM_BYTES, MAX_MEMBERS, POINTER, TUPLE, Argument, tuple_of
 
 MAX_BYTES = 4096
 
@@ -44,7 +44,7 @@ class CType(NamedTuple):
         return tuple_of(members, self.default.offsets) if len(members) == len(self.members) else None
 
 
-def of_kernel(kernel: Node, sizes: list[int]) -> list[CType]:
+def of_kernel(kernel: DwarfNode, sizes: list[int]) -> list[CType]:
     """Return the types of a kernel's parameters. `sizes` has the bytes of each in the PTX that will fly.
 
     Raises:
@@ -54,9 +54,11 @@ def of_kernel(kernel: Node, sizes: list[int]) -> list[CType]:
         message = f"its parameters take more than {MAX_BYTES:,} bytes, which is the board's limit"
         raise InputError(message, "Let the kernel take a pointer to the largest, and pass a device array.")
     types = []
-    for number, parameter in enumerate(kernel.children_tagged(Tag.PARAMETER), 1):
+    for number, parameter in enumerate(kernel.children_tagged(DwarfTag.PARAMETER), 1):
         try:
             types.append(_by_value(parameter.type))
+            if len(types[-1].default.leaves()) > MAX_MEMBERS:
+                raise InputError(f"holds more than {MAX_MEMBERS:,} values", _TAKE_A_POINTER)
         except InputError as error:
             raise InputError(f"its parameter {number} {error.message}", error.hint) from None
     if sizes and not types:
@@ -90,16 +92,16 @@ def default_signature(types: list[CType]) -> str:
     return ", ".join(str(each.default) for each in types)
 
 
-def _by_value(node: Node) -> CType:
-    if node.tag in (Tag.POINTER, Tag.REFERENCE):
+def _by_value(node: DwarfNode) -> CType:
+    if node.tag in (DwarfTag.POINTER, DwarfTag.REFERENCE):
         return CType([Argument(dtype, POINTER) for dtype in _pointed_to(node.type)])
-    if node.tag == Tag.ARRAY:
+    if node.tag == DwarfTag.ARRAY:
         return _array(node)
     if node.name == "__half":
         return CType([Argument(HALF, 0)])
     if node.name == "__half2":
         return _aggregate([(offset, CType([Argument(HALF, 0)])) for offset in (0, 2)], 4)
-    if node.tag in (Tag.STRUCT, Tag.CLASS, Tag.UNION):
+    if node.tag in (DwarfTag.STRUCT, DwarfTag.CLASS, DwarfTag.UNION):
         struct = _aggregate(list(_members(node, 0)), node.size)
         struct.choices.extend(Argument(dtype, 0) for dtype in _as_complex(node))
         return struct
@@ -114,18 +116,18 @@ def _aggregate(members: list[tuple[int, CType]], size: int) -> CType:
     return CType([tuple_of((each.default for each in types), offsets)], types)
 
 
-def _array(node: Node) -> CType:
+def _array(node: DwarfNode) -> CType:
     item = _by_value(node.type)
-    for axis in reversed(node.children_tagged(Tag.AXIS)):
+    for axis in reversed(node.children_tagged(DwarfTag.AXIS)):
         count, size = axis.attributes.get(Attribute.COUNT, 0), item.default.size
         item = _aggregate([(index * size, item) for index in range(count)], count * size)
     return item
 
 
-def _members(struct: Node, start: int) -> Iterator[tuple[int, CType]]:
+def _members(struct: DwarfNode, start: int) -> Iterator[tuple[int, CType]]:
     """Yield each member after its offset. Of a union, only the first is given, as in C's initializers."""
-    members = struct.children_tagged(Tag.MEMBER)
-    for member in members[:1] if struct.tag == Tag.UNION else members:
+    members = struct.children_tagged(DwarfTag.MEMBER)
+    for member in members[:1] if struct.tag == DwarfTag.UNION else members:
         if Attribute.BIT_SIZE in member.attributes:
             raise InputError(f"has the bit field {member.name}, which a launch cannot fill", _TAKE_A_POINTER)
         if member.name == "__vptr":
@@ -140,13 +142,13 @@ def _members(struct: Node, start: int) -> Iterator[tuple[int, CType]]:
             yield start + member.offset, _by_value(member.type)
 
 
-def _numbers(node: Node) -> list[str]:
+def _numbers(node: DwarfNode) -> list[str]:
     """The dtypes that suit a number or an enum, the default first. Other types have none."""
     if node.name == "bool":
         return ["bool"]
-    if node.tag == Tag.ENUM:
+    if node.tag == DwarfTag.ENUM:
         kinds = ["int", "uint"]
-    elif node.tag != Tag.BASE_TYPE:
+    elif node.tag != DwarfTag.BASE_TYPE:
         kinds = []
     elif node.name == "char":
         kinds = ["uint", "int"]
@@ -155,19 +157,19 @@ def _numbers(node: Node) -> list[str]:
     return [dtype for kind in kinds if (dtype := f"{kind}{8 * node.size}") in ITEM_BYTES]
 
 
-def _as_complex(node: Node) -> list[str]:
+def _as_complex(node: DwarfNode) -> list[str]:
     is_complex = _COMPLEX_VECTOR.fullmatch(node.name) or _COMPLEX_CLASS.fullmatch(node.name)
     return [f"complex{8 * node.size}"] if is_complex else []
 
 
-def _pointed_to(node: Node) -> list[str]:
+def _pointed_to(node: DwarfNode) -> list[str]:
     """The dtypes of the arrays that a pointer to this type may take, the default first."""
-    if node.tag == Tag.POINTER:
+    if node.tag == DwarfTag.POINTER:
         return ["uint64"]
-    if node.tag == Tag.ARRAY:
+    if node.tag == DwarfTag.ARRAY:
         return _pointed_to(node.type)
     if _VECTOR.fullmatch(node.name) and node.children:
-        return [*_pointed_to(node.children_tagged(Tag.MEMBER)[0].type), *_as_complex(node)]
+        return [*_pointed_to(node.children_tagged(DwarfTag.MEMBER)[0].type), *_as_complex(node)]
     if node.name == "char":
         # Either kind of byte will do. Jobs with no signature have always passed int8.
         return ["int8", "uint8"]

@@ -56,7 +56,8 @@ def joined(files: list[KernelFile], whole: list[ptx.Statement], diagnostics: Dia
     }
     code = ptx.finish_together(common, kernels, dict(names))
     if not (assembly := ptxas.assemble(ptx.write(code).encode())).accepted:
-        raise JobError(diagnostics.ptxas_errors(assembly.log, code))
+        fix = "They may have 64 KB of __constant__ variables in all. Make the largest __device__ const."
+        raise JobError(replace(each, fix=fix) for each in diagnostics.ptxas_errors(assembly.log, code))
     shares = list(dict.fromkeys(file.kernel.name for file in members))
     remade = {}
     for entry, file in zip(entries, members, strict=True):

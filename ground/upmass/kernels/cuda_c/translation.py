@@ -27,7 +27,7 @@ class KernelEntry(NamedTuple):
     """
 
     symbol: str
-    description: dwarf.Node
+    description: dwarf.DwarfNode
     overload_line: int = 0
 
 

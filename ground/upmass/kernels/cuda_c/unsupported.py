@@ -52,7 +52,7 @@ _FEATURES = [
     Feature(
         "of Thrust, only thrust::complex is supported",
         "Write that step as a loop in the kernel.",
-        r"\bthrust::(?!complex\b)",
+        r"\bthrust::(?!(complex|abs|arg|norm|conj|polar|proj|exp|log(10)?|pow|sqrt|a?(sin|cos|tan)h?)\b)",
     ),
 ]
 

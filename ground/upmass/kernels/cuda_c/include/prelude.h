@@ -9,8 +9,6 @@ typedef unsigned short uint16_t, ushort, u_short;
 typedef unsigned int uint32_t, uint, u_int;
 typedef unsigned long ulong;
 typedef ptrdiff_t ssize_t, off_t;
-typedef float float_t;
-typedef double double_t;
 // As NVIDIA's <cuda/std/cstdint> has them, which may declare them again.
 typedef long long int64_t, int_fast64_t, intptr_t, intmax_t;
 typedef unsigned long long uint64_t, uint_fast64_t, uintptr_t, uintmax_t;
