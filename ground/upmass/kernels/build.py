@@ -45,7 +45,8 @@ def compile_kernels(
     kernels: list[CompiledKernel] = []
     modules = requests.module_requests(job, problems)
     builds = [
-        _obtain(job, request, record, cache, progress, bubblewrap) for record, request in modules.items()
+        _load_or_compile(job, request, record, cache, progress, bubblewrap)
+        for record, request in modules.items()
     ]
     for build in builds:
         problems += build.problems
@@ -57,7 +58,7 @@ def compile_kernels(
     for name, chosen in (requests.library_choices(job, library, problems) if library else {}).items():
         if name in own:
             message = f"{name} is both a library kernel and one of the job's own"
-            fix = "Rename yours, or drop the library's."
+            fix = "Rename your kernel, or remove the name from `library`."
             problems.append(job.locator.problem(("kernels", "library"), message, fix))
         build = _library_build(job, name, cache)
         problems += build.problems
@@ -71,15 +72,16 @@ def compile_kernels(
 
 
 def _with_source_hashes(build: CompileResult, folder: Path) -> Iterator[CompiledKernel]:
+    """Give each kernel the hash by which a job is identified, which is the same in every checkout."""
     present = {name: store.present_hashes(folder, name) for name in build.job_files}
-    anywhere = {unicodedata.normalize("NFC", name): key for name, (key, _) in present.items()}
+    normalized = {unicodedata.normalize("NFC", name): key for name, (key, _) in present.items()}
     with_crlf = {name: key for name, (_, key) in present.items()}
     for kernel in build.kernels:
         # Other inputs differ between machines for many reasons, so only their effect on the PTX counts.
         identity = [kernel.name, kernel.signature, *([kernel.ptx] if build.inputs else [])]
         source_hash, *earlier = (
             sha256(repr([sorted(files.items()), *identity]).encode()).hexdigest()
-            for files in (anywhere, build.job_files, with_crlf)
+            for files in (normalized, build.job_files, with_crlf)
         )
         yield replace(kernel, source_hash=source_hash, earlier_source_hashes=tuple(earlier))
 
@@ -93,7 +95,7 @@ def network_kernels(job: "Job", names: Iterable[str], cache: Path) -> list[Compi
 
 
 def _renumbered(kernel: CompiledKernel, cache: Path) -> CompiledKernel:
-    """It costs less uplink. Its lines stay the same, so their map is filed under its new hash too."""
+    """Reuse register numbers, to save uplink. The line map still fits, so it is filed under the new hash."""
     ptx = reuse_registers(kernel.ptx.decode()).encode()
     key = debug_info.key_of(ptx)
     file = debug_info.cache_file(key, cache)
@@ -120,7 +122,7 @@ def _names_in_no_module(job: "Job", builds: list[CompileResult]) -> Iterator[Pro
         made = {each.signature for build in asked for each in build.kernels if each.name == wanted.name}
         for text in [text for text in wanted.signatures if text not in made] or ([] if made else [""]):
             function = signatures.bare_name(signatures.function_in(text)) or wanted.name
-            # A module that could not be read at all may well have it.
+            # Say nothing if a module could not be read at all, since it may have the kernel.
             if not any(function in each.defined or (each.problems and not each.defined) for each in asked):
                 files = " or ".join(compiler.module_file(build.request) for build in asked)
                 fix = suggest(function, defined)
@@ -131,10 +133,12 @@ def _names_in_no_module(job: "Job", builds: list[CompileResult]) -> Iterator[Pro
 
 
 def _library_build(job: "Job", name: str, cache: Path) -> CompileResult:
-    return _obtain(job, requests.library_request(name), debug_info.LIBRARY_COMPILED / f"{name}.json", cache)
+    return _load_or_compile(
+        job, requests.library_request(name), debug_info.LIBRARY_COMPILED / f"{name}.json", cache
+    )
 
 
-def _obtain(
+def _load_or_compile(
     job: "Job",
     request: CompileRequest,
     record: Path,
@@ -142,7 +146,8 @@ def _obtain(
     progress: Progress = SILENT,
     bubblewrap: Path | None = None,
 ) -> CompileResult:
-    # A job's folder may be read-only, and the installed library is never rewritten.
+    # The cache takes what cannot go to `compiled/`: builds of a read-only job, of the installed library,
+    # and of a module that read paths of this machine.
     cached_record = (
         cache / "kernels" / "compiled" / sha256(bytes(record.resolve())).hexdigest()[:16] / record.name
     )
@@ -170,17 +175,16 @@ def _obtain(
             store.save(build, cached_record)
     if request.root is not None or build.debug:
         found = build.debug or store.read_debug_info(build, record)
-        for key, info in (
-            found or _debug_info_in_cache(build, job.folder, cached_record, bubblewrap)
-        ).items():
-            write_whole({debug_info.cache_file(key, cache): debug_info.encode({key: info})})
+        found = found or _debug_info_in_cache(build, job.folder, cached_record, bubblewrap)
+        for key in found.keys() & {debug_info.key_of(kernel.ptx) for kernel in build.kernels}:
+            write_whole({debug_info.cache_file(key, cache): debug_info.encode({key: found[key]})})
     return build
 
 
 def _debug_info_in_cache(
     build: CompileResult, folder: Path, record: Path, bubblewrap: Path | None
 ) -> dict[str, debug_info.DebugInfo]:
-    """For a fresh `compiled/` that has no debug info. That folder, and what flies, stay as they are."""
+    """Compile again to get the debug info that an older `compiled/` lacks, and leave that folder as it is."""
     found = store.read_debug_info(build, record)
     if found or compiler.missing(build.request.language):
         return found
@@ -190,7 +194,7 @@ def _debug_info_in_cache(
     for flown, fresh in zip(build.kernels, again.kernels, strict=False):
         if (flown.name, flown.signature) == (fresh.name, fresh.signature):
             info = again.debug[debug_info.key_of(fresh.ptx)]
-            # Another version of Python may give other instructions, whose lines are not the flown ones'.
+            # Another version of Python may give other instructions, and their line map would not fit.
             fits = _REGISTER_NUMBER.sub(b"", fresh.ptx) == _REGISTER_NUMBER.sub(b"", flown.ptx)
             lines = info.lines if fits else [""] * flown.ptx.count(b"\n")
             found[debug_info.key_of(flown.ptx)] = replace(info, lines=lines)

@@ -1,4 +1,4 @@
-"""Line maps and checked builds: what a rehearsal may know of a kernel beyond its PTX. None of it flies.
+"""Debug info for rehearsals: each kernel's line map, and its build with bounds checks. None of it flies.
 
 A file of them is JSON, compressed with xz. One lies beside each record in `compiled/`, and the cache has
 one for each PTX. The emulator imports this at every start, so it needs neither numba nor pydantic.
@@ -30,7 +30,7 @@ class Check(NamedTuple):
         kind: The kind of finding, as `[kernels.allow]` names it.
         place: The source line, as `kernels.py:12`.
         message: What went wrong. Format it with the two signed numbers that the failed check passes.
-        allowable: False for what no job may allow: a write out of bounds, or a misaligned access.
+        allowable: False for a write out of bounds or a misaligned access, which no job can allow.
     """
 
     kind: FindingKind
@@ -93,7 +93,7 @@ def find_debug_info(ptx: bytes, cache: Path) -> DebugInfo | None:
 
 
 def key_of(ptx: bytes) -> str:
-    """Hash the PTX without its header line, to which a release may add."""
+    """Hash the PTX without its header line, since building a release may add fields to that."""
     return sha256(_body(ptx)).hexdigest()
 
 

@@ -20,7 +20,7 @@ class CompiledKernel:
         shared_bytes: The static shared memory that one block uses.
         warnings: Problems that do not stop it from running, such as accidental float64.
         source_hash: For a job's own kernel, a hash of its sources and signature. It is not stored.
-        earlier_source_hashes: What upmass 0.2 gave for that in other checkouts. Nor are they.
+        earlier_source_hashes: The values that older releases gave `source_hash`. They are not stored.
     """
 
     name: str
@@ -59,7 +59,7 @@ class CompileRequest:
         module: The module's import name or, in CUDA C, its path in the job's folder.
         root: The folder that it is imported from, relative to the job's. None for the library.
         kernels: The kernels. If empty, every kernel whose decorator has a signature is compiled or, in
-            CUDA C, every one that is not a template. Those that the module lacks are passed over.
+            CUDA C, every one that is not a template. Any that the module lacks are ignored.
     """
 
     module: str
@@ -76,7 +76,7 @@ class CompileResult:
         request: What was asked for.
         kernels: The kernels that compiled.
         job_files: The hash of each of the job's files that the module imported or read. It is empty
-            for a header that was looked for in vain.
+            for a header that was searched for and not found.
         upmass_files: The hash of each file of this package that it imported.
         problems: The errors. A result that has any is never stored.
         debug: The kernels' line maps and checked builds, by `debug_info.key_of`. They have their own file.

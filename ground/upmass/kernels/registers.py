@@ -15,7 +15,7 @@ _JUMPING = re.compile(r"\b(bra|ret|exit|call)\b|:$")
 
 
 def reuse_registers(ptx: str) -> str:
-    """A value that is made and used up between two jumps or labels takes the lowest number that is free."""
+    """Give the lowest free number to each register that lives only within one basic block."""
     lines, block, blocks = ptx.split("\n"), 0, []
     uses: dict[str, list[int]] = defaultdict(list)
     for at, line in enumerate(lines):
@@ -29,7 +29,7 @@ def reuse_registers(ptx: str) -> str:
     for register, (first, *later) in uses.items():
         last, writing = max([first, *later]), _WRITING.match(lines[first])
         if blocks[first] == blocks[last] and writing and register not in _REGISTER.findall(writing[2]):
-            # One that is written beside others never takes the place of one that the same line reads.
+            # If a line writes several registers, none may reuse the number of one that it reads.
             line_now = first - (writing[1] != register)
             choices = (f"{_kind(register)}{number}" for number in count())
             names[register] = next(name for name in choices if free_from.get(name, 0) <= line_now)

@@ -26,7 +26,7 @@ def library_request(name: str) -> CompileRequest:
 
 
 def library_choices(job: "Job", items: list[str], problems: list[Problem]) -> dict[str, set[str]]:
-    """The signatures that the job names, by kernel: "add" is all of them, "add:float32" is one."""
+    """Return the signatures that the job names, by kernel: "add" is all of them, "add:float32" is one."""
     known: dict[str, set[str]] = {}
     for name, entry in LIBRARY.items():
         for text in entry.signatures:
@@ -47,7 +47,8 @@ def library_choices(job: "Job", items: list[str], problems: list[Problem]) -> di
 def unknown_allowances(job: "Job", kernels: set[str]) -> list[Problem]:
     """Return a problem for each name under `[kernels.allow]` that is none of the job's kernels.
 
-    A program that is built on board has kernels too: in the job's CUDA files, or else in NVIDIA's samples.
+    A program that is built on board has kernels too, so a name in the job's CUDA files is accepted. A job
+    with no kernels and no such files may run NVIDIA's samples, so there any name is accepted.
     """
     sources = b" ".join(file.data for path, file in job.files.items() if path.endswith((".cu", ".cuh")))
     return [
@@ -60,7 +61,7 @@ def unknown_allowances(job: "Job", kernels: set[str]) -> list[Problem]:
 
 
 def module_requests(job: "Job", problems: list[Problem]) -> dict[Path, CompileRequest]:
-    """Return a request for each of the job's modules, by its record, and add what is wrong to `problems`."""
+    """Return a request for each module, by the path of its JSON record. Errors go to `problems`."""
     table = job.spec.kernels
     if not table or not table.modules:
         if table and table.signatures:
@@ -92,7 +93,7 @@ def _named_kernels(
             if "<" in name or "::" in name:
                 key = signatures.bare_name(name)
                 fix = f'Give it a plain name, and put this one in its signature: {key} = "{name}({given})".'
-                raise InputError("this cannot be a kernel's name on board", fix)
+                raise InputError("a kernel's name cannot contain `<` or `::`", fix)
             texts = [signatures.normalize(text) for text in ([given] if isinstance(given, str) else given)]
             yield KernelRequest(name, name, list(dict.fromkeys(texts)))
         except InputError as error:

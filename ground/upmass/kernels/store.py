@@ -32,7 +32,7 @@ def source_hash(file: Path) -> str:
 
 
 def _hashes_of(file: Path) -> tuple[str, str]:
-    """The hash of a source, and the one that upmass 0.2 recorded for it in a checkout with CRLF."""
+    """Return a source's hash, and the hash with CRLF line ends, which older records may hold."""
     data = crlf = file.read_bytes()
     if file.suffix in _TEXT_SUFFIXES:
         data = crlf = with_lf(data.removeprefix(b"\xef\xbb\xbf"))
@@ -42,7 +42,7 @@ def _hashes_of(file: Path) -> tuple[str, str]:
 
 
 def present_hashes(folder: Path, name: str) -> tuple[str, str]:
-    """The two hashes by which a record may know this source. They are empty if it does not exist."""
+    """Return the two hashes that a record may hold for a source, or empty ones if it does not exist."""
     file = locate(folder, name)
     return _hashes_of(file) if file.is_file() else ("", "")
 
@@ -115,7 +115,7 @@ def save(build: CompileResult, record: Path) -> None:
 
 
 def set_edits_aside(build: CompileResult, record: Path, progress: Progress) -> None:
-    """Rename the files that `save` would replace, unless a record beside them shows that we made them."""
+    """Rename any file that `save` would overwrite, unless a record shows that the compiler wrote it."""
     listed = {file: _listed_hashes(file) for file in record.parent.glob("*.json")}
     ours = {key for keys in listed.values() for key in keys or []}
     foreign = [record] if record.exists() and listed.get(record) is None else []
@@ -129,7 +129,7 @@ def set_edits_aside(build: CompileResult, record: Path, progress: Progress) -> N
 
 
 def _listed_hashes(record: Path) -> list[str] | None:
-    """The hashes of the PTX in a record of any compiler, or None if the file is no record."""
+    """Return the PTX hashes that a record of any version lists, or None if the file is not a record."""
     try:
         return [str(kernel["sha256"]) for kernel in json.loads(record.read_bytes())["kernels"]]
     except (OSError, ValueError, KeyError, TypeError):
@@ -176,8 +176,8 @@ def read(record: Path) -> CompileResult | None:
 
 def changed_files(build: CompileResult, folder: Path) -> list[str]:
     """Name the source files and other inputs that have changed since the build was made."""
-    # upmass's own files guard only the library. An upgrade must not make a job's build stale, because
-    # the machine may have no compiler, and the PTX is complete without the code that generated it.
+    # Changes to upmass's own files count only for the library. An upgrade must not make a job's build stale:
+    # the machine may have no compiler, and the PTX does not need the code that generated it.
     base, files = (PACKAGE, build.upmass_files) if build.request.root is None else (folder, build.job_files)
     changed = [name for name in files if files[name] not in present_hashes(base, name)]
     return changed + [
@@ -188,7 +188,7 @@ def changed_files(build: CompileResult, folder: Path) -> list[str]:
 def _in_words(key: str) -> str:
     kind, _, name = key.partition(":")
     if key in (_LOCAL_INPUTS, "variable:"):
-        return "something that the module read by an absolute path or from the whole environment may have"
+        return "the module reads an absolute path or the whole environment, which may have"
     return {"variable": f"the environment variable {name}", "folder": f"the listing of {name}"}.get(
         kind, name
     )

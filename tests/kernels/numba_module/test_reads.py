@@ -1,7 +1,10 @@
 """Compiled kernels are stale when something that the job's own code read has changed, and only then."""
 
 import json
+import os
 import shutil
+import sys
+from tempfile import gettempdir
 
 import pytest
 
@@ -14,11 +17,15 @@ from upmass.kernels import compile_kernels, compiler
 SECRET = "a-secret-value"
 FILES = {
     "kernels.py": """
-        import argparse, glob, json, mimetypes, os, sys, tempfile
+        import argparse, ctypes, glob, json, mimetypes, os, sys, tempfile
         from pathlib import Path
         import numpy as np
         from numba import cuda
+        from PIL import Image
 
+        Image.new("L", (1, 1)).save("plot.png")
+        libc = ctypes.CDLL(None)
+        libc.read(libc.open(b"read-from-c.bin", 0), ctypes.create_string_buffer(1), 1)
         sys.path.append(str(Path(__file__).resolve().parents[1] / "shared"))
         from common import BASE
         try:
@@ -39,6 +46,8 @@ FILES = {
     """,
     "tables/a.txt": "1",
     "taps.bin": "12",
+    "read-from-c.bin": "1",
+    "unrelated.txt": "1",
     "../shared/common.py": "BASE = 100",
     "../shared/gain.json": "20",
     "../shared/table.txt": "3",
@@ -81,7 +90,8 @@ def test_the_record_has_what_the_job_read_and_nothing_of_this_machine(first):
 def test_what_libraries_read_for_themselves_does_not_count(first, checkout, tmp_path, monkeypatch):
     for name in ("COLUMNS", "LANG", "TMPDIR", "HOME"):
         monkeypatch.setenv(name, str(tmp_path))
-    (checkout / "unrelated.txt").touch()
+    (checkout / "unrelated.txt").write_text("2")
+    (checkout / "plot.png").touch()
     (checkout / "tables/.DS_Store").touch()
     assert compile_kernels(load_job(checkout), tmp_path) == [first[1]]
 
@@ -93,12 +103,17 @@ def test_what_libraries_read_for_themselves_does_not_count(first, checkout, tmp_
         ("../shared/table.txt", "../shared/table.txt changed"),
         ("../shared/common.py", "../shared/common.py changed"),
         ("tables/b.txt", "the listing of tables changed"),
+        ("read-from-c.bin", "read-from-c.bin changed"),
         ("flag", "flag changed"),
         ("taps.bin", "taps.bin changed"),
         ("local_settings.py", "local_settings.py changed"),
     ],
 )
 def test_a_file_makes_it_stale(checkout, tmp_path, file, words):
+    if file == "read-from-c.bin" and (
+        sys.platform != "linux" or os.statvfs(gettempdir()).f_flag & os.ST_NOATIME
+    ):
+        pytest.skip("needs a disk that keeps times of access")
     (checkout / file).write_text("7")
     assert words in refusal(checkout, tmp_path)
 

@@ -62,7 +62,7 @@ CASES = {
         FILL[1, 1](VIEW)
         GAIN = int(TABLE[0])  # here
         @KERNEL"""),
-    "is filled from a launch's result": ("give the line a copy", """
+    "is filled from a launch's result": ("only reads the array or object that it is given", """
         TABLE, RESULT = np.zeros(1, np.int32), np.zeros(1, np.int32)
         no_such_name(RESULT)
         np.copyto(TABLE, RESULT)  # here

@@ -12,7 +12,7 @@ from typing import Any
 from upmass.core.disk import scratch_folder
 from upmass.core.errors import Problem
 from upmass.kernels.compiler import sandbox
-from upmass.kernels.compiler.workspace import Workspace
+from upmass.kernels.compiler.workspace import CompilerWorkspace
 from upmass.kernels.debug_info import Check, CheckedBuild, DebugInfo, Language
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
 
@@ -28,6 +28,8 @@ VERSIONS: dict[Language, str] = {"numba": VERSION, "cuda-c": f"{NVRTC_WHEEL} 12.
 TIMEOUT_SECONDS = 600
 # A statement of a numba module that runs for longer is skipped.
 STATEMENT_SECONDS = 30.0
+_RESULT_CLASSES = {CompileResult, CompileRequest, KernelRequest, CompiledKernel, Problem}
+_RESULT_CLASSES |= {DebugInfo, CheckedBuild, Check}
 
 
 def missing(language: Language = "numba") -> str | None:
@@ -64,7 +66,9 @@ def run(request: CompileRequest, folder: Path, bubblewrap: Path | None = None) -
     runs_users_code = request.language == "numba" and request.root is not None
     bubblewrap = sandbox.working_bubblewrap(bubblewrap) if runs_users_code else None
     with scratch_folder() as scratch:
-        workspace = Workspace(Path(scratch).resolve(), folder.resolve(), STATEMENT_SECONDS, bool(bubblewrap))
+        workspace = CompilerWorkspace(
+            Path(scratch).resolve(), folder.resolve(), STATEMENT_SECONDS, bool(bubblewrap)
+        )
         # The answer comes back in a file, since the module may print.
         exchange = workspace.scratch / "exchange"
         exchange.write_bytes(question := pickle.dumps((request, workspace)))
@@ -96,7 +100,7 @@ def run(request: CompileRequest, folder: Path, bubblewrap: Path | None = None) -
 
 
 def _cache_numbas_bytecode(environment: dict[str, str]) -> None:
-    """Some installers leave that to the first import. The sandbox cannot, and would be slow every time."""
+    """Some installers write no .pyc files. The sandbox cannot write them either, and would always be slow."""
     source = Path(str(metadata.distribution("numba").locate_file("numba/cuda/cudaimpl.py")))
     is_cached = Path(util.cache_from_source(str(source))).exists()
     if not (is_cached or sys.dont_write_bytecode) and os.access(source.parent, os.W_OK):
@@ -108,14 +112,4 @@ class _ResultReader(pickle.Unpickler):
     """The child has run the user's code, so its answer must not be able to run code outside the sandbox."""
 
     def find_class(self, module: str, name: str) -> Any:
-        classes = (
-            CompileResult,
-            CompileRequest,
-            KernelRequest,
-            CompiledKernel,
-            Problem,
-            DebugInfo,
-            CheckedBuild,
-            Check,
-        )
-        return {(each.__module__, each.__name__): each for each in classes}[module, name]
+        return {(each.__module__, each.__name__): each for each in _RESULT_CLASSES}[module, name]

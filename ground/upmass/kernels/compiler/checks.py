@@ -125,7 +125,7 @@ class Checker:
 
 
 def _index_parts(lower: Any, index: Any) -> list[tuple[Any, Any, Any]]:
-    """For each part of an index: its type, its value, and what the source has for it."""
+    """Return each part of an index as its type, its value and the expression that the source has."""
     if isinstance(index, int):
         return [(types.intp, _WORD(index), index)]
     index_type, value = lower.typeof(index.name), lower.loadvar(index.name)
@@ -141,7 +141,7 @@ def _index_parts(lower: Any, index: Any) -> list[tuple[Any, Any, Any]]:
 
 
 def _definition(lower: Any, variable: Any) -> Any:
-    """The expression or constant that a variable was given, or None if it was given several."""
+    """Return the expression or constant assigned to a variable, or None if it has several."""
     source = variable
     if isinstance(source, ir.Var):
         try:

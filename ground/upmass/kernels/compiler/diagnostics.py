@@ -24,19 +24,19 @@ _QUOTED_PLACES = (
 _BOILERPLATE = re.compile(r"Failed in \w+ mode pipeline|During: |File \"|raised from ")
 
 
-class Doubt(NamedTuple):
+class Unknown(NamedTuple):
     """Why a value may not be the one that a numba module has on a machine with a GPU.
 
     Attributes:
         place: The line that sets or changes the value.
         origin: The statement that could not run for `error`, which may be an earlier one.
-        is_of_object: Whether the line stores into the value or passes it on, rather than assigning its name.
+        passed_at: The line that stores into or passes on a mutable value, if that is how it began.
     """
 
     place: SourceLine
     origin: SourceLine
     error: BaseException
-    is_of_object: bool = False
+    passed_at: SourceLine | None = None
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Diagnostics:
         return f"{file.relative_to(root).as_posix()}:{line}"
 
     def line_map(self, statements: list[Statement]) -> list[str]:
-        """Name each statement's innermost line in the folder, or give "" if it has none there."""
+        """Name the line of the job that each PTX statement comes from, or give "" if there is none."""
         names = {
             places: next((self.name_place(*place) for place in places if self.is_job_file(place.file)), "")
             for places in {statement.places for statement in statements}
@@ -83,14 +83,16 @@ class Diagnostics:
     def warning(self, places: Iterable[SourceLine], message: str, fix: str) -> Problem:
         return replace(self.at(places, message, fix), severity="warning")
 
-    def unknown(self, name: str, doubt: Doubt) -> Problem:
+    def unknown_value(self, name: str, unknown: Unknown) -> Problem:
         """Return the refusal of a kernel that needs a value which is not known for sure."""
-        cause = replace(self, subject="").about(doubt.origin).exception(doubt.error)
-        where = "" if cause.place == self.about(doubt.place).fallback.place else f" ({cause.place})"
-        verb = "change" if doubt.is_of_object else "set"
-        message = f"{name} is not known, because this line may {verb} it: {cause.message}{where}"
-        advice = " If this line only reads it, give the line a copy." if doubt.is_of_object else ""
-        return self.at([doubt.place], message, cause.fix + advice)
+        cause = replace(self, subject="").about(unknown.origin).exception(unknown.error)
+        where = "" if cause.place == self.about(unknown.place).fallback.place else f" ({cause.place})"
+        message = f"{name} is not known, because this line may set or change it: {cause.message}{where}"
+        fix = cause.fix
+        if unknown.passed_at:
+            line = self.about(unknown.passed_at).fallback.place
+            fix += f" If {line} only reads the array or object that it is given, give it a copy."
+        return self.at([unknown.place], message, fix)
 
     def skipped_lines(self, failures: Mapping[SourceLine, BaseException]) -> Problem:
         """Return one warning for all host code that failed. It is stored, so it quotes no error's text."""
@@ -107,7 +109,7 @@ class Diagnostics:
         return replace(self, subject="host code").warning(failures, message, fix)
 
     def about(self, place: SourceLine) -> "Diagnostics":
-        """Return these diagnostics, with a kernel's definition as the place to fall back on."""
+        """Return diagnostics that blame this line for any problem with no better location."""
         return replace(self, fallback=self.at([place], "", ""))
 
     def exception(self, error: BaseException) -> Problem:
@@ -123,7 +125,7 @@ class Diagnostics:
         if isinstance(error, NotAllowed | TimeIsUp):
             return self.at(places, text, "Work the value out beforehand, and keep it in the job's folder.")
         if isinstance(error, ImportError):
-            fix = "Install it beside upmass, put it in the job's folder, or do without it here."
+            fix = "Install it in upmass's environment, put it in the job's folder, or do without it here."
             return self.at(places, text, fix)
         # numba's words for what it does not support are often obscure, so quote the line too.
         code = [linecache.getline(str(file), line).partition("#")[0].strip() for file, line in places]
@@ -139,7 +141,7 @@ class Diagnostics:
                 if (file := Path(os.path.abspath(self.folder / name))).is_file():
                     yield SourceLine(file, int(line))
         for frame, number in reversed(list(traceback.walk_tb(error.__traceback__))):
-            # Where numba lets a plain Python error through, its own objects still know the line.
+            # A plain Python error from inside numba names no line, but numba's objects on the stack do.
             for holder in (error, frame.f_locals.get("self")):
                 location: Any = getattr(holder, "__dict__", {}).get("loc")
                 if getattr(location, "line", None):
@@ -152,7 +154,7 @@ class Diagnostics:
         for line, text in re.findall(r"(?:line (\d+); )?(?:error|fatal) *: (.*)", log):
             if line or not problems:
                 places = statements[int(line) - 1].places if line else ()
-                message = f"CUDA 10.0 on sm_53 cannot take this: {text}"
+                message = f"the board's GPU (sm_53, CUDA 10.0) does not support this: {text}"
                 problem = self.at(places, message, f"Rewrite that line without it. {_SUPPORTED}")
                 problems.setdefault(problem.line, problem)
         return list(problems.values()) or [self.at((), f"ptxas failed: {log.strip()}", _SUPPORTED)]
@@ -176,7 +178,7 @@ def _first_few(places: list[str]) -> str:
 
 
 def _cause(message: str) -> str:
-    """numba's explanation on one line, without the quoted source and the list of overloads it tried."""
+    """Return numba's explanation on one line, without the quoted source and the overloads that it tried."""
     head = re.split(r"\n\s*(?:File \"|There are \d+ candidate|During: )", message)[0]
     head = re.sub(r" at 0x\w+|>>> ", "", head)
     return " ".join(" ".join(line for line in head.splitlines() if not _BOILERPLATE.match(line)).split())

@@ -26,7 +26,7 @@ def is_asked_for(arguments: Iterable[Argument]) -> bool:
 
 
 def call_chains(statements: list[Statement], diagnostics: Diagnostics) -> set[tuple[SourceLine, ...]]:
-    """For each instruction that computes in float64, its lines in the job's files, the innermost first."""
+    """Return the call chain, innermost line first, of each instruction that computes in float64."""
     chains = {
         tuple(place for place in places if diagnostics.is_job_file(place.file))
         for text, places in statements
@@ -42,7 +42,7 @@ def warning(place: SourceLine, fix: str, diagnostics: Diagnostics) -> Problem:
 
 
 def warnings(statements: list[Statement], diagnostics: Diagnostics) -> list[Problem]:
-    """The warnings for a numba kernel."""
+    """Return a warning for each line that makes a numba kernel compute in float64."""
     causes = dict(
         sorted(cause for chain in call_chains(statements, diagnostics) for cause in _origins(chain))
     )

@@ -25,7 +25,7 @@ def check_name(name: str) -> None:
 def with_header(
     statements: list[ptx.Statement], arguments: Sequence[signatures.Argument], **more: object
 ) -> list[ptx.Statement]:
-    """Put first the line that `upmass_onboard.gpu` reads. It has those of `more` that are not empty."""
+    """Prepend the JSON header that `upmass_onboard.gpu` reads. Non-empty fields of `more` go into it."""
     header = {"format": HEADER_FORMAT, "args": [argument.for_header() for argument in arguments]}
     header |= {key: value for key, value in more.items() if value}
     return [ptx.Statement("//" + json.dumps(header, separators=(",", ":")), ()), *statements]
@@ -34,7 +34,7 @@ def with_header(
 def assemble(
     statements: list[ptx.Statement], name: str, signature: str, number: int, diagnostics: Diagnostics
 ) -> CompiledKernel:
-    """Return the finished kernel, if ptxas accepts it for the board. `number` counts its signatures."""
+    """Return the finished kernel, if ptxas accepts it for the board. `number` is the signature's index."""
     code = ptx.write(statements).encode()
     assembly = ptxas.assemble(code)
     if (shared_bytes := assembly.shared_bytes) > MAX_SHARED_BYTES:

@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import re
 import sys
 from functools import wraps
 from pathlib import Path
@@ -9,24 +10,15 @@ from types import FrameType
 from typing import Any
 
 from upmass.kernels import store
-from upmass.kernels.compiler.workspace import Workspace
+from upmass.kernels.compiler.workspace import CompilerWorkspace
 
 # These modules read only what their caller asks for.
-_PLAIN_READERS = {
-    "upmass",
-    "os",
-    "posixpath",
-    "ntpath",
-    "genericpath",
-    "pathlib",
-    "glob",
-    "collections",
-    "codecs",
-}
-_FOLDERS_SHARED_ABOVE_THE_JOB = 2
+_PLAIN_READERS = re.compile(r"(upmass|os|posixpath|ntpath|genericpath|pathlib|glob|collections|codecs)\b")
+# A file this near the job is taken to be in the same repository.
+_LEVELS_ABOVE_THE_JOB = 2
 
 
-class Reads:
+class ObservedReads:
     """What was read, in the forms that `CompileResult` has.
 
     Attributes:
@@ -34,7 +26,7 @@ class Reads:
         inputs: The state of everything else. The parent process fills in those of variables.
     """
 
-    def __init__(self, workspace: Workspace, marker: str) -> None:
+    def __init__(self, workspace: CompilerWorkspace, marker: str) -> None:
         """`marker` is a global that each of the job's modules has."""
         self.job_files: dict[str, str] = {}
         self.inputs: dict[str, str] = {}
@@ -42,6 +34,7 @@ class Reads:
         self._pending: dict[str, str] = {}
         self._written: set[Path] = set()
         self._variables: set[str] = set()
+        self._probed_by_libraries: dict[Path, str] = {}
         self._is_noting = False
 
     def start(self) -> None:
@@ -53,6 +46,13 @@ class Reads:
         )
         environment.__iter__ = self._observed(environment.__iter__, lambda _: self._variable(""))
         os.stat = self._observed(os.stat, lambda path, *_: self._path("stat", path))
+        os.supports_follow_symlinks.add(os.stat)
+
+    def add_native_reads(self) -> None:
+        """Add the job's files that a library read from C, as OpenCV does, which raises no audit event."""
+        # Elsewhere a virus scanner may read any new file.
+        for path in self._workspace.files_accessed() if sys.platform == "linux" else ():
+            self.note("file", path)
 
     def keep(self) -> None:
         """Count the reads since the last call."""
@@ -63,9 +63,9 @@ class Reads:
         """Forget the reads of a statement that was skipped, since no kernel depends on its results."""
         self._pending = {}
 
-    def note(self, kind: str, file: str | Path) -> None:
-        """Record a read that counts, whoever made it."""
-        path, job = self._workspace.original_of(Path(os.path.abspath(file))), self._workspace.original
+    def note(self, kind: str, file: str | Path, by_library: bool = False) -> None:
+        """Record a read. `kind` is one of those of `store.input_state`."""
+        path, job = self._original(file), self._workspace.original
         is_own_output = path in self._written or path.is_relative_to(self._workspace.scratch)
         if is_own_output or (kind == "exists" and job.is_relative_to(path)):
             return
@@ -77,8 +77,13 @@ class Reads:
             self._is_noting = False
         if kind == "file" and path.is_relative_to(job) and len(state) == store.HASH_LENGTH:
             self.job_files = dict(sorted({name: state, **self.job_files}.items()))
-        else:
-            self._pending.setdefault(f"{kind}:{name}", state)
+        elif f"{kind}:{name}" not in self._pending:
+            self._pending[f"{kind}:{name}"] = state
+            if by_library and kind == "exists":
+                self._probed_by_libraries[path] = f"{kind}:{name}"
+
+    def _original(self, file: str | Path) -> Path:
+        return self._workspace.original_of(Path(os.path.abspath(file)))
 
     def _is_shared(self, path: Path, given: str | Path) -> bool:
         """Whether a teammate has this file at the same relative path, which may thus be committed."""
@@ -88,11 +93,7 @@ class Reads:
         values = (os.environ.get(name, "") for name in self._variables)
         if any(len(value) > 1 and value in os.fspath(given) for value in values):
             return False
-        above = [
-            each
-            for each in job.parents[:_FOLDERS_SHARED_ABOVE_THE_JOB]
-            if not Path.home().is_relative_to(each)
-        ]
+        above = [each for each in job.parents[:_LEVELS_ABOVE_THE_JOB] if not Path.home().is_relative_to(each)]
         return not os.path.isabs(given) or any(map(path.is_relative_to, above))
 
     def _observed(self, function: Any, note: Any) -> Any:
@@ -110,7 +111,9 @@ class Reads:
         if event == "open" and not arguments[2] & (os.O_WRONLY | os.O_TRUNC):
             self._path("file", arguments[0])
         elif event == "open" and arguments[2] & os.O_TRUNC and not isinstance(arguments[0], int):
-            self._written.add(self._workspace.original_of(Path(os.path.abspath(os.fsdecode(arguments[0])))))
+            self._written.add(path := self._original(os.fsdecode(arguments[0])))
+            # Pillow, for one, looks whether a file exists before it overwrites it.
+            self._pending.pop(self._probed_by_libraries.get(path, ""), None)
         elif event in ("os.listdir", "os.scandir"):
             self._path("folder", arguments[0] or ".")
 
@@ -122,25 +125,25 @@ class Reads:
             return
         is_in_job = kind == "file" and Path(os.path.abspath(file)).is_relative_to(self._workspace.copy)
         if is_in_job or _is_asked_for(os.path.basename(file), callers):
-            # The job's own `os.stat`, or `getsize`, may be after more than whether the file exists.
-            names = {frame.f_code.co_name for frame in callers or ()}
-            is_after_more = names <= {
-                "observed",
-                "<lambda>",
-                "_path",
-                "_callers",
-                "stat",
-                "getsize",
-                "getmtime",
-            }
-            self.note({"stat": "file" if is_after_more else "exists"}.get(kind, kind), file)
+            if kind == "stat":
+                # These calls are after the file's size or age, whereas the others ask whether it exists.
+                is_after_more = callers and callers[-1].f_code.co_name in (
+                    "observed",
+                    "stat",
+                    "getsize",
+                    "getmtime",
+                )
+                kind = "file" if is_after_more else "exists"
+            self.note(kind, file, by_library=not _are_plain_readers(callers or []))
 
     def _variable(self, name: str) -> None:
         callers = self._callers()
         names = {frame.f_code.co_name for frame in callers or ()}
         # The home folder differs between machines, and any path in it is recorded anyway.
-        is_own = names & {"expanduser", "note"} or "variable:" in self._pending.keys() | self.inputs.keys()
-        if not is_own and _is_asked_for(name, callers):
+        is_ignored = (
+            names & {"expanduser", "note"} or "variable:" in self._pending.keys() | self.inputs.keys()
+        )
+        if not is_ignored and _is_asked_for(name, callers):
             self._pending[f"variable:{name}"] = ""
             self._variables.add(name)
 
@@ -153,11 +156,15 @@ class Reads:
         return frames if frame else None
 
 
+def _are_plain_readers(callers: list[FrameType]) -> bool:
+    return all(_PLAIN_READERS.match(str(frame.f_globals.get("__name__"))) for frame in callers)
+
+
 def _is_asked_for(name: str, callers: list[FrameType] | None) -> bool:
-    """Whether the job reads this itself, or named it to a library. What a library reads for itself is not."""
+    """Whether the job reads this itself or named it to a library, as opposed to a library's own reads."""
     if not callers:
         return False
-    if all(str(frame.f_globals.get("__name__")).partition(".")[0] in _PLAIN_READERS for frame in callers):
+    if _are_plain_readers(callers):
         return True
     if str(callers[-1].f_globals.get("__name__")).startswith("upmass."):
         return False

@@ -15,7 +15,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from upmass.kernels.compiler.workspace import Workspace
+from upmass.kernels.compiler.workspace import CompilerWorkspace
 
 # For each audit event that changes files, how many of its first arguments are their paths.
 _CHANGING_EVENTS = {
@@ -55,7 +55,7 @@ def working_bubblewrap(given: Path | None) -> Path | None:
     return Path(found) if found and is_usable else None
 
 
-def confined(command: list[str], bubblewrap: Path, workspace: Workspace) -> list[str]:
+def confined(command: list[str], bubblewrap: Path, workspace: CompilerWorkspace) -> list[str]:
     """Return a command that runs with no network, and may write only to the scratch folder."""
     from upmass.host import ISOLATION
 
@@ -84,7 +84,7 @@ def _refuse_sockets() -> bytes:
 class Guard:
     """Limits what the module's statements do, and how long they take."""
 
-    def __init__(self, workspace: Workspace) -> None:
+    def __init__(self, workspace: CompilerWorkspace) -> None:
         self._workspace = workspace
         self._unwritten: set[Path] = set()
         self._obstacles: list[BaseException] = []

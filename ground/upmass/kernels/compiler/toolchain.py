@@ -190,10 +190,10 @@ def start_checking(name_place: Callable[[Path, int], str]) -> checks.Checker:
 def _compile_device_functions_again() -> None:
     users = [each for each in dispatchers if checks.is_checked(each.py_func.__code__.co_filename)]
     for function in users:
-        # numba knows a compiled function by its id(), which a new one must not be given.
+        # Keep the old functions alive: numba looks functions up by id(), which Python would reuse.
         function.unchecked_overloads = dict(function.overloads)
         function.overloads.clear()
-    # A function whose decorator has signatures is not compiled when it is called.
+    # A function whose decorator has signatures is not compiled on demand, so compile those here.
     for function in users:
         if not function._can_compile:
             function._can_compile = True

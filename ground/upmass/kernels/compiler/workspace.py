@@ -3,17 +3,18 @@
 import math
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-# Where a write through a link is sure to fail, what lies beyond this much of a large job is only linked.
+# Under bubblewrap nothing can be written through a link, so the rest of a large job is linked, to save time.
 _BYTES_WORTH_COPYING = 100_000_000
 _BYTES_COUNTED_FOR_AN_ENTRY = 50_000
 
 
 @dataclass(frozen=True)
-class Workspace:
+class CompilerWorkspace:
     """Where and how the compiler's child process works.
 
     Attributes:
@@ -64,6 +65,17 @@ class Workspace:
                     queue += source.iterdir()
                 else:
                     shutil.copy2(source, target)
+                    os.utime(target, ns=(0, source.stat().st_mtime_ns))
+
+    def files_accessed(self) -> Iterator[Path]:
+        """Yield the copied files that were read and not changed, where the disk keeps times of access."""
+        for folder, _, names in os.walk(self.copy):
+            for path in (Path(folder, name) for name in names):
+                with suppress(OSError):
+                    status = path.lstat()
+                    is_unchanged = status.st_mtime_ns == self.original_of(path).stat().st_mtime_ns
+                    if is_unchanged and status.st_atime and not path.is_symlink():
+                        yield path
 
     def _is_worth_copying(self, path: Path) -> bool:
         """A repository's history, a virtual environment and a linked folder are not the job's own."""

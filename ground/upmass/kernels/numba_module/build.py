@@ -11,21 +11,21 @@ from upmass.core.errors import InputError, JobError, Problem
 from upmass.kernels import signatures, store
 from upmass.kernels.compiler import float64, gate, module_file, ptx, toolchain, ufuncs
 from upmass.kernels.compiler.diagnostics import Diagnostics
-from upmass.kernels.compiler.reads import Reads
+from upmass.kernels.compiler.reads import ObservedReads
 from upmass.kernels.compiler.sandbox import Guard
-from upmass.kernels.compiler.workspace import Workspace
+from upmass.kernels.compiler.workspace import CompilerWorkspace
 from upmass.kernels.debug_info import CHECK_FAILED, CheckedBuild, DebugInfo, key_of
 from upmass.kernels.library.catalog import NETWORK_KERNELS
 from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, KernelRequest
 from upmass.kernels.numba_module.effects import RUN
 from upmass.kernels.numba_module.importing import import_from_job
 from upmass.kernels.numba_module.kernels import KernelModule
-from upmass.kernels.numba_module.running import Run
+from upmass.kernels.numba_module.running import ModuleRun
 
 KNOWN_OPTIONS = {"cache", "debug", "device", "fastmath", "inline", "lineinfo", "max_registers", "opt"}
 
 
-class Built(NamedTuple):
+class BuiltKernel(NamedTuple):
     """A kernel's PTX for one signature, with what is needed to compile it again."""
 
     compiled: CompiledKernel
@@ -34,13 +34,13 @@ class Built(NamedTuple):
     wanted: KernelRequest
 
 
-def build(request: CompileRequest, workspace: Workspace) -> CompileResult:
+def build(request: CompileRequest, workspace: CompilerWorkspace) -> CompileResult:
     folder, modules_before = Path.cwd(), set(sys.modules)
     whole_file = Problem(module_file(request), None, "", "")
     diagnostics = Diagnostics(folder, "the module cannot be used", whole_file)
     file = (store.PACKAGE.parents[1] if request.root is None else folder) / module_file(request)
-    guard, reads = Guard(workspace), Reads(workspace, RUN)
-    run = Run(guard, reads)
+    guard, reads = Guard(workspace), ObservedReads(workspace, RUN)
+    run = ModuleRun(guard, reads)
     try:
         module = KernelModule(file, run, {kernel.function for kernel in request.kernels})
         if request.root is None:
@@ -48,19 +48,20 @@ def build(request: CompileRequest, workspace: Workspace) -> CompileResult:
         else:
             guard.start()
             reads.start()
-            import_from_job(request.module, folder / request.root, module, run, reads)
+            import_from_job(request.module, folder / request.root, module)
         requested = request.kernels or _declared_kernels(module)
     except (Exception, SystemExit) as error:
         return CompileResult(request, problems=[diagnostics.exception(error)])
-    kernels: list[Built] = []
+    kernels: list[BuiltKernel] = []
     problems: list[Problem] = []
     # If this module lacks a kernel another may have it, so the caller reports that.
     for wanted in (each for each in requested if each.function in module.names):
         about = replace(diagnostics, subject=f"kernel {wanted.name}").about(module.place_of(wanted.function))
-        kernels += _compile_all_signatures(module, run, wanted, about, problems)
+        kernels += _compile_all_signatures(module, wanted, about, problems)
     compiled = [kernel.compiled for kernel in kernels]
     if run.failures and (problems or compiled):
         (problems or compiled[0].warnings).append(diagnostics.skipped_lines(run.failures))
+    reads.add_native_reads()
     upmass_files = store.own_sources(sys.modules[name] for name in sys.modules.keys() - modules_before)
     result = CompileResult(request, compiled, reads.job_files, upmass_files, list(dict.fromkeys(problems)))
     if request.root is None:
@@ -69,7 +70,7 @@ def build(request: CompileRequest, workspace: Workspace) -> CompileResult:
     return replace(result, debug=debug, defined=module.names, inputs=reads.inputs)
 
 
-def _debug_info(built: Built, diagnostics: Diagnostics) -> DebugInfo:
+def _debug_info(built: BuiltKernel, diagnostics: Diagnostics) -> DebugInfo:
     compiled, statements, function, wanted = built
     checked = None
     try:
@@ -94,8 +95,8 @@ def _declared_kernels(module: KernelModule) -> list[KernelRequest]:
 
 
 def _compile_all_signatures(
-    module: KernelModule, run: Run, wanted: KernelRequest, diagnostics: Diagnostics, problems: list[Problem]
-) -> list[Built]:
+    module: KernelModule, wanted: KernelRequest, diagnostics: Diagnostics, problems: list[Problem]
+) -> list[BuiltKernel]:
     try:
         kernel = module.find(wanted.function)
         declared = [
@@ -105,22 +106,22 @@ def _compile_all_signatures(
         if not (wanted.signatures or declared) and kernel.py_func.__code__.co_argcount:
             raise InputError("it has no signature", "Give one under [kernels], or in its decorator.")
     except (Exception, SystemExit) as error:
-        doubt = run.cause_of(error, module.place_of(wanted.function))
-        is_own = doubt.error is error
+        unknown = module.run.cause_of(error, module.place_of(wanted.function))
+        is_own = unknown.error is error
         problems.append(
-            diagnostics.exception(error) if is_own else diagnostics.unknown("its definition", doubt)
+            diagnostics.exception(error) if is_own else diagnostics.unknown_value("its definition", unknown)
         )
         return []
-    doubts, built = run.constants.doubts(kernel), []
-    problems += [diagnostics.unknown(name, doubt) for name, doubt in doubts.items()]
-    for number, text in enumerate(() if doubts else wanted.signatures or declared or [""]):
+    unknowns, built = module.run.constants.unknowns(kernel), []
+    problems += [diagnostics.unknown_value(name, unknown) for name, unknown in unknowns.items()]
+    for number, text in enumerate(() if unknowns else wanted.signatures or declared or [""]):
         try:
             _check_interface(kernel, wanted.name, text)
             statements = _translate(kernel, wanted, text, diagnostics)
             compiled = gate.assemble(statements, wanted.name, text, number, diagnostics)
             if not float64.is_asked_for(signatures.read(text)):
                 compiled.warnings.extend(float64.warnings(statements, diagnostics))
-            built.append(Built(compiled, statements, kernel, wanted))
+            built.append(BuiltKernel(compiled, statements, kernel, wanted))
         except Exception as error:
             problems += error.problems if isinstance(error, JobError) else [diagnostics.exception(error)]
     return built

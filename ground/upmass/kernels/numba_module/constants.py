@@ -12,7 +12,7 @@ import numpy as np
 
 from upmass.core.errors import InputError
 from upmass.kernels.compiler import toolchain
-from upmass.kernels.compiler.diagnostics import Doubt
+from upmass.kernels.compiler.diagnostics import Unknown
 from upmass.kernels.compiler.ptx import SourceLine
 from upmass.kernels.numba_module.effects import is_job_function, is_job_module
 
@@ -22,10 +22,10 @@ MISSING = object()
 class Constants:
     """Freezes a function's globals at the moment when numba would compile it, as numba does."""
 
-    def __init__(self, doubt_about: Callable[[str, Any], Doubt | None]) -> None:
+    def __init__(self, why_unknown: Callable[[str, Any], Unknown | None]) -> None:
         self.frozen: set[Any] = set()
-        self._doubt_about = doubt_about
-        self._doubts: dict[Any, dict[str, Doubt]] = {}
+        self._why_unknown = why_unknown
+        self._unknowns: dict[Any, dict[str, Unknown]] = {}
         self._watched: dict[Any, tuple[SourceLine, dict[str, object]]] = {}
 
     def freeze(self, kernel: Any, place: SourceLine) -> None:
@@ -34,7 +34,7 @@ class Constants:
         for function in set(_functions_of(kernel)) - self.frozen:
             # A function that calls itself is compiled before its name is defined.
             undefined = {name for name, value in _constants_of(function) if value is MISSING}
-            is_ready = undefined <= vars(builtins).keys() or self._doubts[function]
+            is_ready = undefined <= vars(builtins).keys() or self._unknowns[function]
             # A function for `@overload` or `@register_jitable` is known by identity, so it is only watched.
             if is_ready and hasattr(function, "py_func"):
                 function.py_func = _with_copied_constants(function.py_func)
@@ -43,7 +43,7 @@ class Constants:
     def watch(self, kernel: Any, place: SourceLine) -> None:
         """numba may compile this kernel now, so a later change of a constant leaves its value unknown."""
         for function in _functions_of(kernel):
-            self._doubts[function] = self._own_doubts(function)
+            self._unknowns[function] = self._own_unknowns(function)
             self._watched.setdefault(function, (place, _fingerprints(function)))
 
     def note_changes(self, place: SourceLine) -> None:
@@ -53,17 +53,17 @@ class Constants:
             for name in (name for name in now if before.get(name, now[name]) != now[name]):
                 fix = f"Give {name} one value before any launch, or pass it as an argument."
                 error = InputError("numba may have compiled the kernel before that, with the old value", fix)
-                self._doubts[function].setdefault(name, Doubt(place, launch, error))
+                self._unknowns[function].setdefault(name, Unknown(place, launch, error))
             before.update(now)
 
-    def doubts(self, kernel: Any) -> dict[str, Doubt]:
+    def unknowns(self, kernel: Any) -> dict[str, Unknown]:
         """Return the constants of a kernel, and of the functions that it calls, whose values are unsure."""
-        return dict(ChainMap(*map(self._own_doubts, _functions_of(kernel))))
+        return dict(ChainMap(*map(self._own_unknowns, _functions_of(kernel))))
 
-    def _own_doubts(self, function: Any) -> dict[str, Doubt]:
+    def _own_unknowns(self, function: Any) -> dict[str, Unknown]:
         constants = () if function in self.frozen else _constants_of(function)
-        found = {name: doubt for name, value in constants if (doubt := self._doubt_about(name, value))}
-        return found | self._doubts.get(function, {})
+        found = {name: unknown for name, value in constants if (unknown := self._why_unknown(name, value))}
+        return found | self._unknowns.get(function, {})
 
 
 def _functions_of(kernel: Any) -> list[Any]:

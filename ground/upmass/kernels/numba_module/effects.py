@@ -22,7 +22,7 @@ from upmass.kernels.numba_module import syntax
 from upmass.kernels.numba_module.syntax import Definition, last_name
 
 Namespace = dict[str, Any]
-# Each of the job's modules has this global, through which its code calls `running.Run`.
+# Each of the job's modules has this global, through which its code calls `running.ModuleRun`.
 RUN = "__upmass__"
 
 # Any other call is assumed to change the mutable values that it is given.

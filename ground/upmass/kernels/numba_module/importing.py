@@ -1,4 +1,4 @@
-"""Imports the module of kernels, so that `Run` executes it and the user's other modules."""
+"""Imports the module of kernels, so that `ModuleRun` executes it and the user's other modules."""
 
 import ast
 import builtins
@@ -11,21 +11,19 @@ from typing import Any
 
 from upmass.core.errors import InputError
 from upmass.kernels.compiler import toolchain
-from upmass.kernels.compiler.reads import Reads
 from upmass.kernels.numba_module.effects import RUN
 from upmass.kernels.numba_module.kernels import KernelModule
-from upmass.kernels.numba_module.running import Run
 
 
-def import_from_job(name: str, root: Path, kernels: KernelModule, run: Run, reads: Reads) -> None:
+def import_from_job(name: str, root: Path, kernels: KernelModule) -> None:
     """`root` is the folder that the module is imported from. The current folder is the job's."""
     if (top := name.partition(".")[0]) in sys.modules:
         raise InputError(f"the name {top} is taken by a module that the compiler uses", "Rename it.")
-    installed, plain_import = set(sys.path), builtins.__import__
+    run, installed, plain_import = kernels.run, set(sys.path), builtins.__import__
 
     class Loader(machinery.SourceFileLoader):
         def exec_module(self, module: ModuleType) -> None:
-            reads.note("file", self.path)
+            run.reads.note("file", self.path)
             if module.__name__ == name:
                 kernels.execute(vars(module))
             else:
@@ -45,11 +43,11 @@ def import_from_job(name: str, root: Path, kernels: KernelModule, run: Run, read
             stand_in = None if level else toolchain.stand_in_for(wanted)
             module = stand_in or plain_import(wanted, namespace, local, names, level)
         except ModuleNotFoundError as error:
-            reads.note("exists", root / f"{error.name}.py")  # The job may gain this module later.
+            run.reads.note("exists", root / f"{error.name}.py")  # The job may gain this module later.
             raise
         # `import *` might have replaced a global here with a value that is not known.
-        for lost, doubt in run.lost_names.items() if names == ("*",) else ():
-            if str(doubt.place.file) == vars(module).get("__file__") and lost not in vars(module):
+        for lost, unknown in run.lost_names.items() if names == ("*",) else ():
+            if str(unknown.place.file) == vars(module).get("__file__") and lost not in vars(module):
                 namespace.pop(lost, None)
         return module
 

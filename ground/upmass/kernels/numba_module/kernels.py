@@ -13,7 +13,7 @@ from upmass.kernels.compiler import toolchain
 from upmass.kernels.compiler.ptx import SourceLine
 from upmass.kernels.numba_module import effects, syntax
 from upmass.kernels.numba_module.effects import Code, Namespace
-from upmass.kernels.numba_module.running import Run, Unknown
+from upmass.kernels.numba_module.running import ModuleRun, NeedsUnknownValue
 
 _UNDER_MAIN = 'code under `if __name__ == "__main__":` is not run'
 
@@ -21,8 +21,8 @@ _UNDER_MAIN = 'code under `if __name__ == "__main__":` is not run'
 class KernelModule:
     """`wanted` has the names that the job asks for. It is empty if the decorators are to decide."""
 
-    def __init__(self, file: Path, run: Run, wanted: set[str]) -> None:
-        self.file, self._run, self._wanted = file, run, wanted
+    def __init__(self, file: Path, run: ModuleRun, wanted: set[str]) -> None:
+        self.file, self.run, self._wanted = file, run, wanted
         self.namespace: Namespace = {}
         self._tree = ast.parse(file.read_bytes(), file)
         # For each name, the kernels that have it: the statements around each, and then its `def`.
@@ -33,7 +33,7 @@ class KernelModule:
 
     def execute(self, namespace: Namespace) -> None:
         self.namespace = namespace
-        self._run.add_module(self._tree, namespace)
+        self.run.add_module(self._tree, namespace)
         self._take_needed_branches()
         for index, node in enumerate(self._tree.body):
             # Once numba has compiled every wanted kernel, slow host code need not be waited for.
@@ -41,15 +41,15 @@ class KernelModule:
             rest = ast.Module(self._tree.body[index:], [])
             if is_finished and self._wanted.isdisjoint(syntax.bound_names(ast.walk(rest))):
                 return
-            self._run.execute([node], namespace)
+            self.run.execute([node], namespace)
             for guard in (node, *syntax.own_nodes(node)):
                 for each in syntax.main_branch(guard):
-                    self._run.skip_unrun(Code(each, namespace), _UNDER_MAIN)
+                    self.run.skip_unrun(Code(each, namespace), _UNDER_MAIN)
         waiting = {name for name in self._wanted or self.names if not self._is_frozen(name)}
         for function in (each for each in ast.walk(self._tree) if isinstance(each, ast.FunctionDef)):
             if waiting.intersection(map(syntax.launched_name, syntax.own_nodes(function))):
                 reason = f"{function.name}() launches a kernel, and does not run here"
-                self._run.skip_unrun(Code(function, namespace), reason, is_called=True)
+                self.run.skip_unrun(Code(function, namespace), reason, is_called=True)
 
     def _take_needed_branches(self) -> None:
         """Take each branch that alone defines a wanted kernel or, under `__main__`, a constant."""
@@ -67,7 +67,7 @@ class KernelModule:
     @property
     def names(self) -> list[str]:
         """The names of all its kernels, whether or not they can be reached."""
-        lost = self._wanted & self._run.lost_names.keys()
+        lost = self._wanted & self.run.lost_names.keys()
         return sorted({*self._paths, *lost, *filter(self._is_kernel, self.namespace)})
 
     def has_signature(self, name: str) -> bool:
@@ -82,14 +82,14 @@ class KernelModule:
             return effects.first_line(self.namespace[name].py_func)
         if name in self._paths:
             return SourceLine(self.file, self._paths[name][0][-1].decorator_list[0].lineno)
-        return self._run.lost_names[name].place
+        return self.run.lost_names[name].place
 
     def find(self, name: str) -> Any:
         """Return the kernel with one of `names`, or raise the error that is in the way."""
         if self._is_kernel(name):
             return self.namespace[name]
         if name not in self._paths:
-            raise Unknown(self._run.lost_names[name])
+            raise NeedsUnknownValue(self.run.lost_names[name])
         path, *others = self._paths[name]
         if others:
             lines = " and ".join(str(each[-1].decorator_list[0].lineno) for each in (path, *others))
@@ -105,7 +105,7 @@ class KernelModule:
         return isinstance(value, toolchain.Dispatcher) and not value.targetoptions.get("device")
 
     def _is_frozen(self, name: str) -> bool:
-        return self._is_kernel(name) and self.namespace[name] in self._run.constants.frozen
+        return self._is_kernel(name) and self.namespace[name] in self.run.constants.frozen
 
     def _made(self, name: str) -> list[Any]:
         kernels = (each for each in toolchain.dispatchers if not each.targetoptions.get("device"))
@@ -127,7 +127,7 @@ class KernelModule:
         maker: Any = ast.parse("def make(): return locals()").body[0]
         maker.body[:0] = sorted(nodes, key=lambda node: (node.lineno, node.col_offset))
         made: Namespace = {}
-        self._run.execute_whole(maker, self.namespace, made)
+        self.run.execute_whole(maker, self.namespace, made)
         for name, value in made["make"]().items():
             if not callable(value) and any(map(effects.is_mutable, effects.reachable(value))):
                 raise _known_only_there(name, path)

@@ -8,13 +8,13 @@ import re
 from collections.abc import Callable, Hashable
 from copy import copy
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from upmass.core.errors import InputError
 from upmass.kernels.compiler import toolchain
-from upmass.kernels.compiler.diagnostics import Doubt
+from upmass.kernels.compiler.diagnostics import Unknown
 from upmass.kernels.compiler.ptx import SourceLine
-from upmass.kernels.compiler.reads import Reads
+from upmass.kernels.compiler.reads import ObservedReads
 from upmass.kernels.compiler.sandbox import Guard, NotAllowed, TimeIsUp
 from upmass.kernels.numba_module import syntax
 from upmass.kernels.numba_module.constants import MISSING, Constants
@@ -23,11 +23,11 @@ from upmass.kernels.numba_module.effects import RUN, Code, Effects, Namespace, r
 _MISSING_NAME = re.compile(r"(?:name|attribute) '(\w+)'")
 
 
-class Unknown(Exception):
-    """Some code needs a value that a skipped statement might have changed. Its argument is the `Doubt`."""
+class NeedsUnknownValue(Exception):
+    """Some code needs a value that a skipped statement might have changed. Its argument is the `Unknown`."""
 
 
-class Run:
+class ModuleRun:
     """One run of the job's modules.
 
     Attributes:
@@ -36,15 +36,15 @@ class Run:
         before_skipping: Hears of the code in each statement that is skipped.
     """
 
-    def __init__(self, guard: Guard, reads: Reads) -> None:
+    def __init__(self, guard: Guard, reads: ObservedReads) -> None:
         self.failures: dict[SourceLine, BaseException] = {}
-        self.lost_names: dict[str, Doubt] = {}
+        self.lost_names: dict[str, Unknown] = {}
         self.before_skipping: Callable[[set[ast.AST]], None] = lambda nodes: None
-        self.constants = Constants(self._doubt_about)
+        self.constants = Constants(self._why_unknown)
         self.blocks: list[Callable[[], None]] = []
-        self._guard, self._reads = guard, reads
+        self._guard, self.reads = guard, reads
         self._definitions: dict[Hashable, Code] = {}
-        self._lost_objects: dict[int, tuple[Any, Doubt]] = {}
+        self._lost_objects: dict[int, tuple[Any, Unknown]] = {}
         self._place: Any = None
         toolchain.on_compile, toolchain.on_no_gpu = self._freeze, guard.note_obstacle
 
@@ -60,21 +60,22 @@ class Run:
         for node in (part for each in body for part in syntax.one_import_at_a_time(each)):
             statement, outer = Code(node, namespace), self._place
             self._place = statement.place
-            self._reads.keep()
+            self.reads.keep()
             try:
                 with self._guard.statement(is_import=isinstance(node, syntax.Import)):
                     self.execute_whole(self._with_blocks_apart(node, namespace, catcher), namespace)
             except (Exception, SystemExit, TimeIsUp) as error:
-                doubt = self.cause_of(error, statement.place)
-                is_left_to_script = catcher and doubt.error is error and _may_catch(catcher, error)
-                if doubt.error is error and (isinstance(error, ModuleNotFoundError) or not is_left_to_script):
+                unknown = self.cause_of(error, statement.place)
+                is_own = unknown.error is error
+                is_left_to_script = is_own and catcher and _may_catch(catcher, error)
+                if is_own and (isinstance(error, ModuleNotFoundError) or not is_left_to_script):
                     self.failures[statement.place] = error
                 if is_left_to_script:
                     raise
-                self._reads.drop()
-                self.skip(statement, doubt)
+                self.reads.drop()
+                self.skip(statement, unknown)
             finally:
-                self._reads.keep()
+                self.reads.keep()
                 self.constants.note_changes(statement.place)
                 self._place = outer
 
@@ -94,29 +95,28 @@ class Run:
         if self.lost_names or self._lost_objects:
             effects = Effects(Code(node, namespace), self._definitions, is_called=into is not None)
             absent = effects.absent - {name for _, name, _ in effects.rebinds} - vars(builtins).keys()
-            doubts = [self.lost_names[name] for name in sorted(absent & self.lost_names.keys())]
+            unknowns = [self.lost_names[name] for name in sorted(absent & self.lost_names.keys())]
             # A missing package may be needed only by a branch that is not taken, so that code is tried.
-            doubts = [each for each in doubts if not isinstance(each.error, ModuleNotFoundError)]
-            doubts += [self._lost_objects[key][1] for key in effects.uses if key in self._lost_objects]
-            if doubts:
-                raise Unknown(doubts[0])
+            unknowns = [each for each in unknowns if not isinstance(each.error, ModuleNotFoundError)]
+            unknowns += [self._lost_objects[key][1] for key in effects.uses if key in self._lost_objects]
+            if unknowns:
+                raise NeedsUnknownValue(unknowns[0])
         # An annotation such as `cupy.ndarray` must not stop a function from being defined.
         flags = __future__.annotations.compiler_flag
         exec(compile(ast.Module([node], []), namespace["__file__"], "exec", flags, True), namespace, into)
 
-    def cause_of(self, error: BaseException, place: SourceLine) -> Doubt:
+    def cause_of(self, error: BaseException, place: SourceLine) -> Unknown:
         """Follow an error back to the first failure that led to it."""
+        if isinstance(error, NeedsUnknownValue):
+            return cast(Unknown, error.args[0])
         name = _MISSING_NAME.search(str(error))
-        earlier = (
-            error.args[0] if isinstance(error, Unknown) else self.lost_names.get(name[1] if name else "")
-        )
-        return earlier or Doubt(place, place, error)
+        return self.lost_names.get(name[1] if name else "") or Unknown(place, place, error)
 
     def skip_unrun(self, code: Code, reason: str, is_called: bool = False) -> None:
         fix = "Give it its value at the top level of the module, or pass it to the kernel as an argument."
-        self.skip(code, Doubt(code.place, code.place, InputError(reason, fix)), is_called)
+        self.skip(code, Unknown(code.place, code.place, InputError(reason, fix)), is_called)
 
-    def skip(self, code: Code, cause: Doubt, is_called: bool = False) -> None:
+    def skip(self, code: Code, cause: Unknown, is_called: bool = False) -> None:
         """Forget whatever this code might have changed, and note the kernels that it might have launched."""
         effects = Effects(code, self._definitions, is_called)
         self.before_skipping(effects.nodes)
@@ -128,10 +128,10 @@ class Run:
             self.constants.freeze(launched[0], code.place)
         for namespace, name, place in reversed(effects.rebinds):
             namespace.pop(name, None)
-            self.lost_names[name] = Doubt(place, cause.origin, cause.error)
+            self.lost_names[name] = cause._replace(place=place)
         for key, place in effects.changes.items():
-            doubt = Doubt(place, cause.origin, cause.error, is_of_object=True)
-            self._lost_objects.setdefault(key, (effects.uses[key], doubt))
+            unknown = cause._replace(place=place, passed_at=cause.passed_at or place)
+            self._lost_objects.setdefault(key, (effects.uses[key], unknown))
         self._guard.note_unwritten(effects.written_files)
         if isinstance(code.node, syntax.Definition):
             self._definitions[code.node.name] = code
@@ -139,10 +139,10 @@ class Run:
             self.constants.watch(kernel, code.place)
 
     def _freeze(self, kernel: Any) -> None:
-        self._reads.keep()
+        self.reads.keep()
         self.constants.freeze(kernel, self._place)
 
-    def _doubt_about(self, name: str, value: Any) -> Doubt | None:
+    def _why_unknown(self, name: str, value: Any) -> Unknown | None:
         if value is MISSING:
             return self.lost_names.get(name)
         keys = () if callable(value) else map(id, reachable(value))
