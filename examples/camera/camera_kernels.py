@@ -1,10 +1,10 @@
-"""From colours to classes to targets. All in integers, so every engine gives the same answer."""
+"""Class each pixel, then find targets. All in integers, so a GPU and the emulator give the same answer."""
 
 from typing import Any
 
 from numba import cuda, int32
 
-# The classes are grey levels too, so that the map is a picture as it stands.
+# The classes are grey levels too, so that the map can be saved as a picture directly.
 WATER, OTHER, WHITE = 0, 128, 255
 MAX_TINT = 40  # between the strongest and the weakest colour of something white
 MIN_BLUENESS = 12
@@ -17,7 +17,7 @@ LARGEST_SPOT = 24  # a white patch that is larger, and not long, is a cloud
 
 @cuda.jit
 def to_rgb(samples: Any, shift: int, frame: Any) -> None:
-    """From grey, from a fourth channel, or from more than 8 bits."""
+    """Convert a frame to 8-bit RGB, from grey, from four channels, or from more than 8 bits."""
     x, y = cuda.grid(2)
     if y < frame.shape[0] and x < frame.shape[1]:
         for colour in range(3):

@@ -1,4 +1,4 @@
-"""A colour frame to its cloud fraction, and to the targets on its water with a chip of each."""
+"""Measure a colour frame's cloud fraction, find the targets on its water, and crop a picture of each."""
 
 import os
 from typing import Any, List, Optional, Tuple
@@ -18,7 +18,7 @@ def load_frame(path: str) -> gpu.DeviceArray:
     try:
         image = files.load_image(path)
     except ValueError as error:
-        raise SystemExit(f"The capture is no frame: {error}.") from None
+        raise SystemExit(f"The capture cannot be read as an image: {error}.") from None
     if image.dtype not in ("uint8", "uint16") or image.shape[2:] not in ((), (3,), (4,)):
         raise SystemExit(
             f"The capture is {image.dtype} of shape {image.shape}, not a grey or colour picture."
@@ -27,7 +27,7 @@ def load_frame(path: str) -> gpu.DeviceArray:
     stated = stated_white(image, wide)
     white = stated or (65535 if wide else 255)
     if white < 255 or white & (white + 1):
-        # No shift takes this scale to 255.
+        # This scale cannot be brought to 255 by a shift.
         table = [min(round(255 * sample / white), 255) for sample in range(65536)]
         image, white = (
             gpu.to_device(bytes(map(table.__getitem__, image.copy_to_host())), "uint8", image.shape),
@@ -50,7 +50,7 @@ def stated_white(image: gpu.DeviceArray, wide: bool) -> Optional[int]:
 
 
 def check_bits(frame: gpu.DeviceArray) -> None:
-    """Cameras save 10, 12 or 14 bits in files of 16, and such a frame would pass for open sea."""
+    """Cameras save 10, 12 or 14 bits in files of 16, and such a dark frame would look like open sea."""
     used = 8 + max(value for value, count in enumerate(histogram(frame).copy_to_host()) if count).bit_length()
     doubt = (
         f"No sample uses over {used} of its 16 bits. Set bits to the camera's, or to 16 if the scene is dark."

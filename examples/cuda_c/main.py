@@ -1,4 +1,4 @@
-"""Does on board what main() in vector_add.cu does on a desk."""
+"""Does on board what main() in vector_add.cu does on a desktop GPU."""
 
 import sys
 from array import array

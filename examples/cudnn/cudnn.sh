@@ -17,7 +17,7 @@ build() {
     echo "$name: reusing $binary"
     return
   fi
-  # Left alone, the Makefile compiles for ten architectures.
+  # By default the Makefile compiles for ten architectures.
   sm=$(python3 -c 'from upmass_onboard import gpu; print(gpu.device()["compute_capability"])')
   cp -RL "$sample/." "$work"
   chmod -R u+w "$work"

@@ -1,4 +1,4 @@
-"""A frame from /inbox through denoise, tone mapping and edge detection, to three small previews."""
+"""Denoise a frame from /inbox, map its tones and find its edges. Three small previews come down."""
 
 import math
 import zlib
@@ -42,7 +42,7 @@ def checked(stage: str, image: gpu.DeviceArray) -> gpu.DeviceArray:
 
 
 def tone_curve(coarse: gpu.DeviceArray, levels: int) -> bytes:
-    """From the frame's own black to its own white, with a gamma of 2 to lift the shadows."""
+    """Stretch the frame's darkest and brightest levels to black and white, with a gamma of 2."""
     bins = gpu.zeros(256, "uint32")
     gpu.kernel("histogram")(coarse.reshape(-1), bins)
     running = list(accumulate(bins.copy_to_host()))

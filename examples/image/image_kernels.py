@@ -1,4 +1,4 @@
-"""The kernels that the library lacks. All are in integers, so every engine gives the same bytes."""
+"""The kernels that the library lacks. All are in integers, so a GPU and the emulator agree exactly."""
 
 from typing import Any
 
@@ -40,7 +40,7 @@ def sorted_row(image: Any, y: int, x: int) -> tuple[int, int, int]:
 
 @cuda.jit
 def median(image: Any, out: Any) -> None:
-    """Of each 3 x 3, which removes the hot pixels that radiation leaves and keeps edges sharp."""
+    """The median of each 3 x 3. It removes the hot pixels that radiation leaves, and keeps edges sharp."""
     x, y = cuda.grid(2)
     if y < out.shape[0] and x < out.shape[1]:
         a = sorted_row(image, max(y - 1, 0), x)

@@ -1,4 +1,4 @@
-"""A camera frame to a map of land cover, and each class's share of it."""
+"""Turn a camera frame into a map of land cover, and give each class's share of it."""
 
 import glob
 import os

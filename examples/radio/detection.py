@@ -143,7 +143,7 @@ def peaks(
 
 
 def split_at_lines(bins: List[int], spectrum: Sequence[float]) -> List[range]:
-    """Parts carriers whose skirts touch, at the lowest bins between them."""
+    """Separate carriers whose skirts touch, at the lowest bins between them."""
     highest = max(bins, key=lambda i: spectrum[i])
     tops = [i for i in bins if i == highest or is_line(i, spectrum)]
     cuts = [min(range(a, b), key=lambda i: spectrum[i]) for a, b in zip(tops, tops[1:])]

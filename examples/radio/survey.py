@@ -1,4 +1,4 @@
-"""I/Q to an averaged spectrum, a waterfall and a list of signals, in memory that does not grow."""
+"""Turn I/Q samples into an averaged spectrum, a waterfall and a list of signals, a chunk at a time."""
 
 import math
 import os
@@ -16,7 +16,7 @@ BATCH_POINTS = 1 << 20  # 8 MB of complex64: each launch stays far from the watc
 PICTURE_WIDTH, PICTURE_HEIGHT = 512, 128
 GUARD_BINS, REACH_BINS = 3, 64
 THREADS = 64
-SILENCE = 1e-30  # stands in for a power of 0, which has no logarithm
+SILENCE = 1e-30  # replaces a power of 0, which has no logarithm
 
 
 def setting(name: str, least: float) -> float:

@@ -1,4 +1,4 @@
-"""A radar frame to a table of ships, and a small picture of each."""
+"""Find the ships in a radar frame. A table of them and a small picture of each come down."""
 
 import glob
 import os

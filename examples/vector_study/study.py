@@ -45,7 +45,7 @@ def study(dtype: str, size: int) -> Iterator[List[Any]]:
     a.fill(first)
     b.fill(second)
     for block in BLOCKS:
-        out.fill(0)  # or the last block size's answer would pass for this one's
+        out.fill(0)  # so that the previous block size's answer cannot hide a failure
         ms = timed_add(block, a, b, out)
         checksum = zlib.crc32(out.copy_to_host())
         if checksum != expected:

@@ -26,13 +26,13 @@ build() (
   find -L "$folder" -maxdepth 1 -type f -exec cp -t "$TMPDIR/$1/$folder" {} +
   cd "$TMPDIR/$1/$folder"
   make -B CUDA_PATH="$cuda" SMS=53
-  # On disk before it has its name, so that a power cut leaves no half of a binary to reuse.
+  # Sync before the rename, so that a power cut cannot leave half a binary for a later window to reuse.
   cp "$1" "$built/$1.tmp"
   sync "$built/$1.tmp"
   mv "$built/$1.tmp" "$built/$1"
 )
 
-# Side by side, and line by line into the log, so that a build that is cut off still shows how far it got.
+# Build in parallel, and log each line at once, so that a build that is cut off shows how far it got.
 set -o pipefail
 for name; do
   (build "$name" 2>&1 | sed -u "s/^/[$name] /") &

@@ -19,7 +19,7 @@ rows: List[List[Any]] = []
 
 
 def operands(shape: Any, dtype: str) -> Tuple[List[gpu.DeviceArray], bytes]:
-    """a, b and out, and what out must hold over a whole number of periods."""
+    """Return the arrays a, b and out, and the expected sums, which repeat along out."""
     # Sums of 16-bit numbers are exact in float32 too.
     a, b = (array("h", os.urandom(2 * PERIOD)) for _ in "ab")
     arrays = [gpu.device_array(shape, dtype).fill(array(dtype[0], list(block))) for block in (a, b, a)]

@@ -1,4 +1,4 @@
-"""Send one part of some files. Laid end to end, they are cut every `cap` bytes; `upmass pull` joins them."""
+"""Send one part of the chosen files, which are concatenated and cut every `cap` bytes for `pull` to join."""
 
 import contextlib
 import glob
@@ -61,14 +61,14 @@ def is_whole(path: str, sent: Dict[str, List[List[int]]]) -> bool:
 
 
 def label_as_fetched(pieces: List[Dict[str, Any]]) -> None:
-    """Tell later runs which held files they can evict with no loss."""
+    """Mark the held files that have been sent whole, so that later runs may delete them first."""
     by_name: Dict[str, List[Dict[str, Any]]] = {}
     for piece in pieces:
         if piece["path"].startswith(HELD):
             by_name.setdefault(piece["path"][len(HELD) :].split("/")[0], []).append(piece)
     for name, own in by_name.items():
         path = ROOT + "/persist/upmass/labels/" + name
-        # An older runner's file has no label, and is never evicted.
+        # A file that an older upmass held has no label, and is never deleted.
         with contextlib.suppress(OSError, ValueError):
             with open(path) as file:
                 label = json.load(file)

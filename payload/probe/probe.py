@@ -42,7 +42,7 @@ def system() -> None:
 
 
 def device() -> None:
-    # Imported here, so that a fault in it cannot cost the system's report.
+    # Imported here, so that the report on the system is made even if this fails.
     from upmass_onboard import driver
 
     facts = driver.device()

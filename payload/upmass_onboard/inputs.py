@@ -21,7 +21,7 @@ def log_of(capture: str) -> str:
     return ""
 
 
-class Capture:
+class CaptureInput:
     def __init__(
         self,
         root: str,

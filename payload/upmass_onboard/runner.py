@@ -120,9 +120,9 @@ class Runner:
         env = self.environment()
         capture = None
         if self.plan.get("capture"):
-            from upmass_onboard.inputs import Capture
+            from upmass_onboard.inputs import CaptureInput
 
-            capture = Capture(self.root, self.options, result, self.disk, self.note)
+            capture = CaptureInput(self.root, self.options, result, self.disk, self.note)
             env["CAPTURE"] = capture.path
         ready = not capture or capture.check(self.log.say)
         self.disk.record_state()

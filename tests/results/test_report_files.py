@@ -7,7 +7,6 @@ import pytest
 
 import upmass
 from support.downlinked import RUN, write_run
-from upmass.results import page
 
 WRITERS = {"html": upmass.write_html, "csv": upmass.write_csv, "junit": upmass.write_junit}
 
@@ -77,7 +76,7 @@ def test_a_link_stays_a_link_and_a_pipe_a_pipe(reports, tmp_path):
         assert (tmp_path / "link").is_symlink() and pipe.read() == (tmp_path / "real").read_bytes()
 
 
-def test_a_history_is_written_whole_or_not_at_all(reports, tmp_path, monkeypatch):
+def test_a_history_is_written_whole_or_not_at_all(reports, tmp_path):
     file, runs = tmp_path / "week.html", tmp_path / "week-runs"
     upmass.write_html(upmass.History(runs=[]), file)
     before = file.read_text()
@@ -88,7 +87,7 @@ def test_a_history_is_written_whole_or_not_at_all(reports, tmp_path, monkeypatch
         upmass.write_html(history, file)
     assert texts(runs) == {f"{RUN}.html": "my notes"}
     (runs / f"{RUN}.html").unlink()
-    monkeypatch.setattr(page, "plots", lambda tables: 1 / 0)
-    with pytest.raises(ZeroDivisionError):
+    history.reports[RUN] = None  # an error that comes after the first page has been made
+    with pytest.raises(AttributeError):
         upmass.write_html(history, file)
     assert texts(tmp_path) == {"week.html": before} and not texts(runs)

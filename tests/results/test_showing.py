@@ -87,6 +87,14 @@ def test_a_rehearsal_says_so(tmp_path):
     assert "<img" not in page  # no times, so no plot
 
 
+def test_a_partly_checked_kernel_needs_attention(tmp_path):
+    write_run(tmp_path, partly_checked=["blur"], engine="cpu", rehearsal=True)
+    text = printed(review_path(tmp_path))
+    assert (
+        text.startswith("PASS with gaps: 1 kernel") and "Needs attention\n  - A launch of kernel blur" in text
+    )
+
+
 def test_csv_has_numbers_and_no_formulas(tmp_path):
     texts = ["=1+1", "+1", "-1+1", "@SUM(A1)", " \t=1", "\x1b[0m=1", "\r=1"]
     figures = [{"name": text, "value": text, "unit": text} for text in texts] + [

@@ -1,4 +1,4 @@
-"""A frame of a port to its cloud fraction, its mean level and a small preview."""
+"""Measure the cloud fraction and mean level of a port's frame, and save a small preview."""
 
 import os
 

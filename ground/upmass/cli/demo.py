@@ -24,7 +24,7 @@ def show_demo(report: Report, console: Console) -> None:
         outcomes = dict.fromkeys(f"{sample.name} {sample.verdict}" for sample in report.samples)
         answer.append(("NVIDIA's samples", ", ".join(outcomes)))
     if report.estimate:
-        answer.append(("GPU time", formatting.floor(report.estimate)))
+        answer.append(("GPU time", formatting.least_gpu_time(report.estimate)))
     show_section(console, "", text_grid(answer))
     todo = list(report.alerts)
     if lacking := ", ".join(condition.name for condition in layout.fixable_differences(report)):

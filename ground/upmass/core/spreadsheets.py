@@ -11,7 +11,7 @@ _DECLARED = re.compile(r'\A"?sep=(.)"?[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _FORMATTED = re.compile(r"\d[,\s'\u2019]\d|\.\d{3}\.")
 _SAMPLED_LINES = 50
-# By decimal mark. The other mark, a space or an apostrophe may set off the thousands.
+# By decimal mark. The other mark, a space or an apostrophe may separate the thousands.
 _NUMBERS = {
     mark: re.compile(
         rf"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{other}\s'\u2019]\d{{3}})+)(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?"
@@ -21,7 +21,7 @@ _NUMBERS = {
 
 
 @dataclass(frozen=True)
-class Table:
+class CsvTable:
     rows: dict[int, list[str]]
     """The rows that are not empty, by their numbers in the file."""
     separator: str
@@ -35,16 +35,16 @@ class Table:
         """Whether no cell has a decimal comma or digits in groups."""
         return not any(_FORMATTED.search(cell) for row in self.rows.values() for cell in row)
 
-    def as_one_column(self) -> "Table":
-        """Rejoin the cells if they are a heading over numbers that were cut at their decimal commas."""
+    def as_one_column(self) -> "CsvTable":
+        """Undo the split if the file is one column, whose numbers were split at their decimal commas."""
         heading, *others = list(self.rows.values()) or [[]]
         is_cut = self.separator == "," and len(heading) == 1 and self.width == 2
         if not (is_cut and all(readings(",".join(row)) for row in others)):
             return self
-        return Table({number: [",".join(row)] for number, row in self.rows.items()}, ";")
+        return CsvTable({number: [",".join(row)] for number, row in self.rows.items()}, ";")
 
 
-def read_table(text: str) -> Table:
+def read_table(text: str) -> CsvTable:
     """Cells are separated by commas, semicolons or tabs. Empty columns at the right are left out.
 
     Raises:
@@ -56,7 +56,7 @@ def read_table(text: str) -> Table:
     numbered = enumerate(csv.reader(io.StringIO(text, newline=""), delimiter=separator), 2 if declared else 1)
     rows = {number: row for number, row in numbered if "".join(row).strip()}
     width = max((at for row in rows.values() for at, cell in enumerate(row, 1) if cell.strip()), default=0)
-    return Table({number: row[:width] for number, row in rows.items()}, separator)
+    return CsvTable({number: row[:width] for number, row in rows.items()}, separator)
 
 
 def readings(cell: str) -> dict[str, str]:
@@ -69,7 +69,7 @@ def readings(cell: str) -> dict[str, str]:
 
 
 def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The marks shown by those cells that can be read in one way only, such as `1,5` and `1,234.5`."""
+    """The decimal marks of the cells that can be read in only one way, such as `1,5` and `1,234.5`."""
     return {mark for ways in map(readings, cells) if len(ways) == 1 for mark in ways}
 
 

@@ -1,4 +1,4 @@
-"""What a result says of the board's disk, and where its held outputs are by a later account."""
+"""What a result lists of the board's disk, and whether a run's held outputs are still there."""
 
 from typing import Literal
 
@@ -39,7 +39,7 @@ class DiskAccount(BaseModel):
 
     Attributes:
         run_id: That run.
-        free_bytes: The free space under /persist. None if the run was of an upmass that gave no account.
+        free_bytes: The free space under /persist. None if the run's upmass was too old to record it.
         held: The outputs that were over the downlink cap.
         captures: The captures that are kept for later runs. None as for `free_bytes`.
         dropped: The held outputs that this run deleted to stay within its job's quota.
@@ -80,17 +80,17 @@ class HeldOutput(FileOnBoard):
     as_of: str
 
     def check_against(self, account: DiskAccount) -> None:
-        """Take its state from the account of its own run or a later one."""
+        """Update its state from the disk's listing in its own run or a later one."""
         if (there := account.has(self.path)) is not None:
             self.state, self.as_of = "held" if there else "dropped", account.run_id
 
     def __str__(self) -> str:
         start = f"{self.name} ({self.bytes:,} bytes) is over the downlink cap"
         if self.state == "dropped":
-            return f"{start}, and has been dropped: it was gone when {self.as_of} ended."
+            return f"{start}, and has since been dropped from the board: it was gone when {self.as_of} ended."
         return (
             f"{start}. It was held as {self.path} when {self.as_of} ended."
-            " Raise downlink_cap, or bring it down with `upmass fetch`."
+            " Raise downlink_cap in upmass.toml, or bring it down with `upmass fetch`."
         )
 
 
@@ -102,7 +102,7 @@ class ListedHeld(BaseModel):
     path: str
 
     def of_run(self, run_id: str) -> HeldOutput:
-        # With no sandbox, a twin's board has its root in a folder of this machine.
+        # In a rehearsal with no sandbox, the path starts with a folder of this machine.
         path = self.path[max(0, self.path.find("/persist/")) :]
         return HeldOutput(name=self.name, bytes=self.bytes, path=path, as_of=run_id)
 

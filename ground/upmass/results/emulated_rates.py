@@ -5,7 +5,7 @@ import re
 from upmass.results.report import Report
 
 EMULATED = "(emulated, not measured)"
-# Anything a second, but for a speed that a job may measure in its data.
+# Any rate per second, except speeds such as m/s, which a job may have measured in its data.
 _RATE = re.compile(
     r"(?i)(?<!\bm)(?<!\bkm)(?<!\brad)(?<!\bdeg)(?:/| per )s(?:ec\w*)?\b|flops?\b|\b(?:[kmgt]?bps|fps|gb_s)\b"
     r"|throughput|speed-?up"

@@ -15,8 +15,8 @@ class EstimatePart(BaseModel, allow_inf_nan=False):
         step: The step that made the launches.
         name: The kernel or the library call.
         launches: How many there were.
-        seconds: The floor for all of them together.
-        longest_seconds: The floor for the longest one.
+        seconds: The least time for all of them together.
+        longest_seconds: The least time for the longest one.
         instructions: The instructions or operations that were counted.
         bytes: The memory traffic that was counted.
     """
@@ -36,7 +36,7 @@ class Estimate(BaseModel):
     Attributes:
         floor_seconds: The least that all its launches would take.
         parts: The same for each kernel or library call of each step, largest first.
-        warnings: Where the floor passes the window, a step's timeout, or what the watchdog may allow.
+        warnings: Where that time exceeds the window, a step's timeout, or what the watchdog may allow.
     """
 
     floor_seconds: float
@@ -57,7 +57,7 @@ def add_up(records: list[EstimatePart]) -> Estimate | None:
 
 
 def overruns(estimate: Estimate, window: float | None, timeouts: Mapping[str, float]) -> Iterator[str]:
-    """Yield a warning for each limit that the floor alone passes. `timeouts` are by step."""
+    """Yield a warning for each limit that even the lower bound exceeds. `timeouts` are by step."""
     if window and estimate.floor_seconds > (usable := window - closing_seconds(int(window))):
         yield (
             f"By estimate the kernels need at least {estimate.floor_seconds:,.1f} s on the board, and a"

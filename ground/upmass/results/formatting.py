@@ -37,7 +37,7 @@ def subject(report: Report) -> str:
 
 
 def gaps(report: Report) -> str:
-    """Say what a pass leaves open, for its headline. It is empty for any other report."""
+    """Count a pass's gaps, for its headline. It is empty for any other report."""
     return f"with gaps: {summary(report.gaps)}" if report.verdict == "pass" and report.gaps else ""
 
 
@@ -49,7 +49,7 @@ def headline(report: Report) -> tuple[str, str, str]:
 
 
 def with_gaps(outcome: str, found: list[Gap]) -> str:
-    """A run's verdict or stage in a table."""
+    """Return a run's verdict or stage as a table shows it."""
     return "pass, with gaps" if outcome == "pass" and found else outcome
 
 
@@ -58,7 +58,7 @@ def short_release(release: str) -> str:
 
 
 def history_subject(history: History) -> str:
-    """Name a history by its campaign or its jobs, and its satellites, where they are few, and its days."""
+    """Return a history's title: its campaign, jobs, satellites and days. Long lists become counts."""
     if not history.runs:
         return "No runs"
     jobs, satellites = (
@@ -106,12 +106,12 @@ def facts(report: Report) -> list[tuple[str, str]]:
         without = ", not counting the kernels" if report.engine == "cpu" else ""
         found.append(("Window", f"{seconds(report.seconds)} used of {report.window_seconds:g} s{without}"))
     if report.estimate:
-        found.append(("GPU time", floor(report.estimate)))
+        found.append(("GPU time", least_gpu_time(report.estimate)))
     if report.target:
         found.append(("Target", position_text(report.target)))
     if report.capture_start and report.capture_end:
         found.append(("Capture", f"{utc(report.capture_start)} to {utc(report.capture_end)}"))
-    # A rehearsal's own twin is gone when it ends, and its disk with it.
+    # `upmass rehearse` deletes its twin's disk when it ends, so that disk is not worth reporting.
     if report.disk and (not report.rehearsal or (report.satellite_id and report.uplink_bytes is None)):
         found.append(("Disk afterwards", disk(report.disk)))
     if report.input:
@@ -149,7 +149,7 @@ def background_facts(report: Report) -> list[tuple[str, str]]:
     return found
 
 
-def floor(estimate: Estimate) -> str:
+def least_gpu_time(estimate: Estimate) -> str:
     least = short_time(estimate.floor_seconds)
     return f"at least {least} on the board (an estimate, not measured)"
 
@@ -196,7 +196,7 @@ def score(value: float, measure: str | None) -> str:
 
 
 def closeness(model: _Measured) -> str:
-    """The task's own measure, with its interval, and then the decibels."""
+    """Give the measure that suits the network's task, its interval, and the signal-to-noise ratio."""
     form = ".1f" if model.agreement is None else ".3f" if model.task in ("segment", "detect") else ".1%"
     within = (
         " (95% interval: {:{form}} to {:{form}})".format(*model.interval, form=form) if model.interval else ""

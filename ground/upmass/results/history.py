@@ -27,7 +27,7 @@ class HistoryRun(BaseModel):
         capture_end: When that window closes.
         stage: How far it has come, as in `RunStatus`.
         verdict: Its report's verdict, or None until the result is down.
-        gaps: Its skipped steps, and its outputs that are not down.
+        gaps: Its report's gaps, such as skipped steps and outputs that are not down.
         seconds: How long it ran.
         figures: Its report's figures.
         bytes_up: What its deploy sent. A series counts it all on its first run. None if that is not known.
@@ -63,7 +63,7 @@ class HistoryRun(BaseModel):
     @field_validator("target")
     @classmethod
     def _on_earth(cls, target: tuple[float, float] | None) -> tuple[float, float] | None:
-        # It may come from a window's arguments or from a result, where anything can stand.
+        # It comes from a window's arguments or from a result, so it may be out of range.
         return target if target and abs(target[0]) <= 90 and abs(target[1]) <= 180 else None
 
     @property

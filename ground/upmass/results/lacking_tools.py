@@ -1,6 +1,6 @@
-"""Says where a rehearsal lacked something that the board has, which leaves a step untested.
+"""Explains a step that failed in a rehearsal because this machine lacks a tool that the board has.
 
-That is one more cause. No other is removed, and any that a missing tool cannot explain still fails the run.
+This only adds causes. The verdict becomes `unknown` if the missing tools explain every other cause.
 """
 
 import re
@@ -15,7 +15,7 @@ INSTALL_CUDA = "Run `upmass install-cuda`, and rehearse again."
 _FROM_INSTALL_CUDA = {"nvcc", "ptxas", "nvlink", "make", "gcc", "g++", "cc", "c++"}
 _PATH_FROM_INSTALL_CUDA = re.compile(r"/usr/local/cuda(-10\.0)?(/bin/nvcc|/samples|/include|/lib64)?/?")
 
-# What a step shows when a command did not run, or did not build or write what it needs.
+# The kinds of failure that a missing command can lead to.
 _CONSEQUENCES = {
     "missing_file",
     "missing_upload",
@@ -30,7 +30,7 @@ _PASSED_ON = re.compile(
     r"CalledProcessError: .* exit status (?:127|2)\b|CMake Error|\bCUDA_ERROR_NOT_SUPPORTED"
 )
 
-# A compiler does not say what it lacked in any way but its message.
+# Only the compiler's message shows which header or library it lacked.
 _LIBRARIES = (
     r"(?:cudnn|cusparse|cusolver|npp|nvrtc|nvgraph|nvml|nvToolsExt|nvtx|Nv[A-Z]|nvinfer|nvparsers|opencv)"
 )
@@ -56,7 +56,7 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
     explained: list[Cause] = []
     untested = None
     all_explained = True
-    for step in _suspects(report, result):
+    for step in _steps_to_explain(report, result):
         if step.status == "fail" and step.reason and step.exit_code is not None:
             all_explained = False  # the emulator found a fault
         elif step.status == "fail":
@@ -88,14 +88,14 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
 
 
 def _shows_another_error(cause: Cause) -> bool:
-    """A missing header ends its file's compilation, so any other error is another file's own."""
+    """A missing header stops its file's compilation, so any other error is a real one in another file."""
     lines = [line.text for line in cause.lines]
     lacks_header = any("No such file" in text for text in lines)
     return lacks_header and any(_COMPILE_ERROR.search(text) and "No such file" not in text for text in lines)
 
 
-def _suspects(report: Report, result: Result) -> list[ResultStep]:
-    """Return the steps, or all of them as one if only a log that the job wrote shows the failure."""
+def _steps_to_explain(report: Report, result: Result) -> list[ResultStep]:
+    """Return the steps. If only the job's own log file shows the failure, merge them into a failed one."""
     if any(step.status == "fail" for step in result.steps) or not any(cause.file for cause in report.causes):
         return result.steps
     ran = [step for step in result.steps if step.status == "pass"]

@@ -34,6 +34,11 @@ def needs_attention(report: Report) -> list[str]:
             skipped.setdefault(step.reason or "no reason was recorded", []).append(step.name)
     found = [f"Skipped {', '.join(names)}: {reason.rstrip('.')}." for reason, names in skipped.items()]
     found += report.alerts
+    found += (
+        f"A launch of kernel {name} was too large for the emulator to check whole."
+        " Rehearse with a smaller input too. --verbose says what was left out."
+        for name in report.partly_checked
+    )
     if late := sum(gap.kind == "not_down" for gap in report.gaps):
         found.append(
             f"{late:,} of the run's files {'has' if late == 1 else 'have'} not come down yet."

@@ -9,7 +9,7 @@ _OPT_OUT = "If a run may do without it, list it under optional_outputs."
 _REASONS = {
     "missing": (
         "No file matches the output {name}.",
-        f"Write it in the job's folder, or correct its name under outputs. {_OPT_OUT}",
+        f"Write it in the job's folder, or correct its name under outputs in upmass.toml. {_OPT_OUT}",
     ),
     "unchanged": (
         "No step wrote the output {name}: all that matches it was uploaded with the job.",
@@ -17,7 +17,7 @@ _REASONS = {
     ),
     "empty": ("The output {name} is empty, and was not sent.", f"Have the job fill it. {_OPT_OUT}"),
     "too_large": (
-        "The output {name} ({bytes:,} bytes) was deleted: it had no room under downlink_cap or held_quota.",
+        "The output {name} ({bytes:,} bytes) was deleted: it fits neither downlink_cap nor held_quota.",
         "Raise held_quota to keep it on board, raise downlink_cap to send it, or write less.",
     ),
     "error": (
@@ -25,7 +25,7 @@ _REASONS = {
         f"Leave it as a file that can be read, on a disk that has room. {_OPT_OUT}",
     ),
     "evicted": (
-        "The held output {name} ({bytes:,} bytes) was never fetched, and was deleted for held_quota.",
+        "The held output {name} ({bytes:,} bytes) was never fetched, and was deleted to fit held_quota.",
         "Bring held outputs down sooner with `upmass fetch`, or set held_quota in the job file:"
         " higher to keep more, or to any value to accept such losses.",
     ),
@@ -55,7 +55,7 @@ class Loss(BaseModel):
 
     @property
     def is_gap(self) -> bool:
-        """Whether this run lacks something that it had, or should have had."""
+        """Whether it is a gap of this run. An evicted file is an earlier run's."""
         return self.why != "evicted" and not (self.optional and self.why == "empty")
 
     @property

@@ -62,7 +62,7 @@ def with_printed_failures(result: Result, printed: list[Cause]) -> Result:
 
 
 def lead_with(printed: list[Cause], causes: list[Cause]) -> list[Cause]:
-    """Put what failed a step before the other causes in its output, which it may have met and survived."""
+    """Put the failures that decided the verdict first. The step may have recovered from the other causes."""
     leading: list[Cause] = []
     for cause in printed:
         # The search for all failures may know more: that a traceback ends in a missing file, say.
@@ -74,9 +74,9 @@ def lead_with(printed: list[Cause], causes: list[Cause]) -> list[Cause]:
 
 
 def withhold_pass(report: Report, result: Result) -> None:
-    """Take back a pass while a log that it rests on is absent or damaged.
+    """Turn a pass into `incomplete` or `unknown` while a log that must be checked is absent or damaged.
 
-    A text that is not named as a log may as well be data, so it only leaves a gap, as other outputs do.
+    This applies only to `.log` files. Another text file may be data, so its absence is only a gap.
     """
     logs = [file for file in _checked_logs(result, report.files) if file.name.lower().endswith(ids.LOG)]
     unread = [file for file in logs if file.state in ("on_its_way", "damaged")]

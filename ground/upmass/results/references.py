@@ -16,9 +16,9 @@ from PIL import Image, ImageSequence
 
 from upmass.core.checkout import git_may_convert, with_lf
 from upmass.core.errors import InputError
-from upmass.core.spreadsheets import Table, decimal_marks, meanings, read_table, readings
+from upmass.core.spreadsheets import CsvTable, decimal_marks, meanings, read_table, readings
 from upmass.core.text import clipped
-from upmass.results.scales import Columns, array_scales, column_axes
+from upmass.results.scales import ColumnScales, array_scales, column_axes
 
 # `sm_53`, `12ab` and `1.2.3` are words, not numbers. Only a decimal fraction may have a unit attached.
 TOKEN = re.compile(
@@ -78,11 +78,11 @@ def _format(suffix: str) -> tuple[str, Callable[[Path], Any], Callable[[Any, Any
         ):
             return "an image", _read_frames, _image_difference
         case ".json" | ".geojson":
-            return "JSON", _read_json, _then_numbers(_json_difference)
+            return "JSON", _read_json, _numbers_last(_json_difference)
         case ".csv":
-            return "CSV", _read_table, _then_numbers(_table_difference)
+            return "CSV", _read_table, _numbers_last(_table_difference)
         case ".txt" | ".log" | ".out" | ".md" | ".tsv" | ".jsonl":
-            return "text", _read_text, _then_numbers(_text_difference)
+            return "text", _read_text, _numbers_last(_text_difference)
     return "a file", Path.read_bytes, _byte_difference
 
 
@@ -112,7 +112,7 @@ def _read_json(path: Path) -> Any:
     return json.loads(_read_text(path), parse_int=_number)
 
 
-def _read_table(path: Path) -> Table:
+def _read_table(path: Path) -> CsvTable:
     return read_table(_read_text(path))
 
 
@@ -137,7 +137,7 @@ class _Numbers:
     """Collects two files' numbers, which can be judged only once the reference's columns are whole."""
 
     def __init__(self) -> None:
-        self._columns = Columns()
+        self._columns = ColumnScales()
         self._unequal: list[tuple[str, Number, Number, Sequence[Hashable]]] = []
 
     def add(self, place: str, found: Number, wanted: Number, columns: Sequence[Hashable]) -> None:
@@ -153,7 +153,7 @@ class _Numbers:
         return None
 
 
-def _then_numbers(
+def _numbers_last(
     other_difference: Callable[[Any, Any, _Numbers], str | None],
 ) -> Callable[[Any, Any, float], str | None]:
     """Compare all else first, and then the numbers that were met on the way."""
@@ -250,7 +250,7 @@ def _json_difference(
     return None if type(found) is type(wanted) and found == wanted else _mismatch(place, found, wanted)
 
 
-def _table_difference(found: Table, wanted: Table, numbers: _Numbers) -> str | None:
+def _table_difference(found: CsvTable, wanted: CsvTable, numbers: _Numbers) -> str | None:
     if found.width == 1:
         wanted = wanted.as_one_column()
     rows = list(zip(found.rows.items(), wanted.rows.items(), strict=False))
@@ -273,7 +273,7 @@ def _table_difference(found: Table, wanted: Table, numbers: _Numbers) -> str | N
                 a, *other_a = meanings(a, our_marks, found.separator)
                 b, *other_b = meanings(b, their_marks, wanted.separator)
                 if other_a or other_b:
-                    return _doubt(
+                    return _ambiguous_number(
                         place, *(("output", a, *other_a) if other_a else ("reference", b, *other_b))
                     )
             elif a.lower() == b.lower() and a.lower() in ("true", "false"):  # a spreadsheet writes TRUE
@@ -284,13 +284,13 @@ def _table_difference(found: Table, wanted: Table, numbers: _Numbers) -> str | N
 
 
 def _are_numbers(found: str, wanted: str, separator: str) -> bool:
-    """Whether two cells each hold one number. Unless it faces a plain number, `3,4` may as well be a list."""
+    """Whether two cells each hold one number. `3,4` could be a list, unless the other cell is plain."""
     ours, theirs = readings(found), readings(wanted)
     has_plain = ours.get(".") == found.strip() or theirs.get(".") == wanted.strip()
     return bool(ours and theirs) and (has_plain or (separator != "," and found != wanted))
 
 
-def _doubt(place: str, side: str, *numbers: str) -> str:
+def _ambiguous_number(place: str, side: str, *numbers: str) -> str:
     return (
         f"At {place} the {side} may mean {' or '.join(numbers)}, as nothing in it shows which mark is the "
         "decimal one. Save it with decimal points and no thousands separators."
@@ -305,7 +305,7 @@ def _text_difference(found: str, wanted: str, numbers: _Numbers) -> str | None:
 
 
 def _words(line: str) -> str:
-    """Lines share columns only if they have the same words, as `ms 5` and `watts 1e-9` have not."""
+    """Return a line's words. Lines with different words, as `ms 5` and `watts 1e-9`, share no scale."""
     return " ".join(each[0] for each in TOKEN.finditer(line) if not each["number"] and each[0][0].isalnum())
 
 

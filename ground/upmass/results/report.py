@@ -241,8 +241,8 @@ class Report(_Model):
         plots: How the page draws the outputs that the job described with `record.plot`.
         files: The run's files, and whether each has arrived intact.
         notes: Remarks that do not change the verdict.
-        alerts: Those of `notes` that come from the result itself, such as a missing output. They are not a
-            separate key in the JSON.
+        alerts: Those of `notes` that may need action, such as a missing output. They are not a separate
+            key in the JSON.
         awaits_log: Whether it would be a pass but for a log that is not down, or is damaged. It is not in the
             JSON.
         run_id: The run's id, or None for a plain log.
@@ -339,7 +339,7 @@ class Report(_Model):
         return self.verdict == "pass" and not (strict and self.gaps)
 
     def check_held(self, account: DiskAccount) -> None:
-        """Bring `held`, and the notes on it, up to a later run's account of the disk."""
+        """Update `held`, and the notes about it, from the disk as a later run left it."""
         before = [str(output) for output in self.held]
         for output in self.held:
             output.check_against(account)

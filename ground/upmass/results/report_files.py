@@ -1,4 +1,4 @@
-"""Saves a report over an earlier one, and over nothing else.
+"""Saves reports. A report may replace an earlier report, but never any other file.
 
 A page or a JUnit file carries its own checksum, so that any machine can tell whether it has been edited. CSV
 and GeoJSON have no comments, so the checksum is kept in a hidden file beside them.

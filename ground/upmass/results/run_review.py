@@ -53,7 +53,7 @@ _SIGNALS = {
 }
 _CHECK_HINT = "Then check the fix with `upmass rehearse`."
 _CUT_HINT = (
-    "The power was cut, or the window ended early. Deploy again with `--again`; nothing is sent twice."
+    "The power was cut, or the window ended early. Deploy with `--again`, which uploads nothing twice."
 )
 
 
@@ -162,9 +162,9 @@ def _causes(
     return causes
 
 
-def _disk_full(said: str) -> Cause | None:
-    """Name a full disk, if the last line of what the loader or the runner said shows one."""
-    last = said.strip().rpartition("\n")[2].removeprefix(RUNNER).strip()
+def _disk_full(error: str) -> Cause | None:
+    """Return a cause if the message ends in the operating system's error for a full disk."""
+    last = error.strip().rpartition("\n")[2].removeprefix(RUNNER).strip()
     failure = failure_in(last)
     if not failure or failure.kind != "disk_full":
         return None
@@ -238,7 +238,7 @@ def _notes(report: Report) -> list[str]:
     if report.verdict == "unknown" and not report.causes:
         notes.append("No step ran to a verdict, so there is nothing to judge.")
     if not report.log:
-        notes.append("The log has not come down yet. It will add the samples, and the causes of failures.")
+        notes.append("The log has not come down yet. It may add figures, and the causes of any failure.")
     for file in report.files:
         if file.state == "damaged":
             notes.append(
@@ -246,5 +246,5 @@ def _notes(report: Report) -> list[str]:
                 " Pull again: a whole copy may still come down."
             )
     if report.verdict == "pass" and any(sample.verdict == "fail" for sample in report.samples):
-        notes.append("A sample failed in a step that is judged by its exit status alone.")
+        notes.append("An NVIDIA sample failed, but its step is judged by its exit status alone.")
     return notes

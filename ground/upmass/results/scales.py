@@ -1,7 +1,7 @@
 """Finds the size that a reference's tolerance is relative to.
 
-That is a number's own size, or the median size of its column if that is larger. So rounding near zero passes
-among large numbers, while a peak, or a column of other units, hides nothing. Zeros have no size to count.
+That is the number's magnitude, or its column's median magnitude if that is larger, not counting zeros. So a
+rounding error near zero passes, but a peak or a column in other units does not loosen the check elsewhere.
 """
 
 import math
@@ -18,7 +18,7 @@ _MOST_FIELDS = 16
 
 
 def column_axes(shape: Sequence[int]) -> set[int]:
-    """The axes along which an array's columns may run. Where there are two, the stricter counts."""
+    """The axes along which an array's columns may run. If there are two, the smaller scale is used."""
     by_length = sorted(range(len(shape)), key=lambda axis: -shape[axis])
     may_be_a_row = by_length[:1] == [len(shape) - 1] and shape[-1] <= _MOST_FIELDS
     return set(by_length[: 2 if may_be_a_row else 1])
@@ -35,8 +35,8 @@ def array_scales(values: NDArray[Any]) -> NDArray[np.float64]:
     return np.asarray(np.maximum(sizes, np.where(np.isfinite(typical), typical, 0)))
 
 
-class Columns:
-    """The same for a reference that is read number by number. Any key may name a column."""
+class ColumnScales:
+    """Finds the scales of a reference that is read number by number. Any key may name a column."""
 
     def __init__(self) -> None:
         self._sizes: dict[Hashable, list[float]] = defaultdict(list)

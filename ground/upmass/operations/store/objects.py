@@ -1,14 +1,14 @@
 """Reads and writes objects under the store's prefix through boto3, and translates its errors."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import io
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from email.utils import mktime_tz, parsedate_tz
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from upmass.core.errors import OutageError, ServiceError
-from upmass.core.s3 import ATTEMPTS, s3_client
+from upmass.core.s3 import download, s3_client, s3_errors
 from upmass.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -41,23 +41,15 @@ class Objects:
         self._options: dict[str, Any] = dict(settings.s3_options)
 
     def get(self, name: str) -> Stored | None:
-        from botocore.exceptions import IncompleteReadError, ResponseStreamingError
-
+        body = io.BytesIO()
         with self._translated_errors():
-            for _ in range(ATTEMPTS - 1):
-                # boto3 repeats a request that fails, but not a body that breaks off.
-                with suppress(IncompleteReadError, ResponseStreamingError):
-                    return self._get(name)
-            return self._get(name)
-
-    def _get(self, name: str) -> Stored | None:
-        try:
-            reply = self._client.get_object(Bucket=self._bucket, Key=self._prefix + name)
-        except self._client.exceptions.NoSuchKey:
-            return None
+            try:
+                reply = download(self._client, self._bucket, self._prefix + name, body)
+            except self._client.exceptions.NoSuchKey:
+                return None
         date = parsedate_tz(reply["ResponseMetadata"]["HTTPHeaders"].get("date", ""))
         age = mktime_tz(date) - reply["LastModified"].timestamp() if date else 0
-        return Stored(reply["Body"].read(), reply["ETag"], age)
+        return Stored(body.getvalue(), reply["ETag"], age)
 
     def put(self, name: str, data: bytes) -> None:
         with self._translated_errors():
@@ -89,25 +81,13 @@ class Objects:
     def _client(self) -> "S3Client":
         return s3_client(self._options, _TIMEOUT_SECONDS, CONNECTIONS)
 
-    @contextmanager
-    def _translated_errors(self) -> Iterator[None]:
-        from botocore import exceptions as boto
+    def _translated_errors(self) -> AbstractContextManager[None]:
+        return s3_errors(f"the store {self.url}", self._refusal, ServiceError)
 
-        try:
-            yield
-        except boto.ClientError as error:
-            code = error.response.get("Error", {}).get("Code", "")[:60]
-            status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
-            if status >= 500 or code == "RequestTimeout":
-                raise self._outage(f"S3 answered {code!a}") from error
-            raise ServiceError(f"The store {self.url} refused a request ({code!a}).", _ACCESS_HINT) from error
-        except (boto.ConnectionError, boto.HTTPClientError, boto.IncompleteReadError) as error:
-            raise self._outage(type(error).__name__) from error
-        except boto.BotoCoreError as error:
-            raise ServiceError(f"The store {self.url} cannot be used: {error}.", _ACCESS_HINT) from error
-
-    def _outage(self, cause: str) -> OutageError:
-        return OutageError(
-            f"The store {self.url} is out of reach ({cause}).",
-            "Check the network and AWS_ENDPOINT_URL, then run the same command again.",
-        )
+    def _refusal(self, code: str, transient: bool) -> ServiceError:
+        if transient:
+            return OutageError(
+                f"The store {self.url} is out of reach (S3 answered {code!a}).",
+                "Run the same command again later.",
+            )
+        return ServiceError(f"The store {self.url} refused a request ({code!a}).", _ACCESS_HINT)

@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, BinaryIO
 
 from upmass.core import ids
 from upmass.core.errors import InputError, OutageError, ServiceError, UpmassError
-from upmass.core.s3 import ATTEMPTS, s3_client
+from upmass.core.s3 import CREDENTIALS_HINT, CutOffError, download, s3_client, s3_errors
 from upmass.core.settings import Settings
 
 if TYPE_CHECKING:
@@ -20,14 +20,13 @@ if TYPE_CHECKING:
 CONNECTIONS = 32  # enough to hide the latency of small objects; boto3's CPU time is then the limit
 # A search stops after this many pages, since the bucket may hold millions of other objects.
 SEARCH_PAGES = 50
-# The keys in a page, where the listing is likely to stop or jump before S3's own 1,000.
+# A listing that will probably stop or skip ahead early asks for this many keys a page, not S3's 1,000.
 SHORT_PAGE = 250
 
 _ADDRESS = re.compile(r"(?i:s3)://([\w.-]+)(?:/(.*))?")
 _DATED = re.compile(r"\d{4}/\d\d/\d\d/")
 _SATELLITE_FOLDER = re.compile(r"(?:^|/)([^/]+)/downlink/")
 _ADDRESS_HINT = "Set UPMASS_DOWNLINK to s3://bucket/prefix, the part before /<satellite>/downlink/."
-_CREDENTIALS_HINT = "Set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or AWS_PROFILE, for the bucket's owner."
 _BAD_CREDENTIALS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken"}
 
 
@@ -94,7 +93,7 @@ def _day(path: str) -> date | None:
 
 
 @dataclass(frozen=True)
-class Search:
+class SearchOutcome:
     """The runs' files that lie outside the documented folders, and whether the search saw all it may list."""
 
     found: list[Delivery]
@@ -183,7 +182,7 @@ class Bucket:
             else:
                 position = {"ContinuationToken": page["NextContinuationToken"]}
 
-    def search(self) -> Search:
+    def search(self) -> SearchOutcome:
         """Find the files that are named for a run and are not in `<prefix>/<satellite>/downlink/`."""
         found: dict[str, Delivery] = {}
         complete = True
@@ -196,7 +195,7 @@ class Bucket:
                 raise
             except ServiceError:  # the credentials may be limited to the prefix, or to less
                 continue
-        return Search(list(found.values()), complete)
+        return SearchOutcome(list(found.values()), complete)
 
     def _search_under(self, scope: str, found: dict[str, Delivery]) -> bool:
         """Add to `found`, and return whether the listing came to its end."""
@@ -223,51 +222,22 @@ class Bucket:
 
     def download(self, key: str, file: BinaryIO) -> None:
         """Write the whole object to `file`, or raise."""
-        from botocore.exceptions import BotoCoreError
-
-        with self._translated_errors(key):
-            for attempts_left in reversed(range(ATTEMPTS)):
-                body = self._client.get_object(Bucket=self.name, Key=key)["Body"]
-                try:
-                    file.writelines(body.iter_chunks(1 << 18))
-                    return
-                except BotoCoreError as error:  # boto3 retries a request, but not a body that breaks off
-                    if not attempts_left:
-                        raise ObjectOutage(
-                            f"The download of {key!a} was cut off {ATTEMPTS} times.",
-                            "Pull again: what came down whole is kept.",
-                        ) from error
-                    file.seek(0)
-                    file.truncate()
-                finally:
-                    body.close()
+        try:
+            with self._translated_errors(key):
+                download(self._client, self.name, key, file)
+        except CutOffError as error:
+            raise ObjectOutage(error.message, error.hint) from error
 
     @cached_property
     def _client(self) -> "S3Client":
         return s3_client(self._options, self._timeout, CONNECTIONS + 1)
 
-    @contextmanager
-    def _translated_errors(self, key: str | None = None) -> Iterator[None]:
-        from botocore import exceptions as boto
+    def _translated_errors(self, key: str | None = None) -> AbstractContextManager[None]:
+        return s3_errors(str(self), partial(self._refusal, key), InputError)
 
-        try:
-            yield
-        except (boto.NoCredentialsError, boto.PartialCredentialsError) as error:
-            raise InputError(f"No AWS credentials were found for {self}.", _CREDENTIALS_HINT) from error
-        except boto.ClientError as error:
-            raise self._refusal(error.response.get("Error", {}).get("Code", ""), key) from error
-        except (boto.ConnectionError, boto.HTTPClientError) as error:
-            # Not boto3's text: it quotes the URL, and the satellite in it may be a misplaced token.
-            raise OutageError(
-                f"S3 is out of reach at {self._client.meta.endpoint_url} ({type(error).__name__}).",
-                "Check the network and AWS_ENDPOINT_URL, then try again.",
-            ) from error
-        except boto.BotoCoreError as error:
-            raise InputError(f"The AWS settings cannot be used: {error}", _CREDENTIALS_HINT) from error
-
-    def _refusal(self, code: str, key: str | None) -> UpmassError:
+    def _refusal(self, key: str | None, code: str, transient: bool) -> UpmassError:
         if code in _BAD_CREDENTIALS:
-            return ServiceError(f"S3 does not accept the AWS credentials ({code}).", _CREDENTIALS_HINT)
+            return ServiceError(f"S3 does not accept the AWS credentials ({code}).", CREDENTIALS_HINT)
         if code in ("NoSuchBucket", "InvalidBucketName"):
             return ServiceError(f"The bucket {self.name} does not exist.", _ADDRESS_HINT)
         if code in ("AccessDenied", "AllAccessDisabled", "403"):
@@ -284,13 +254,10 @@ class Bucket:
             return ObjectError(
                 f"{key!a} is listed, but has been deleted or archived.", "Restore it in S3, then pull again."
             )
-        transient = (
-            code in ("SlowDown", "InternalError", "ServiceUnavailable", "RequestTimeout") or code[:1] == "5"
-        )
         if key:
             return (ObjectOutage if transient else ObjectError)(
-                f"S3 answered {code[:60]!a} for {key!a}.", "Pull again later: what came down whole is kept."
+                f"S3 answered {code!a} for {key!a}.", "Pull again later: what came down whole is kept."
             )
         return (OutageError if transient else ServiceError)(
-            f"S3 answered {code[:60]!a} for {self}.", "Check the bucket's region, or try again later."
+            f"S3 answered {code!a} for {self}.", "Check the bucket's region, or try again later."
         )

@@ -41,7 +41,7 @@ class Copies:
                 self._bucket.download(delivery.key, output)
             fetched = _md5(draft, draft.stat().st_size)
             if fetched and fetched != delivery.etag:
-                with suppress(OSError):  # A checksum only spares a later download.
+                with suppress(OSError):  # Without the checksum, a later pull only downloads it again.
                     write_whole({self._checksum_file(delivery): fetched.encode()})
             # Another pull may have written the file meanwhile, so it is read again.
             if fetched == _md5(file, draft.stat().st_size):

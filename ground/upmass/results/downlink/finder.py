@@ -9,14 +9,16 @@ from itertools import islice
 from upmass.core import ids
 from upmass.core.errors import InputError, ServiceError
 from upmass.core.progress import SILENT, Progress
-from upmass.results.downlink.bucket import Bucket, Delivery, Search
+from upmass.results.downlink.bucket import Bucket, Delivery, SearchOutcome
 
 
 class Finder:
+    """Looks first in the folders that Spire documents, and in the rest of the bucket only if it must."""
+
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
         self._searching = threading.Lock()
-        self._last_search: tuple[float, Search] | None = None
+        self._last_search: tuple[float, SearchOutcome] | None = None
 
     def satellite_of(self, run_id: str) -> str | None:
         for satellite in self._bucket.folders():
@@ -27,7 +29,10 @@ class Finder:
     def of_run(
         self, satellite: str, run_id: str, days: tuple[date, date], stop_early: bool, progress: Progress
     ) -> list[Delivery]:
-        """A run's files, from the folders of `days`. `stop_early` ends with the day after its result's."""
+        """List a run's files in the folders from the first of `days` to the last.
+
+        With `stop_early`, the listing ends one day after the run's result.
+        """
         first, last = days
         found = []
         for delivery in self._bucket.deliveries_from(satellite, first):
@@ -44,12 +49,12 @@ class Finder:
         return list(self.of_satellite(satellite, None, {run_id}, progress, quiet=True))
 
     def latest(self, satellite: str, runs: set[str]) -> list[Delivery]:
-        """What came down on the last two days on which anything did; everything, if there are no days."""
+        """List the files of the two latest days that have any, or all files if the folders are not dated."""
         if days := self._bucket.is_dated(satellite) and list(islice(self._bucket.days(satellite), 2)):
             return list(self._bucket.deliveries_from(satellite, days[-1]))
         return list(self.of_satellite(satellite, None, runs, SILENT, quiet=True))
 
-    def _elsewhere(self, satellite: str, search: Search | None = None) -> list[Delivery]:
+    def _elsewhere(self, satellite: str, search: SearchOutcome | None = None) -> list[Delivery]:
         typed = satellite.strip().casefold()
         found = (search or self._search()).found
         return [each for each in found if not typed or each.satellite.casefold() in ("", typed)]
@@ -81,7 +86,7 @@ class Finder:
                 " They may not be yours, and were left. Name a run to pull it, or correct UPMASS_DOWNLINK."
             )
 
-    def _search(self) -> Search:
+    def _search(self) -> SearchOutcome:
         """Search the bucket. Threads that wait for one search share the next, to spare a fleet's requests."""
         asked = time.monotonic()
         with self._searching:

@@ -87,7 +87,7 @@ def join_fetched(out: Path, progress: Progress = SILENT) -> tuple[list[Path], li
         if leaves_folder(relative) or not target.resolve().is_relative_to(out.resolve()):
             unjoined.append(UnjoinedFile(path, "is not a plain path inside the folder.", damaged=True))
             continue
-        # The file may have changed on board, and the latest version that is whole counts.
+        # The file may have changed on board between windows. Use the latest version that is complete.
         problems = []
         for each in reversed(versions.values()):
             try:
@@ -118,7 +118,7 @@ def _read_indexes(files: list[Path]) -> tuple[dict[str, dict[str, list[_Source]]
         try:
             index = _Index.model_validate_json(file.read_bytes())
         except ValidationError:
-            reason = "is damaged, or of a newer upmass. Fetch its part with --again, or upgrade."
+            reason = "is damaged, or from a newer upmass. Run `upmass fetch` with --again, or upgrade upmass."
             unreadable.append(UnjoinedFile(file.name, reason, damaged=True))
             continue
         matched |= dict.fromkeys(index.paths)
@@ -170,7 +170,7 @@ def _join(
 
 
 def _write(chosen: list[tuple[_Source, int]], file: BinaryIO) -> str:
-    """Write each piece but for its first bytes, which the one before has given. Returns the hash."""
+    """Write each piece, less the bytes that overlap the one before, and return the file's hash."""
     digest = hashlib.sha256()
     for source, skipped in chosen:
         assert source.blob

@@ -234,9 +234,12 @@ def _make_folder(out: Path, folder: Path) -> None:
 
 
 def _collect(
-    fetches: dict[Future[bool], tuple[Delivery, Path]], pulled: Pulled, progress: Progress, patient: bool
+    fetches: dict[Future[bool], tuple[Delivery, Path]],
+    pulled: Pulled,
+    progress: Progress,
+    skip_unreadable: bool,
 ) -> None:
-    """Wait for every download. A lost connection ends the pull, unless it is `patient`."""
+    """Wait for every download. A lost connection ends the pull, unless it is `skip_unreadable`."""
     for done, fetch in enumerate(as_completed(fetches), 1):
         delivery, target = fetches[fetch]
         try:
@@ -244,7 +247,7 @@ def _collect(
         except _UnusableKey as error:
             pulled.refused.append(RefusedKey(delivery.key, str(error)))
         except (ObjectError, OutageError) as error:
-            if not (patient or isinstance(error, ObjectError)):
+            if not (skip_unreadable or isinstance(error, ObjectError)):
                 raise
             pulled.unread.append(_unread(delivery, error))
         else:

@@ -1,7 +1,7 @@
 """Tells which failures are certain enough to fail a step that exited with 0.
 
-A healthy script looks for files, commands and libraries that may be absent, tries folders that may be closed
-to it, stops its own background jobs, and says "error" of many things. None of that is conclusive.
+A healthy script looks for files, commands and libraries that may be absent, tries folders that it may not
+read, stops its own background jobs, and prints the word "error" in many senses. None of that is conclusive.
 """
 
 import re
@@ -22,7 +22,7 @@ CONCLUSIVE = (
     *(
         pattern
         for failure in FAILURES
-        if failure.kind in _KINDS and failure is not jetson.DEVICE_NODE  # `ls /dev/nvidia0` reads as that
+        if failure.kind in _KINDS and failure is not jetson.DEVICE_NODE  # a mere `ls /dev/nvidia0` matches it
         for pattern in failure.patterns
     ),
     # Of the other kinds, only the messages with which a program dies.
@@ -41,7 +41,7 @@ _ONE_LINER = re.compile(rb'\s*File "<string>", line 1, in <module>\s*$')
 
 
 def is_tolerated_traceback(failure: FailurePattern, lines: list[bytes], index: int) -> bool:
-    """Whether Python itself ignored the exception, or it only answers `python3 -c "import numpy"`."""
+    """Whether Python ignored the exception, or it comes from a test like `python3 -c "import numpy"`."""
     if failure.kind != "python":
         return False
     if index and lines[index - 1].startswith(b"Exception ignored"):

@@ -1,6 +1,6 @@
 """The failures that a log can show.
 
-To add one, add a `FailurePattern` here, and real examples of its lines to tests/results/failure_messages.py.
+To add one, add a `FailurePattern` here, and real examples of its lines to tests/support/failure_lines.py.
 
 Patterns are RE2 (no look-around). They match anywhere in one line's bytes and ignore case. A line belongs to
 the first entry that matches it, so specific kinds come first. Entries may share a kind.

@@ -1,6 +1,6 @@
 """Whole lines that never count as a failure. The syntax is as in `failures.py`.
 
-An entry hides all else on its line, so it must tell who wrote the line, and not only how it is worded.
+An entry hides everything on its line, so it must identify the program that printed the line.
 Wording that merely sounds like a failure belongs in `innocent.py`.
 """
 
@@ -23,7 +23,7 @@ HARMLESS = (
     r"(?-i:^\s*checking .*\.\.\. (?:\(cached\) )?(?:yes|no|not found)\s*$|\) \.\.\. ok$)",
     r"(?-i:^\[ +(?:RUN|OK) +\] [\w./]+(?: \(\d+ ms\))?\s*$)",  # GoogleTest, naming a test
     r"^\s*-- (?:performing test|looking for|check for|detecting|could not find|failed to find|.*not found)",
-    # What a sound run prints on a Jetson, which has no display, no FireWire and no NUMA.
+    # What a healthy run prints on a Jetson, which has no display, no FireWire and no NUMA.
     r"Could not get EGL display connection|Failed to load module \Wcanberra|Unable to init server",
     r"^\[OpenGL\] .*failed to .*(?:X11|OpenGL window)|\bGdk-CRITICAL\b.*GDK_IS_(?:DISPLAY|SCREEN)",
     r"^\[video\] +video(?:Options|Output) -- failed to parse (?:output resource URI \(null\)|command line)",

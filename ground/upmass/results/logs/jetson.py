@@ -9,11 +9,11 @@ _TENSORRT_ERROR = (
     r"|\[TRT\] +\[[EF]\]|ERROR:? +\[TRT\]|\[TRT\] +ERROR)"
 )
 
-# These often end in "Cannot allocate memory", though no memory is lacking.
+# These often end in "Cannot allocate memory", although there is enough memory.
 DEVICE_NODE = FailurePattern(
     "no_device",
     "A device of the Tegra could not be opened",
-    "Its node under /dev is missing, or closed to this user. `upmass probe` shows whether the "
+    "Its node under /dev is missing, or this user may not open it. `upmass probe` shows whether the "
     "GPU can be used.",
     r"initialize nvrm channel|create (?:ddk|nv)vic session|NvRm\w+: (?:could not|can't|unable to|NvError)",
     r"(?:can't|cannot|could not|couldn't|failed to|unable to) open\b.*/dev/(?:nv|tegra|video)",

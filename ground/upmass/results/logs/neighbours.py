@@ -1,4 +1,4 @@
-"""Tells from its neighbours that a line's failure is not the job's."""
+"""Uses the lines around a suspicious one to dismiss it: quoted source code, or an expected failure."""
 
 import re
 

@@ -96,7 +96,7 @@ def _failures_in(line: bytes) -> set[int]:
 
 
 def _is_all_innocent(block: bytes, suspected: set[int]) -> bool:
-    """Whether the `suspected` failures are only words.
+    """Whether every match of the `suspected` failures in this block is harmless.
 
     Lines that differ only in numbers or hashes are judged once.
     This keeps a log quick to read that says "0 errors" or "error: 0.01" on every line.

@@ -61,7 +61,7 @@ class Section:
         return causes
 
     def _led_to(self, error: FailurePattern, crash: FailurePattern) -> bool:
-        """Whether the log's first error, which would otherwise count as a symptom, explains the crash."""
+        """Whether the log's first error, though of no specific kind, comes just before the crash."""
         if error.kind not in ("error", "no_cuda"):
             return False
         first = self.evidence[crash][0]

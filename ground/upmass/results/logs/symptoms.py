@@ -2,9 +2,9 @@
 
 from upmass.results.logs.patterns import FailurePattern, shell_signal, signal, word
 
-# A word of failure counts wherever it stands, unless `innocent.py` or `harmless.py` knows better.
-# `scan.py` first tries lines with their numbers masked. So these tell zero from other numbers and no more,
-# and they must take every line that another entry knows only by a number, such as an exit status.
+# A word of failure counts anywhere in a line, unless `innocent.py` or `harmless.py` excuses it.
+# For speed, `scan.py` first tries lines with every number but zero replaced by 1. So these patterns must not
+# depend on a number's value, and must match each line that another entry recognises only by its number.
 _ERRORS_OF_NO_KNOWN_KIND = (
     word(r"errors?|fatal|panic|exception|failed|failures?|(?-i:ERR|FAIL|CRITICAL)|abort(?:ed|ing)|crashed"),
     word(r"can(?:no|')t|can not|could ?n[o']t|unable to|not found|does ?n[o']t exist|denied|timed out"),

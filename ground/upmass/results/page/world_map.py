@@ -123,7 +123,7 @@ class _View:
             return
         turn = 360 * self.x_scale
         for turns in range(math.ceil(-right / turn), math.floor((_WIDTH - left) / turn) + 1):
-            # What is far out of view is pressed onto a frame around it, where it simplifies to nothing.
+            # Points far out of view are clamped to a border, so that simplifying removes most of them.
             near = (pixels + (turns * turn, 0)).clip(-_WIDTH / 2, 1.5 * _WIDTH)  # noqa: RUF005
             kept = shapely.simplify(shapely.linestrings(near), 0.5, preserve_topology=False)
             yield "M" + " ".join(f"{x:.1f},{y:.1f}" for x, y in shapely.get_coordinates(kept))
@@ -168,7 +168,7 @@ class _Label:
     y: float
     width: float
     leader: _Box | None
-    """The two ends of a line from the dot, for a label that had to stand off."""
+    """The two ends of a line from the dot, for a label that had no room beside it."""
 
 
 def _labels(places: Sequence[MapPlace], dots: list[tuple[float, float]], height: int) -> Iterator[_Label]:
