@@ -8,7 +8,7 @@ from ctypes import byref, c_int, c_size_t
 from typing import Callable, Dict, Tuple
 
 from upmass_onboard import gpu, record
-from upmass_onboard.toolkit import Library
+from upmass_onboard.toolkit import ToolkitLibrary
 
 
 def kernel() -> None:
@@ -21,16 +21,16 @@ def kernel() -> None:
 # The libraries are called directly, so that the modules that wrap them need not fly.
 def cufft() -> None:
     layout = (None, 1, 0, None, 1, 0)
-    library = Library("cufft", "CUFFT_", {2: "ALLOC_FAILED"})
+    library = ToolkitLibrary("cufft", "CUFFT_", {2: "ALLOC_FAILED"})
     library.call("cufftPlanMany", byref(c_int()), 1, byref(c_int(1024)), *layout, 0x29, 1)
 
 
 def cublas() -> None:
-    Library("cublas", "CUBLAS_STATUS_", {3: "ALLOC_FAILED"}).call("cublasCreate_v2", byref(c_size_t()))
+    ToolkitLibrary("cublas", "CUBLAS_STATUS_", {3: "ALLOC_FAILED"}).call("cublasCreate_v2", byref(c_size_t()))
 
 
 def cudnn() -> None:
-    library = Library("cudnn", "CUDNN_STATUS_", {2: "ALLOC_FAILED"}, (".so.7", ".so.9", ".so"))
+    library = ToolkitLibrary("cudnn", "CUDNN_STATUS_", {2: "ALLOC_FAILED"}, (".so.7", ".so.9", ".so"))
     library.call("cudnnCreate", byref(c_size_t()))
 
 

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import Optional
 
 from upmass_onboard.arrays import DeviceArray
-from upmass_onboard.toolkit import Library, output
+from upmass_onboard.toolkit import ToolkitLibrary, output
 
 __all__ = ["matmul"]
 
-_cublas = Library(
+_cublas = ToolkitLibrary(
     "cublas",
     "CUBLAS_STATUS_",
     {

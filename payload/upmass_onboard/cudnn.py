@@ -6,7 +6,7 @@ from typing import Any, Callable, List, NamedTuple, Optional, Sequence
 
 from upmass_onboard import driver, gpu
 from upmass_onboard.arrays import DeviceArray
-from upmass_onboard.toolkit import Library
+from upmass_onboard.toolkit import ToolkitLibrary
 
 # Version 7's statuses. Version 9 numbers them in thousands.
 _STATUSES = {
@@ -16,7 +16,7 @@ _STATUSES = {
     8: "EXECUTION_FAILED",
     9: "NOT_SUPPORTED",
 }
-_cudnn = Library("cudnn", "CUDNN_STATUS_", _STATUSES, (".so.7", ".so.9", ".so"))
+_cudnn = ToolkitLibrary("cudnn", "CUDNN_STATUS_", _STATUSES, (".so.7", ".so.9", ".so"))
 
 FLOAT = NCHW = 0
 CROSS_CORRELATION = RELU = IMPLICIT_PRECOMP_GEMM = 1

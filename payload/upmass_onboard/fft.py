@@ -8,11 +8,11 @@ from functools import lru_cache
 from typing import Optional, Tuple
 
 from upmass_onboard.arrays import DeviceArray
-from upmass_onboard.toolkit import Library, output
+from upmass_onboard.toolkit import ToolkitLibrary, output
 
 __all__ = ["fft", "fft2", "free_plans", "ifft", "ifft2"]
 
-_cufft = Library(
+_cufft = ToolkitLibrary(
     "cufft",
     "CUFFT_",
     {

@@ -6,7 +6,7 @@ from upmass_onboard.arrays import DeviceArray
 from upmass_onboard.driver import CudaError, announce, cuda, load_library
 
 
-class Library:
+class ToolkitLibrary:
     """One of the CUDA toolkit's libraries, loaded on first use."""
 
     def __init__(

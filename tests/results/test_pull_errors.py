@@ -4,6 +4,7 @@ import socket
 
 import pytest
 
+import upmass
 from support.buckets import DAY, refusal, tree
 from support.downlinked import RUN
 from upmass.core.errors import InputError, OutageError, ServiceError
@@ -95,3 +96,11 @@ def test_unreadable_results_can_be_listed_instead_of_raised(s3, tmp_path):
         ("old-00000000", False),
     ]
     assert list(tree(tmp_path)) == [f"{DAY}{RUN}.result.json"]
+
+
+def test_the_store_reports_missing_credentials_as_the_bucket_does(s3, monkeypatch):
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
+    address, options = f"s3://{s3.bucket}/ops", {"endpoint_url": s3.server.url}
+    with pytest.raises(InputError, match="No AWS credentials were found for the store"):
+        upmass.status(settings=Settings(store=f"s3://{s3.bucket}/team", downlink=address, s3_options=options))

@@ -41,11 +41,11 @@ LIBRARIES = """
 import sys
 from ctypes import byref, c_size_t
 from upmass_onboard import gpu
-from upmass_onboard.toolkit import Library
+from upmass_onboard.toolkit import ToolkitLibrary
 held = gpu.device_array(int(sys.argv[1]) << 20, "uint8")
 free = [gpu.memory_info()[0] >> 20]
 for name, call in [("cublas", "cublasCreate_v2"), ("cudnn", "cudnnCreate")] * 2:
-    Library(name, "STATUS_", {}).call(call, byref(c_size_t()))
+    ToolkitLibrary(name, "STATUS_", {}).call(call, byref(c_size_t()))
     free.append(gpu.memory_info()[0] >> 20)
 print("free", free)
 """
