@@ -18,7 +18,7 @@ def load_frame(path: str) -> gpu.DeviceArray:
     try:
         image = files.load_image(path)
     except ValueError as error:
-        raise SystemExit(f"The capture cannot be read as an image: {error}.") from None
+        raise SystemExit(f"The capture is not a usable frame: {error}.") from None
     if image.dtype not in ("uint8", "uint16") or image.shape[2:] not in ((), (3,), (4,)):
         raise SystemExit(
             f"The capture is {image.dtype} of shape {image.shape}, not a grey or colour picture."

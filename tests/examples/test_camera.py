@@ -65,7 +65,7 @@ def test_a_tiny_frame_and_an_overcast_one(run_step, tmp_path, side, cloud):
 )
 def test_a_bad_frame_is_named(run_step, tmp_path, data, said):
     (tmp_path / "bad").write_bytes(data)
-    with pytest.raises(RuntimeError, match=f"^The capture is no frame: .*/bad: {said}"):
+    with pytest.raises(RuntimeError, match=f"^The capture is not a usable frame: .*/bad: {said}"):
         run_step(JOB, tmp_path / "bad")
 
 

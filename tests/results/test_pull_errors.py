@@ -4,11 +4,11 @@ import socket
 
 import pytest
 
-import upmass
 from support.buckets import DAY, refusal, tree
 from support.downlinked import RUN
 from upmass.core.errors import InputError, OutageError, ServiceError
 from upmass.core.settings import Settings
+from upmass.operations.store.objects import Objects
 from upmass.results import Downlink
 
 
@@ -101,6 +101,6 @@ def test_unreadable_results_can_be_listed_instead_of_raised(s3, tmp_path):
 def test_the_store_reports_missing_credentials_as_the_bucket_does(s3, monkeypatch):
     monkeypatch.delenv("AWS_ACCESS_KEY_ID")
     monkeypatch.delenv("AWS_SECRET_ACCESS_KEY")
-    address, options = f"s3://{s3.bucket}/ops", {"endpoint_url": s3.server.url}
+    store = Objects(Settings(store=f"s3://{s3.bucket}/team", s3_options={"endpoint_url": s3.server.url}))
     with pytest.raises(InputError, match="No AWS credentials were found for the store"):
-        upmass.status(settings=Settings(store=f"s3://{s3.bucket}/team", downlink=address, s3_options=options))
+        store.get("head.json")

@@ -9,9 +9,9 @@ from support.jobs import write_job
 WORKER = """
 import sys
 from ctypes import byref, c_size_t
-from upmass_onboard.toolkit import Library
+from upmass_onboard.toolkit import ToolkitLibrary
 for name, call in [("cublas", "cublasCreate_v2"), ("cudnn", "cudnnCreate")]:
-    Library(name, "STATUS_", {}).call(call, byref(c_size_t()))
+    ToolkitLibrary(name, "STATUS_", {}).call(call, byref(c_size_t()))
 print(flush=True)
 sys.stdin.read()
 """

@@ -87,7 +87,7 @@ class HeldOutput(FileOnBoard):
     def __str__(self) -> str:
         start = f"{self.name} ({self.bytes:,} bytes) is over the downlink cap"
         if self.state == "dropped":
-            return f"{start}, and has since been dropped from the board: it was gone when {self.as_of} ended."
+            return f"{start}, and has been dropped: it was gone when {self.as_of} ended."
         return (
             f"{start}. It was held as {self.path} when {self.as_of} ended."
             " Raise downlink_cap in upmass.toml, or bring it down with `upmass fetch`."
