@@ -76,8 +76,9 @@ def measure(capture: Path, planted: list[float], folder: Path) -> tuple[Cost, in
     options = BoardOptions(folder / "cache", python36=python36, gpu=False, capture=capture)
     with Twin(options) as twin, tempfile.TemporaryDirectory() as home:
         twin.board = WindowRunner(options, make_emulator=MeasuringEmulator)
+        # Each run has a new ledger, but shares the cache, where the emulator finds the checked builds.
+        Path(home, "cache").symlink_to(folder / "cache")
         settings = twin.settings(home)
-        settings.cache.symlink_to(folder / "cache")
         (run,) = upmass.deploy("FM1", JOB, settings=settings).runs
         twin.advance_until_idle()
         report = upmass.review(run.run_id, settings=settings)

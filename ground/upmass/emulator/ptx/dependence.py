@@ -69,7 +69,7 @@ def trace_undefined(function: Function, blocks: list[Block]) -> Undefined:
 
 
 @dataclass
-class Reads:
+class SpecialReads:
     """The reads that are sound without synchronisation, or that are themselves a way to synchronise.
 
     Attributes:
@@ -81,7 +81,7 @@ class Reads:
     preparing: set[Instruction]
 
 
-def classify_reads(function: Function) -> Reads:
+def classify_reads(function: Function) -> SpecialReads:
     code = function.instructions
     sources = _sources(each for each in code if each.name != "atom")
 
@@ -109,7 +109,7 @@ def classify_reads(function: Function) -> Reads:
         )
 
     loads = [each for each in code if each.name == "ld"]
-    return Reads(
+    return SpecialReads(
         {each for each in code if each.name == "atom" and used.intersection(each.writes)}
         | {each for each in loads if each.has("volatile") and tested.intersection(each.writes)},
         {each for each in loads if compared.intersection(each.writes) or prepares_atomic(each)},

@@ -4,7 +4,7 @@ from llvmlite import ir
 
 from upmass.emulator.errors import UnsupportedFeature
 from upmass.emulator.layout import access_bytes
-from upmass.emulator.ptx.dependence import COMPARING_ATOMICS, Reads
+from upmass.emulator.ptx.dependence import COMPARING_ATOMICS, SpecialReads
 from upmass.emulator.ptx.syntax import BITS, SPACES, Address, Instruction, PtxVariable, registers
 from upmass.emulator.runtime import state as s
 from upmass.emulator.translator import floats
@@ -18,7 +18,7 @@ _ACCESS_MODIFIERS = {*SPACES, *_HINTS, "v2", "v4", "volatile"}
 _ATOMIC_MODIFIERS = {*SPACES, *_HINTS, *COMPARING_ATOMICS, "add", "inc", "dec", "xor"}
 
 
-def load(code: KernelBuilder, instruction: Instruction, reads: Reads) -> None:
+def load(code: KernelBuilder, instruction: Instruction, reads: SpecialReads) -> None:
     _check_modifiers(instruction, _ACCESS_MODIFIERS)
     kind = ir.IntType(8 * access_bytes(instruction))
     if place := _known_place(code, instruction, 1):
@@ -46,7 +46,7 @@ def store(code: KernelBuilder, instruction: Instruction) -> None:
         _store(code, instruction, 0, s.SIGNAL * instruction.has("volatile"), value, shadow)
 
 
-def atomic(code: KernelBuilder, instruction: Instruction, reads: Reads) -> None:
+def atomic(code: KernelBuilder, instruction: Instruction, reads: SpecialReads) -> None:
     """One thread runs at a time, so a load and then a store are atomic."""
     _check_modifiers(instruction, _ATOMIC_MODIFIERS)
     b, kind, position = code.b, instruction.types[0], int(instruction.has_result)
