@@ -197,7 +197,9 @@ def test_the_token_is_refused_throughout_the_job_file_and_no_problem_quotes_a_se
 
 
 def test_the_token_is_found_in_a_compiled_kernel(tmp_path):
-    source = f'__constant__ char text[] = "{TOKEN}";\n__global__ void k(char *x) {{ *x = text[*x]; }}\n'
+    source = (
+        f'__constant__ unsigned char text[] = "{TOKEN}";\n__global__ void k(int *x) {{ *x = text[*x]; }}\n'
+    )
     job = write_job(tmp_path, steps=["true"], top='[kernels]\nmodule = "k.cu"')
     (job / "k.cu").write_text(source)
     assert [(each.file, each.message) for each in refusal(check, job)] == [
