@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from upmass.core.board import BOARD
 from upmass.core.errors import InputError, Problem
 from upmass.kernels.compiler.ptx import SourceLine, Statement
 from upmass.kernels.compiler.sandbox import NotAllowed, TimeIsUp
@@ -154,7 +155,7 @@ class Diagnostics:
         for line, text in re.findall(r"(?:line (\d+); )?(?:error|fatal) *: (.*)", log):
             if line or not problems:
                 places = statements[int(line) - 1].places if line else ()
-                message = f"the board's GPU (sm_53, CUDA 10.0) does not support this: {text}"
+                message = f"the board's GPU ({BOARD.sm}, CUDA {BOARD.cuda}) does not support this: {text}"
                 problem = self.at(places, message, f"Rewrite that line without it. {_SUPPORTED}")
                 problems.setdefault(problem.line, problem)
         return list(problems.values()) or [self.at((), f"ptxas failed: {log.strip()}", _SUPPORTED)]

@@ -5,6 +5,7 @@ import linecache
 import re
 from collections.abc import Iterable, Iterator
 
+from upmass.core.board import BOARD
 from upmass.core.errors import Problem
 from upmass.kernels.compiler.diagnostics import Diagnostics
 from upmass.kernels.compiler.ptx import SourceLine, Statement
@@ -13,7 +14,10 @@ from upmass.kernels.signatures import Argument
 _ARITHMETIC = re.compile(r"\b(add|sub|mul|fma|mad|div|rcp|sqrt|rsqrt|min|max|setp)\.[\w.]*f64 ")
 # sinf and cosf scale very large arguments by this float64; no change to a kernel avoids it.
 _ANGLE_REDUCTION = "0d3BF921FB54442D19"
-_MESSAGE = "this makes it compute in float64, which a Jetson does up to 32 times slower than float32"
+_MESSAGE = (
+    "this makes it compute in float64, which a Jetson does"
+    f" up to {BOARD.cores // BOARD.float64_units} times slower than float32"
+)
 _GENERAL_FIX = "Wrap each number that meets a float or a `/` in numba's float32(), as in x * float32(0.1)."
 _INHERITED_FIX = (
     "The float64 starts elsewhere: in an accumulator (write s = float32(0), not s = 0.0), in an argument"

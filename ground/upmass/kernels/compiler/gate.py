@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Sequence
 
+from upmass.core.board import BOARD
 from upmass.core.errors import InputError, JobError
 from upmass.kernels import signatures
 from upmass.kernels.compiler import path_on_board, ptx, ptxas
@@ -11,8 +12,6 @@ from upmass.kernels.compiler.diagnostics import Diagnostics
 from upmass.kernels.model import CompiledKernel
 
 HEADER_FORMAT = 1
-# The limit for one block on sm_53. ptxas accepts more, but the launch then fails.
-MAX_SHARED_BYTES = 48 * 1024
 
 
 def check_name(name: str) -> None:
@@ -37,8 +36,10 @@ def assemble(
     """Return the finished kernel, if ptxas accepts it for the board. `number` is the signature's index."""
     code = ptx.write(statements).encode()
     assembly = ptxas.assemble(code)
-    if (shared_bytes := assembly.shared_bytes) > MAX_SHARED_BYTES:
-        message = f"it has {shared_bytes:,} bytes of shared memory, and the board allows {MAX_SHARED_BYTES:,}"
+    # ptxas accepts more shared memory than a block can have, but the launch then fails.
+    shared_bytes, limit = assembly.shared_bytes, BOARD.max_shared_bytes
+    if shared_bytes > limit:
+        message = f"it has {shared_bytes:,} bytes of shared memory, and the board allows {limit:,}"
         raise InputError(message, "Use smaller shared arrays.")
     if not assembly.accepted:
         raise JobError(diagnostics.ptxas_errors(assembly.log, statements))

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from upmass.core.board import BOARD
 from upmass.kernels.signatures import Argument, offsets_of
 
 # A word with a dot after it is an instruction, even where a variable has its name.
@@ -104,7 +105,7 @@ def finish_together(
 
 def _compacted(statements: list[Statement], names: dict[str, str]) -> list[Statement]:
     text = "\n".join(statement.text for statement in statements)
-    text = re.sub(r"^\.version .*", ".version 6.3", text)
+    text = re.sub(r"^\.version .*", f".version {BOARD.ptx}", text)
     text = _rename_symbols(text, names)
     text = re.sub(r" ?([,=]) ?", r"\1", text).replace("+0]", "]")
     return [Statement(line, old.places) for line, old in zip(text.split("\n"), statements, strict=True)]

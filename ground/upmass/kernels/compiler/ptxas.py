@@ -7,6 +7,7 @@ from importlib import metadata
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from upmass.core.board import BOARD
 from upmass.kernels import compiler
 
 
@@ -38,7 +39,7 @@ def assemble(ptx: bytes) -> Assembly:
     with TemporaryDirectory() as scratch:
         Path(scratch, "kernel.ptx").write_bytes(ptx)
         done = subprocess.run(
-            [program, "--verbose", "-arch=sm_53", "kernel.ptx", "-o", "kernel.cubin"],
+            [program, "--verbose", f"-arch={BOARD.sm}", "kernel.ptx", "-o", "kernel.cubin"],
             cwd=scratch,
             capture_output=True,
         )

@@ -13,14 +13,17 @@ from pathlib import Path
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from upmass.core.board import BOARD
 from upmass.kernels.compiler import ptxas
 
-CAPABILITY = (5, 3)
+CAPABILITY = tuple(BOARD.capability)
 NVCC = ptxas.toolkit_folder()
 
 # 1. Without this, numba asks libcudart which architectures exist. A GPU in this machine must not count.
 os.environ.update(
-    NUMBA_FORCE_CUDA_CC="5.3", NUMBA_DISABLE_CUDA="1", NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING="1"
+    NUMBA_FORCE_CUDA_CC=str(BOARD.capability),
+    NUMBA_DISABLE_CUDA="1",
+    NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING="1",
 )
 
 import numpy as np  # noqa: E402

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from upmass.core.board import BOARD
 from upmass.core.errors import Problem
 from upmass.kernels.cuda_c import unsupported
 from upmass.kernels.cuda_c.declarations import Declaration
@@ -90,7 +91,10 @@ class Messages:
             message = "NVRTC cannot compile this anonymous struct"
             return Problem(file, line, message, "Put a member's name after its closing brace.")
         if 'overloaded function "atomicAdd"' in error.text:
-            fix = "sm_53 adds only int, unsigned, unsigned long long and float. For others, use atomicCAS."
+            fix = (
+                f"{BOARD.sm} adds only int, unsigned, unsigned long long and float."
+                " For others, use atomicCAS."
+            )
         elif headers and _MAY_NEED_A_HEADER.search(error.text):
             fix = f"If it needs a header, copy that into the job's folder. Not found: {headers}."
         elif _UNDEFINED_NAME.search(error.text):

@@ -11,10 +11,11 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from upmass.core.board import BOARD
 from upmass.kernels import compiler
 
 _OPTIONS = [
-    "-arch=compute_53",
+    f"-arch=compute_{BOARD.sm_number}",
     # This lets a kernel use a constexpr function that has no __device__.
     "-default-device",
     # nvcc accepts anonymous structs because gcc does. NVRTC's front end must be told to.

@@ -3,6 +3,8 @@
 import re
 from typing import NamedTuple
 
+from upmass.core.board import BOARD
+
 _OR_LEAVE_OUT = "To do without this kernel, name only the others under [kernels.signatures]."
 
 
@@ -39,7 +41,7 @@ _FEATURES = [
         r"\bcuda(Malloc|Free|Mem|Device|Stream|Event|Get|Peek)\w*\s*\(",
     ),
     Feature(
-        "sm_53 has no atomic functions that end in _system or _block",
+        f"{BOARD.sm} has no atomic functions that end in _system or _block",
         "Remove that ending.",
         r"\batomic\w+_(system|block)\b",
     ),
