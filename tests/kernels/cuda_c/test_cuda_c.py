@@ -150,7 +150,7 @@ TEMPLATE = "\ntemplate <class T, int N> __global__ void k(T *x) {\nx[0] = x[1] %
         ("texture<float> t;\n" + KERNEL % "x[0] = tex1Dfetch(t, n);", [], "k.cu:1", "textures and surfaces"),
         (KERNEL % "x[0] = tex1Dfetch<float>(1ULL, n);", [], "k.cu:2", "textures and surfaces"),
         (KERNEL % "k<<<1, 1>>>(x, n);", [], "k.cu:2", "Launch both from"),
-        (KERNEL % 'asm("nanosleep.u32 1;");', [], "k.cu:2", "sm_53 cannot take"),
+        (KERNEL % 'asm("nanosleep.u32 1;");', [], "k.cu:2", "sm_53.* does not support"),
         (KERNEL % "volatile __shared__ float s[13000]; s[n] = 1;", [], "k.cu:1", "52,000 bytes of shared"),
         ('#include "mine.h"\n' + KERNEL % "x[0] = GAIN;", [], "k.cu:3", 'Not found: "mine.h"'),
         # Leaving out the overload that has the error would let the other be taken in silence.
