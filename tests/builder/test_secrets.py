@@ -184,6 +184,18 @@ def test_an_error_in_a_key_does_not_quote_the_token(tmp_path):
     assert "[secret]" in problem.message and TOKEN not in str(problem)
 
 
+def test_nor_does_one_from_evaluate_or_plan(tmp_path):
+    job = write_job(tmp_path / "job", steps=["true"], top=f'downlink_cap = "{TOKEN}"')
+    (tmp_path / "places.csv").write_text("name,lat,lon\nA,1,2\n")
+    (tmp_path / "campaign.toml").write_text(
+        'name = "a"\njob = "job"\nsatellites = "all"\nplaces = "places.csv"'
+    )
+    settings = upmass.Settings(token=TOKEN)
+    for call, path, keywords in (upmass.evaluate, job, {"data": job}), (upmass.plan, tmp_path, {}):
+        with pytest.raises(upmass.JobError, match=r"\[secret\]"):
+            call(path, settings=settings, **keywords)
+
+
 def test_the_token_is_refused_throughout_the_job_file_and_no_problem_quotes_a_secret(tmp_path):
     top = f"""allow_secrets = ["upmass.toml"]
         outputs = ["{TOKEN}"]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from upmass.api.building import record_deployed_models
 from upmass.api.deploy_input import check_capture_command, prepare_to_deploy
-from upmass.builder import BuiltJob
+from upmass.builder import BuiltJob, masking_secrets
 from upmass.campaigns import Applier, Campaign, CampaignPlan, load_campaign, write_plan_page
 from upmass.core.disk import disk_errors
 from upmass.core.errors import InputError
@@ -92,7 +92,8 @@ def apply(
 
 
 def _prepare(session: Session, file: Path | str) -> tuple[Campaign, BuiltJob, DeployInput]:
-    campaign = load_campaign(file)
+    with masking_secrets(session.own_secrets):
+        campaign = load_campaign(file)
     built, source = prepare_to_deploy(session, campaign.job)
     for site in campaign.sites:
         try:

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from upmass.api.building import deployed_in
+from upmass.builder import masking_secrets
 from upmass.core.disk import disk_errors, write_whole
 from upmass.core.errors import InputError
 from upmass.core.own_outputs import is_exported_model
@@ -52,7 +53,8 @@ def evaluate(
     session = Session(settings, progress)
     data, labels, html, onnx = _path(data), _path(labels), _path(html), _path(onnx)
     _check_paths(data, labels, html, onnx)
-    loaded = load_job(None if job is None else Path(job))
+    with masking_secrets(session.own_secrets):
+        loaded = load_job(None if job is None else Path(job))
     name = _choose_model(loaded, model)
     if onnx and os.path.realpath(onnx) in (
         os.path.realpath(loaded.folder / each.file) for each in loaded.spec.models.values()

@@ -3,6 +3,7 @@
 from upmass.builder.build import BuiltJob, build_job
 from upmass.builder.capture_command import capture_fault, recording_fault
 from upmass.builder.identity import JobIdentity, identify
+from upmass.builder.preflight import masking_secrets
 from upmass.builder.release import Release, assemble_release, hashes_in
 from upmass.builder.runtime import capture_script, loader, runtime_hashes, runtime_label
 from upmass.builder.secrets import (
@@ -28,6 +29,7 @@ __all__ = [
     "identify",
     "loader",
     "masked",
+    "masking_secrets",
     "recording_fault",
     "release_secrets",
     "runtime_hashes",

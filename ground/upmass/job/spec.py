@@ -128,7 +128,7 @@ class ModelSpec(StrictTable):
     """The least match with the original, such as 0.99: the share of top classes, the mean IoU of masks,
     or the F1 of boxes."""
     snr_db: Annotated[float, Field(ge=0, le=120, strict=True)] | None = None
-    """The least ratio of output to error, in decibels. With no budget and no floor, it is 40."""
+    """The least ratio of output to error, in decibels. With no budget and no agreement, it is 40."""
     exact: bool = False
     """Send the float32 weights unchanged."""
     train: bool = False

@@ -17,6 +17,6 @@ of `upmass.toml`, use `job.locator.problem`. List the new rule in docs/reference
 single key's value belongs in `upmass.job.values` instead.
 """
 
-from upmass.builder.preflight.check import CheckedJob, check_job
+from upmass.builder.preflight.check import CheckedJob, check_job, masking_secrets
 
-__all__ = ["CheckedJob", "check_job"]
+__all__ = ["CheckedJob", "check_job", "masking_secrets"]

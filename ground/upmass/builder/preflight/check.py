@@ -1,7 +1,8 @@
 """Runs every check over a job."""
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -64,10 +65,8 @@ def check_job(
         JobError: A check found an error. It lists every problem, including the warnings.
     """
     own = own or OwnSecrets(Settings())
-    try:
+    with masking_secrets(own):
         job, found = read_job(path)
-    except JobError as error:
-        raise JobError(_printable(problem, own) for problem in error.problems) from None
     bubblewrap = shutil.which("bwrap")
     tools = tools or Tools(bubblewrap=Path(bubblewrap) if bubblewrap else None)
     shell = ShellChecker(job, MakeChecker(job, tools))
@@ -107,6 +106,15 @@ def _collecting(found: list[Problem], work: Callable[[], list[Compiled]]) -> lis
         return []
     found += [warning for each in results for warning in each.warnings]
     return results
+
+
+@contextmanager
+def masking_secrets(own: OwnSecrets) -> Iterator[None]:
+    """Make the problems of a JobError that is raised inside safe to print."""
+    try:
+        yield
+    except JobError as error:
+        raise JobError(_printable(problem, own) for problem in error.problems) from None
 
 
 def _printable(problem: Problem, own: OwnSecrets) -> Problem:
