@@ -29,6 +29,7 @@ def rehearse(example_settings, python36, bubblewrap, tmp_path_factory):
         report = upmass.rehearse(
             job, out=out, settings=example_settings, python36=python36, gpu=False, **options
         )
+        assert report.partly_checked == []
         held = {condition.name for condition in report.conditions if condition.held}
         assert {"Python 3.6", "read-only system"} <= held
         return report, out
