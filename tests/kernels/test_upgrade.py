@@ -1,4 +1,4 @@
-"""A `compiled/` folder from an earlier release stays usable on a machine that has no compiler."""
+"""A `compiled/` folder from an earlier release flies where there is no compiler, and books nothing."""
 
 import shutil
 from pathlib import Path
@@ -6,8 +6,12 @@ from pathlib import Path
 import pytest
 
 import upmass
+from support.released import copy_of
+from upmass.builder import build_job, identify
 from upmass.builder.preflight import check_job
-from upmass.kernels import compiler, count_registers, prebuild, store
+from upmass.core.progress import Progress
+from upmass.job import load_job
+from upmass.kernels import compile_kernels, compiler, count_registers, prebuild, store
 
 RELEASED = sorted((Path(__file__).parents[1] / "released").glob("compiled-*"))
 
@@ -56,3 +60,30 @@ def test_registers_are_counted_only_with_a_compiler(job, request):
     assert count_registers(kernel.ptx) == kernel.registers > 0
     request.getfixturevalue("no_compiler")
     assert count_registers(kernel.ptx) == 0
+
+
+class Notes(Progress):
+    def __init__(self):
+        self.texts = []
+
+    def note(self, text):
+        self.texts.append(text)
+
+
+@pytest.mark.usefixtures("no_compiler")
+def test_released_cuda_c_flies_as_it_was_where_there_is_no_compiler(tmp_path):
+    job = copy_of("cuda-c-2", tmp_path)
+    report = upmass.rehearse(job, settings=upmass.Settings(home=tmp_path / "home"), out=tmp_path / "out")
+    assert report.verdict == "pass" and "[-1, 0, 0]" in report.log.read_text()
+
+
+def test_released_cuda_c_is_compiled_again_once_and_books_nothing(tmp_path, request):
+    job, notes = copy_of("cuda-c-2", tmp_path), Notes()
+    compile_kernels(load_job(job), tmp_path, notes)
+    (note,) = notes.texts
+    assert "changed count, report." in note
+    request.getfixturevalue("no_compiler")
+    built = build_job(job, tmp_path)
+    assert identify(built.release, built.kernels).matches("the release that 0.2 made", "2752c536e0a7")
+    report = upmass.rehearse(job, settings=upmass.Settings(home=tmp_path / "home"), out=tmp_path / "out")
+    assert report.verdict == "pass" and "[255, 65, 2]" in report.log.read_text()

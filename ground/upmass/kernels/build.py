@@ -78,9 +78,10 @@ def _with_source_hashes(build: CompileResult, folder: Path) -> Iterator[Compiled
     with_crlf = {name: key for name, (_, key) in present.items()}
     for kernel in build.kernels:
         # Other inputs differ between machines for many reasons, so only their effect on the PTX counts.
-        identity = [kernel.name, kernel.signature, *([kernel.ptx] if build.inputs else [])]
+        effect = [kernel.ptx] if build.inputs else []
         source_hash, *earlier = (
-            sha256(repr([sorted(files.items()), *identity]).encode()).hexdigest()
+            sha256(repr([sorted(files.items()), kernel.name, signature, *effect]).encode()).hexdigest()
+            for signature in (kernel.signature, kernel.earlier_signature or kernel.signature)
             for files in (normalized, build.job_files, with_crlf)
         )
         yield replace(kernel, source_hash=source_hash, earlier_source_hashes=tuple(earlier))
@@ -151,15 +152,22 @@ def _load_or_compile(
     cached_record = (
         cache / "kernels" / "compiled" / sha256(bytes(record.resolve())).hexdigest()[:16] / record.name
     )
-    build = store.load_fresh(record, request, job.folder) or store.load_fresh(
-        cached_record, request, job.folder
-    )
-    if not build:
-        if reason := compiler.missing(request.language):
+
+    def stored(allow_outdated: bool) -> CompileResult | None:
+        builds = (store.load_fresh(at, request, job.folder, allow_outdated) for at in (record, cached_record))
+        return next(filter(None, builds), None)
+
+    build = stored(allow_outdated=False)
+    if not build and (reason := compiler.missing(request.language)):
+        build = stored(allow_outdated=True)
+        if not build:
             return CompileResult(request, problems=[_cannot_compile(job, record, reason)])
+    if not build:
         build = compiler.run(request, job.folder, bubblewrap)
         if build.problems:
             return build
+        if outdated := stored(allow_outdated=True):
+            build = _in_place_of(outdated, build, progress)
         # The compiler's environment is not quite the user's, so the variables are looked up here.
         variables = [key for key in build.inputs if key.startswith("variable:")]
         build.inputs.update({key: store.input_state(key, job.folder) for key in variables})
@@ -179,6 +187,25 @@ def _load_or_compile(
         for key in found.keys() & {debug_info.key_of(kernel.ptx) for kernel in build.kernels}:
             write_whole({debug_info.cache_file(key, cache): debug_info.encode({key: found[key]})})
     return build
+
+
+def _in_place_of(outdated: CompileResult, build: CompileResult, progress: Progress) -> CompileResult:
+    """Say which kernels an upgrade changed, and keep their old signatures, which identify booked runs."""
+    before = {kernel.path: kernel for kernel in outdated.kernels}
+    kernels, changed = [], set()
+    for kernel in build.kernels:
+        old = before.get(kernel.path, kernel)
+        if old.ptx != kernel.ptx:
+            changed.add(kernel.name)
+        is_same = old.signature == kernel.signature
+        kernels.append(kernel if is_same else replace(kernel, earlier_signature=old.signature))
+    if changed:
+        progress.note(
+            f"{build.request.module} was compiled by an earlier version of upmass. Compiling it again changed"
+            f" {', '.join(sorted(changed))}. As with nvcc on the board, char is now unsigned, a half is passed"
+            " as a number, and the kernels of a file share its variables. Rehearse the job to check them."
+        )
+    return replace(build, kernels=kernels)
 
 
 def _debug_info_in_cache(

@@ -19,6 +19,7 @@ class CompiledKernel:
         registers: The number of registers that one thread uses.
         shared_bytes: The static shared memory that one block uses.
         warnings: Problems that do not stop it from running, such as accidental float64.
+        earlier_signature: The default signature that an older release gave it, if that was another.
         source_hash: For a job's own kernel, a hash of its sources and signature. It is not stored.
         earlier_source_hashes: The values that older releases gave `source_hash`. They are not stored.
     """
@@ -30,6 +31,7 @@ class CompiledKernel:
     registers: int
     shared_bytes: int
     warnings: list[Problem]
+    earlier_signature: str = field(default="", compare=False)
     source_hash: str = field(default="", compare=False)
     earlier_source_hashes: tuple[str, ...] = field(default=(), compare=False)
 

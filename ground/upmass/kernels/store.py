@@ -13,7 +13,7 @@ from upmass.core.disk import write_whole
 from upmass.core.progress import Progress
 from upmass.core.user_files import set_aside
 from upmass.kernels import debug_info
-from upmass.kernels.compiler import VERSIONS
+from upmass.kernels.compiler import OUTDATED_VERSIONS, VERSIONS
 from upmass.kernels.model import CompileRequest, CompileResult
 
 FORMAT = 1
@@ -105,6 +105,8 @@ def save(build: CompileResult, record: Path) -> None:
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
         del kernel["source_hash"], kernel["earlier_source_hashes"]
+        if not kernel["earlier_signature"]:
+            del kernel["earlier_signature"]
         kernel["sha256"] = sha256(ptx).hexdigest()
         files[record.with_name(Path(kernel["path"]).name)] = ptx
     text = json.dumps({"format": FORMAT, "compiler": VERSIONS[build.request.language], **fields}, indent=1)
@@ -154,16 +156,15 @@ def _sources_hash(build: CompileResult) -> str:
     return sha256(json.dumps([build.job_files, build.upmass_files], sort_keys=True).encode()).hexdigest()
 
 
-def read(record: Path) -> CompileResult | None:
+def read(record: Path, allow_outdated: bool = True) -> CompileResult | None:
     """Return a stored build, or None if it is missing, damaged, or from another format or compiler."""
     from pydantic import TypeAdapter
 
     try:
         fields = json.loads(record.read_bytes())
-        if (fields["format"], fields["compiler"]) != (
-            FORMAT,
-            VERSIONS[fields["request"].get("language", "numba")],
-        ):
+        current = VERSIONS[fields["request"].get("language", "numba")]
+        versions = {current, *(OUTDATED_VERSIONS if allow_outdated else ())}
+        if fields["format"] != FORMAT or fields["compiler"] not in versions:
             return None
         for kernel in fields["kernels"]:
             kernel["ptx"] = record.with_name(Path(kernel["path"]).name).read_bytes().replace(b"\r\n", b"\n")
@@ -194,7 +195,9 @@ def _in_words(key: str) -> str:
     )
 
 
-def load_fresh(record: Path, request: CompileRequest, folder: Path) -> CompileResult | None:
+def load_fresh(
+    record: Path, request: CompileRequest, folder: Path, allow_outdated: bool = False
+) -> CompileResult | None:
     """Return the stored build if it answers `request` and its sources are unchanged, else None."""
-    build = read(record)
+    build = read(record, allow_outdated)
     return build if build and build.request == request and not changed_files(build, folder) else None

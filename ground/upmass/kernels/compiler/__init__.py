@@ -24,7 +24,10 @@ VERSION = ", ".join(f"{name} {version}" for name, version in PINNED.items()) + "
 NVRTC_WHEEL = "nvidia-cuda-nvrtc-cu12"
 HEADER_WHEELS = {"nvidia-cuda-runtime-cu12": "12.4.127", "nvidia-cuda-cccl-cu12": "12.4.127.post1"}
 PINNED_FOR_CUDA_C = {NVRTC_WHEEL: "12.4.127", **HEADER_WHEELS}
-VERSIONS: dict[Language, str] = {"numba": VERSION, "cuda-c": f"{NVRTC_WHEEL} 12.4.127, recipe 1"}
+VERSIONS: dict[Language, str] = {"numba": VERSION, "cuda-c": f"{NVRTC_WHEEL} 12.4.127, recipe 2"}
+# Builds of these versions are made again where there is a compiler, and fly as they are where there is none.
+# CUDA C's first recipe had a signed char, took a half as its bits, and gave each kernel its own variables.
+OUTDATED_VERSIONS = {"nvidia-cuda-nvrtc-cu12 12.4.127, recipe 1"}
 TIMEOUT_SECONDS = 600
 # A statement of a numba module that runs for longer is skipped.
 STATEMENT_SECONDS = 30.0
