@@ -56,7 +56,11 @@ _NUMBERS: Dict[Any, str] = {bool: "biufc", int: "iufc", float: "fc", complex: "c
 
 
 def _is_on_host(arg: Any) -> bool:
-    return type(arg) not in (DeviceArray, *_NUMBERS) and not isinstance(arg, tuple)
+    try:
+        memoryview(arg)
+    except TypeError:
+        return False
+    return True
 
 
 def _kind(arg: Any) -> Any:

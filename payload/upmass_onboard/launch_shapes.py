@@ -9,20 +9,16 @@ from upmass_onboard.driver import device
 
 
 def _check_arrays(name: str, rules: Dict[str, Any], args: Sequence[Any]) -> None:
-    first: Dict[str, Any] = {}
+    lengths: Dict[Any, int] = {}
     for (label, *axes), arg in zip(rules["arrays"], args):
-        for axis, length in zip(axes, getattr(arg, "shape", ())):
-            said = "%s has shape %r" % (label, arg.shape)
-            if isinstance(axis, int):
-                wanted, reason = axis, "it needs a length of %d" % axis
-            else:
-                wanted, reason = first.setdefault(
-                    axis, (length, "that does not fit the shape %r of %s" % (arg.shape, label))
-                )
-            if length != wanted:
-                raise ValueError("%s: %s, but %s" % (name, said, reason))
-            if not length and label == rules.get("not_empty"):
-                raise ValueError("%s: %s must not be empty" % (name, label))
+        for axis, length in zip(axes, arg.shape):
+            lengths.setdefault(axis, axis if isinstance(axis, int) else length)
+        wanted = tuple(lengths[axis] for axis in axes)
+        if arg.shape != wanted:
+            reason = "" if isinstance(axes[0], int) else " to fit " + rules["arrays"][0][0]
+            raise ValueError("%s: %s has shape %r, but needs %r%s" % (name, label, arg.shape, wanted, reason))
+        if not arg.size and label == rules.get("not_empty"):
+            raise ValueError("%s: %s must not be empty" % (name, label))
 
 
 def checked(

@@ -138,6 +138,7 @@ def test_the_stored_kernels_and_model_give_the_same_answers_with_no_compiler(
 
     job = copy_of("2/job", tmp_path)
     (job / "samples.npy").unlink()
+    monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
     monkeypatch.delattr(compiler, "run")
     report = upmass.rehearse(job, capture=RELEASED / "2/capture.bin", gpu=False)
     assert (report.verdict, report.causes) == ("pass", [])

@@ -202,8 +202,8 @@ def _in_place_of(outdated: CompileResult, build: CompileResult, progress: Progre
     if changed:
         progress.note(
             f"{build.request.module} was compiled by an earlier version of upmass. Compiling it again changed"
-            f" {', '.join(sorted(changed))}. As with nvcc on the board, char is now unsigned, a half is passed"
-            " as a number, and the kernels of a file share its variables. Rehearse the job to check them."
+            f" {', '.join(sorted(changed))}. As with nvcc on the board, char is now unsigned, a half is"
+            " passed as a number, and the kernels of a file share its variables. Rehearse the job."
         )
     return replace(build, kernels=kernels)
 

@@ -119,6 +119,7 @@ def test_the_starter_needs_no_compiler(tmp_path):
 
 
 KERNEL = "__global__ void k(float *x, int n) {\n%s\n}\n"
+TWO_GAINS = "namespace a { __device__ int gain; } namespace b { __device__ int gain; }\n"
 TEMPLATE = "\ntemplate <class T, int N> __global__ void k(T *x) {\nx[0] = x[1] % N; }"
 
 
@@ -139,6 +140,9 @@ TEMPLATE = "\ntemplate <class T, int N> __global__ void k(T *x) {\nx[0] = x[1] %
         ("struct S { __device__ virtual void f() {} };\n__global__ void k(S s) {}", [], "k.cu:2", "virtual"),
         ("struct S { char a[4090]; };\n__global__ void k(S s, char c) {}", [], "k.cu:2", "4,096 bytes"),
         ("__global__ void k(float *x) {}\n__global__ void k(float4 *x) {}", [], "k.cu:2", "Rename one"),
+        ("__global__ void k(float x) {}\n__global__ void k(double x) {}", [], "k.cu:2", 'k = "float64"'),
+        ("__global__ void k(int2 x) {}\n__global__ void k(uchar2 x) {}", [], "k.cu:2", "could not choose"),
+        (TWO_GAINS + KERNEL % "*x = a::gain + b::gain;", [], "k.cu:2", "variable gain.*Rename"),
         ("#define K(T) __global__ void k(T *x) {}\nK(int)\n" + KERNEL % "", [], "k.cu:3", "name of its own"),
         ("#include <cub/cub.cuh>\n" + KERNEL % "cub::WarpReduce<int> r;", [], "k.cu:3", "CUB is not"),
         (KERNEL % "thrust::sort(x, x + n);", [], "k.cu:2", "only thrust::complex"),
@@ -231,7 +235,7 @@ def test_a_signature_picks_an_overload(compile_source):
 
 def test_only_kernels_that_share_a_changeable_variable_are_joined(compile_source):
     source = """
-        __constant__ const int primes[3] = {2, 3, 5};
+        const int primes[3] = {2, 3, 5};
         __device__ int total, own;
         __global__ void add(int n) { total += primes[n]; }
         __global__ void alone(int *x) { own += primes[*x]; }

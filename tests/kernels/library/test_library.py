@@ -46,11 +46,11 @@ def test_kernel_matches_numpy_at_awkward_sizes(name, emulator, tmp_path):
 
 
 REFUSALS = {
-    "add(f(8), f(7), f(8))": "add: b has shape (7,), but that does not fit the shape (8,) of a",
+    "add(f(8), f(7), f(8))": "add: b has shape (7,), but needs (8,) to fit a",
     "add2d(f((2, 3)), f((2, 3)), f((3, 2)))": "out has shape (3, 2)",
-    "transpose(f((2, 3)), f((2, 3)))": "out has shape (2, 3), but that does not fit the shape (2, 3) of src",
-    "sum(f(8), f(0))": "total has shape (0,), but it needs a length of 1",
-    'histogram(u(8), gpu.zeros(255, "uint32"))': "it needs a length of 256",
+    "transpose(f((2, 3)), f((2, 3)))": "out has shape (2, 3), but needs (3, 2) to fit src",
+    "sum(f(8), f(0))": "total has shape (0,), but needs (1,)",
+    'histogram(u(8), gpu.zeros(255, "uint32"))': "but needs (256,)",
     "sobel(u((8, 8)), u((8, 9)))": "out has shape (8, 9)",
     "blur(u((8, 8)), u((7, 8)))": "out has shape (7, 8)",
     "tonemap(u(8), u(4), u(9))": "out has shape (9,)",

@@ -34,6 +34,19 @@ def padded_and_packed_structs():
 
 
 @check
+def an_enum_takes_each_of_its_values():
+    out = array("i", [0] * 2)
+    gpu.kernel("enums")[1, 1](out, 200, -100)
+    same(out, [200, -100])
+
+
+@check
+def a_list_for_a_struct_is_refused_with_the_types():
+    said = refusal(TypeError, lambda: gpu.kernel("look_up")[1, 1](None, [1, 2]))
+    assert said.startswith("look_up takes (int32*, ") and said.endswith("not (NoneType, list)"), said
+
+
+@check
 def vectors_at_any_multiple_of_8_bytes():
     out = array("d", [0] * 9)
     gpu.kernel("vectors")[1, 1](out, (1, 2, 3, 4.5), (5, 6.1), (7, 0, 255), (0, 9, 0))
@@ -92,6 +105,14 @@ def kernels_share_their_variables():
     advance.set_constant("counter", array("i", [-1000]))
     report[1, 1](out)
     same(out, [0, 20, 4])
+
+
+@check
+def a_const_variable_is_shared_too():
+    out = array("i", [0])
+    gpu.kernel("lower").set_constant("limits", array("i", [7, 8]))
+    gpu.kernel("upper")[1, 1](out)
+    same(out, [8])
 
 
 @check

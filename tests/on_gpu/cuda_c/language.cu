@@ -22,7 +22,13 @@ __global__ void classify(const float *x, int *out) {
     out[threadIdx.x] = fpclassify(value) + 10 * isless(ends[0], value) + 100 * isunordered(value, 1.f) + 1000 * isnan(value + NAN);
 }
 
+#ifdef __CHAR_UNSIGNED__
 __global__ void widen(const char *bytes, int *out) { out[0] = bytes[0], out[1] = CHAR_MIN, out[2] = CHAR_MAX; }
+#endif
+
+__constant__ const int limits[2] = {1, 2};
+__global__ void lower(int *out) { *out = limits[*out]; }
+__global__ void upper(int *out) { *out = limits[*out + 1]; }
 
 namespace {
 __global__ void fill(int *out) { *out = 1; }

@@ -15,6 +15,10 @@ __global__ void padded(double *out, signed char before, Padded a, Packed b, shor
     for (int i = 0; i < 11; ++i) out[i] = all[i];
 }
 
+enum class Level : unsigned char { LOW = 1, HIGH = 200 };
+enum class Step : signed char { BACK = -100, ON = 100 };
+__global__ void enums(int *out, Level level, Step step) { out[0] = int(level), out[1] = int(step); }
+
 // After one pointer, these lie at odd multiples of 8 bytes, though C aligns them to 16.
 __global__ void vectors(double *out, float4 a, double2 b, uchar3 c, dim3 d) {
     double all[] = {a.x, a.y, a.z, a.w, b.x, b.y, double(c.x), double(c.z), double(d.y)};

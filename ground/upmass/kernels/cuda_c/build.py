@@ -1,6 +1,7 @@
 """Answers a request for the kernels of a CUDA C module."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -143,9 +144,13 @@ class _ModuleBuild:
             except InputError as error:
                 misfits.append(self._diagnostics(wanted, entry).exception(error))
                 continue
-            if (text := ", ".join(map(str, arguments))) in fitting:
-                message = f'an earlier overload also takes "{text}", so a launch could not choose'
-                raise JobError([self._diagnostics(wanted, entry).at((), message, "Rename one of them.")])
+            if (text := ", ".join(map(parameters.as_a_launch_sees, arguments))) in fitting:
+                message = f"an earlier overload also takes ({text}) from Python, so a launch could not choose"
+                fix = "Rename one of them."
+                if arguments != fitting[text][1]:
+                    signature = ", ".join(map(str, arguments))
+                    fix += f' Or pick one under [kernels.signatures], as in {wanted.name} = "{signature}".'
+                raise JobError([self._diagnostics(wanted, entry).at((), message, fix)])
             fitting[text] = entry, arguments
         if misfits and (given is None or not fitting):
             raise JobError(misfits)
@@ -175,6 +180,10 @@ class _ModuleBuild:
         _check_support(own, diagnostics)
         used = list(variables.used_in(own, declarations))
         names = {variable.symbol: variable.name for variable in used}
+        for name, count in Counter([wanted.name, *names.values()]).items():
+            if count > 1:
+                message = f"it uses a variable {name}, and it or another of its variables has that name too"
+                raise InputError(message, "Rename the variable: on board, names have no namespace.")
         statements = ptx.finish(own, wanted.name, module.layout_of(arguments), None, names)
         statements = gate.with_header(statements, arguments, **variables.for_header(used))
         text = wanted.signature or ", ".join(map(str, arguments))

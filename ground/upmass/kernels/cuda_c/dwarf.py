@@ -33,6 +33,7 @@ class Attribute(IntEnum):
     NAME = 0x03
     BYTE_SIZE = 0x0B
     BIT_SIZE = 0x0D
+    VALUE = 0x1C
     COUNT = 0x37
     MEMBER_LOCATION = 0x38
     LINE = 0x3B
@@ -44,7 +45,7 @@ class Attribute(IntEnum):
 # An attribute's form says how its value is stored: in so many bytes, or as a block after its length.
 _NUMBER_BYTES = {0x01: 8, 0x05: 2, 0x06: 4, 0x07: 8, 0x0B: 1, 0x0C: 1, 0x0E: 4, 0x10: 4, 0x13: 4}
 _LENGTH_BYTES = {0x03: 2, 0x04: 4, 0x0A: 1}
-_STRING = 0x08
+_STRING, _SIGNED = 0x08, 0x0D
 _HEADER_BYTES = 11
 
 
@@ -143,10 +144,12 @@ def _value(data: BytesIO, form: int) -> int | str | bytes:
         return int.from_bytes(data.read(_NUMBER_BYTES[form]), "little")
     if form in _LENGTH_BYTES:
         return data.read(int.from_bytes(data.read(_LENGTH_BYTES[form]), "little"))
-    return _leb128(data)
+    return _leb128(data, is_signed=form == _SIGNED)
 
 
-def _leb128(data: BytesIO) -> int:
+def _leb128(data: BytesIO, is_signed: bool = False) -> int:
     """Read a number that has seven bits in each byte, the lowest first. The end of the data gives 0."""
     byte = int.from_bytes(data.read(1))
-    return byte if byte < 0x80 else byte - 0x80 + (_leb128(data) << 7)
+    if byte >= 0x80:
+        return byte - 0x80 + (_leb128(data, is_signed) << 7)
+    return byte - 0x80 if is_signed and byte >= 0x40 else byte

@@ -88,6 +88,13 @@ def fit(given: tuple[Argument, ...] | None, types: list[CType]) -> tuple[Argumen
     raise InputError(message, f'The types that fit it are "{default_signature(types)}".')
 
 
+def as_a_launch_sees(argument: Argument) -> str:
+    """Describe a type without the width or sign of its numbers, since Python's numbers have neither."""
+    if argument.ndim == TUPLE:
+        return f"({', '.join(map(as_a_launch_sees, argument.members))})"
+    return str(argument) if argument.ndim else re.sub(r"^u|\d+$", "", argument.dtype)
+
+
 def default_signature(types: list[CType]) -> str:
     return ", ".join(str(each.default) for each in types)
 
@@ -105,9 +112,16 @@ def _by_value(node: DwarfNode) -> CType:
         struct = _aggregate(list(_members(node, 0)), node.size)
         struct.choices.extend(Argument(dtype, 0) for dtype in _as_complex(node))
         return struct
+    if node.tag == DwarfTag.ENUM and _has_top_bit(node):
+        return CType([Argument(dtype, 0) for dtype in reversed(_numbers(node))])
     if dtypes := _numbers(node):
         return CType([Argument(dtype, 0) for dtype in dtypes])
     raise InputError(f"has the type {node.name}, which a launch cannot pass", _TAKE_A_POINTER)
+
+
+def _has_top_bit(enum: DwarfNode) -> bool:
+    """Whether a value is too large for a signed type. The debug data does not name an enum's own type."""
+    return any(each.attributes[Attribute.VALUE] >= 1 << 8 * enum.size - 1 for each in enum.children)
 
 
 def _aggregate(members: list[tuple[int, CType]], size: int) -> CType:

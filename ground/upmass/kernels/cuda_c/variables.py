@@ -40,11 +40,14 @@ def used_in(statements: list[ptx.Statement], declarations: list[Declaration]) ->
 
 
 def changeable(statements: list[ptx.Statement], declarations: list[Declaration]) -> set[str]:
-    """Return the symbols of the variables that a kernel or the job may change. It may return too many."""
+    """Return the symbols of the variables that a kernel or the job may change.
+
+    Those that are const count too, because `set_constant` can change them. The host's const tables do not.
+    """
     return {
         symbol
-        for symbol, text, named in _declared(statements, declarations)
-        if not (all(map(_is_const, named)) and "=" in text if named else symbol.startswith(_COMPILERS_OWN))
+        for symbol, _, named in _declared(statements, declarations)
+        if any(each.is_device_code for each in named) or not (named or symbol.startswith(_COMPILERS_OWN))
     }
 
 
@@ -64,12 +67,6 @@ def _declared(
         if symbol and re.search(r"\.(const|global) ", text):
             name = module.unmangled(symbol)
             yield symbol, text, [each for each in declarations if name in each.names]
-
-
-def _is_const(declaration: Declaration) -> bool:
-    """In `const float *table`, the pointer itself can change."""
-    is_pointer = any(token.text == "*" for token in declaration.tokens)
-    return "constexpr" in declaration.head or ("const" in declaration.head and not is_pointer)
 
 
 def _is_given_a_value(name: str, declaration: Declaration) -> bool:

@@ -23,6 +23,7 @@ typedef uint32_t uint_fast32_t, uint_least32_t, u_int32_t;
 #define CUDART_VERSION 12040
 #define CUDA_VERSION 12040
 
+#define __CHAR_UNSIGNED__ 1
 #define CHAR_BIT 8
 #define SCHAR_MIN (-128)
 #define SCHAR_MAX 127
