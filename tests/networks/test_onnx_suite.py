@@ -19,6 +19,7 @@ import upmass
 from support.networks import by_training, write_models
 from upmass.builder import build_job
 from upmass.kernels import formulas
+from upmass.networks.graph import NEWEST_OPSET
 from upmass.networks.operators import OPERATORS
 from upmass.networks.training.operators import TORCH_OPERATORS
 
@@ -49,6 +50,13 @@ def float32_cases():
         yield case.name[5:69], op, model, inputs[:count], outputs
 
 
+def has_later_attribute(model):
+    """Whether it uses an attribute from after NEWEST_OPSET. Such a model is refused by onnxruntime."""
+    node = model.graph.node[0]
+    known = onnx.defs.get_schema(node.op_type, NEWEST_OPSET).attributes
+    return any(attribute.name not in known for attribute in node.attribute)
+
+
 @pytest.mark.timeout(900)
 def test_the_listed_cases_pass_and_no_other_gives_a_wrong_result(board, tmp_path):
     cases = {name: rest for name, *rest in float32_cases()}
@@ -62,7 +70,8 @@ def test_the_listed_cases_pass_and_no_other_gives_a_wrong_result(board, tmp_path
         name: text
         for name, text in refused.items()
         if not re.match(rf"{cases[name][0]} .*is not supported \(node", text)
-    } == {}
+        and not has_later_attribute(cases[name][1])
+    } == {}, "An operator refuses what it cannot do by raising UnsupportedNode."
     accepted = {name: case for name, case in cases.items() if name not in refused}
     job = write_models(tmp_path, {name: case[1] for name, case in accepted.items()})
     wrong = {}

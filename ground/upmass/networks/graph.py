@@ -12,7 +12,8 @@ from onnx.reference import ReferenceEvaluator
 
 Array = NDArray[Any]
 
-# Later opsets change nothing in the operators that are left after simplifying, and onnxruntime lags behind.
+# A model of a later opset is read as this one, since onnxruntime lags behind. If it uses an attribute that
+# was added later, onnxruntime refuses it.
 NEWEST_OPSET = 22
 _IR_VERSION = 10
 
