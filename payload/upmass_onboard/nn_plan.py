@@ -58,7 +58,7 @@ class Plan:
         return gpu.to_device(array(operand["type"], values or [0]))
 
     def ends(self, which: str) -> List[DeviceArray]:
-        """The "inputs" or the "outputs", in their own shapes and types."""
+        """The network's "inputs" or its "outputs", as device arrays with their ONNX shapes and types."""
         flat = [(end, self.array(end["tensor"])) for end in self.sizes.graph[which]]
         return [DeviceArray(self.sizes(end["shape"]), end["dtype"], x._memory, x.pointer) for end, x in flat]
 
@@ -75,7 +75,7 @@ class Plan:
             name, place = step["own"]
             layer.own = lru_cache()(partial(convolution, arrays, numbers, finish[0], name))
             layer.choices.insert(place, cudnn.AlgorithmChoice(name, 0, False))
-        # Where each image's result lies: the array, and a count, a start and a stride.
+        # The layer's output array, and the length, the offset and the stride of one image's values in it.
         size = layer.output[0].size
         self._results[layer] = arrays[2], size, 0, size
         if finish and finish[0].name == "nn_finish":

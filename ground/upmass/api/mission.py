@@ -75,7 +75,7 @@ def history(
 
 @disk_errors()
 def files(satellite: str, *, settings: Settings | None = None, progress: Progress = SILENT) -> FilesOnBoard:
-    """Give the account of a board's disk from its latest result. It spends no window, and needs no token.
+    """List what is on a board's disk, as its latest result reported. It needs no window and no token.
 
     Args:
         satellite: The satellite's id.
@@ -86,7 +86,7 @@ def files(satellite: str, *, settings: Settings | None = None, progress: Progres
         The free space, the held outputs and the captures.
 
     Raises:
-        NoResultError: No result has given an account yet.
+        NoResultError: No result has listed the disk yet.
         InputError: The satellite is unknown, or no bucket is set.
         ServiceError: S3 refused, or was out of reach.
     """
@@ -125,7 +125,7 @@ def fetch(
         A run for each part.
 
     Raises:
-        InputError: An argument is wrong, the latest account shows that a file is gone, or `confirm` refused.
+        InputError: An argument is wrong, the latest result shows that a file is gone, or `confirm` refused.
         DeployError: Some of the parts were not booked. Its `deployment` has those that were.
         ServiceError: The service refused, or was out of reach.
     """

@@ -54,7 +54,8 @@ class JobIdentity:
         """Whether a run is of this job. One that was recorded with no job hash is compared by release."""
         if job_hash in (self.job_hash, *self.earlier_hashes) or release_id == self.release_id:
             return True
-        # If this very runtime made a release without the key, the job really has changed since that run.
+        # 0.2 left a default `held_quota` out of the release. But if the run's release is the one that this
+        # version builds without that key, the user has added the key since, so the job has changed.
         earlier = self.without_quota
         return (
             earlier is not None and release_id != earlier.release_id and earlier.matches(release_id, job_hash)

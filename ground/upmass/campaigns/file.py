@@ -174,7 +174,7 @@ def _missing(key: str, path: Path, locator: KeyLocator) -> Problem:
 
 
 def _rules(keys: _Keys, spec: JobSpec) -> Rules:
-    """In a job with a capture only the sensor's window points, as `attitude` in the placer has it."""
+    """With a capture, only the sensor's window points the satellite. `scheduling.attitude` must agree."""
     attitude = spec.adcs_config or {}
     aperture = keys.aperture or (spec.capture and spec.capture.aperture) or attitude.get("aperture")
     points = bool(aperture) or attitude.get("mode", "NOOP") != "NOOP"

@@ -22,7 +22,7 @@ class IntegerProgram:
     """
 
     def __init__(
-        self, options: Options, free: Array, chosen: Array, rest: Array, once: Array, to_the_end: bool = False
+        self, options: Options, free: Array, chosen: Array, rest: Array, once: Array, to_optimum: bool = False
     ) -> None:
         """`free` has the options to decide, and `rest` the chosen ones that are fixed.
 
@@ -32,7 +32,7 @@ class IntegerProgram:
         from scipy import sparse
 
         self._size, sites = len(free), options.site[free]
-        self._nodes = None if to_the_end else _SMALL_NODES if self._size <= _SMALL else _NODES
+        self._nodes = None if to_optimum else _SMALL_NODES if self._size <= _SMALL else _NODES
         self._open = np.unique(sites[~options.served(rest)[sites]])
         self._priority, self._last_day = options.priorities[self._open], options.last_days[self._open]
         at = np.flatnonzero(np.isin(sites, self._open))

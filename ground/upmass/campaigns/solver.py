@@ -20,10 +20,10 @@ class OptionSolver:
         self._booked = options.known_run >= 0
         self._chosen = np.zeros(len(options), bool)
         self._proven = True
-        """No program has stopped short of its optimum."""
+        """Whether every integer program so far was solved to its optimum."""
 
     def choose(self) -> tuple[Array, float]:
-        """Return the chosen options, and the gap."""
+        """Return the indices of the chosen runs, and the optimality gap that `_gap` describes."""
         options, everything = self._options, np.arange(len(self._options))
         # If the limits were tightened, the booked runs may not all fit together any more.
         self._fill(everything[self._booked])
@@ -43,7 +43,7 @@ class OptionSolver:
         return everything[self._chosen], self._gap(everything[held & self._chosen])
 
     def _gap(self, held: Array) -> float:
-        """By what share the new runs may fall short of the most that fit beside those that are held."""
+        """The share by which the number of new runs may be below the best. `held` are the kept runs."""
         options = self._options
         pool = options.fitting(np.arange(len(options)), held)
         if len(pool) <= self._sizes.whole and self._proven:
@@ -52,7 +52,7 @@ class OptionSolver:
         return float(1 - (self._chosen.sum() - len(held)) / most) if most else 0
 
     def _fill(self, pool: Array) -> None:
-        """Choose among the pool: first one run for each place, then more."""
+        """Choose among these possible runs: first one for each place, then further ones."""
         options = self._options
         outside = self._chosen.copy()
         outside[pool] = False
@@ -65,7 +65,8 @@ class OptionSolver:
                 with self._program(part, once=True) as (program, _):
                     program.serve()
                     program.prefer_longest_unserved()
-            # Parts by time share out crowded passes best, and parts by place space each place's visits best.
+            # Split it both ways. A split by time settles which place gets a contested pass, and a split by
+            # place spreads each place's visits over the days.
             by_time = pool[np.argsort(options.start[pool], kind="stable")]
             parts = np.array_split(by_time, len(pool) // self._sizes.further_runs) + self._by_place(
                 pool, self._sizes.further_runs
@@ -77,13 +78,13 @@ class OptionSolver:
                 program.prefer_longest_unserved()
                 program.visit(options.elevation[free])
 
-    def _make_room(self, part: Array, level: float, to_the_end: bool = False) -> None:
-        """Serve the places of the part, giving up as few runs below this priority as that takes."""
+    def _make_room(self, part: Array, level: float, to_optimum: bool = False) -> None:
+        """Give a run to each place in `part`, dropping as few runs of priority below `level` as possible."""
         options = self._options
         lower = np.flatnonzero(self._chosen & (options.priority < level))
         if not options.rules.daily_budget:
             lower = lower[Claims(options.claims[part]).overlap(options.claims[lower]).any(axis=1)]
-        with self._program(np.union1d(part, lower), options.priority >= level, to_the_end) as (program, free):
+        with self._program(np.union1d(part, lower), options.priority >= level, to_optimum) as (program, free):
             program.serve(lowest=level)
             program.keep((self._booked & self._chosen)[free] & (options.priority[free] < level))
             program.serve(below=level)
@@ -96,7 +97,7 @@ class OptionSolver:
             before = self._chosen.copy()
             for level in np.unique(options.priorities)[::-1]:
                 for part in self._by_place(self._outranked(level, self._chosen), 1):
-                    self._make_room(part, level, to_the_end=True)
+                    self._make_room(part, level, to_optimum=True)
             if (before == self._chosen).all():
                 return
 
@@ -104,7 +105,7 @@ class OptionSolver:
         """Add runs until none fits."""
         options = self._options
         for part in self._by_place(options.fitting(pool, np.flatnonzero(self._chosen)), 1):
-            with self._program(part, to_the_end=True) as (program, free):
+            with self._program(part, to_optimum=True) as (program, free):
                 program.visit(options.elevation[free])
 
     def _outranked(self, level: float, runs: Array) -> Array:
@@ -116,9 +117,9 @@ class OptionSolver:
 
     @contextmanager
     def _program(
-        self, part: Array, once: Array | bool = False, to_the_end: bool = False
+        self, part: Array, once: Array | bool = False, to_optimum: bool = False
     ) -> Iterator[tuple[IntegerProgram, Array]]:
-        """Yield the program for those of the part that fit beside the other runs, then take its answer."""
+        """Yield an integer program over `part`, with all other runs fixed. Its solution is then adopted."""
         others = self._chosen.copy()
         others[part] = False
         rest = np.flatnonzero(others)
@@ -129,14 +130,17 @@ class OptionSolver:
             self._chosen[free],
             rest,
             np.broadcast_to(once, len(others))[free],
-            to_the_end,
+            to_optimum,
         )
         yield program, free
         self._chosen[free] = program.best
         self._proven &= program.proven
 
     def _by_place(self, pool: Array, size: int) -> list[Array]:
-        """Parts of whole places. The highest priority comes first, then the fewest options."""
+        """Split possible runs into parts of about `size`, keeping each place's runs together.
+
+        Places of the highest priority come first, and among those the ones with the fewest possible runs.
+        """
         sites = self._options.site[pool]
         order = np.lexsort((sites, np.bincount(sites)[sites], -self._options.priority[pool]))
         firsts = np.flatnonzero(np.diff(sites[order], prepend=-1))

@@ -20,16 +20,16 @@ class NotCancelledError(ServiceError):
 @dataclass
 class Removal:
     windows: list[Window] = field(default_factory=list)
-    """Those that the service was asked to remove."""
+    """The windows that the service was asked to remove."""
     pending: bool = False
     warnings: list[str] = field(default_factory=list)
 
 
 def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Removal:
-    """`name` is what the warnings call them."""
+    """Cancel these windows, and check that they are gone. Warnings refer to them as `name`."""
     if not windows:
         return Removal()
-    asked = [_ask(known, window) for window in windows]
+    asked = [_send_cancellation(known, window) for window in windows]
     known.refresh()
     unsure: list[Window] = []
     left: list[str] = []
@@ -58,7 +58,7 @@ def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Rem
     )
 
 
-def _ask(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | None]:
+def _send_cancellation(known: KnownWindows, window: Window) -> tuple[WindowEntry, Refused | None]:
     """Record the cancellation, then send it. Return any refusal, unless an earlier try may have caused it."""
     entry = known.entries.get(window.id) or WindowEntry(window=window, run_id=known.owner(window))
     # If an earlier try may have worked, a refusal only means that the window is already gone.
@@ -99,7 +99,7 @@ def remove_run(known: KnownWindows, run_id: str) -> Removal:
 
 
 def cancelled_windows(known: KnownWindows, run_id: str) -> list[Window]:
-    """The windows ahead that this machine has cancelled for a run, as they were then."""
+    """A run's future windows that this machine has cancelled, each in the state that it had before."""
     entries = (entry for entry in known.entries.values() if entry.run_id == run_id and entry.cancellation)
     return [entry.window for entry in entries if entry.window.end > known.now]
 

@@ -13,6 +13,7 @@ from upmass.results.report import Cause, Line, Report
 RUNNER = "[upmass] "
 
 _OPENING = re.compile(r"\s*\++ date -u *$", re.MULTILINE)
+# A log whose result is missing is the only record of its run, so the runner's first and last lines are read.
 _EMULATED = re.compile(r"^\[upmass\] run .*, on the emulator$", re.MULTILINE)
 _ARCHIVES = (b"\x1f\x8b", b"\xfd7zXZ", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"BZh9")
 

@@ -60,12 +60,12 @@ class Loss(BaseModel):
 
     @property
     def kind(self) -> str:
-        """The kind of cause that it is."""
+        """The `kind` of the report's cause for this loss."""
         return "missing_output" if self.why in ("missing", "unchanged", "empty") else "lost_output"
 
     @property
     def hint(self) -> str:
-        """The way out."""
+        """What the user can do about it."""
         return _REASONS.get(self.why, _UNKNOWN)[1]
 
     def __str__(self) -> str:

@@ -1,4 +1,4 @@
-"""One satellite's bus: its contacts, the uploads that it holds, and its work before and after a window."""
+"""Simulates a satellite apart from its payloads: contacts, uploads, and the work around each window."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -168,7 +168,7 @@ class SimulatedSatellite:
 
     @contextmanager
     def _recording_failure(self, window: WindowRecord, work: str) -> Iterator[None]:
-        """Record an OSError in the history and carry on, as the real bus starts the window regardless."""
+        """Record an OSError in the history and carry on, as a real satellite starts the window regardless."""
         try:
             yield
         except OSError as error:

@@ -24,7 +24,10 @@ _BOARD_MACROS = f"""#define BOARD_NAME {json.dumps(BOARD.name)}
 
 @dataclass(frozen=True)
 class _Library:
-    """A library to build. Calling a `prefix` function of `headers` that `sources` lack ends the program."""
+    """A library to build from `sources`.
+
+    Each other function in `headers` whose name starts with `prefix` gets a stub that ends the program.
+    """
 
     name: str
     prefix: str
@@ -32,7 +35,7 @@ class _Library:
     sources: tuple[str, ...] = ()
 
 
-# The others link to the first.
+# The CUDA runtime comes first, because the other libraries link to it.
 _LIBRARIES = (
     _Library(
         "cudart",

@@ -1,4 +1,4 @@
-"""What the values in a function may come from, and what they are used for."""
+"""Data-flow analysis of a PTX function: where its values may come from, and what they are used for."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ from upmass.emulator.ptx.syntax import (
 
 # Atomics that are commonly tried only after a plain read has suggested that they are needed.
 COMPARING_ATOMICS = ("cas", "min", "max", "and", "or", "exch")
-# Pointers that come from memory cannot be told apart.
+# All pointers that are loaded from memory count as one source, as any two may point at the same array.
 _LOADED_POINTER = Name("a pointer from memory")
 
 

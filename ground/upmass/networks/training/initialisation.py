@@ -56,7 +56,7 @@ def _in_steps(values: Tensor, steps: Tensor) -> Tensor:
 
 
 def _last_layers(graph: Graph, layers: Sequence[Layer]) -> set[str]:
-    """The names of the layers that reach an output through no other."""
+    """The names of the layers that have no further layer between them and an output of the network."""
     by_node, wanted, last = {id(each.node): each.name for each in layers}, set(graph.outputs), set()
     for node in reversed(graph.nodes):
         if wanted.isdisjoint(node.outputs):

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 CONNECTIONS = 16
 _TIMEOUT_SECONDS = 8
-# S3 gives the second for a write that raced another, and the third if the object has been deleted.
+# S3's codes for a conditional write that failed: the object changed, another write raced it, or it is gone.
 _CONDITION_FAILED = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
 _ACCESS_HINT = (
     "Check UPMASS_STORE and the AWS credentials. They need s3:GetObject, s3:PutObject and s3:ListBucket"

@@ -94,7 +94,7 @@ def fetch_log(session: Session, run_id: str) -> str:
 
 
 def review_run(session: Session, typed: str, run_id: str | None = None) -> Report:
-    """`typed` is a run id or a path. `run_id` picks one of several runs in a folder."""
+    """Report on `typed`, which is a run id or a path. `run_id` picks one of several runs in a folder."""
     if os.path.exists(typed):
         report = review_path(Path(typed), run_id)
         if run_id and os.path.isfile(typed) and report.run_id != run_id:
@@ -145,7 +145,7 @@ def add_history(ledger: Ledger, report: Report) -> None:
 
 
 def target_of(run: Run) -> tuple[float, float] | None:
-    """The place that a run was booked over, or that the capture which it works on was."""
+    """The latitude and longitude of a run's target. With --input-from, those of its capture's."""
     text = run.target or (run.source_capture and run.source_capture.target)
     # Another machine's run has this from a window's arguments, which may hold anything.
     found = re.fullmatch(r"(-?\d+(?:\.\d+)?),(-?\d+(?:\.\d+)?)", text or "")
@@ -236,7 +236,7 @@ def _nothing_yet(what: str, run: Run | None) -> NoResultError:
 
 
 def past_time(value: Time, option: str, now: float, end_of_day: bool = False) -> int:
-    """A time that may also be a UTC date, or an age such as `2d`."""
+    """Parse a time in the past, which may also be a UTC date, or an age such as `2d`."""
     if isinstance(value, str) and re.fullmatch(r"\d{4}-\d\d-\d\d", value.strip()):
         return When.parse(f"{value.strip()}T00:00Z", option).at(now) + end_of_day * (DAY - 1)
     if isinstance(value, str) and value[-1:].isalpha() and to_seconds(value):

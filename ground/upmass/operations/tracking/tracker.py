@@ -39,7 +39,7 @@ class Status(BaseModel):
 
 
 class Tracker:
-    """Works with whichever it has of a token and a bucket."""
+    """Follows runs through the Tasking API and the bucket, or through only one if the other is not set."""
 
     def __init__(self, session: Session, ledger: Ledger) -> None:
         self.settings, self.progress, self.ledger = session.settings, session.progress, ledger
@@ -90,7 +90,7 @@ class Tracker:
         self._record(run.satellite_id, None, list(dict.fromkeys(found)))
 
     def _find(self, typed: str) -> Run | None:
-        """The service lists a teammate's run until it flies, which spares a search of the whole bucket."""
+        """Find a run by its id. Asking the service first may avoid a search of the whole bucket."""
         with suppress(UnknownRunError):
             return self.ledger.find_run(typed)
         with suppress(UnknownRunError):
