@@ -4,6 +4,7 @@
 
 A plan is all from reading the file to the decisions, in a process of its own. Times are CPU seconds.
 Each plan is then taken as booked and made again, which must change nothing. Exits 1 on a missed target.
+The gap is against a bound that counts each limit alone, so where places compete it may overstate the loss.
 """
 
 import math

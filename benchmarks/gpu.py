@@ -1,5 +1,21 @@
 """The kernel library and the runtime on a real GPU, beside torch, CuPy, numba and a device-to-device copy.
 
+    python benchmarks/gpu.py
+    python benchmarks/gpu.py --stage DIR       # or build here, with no GPU,
+    python benchmarks/gpu.py --staged DIR      # and measure where there is only numpy, and any of the peers
+    python benchmarks/gpu.py --networks DIR [--trained JOB...]    # also $UPMASS_NETWORKS; this needs torch
+
+Kernels: inputs are random, and every result, the peers' too, is first checked against numpy. A peer's figure
+is the fastest of its ways in gpubench/peers.py: torch is eager, and numba's kernels are the textbook ones.
+The cache is emptied before each 12-megapixel frame, but may still hold some of the output when the time is
+taken, so a frame can beat the copy.
+
+Launching: a launch is the mean of 2,000 calls. The first result is timed from the start of the window's
+command on a new satellite's disk, and numba's from its import. Both are medians of 5.
+
+Networks: batches are timed by the wall clock, with the input already on the GPU. torch has BatchNorm folded
+and activations in place. Untrained networks have `exact` weights, as rounding leaves the same layers.
+
 Peers that are not installed are left out. Exits 1 if a result is wrong or a target is missed.
 """
 

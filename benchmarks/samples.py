@@ -2,7 +2,8 @@
 
     python benchmarks/samples.py [NAME ...]
 
-With no names it tries every sample that needs no display, which takes over an hour.
+With no names it tries every sample that needs no display, which takes over an hour. `scan` alone needs over
+half an hour of the emulator, so the published count leaves it out.
 """
 
 import json

@@ -16,6 +16,7 @@ from PIL import Image
 import upmass
 from gpubench import staging
 
+# fastestdet is the detector at github.com/dog-qiuqiu/FastestDet.
 NAMES = ("landcover", "landcover-tuned", "denoiser", "fastestdet", "mobilenet", "ships")
 IN_TORCH = ("landcover", "denoiser", "mobilenet", "ships")
 MEAN, STD = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]], "float32")[:, :, None, None]

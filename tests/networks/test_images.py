@@ -1,4 +1,9 @@
-"""The image code that flies, which also reads a network's samples on the ground."""
+"""The image code that flies, which also reads a network's samples on the ground.
+
+These tests use Pillow's libraries. The code was once also run under Python 3.6 with x86 builds of the
+board's: libtiff 4.0.9, libpng 1.6.34 and libjpeg-turbo 1.5.2. Both sets read 176 lossless GeoTIFFs from GDAL
+exactly, and agreed on PNGs and JPEGs, except by 2 levels on a JPEG whose colour is halved only vertically.
+"""
 
 import io
 import json

@@ -25,7 +25,7 @@ _SETTING_FLAGS = ("api-url", "downlink", "home")
 
 FOR_CI = [
     options.switch(
-        "--strict", "Exit 1 for a pass with a step skipped, or an output missing, held or not yet down."
+        "--strict", "Exit 1 for a pass with gaps, such as a skipped step or an output that is not down."
     ),
     flag("--junit", Path, "FILE", "Also write the verdict as JUnit XML."),
 ]

@@ -7,7 +7,8 @@ from pathlib import Path
 from upmass.core.board import BOARD
 
 # The samples of CUDA 10.0 for the Jetson that 11.8 still has, by their folders on the board. The others are
-# left out, so that a job cannot pass on a sample that the board lacks.
+# left out, so that a job cannot pass on a sample that the board lacks. The board also has BiCGStab,
+# boundSegmentsNPP, jpegNPP and EGLStreams_CUDA_Interop, which 11.8 has dropped.
 FOLDERS = {
     "0_Simple": """
         asyncAPI cdpSimplePrint cdpSimpleQuicksort clock cppIntegration cppOverload cudaOpenMP

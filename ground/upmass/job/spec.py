@@ -23,20 +23,20 @@ class StepSpec(StrictTable):
     name: Name
     """Shown in the report. No two steps share a name."""
     run: values.Command
-    """The program and its arguments. There is no shell."""
+    """The program and its arguments. There is no shell: for a pipe or a $, use ["bash", "-c", "..."]."""
     needs: list[values.Need] = []
     """Absolute paths on board, or "gpu", which the emulator satisfies too. If a path is missing, the step
     fails in orbit and is skipped in a rehearsal."""
     timeout: values.Seconds | None = None
     """The step's time limit, as 90 or "3m". Without it, the step has the rest of the window."""
     env: dict[values.Identifier, values.Text] = {}
-    """Environment variables for this step."""
+    """Environment variables for this step. A $ in a value is not expanded."""
     continue_on_failure: bool = False
     """Run the later steps even if this one fails. The verdict is still fail."""
     ignore_log: bool = False
     """Judge the step by its exit status alone. By default, a specific failure that it prints fails it too."""
     tool: Literal["nvprof", "cuda-memcheck"] | None = None
-    """Run under one of the board's CUDA tools, and downlink its output."""
+    """Run under one of the board's CUDA tools, and log its output. Neither has been tried on a GPU."""
 
 
 class KernelsSpec(StrictTable):

@@ -2,7 +2,11 @@
 
     awkward_sizes.py [KERNEL...]
 
-A program of its own, so that the same checks run on the emulator and, under compute-sanitizer, on a GPU.
+A program of its own, so that the same checks run on the emulator and, under compute-sanitizer, on a GPU:
+
+    UPMASS_JOB=DIR/job PYTHONPATH=DIR/job compute-sanitizer --tool racecheck python awkward_sizes.py
+
+DIR is what `benchmarks/gpu.py --stage DIR` wrote.
 """
 
 import itertools

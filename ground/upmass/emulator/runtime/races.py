@@ -3,6 +3,10 @@
 Threads run one at a time, so one clock can date every access. It ticks at each act of synchronisation.
 Synchronisation is recorded as the times up to which a thread is sure to see other threads' accesses.
 Wherever that record is inexact, the accesses count as ordered: a race may be missed, but none is invented.
+
+On shared memory, NVIDIA's racecheck differs in three ways. It misses a race between an atomic and a plain
+access. It reports threads that store the same value. And it warns of `volatile` code that relies on a warp
+running in lockstep, as the board's do.
 """
 
 from upmass.emulator.runtime import history, state as s
