@@ -69,8 +69,11 @@ class AdcsConfig(StrictTable):
     target_longitude_east: Annotated[float, Field(ge=-180, le=180)] | None = None
     """The target's longitude in degrees, negative in the west. TRACKING needs it."""
     yaw_deg: float | None = None
+    """A yaw angle, in degrees."""
     pitch_deg: float | None = None
+    """A pitch angle, in degrees."""
     roll_deg: float | None = None
+    """A roll angle, in degrees."""
 
     @model_validator(mode="after")
     def _has_what_the_mode_needs(self) -> Self:

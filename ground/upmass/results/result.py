@@ -142,7 +142,7 @@ class Result(BaseModel):
                 dropped=on_board(HELD_FOLDER, self.dropped),
                 dropped_captures=on_board(CAPTURES_FOLDER, self.dropped_captures),
             )
-        # The runner of 0.1.0 did not list the disk. It deleted all earlier held files, so only its own remain.
+        # The runner of 0.1.0 did not list the disk. It deleted earlier held files, so only its own remain.
         files = [FileOnBoard(**vars(file)) for file in self.held if file.path.startswith(HELD_FOLDER)]
         held = FolderAccount(count=len(files), bytes=sum(file.bytes for file in files), files=files)
         return DiskAccount(run_id=self.run_id, held=held) if files else None
