@@ -99,7 +99,10 @@ def test_wait_outlasts_s3_being_out_of_reach(desk):
 
 
 def test_cancel_confirms_and_warns_of_a_synced_window(desk, twin):
-    assert desk.call(upmass.cancel, desk.run().run_id).warnings == []
+    cancelled = desk.run().run_id
+    assert desk.call(upmass.cancel, cancelled).warnings == []
+    with pytest.raises(upmass.NoResultError, match="cancelled; to fly it, deploy the job again"):
+        desk.call(upmass.wait, cancelled)
     run = desk.run()
     twin.advance(6 * HOUR)
     assert "may still run" in desk.teammate().call(upmass.cancel, run.run_id).warnings[0]

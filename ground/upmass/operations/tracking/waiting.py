@@ -115,6 +115,8 @@ def _pending_summary(run: RunStatus, tracker: Tracker) -> str:
 
 def summary_of(run: RunStatus) -> str:
     upcoming = f"{run.next} {utc(run.next_at)}" if run.next_at else run.next
+    if upcoming == "nothing":
+        upcoming = "to fly it, deploy the job again"
     return "\n".join([f"{run.run_id}: {run.stage}; {upcoming}.", *run.warnings])
 
 
