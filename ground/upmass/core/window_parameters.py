@@ -61,7 +61,7 @@ class AdcsConfig(StrictTable):
     """How the satellite points during the window."""
 
     mode: Literal["AUTONOMOUS", "NADIR", "TRACKING", "LINESCAN", "FIXED_PITCH", "NOOP"]
-    """The attitude control mode. NOOP asks for no control."""
+    """The attitude control mode. NOOP asks for no control. LINESCAN and FIXED_PITCH take any key."""
     aperture: str | None = None
     """What to point, such as SBAND_SDR or IPI. Every mode but NOOP and AUTONOMOUS needs one."""
     target_latitude_north: Annotated[float, Field(ge=-90, le=90)] | None = None
