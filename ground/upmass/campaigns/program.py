@@ -1,4 +1,7 @@
-"""The integer program for some of a campaign's options, with all other runs fixed. HiGHS solves it."""
+"""The integer program for some of a campaign's possible runs (its options), with all others fixed.
+
+HiGHS solves it, one goal at a time. Each goal's result becomes a constraint on the later ones.
+"""
 
 from typing import Any
 
@@ -6,13 +9,14 @@ import numpy as np
 
 from upmass.campaigns.options import Array, Options
 
-# A program with no more options than this is solved to its optimum. A larger one stops at a gap, or after so
-# many nodes. Nothing depends on the clock.
+# A program of up to _SMALL options gets _SMALL_NODES nodes of branch and bound, which usually reach its
+# optimum. A larger one gets _NODES. No limit is a time, so that every machine makes the same plan.
 _SMALL = 500
 _NODES = 1
 _SMALL_NODES = 2_000
 _ELEVATION_GAP = 1e-2
-_MOST_WEIGHT = 2**14  # for one place, well within what the solver's tolerances can tell apart
+# The largest weight of one place in the objective. Much larger ones would be lost in the solver's tolerances.
+_MOST_WEIGHT = 2**14
 
 
 class IntegerProgram:
@@ -52,7 +56,7 @@ class IntegerProgram:
         self._values = self._with_places(chosen)
         self._least_values = np.zeros(len(self._values))
         self.proven = True
-        """No solve has stopped at its limit of nodes."""
+        """Whether every goal so far was solved to its optimum, and not stopped at the limit of nodes."""
 
     @property
     def best(self) -> Array:
@@ -65,48 +69,49 @@ class IntegerProgram:
         )
         while len(levels):
             if _fitting_levels(counts) < len(levels):
-                # A rough weighting of all levels usually serves the leading ones whole, which settles them.
-                self._try_places(levels, np.arange(1, len(levels) + 1))
+                # There are too many priorities to weight exactly. A rough weighting usually serves every
+                # place of the highest ones, and those then need no solve of their own.
+                self._maximise_places(levels, np.arange(1, len(levels) + 1))
                 served = self._served(self._values, levels)
                 if not served.any():
                     return
                 if whole := np.argmin(np.append((served == counts)[::-1], False)):
-                    self._hold_places(levels[-whole:])
+                    self._constrain_places(levels[-whole:])
                     levels, counts = levels[:-whole], counts[:-whole]
             top = _fitting_levels(counts)
-            self._try_places(levels[-top:], np.cumprod(np.append(1, counts[-top:] + 1))[:-1])
-            self._hold_places(levels[-top:])
+            self._maximise_places(levels[-top:], np.cumprod(np.append(1, counts[-top:] + 1))[:-1])
+            self._constrain_places(levels[-top:])
             levels, counts = levels[:-top], counts[:-top]
 
     def keep(self, wanted: Array) -> None:
-        """Choose the most of the options that are marked."""
+        """Choose as many as possible of the options that `wanted` marks."""
         weights = np.append(wanted, np.zeros(len(self._open)))
         if (wanted & ~self.best).any():
-            self._try(weights)
+            self._maximise(weights)
         if wanted.any():
-            self._hold(weights)
+            self._constrain(weights)
 
     def prefer_longest_unserved(self) -> None:
         """Where not all places can be served, prefer those whose last run is longest ago."""
         days, order = np.unique(-self._last_day, return_inverse=True)
         if len(days) > 1 and not self._values[self._size :].all():
             weights = np.append(np.zeros(self._size), order)
-            self._try(weights)
-            self._hold(weights)
+            self._maximise(weights)
+            self._constrain(weights)
 
     def visit(self, elevations: Array) -> None:
-        """Choose the most runs, and among those the highest. This is the last goal."""
+        """Choose as many runs as possible, then the highest passes. This is the last goal."""
         worth = 90 * (self._size + 1)
         if not self.best.all():
             gap = 0 if self._size <= _SMALL else _ELEVATION_GAP * 90 / worth
-            self._try(np.append(worth + elevations, np.zeros(len(self._open))), gap)
+            self._maximise(np.append(worth + elevations, np.zeros(len(self._open))), gap)
 
     def _served(self, values: Array, levels: Array) -> Array:
-        """How many places of each level."""
+        """For each priority in `levels`, how many of its places this solution serves."""
         served = self._priority[(values[self._size :] > 0) & np.isin(self._priority, levels)]
         return np.bincount(np.searchsorted(levels, served), minlength=len(levels))
 
-    def _try_places(self, levels: Array, weights: Array) -> None:
+    def _maximise_places(self, levels: Array, weights: Array) -> None:
         counted = np.isin(self._priority, levels)
         if self._values[self._size :][counted].all():
             return
@@ -116,21 +121,21 @@ class IntegerProgram:
         if list(self._served(trial, levels))[::-1] > list(self._served(self._values, levels))[::-1]:
             self._values = trial
 
-    def _hold_places(self, levels: Array) -> None:
+    def _constrain_places(self, levels: Array) -> None:
         for level in levels:
             own = np.append(np.zeros(self._size, bool), self._priority == level)
             if self._values[own].all():
                 self._least_values[own] = 1
             elif self._values[own].any():
-                self._hold(own.astype(float))
+                self._constrain(own.astype(float))
 
-    def _try(self, weights: Array, gap: float = 0) -> None:
+    def _maximise(self, weights: Array, gap: float = 0) -> None:
         trial = self._solve(weights, gap)
         if (weights * (trial - self._values)).sum() > 1e-6:
             self._values = trial
 
-    def _hold(self, weights: Array) -> None:
-        """Let no later goal lower this sum."""
+    def _constrain(self, weights: Array) -> None:
+        """Add a constraint that keeps this weighted sum at least at its present value."""
         from scipy import sparse
 
         self._rows.append(sparse.csr_matrix(-weights))
@@ -160,10 +165,10 @@ def _fitting_levels(counts: Array) -> int:
 
 
 def _overlaps(claims: Array) -> Any:
-    """A row for each largest set of options whose claims share a moment, of which one can be chosen."""
+    """A constraint's row for each maximal set of options that overlap in time. At most one may be chosen."""
     begins, ends = claims.reshape(-1, 2).T
     moments = np.unique(begins)
-    # Only the last beginning before an end makes a set that no other holds.
+    # A set of overlapping intervals is maximal only at the last start before some interval ends.
     moments = moments[np.unique(np.searchsorted(moments, ends) - 1)]
     owners = np.repeat(np.arange(len(claims)), claims.shape[1])
     rows = _ranges(

@@ -33,7 +33,7 @@ def show_demo(report: Report, console: Console) -> None:
         show_section(console, "Needs attention", bullets(todo, "yellow"))
     console.print()
     show_section(
-        console, "What happened, on a simulated satellite on this machine", text_grid(_story(report))
+        console, "What happened, on a simulated satellite on this machine", text_grid(_stages(report))
     )
     console.print()
     commands = [
@@ -47,7 +47,7 @@ def show_demo(report: Report, console: Console) -> None:
     show_section(console, "Next", text_grid(commands, labels="cyan"))
 
 
-def _story(report: Report) -> list[tuple[str, str]]:
+def _stages(report: Report) -> list[tuple[str, str]]:
     sent = report.uplink_bytes or 0
     opened = "".join(
         f" at {formatting.utc(event.time)}" for event in report.timeline if event.label == "Window opened"

@@ -9,7 +9,7 @@ from upmass.emulator.runtime.pointers import Record, byte_at, call, compiled, re
 
 @compiled
 def origin_of(launch: Record, thread: Record) -> int:
-    """The origin of the thread's undefined values. Python describes it when one first leaves a thread."""
+    """The number that says where the thread's undefined values came from. Python assigns it on first use."""
     if thread.origin < 0:
         known = word_at(launch.origins, -1 - thread.origin)
         if not known.value:

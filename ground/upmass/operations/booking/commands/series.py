@@ -56,7 +56,7 @@ class Series:
         self.require_consent(new, booked)
 
     def _fill(self) -> tuple[list[Run], list[Run]]:
-        """Want a new run for each position that has none. Returns those, and the booked runs."""
+        """Plan a new run for each position that has none. Returns the new runs, and the booked ones."""
         request, snapshot, placer = self.request, self.snapshot, self.placer
         earliest = snapshot.earliest_start
         if self.source and (request.moves or self.asked.target):
@@ -73,8 +73,7 @@ class Series:
                 elif not index:
                     placer.place(run, run.slots[0], earliest)
                 else:
-                    # Passes are not evenly spaced, so the nearest one may come a little before the step is
-                    # due.
+                    # Passes are not evenly spaced, so the nearest one may come a little before `due`.
                     half = request.every // 2
                     soonest = max(due - half, previous + half) if run.target else due
                     placer.place(run, run.slots[0], max(soonest, snapshot.uploads.safe_start), near=due)
@@ -85,15 +84,15 @@ class Series:
                 snapshot.notes.append(
                     f"{run.run_id} is off the series' spacing, but counts as one of its runs."
                 )
-            # Steps count from the first run, so that one displaced window does not shift the rest. They start
-            # afresh after a step that had no pass.
+            # Due times count from the first run, so that one displaced window does not shift the rest. If a
+            # run found no pass near its due time, they count from that run instead.
             if not index or (run.target and run.start > due + request.every / 2):
                 due = run.start
             due, previous = due + request.every, run.start
         return new, list(filter(None, positions))
 
     def _resume(self, runs: list[Run]) -> tuple[list[Run], list[Run]]:
-        """Want the interrupted attempt's runs, except any that another command has booked meanwhile."""
+        """Plan the interrupted attempt's runs again, except any that another command has since booked."""
         snapshot, every, safe_start = self.snapshot, self.request.every, self.snapshot.uploads.safe_start
         late = [run for run in runs if is_movable(run) and run.start < safe_start]
         placed = [run for run in runs if run not in late]
@@ -109,7 +108,7 @@ class Series:
                 run.input_from = self.source.run_id
                 require_after(self.source, run)
         others = self.booked
-        # Whatever is, or may be, paid for fills the positions first.
+        # Runs that are or may be booked get the series' positions first, so that none is paid for twice.
         chosen = self._assign(sorted(runs + others, key=lambda r: (r.state == "planned", r.has_no_window)))
         needed = [run for run in runs if run.state != "planned" or run in chosen]
         booked = [run for run in others if run in chosen][: max(0, self.request.count - len(needed))]
@@ -166,7 +165,7 @@ class Series:
             return False
         due = last.start + every
         starts = [] if self.criteria else [due]
-        # A step takes a pass a little before it is due, or else the first one after.
+        # The series' next run would be on a pass a little before its due time, or else the first one after.
         for start in self.placer.pass_starts(self.sample, due - every / 2):
             starts.append(start)
             if start >= due:
@@ -229,7 +228,7 @@ class Series:
             if self.asked.target:
                 near = abs(late) < every / 2
                 return near and (run.every == every or not has_nearer_pass(due, abs(late)))
-            # A late run is in step if there is no room for one sooner.
+            # A late run still fills its position if no earlier slot is free.
             return 0 < late < every and (placer.calendar.first_fit(shape, due) or run.start) >= run.start
 
         return self._take(runs, fills)
