@@ -41,6 +41,9 @@ def test_causes_come_from_the_failing_step_alone(tmp_path):
         (step("a", "", "fail", 137), "memory", "SIGKILL"),
         (step("a", "Segmentation fault\n", "fail", 139), "segfault", "crashed"),
         (step("a", "", "fail", None, reason="needs /usr/src/x"), "step", "needs /usr/src/x"),
+        (step("a", "", "fail", None, reason="no cudaErrorLog", unmet_need="cudaErrorLog"), "step", "Log"),
+        (step("a", "", "fail", None, reason="Killed: [Errno 8] Exec format error"), "wrong_binary", "Exec"),
+        (step("a", "", "fail", None, reason="nvcc not found: [Errno 7] Too long"), "step", "Too long"),
         (step("a", "", "fail", 0, reason="cuCtxSynchronize: CUDA_ERROR_LAUNCH_TIMEOUT"), "watchdog", "cuCtx"),
         (
             step("a", "Killed\n", "timeout", -9, reason="stopped at its time limit"),

@@ -15,6 +15,7 @@ from upmass.results.files import RunFiles
 from upmass.results.lacking_tools import explain_lacking_tools, ways_to_close_gaps
 from upmass.results.log_review import RUNNER, report_from_scan
 from upmass.results.logs.failures import BY_KIND
+from upmass.results.logs.patterns import FailurePattern
 from upmass.results.logs.scan import Scan, failure_in
 from upmass.results.logs.section import Section
 from upmass.results.mismatches import apply_mismatches
@@ -41,6 +42,7 @@ _COPIED = (
     "losses",
 )
 _STOPPED = re.compile(r"\b(?:Killed|Terminated|SIGTERM|SIGKILL)\b")
+_OS_ERROR = re.compile(r"\[Errno \d+\] .*")
 # Signals by their Linux numbers (the ground may run another system), with the failure that each suggests.
 _SIGNALS = {
     4: ("SIGILL", "wrong_binary"),
@@ -199,7 +201,7 @@ def _exit_cause(
         said += (known.message for known in from_runner)
         if any(step.reason in text for text in said) or (from_runner and step.exit_code is None):
             return None
-        if named := failure_in(step.reason):
+        if named := _known_failure(step):
             return cause(named.kind, f"failed: {step.reason}", named.hint)
         return cause("step", f"failed: {step.reason}", f"Fix that. {_CHECK_HINT}")
     if from_log or (from_runner and step.exit_code is None):
@@ -210,6 +212,17 @@ def _exit_cause(
         # The last line is often the reason, as after `sys.exit("why")`.
         ending.summary, ending.message = ending.message, f"{ending.message} Its last line: {last[-1].text}"
     return ending
+
+
+def _known_failure(step: ResultStep) -> FailurePattern | None:
+    """Classify a step that failed with a reason. The runner's own words are never matched."""
+    if step.unmet_need:
+        return None
+    if step.exit_code is None:  # its program could not be started, and the operating system said why
+        error = _OS_ERROR.search(step.reason or "")
+        return failure_in(error[0]) if error else None
+    # Only a rehearsal gets here. The reason is the emulator's finding, which is read like a line of the log.
+    return failure_in(step.reason or "")
 
 
 def _device(facts: dict[str, Any]) -> Device:
