@@ -25,7 +25,8 @@ def _flattened(name: str, rules: Dict[str, Any], args: Sequence[Any]) -> List[An
         shape = getattr(arg, "shape", ())
         split = len(shape) - len(axes)
         inner = tuple(map(lengths.setdefault, axes, shape[split:])) if split >= 0 else axes
-        is_for_all = number < rules["inputs"] and set(shape[:split]) <= {1}
+        # No array has zero axes, so a single result may have a leading axis of 1 or none.
+        is_for_all = set(shape[:split] + (() if number < rules["inputs"] else leading)) <= {1}
         if shape[split:] != inner or not (is_for_all or shape[:split] == leading):
             raise ValueError(
                 "%s: %s has shape %r, but the other arguments call for (%s)"

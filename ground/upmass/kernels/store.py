@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from hashlib import file_digest, pbkdf2_hmac, sha256
+from importlib.util import find_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -13,7 +14,7 @@ from upmass.core.disk import write_whole
 from upmass.core.progress import Progress
 from upmass.core.user_files import set_aside
 from upmass.kernels import debug_info
-from upmass.kernels.compiler import OUTDATED_VERSIONS, VERSIONS
+from upmass.kernels.compiler import OUTDATED_VERSIONS, VERSIONS, missing
 from upmass.kernels.model import CompileRequest, CompileResult
 
 FORMAT = 1
@@ -58,8 +59,8 @@ def input_state(key: str, folder: Path) -> str:
     """Describe an input as it is now, or give "" if it does not exist.
 
     Args:
-        key: `file:PATH` for its contents, `folder:PATH` for its listing, `exists:PATH`, or `variable:NAME`.
-            With no name, that is the whole environment.
+        key: `file:PATH` for its contents, `folder:PATH` for its listing, `exists:PATH`, `package:NAME`
+            or `variable:NAME`. With no name, that is the whole environment.
         folder: The job's folder, where a relative path starts.
     """
     kind, _, name = key.partition(":")
@@ -69,6 +70,9 @@ def input_state(key: str, folder: Path) -> str:
         return (
             "" if value is None else pbkdf2_hmac("sha256", os.fsencode(value), key.encode(), 50_000, 4).hex()
         )
+    if kind == "package":
+        # Where nothing can be compiled again, a package that the module did without is no reason to refuse.
+        return "installed" if find_spec(name) and not missing() else ""
     path = locate(folder, name)
     try:
         if kind == "folder":

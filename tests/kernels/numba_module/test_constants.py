@@ -106,6 +106,21 @@ CASES = {
         cuda.to_device(TABLE)
         print(TABLE, no_such_name)
         no_such_name(TABLE.copy(), TABLE * 2, TABLE[0], len(TABLE))"""),
+    "an array that host code plots and checks against": (1, """
+        TABLE = np.ones(2, np.int32)
+        @cuda.jit
+        def kernel(x): x[0] = TABLE[0]
+        plt.plot(TABLE)
+        if __name__ == "__main__":
+            assert np.allclose(np.convolve(out, TABLE), TABLE)"""),
+    "the fallback for a package that a function misses": (17, """
+        def load():
+            try:
+                from missed_by_a_function import gain
+            except ImportError:
+                return 17
+        GAIN = load()
+        @KERNEL"""),
     "the shape of an array that a launch fills": (8, """
         FRAME = np.zeros(8)
         no_such_name(FRAME)
@@ -197,6 +212,11 @@ CASES = {
             print(GAIN)
             kernel[1, 1](out)
             GAIN = 7"""),
+    "beside options that are read under main": (18, """
+        GAIN = 18
+        @KERNEL
+        if __name__ == "__main__":
+            options = vars(parser.parse_args())"""),
     "after host code that exits or waits for input": (13, """
         raise SystemExit("needs a camera")
         while True:
@@ -224,6 +244,7 @@ def test_a_kernel_and_its_checked_build_have_the_value(compiled, case):
 def test_one_warning_lists_the_lines_that_were_skipped(compiled):
     (warning,) = [each for kernel in compiled[1].values() for each in kernel.warnings]
     assert "a missing package at settings.py:1" in warning.message and "a_missing_package" in warning.message
+    assert "missed_by_a_function" in warning.message
     assert "no GPU at script.py:" in warning.message
 
 

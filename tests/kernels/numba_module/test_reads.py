@@ -1,10 +1,7 @@
 """Compiled kernels are stale when something that the job's own code read has changed, and only then."""
 
 import json
-import os
 import shutil
-import sys
-from tempfile import gettempdir
 
 import pytest
 
@@ -12,7 +9,9 @@ from support.kernel_cases import stored_number
 from support.kernel_jobs import kernel_job
 from upmass.core.errors import JobError
 from upmass.job import load_job
-from upmass.kernels import compile_kernels, compiler
+from upmass.kernels import compile_kernels, compiler, store
+from upmass.kernels.compiler.opened_files import OpenedFiles
+from upmass.kernels.compiler.workspace import CompilerWorkspace
 
 SECRET = "a-secret-value"
 FILES = {
@@ -35,6 +34,7 @@ FILES = {
 
         argparse.ArgumentParser().format_help(), mimetypes.guess_type("a.png"), tempfile.gettempdir()
         cache = Path.home() / "cache"
+        os.makedirs("plots", exist_ok=True), Path("plots").resolve().mkdir(exist_ok=True)
         password = os.getenv("PASSWORD")
         frame = np.load("/no/such/frame.npy")
         GAIN = BASE + json.load(open("../shared/gain.json")) + int(np.loadtxt("../shared/table.txt"))
@@ -46,6 +46,7 @@ FILES = {
     """,
     "tables/a.txt": "1",
     "taps.bin": "12",
+    "plots/old.png": "1",
     "read-from-c.bin": "1",
     "unrelated.txt": "1",
     "../shared/common.py": "BASE = 100",
@@ -83,8 +84,9 @@ def test_the_record_has_what_the_job_read_and_nothing_of_this_machine(first):
     assert SECRET not in text and str(first[0].parent) not in text
     assert {key for key in json.loads(text)["inputs"] if not key.startswith("exists:")} == {
         *("file:../shared/common.py", "file:../shared/gain.json", "file:../shared/table.txt"),
-        *("folder:tables", "variable:LEVEL", "variable:PASSWORD"),
+        *("folder:tables", "variable:LEVEL", "variable:PASSWORD", "package:local_settings"),
     }
+    assert "exists:kernels.py" not in text
 
 
 def test_what_libraries_read_for_themselves_does_not_count(first, checkout, tmp_path, monkeypatch):
@@ -92,6 +94,7 @@ def test_what_libraries_read_for_themselves_does_not_count(first, checkout, tmp_
         monkeypatch.setenv(name, str(tmp_path))
     (checkout / "unrelated.txt").write_text("2")
     (checkout / "plot.png").touch()
+    shutil.rmtree(checkout / "plots")
     (checkout / "tables/.DS_Store").touch()
     assert compile_kernels(load_job(checkout), tmp_path) == [first[1]]
 
@@ -110,10 +113,6 @@ def test_what_libraries_read_for_themselves_does_not_count(first, checkout, tmp_
     ],
 )
 def test_a_file_makes_it_stale(checkout, tmp_path, file, words):
-    if file == "read-from-c.bin" and (
-        sys.platform != "linux" or os.statvfs(gettempdir()).f_flag & os.ST_NOATIME
-    ):
-        pytest.skip("needs a disk that keeps times of access")
     (checkout / file).write_text("7")
     assert words in refusal(checkout, tmp_path)
 
@@ -144,3 +143,32 @@ def test_a_path_of_this_machine_is_followed_but_kept_out_of_the_record(tmp_path,
     monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
     assert compile_kernels(job, tmp_path / "cache") == kernels[1:]
     assert "absolute path" in refusal(job.folder, tmp_path / "a teammate's cache")
+
+
+def test_a_package_that_was_missed_makes_it_stale_once_it_is_installed(first, tmp_path, monkeypatch):
+    monkeypatch.setenv("PASSWORD", SECRET)
+    (tmp_path / "local_settings.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    build = store.read(first[0] / "job/compiled/kernels.json")
+    assert store.changed_files(build, first[0] / "job") == ["local_settings"]
+    monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
+    assert store.changed_files(build, first[0] / "job") == []
+
+
+def test_a_read_from_c_is_seen_in_a_file_that_is_too_large_to_copy(tmp_path):
+    (tmp_path / "job").mkdir()
+    with (tmp_path / "job/mask.tif").open("wb") as file:
+        file.truncate(200_000_000)
+    workspace = CompilerWorkspace(tmp_path / "scratch", tmp_path / "job", 1, is_confined=True)
+    workspace.copy_job()
+    opened = OpenedFiles(workspace.places_to_watch())
+    (mask := workspace.copy / "mask.tif").open().close()
+    assert mask.is_symlink() and opened.found([]) == {mask}
+
+
+def test_where_reads_cannot_be_watched_any_file_counts_that_the_source_might_name(tmp_path):
+    for name in ("mask-3.PNG", "taps", "main.py", "notes.txt"):
+        (tmp_path / name).touch()
+    opened = OpenedFiles([tmp_path, tmp_path / "cannot be watched"])
+    found = opened.found(["""cv2.imread(f"mask-{band}.png"), load('taps')"""])
+    assert {file.name for file in found} == {"mask-3.PNG", "taps"}

@@ -8,7 +8,6 @@ import pytest
 from support.kernel_cases import stored_number
 from support.kernel_jobs import kernel_job
 from upmass.kernels import compile_kernels
-from upmass.kernels.compiler.sandbox import working_bubblewrap
 
 PYTHON_CODE = """
 import os, shutil, socket, sqlite3, subprocess, threading, time
@@ -44,10 +43,8 @@ def put(x): x[0] = GAIN
 
 
 @pytest.mark.parametrize("is_confined", [True, False], ids=["bubblewrap", "none"])
-def test_the_module_leaves_no_trace(tmp_path, is_confined):
-    bubblewrap = working_bubblewrap(None) if is_confined else Path("/no/such/bwrap")
-    if not bubblewrap:
-        pytest.skip("needs bubblewrap")
+def test_the_module_leaves_no_trace(tmp_path, request, is_confined):
+    bubblewrap = Path(request.getfixturevalue("bubblewrap") if is_confined else "/no/such/bwrap")
     folder, users_files = tmp_path / "files", dict.fromkeys(["own.txt", "old/run.txt", "../beside.txt"], "9")
     with socket.create_server(("127.0.0.1", 0)) as server:
         source = PYTHON_CODE + (NATIVE_CODE if is_confined else "GAIN = 5") + KERNEL

@@ -8,6 +8,7 @@ from upmass.kernels import compile_kernels, compiler
 
 FILES = {
     "settings.py": "LEVEL = SCALE = 1",
+    "tuning.py": "first = second = 1\ndef tune():\n    global second\n    second = 5  # here",
     "measured.py": "from numba import cuda\nwarp = cuda.get_current_device().WARP_SIZE  # here",
     "result.txt": "9",
 }
@@ -157,6 +158,21 @@ CASES = {
         def kernel(x): x[0] = settings.LEVEL
         if __name__ == "__main__":
             settings.LEVEL = 4  # here"""),
+    "is set through a name that is imported under main": ("__main__", """
+        import tuning
+        @cuda.jit
+        def kernel(x): x[0] = tuning.first
+        if __name__ == "__main__":
+            import tuning as ALIAS
+            ALIAS.first = 4  # here"""),
+    "is set by a function that is imported in a function": ("__main__", """
+        @cuda.jit
+        def kernel(x): x[0] = tuning.second
+        def prepare():
+            from tuning import tune
+            tune()
+        if __name__ == "__main__":
+            prepare()"""),
     "is set through its module under main": ("__main__", """
         @cuda.jit
         def kernel(x): x[0] = settings.SCALE

@@ -89,6 +89,9 @@ def guvectorize_with_two_outputs():
     gpu.kernel("count_and_sum")(gpu.to_device(array("i", range(6)), shape=(2, 3)), 1, count, total)
     same(count, [1, 3])
     same(total, [3, 12])
+    gpu.kernel("count_and_sum")(array("i", [4, 5]), 4, count[:1].reshape(1, 1), total[:1])
+    same(count, [1, 3])
+    same(total, [9, 12])
 
 
 if __name__ == "__main__":

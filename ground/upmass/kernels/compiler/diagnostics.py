@@ -92,7 +92,8 @@ class Diagnostics:
         fix = cause.fix
         if unknown.passed_at:
             line = self.about(unknown.passed_at).fallback.place
-            fix += f" If {line} only reads the array or object that it is given, give it a copy."
+            fix += f" If {line} only reads the array or object that it is given, give it a copy"
+            fix += ", or make the array read-only with `.flags.writeable = False` where it is defined."
         return self.at([unknown.place], message, fix)
 
     def skipped_lines(self, failures: Mapping[SourceLine, BaseException]) -> Problem:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 
 from upmass.core.board import BOARD
 from upmass.core.errors import InputError, JobError
@@ -19,6 +19,18 @@ def check_name(name: str) -> None:
         raise InputError(
             "PTX allows only ASCII letters, digits and underscores in a name", "Rename the kernel."
         )
+
+
+def check_linking(
+    statements: list[ptx.Statement],
+    provided: Container[str],
+    explain: Callable[[str], tuple[str, str]],
+    diagnostics: Diagnostics,
+) -> None:
+    """Refuse a call to an external function that is not `provided`, with the cause and fix from `explain`."""
+    for function in ptx.external_functions(statements):
+        if function not in provided:
+            raise JobError([diagnostics.at(ptx.calls_to(function, statements), *explain(function))])
 
 
 def with_header(

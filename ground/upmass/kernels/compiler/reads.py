@@ -10,12 +10,16 @@ from types import FrameType
 from typing import Any
 
 from upmass.kernels import store
+from upmass.kernels.compiler.opened_files import OpenedFiles
 from upmass.kernels.compiler.workspace import CompilerWorkspace
 
 # These modules read only what their caller asks for.
 _PLAIN_READERS = re.compile(r"(upmass|os|posixpath|ntpath|genericpath|pathlib|glob|collections|codecs)\b")
+# These look whether a path exists, but give the same result either way.
+_INDIFFERENT_CALLS = {"makedirs", "mkdir", "resolve"}
 # A file this near the job is taken to be in the same repository.
 _LEVELS_ABOVE_THE_JOB = 2
+_MAY_NAME_FILES = (".py", ".json", ".toml", ".yaml", ".yml")
 
 
 class ObservedReads:
@@ -36,8 +40,10 @@ class ObservedReads:
         self._variables: set[str] = set()
         self._probed_by_libraries: dict[Path, str] = {}
         self._is_noting = False
+        self._opened = OpenedFiles([])
 
     def start(self) -> None:
+        self._opened = OpenedFiles(self._workspace.places_to_watch())
         sys.addaudithook(self._on_event)
         # Python has no audit events for these three.
         environment: Any = type(os.environ)
@@ -49,10 +55,20 @@ class ObservedReads:
         os.supports_follow_symlinks.add(os.stat)
 
     def add_native_reads(self) -> None:
-        """Add the job's files that a library read from C, as OpenCV does, which raises no audit event."""
-        # Elsewhere a virus scanner may read any new file.
-        for path in self._workspace.files_accessed() if sys.platform == "linux" else ():
-            self.note("file", path)
+        """Add the job's files that a library read from C. Call this once the module has run."""
+        sources = [
+            self._workspace.original / name for name in self.job_files if name.endswith(_MAY_NAME_FILES)
+        ]
+        texts = (source.read_text("latin-1") for source in sources)
+        for path in filter(self._workspace.is_unchanged, self._opened.found(texts)):
+            if not path.is_relative_to(self._workspace.copy / "compiled"):
+                self.note("file", path)
+
+    def note_missing_module(self, name: str, root: Path) -> None:
+        """The module went on without this one, which the job may gain or the user may install."""
+        self.note("exists", root / f"{name.replace('.', '/')}.py")
+        if "." not in name:
+            self._pending[f"package:{name}"] = ""
 
     def keep(self) -> None:
         """Count the reads since the last call."""
@@ -122,6 +138,8 @@ class ObservedReads:
             return
         file, callers = os.fsdecode(file), self._callers()
         if any("importlib" in frame.f_code.co_filename for frame in callers or ()):
+            return
+        if kind == "stat" and any(frame.f_code.co_name in _INDIFFERENT_CALLS for frame in callers or ()):
             return
         is_in_job = kind == "file" and Path(os.path.abspath(file)).is_relative_to(self._workspace.copy)
         if is_in_job or _is_asked_for(os.path.basename(file), callers):

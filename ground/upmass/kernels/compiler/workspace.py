@@ -3,7 +3,6 @@
 import math
 import os
 import shutil
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -65,17 +64,22 @@ class CompilerWorkspace:
                     queue += source.iterdir()
                 else:
                     shutil.copy2(source, target)
-                    os.utime(target, ns=(0, source.stat().st_mtime_ns))
 
-    def files_accessed(self) -> Iterator[Path]:
-        """Yield the copied files that were read and not changed, where the disk keeps times of access."""
-        for folder, _, names in os.walk(self.copy):
-            for path in (Path(folder, name) for name in names):
-                with suppress(OSError):
-                    status = path.lstat()
-                    is_unchanged = status.st_mtime_ns == self.original_of(path).stat().st_mtime_ns
-                    if is_unchanged and status.st_atime and not path.is_symlink():
-                        yield path
+    def places_to_watch(self) -> list[Path]:
+        """Return the copy's folders, and the files that are linked, since no folder of it holds those."""
+        places = [self.copy]
+        for place in places:
+            with suppress(OSError):
+                entries = (each for each in place.iterdir() if each.is_dir() or each.is_symlink())
+                places += [each for each in entries if self._is_worth_copying(self.original_of(each))]
+        return places
+
+    def is_unchanged(self, path: Path) -> bool:
+        """Whether a file in the copy is still the user's, as opposed to one that the module wrote."""
+        try:
+            return path.stat().st_mtime_ns == self.original_of(path).stat().st_mtime_ns
+        except OSError:
+            return False
 
     def _is_worth_copying(self, path: Path) -> bool:
         """A repository's history, a virtual environment and a linked folder are not the job's own."""

@@ -210,11 +210,13 @@ class _ModuleBuild:
         return [float64.warning(line, _FLOAT64_FIX, diagnostics) for line in sorted(lines)]
 
 
+def _why_not_linked(function: str) -> tuple[str, str]:
+    message = f"it calls {module.unmangled(function)}, which no device code of this module defines"
+    return message, "Mark its definition __device__, and #include the file that has it: nothing is linked."
+
+
 def _check_support(statements: list[ptx.Statement], diagnostics: Diagnostics) -> None:
-    for function in set(ptx.external_functions(statements)) - _DRIVERS_FUNCTIONS:
-        message = f"it calls {module.unmangled(function)}, which no device code of this module defines"
-        fix = "Mark its definition __device__, and #include the file that has it: nothing is linked."
-        raise JobError([diagnostics.at(ptx.calls_to(function, statements), message, fix)])
+    gate.check_linking(statements, _DRIVERS_FUNCTIONS, _why_not_linked, diagnostics)
     for text, places in statements:
         if feature := unsupported.in_ptx(text):
             raise JobError([diagnostics.at(places, feature.message, feature.fix)])

@@ -99,9 +99,8 @@ def _compile_all_signatures(
 ) -> list[BuiltKernel]:
     try:
         kernel = module.find(wanted.function)
-        declared = [
-            ", ".join(map(signatures.text_of, each)) for each in toolchain.declared_signatures.get(kernel, [])
-        ]
+        declared_types = toolchain.declared_signatures.get(kernel, [])
+        declared = [", ".join(map(signatures.text_of, each)) for each in declared_types]
         ufuncs.check_signatures(kernel, wanted.signatures, declared)
         if not (wanted.signatures or declared) and kernel.py_func.__code__.co_argcount:
             raise InputError("it has no signature", "Give one under [kernels], or in its decorator.")
@@ -132,10 +131,9 @@ def _translate(
 ) -> list[ptx.Statement]:
     arguments, options = signatures.read(text), kernel.targetoptions
     statements = ptx.read(toolchain.to_ptx(kernel.py_func, signatures.parse(text), options["fastmath"]))
-    _check_linking(statements, diagnostics)
-    statements = ptx.finish(
-        statements, wanted.name, ptx.numba_layout(arguments), options.get("max_registers"), {}
-    )
+    gate.check_linking(statements, {"vprintf", CHECK_FAILED}, _why_not_linked, diagnostics)
+    layout = ptx.numba_layout(arguments)
+    statements = ptx.finish(statements, wanted.name, layout, options.get("max_registers"), {})
     return gate.with_header(statements, arguments, launch=wanted.launch, ufunc=ufuncs.header_of(kernel))
 
 
@@ -153,21 +151,13 @@ def _check_interface(kernel: Any, name: str, text: str) -> None:
         raise InputError("*args and keyword arguments are not supported", "Use plain positional arguments.")
     if code.co_argcount != len(arguments):
         parameters = ", ".join(code.co_varnames[: code.co_argcount])
-        raise InputError(
-            f"it takes {code.co_argcount} arguments ({parameters}), and its signature has {len(arguments)}",
-            "Give one type for each argument.",
-        )
+        why = f"it takes {code.co_argcount} arguments ({parameters}), and its signature has {len(arguments)}"
+        raise InputError(why, "Give one type for each argument.")
 
 
-def _check_linking(statements: list[ptx.Statement], diagnostics: Diagnostics) -> None:
-    """Refuse calls to external functions. Nothing is linked on board but the driver's vprintf."""
-    for function in ptx.external_functions(statements):
-        if function in ("vprintf", CHECK_FAILED):
-            continue
-        if function.startswith("cudaCG"):
-            message, fix = "cooperative groups are not supported", "Split the kernel at each grid.sync()."
-        elif function.startswith("__numba_wrapper_"):
-            message, fix = "float16 math functions are not supported", "Compute in float32."
-        else:
-            message, fix = f"the external function {function} is not supported", "Write it in numba."
-        raise JobError([diagnostics.at(ptx.calls_to(function, statements), message, fix)])
+def _why_not_linked(function: str) -> tuple[str, str]:
+    if function.startswith("cudaCG"):
+        return "cooperative groups are not supported", "Split the kernel at each grid.sync()."
+    if function.startswith("__numba_wrapper_"):
+        return "float16 math functions are not supported", "Compute in float32."
+    return f"the external function {function} is not supported", "Write it in numba."

@@ -90,10 +90,7 @@ def _constants_of(function: Any) -> Iterator[tuple[str, Any]]:
             if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and is_job_module(value):
                 yield each.argval, (value := vars(value).get(each.argval, MISSING))
             elif each.opname == "LOAD_GLOBAL" or (each.opname == "LOAD_DEREF" and each.argval in cells):
-                yield (
-                    each.argval,
-                    (value := cells.get(each.argval, source.__globals__.get(each.argval, MISSING))),
-                )
+                yield each.argval, (value := ChainMap(cells, source.__globals__).get(each.argval, MISSING))
             elif each.opname != "EXTENDED_ARG":
                 value = None
 

@@ -22,12 +22,15 @@ from upmass.kernels.numba_module import syntax
 from upmass.kernels.numba_module.syntax import Definition, last_name
 
 Namespace = dict[str, Any]
-# Each of the job's modules has this global, through which its code calls `running.ModuleRun`.
-RUN = "__upmass__"
+# Each of the job's modules has these globals: its `running.ModuleRun`, and its `syntax.imported_names`.
+RUN, IMPORTS = "__upmass__", "__upmass_imports__"
 
 # Any other call is assumed to change the mutable values that it is given.
-_READING_FUNCTIONS = {"print", "len", "int", "float", "to_device"}
-_READING_METHODS = {"copy", "astype", "tolist", "tofile", "sum", "mean", "min", "max"}
+_READING_CALL = re.compile(
+    r"print|len|int|float|.*\b(to_device|allclose|assert_allclose|array_equal|convolve2d|lfilter)"
+    r"|(np|numpy|signal)\.(convolve|correlate|save|savetxt)|(plt|ax)\.(plot|stem|imshow)"
+    r"|.*\.(copy|astype|tolist|tofile|sum|mean|min|max)\(\)"
+)
 _LOOKUP = re.compile(r"(\w+)(\.\w+|\[[\w', -]+\]|\.get\([\w', .-]+\))+")
 _WRITING_CALL = re.compile(r"(save|write|dump|tofile|to_csv)\w*\(|open\(.*'[wa]b?'")
 _CONTAINERS = (list, tuple, dict, set, partial, MethodType, CellType, SimpleNamespace, classmethod, property)
@@ -84,11 +87,11 @@ class Effects:
                 type(self._namespace.get(name)) is np.ndarray
             ):
                 return  # A launch fills an array, but leaves its shape and type as they were.
-            case ast.Call(ast.Name("globals" | "vars" | "exec")):
+            case ast.Call(ast.Name("globals" | "vars"), []) | ast.Call(ast.Name("exec")):
                 self._rebind(node, self._namespace, list(self._namespace), only_data=True)
             case ast.Call(function):
-                is_reader = last_name(function) in (_READING_FUNCTIONS if node.args else _READING_METHODS)
-                is_only_read = is_reader or self._is_immutable_part(node, local)
+                is_reader = _READING_CALL.fullmatch(ast.unparse(function) + ("" if node.args else "()"))
+                is_only_read = bool(is_reader) or self._is_immutable_part(node, local)
                 for each in ast.walk(node) if _WRITING_CALL.search(ast.unparse(node)) else ():
                     value = getattr(each, "value", self._namespace.get(last_name(each)))
                     self.written_files += [str(value)] if isinstance(value, str | Path) else []
@@ -112,7 +115,7 @@ class Effects:
     def _global(self, node: ast.AST, local: set[str]) -> tuple[Namespace, str] | None:
         """Return the global that an expression such as `GAIN` or `settings.GAIN` stands for."""
         if isinstance(node, ast.Attribute) and (holder := self._global(node.value, local)):
-            module = holder[0].get(holder[1], sys.modules.get(holder[1]))
+            module = _value_of(*holder)
             return (vars(module), node.attr) if isinstance(module, ModuleType) else None
         return (self._namespace, node.id) if isinstance(node, ast.Name) and node.id not in local else None
 
@@ -128,7 +131,7 @@ class Effects:
         if RUN in namespace and name not in namespace:
             self.absent.add(name)
             self._follow(name)
-        if is_job_module(value := namespace.get(name)):
+        if is_job_module(value := _value_of(namespace, name)):
             # Code that holds a whole module may assign any value in it.
             self._rebind(node, vars(value), list(vars(value)), only_data=True)
         for each in reachable(value):
@@ -147,6 +150,14 @@ class Effects:
             is_code = callable(value) or isinstance(value, ModuleType) or name.startswith("__")
             if not (only_data and is_code):
                 self.rebinds.append((namespace, name, Code(node, self._namespace).place))
+
+
+def _value_of(namespace: Namespace, name: str) -> Any:
+    """Return a global, or else what the name would be had an import in a function or under `__main__` run."""
+    path = namespace.get(IMPORTS, {}).get(name, name)
+    module, _, attribute = path.rpartition(".")
+    imported = sys.modules.get(path) or getattr(sys.modules.get(module), "__dict__", {}).get(attribute)
+    return namespace.get(name, imported)
 
 
 def reachable(value: Any) -> list[Any]:

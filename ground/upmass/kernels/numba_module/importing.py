@@ -11,6 +11,7 @@ from typing import Any
 
 from upmass.core.errors import InputError
 from upmass.kernels.compiler import toolchain
+from upmass.kernels.compiler.ptx import SourceLine
 from upmass.kernels.numba_module.effects import RUN
 from upmass.kernels.numba_module.kernels import KernelModule
 
@@ -38,12 +39,16 @@ def import_from_job(name: str, root: Path, kernels: KernelModule) -> None:
         extensions = machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES
         return machinery.FileFinder(str(folder), extensions, (Loader, machinery.SOURCE_SUFFIXES))
 
-    def import_for_job(wanted: str, namespace: Any, local: Any, names: Any, level: int) -> Any:
+    def import_for_job(*given: Any, **named: Any) -> Any:
+        # Installed libraries must see no stand-in for CuPy, which they would try to use.
+        if len(given) != 5 or RUN not in (given[1] or ()):
+            return plain_import(*given, **named)
+        wanted, namespace, _, names, level = given
         try:
-            stand_in = None if level else toolchain.stand_in_for(wanted)
-            module = stand_in or plain_import(wanted, namespace, local, names, level)
+            module = (None if level else toolchain.stand_in_for(wanted)) or plain_import(*given)
         except ModuleNotFoundError as error:
-            run.reads.note("exists", root / f"{error.name}.py")  # The job may gain this module later.
+            run.reads.note_missing_module(error.name or wanted, root)
+            run.failures[SourceLine(Path(namespace["__file__"]), sys._getframe(1).f_lineno)] = error
             raise
         # `import *` might have replaced a global here with a value that is not known.
         for lost, unknown in run.lost_names.items() if names == ("*",) else ():
@@ -51,13 +56,8 @@ def import_from_job(name: str, root: Path, kernels: KernelModule) -> None:
                 namespace.pop(lost, None)
         return module
 
-    def import_by_caller(*given: Any, **named: Any) -> Any:
-        # Installed libraries must see no stand-in for CuPy, which they would try to use.
-        is_for_job = len(given) == 5 and RUN in (given[1] or ())
-        return import_for_job(*given) if is_for_job else plain_import(*given, **named)
-
     # A module in a subfolder may import its neighbours by their paths from the job's folder.
     sys.path[:], sys.argv[:] = [str(root), *sys.path, str(Path.cwd())], [str(kernels.file)]
     sys.path_hooks.insert(0, find_own_modules)
-    builtins.__import__ = import_by_caller
+    builtins.__import__ = import_for_job
     importlib.import_module(name)

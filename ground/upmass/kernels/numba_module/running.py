@@ -18,7 +18,7 @@ from upmass.kernels.compiler.reads import ObservedReads
 from upmass.kernels.compiler.sandbox import Guard, NotAllowed, TimeIsUp
 from upmass.kernels.numba_module import syntax
 from upmass.kernels.numba_module.constants import MISSING, Constants
-from upmass.kernels.numba_module.effects import RUN, Code, Effects, Namespace, reachable
+from upmass.kernels.numba_module.effects import IMPORTS, RUN, Code, Effects, Namespace, reachable
 
 _MISSING_NAME = re.compile(r"(?:name|attribute) '(\w+)'")
 
@@ -49,7 +49,7 @@ class ModuleRun:
         toolchain.on_compile, toolchain.on_no_gpu = self._freeze, guard.note_obstacle
 
     def add_module(self, tree: ast.Module, namespace: Namespace) -> None:
-        namespace.update({RUN: self, "__doc__": ast.get_docstring(tree, clean=False)})
+        namespace |= {RUN: self, IMPORTS: syntax.imported_names(tree, namespace["__package__"])}
         for node in ast.walk(tree):
             if isinstance(node, ast.FunctionDef | ast.Lambda):
                 first = Code([*getattr(node, "decorator_list", ()), node][0], namespace)
@@ -154,6 +154,4 @@ def _may_catch(catcher: ast.stmt, error: BaseException) -> bool:
     # In `try: import torch, numba`, a package that only host code needs must not cost the kernels numba.
     is_for_numba = re.search(r"(import|from) .*\bnumba\b", ast.unparse(catcher))
     is_package = isinstance(error, ModuleNotFoundError) and "." not in (error.name or "")
-    return not isinstance(error, toolchain.NoGpu | NotAllowed | TimeIsUp) and not (
-        is_for_numba and is_package
-    )
+    return not (isinstance(error, toolchain.NoGpu | NotAllowed | TimeIsUp) or (is_for_numba and is_package))

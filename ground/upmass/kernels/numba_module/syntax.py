@@ -24,14 +24,19 @@ def bound_names(nodes: Iterable[ast.AST]) -> list[str]:
         match node:
             case ast.Import(aliases) | ast.ImportFrom(names=aliases):
                 names += [(alias.asname or alias.name).partition(".")[0] for alias in aliases]
-            case (
-                ast.Name(name, ast.Store() | ast.Del())
-                | ast.arg(name)
-                | ast.FunctionDef(name)
-                | ast.ClassDef(name)
-            ):
+            case ast.Name(name, ast.Store() | ast.Del()) | ast.arg(name):
                 names.append(name)
+        names += [node.name] if isinstance(node, Definition) else []
     return names
+
+
+def imported_names(tree: ast.AST, package: str) -> dict[str, str]:
+    """Map each name that is imported anywhere in a module of this package to its dotted path."""
+    paths: dict[str, str] = {}
+    for node in (each for each in ast.walk(tree) if isinstance(each, Import)):
+        start = [*filter(None, [package if getattr(node, "level", 0) else "", getattr(node, "module", "")])]
+        paths |= {alias.asname or alias.name: ".".join([*start, alias.name]) for alias in node.names}
+    return paths
 
 
 def free_names(node: ast.AST) -> set[str]:
