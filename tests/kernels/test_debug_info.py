@@ -5,7 +5,6 @@ import shutil
 import subprocess
 import sys
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
@@ -105,14 +104,16 @@ def test_a_teammate_gets_it_from_compiled_and_flies_without_it_if_it_is_damaged(
 
 
 @pytest.mark.parametrize("same_ptx", [True, False])
-def test_a_released_folder_gets_it_in_the_cache_and_stays_as_it_is(tmp_path, monkeypatch, same_ptx):
-    folder = shutil.copytree(Path(__file__).parents[1] / "released/compiled-1", tmp_path / "job")
+def test_a_folder_that_lost_it_gets_it_in_the_cache_and_stays_as_it_is(
+    folder, tmp_path, monkeypatch, same_ptx
+):
+    (folder / "compiled/kernels.debug.xz").unlink()
     before = {file.name: file.read_bytes() for file in (folder / "compiled").iterdir()}
     if not same_ptx:
         monkeypatch.setattr(compiler, "run", another_pythons(compiler.run))
     info = info_after_building(folder, tmp_path / "cache")
-    assert any(info.lines) == (same_ptx and sys.version_info < (3, 14)) and info.checked.checks
-    assert len(info.lines) == before["double.ptx"].count(b"\n")
+    assert any(info.lines) == same_ptx and info.checked.checks
+    assert len(info.lines) == before["smooth.ptx"].count(b"\n")
     assert {file.name: file.read_bytes() for file in (folder / "compiled").iterdir()} == before
     monkeypatch.delattr(compiler, "run")
     assert info_after_building(folder, tmp_path / "cache") == info

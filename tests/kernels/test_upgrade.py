@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import upmass
+from support.kernel_cases import stored_number
 from support.released import copy_of
 from upmass.builder import build_job, identify
 from upmass.builder.preflight import check_job
@@ -87,3 +88,25 @@ def test_released_cuda_c_is_compiled_again_once_and_books_nothing(tmp_path, requ
     assert identify(built.release, built.kernels).matches("the release that 0.2 made", "2752c536e0a7")
     report = upmass.rehearse(job, settings=upmass.Settings(home=tmp_path / "home"), out=tmp_path / "out")
     assert report.verdict == "pass" and "[255, 65, 2]" in report.log.read_text()
+
+
+def test_a_released_numba_constant_is_mended_once_and_books_nothing(tmp_path, monkeypatch):
+    job, notes = copy_of("numba-2", tmp_path), Notes()
+    with monkeypatch.context() as patch:
+        patch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
+        (old,) = compile_kernels(load_job(job), tmp_path)
+    (new,) = compile_kernels(load_job(job), tmp_path, notes)
+    assert (stored_number(old.ptx), stored_number(new.ptx)) == (0, 3)
+    assert len(notes.texts) == 1 and "changed put." in notes.texts[0]
+
+    def is_as_booked():
+        built = build_job(job, tmp_path)
+        return identify(built.release, built.kernels).job_hash == "1837056715dc"
+
+    with monkeypatch.context() as patch:
+        patch.delattr(compiler, "run")
+        assert is_as_booked()
+    monkeypatch.setenv("EXTRA_BANDS", "0")
+    assert is_as_booked()
+    monkeypatch.setenv("EXTRA_BANDS", "1")
+    assert not is_as_booked()

@@ -73,16 +73,17 @@ def compile_kernels(
 
 def _with_source_hashes(build: CompileResult, folder: Path) -> Iterator[CompiledKernel]:
     """Give each kernel the hash by which a job is identified, which is the same in every checkout."""
-    present = {name: store.present_hashes(folder, name) for name in build.job_files}
+    sources = build.earlier_job_files or build.job_files
+    present = {name: store.present_hashes(folder, name) for name in sources}
     normalized = {unicodedata.normalize("NFC", name): key for name, (key, _) in present.items()}
     with_crlf = {name: key for name, (_, key) in present.items()}
     for kernel in build.kernels:
         # Other inputs differ between machines for many reasons, so only their effect on the PTX counts.
-        effect = [kernel.ptx] if build.inputs else []
+        effect = [kernel.ptx] if build.inputs and not build.earlier_job_files else []
         source_hash, *earlier = (
             sha256(repr([sorted(files.items()), kernel.name, signature, *effect]).encode()).hexdigest()
             for signature in (kernel.signature, kernel.earlier_signature or kernel.signature)
-            for files in (normalized, build.job_files, with_crlf)
+            for files in (normalized, sources, with_crlf)
         )
         yield replace(kernel, source_hash=source_hash, earlier_source_hashes=tuple(earlier))
 
@@ -168,6 +169,9 @@ def _load_or_compile(
             return build
         if outdated := stored(allow_outdated=True):
             build = _in_place_of(outdated, build, progress)
+        elif (last := store.read(record)) and replace(last, inputs={}) == replace(build, inputs={}):
+            # Only this machine's inputs differ, to no effect, so it is still the job that was booked.
+            build = replace(build, earlier_job_files=last.earlier_job_files)
         # The compiler's environment is not quite the user's, so the variables are looked up here.
         variables = [key for key in build.inputs if key.startswith("variable:")]
         build.inputs.update({key: store.input_state(key, job.folder) for key in variables})
@@ -175,8 +179,13 @@ def _load_or_compile(
             if request.root is not None:
                 store.set_edits_aside(build, record, progress)
                 store.save(store.without_local_inputs(build), record)
-            if request.root is None or store.without_local_inputs(build) is not build:
+            if request.root is None or store.local_inputs(build):
                 store.save(build, cached_record)
+            if local := list(store.local_inputs(build).values()):
+                progress.note(
+                    f"{compiler.module_file(request)} reads {local[0]}, so a machine with no compiler cannot "
+                    'use compiled/. If no kernel needs that, move it under `if __name__ == "__main__":`.'
+                )
         except OSError as error:
             if error.errno in FULL:
                 raise
@@ -190,7 +199,7 @@ def _load_or_compile(
 
 
 def _in_place_of(outdated: CompileResult, build: CompileResult, progress: Progress) -> CompileResult:
-    """Say which kernels an upgrade changed, and keep their old signatures, which identify booked runs."""
+    """Say which kernels an upgrade changed, and keep what identifies the runs that were booked before it."""
     before = {kernel.path: kernel for kernel in outdated.kernels}
     kernels, changed = [], set()
     for kernel in build.kernels:
@@ -201,17 +210,19 @@ def _in_place_of(outdated: CompileResult, build: CompileResult, progress: Progre
         kernels.append(kernel if is_same else replace(kernel, earlier_signature=old.signature))
     if changed:
         progress.note(
-            f"{build.request.module} was compiled by an earlier version of upmass. Compiling it again changed"
-            f" {', '.join(sorted(changed))}. As with nvcc on the board, char is now unsigned, a half is"
-            " passed as a number, and the kernels of a file share its variables. Rehearse the job."
+            f"{compiler.module_file(build.request)} was compiled by an earlier version of upmass. "
+            f"Compiling it again changed {', '.join(sorted(changed))}. "
+            f"{compiler.CHANGED_SINCE_OUTDATED[build.request.language]} Rehearse the job. "
+            "Runs that are already booked keep the old code, unless you cancel them and deploy again."
         )
-    return replace(build, kernels=kernels)
+    saw_other_inputs = build.inputs or build.job_files != outdated.job_files
+    return replace(build, kernels=kernels, earlier_job_files=outdated.job_files if saw_other_inputs else {})
 
 
 def _debug_info_in_cache(
     build: CompileResult, folder: Path, record: Path, bubblewrap: Path | None
 ) -> dict[str, debug_info.DebugInfo]:
-    """Compile again to get the debug info that an older `compiled/` lacks, and leave that folder as it is."""
+    """Compile again to get the debug info that `compiled/` has lost, and leave that folder as it is."""
     found = store.read_debug_info(build, record)
     if found or compiler.missing(build.request.language):
         return found
@@ -236,9 +247,11 @@ def _cannot_compile(job: "Job", record: Path, reason: str) -> Problem:
         state = f"the compiled kernels are stale ({changed} changed)"
     else:
         state = "the kernels have not been compiled by this version of upmass"
-    return job.locator.problem(
-        ("kernels", "module"),
-        f"{state}, and this machine has no compiler: {reason}",
+    fix = (
         "Run `upmass check` on this job on Linux or Windows, with a standard install of upmass, "
-        "and bring its compiled/ folder here. Commit that folder with the job.",
+        "and bring its compiled/ folder here. Commit that folder with the job."
     )
+    if earlier and store.LOCAL_INPUTS in earlier.inputs:
+        fix = f'Move that read under `if __name__ == "__main__":`, or its file into the job\'s folder. {fix}'
+    message = f"{state}, and this machine has no compiler: {reason}"
+    return job.locator.problem(("kernels", "module"), message, fix)

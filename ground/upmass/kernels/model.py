@@ -84,6 +84,8 @@ class CompileResult:
         debug: The kernels' line maps and checked builds, by `debug_info.key_of`. They have their own file.
         defined: The names of all the module's kernels, compiled or not.
         inputs: What else the module read, each with the state that `store.input_state` gave it.
+        earlier_job_files: The `job_files` of an earlier release's build that this one replaced, if that
+            release saw other inputs. They go on identifying the job, so that an upgrade books nothing.
     """
 
     request: CompileRequest
@@ -94,3 +96,4 @@ class CompileResult:
     debug: dict[str, DebugInfo] = field(default_factory=dict, compare=False, repr=False)
     defined: list[str] = field(default_factory=list, compare=False)
     inputs: dict[str, str] = field(default_factory=dict)
+    earlier_job_files: dict[str, str] = field(default_factory=dict, compare=False)

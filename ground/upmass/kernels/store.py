@@ -24,7 +24,7 @@ _TEXT_SUFFIXES = {".py", ".txt", ".csv", ".json", ".toml"}
 _TEXT_SUFFIXES |= {".cu", ".cuh", ".h", ".hpp", ".inl", ".inc", ".c", ".cpp"}
 _LARGEST_TEXT_BYTES = 50_000_000
 # In `compiled/`, this input stands for those that would give away a path or the whole environment.
-_LOCAL_INPUTS = "local:"
+LOCAL_INPUTS = "local:"
 
 
 def source_hash(file: Path) -> str:
@@ -91,11 +91,17 @@ def input_state(key: str, folder: Path) -> str:
         return ""
 
 
+def local_inputs(build: CompileResult) -> dict[str, str]:
+    """Return the keys of the inputs that only this machine can check, each with its name in words."""
+    names = {key: key.partition(":")[2] for key in build.inputs}
+    return {key: name or "the environment" for key, name in names.items() if not name or os.path.isabs(name)}
+
+
 def without_local_inputs(build: CompileResult) -> CompileResult:
     """Return a build as it may be committed. If it had such inputs, no machine then takes it for fresh."""
-    local = {key for key in build.inputs if key == "variable:" or os.path.isabs(key.partition(":")[2])}
+    local = local_inputs(build)
     kept = {key: state for key, state in build.inputs.items() if key not in local}
-    return replace(build, inputs=kept | {_LOCAL_INPUTS: "unknown"}) if local else build
+    return replace(build, inputs=kept | {LOCAL_INPUTS: "unknown"}) if local else build
 
 
 def save(build: CompileResult, record: Path) -> None:
@@ -103,8 +109,9 @@ def save(build: CompileResult, record: Path) -> None:
     earlier = read(record)
     fields = asdict(replace(build, debug={}))
     del fields["debug"]
-    if not build.inputs:
-        del fields["inputs"]
+    for optional in ("inputs", "earlier_job_files"):
+        if not fields[optional]:
+            del fields[optional]
     files = _debug_file(build, record)
     for kernel in fields["kernels"]:
         ptx = kernel.pop("ptx")
@@ -192,7 +199,7 @@ def changed_files(build: CompileResult, folder: Path) -> list[str]:
 
 def _in_words(key: str) -> str:
     kind, _, name = key.partition(":")
-    if key in (_LOCAL_INPUTS, "variable:"):
+    if key in (LOCAL_INPUTS, "variable:"):
         return "the module reads an absolute path or the whole environment, which may have"
     return {"variable": f"the environment variable {name}", "folder": f"the listing of {name}"}.get(
         kind, name

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from types import SimpleNamespace
 
 import pytest
 
@@ -75,7 +76,7 @@ def checkout(first, tmp_path, monkeypatch):
 def refusal(folder, cache):
     with pytest.raises(JobError) as raised:
         compile_kernels(load_job(folder), cache)
-    return raised.value.problems[0].message
+    return str(raised.value.problems[0])
 
 
 def test_the_record_has_what_the_job_read_and_nothing_of_this_machine(first):
@@ -133,16 +134,18 @@ def test_a_path_of_this_machine_is_followed_but_kept_out_of_the_record(tmp_path,
     """
     job, file = kernel_job(tmp_path / "job", {"k.py": source}, module="k.py"), tmp_path / "private-name"
     monkeypatch.setenv("CALIBRATION", str(file))
-    kernels = []
+    kernels, notes = [], []
     for gain in "23":
         file.write_text(gain)
-        kernels += compile_kernels(job, tmp_path / "cache")
+        kernels += compile_kernels(job, tmp_path / "cache", SimpleNamespace(note=notes.append))
     assert [stored_number(kernel.ptx) for kernel in kernels] == [2, 3]
+    assert f"k.py reads {file}, so a machine with no compiler" in notes[0]
     assert kernels[0].source_hash != kernels[1].source_hash
     assert "private-name" not in (job.folder / "compiled/kernels.json").read_text()
     monkeypatch.setitem(compiler.PINNED, "a-wheel-that-macos-lacks", "1.0")
     assert compile_kernels(job, tmp_path / "cache") == kernels[1:]
-    assert "absolute path" in refusal(job.folder, tmp_path / "a teammate's cache")
+    words = refusal(job.folder, tmp_path / "a teammate's cache")
+    assert "absolute path" in words and "Move that read" in words
 
 
 def test_a_package_that_was_missed_makes_it_stale_once_it_is_installed(first, tmp_path, monkeypatch):

@@ -18,16 +18,23 @@ from upmass.kernels.model import CompiledKernel, CompileRequest, CompileResult, 
 
 NVCC_WHEEL = "nvidia-cuda-nvcc-cu12"
 PINNED = {"numba": "0.65.1", "llvmlite": "0.47.0", NVCC_WHEEL: "12.4.131"}
-# Changing this makes every job's compiled/ folder stale, even on machines that cannot compile.
-# Raise the last number only if PTX that was compiled earlier must no longer fly.
-VERSION = ", ".join(f"{name} {version}" for name, version in PINNED.items()) + ", recipe 1"
+# Changing this makes every job's compiled/ folder stale, even on machines that cannot compile, unless the
+# old value goes into OUTDATED_VERSIONS. Raise the last number only if earlier PTX may be wrong.
+VERSION = ", ".join(f"{name} {version}" for name, version in PINNED.items()) + ", recipe 2"
 NVRTC_WHEEL = "nvidia-cuda-nvrtc-cu12"
 HEADER_WHEELS = {"nvidia-cuda-runtime-cu12": "12.4.127", "nvidia-cuda-cccl-cu12": "12.4.127.post1"}
 PINNED_FOR_CUDA_C = {NVRTC_WHEEL: "12.4.127", **HEADER_WHEELS}
 VERSIONS: dict[Language, str] = {"numba": VERSION, "cuda-c": f"{NVRTC_WHEEL} 12.4.127, recipe 2"}
 # Builds of these versions are made again where there is a compiler, and fly as they are where there is none.
-# CUDA C's first recipe had a signed char, took a half as its bits, and gave each kernel its own variables.
-OUTDATED_VERSIONS = {"nvidia-cuda-nvrtc-cu12 12.4.127, recipe 1"}
+OUTDATED_VERSIONS = {
+    "numba 0.65.1, llvmlite 0.47.0, nvidia-cuda-nvcc-cu12 12.4.131, recipe 1",
+    "nvidia-cuda-nvrtc-cu12 12.4.127, recipe 1",
+}
+CHANGED_SINCE_OUTDATED: dict[Language, str] = {
+    "numba": "The whole module is now run, so each constant has the value that Python gives it.",
+    "cuda-c": "As with nvcc on the board, char is now unsigned, a half is passed as a number, "
+    "and the kernels of a file share its variables.",
+}
 TIMEOUT_SECONDS = 600
 # A statement of a numba module that runs for longer is skipped.
 STATEMENT_SECONDS = 30.0
