@@ -1,17 +1,17 @@
-"""Evens out what differs between git checkouts: the line endings of text, and the Unicode form of names."""
+"""Hides the differences between git checkouts: line endings, and the Unicode form of file names."""
 
 import os
 import re
 import unicodedata
 from pathlib import Path, PurePosixPath
 
-# Samples and pixels can look like text by chance.
+# These files are always treated as binary, because radio samples and pixels can look like text by chance.
 _BINARY_SUFFIXES = {".bin", ".raw", ".iq", ".npy", ".pbm", ".pgm", ".ppm", ".pnm", ".pdf", ".wav"}
 _PLAIN_NETPBM = re.compile(rb"P[123]\s")
 _TEXT_SUFFIXES = {".txt", ".csv", ".tsv", ".md", ".ini", ".cfg", ".conf", ".xml", ".html", ".tle", ".cmake"}
 _TEXT_SUFFIXES |= {".json", ".toml", ".yaml", ".yml"}
 _TEXT_SUFFIXES |= {".cu", ".cuh", ".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inl", ".inc"}
-# git takes a file with a lone CR for binary too.
+# Control characters mark a file as binary. As in git, a CR with no LF after it counts as one.
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x07\x0e-\x19\x1c-\x1f\x7f]|\r(?!\n)")
 _LEAST_SHARE_OF_UTF_8 = 0.9
 

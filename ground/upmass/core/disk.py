@@ -14,16 +14,16 @@ from upmass.core.ids import TEMPORARY
 
 FULL = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # With less than this, a compiler or a job would fail in ways that look like the job's own fault.
-_LEAST_ROOM = 16_000_000
-_ELSEWHERE = "UPMASS_HOME moves the ledger and the cache, and TMPDIR the scratch files."
+_MIN_FREE_BYTES = 16_000_000
+_PATHS_HINT = "UPMASS_HOME moves the ledger and the cache, and TMPDIR the scratch files."
 
 
 def disk_error(place: Path | str, error: OSError) -> DiskError:
     if error.errno in FULL:
-        return DiskError(f"Cannot write {place}: {error.strerror}.", f"Free some space. {_ELSEWHERE}")
+        return DiskError(f"Cannot write {place}: {error.strerror}.", f"Free some space. {_PATHS_HINT}")
     verb = "write" if error.errno == errno.EROFS else "use"
     return DiskError(
-        f"Cannot {verb} {place}: {error.strerror}.", f"Check the path and its permissions. {_ELSEWHERE}"
+        f"Cannot {verb} {place}: {error.strerror}.", f"Check the path and its permissions. {_PATHS_HINT}"
     )
 
 
@@ -31,8 +31,8 @@ def disk_error(place: Path | str, error: OSError) -> DiskError:
 def disk_errors(place: Path | None = None) -> Iterator[None]:
     """Turn an OSError from a file into a DiskError. Every public call is decorated with this.
 
-    `place` is reported if the error names no file, as with a failed write(). With no `place` either, it must
-    be a scratch file, because every other write passes one.
+    `place` is reported if the error names no file, as with a failed write(). If there is no `place` either, a
+    full disk is blamed on a scratch file, because every other write passes a `place`.
     """
     try:
         yield
@@ -41,7 +41,7 @@ def disk_errors(place: Path | None = None) -> Iterator[None]:
             raise disk_error(named, error) from error
         if error.errno in FULL:
             raise disk_error(f"a scratch file in {tempfile.gettempdir()}", error) from error
-        if "temporary directory" in str(error):  # tempfile has found no folder that takes a file
+        if "temporary directory" in str(error):  # tempfile found no writable folder
             raise DiskError(f"{error.strerror}.", "Set TMPDIR to a folder that has room.") from error
         raise
 
@@ -85,14 +85,14 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
         pass
 
 
-def require_room(folder: Path, least: int = _LEAST_ROOM) -> None:
+def require_room(folder: Path, least: int = _MIN_FREE_BYTES) -> None:
     """Raise a DiskError unless `folder` can take this many bytes."""
     if not os.access(folder, os.W_OK):
-        raise DiskError(f"Cannot write in {folder}, which is read-only.", f"Name another. {_ELSEWHERE}")
+        raise DiskError(f"Cannot write in {folder}, which is read-only.", f"Name another. {_PATHS_HINT}")
     if (free := shutil.disk_usage(folder).free) < least:
         raise DiskError(
             f"The disk of {folder} is too full, with {free / 1e6:,.1f} MB free.",
-            f"Free some space. {_ELSEWHERE}",
+            f"Free some space. {_PATHS_HINT}",
         )
 
 

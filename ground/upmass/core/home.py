@@ -8,7 +8,7 @@ from pathlib import Path
 
 LEDGER = "ledger.sqlite"
 CACHE = "cache"
-# All that upmass puts in its home. The names with a dot in front are those of an installation in progress.
+# Matches each name that upmass creates in its home. A leading dot marks an installation's temporary files.
 _OURS = re.compile(r"ledger\.sqlite.*|cache|deploy\.lock|\.?(python36|bubblewrap)(\.lock|\.partial)?")
 
 

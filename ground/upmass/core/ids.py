@@ -18,7 +18,8 @@ CAPTURE_LOG = ".capture.log"
 TEMPORARY = ".tmp"
 
 _STAMP = r"(\d{8}T\d{6}Z)"
-# Spire's listings show the stamp in front of the name; its prose says that it is appended.
+# Spire's example listings show the time stamp before the name, but its text says that it comes after, so both
+# are accepted.
 _IN_FRONT = re.compile(rf"^{_STAMP}_")
 _APPENDED = re.compile(rf"[-_.]{_STAMP}(?=(?:\.[^\W\d_](?:\w|[^\0-\x7f])*)*$)")
 _LEADING_RUN_ID = re.compile(rf"{RUN_ID.pattern}(?=[._])")
@@ -49,7 +50,7 @@ def delivery_time(name: str) -> datetime | None:
     stamp = _IN_FRONT.search(name) or _APPENDED.search(name)
     try:
         return datetime.fromisoformat(stamp[1]).astimezone(UTC) if stamp else None
-    except ValueError:  # digits that are no date
+    except ValueError:  # the digits are not a valid date
         return None
 
 

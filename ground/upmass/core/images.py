@@ -19,16 +19,16 @@ _BOARD_LIBRARIES = {"png16": "libpng16.so.16", "jpeg": "libjpeg.so.8", "tiff": "
 
 @functools.cache
 def image_libraries() -> dict[str, str]:
-    """For each of the board's libraries, this machine's: a path, or a name that the system's loader knows.
+    """Map the name of each image library on the board to this machine's copy, as a path or a library name.
 
-    Pillow's wheels bring all three. A Pillow from conda or from the system has them beside it, in `lib`.
+    Pillow's wheels include all three. With Pillow from conda or the system, they are in Python's `lib`.
     """
-    brought = [
+    pillow_files = [
         Path(str(file.locate()))
         for file in importlib.metadata.files("pillow") or ()
         if ".py" not in file.name
     ]
-    files = [*brought, *sorted(Path(sys.base_prefix, "lib").glob("lib*"))]
+    files = [*pillow_files, *sorted(Path(sys.base_prefix, "lib").glob("lib*"))]
     found = {}
     for stem, name in _BOARD_LIBRARIES.items():
         own = (file for file in files if re.fullmatch(rf"lib{stem}([-.].*)?\.(so[.\d]*|dylib)", file.name))
@@ -63,7 +63,7 @@ def read_with_pillow(path: Path) -> tuple["NDArray[Any]", int]:
     except Image.DecompressionBombError:
         raise ValueError("it has too many pixels") from None
     with image:
-        tags, deep = getattr(image, "tag_v2", {}), image.mode.startswith("I;16")
+        tags, is_16_bit = getattr(image, "tag_v2", {}), image.mode.startswith("I;16")
         if image.format == "TIFF":
             bits = max(tags.get(Tag.BitsPerSample, (1,)))
             is_unsigned, is_upright = (
@@ -71,15 +71,17 @@ def read_with_pillow(path: Path) -> tuple["NDArray[Any]", int]:
                 tags.get(Tag.Orientation, 1) == 1,
             )
             has_all_bands = tags.get(Tag.SamplesPerPixel, 1) <= len(image.getbands())
-            is_exact = is_unsigned and is_upright and has_all_bands and bits in ((16,) if deep else (1, 8))
+            is_exact = (
+                is_unsigned and is_upright and has_all_bands and bits in ((16,) if is_16_bit else (1, 8))
+            )
         else:
             # Pillow reduces 16-bit colour to 8 bits. Byte 24 of a PNG is its bit depth.
-            is_exact = image.format != "PNG" or deep or path.read_bytes()[24] <= 8
+            is_exact = image.format != "PNG" or is_16_bit or path.read_bytes()[24] <= 8
         if not is_exact:
             raise ValueError(
                 "Windows cannot read an image of this kind. Use WSL 2, or save the samples as .npy"
             )
-        if deep:
+        if is_16_bit:
             return np.asarray(image).astype(np.uint16), 65535
         grey = image.mode in ("1", "L") or (image.mode, image.format) == ("LA", "PNG")
         mode = (

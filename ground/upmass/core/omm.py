@@ -60,7 +60,7 @@ def _csv_records(text: str) -> list[dict[str, str]]:
     # A title may stand above the header.
     rows = read_table(text).rows.values()
     header, *orbits = dropwhile(lambda row: "MEAN_MOTION" not in "".join(row).upper(), rows)
-    # No element reaches a thousand, so a comma in a number is a decimal one.
+    # No orbital element reaches 1,000, so a comma in a number can only be a decimal mark.
     return [
         {
             name: re.sub(r"^(\s*[-+]?\d*),(?=\d)", r"\1.", cell)

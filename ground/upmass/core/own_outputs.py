@@ -30,7 +30,7 @@ def report_kind(file: Path) -> ReportKind | None:
 
 
 def is_exported_model(file: Path) -> bool:
-    """An ONNX file begins with its version and the name of what wrote it."""
+    """Whether `evaluate --onnx` saved this file. An ONNX file begins with its version and its producer."""
     if not file.is_file():
         return False
     with file.open("rb") as content:
@@ -44,7 +44,8 @@ def is_build(folder: Path) -> bool:
 def is_own_output(path: Path, names_beside: Collection[str]) -> bool:
     """Whether a command wrote this file or folder. `names_beside` has all the names in its folder.
 
-    A run's file counts only beside its result or in a pulled folder. Elsewhere, it is the user's copy.
+    A run's file counts only if it is next to that run's result, or in a folder that `pull` made. Anywhere
+    else, it is taken to be the user's own copy.
     """
     if is_aside(path):
         return True

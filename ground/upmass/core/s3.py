@@ -1,4 +1,4 @@
-"""What the downlink bucket and the team's store share: the S3 client, its retries and its errors."""
+"""The S3 client, its retries and its errors, shared by the downlink bucket and the team's store."""
 
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
@@ -20,7 +20,7 @@ class CutOffError(OutageError):
 
 
 def s3_client(options: dict[str, Any], timeout: float, connections: int) -> "S3Client":
-    """`options` are the settings' `s3_options`. boto3 is imported only here, as that is slow."""
+    """Create a client with the settings' `s3_options`. boto3 is imported here because that is slow."""
     import boto3
     from botocore.config import Config
 
@@ -67,7 +67,7 @@ def s3_errors(
 
     Args:
         place: The address that is being used, for the messages.
-        refusal: Makes the error for an answer from S3, given its code and whether it may pass with time.
+        refusal: Makes the error for S3's error reply, given its code and whether a retry may succeed.
         unusable: The class of the error for AWS settings that boto3 cannot use.
     """
     from botocore import exceptions as boto

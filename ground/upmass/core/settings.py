@@ -138,7 +138,8 @@ class Settings(BaseSettings):
     def cache(self) -> Path:
         """The cache folder. It is safe to delete, because its contents are rebuilt when needed.
 
-        Asking for it creates it, closed to other users, so that nothing is ever cached where they can read.
+        Reading this property creates the folder with private permissions, so that other users can never read
+        what is cached.
         """
         make_private(self.home, CACHE)
         return self.home / CACHE

@@ -11,7 +11,8 @@ _DECLARED = re.compile(r'\A"?sep=(.)"?[,;\t]*(?:\r\n?|\n|\Z)', re.IGNORECASE)
 _QUOTED = re.compile(r'"[^"]*"')
 _FORMATTED = re.compile(r"\d[,\s'\u2019]\d|\.\d{3}\.")
 _SAMPLED_LINES = 50
-# By decimal mark. The other mark, a space or an apostrophe may separate the thousands.
+# The pattern of a number, for each decimal mark. The other mark, a space or an apostrophe may separate the
+# thousands.
 _NUMBERS = {
     mark: re.compile(
         rf"[-+]?(?:\d+|[1-9]\d{{0,2}}(?:[{other}\s'\u2019]\d{{3}})+)(?:[{mark}]\d+)?(?:[eE][-+]?\d+)?"
@@ -38,8 +39,8 @@ class CsvTable:
     def as_one_column(self) -> "CsvTable":
         """Undo the split if the file is one column, whose numbers were split at their decimal commas."""
         heading, *others = list(self.rows.values()) or [[]]
-        is_cut = self.separator == "," and len(heading) == 1 and self.width == 2
-        if not (is_cut and all(readings(",".join(row)) for row in others)):
+        was_split = self.separator == "," and len(heading) == 1 and self.width == 2
+        if not (was_split and all(readings(",".join(row)) for row in others)):
             return self
         return CsvTable({number: [",".join(row)] for number, row in self.rows.items()}, ";")
 
@@ -60,7 +61,7 @@ def read_table(text: str) -> CsvTable:
 
 
 def readings(cell: str) -> dict[str, str]:
-    """The cell as a plain number, by each decimal mark that makes it one. `1,024` has two readings."""
+    """Map each decimal mark with which the cell is a valid number to that number. `1,024` has two."""
     return {
         mark: re.sub(rf"[^-+\deE{mark}]", "", cell).replace(",", ".")
         for mark, number in _NUMBERS.items()
@@ -74,10 +75,11 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
 
 
 def meanings(cell: str, marks: set[str], separator: str) -> list[str]:
-    """The plain numbers that a cell may stand for in a file that shows these marks, or else its text."""
+    """The numbers that a cell may stand for in a file with these decimal marks, or else the cell's text."""
     ways = readings(cell)
     if not marks:
-        # Programs write a point, and spreadsheets turn to semicolons where the comma is the decimal mark.
+        # No cell shows the file's decimal mark, so guess it. Programs write a point, and a spreadsheet that
+        # uses a decimal comma separates its cells with semicolons.
         marks = {"."} if "," not in cell else {","} if separator == ";" else {".", ","}
     return sorted({ways[mark] for mark in (marks & ways.keys() or ways)}) or [cell]
 

@@ -2,10 +2,12 @@
 
 import re
 
-# Colour and cursor codes, titles and links (bounded, so that a stray opener cannot swallow a log), the rest.
+# Matches colour and cursor codes, window titles and links, and character-set switches. The length of a title
+# or link is limited, so that an unterminated one cannot hide the rest of a log.
 ESCAPE_SEQUENCE = r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]{0,300}(?:\x07|\x1b\\)|[()][0-~])"
 _ESCAPES = re.compile(ESCAPE_SEQUENCE)
-# Controls but tab and newline, marks that reorder text or break lines, the byte-order mark, surrogates.
+# Matches control characters other than tab and newline, Unicode marks that reorder text or break lines, the
+# byte-order mark, and surrogates.
 _HIDDEN = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ufeff\ud800-\udfff]")
 
 

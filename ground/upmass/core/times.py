@@ -1,4 +1,4 @@
-"""Times and durations as people type and read them. Inside, they are Unix seconds."""
+"""Parses and formats times and durations. The rest of upmass handles them as Unix seconds."""
 
 import re
 from dataclasses import dataclass
@@ -23,10 +23,10 @@ _EXAMPLES = "Write it as 2030-03-17T18:00Z, 2030-03-17T20:00+02:00, epoch second
 
 
 def to_seconds(value: object) -> int | None:
-    """180, 3m or 1h30m; None for anything that is not a whole number of seconds from 1 up."""
+    """Convert a duration such as 180, 3m or 1h30m. Return None unless it is 1 or more whole seconds."""
     text = str(value.total_seconds() if isinstance(value, timedelta) else value).strip().lower()
     parts = [] if len(text) > 60 or _PART.sub("", text) else _PART.findall(text)
-    # "1h30" is minutes to some people and seconds to others.
+    # "1h30" is refused, because some people mean 30 minutes by it and others 30 seconds.
     ambiguous = len(parts) > 1 and text[-1].isdigit()
     total = sum(float(number) * _UNITS[unit[:1]] for number, unit in parts)
     return None if ambiguous or not 1 <= total < 2**31 or abs(total - round(total)) > 1e-6 else round(total)
@@ -53,7 +53,7 @@ class When:
         text = value.isoformat() if isinstance(value, datetime) else str(value).strip()
         if text[:1] in ("+", "-"):
             return cls(parse_duration(text[1:], option) * (1 if text[0] == "+" else -1), True)
-        # Eight digits are a date, not a time in 1970.
+        # Unix seconds need at least nine digits, because eight digits are a date, such as 20300317.
         if re.fullmatch(r"[0-9]{9,20}(\.[0-9]*)?", text):
             seconds = int(float(text))
         else:
@@ -80,7 +80,7 @@ def utc(time: float) -> str:
 
 
 def iso(time: float) -> str:
-    """In the form that --start takes."""
+    """Format a time in the form that --start takes."""
     return f"{datetime.fromtimestamp(time, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 

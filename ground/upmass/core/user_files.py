@@ -35,7 +35,7 @@ def is_aside(path: Path) -> bool:
 class WrittenFiles:
     """A hidden record of what upmass wrote, for files that cannot carry a checksum of their own.
 
-    It lies in the same folder as they do, so that another machine can also tell which have been edited.
+    The record is in the same folder as the files, so that another machine can also tell which were edited.
     """
 
     def __init__(self, record: Path) -> None:

@@ -1,4 +1,7 @@
-"""The facts of the Tegra X1 on Spire's GPU payload. They come from Spire's guide, unless a comment says."""
+"""The facts of the Tegra X1 on Spire's GPU payload.
+
+They come from Spire's guide, unless a comment names another source.
+"""
 
 import re
 from types import MappingProxyType
