@@ -21,7 +21,7 @@ _LIBRARIES = {
 
 
 def cuda_program_steps(source: Path, text: str, argument: str) -> list[StepSpec]:
-    """`argument` is the file's name, as it is safe to give to a command."""
+    """Return the build and run steps. `argument` is the file's name, in a form that cannot be an option."""
     code = re.sub(r"//[^\n]*|/\*.*?(?:\*/|\Z)", "", text, flags=re.DOTALL)
     if not re.search(r"\bmain\s*\(", code):
         raise InputError(

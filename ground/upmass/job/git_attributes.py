@@ -1,4 +1,7 @@
-"""Reads from `.gitattributes` which files are binary. git is not run, so a machine without it agrees."""
+"""Reads from `.gitattributes` which files are binary.
+
+git is not run, so that a machine without it builds the same release.
+"""
 
 import os
 import re
@@ -16,7 +19,8 @@ _SETS_TEXT = re.compile(r"!?(text|crlf)(=.*)?")
 def is_marked_binary(root: Path, name: str) -> bool:
     """Whether git is told to keep the line endings of this file, in the job whose folder is `root`."""
     folders = (root, *root.parents)
-    # An archive of the repository has its attributes, but no .git to show where it begins.
+    # A downloaded archive of a repository has `.gitattributes` but no `.git` to mark its top folder, so the
+    # search then starts at the root of the file system.
     top = next((folder for folder in folders if os.path.lexists(folder / ".git")), folders[-1])
     parts = (root / name).relative_to(top).parts
     is_binary = False

@@ -66,9 +66,9 @@ class KeyLocator:
             return None
         cuts = range(len(self._cuts))
         after = bisect_left(
-            cuts, True, key=lambda cut: lookup(self._prefix(self._next_whole(cut)), key) is not None
+            cuts, True, key=lambda cut: lookup(self._prefix(self._next_parsable(cut)), key) is not None
         )
-        statement = range(self._cuts[after - 1], self._cuts[self._next_whole(after)])
+        statement = range(self._cuts[after - 1], self._cuts[self._next_parsable(after)])
         value = lookup(self._data, key)
         for text in (holding, value, key[-1]):
             if isinstance(text, str):
@@ -77,7 +77,7 @@ class KeyLocator:
                     return found[0] + 1
         return statement.start + 1
 
-    def _next_whole(self, cut: int) -> int:
+    def _next_parsable(self, cut: int) -> int:
         """Return the first cut, from `cut` on, that is not inside a multi-line value."""
         return next(later for later in range(cut, len(self._cuts)) if self._prefix(later) is not None)
 

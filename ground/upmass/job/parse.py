@@ -29,7 +29,8 @@ _TABLES: dict[str | int, type[BaseModel]] = {
     "installed": InstalledSpec,
     "adcs_config": AdcsConfig,
 }
-# Other tools' names for our keys, which are too different for the spelling check to match.
+# These are other tools' names for our keys. They are too different for the spelling check to suggest the
+# right one.
 _SYNONYMS = {
     "command": "run",
     "cmd": "run",

@@ -74,7 +74,7 @@ def _inside_job(text: str) -> str:
 
 
 def _one_path_or_several(value: object) -> object:
-    """Checked here, as pydantic would report a wrong value once for each side of the union."""
+    """Validate the value here, because pydantic would report a wrong one once for each type in the union."""
     if isinstance(value, str):
         return _inside_job(value)
     if isinstance(value, list) and all(isinstance(each, str) for each in value):
@@ -84,7 +84,7 @@ def _one_path_or_several(value: object) -> object:
     )
 
 
-def _on_ground(text: str) -> str:
+def _ground_path(text: str) -> str:
     return normpath(one_line(text).replace("\\", "/"))
 
 
@@ -97,7 +97,7 @@ def _model_name(text: str) -> str:
 
 
 def _per_channel(value: object) -> object:
-    """Checked here, as pydantic would report a wrong value once for each side of the union."""
+    """Validate the value here, because pydantic would report a wrong one once for each type in the union."""
     numbers: list[Any] = value if isinstance(value, list) else [value]
     if not numbers or not all(type(each) in (int, float) and math.isfinite(each) for each in numbers):
         raise InvalidValue(
@@ -170,7 +170,7 @@ Text = Annotated[
 Identifier = Annotated[str, AfterValidator(_identifier)]
 JobPath = Annotated[str, AfterValidator(_inside_job)]
 JobPaths = Annotated[str | list[str], BeforeValidator(_one_path_or_several)]
-GroundPath = Annotated[str, AfterValidator(_on_ground)]
+GroundPath = Annotated[str, AfterValidator(_ground_path)]
 ModelName = Annotated[str, AfterValidator(_model_name)]
 PerChannel = Annotated[float | list[float], BeforeValidator(_per_channel)]
 Divisors = Annotated[PerChannel, AfterValidator(_above_zero)]
