@@ -28,7 +28,7 @@ def sandbox_problem(bubblewrap: Path | None) -> str | None:
 
 
 def is_new_enough(bubblewrap: Path) -> bool:
-    """Whether it can limit a folder's size, which came in 0.7."""
+    """Whether bubblewrap can limit a folder's size, which version 0.7 introduced."""
     return not trial_error((str(bubblewrap), "--size", "4096", "--version"))
 
 

@@ -14,7 +14,10 @@ import rattler
 
 
 class _Downloads:
-    """Counts the bytes of each package. rattler hands back the token that a start returned."""
+    """Counts the downloaded bytes of each package.
+
+    rattler passes the value that each `on_..._start` method returns to the later calls for that package.
+    """
 
     def __init__(self) -> None:
         self.done: dict[int, int] = {}
@@ -34,7 +37,7 @@ async def _report(downloads: _Downloads) -> None:
     while True:
         try:
             print(f"{sum(downloads.done.copy().values())} of {downloads.total}", flush=True)
-        except OSError:  # upmass was killed, so nobody wants the packages
+        except OSError:  # upmass was killed, so stop downloading
             os._exit(1)
         await asyncio.sleep(0.2)
 
@@ -71,5 +74,5 @@ if __name__ == "__main__":
     except Exception as error:
         print(error, file=sys.stderr, flush=True)
         os._exit(1)
-    # An ordinary exit would tear Python down under rattler's threads.
+    # A normal exit would shut down the interpreter while rattler's threads are still running.
     os._exit(0)

@@ -19,8 +19,9 @@ CONFINED_FOLDER = "/job"
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache")
 _WRITABLE = (CONFINED_FOLDER, "/tmp", "/dev/shm")
 _ORIGINAL = "/.original"
-# `ulimit -u` stops a fork bomb between two polls of the sandbox. It does not apply to root, and old kernels
-# count all of the user's threads against it. So it is set high, and `_excess` enforces the real limit.
+# `ulimit -u` stops a fork bomb that grows between two polls of the sandbox. It does not apply to root, and
+# old kernels count all of the user's threads against it. So it is set high, and `_exceeded_limit` enforces
+# the real limit.
 _START = (
     f'ulimit -c 0 -u 4096 2>/dev/null; /bin/cp -R --preserve=mode,timestamps {_ORIGINAL}/. . && exec "$@"'
 )
@@ -32,7 +33,7 @@ class Limits:
     """What a confined command may use, together with all that it starts.
 
     Attributes:
-        seconds: Time on the clock.
+        seconds: Elapsed time.
         output_bytes: What it prints.
         folder_bytes: The size of each writable folder. They are held in memory, and never reach the disk.
         memory_bytes: Resident memory.
@@ -105,7 +106,7 @@ def run_confined(
         try:
             output, exceeded = _watch(process, limits)
         finally:
-            # The death of bubblewrap ends every process in the sandbox.
+            # Killing bubblewrap also kills every process in the sandbox.
             process.kill()
     return ConfinedRun(process.returncode, output[: limits.output_bytes], exceeded)
 
@@ -128,12 +129,12 @@ def _watch(process: subprocess.Popen[bytes], limits: Limits) -> tuple[bytes, str
         if time.monotonic() - started > limits.seconds:
             return bytes(output), "ran out of time"
         if time.monotonic() - polled > _POLL_SECONDS:
-            if exceeded := _excess(psutil.Process(process.pid), limits):
+            if exceeded := _exceeded_limit(psutil.Process(process.pid), limits):
                 return bytes(output), exceeded
             polled = time.monotonic()
 
 
-def _excess(process: psutil.Process, limits: Limits) -> str | None:
+def _exceeded_limit(process: psutil.Process, limits: Limits) -> str | None:
     threads = memory = 0
     for member in process.children(recursive=True):
         with suppress(psutil.Error):

@@ -53,7 +53,7 @@ def run_downloader(
 
 
 def size_of(folder: Path) -> int:
-    """Return the bytes in a folder's files, which may come and go meanwhile."""
+    """Return the total size of a folder's files, ignoring any that are deleted while it is counted."""
     size = 0
     for parent, _, names in os.walk(folder):
         for name in names:

@@ -26,13 +26,13 @@ from upmass.host.tools import (
     TOOLKIT_PACKAGES,
 )
 
-# conda-forge has both Python 3.6 and bash 4.4 for these.
+# conda-forge has both Python 3.6 and bash 4.4 for these platforms.
 _PYTHON36_PLATFORMS = ("Linux x86_64", "Linux aarch64", "Linux ppc64le", "Darwin x86_64")
 _CUDA_PLATFORM = "Linux x86_64"
 # gcc writes its prefix into each program as a library path. A rehearsal mounts the toolkit elsewhere, and a
 # space in the real path would break the link command, so gcc is given the path of the board's toolkit.
 _TOOLKIT_RUNS_AT = Path(BOARD.cuda_folder)
-# These are nearly half of the toolkit's size, and no compiler reads them.
+# The locale files are deleted, because they are nearly half of the toolkit's size and no compiler reads them.
 _SYSROOT_LOCALES = "x86_64-conda-linux-gnu/sysroot/usr/lib64/locale"
 
 
@@ -58,8 +58,8 @@ def fetch_python36(settings: Settings, progress: Progress) -> Path:
     folder = _install_packages(
         PYTHON36, [f"python={BOARD.python}", f"bash={BOARD.bash}"], settings.home, progress
     )
-    own = shutil.which("bwrap")
-    if platform.system() == "Linux" and not (own and is_new_enough(Path(own))):
+    system_bwrap = shutil.which("bwrap")
+    if platform.system() == "Linux" and not (system_bwrap and is_new_enough(Path(system_bwrap))):
         _install_packages(BUBBLEWRAP, ["bubblewrap"], settings.home, progress)
     return folder / PYTHON36.main_file
 

@@ -9,13 +9,14 @@ from upmass.host.downloader import DownloadError, run_downloader, size_of
 from upmass.host.tools import SAMPLES_VERSION
 
 REPOSITORY = "https://github.com/NVIDIA/cuda-samples.git"
-# The release of Debian whose package has that version. Every Debian's mirror serves it.
+# This Debian release packages the samples in SAMPLES_VERSION. Its packages are on the same mirrors as those
+# of the other releases.
 _DEBIAN_RELEASE = "bookworm"
 _TASK = "Downloading NVIDIA's samples"
-# The progress bar needs the size of the download, but only roughly. The two sources are alike in that.
+# The progress bar needs only the approximate size of the download, which is about the same from both sources.
 _DOWNLOAD_BYTES = 85 * 10**6
 
-# apt works on lists of its own here, so it needs no root and the machine's lists stay as they are.
+# apt is given private package lists, so that it needs no root and leaves the system's lists unchanged.
 _APT_CONFIG = """
 #clear APT::Update;
 APT::Update::Error-Mode "any";

@@ -55,7 +55,7 @@ FOLDERS = {
 _UNUSED = shutil.ignore_patterns("doc", ".vscode", "*.sln", "*.vcxproj")
 
 _ARCHITECTURES = " ".join(BOARD.sample_architectures)
-# Dynamic parallelism and half precision need a newer GPU than the first two.
+# Dynamic parallelism and half precision are not available on the two oldest architectures, sm_30 and sm_32.
 _NEWER_SAMPLES = re.compile(r"cdp.*|fp16ScalarProduct")
 _NEWER_ARCHITECTURES = " ".join(BOARD.sample_architectures[2:])
 
@@ -67,10 +67,10 @@ _CANNOT_BUILD = """all:
 \t@false
 """
 
-# A sample skips itself if it finds no OpenGL or FreeImage. The board may have them, so the verdict is
-# unknown.
+# A sample's Makefile skips the build if it finds no OpenGL or FreeImage. The board may have them, so the
+# Makefile is edited to record the skip, which makes the verdict unknown.
 _LOOKS_FOR_LIBRARY = re.compile(r"findgl|findegl|freeimage")
-_WAIVED = (
+_RECORD_SKIP = (
     r"^EXEC \?= @echo .*",
     r"""\g<0>
 $(shell echo '{"unsupported": "a sample that needs OpenGL or FreeImage"}' >>$${UPMASS_RECORDS:-/dev/null})""",
@@ -103,7 +103,7 @@ def lay_out(source: Path, target: Path) -> None:
         (target / folder).mkdir(exist_ok=True)
         for name in found.keys() & names.split():
             _copy_sample(found[name], target / folder / name)
-            # Run from bin/, a sample looks for its files where 11.8 keeps them.
+            # When a sample is run from bin/, it looks for its data files in the layout of version 11.8.
             if (found[name] / "data").is_dir():
                 _link(target / "Samples" / name, f"../{folder}/{name}")
     _link(target / "Common" / "data", "../common/data")
@@ -127,7 +127,7 @@ def _copy_sample(source: Path, target: Path) -> None:
     architectures = _NEWER_ARCHITECTURES if _NEWER_SAMPLES.fullmatch(target.name) else _ARCHITECTURES
     edits = [*_SAMPLE_MAKEFILE, (r"^SMS \?= \d.*", f"SMS ?= {architectures}")]
     if _LOOKS_FOR_LIBRARY.search((target / "Makefile").read_text(encoding="utf-8")):
-        edits.append(_WAIVED)
+        edits.append(_RECORD_SKIP)
     _edit(target / "Makefile", edits)
 
 

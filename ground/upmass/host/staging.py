@@ -63,7 +63,7 @@ def install(tool: Tool, home: Path, make: Callable[[Path, Path], None], progress
         return folder
     try:
         with _lock(folder, f"Another upmass is installing {tool.name}. Waiting for it.", progress):
-            shutil.rmtree(partial, ignore_errors=True)  # what a killed installation left
+            shutil.rmtree(partial, ignore_errors=True)  # a killed installation may have left it
             if not tool.is_current(home):
                 _make_and_rename(tool, folder, partial, make, progress)
     except (OSError, DownloadError) as error:
@@ -108,7 +108,7 @@ def _make_and_rename(
 
 
 def _explained(error: OSError | DownloadError, tool: Tool, home: Path) -> InputError | ServiceError:
-    # A downloader is another process, so its reason is known only as text.
+    # The downloader is another process, so a full disk can only be recognised from the text of its error.
     if any(os.strerror(code) in str(error) for code in (errno.ENOSPC, errno.EDQUOT)):
         return InputError(
             f"The disk of {home} is too full to install {tool.name}, which needs {tool.megabytes:,} MB.",

@@ -31,7 +31,8 @@ TOOLKIT_PACKAGES = (
     "libcufft-dev",
     "libcurand-dev",
 )
-# The headers above depend on these, which are three quarters of the download and run only on a real GPU.
+# The packages of the headers above depend on these libraries. They make up three quarters of the download,
+# and are useful only with a real GPU.
 GPU_LIBRARIES = ("libcublas", "libcufft", "libcurand", "cuda-nvrtc")
 TOOLKIT = Tool("nvcc", "cache/cuda", "bin/nvcc", megabytes=1100, contents=TOOLKIT_PACKAGES)
 TOOLKIT_FOR_GPU = replace(TOOLKIT, megabytes=2200, contents=TOOLKIT_PACKAGES + GPU_LIBRARIES)
@@ -71,10 +72,10 @@ def find_tools(settings: Settings) -> Tools:
     def program(tool: Tool) -> Path | None:
         return (found := folder(tool)) and found / tool.main_file
 
-    own = shutil.which("bwrap")
+    system_bwrap = shutil.which("bwrap")
     return Tools(
         settings.python36 or program(PYTHON36),
-        program(BUBBLEWRAP) or (Path(own) if own else None),
+        program(BUBBLEWRAP) or (Path(system_bwrap) if system_bwrap else None),
         settings.cuda or folder(TOOLKIT),
         settings.samples or folder(SAMPLES),
     )
