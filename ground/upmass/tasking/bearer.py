@@ -9,7 +9,8 @@ from upmass.core.errors import InputError
 from upmass.core.text import clipped, escaped
 
 HIDDEN = "[token]"
-# A shorter "token" is a test value, and may well be part of an ordinary word or id.
+# A shorter token can only be a test value. It is not treated as secret, because it may occur by chance in an
+# ordinary word or id.
 SHORTEST_SECRET = 8
 
 
@@ -43,7 +44,7 @@ class BearerToken(AuthBase):
         return request
 
     def keep_out_of(self, text: str) -> None:
-        """Refuse text for the satellite that holds the token."""
+        """Raise an error if `text`, which is about to be sent to the satellite, contains the token."""
         if self.scrub_data(text) != text:
             raise InputError("This would send the Tasking token to the satellite.", "Take it out.")
 
@@ -53,7 +54,8 @@ class BearerToken(AuthBase):
 
     def excerpt(self, text: str, limit: int = 300) -> str:
         """Shorten the service's text to one line, with no token and no control characters."""
-        # Scrub before cutting, or the cut could leave half a token. A server may have cut it too.
+        # Remove the token before shortening the text, or half of it could be left. The second pattern catches
+        # a token that the server has itself shortened.
         text = self._spellings.sub(HIDDEN, text)
         text = re.sub(r"\bBearer [\w/+=%\\.~-]{6,}", f"Bearer {HIDDEN}", text)
         return clipped(escaped(" ".join(text.split())), limit)

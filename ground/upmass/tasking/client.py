@@ -26,7 +26,10 @@ _EMPTY: dict[str, object] = {
 
 
 def _refuse_web_page(text: str) -> None:
-    """A cancellation's reply is not documented, but a page may be from a proxy that never passed it on."""
+    """Reject HTML as the reply to a cancellation, as it may come from a proxy that dropped the request.
+
+    Spire does not document this reply, so any other text is accepted.
+    """
     if text.lstrip().startswith("<"):
         raise ValueError("the reply is a web page")
 
@@ -239,7 +242,8 @@ class TaskingClient:
         lists_uploads = path == "/tasking/uploads"
         if lists_uploads and isinstance(document, dict) and "destination_path" in document:
             return [document]
-        # Some servers write an empty list as null. Beside other keys, such as an error's, it proves nothing.
+        # Some servers write an empty list as null. That is accepted only if `data` is the only key, because
+        # other keys may describe an error.
         if document == {"data": None} and path in _EMPTY:
             return _EMPTY[path]
         if not isinstance(document, dict) or document.get("data") is None:

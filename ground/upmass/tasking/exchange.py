@@ -100,8 +100,8 @@ def exchange(
 ) -> Reply | NoReply:
     """Send one request, with no retries and no redirects.
 
-    Each request has its own connection. If a reused one had gone stale, nobody could tell whether a POST had
-    arrived.
+    Each request opens a new connection. If a reused connection had gone stale, we could not tell whether a
+    POST had arrived.
 
     Args:
         method: The HTTP method.

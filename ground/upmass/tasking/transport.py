@@ -11,11 +11,11 @@ from upmass.tasking.exchange import NoReply, Reply, checked_url
 
 T = TypeVar("T")
 
-TWIN_HEADER = "Upmass-Twin"  # in every reply of a twin, and in none of Spire's
+TWIN_HEADER = "Upmass-Twin"  # every reply from a twin has this header, and none from Spire does
 FIRST_PAUSE_SECONDS = 0.2  # doubles with each try
 MAX_FAILURES = 5
 FAILING_SECONDS = 5.0  # slow failures get fewer tries, so that an outage is reported soon
-MAX_WAIT_SECONDS = 120.0  # all the pauses of one call together, whatever Retry-After asks
+MAX_WAIT_SECONDS = 120.0  # limits the sum of one call's pauses, whatever Retry-After asks for
 
 CHECK_FIRST = (
     "It may have taken effect. Look at `upmass windows` or `upmass uploads` before sending it again."
@@ -30,7 +30,8 @@ class Transport:
         self.token = BearerToken(token)
         self._timeout = timeout
         self.clock, self._send = clock, send
-        # The service's time, and the monotonic time at which it was read. One tuple, so threads need no lock.
+        # The service's time, and the monotonic time at which it was read. They are stored as one tuple, so
+        # that threads need no lock.
         self._reading: tuple[float, float] | None = None
         self._reading_is_stale = True
         self.is_twin = False
@@ -45,7 +46,8 @@ class Transport:
         began = self.clock.monotonic()
         self.clock.sleep(seconds)
         if reading := self._reading:
-            # A simulated sleep takes no real time, yet it must count while the service is out of reach.
+            # A simulated sleep takes no real time. Add it to the last reading, so that the time advances even
+            # if the service cannot be reached to read it again.
             self._reading = (reading[0] + max(0.0, seconds - (self.clock.monotonic() - began)), reading[1])
         self._reading_is_stale = True
 
@@ -64,15 +66,15 @@ class Transport:
         `read` raises ValueError for a reply that it cannot use, which then counts as a failed try.
         """
         call = f"{method} {path}"
-        tries, failures, failing, waited = 0, 0, 0.0, 0.0
+        tries, failures, failing_seconds, waited = 0, 0, 0.0, 0.0
         was_in_doubt = False
         while True:
             began = self.clock.monotonic()
             outcome = self._once(method, path, **arguments)
             if isinstance(outcome, NoReply):
-                trouble, in_doubt, throttled, asked = outcome.reason, outcome.sent, False, 0.0
+                trouble, in_doubt, throttled, retry_after = outcome.reason, outcome.sent, False, 0.0
             else:
-                throttled, asked = outcome.status == 429, outcome.retry_after
+                throttled, retry_after = outcome.status == 429, outcome.retry_after
                 trouble, in_doubt = self._describe(outcome), not throttled
                 if 200 <= outcome.status < 300:
                     try:
@@ -86,18 +88,18 @@ class Transport:
             if method == "POST" and in_doubt:
                 raise Unconfirmed(f"The Tasking API did not confirm {call}: {trouble}.", CHECK_FIRST)
 
-            pause = max(asked, FIRST_PAUSE_SECONDS * 2**tries)
+            pause = max(retry_after, FIRST_PAUSE_SECONDS * 2**tries)
             tries += 1
             was_in_doubt |= in_doubt
             if not throttled:
                 failures += 1
-                failing += self.clock.monotonic() - began
-            gave_up = failures >= MAX_FAILURES or (failures > 1 and failing > FAILING_SECONDS)
+                failing_seconds += self.clock.monotonic() - began
+            gave_up = failures >= MAX_FAILURES or (failures > 1 and failing_seconds > FAILING_SECONDS)
             if gave_up or waited + pause > MAX_WAIT_SECONDS:
                 raise Unreachable(
                     f"The Tasking API at {self.url} is not serving {call}: {trouble}.",
-                    f"It asks for a pause of {asked:.0f} s. Try again after that."
-                    if asked
+                    f"It asks for a pause of {retry_after:.0f} s. Try again after that."
+                    if retry_after
                     else "Check the network and UPMASS_API_URL, or try again in a few minutes.",
                 )
             self.sleep(pause)
@@ -116,7 +118,7 @@ class Transport:
             )
         if 300 <= reply.status < 400:
             where = self.token.excerpt(reply.headers.get("Location", "nowhere"))
-            # Some servers redirect after a POST that worked.
+            # Some servers redirect after a successful POST, so it may have taken effect.
             return (Unconfirmed if method == "POST" else ServiceError)(
                 f"The Tasking API answered {call} with a redirect to {where}, which was not followed.",
                 "If the service has moved, set UPMASS_API_URL to its new address.",
