@@ -22,7 +22,8 @@ def build_in(session: Session, job: Path | str | None) -> BuiltJob:
 
 
 def record_deployed_models(session: Session, built: BuiltJob) -> None:
-    # A deploy has left its files in this machine's ledger, and may have failed for want of the store.
+    # Use only this machine's ledger. The deploy saved its files there, and the team's store may be
+    # unreachable.
     record_deploy(built.job, partial(_went_to_orbit, session.settings))
 
 

@@ -29,18 +29,23 @@ def prepare_to_deploy(session: Session, job: Path | str | None) -> tuple[BuiltJo
     )
 
 
-def check_capture_command(built: BuiltJob, parameters: Mapping[str, str], are_all: bool = True) -> None:
-    """Refuse a capture that is sure to fail. `are_all` is false if booked runs add further parameters."""
+def check_capture_command(
+    built: BuiltJob, parameters: Mapping[str, str], has_all_parameters: bool = True
+) -> None:
+    """Refuse a capture command that is sure to fail.
+
+    `has_all_parameters` is false if the booked runs add their own parameters to these.
+    """
     if not (capture := built.job.spec.capture):
         return
-    # A sensor's command that Spire has not documented is written this way until the user learns it.
+    # A job has a PLACEHOLDER as its capture command while Spire has not documented the real one.
     if is_placeholder(capture.run):
         raise InputError(
             "The command under [capture] is a PLACEHOLDER, and would waste both windows.",
             f"Put the sensor's real command in {built.job.source}.",
         )
     fault = capture_fault(built.job, parameters)
-    if are_all:
+    if has_all_parameters:
         fault = fault or recording_fault(capture, {**built.job.spec.parameters, **parameters})
     if fault:
         raise InputError(*fault)

@@ -112,7 +112,7 @@ def deploy(
         )
     built, source = prepare_to_deploy(session, job)
     if not request.input_from:
-        check_capture_command(built, request.parameters, are_all=not request.only_replaces)
+        check_capture_command(built, request.parameters, has_all_parameters=not request.only_replaces)
     elif not built.job.spec.capture:
         raise InputError("--input-from reuses a capture, and this job has no [capture].", "Drop the option.")
     captured_by = None

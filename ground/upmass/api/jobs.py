@@ -217,7 +217,10 @@ def demo(
 def _build_and_pack(
     session: Session, job: Path | str | None, accept_long_uplink: bool
 ) -> tuple[BuiltJob, UploadPlan]:
-    """Build a job, and plan its uploads to a new satellite. Too large a job is one more of its problems."""
+    """Build a job, and plan its uploads to a satellite that has none of its files.
+
+    If the job is too large to uplink, that is reported together with its other problems.
+    """
     problems: list[Problem] = []
     try:
         built = build_in(session, job)
@@ -226,7 +229,7 @@ def _build_and_pack(
         try:
             problems, partial = error.problems, read_job(None if job is None else Path(job)).job
         except JobError:
-            raise error from None  # the same problems, but with secrets masked
+            raise error from None  # the first error has the same problems, with secrets masked
         if not partial.files:
             raise
         built = BuiltJob(partial, [], [], assemble_release(partial, []))

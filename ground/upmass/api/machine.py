@@ -237,7 +237,9 @@ def _python36(settings: Settings) -> str:
         raise InputError(
             "Rehearsals use this machine's Python.", "`upmass install-python36` gets the board's."
         )
-    WindowRunner(BoardOptions(settings.cache, python36=python, gpu=False))  # it refuses any other version
+    WindowRunner(
+        BoardOptions(settings.cache, python36=python, gpu=False)
+    )  # this refuses any version but the board's
     program = python / "bin" / "python3" if python.is_dir() else python
     return f"Rehearsals use {_versions({'Python': program, 'bash': program.with_name('bash')})}: {python}."
 

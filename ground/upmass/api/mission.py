@@ -130,7 +130,7 @@ def fetch(
         ServiceError: The service refused, or was out of reach.
     """
     session = Session(settings, progress, dry_run, confirm, announce)
-    session.client  # noqa: B018  (with no token, say so before anything else)
+    session.client  # noqa: B018  (raises now if there is no token)
     typed = [paths] if isinstance(paths, str) else [str(path) for path in paths]
     plan = plan_fetch(session, satellite, typed, _bytes(cap), again)
     built = build_in(session, bundled_job("fetch"))
@@ -141,7 +141,8 @@ def fetch(
         return nothing
 
     def request(parameters: dict[str, str], at: Time | None) -> DeployRequest:
-        # A twin has none of the files that it is to fetch, so a rehearsal shows nothing.
+        # Ignore any failed rehearsal of this job, because a twin has none of the files that it is meant to
+        # fetch.
         options: DeployOptions = {"duration": duration, "again": again, "despite_rehearsal": True}
         return DeployRequest.parse({**options, "parameters": parameters, "start": at})
 

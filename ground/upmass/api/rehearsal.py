@@ -38,7 +38,7 @@ from upmass_onboard.outputs import plain_name
 
 # How many rehearsals keep their files in the cache, for `upmass logs` and `upmass review`.
 KEPT_REHEARSALS = 20
-# With this much room left, a step that reports a full disk did not fill this machine's.
+# If this much of the disk is still free, a step's "disk full" error was not caused by this machine's disk.
 _AMPLE_ROOM = 10**9
 
 
@@ -70,11 +70,11 @@ def fly_on_twin(
             raise NoResultError("The twin's window left no result.", "\n".join(twin.board.events)) from None
         if any(cause.kind == "disk_full" for cause in flown.causes):
             require_room(twin.root("FM1"), _AMPLE_ROOM)
-        with _whole_or_none(out or _cached_folder(session.settings, run.run_id), run.run_id) as folder:
+        with _removing_on_error(out or _cached_folder(session.settings, run.run_id), run.run_id) as folder:
             _copy(files_in(run_folder(private.settings, run.run_id)), folder)
             report = _judge(twin, built, flown, folder, run, references)
     if out:
-        with _whole_or_none(_cached_folder(session.settings, run.run_id), run.run_id) as cached:
+        with _removing_on_error(_cached_folder(session.settings, run.run_id), run.run_id) as cached:
             _copy(list(out.glob(f"{run.run_id}*")), cached)
     record_rehearsal(session, identity, run.run_id, report)
     return report
@@ -91,7 +91,8 @@ def _judge(
     report.notes += twin.board.events + twin.history.notes
     report.alerts = report.alerts + twin.board.warnings
     if twin.board.overruns and report.verdict != "fail":
-        # A step may outlive a child that was killed, but the board would not have held them both.
+        # A step can pass although the twin killed one of its child processes for exceeding a limit. The run
+        # still fails, because the board has that limit too.
         _fail(report, folder, run.run_id, [Cause(**overrun._asdict()) for overrun in twin.board.overruns])
     if report.verdict == "pass" and references:
         _match_references(built.job, report, folder, run.run_id, twin.root("FM1"))
@@ -99,8 +100,8 @@ def _judge(
 
 
 @contextmanager
-def _whole_or_none(folder: Path, run_id: str) -> Iterator[Path]:
-    """Remove a run's files from `folder` after an error, since part of them may review as another verdict."""
+def _removing_on_error(folder: Path, run_id: str) -> Iterator[Path]:
+    """Remove a run's files from `folder` after an error, as an incomplete set may get the wrong verdict."""
     try:
         yield folder
     except BaseException:
@@ -111,7 +112,7 @@ def _whole_or_none(folder: Path, run_id: str) -> Iterator[Path]:
 
 
 def _copy(files: list[Path], folder: Path) -> None:
-    """Each name starts with the run's random id, so no file in `folder` is in the way."""
+    """Copy a run's files into `folder`. Their names have its random id, so no other file is replaced."""
     for file in files:
         with drafting(target := folder / ids.unstamped(file.name)) as draft:
             with file.open("rb") as original, draft.open("xb") as copy:
@@ -138,7 +139,8 @@ def _output_named(name: str, report: Report, board: Path) -> Path | None:
     held = [
         (board / each.path.lstrip("/")).resolve() for each in report.held if plain_name(each.name) == plain
     ]
-    # A job can make links on the board, which must not lead the comparison to this machine's files.
+    # A job can create symbolic links on the twin's board. Ignore any that lead out of it, to this machine's
+    # own files.
     paths = [*(file.path for file in sent), *(path for path in held if path.is_relative_to(board.resolve()))]
     return next(filter(None, paths), None)
 
@@ -171,6 +173,6 @@ def _match_references(job: Job, report: Report, folder: Path, run_id: str, board
 
 
 def _fail(report: Report, folder: Path, run_id: str, causes: list[Cause]) -> None:
-    """Fail a run for what only the ground can see, and store why, so that a later review agrees."""
+    """Fail a run for causes that the twin or the ground found, and save them for later reviews."""
     fail_for(report, causes)
     save_mismatches(folder, run_id, causes)

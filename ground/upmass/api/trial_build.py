@@ -21,14 +21,14 @@ if grep -Eq '#(68|186|514)-D' /outbox/log; then
     "$@" -Xcudafe=--signed_chars -Xcicc=--signed_chars >/outbox/signed 2>&1
 fi"""
 _SIGN_WARNING = re.compile(r"(?m)^(.+?)\((\d+)\): warning #(?:68|186|514)-D: (.*)")
-# An error of nvcc's own, of gcc or of the linker.
+# Matches an error message from nvcc, gcc or the linker.
 _ERROR = re.compile(
     r"(?m)^(.+?)(?:\((\d+)\)|:(\d+)(?::\d+)?): (?:(?:fatal |catastrophic )?error: |(?=undefined ref))(.*)"
 )
 
 
 def try_building(session: Session, built: BuiltJob) -> None:
-    """Raises JobError with the compiler's errors. Without nvcc, it adds a warning to `built`."""
+    """Raise JobError with the compiler's errors. If nvcc cannot be run here, add a warning to `built`."""
     if built.job.source.suffix != ".cu":
         return
     ((name, file),) = built.job.files.items()
