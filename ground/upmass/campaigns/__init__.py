@@ -1,4 +1,4 @@
-"""Watches a list of places from one file.
+"""Plans and books campaigns, which are repeated runs of one job over a list of places.
 
 `load_campaign` reads the file, `find_campaign_passes` finds the passes, and `choose` decides what to book.
 None of the three talks to the service or reads the clock.

@@ -42,7 +42,7 @@ class Planned:
 
 
 class Applier:
-    """With a session that is a dry run, it only plans."""
+    """Plans a campaign and books the plan. If the session is a dry run, it only plans."""
 
     def __init__(
         self,
@@ -78,7 +78,8 @@ class Applier:
         in_use = [each.satellite_id for each in windows if self._has_runs_ahead(each)]
         listed = {each.satellite_id: list(each.listed.values()) for each in windows}
         deployer = Deployer(session, ledger, [*named, *in_use], self._source, command, listed)
-        # Without one satellite's runs, neither the budget nor the revisit time can be kept.
+        # Stop if any satellite could not be read, because the budget and the revisit time depend on the runs
+        # of all of them.
         deployer.require_every_satellite()
         places, now = Places(campaign.sites), deployer.now
         fleet = {
@@ -122,7 +123,7 @@ class Applier:
             raise JobError([campaign.locator.problem(("satellites",), error.message, error.hint)]) from None
 
     def _windows_of_fleet(self, ledger: Ledger) -> list[KnownWindows]:
-        """Every satellite's windows, as the campaign may have runs on one that its file no longer names."""
+        """Read every satellite's windows, as the campaign may have runs on one that it no longer names."""
         client = self._session.client
 
         def windows_of(satellite: Satellite) -> KnownWindows:

@@ -8,7 +8,8 @@ from upmass.campaigns.facts import KnownRun, Passes, Rules, SatelliteTime
 from upmass.operations import Pass
 from upmass.tasking import CONTACT_SECONDS
 
-# The next pass is an orbit later, so one that is this near to a run is still its own.
+# A pass that is within this many seconds of a run is taken to be that run's pass, shifted by a newer TLE. The
+# next pass is a whole orbit later.
 _MOST_DRIFT_SECONDS = 600
 
 
@@ -16,9 +17,9 @@ _MOST_DRIFT_SECONDS = 600
 class AssessedRun:
     run: KnownRun
     state: Literal["fixed", "valid", "outdated", "unwanted"]
-    """A `fixed` run is past, or too near to change. An `outdated` one may be replaced on its pass."""
+    """A `fixed` run is past or cannot be changed. An `outdated` one may be replaced on its pass."""
     fault: str
-    """How it fails the file, if it does."""
+    """Why it no longer matches the campaign's file, or empty if it does."""
     found: Pass | None
     """Its pass, if that is still wanted."""
 
@@ -26,7 +27,7 @@ class AssessedRun:
 def assess(
     run: KnownRun, rules: Rules, passes: Passes, fleet: Mapping[str, SatelliteTime], now: float
 ) -> AssessedRun:
-    """`passes` has a key for each place of the list, and no other."""
+    """Compare a run with the campaign's file. `passes` must have exactly one key for each listed place."""
     middle = run.start + run.windows[0].shape.duration / 2
     over = passes.get(run.site, {}).get(run.satellite_id, ())
     near = (
@@ -51,7 +52,7 @@ def assess(
     else:
         fault = run.outdated
 
-    # The satellite hears of a cancellation only at a contact.
+    # A cancellation reaches the satellite only at its next ground contact, which may come after this run.
     if run.windows[0].padded[0] < now + CONTACT_SECONDS:
         return AssessedRun(run, "fixed", fault and f"{fault} It is too late to cancel it.", found)
     if run.obstacle:
@@ -69,5 +70,8 @@ def assess(
 
 
 def is_on(found: Pass, middle: float) -> bool:
-    """Windows start on whole seconds, and a pass that barely counts may be shorter than one."""
+    """Whether a window with this middle is on the pass.
+
+    A second of slack is allowed, because windows start on whole seconds and a marginal pass may be shorter.
+    """
     return found.rise - 1 <= middle <= found.set + 1

@@ -12,7 +12,8 @@ from upmass.job import KeyLocator
 _KINDS = "place|site|port|harbou?r|airport|station|volcano|city|town|location|target|title|label"
 _OF_ANOTHER_THING = "region|subregion|country|state|county|province|alt|alternate|alternative|file|user|owner"
 _UNITS = "( (decimal|deg|degrees|dd|wgs 84))*"
-# For each role, patterns of its header's words, from the surest. The first that any header has decides.
+# For each role that a column can have, the patterns of its header, the most reliable first. The first pattern
+# that matches any header is used.
 _PATTERNS = {
     "name": ["name", rf"(?!.*\b({_OF_ANOTHER_THING})\b).*(\b|{_KINDS})name\b.*", _KINDS],
     "lat": [r"lat(itude)?", rf"lat(itude)?( \d)?{_UNITS}( n| north)?", r".*\blat(itude)?( \d)?", "y"],
@@ -26,11 +27,11 @@ _PATTERNS = {
 }
 _MEANINGS = {"name": "names", "lat": "latitudes", "lon": "longitudes", "priority": "priorities"}
 _SYNONYMS = {"latitude": "lat", "longitude": "lon", "long": "lon"}
-_NEARLY = 0.8
+_MISSPELLING_CUTOFF = 0.8
 
 
 def header_score(cells: list[str], named: Iterable[str]) -> int:
-    """How many of the roles, and of the headers that the campaign names, a row has."""
+    """Score a row as a header: how many roles it has a column for, plus how many `named` headers it has."""
     words = set(map(_words, cells))
     return sum(bool(_guesses(role, cells)) for role in _PATTERNS) + len(
         words & set(map(_words, filter(None, named)))
@@ -54,10 +55,10 @@ class PlaceColumns:
         chosen = dict(self._named(named, [*roles, *parameters]))
         for role in roles:
             if role not in chosen:
-                chosen[role] = self._only(role, _guesses(role, table.headers))
+                chosen[role] = self._single_match(role, _guesses(role, table.headers))
         for name in parameters:
             if name not in chosen:
-                chosen[name] = self._only(name, self._called(name))
+                chosen[name] = self._single_match(name, self._with_header(name))
         found = {key: index for key, index in chosen.items() if index is not None}
         if not self._problems:
             self._check_absent([key for key in chosen if key not in found and key not in named], found, roles)
@@ -69,31 +70,33 @@ class PlaceColumns:
     def _named(self, named: Mapping[str, str], keys: list[str]) -> Iterator[tuple[str, int | None]]:
         for written, header in named.items():
             key = written if written in keys else _SYNONYMS.get(written.lower(), written.lower())
-            found = self._called(header) if header else []
+            found = self._with_header(header) if header else []
             if key not in keys:
                 fix = f"{did_you_mean(written, keys)} With this list and job, it can name: {', '.join(keys)}."
-                self._in_campaign(
+                self._report_in_campaign(
                     written,
                     f"`columns` has {written!r}, which is neither a place's field nor a parameter.",
                     fix,
                 )
             elif not found and (header or key in ("lat", "lon")):
                 fix = f"{did_you_mean(header, self._shown())} {self._listing()}"
-                self._in_campaign(written, f"{self._file} has no column {header!r}.", fix)
+                self._report_in_campaign(written, f"{self._file} has no column {header!r}.", fix)
             elif found[1:]:
-                self._in_campaign(written, f"{self._file} has several columns {header!r}.", "Rename one.")
+                self._report_in_campaign(
+                    written, f"{self._file} has several columns {header!r}.", "Rename one."
+                )
             yield key, found[0] if found else None
 
-    def _called(self, name: str) -> list[int]:
-        """The columns with just this header, or else with it in another case or spacing."""
+    def _with_header(self, name: str) -> list[int]:
+        """The indices of the columns with exactly this header, or else with it in another case or spacing."""
         headers, plain = list(enumerate(self._table.headers)), _words(name).replace(" ", "")
         exact = [at for at, header in headers if header == name]
         return exact or [at for at, header in headers if plain and _words(header).replace(" ", "") == plain]
 
-    def _only(self, key: str, found: list[int]) -> int | None:
+    def _single_match(self, key: str, found: list[int]) -> int | None:
         if found[1:]:
             shown = [self._shown()[at] for at in found]
-            self._at_header(
+            self._report_at_header(
                 f"Several columns could hold {_MEANINGS.get(key, key)}: {', '.join(shown[:8])}.",
                 f'Name one in {self._locator.file}: columns = {{ {key} = "{shown[0]}" }}.',
             )
@@ -102,15 +105,15 @@ class PlaceColumns:
     def _check_absent(self, keys: list[str], found: Mapping[str, int], roles: list[str]) -> None:
         unused = [header for at, header in enumerate(self._shown()) if at not in found.values() and header]
         for key in keys:
-            # A list of bare positions needs no names.
+            # The name column may be missing only if the list has no unused column that could hold the names.
             if key in roles and (key in ("lat", "lon") or (key == "name" and unused)):
-                self._at_header(
+                self._report_at_header(
                     f"upmass cannot tell which column holds the {_MEANINGS[key]}. {self._listing()}",
                     f'Name it in {self._locator.file}: columns = {{ {key} = "..." }}.'
                     " The list needs a header row.",
                 )
-            elif near := nearest(key, unused, _NEARLY):
-                self._at_header(
+            elif near := nearest(key, unused, _MISSPELLING_CUTOFF):
+                self._report_at_header(
                     f"The column {near!r} nearly names the{' parameter' * (key not in roles)} {key}.",
                     f'Rename it, or write columns = {{ {key} = "{near}" }} in {self._locator.file}.'
                     f' If it is something else, write {key} = "" there.',
@@ -122,10 +125,10 @@ class PlaceColumns:
     def _listing(self) -> str:
         return f"The columns are {clipped(', '.join(self._shown()), 400)}."
 
-    def _at_header(self, message: str, fix: str) -> None:
+    def _report_at_header(self, message: str, fix: str) -> None:
         self._problems.append(Problem(self._file, self._table.header_line, message, fix))
 
-    def _in_campaign(self, key: str, message: str, fix: str) -> None:
+    def _report_in_campaign(self, key: str, message: str, fix: str) -> None:
         self._problems.append(self._locator.problem(("columns", key), message, fix.strip()))
 
 

@@ -1,4 +1,4 @@
-"""What the planner answers."""
+"""The planner's output: a decision for each run, and the places that get no run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class Decision:
     known: KnownRun | None = None
     """The run to keep, replace or cancel."""
     reason: str = ""
-    """Why it is replaced or cancelled, or why it is kept although it fails the file."""
+    """Why it is replaced or cancelled, or why it is kept although it no longer matches the file."""
 
     @property
     def place_key(self) -> str:
@@ -53,16 +53,16 @@ class Unserved:
     cause: Cause
     reason: str
     remedy: str
-    """What would serve it."""
+    """What the user could change to get it a run."""
 
 
 @dataclass(frozen=True)
 class Solution:
     decisions: Sequence[Decision]
-    """In order of time. Runs that are over have none."""
+    """The decisions in order of time. Runs that have ended get none."""
     unserved: Sequence[Unserved]
     gap: float
-    """At most by this share do the new runs fall short of the most that fit. It is 0 at the optimum."""
+    """The optimality gap: the largest share by which the number of new runs may be below the best."""
 
     @property
     def changes(self) -> list[Decision]:

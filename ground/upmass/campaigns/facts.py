@@ -9,7 +9,7 @@ from upmass.operations import MIN_ELEVATION, GroundTarget, Pass, WindowShape
 
 Span = tuple[int, int]
 Passes = Mapping[str, Mapping[str, Sequence[Pass]]]
-"""By a place's key, and then by a satellite's id."""
+"""The passes, indexed by a place's key and then by a satellite's id."""
 
 
 def place_key(name: str, target: GroundTarget) -> str:
@@ -24,7 +24,7 @@ class CampaignSite:
     name: str
     target: GroundTarget
     priority: float = 0
-    """A higher one comes first."""
+    """Places with a higher number are served first."""
     parameters: Mapping[str, str] = field(default_factory=dict)
     """The job's parameters that its row sets."""
 
@@ -55,7 +55,7 @@ class Rules:
         return sum(shape.duration for shape in self.shapes)
 
     def period(self, now: float) -> Span:
-        """The whole UTC days that are planned, today's included. So a plan holds until the next midnight."""
+        """The period to plan. It consists of whole UTC days from today, so it changes only at midnight."""
         today = int(now // DAY)
         return today * DAY, (today + 1 + math.ceil(self.ahead / DAY)) * DAY
 
@@ -82,8 +82,10 @@ class SatelliteTime:
     """The time that one satellite has for the campaign."""
 
     free: Mapping[str, Sequence[Span]]
-    """By window type, over `Rules.period`, as the service offers it. A window fits with its padding. The time
-    of the campaign's own runs may be left out."""
+    """The service's free spans in `Rules.period`, by window type.
+
+    A window must fit in one with its padding. The time of the campaign's own runs need not be included.
+    """
     earliest: int
     """The earliest start of a new run, after the lead time and the upload."""
     others: Sequence[TimedWindow] = ()

@@ -44,7 +44,7 @@ def _satellites(value: object) -> object:
 
 def _with_unit(value: object) -> int:
     seconds = to_seconds(value)
-    # A bare 7 is meant as days, and would be read as seconds.
+    # A unit is required, because a user who writes 7 means days, and it would be read as seconds.
     if seconds is None or not re.search("[dhms]", str(value).lower()):
         raise InvalidValue(f"is {value!r}, not a length of time with its unit", 'Write it as "7d" or "12h".')
     return seconds
@@ -93,7 +93,7 @@ class Campaign:
     """As the file gives it. The job may name one too."""
     tle: Path | None
     locator: KeyLocator
-    """Makes a `Problem` at a key's line, for a fault that only the service shows."""
+    """Makes a `Problem` at a key's line, for errors that are found later, once the service is asked."""
 
 
 @disk_errors()
@@ -174,7 +174,10 @@ def _missing(key: str, path: Path, locator: KeyLocator) -> Problem:
 
 
 def _rules(keys: _Keys, spec: JobSpec) -> Rules:
-    """With a capture, only the sensor's window points the satellite. `scheduling.attitude` must agree."""
+    """Build the planner's rules from the campaign's keys and its job.
+
+    In a job with a capture, only the sensor's window points the satellite, as in `scheduling.attitude`.
+    """
     attitude = spec.adcs_config or {}
     aperture = keys.aperture or (spec.capture and spec.capture.aperture) or attitude.get("aperture")
     points = bool(aperture) or attitude.get("mode", "NOOP") != "NOOP"

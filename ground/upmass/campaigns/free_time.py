@@ -17,7 +17,7 @@ class FreeStarts:
     def __init__(
         self, shape: WindowShape, free: Iterable[Span], taken: Iterable[Span], barred: Iterable[Span]
     ) -> None:
-        """`barred` are further starts to leave out, from each span's beginning to just before its end."""
+        """`barred` are more start times to exclude. Each span includes its beginning and not its end."""
         before, after = -shape.padded(0)[0], shape.padded(0)[1]
         gaps = join_spans([*barred, *((begin - after + 1, end + before) for begin, end in taken)])
         ranges = []
@@ -30,7 +30,7 @@ class FreeStarts:
         self._begins, self._ends = np.array(ranges, int).reshape(-1, 2).T
 
     def next(self, times: NDArray[Any]) -> NDArray[Any]:
-        """For each time the first start from then on, or -1."""
+        """For each of `times`, return the first possible start at or after it, or -1 if there is none."""
         at = np.searchsorted(self._ends, times, "right")
         return np.where(at < len(self._ends), np.maximum(np.append(self._begins, 0)[at], times), -1)
 
@@ -38,7 +38,7 @@ class FreeStarts:
 def free_starts(
     rules: Rules, time: SatelliteTime, own: Collection[AssessedRun], end: int
 ) -> tuple[FreeStarts, FreeStarts]:
-    """For a run's first window, and for its last. Both must be over by `end`."""
+    """Return the possible starts of a run's first window and of its last. Both must be over by `end`."""
     windows = [window for each in own for window in each.run.windows]
     fixed = [window for each in own if each.state == "fixed" for window in each.run.windows]
 

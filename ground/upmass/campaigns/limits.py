@@ -8,9 +8,9 @@ MAX_AHEAD_DAYS = 60
 MAX_PLACES = 5_000
 MAX_PLACES_BYTES = 20_000_000
 MAX_PRIORITIES = 300
-"""Different ones. Each is a goal of its own for the solver."""
+"""The most distinct priorities. The solver treats each one as a separate objective."""
 MAX_SEARCH = 300_000
-"""Places, times satellites, times days ahead."""
+"""The limit on the product of places, satellites and days ahead."""
 
 
 @dataclass(frozen=True)
@@ -18,9 +18,9 @@ class PartSizes:
     """How many possible runs one integer program may have."""
 
     whole: int = 4_000
-    """A campaign with more than this is solved in parts."""
+    """A campaign with more possible runs than this is solved in parts."""
     first_runs: int = 50_000
-    """In a part that gives each place one run at most, which is much the easier program."""
+    """The size of a part that gives each place at most one run. That is much easier to solve."""
     further_runs: int = 1_000
 
 

@@ -1,7 +1,8 @@
-"""Every run that a campaign could have, as arrays, with the time that each would claim.
+"""Lists every run that a campaign could have (its *options*) as arrays, with the time that each would take.
 
-A *lane* is something that holds one claim at a time: a payload of a satellite, or a place, which a run holds
-for the revisit time. All lanes lie end to end on one axis, so any conflict is an overlap of two intervals.
+A *lane* is a resource that only one run can use at a time: a satellite's payload, or a place, which a run
+blocks for the revisit time. A *claim* is the interval for which a run uses a lane. The lanes are laid end to
+end on one time axis, so that every conflict is an overlap of two intervals.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,11 +19,11 @@ from upmass.operations import Pass, WindowShape, seconds_by_day
 
 Array = NDArray[Any]
 
-_LANE = 2**34  # longer than any time, with any revisit time added
+_LANE = 2**34  # each lane's length, which exceeds any Unix time plus any revisit time
 
 
 class Claims:
-    """Intervals that are taken."""
+    """A set of occupied intervals, against which other intervals can be tested for overlap."""
 
     def __init__(self, intervals: Array) -> None:
         begins, ends = intervals.reshape(-1, 2)[np.argsort(intervals[..., 0], axis=None)].T
@@ -33,7 +34,7 @@ class Claims:
 
 
 class Options:
-    """Each array has a row for each option. A run that is booked and meets the file is an option too."""
+    """Each array has a row for each option. A booked run that still matches the file is an option too."""
 
     def __init__(
         self,
@@ -61,7 +62,7 @@ class Options:
         ).T
         """`found` indexes `passes`. `known_run` indexes the booked run that is kept or replaced, or is -1."""
         self.priorities = np.array([site.priority for site in sites], float)
-        """By place."""
+        """The priority of each place."""
         self.priority = self.priorities[self.site]
         self.elevation = np.array([each.elevation for each in self.passes], float)[self.found]
         lanes = np.array(
@@ -72,7 +73,7 @@ class Options:
         self.claims = self._claims(self.site, lanes.T, rules.shapes, starts)
         """The intervals that each option occupies, indexed by option, lane (the place's first) and end."""
         self.days = self._days(self.start, self.gpu_start + rules.gpu.duration)
-        """By option, the first and the last day of the period on which it counts."""
+        """For each option, the first and the last day of the period to whose budget it is charged."""
         self._count_fixed([each.run for each in assessed if each.state == "fixed"])
 
     def __len__(self) -> int:
@@ -103,18 +104,21 @@ class Options:
         return np.asarray(np.maximum(np.floor(left / self.rules.run_seconds) - self.runs_by_day(taken), 0))
 
     def clear(self, options: Array, taken: Array) -> Array:
-        """Those of the options that overlap no fixed run, and none of those `taken`."""
+        """Return those of `options` that overlap neither a fixed run nor one of the options `taken`."""
         claims = Claims(np.concatenate([self.fixed_claims, self.claims[taken].reshape(-1, 2)]))
         return np.asarray(options[~claims.overlap(self.claims[options]).any(axis=1)])
 
     def fitting(self, options: Array, taken: Array) -> Array:
-        """Those that are clear, and within the budget. Each could be added alone to those `taken`."""
+        """Return those of `options` that could each be added to `taken`, with no overlap and in budget."""
         full = np.append(0, np.cumsum(self.room(taken) < 1))
         first, last = self.days[options].T
         return self.clear(options[full[last + 1] == full[first]], taken)
 
     def most_runs(self, options: Array, taken: Array) -> int:
-        """No more of the options than this fit beside those `taken`. Each limit is counted alone."""
+        """An upper bound on how many of `options` can be added to `taken`.
+
+        It is the least of the bounds that the budget and each kind of lane give separately.
+        """
         bounds = [self.room(taken)[np.unique(self.days[options])].sum()]
         for claims in self.claims[options].swapaxes(0, 1):
             count = reach = 0
@@ -162,10 +166,11 @@ class Options:
         yield from self._placed(np.array(replacing, int).reshape(-1, 6), first, gpu, all_starts)
 
     def _placed(self, rows: Array, first: FreeStarts, gpu: FreeStarts, all_starts: Array) -> Iterator[Array]:
-        """The rows whose windows have free time, with the start of the GPU's filled in.
+        """Yield the rows whose windows fit in the free time, with the GPU window's start filled in.
 
-        After a capture the GPU takes its first free slot. The sensor is free again sooner than the GPU, so a
-        capture that could closely follow another has a second option, whose GPU window waits that long.
+        After a capture, the GPU window takes the first free slot. If GPU windows are longer than captures,
+        that slot may still be in use by the previous run. So a capture that could closely follow another gets
+        a second option, whose GPU window is delayed by the difference in length.
         """
         rows = rows[first.next(rows[:, 3]) == rows[:, 3]]
         rows[:, 4] = rows[:, 3]
@@ -191,9 +196,10 @@ class Options:
     def _claims(
         self, site: Any, lanes: Iterable[Any], shapes: Sequence[WindowShape], starts: Sequence[Any]
     ) -> Array:
-        """For one run, or for arrays of them."""
+        """Return the intervals that a run occupies on its lanes. The arguments may be arrays of runs."""
         spans = [list(shape.padded(start)) for shape, start in zip(shapes, starts, strict=True)]
-        # The GPU copies the capture as its own padding begins, and cannot while the sensor takes another.
+        # The capture is copied when the GPU window's padding begins, which fails if the sensor is then taking
+        # another. So the run keeps the sensor's lane until that time.
         spans[0][1] = np.maximum(spans[0][1], spans[-1][0])
         spans.insert(0, [starts[0], starts[0] + min(max(self.rules.revisit, 1), _LANE // 2)])
         claims = [
@@ -220,7 +226,7 @@ class Options:
             if site is None:
                 continue
             self.last_days[site] = max(self.last_days[site], run.start // DAY)
-            # A place that is not due again in this period lacks nothing.
+            # A place counts as served if it has a run in this period, or is not due for one until after it.
             if run.start >= self.period[0] or run.start + self.rules.revisit >= self.period[1]:
                 self._has_fixed_run[site] = True
         self.fixed_claims = np.concatenate(claims)

@@ -102,7 +102,7 @@ class CampaignPlan(BaseModel):
 
 
 def describe(campaign: str, solution: Solution, deployment: Deployment, planned: bool) -> CampaignPlan:
-    """The deployment says what happens. The planner's decisions add the pass and the reason."""
+    """Describe what the deployment does, adding each run's pass and reason from the planner's decisions."""
     by_run = {each.known.run_id: each for each in solution.decisions if each.known}
     by_start = {(d.satellite_id, d.start): d for d in solution.decisions if d.action in ("book", "replace")}
     actions = []

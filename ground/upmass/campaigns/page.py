@@ -27,12 +27,12 @@ def write_plan_page(
     file: Path | str,
     progress: Progress = SILENT,
 ) -> None:
-    """Save `plan_page` over an earlier page of upmass's, and over nothing else."""
+    """Save `plan_page` to `file`. An existing file is replaced only if upmass wrote it."""
     save_reports([(Path(file), plan_page(campaign, solution, orbits, now))], "html", progress)
 
 
 def plan_page(campaign: Campaign, solution: Solution, orbits: Mapping[str, Tle], now: float) -> str:
-    """`orbits` has those of the campaign's satellites, by id."""
+    """Render the page. `orbits` has the TLE of each of the campaign's satellites, by id."""
     labels = _labels(campaign.sites)
 
     def place(decision: Decision) -> str:
@@ -95,7 +95,7 @@ def plan_page(campaign: Campaign, solution: Solution, orbits: Mapping[str, Tle],
 
 
 def _labels(sites: Sequence[CampaignSite]) -> dict[str, str]:
-    """By each place's key, its name, with its position where several have that name."""
+    """Map each place's key to its label: its name, plus its position if several places have that name."""
     places = {site.key: (site.name, (site.target.latitude, site.target.longitude)) for site in sites}
     labels = place_labels(places.values())
     return {key: labels[place] for key, place in places.items()}

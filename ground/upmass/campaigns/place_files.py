@@ -27,11 +27,11 @@ _JSON_TEXT = re.compile(r'("type"\s*:\s*"Feature")|"(?:[^"\\]|\\.)*"')
 class PlaceRow:
     line: int
     cells: dict[int, str]
-    """By the column's index."""
+    """The row's cells, by the index of their column."""
     point: tuple[str, str] | None = None
     """A GeoJSON feature's latitude and longitude."""
     fault: tuple[str, str] | None = None
-    """Why it is no place, and the fix."""
+    """Why the row cannot be used as a place, and the fix."""
 
 
 @dataclass(frozen=True)
@@ -40,11 +40,11 @@ class PlaceTable:
     header_line: int
     rows: list[PlaceRow]
     separator: str | None
-    """None for GeoJSON."""
+    """The CSV's separator, or None for GeoJSON."""
 
 
 def read_place_table(path: Path, header_score: Callable[[list[str]], int]) -> PlaceTable:
-    """A CSV's header is the first of its opening rows with the highest score."""
+    """Read the file. A CSV's header is whichever of its first rows has the highest `header_score`."""
     with path.open("rb") as file:
         data = file.read(MAX_PLACES_BYTES + 1)
     if len(data) > MAX_PLACES_BYTES:
@@ -77,7 +77,8 @@ def _csv(path: Path, text: str, header_score: Callable[[list[str]], int]) -> Pla
     lines = io.StringIO(text, newline="").readlines()
 
     def score(skipped: int) -> int:
-        # A title may lack the separator, so each line is read as if the file began there.
+        # A title above the header may lack the separator and mislead its detection, so each candidate line is
+        # parsed as if the file began there.
         rows = read_table("".join(lines[skipped : skipped + _TITLE_LINES])).rows
         return header_score(rows[1]) if 1 in rows else -1
 
@@ -139,7 +140,7 @@ def _feature(line: int, cells: dict[int, str], feature: Any) -> PlaceRow:
     match feature:
         case {"geometry": {"type": "Point", "coordinates": [str(longitude), str(latitude), *_]}}:
             return PlaceRow(line, cells, (latitude, longitude))
-        # Shapefiles often turn each point into one of these.
+        # GeoJSON that was converted from a shapefile often has each point as a MultiPoint with one member.
         case {"geometry": {"type": "MultiPoint", "coordinates": [[str(longitude), str(latitude), *_]]}}:
             return PlaceRow(line, cells, (latitude, longitude))
         case {"geometry": {"type": str(kind)}} if kind != "Point":

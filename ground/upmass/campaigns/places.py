@@ -37,7 +37,7 @@ def read_places(
                     "Remove one, or give it another name.",
                 )
         except InputError as error:
-            # GeoJSON is often all on one line.
+            # Name the feature, since a line number is no help when the GeoJSON is all on one line.
             feature = "" if table.separator else f"Feature {number}: "
             problems.append(Problem(path.name, row.line, feature + error.message, error.hint))
     if more := problems[_MAX_PROBLEMS:]:
@@ -78,7 +78,7 @@ class _RowReader:
         return CampaignSite(clipped(name, MAX_NAME) or target.position, target, priority, parameters)
 
     def _parameter(self, name: str, text: str) -> str:
-        """Undo what a spreadsheet does to a number or a truth value, if the job's default is one."""
+        """Undo a spreadsheet's formatting of a number or a boolean, if the parameter's default is one."""
         default = self._defaults[name]
         if not all(letter.isprintable() or letter in "\t\n" for letter in text):
             raise InputError(f"The value of {name} holds a control character.", "Type it again.")
@@ -87,7 +87,8 @@ class _RowReader:
         if _finite(default) is None:
             return text
         number = self._plain_number(text)
-        # Tools write 60.0 in a column that has gaps, and the job's int() would refuse it.
+        # Tools such as pandas write 60 as 60.0 in a column with empty cells, and the job's int() would refuse
+        # that.
         return number if "." in default else re.sub(r"^(-?\d+)\.0+$", r"\1", number)
 
     def _plain_number(self, text: str) -> str:
@@ -103,7 +104,7 @@ class _RowReader:
 def _target(name: str, latitude: str, longitude: str) -> GroundTarget:
     if not (latitude and longitude):
         raise InputError(f"{clipped(name, 40) or 'The row'} has no coordinates.", "Give both, or remove it.")
-    # Degrees have no thousands, so a comma is the decimal mark.
+    # Coordinates never reach 1,000 degrees, so a comma can only be the decimal mark.
     texts = [text.replace(",", ".") for text in (latitude, longitude)]
     shown = " and ".join(repr(clipped(text, 30)) for text in (latitude, longitude))
     numbers = list(map(_finite, texts))

@@ -23,7 +23,7 @@ def choose(
     `fleet` has the campaign's satellites by id. `known_runs` has its runs on any satellite, booked or past,
     but not those that were cancelled. A new run may need the time of one that is cancelled or replaced.
     """
-    # These need numpy, which most commands do without.
+    # These are imported late because they load numpy, which most commands do not need.
     from upmass.campaigns.options import Options
     from upmass.campaigns.reasons import Reasons
     from upmass.campaigns.solver import OptionSolver

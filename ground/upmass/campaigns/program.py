@@ -9,8 +9,9 @@ import numpy as np
 
 from upmass.campaigns.options import Array, Options
 
-# A program of up to _SMALL options gets _SMALL_NODES nodes of branch and bound, which usually reach its
-# optimum. A larger one gets _NODES. No limit is a time, so that every machine makes the same plan.
+# A program with up to _SMALL options may use _SMALL_NODES nodes of branch and bound, which is usually enough
+# to reach its optimum. A larger one gets _NODES. The limits count nodes rather than seconds, so that every
+# machine makes the same plan.
 _SMALL = 500
 _NODES = 1
 _SMALL_NODES = 2_000
@@ -20,9 +21,10 @@ _MOST_WEIGHT = 2**14
 
 
 class IntegerProgram:
-    """Has a variable for each option, and then one for each place that only these options can serve.
+    """An integer program with a variable for each free option, and one for each of their unserved places.
 
-    `best` is always a solution, and starts as the present choice. Goals are met in the order of the calls.
+    `best` starts as the present choice, and is always a feasible solution. Each method optimises one goal,
+    and goals that are set earlier take precedence.
     """
 
     def __init__(
@@ -37,24 +39,28 @@ class IntegerProgram:
 
         self._size, sites = len(free), options.site[free]
         self._nodes = None if to_optimum else _SMALL_NODES if self._size <= _SMALL else _NODES
-        self._open = np.unique(sites[~options.served(rest)[sites]])
-        self._priority, self._last_day = options.priorities[self._open], options.last_days[self._open]
-        at = np.flatnonzero(np.isin(sites, self._open))
-        self._visits = _matrix(np.searchsorted(self._open, sites[at]), at, (len(self._open), self._size))
+        self._unserved = np.unique(sites[~options.served(rest)[sites]])
+        self._priority, self._last_day = options.priorities[self._unserved], options.last_days[self._unserved]
+        at = np.flatnonzero(np.isin(sites, self._unserved))
+        self._visits = _matrix(
+            np.searchsorted(self._unserved, sites[at]), at, (len(self._unserved), self._size)
+        )
         claims = options.claims[free]
         claims[once, 0] = options.whole_lane(sites[once])
         limits = [_overlaps(claims)]
-        self._most = [np.ones(limits[0].shape[0])]
+        self._upper_bounds = [np.ones(limits[0].shape[0])]
         if options.rules.daily_budget:
             room, (first, last) = options.room(rest), options.days[free].T
             limits.append(_ranges(first, last + 1, np.arange(self._size), (len(room), self._size)))
-            self._most.append(room)
+            self._upper_bounds.append(room)
         self._rows = [
-            sparse.bmat([*([rows, None] for rows in limits), [-self._visits, sparse.eye(len(self._open))]])
+            sparse.bmat(
+                [*([rows, None] for rows in limits), [-self._visits, sparse.eye(len(self._unserved))]]
+            )
         ]
-        self._most.append(np.zeros(len(self._open)))
+        self._upper_bounds.append(np.zeros(len(self._unserved)))
         self._values = self._with_places(chosen)
-        self._least_values = np.zeros(len(self._values))
+        self._lower_bounds = np.zeros(len(self._values))
         self.proven = True
         """Whether every goal so far was solved to its optimum, and not stopped at the limit of nodes."""
 
@@ -85,7 +91,7 @@ class IntegerProgram:
 
     def keep(self, wanted: Array) -> None:
         """Choose as many as possible of the options that `wanted` marks."""
-        weights = np.append(wanted, np.zeros(len(self._open)))
+        weights = np.append(wanted, np.zeros(len(self._unserved)))
         if (wanted & ~self.best).any():
             self._maximise(weights)
         if wanted.any():
@@ -101,10 +107,10 @@ class IntegerProgram:
 
     def visit(self, elevations: Array) -> None:
         """Choose as many runs as possible, then the highest passes. This is the last goal."""
-        worth = 90 * (self._size + 1)
+        run_weight = 90 * (self._size + 1)
         if not self.best.all():
-            gap = 0 if self._size <= _SMALL else _ELEVATION_GAP * 90 / worth
-            self._maximise(np.append(worth + elevations, np.zeros(len(self._open))), gap)
+            gap = 0 if self._size <= _SMALL else _ELEVATION_GAP * 90 / run_weight
+            self._maximise(np.append(run_weight + elevations, np.zeros(len(self._unserved))), gap)
 
     def _served(self, values: Array, levels: Array) -> Array:
         """For each priority in `levels`, how many of its places this solution serves."""
@@ -125,7 +131,7 @@ class IntegerProgram:
         for level in levels:
             own = np.append(np.zeros(self._size, bool), self._priority == level)
             if self._values[own].all():
-                self._least_values[own] = 1
+                self._lower_bounds[own] = 1
             elif self._values[own].any():
                 self._constrain(own.astype(float))
 
@@ -139,7 +145,7 @@ class IntegerProgram:
         from scipy import sparse
 
         self._rows.append(sparse.csr_matrix(-weights))
-        self._most.append(np.array([-(weights * self._values).sum()]))
+        self._upper_bounds.append(np.array([-(weights * self._values).sum()]))
 
     def _with_places(self, chosen: Array) -> Array:
         return np.append(chosen, self._visits @ chosen.astype(float) > 0).astype(float)
@@ -151,8 +157,10 @@ class IntegerProgram:
         result = optimize.milp(
             -weights,
             integrality=1,
-            bounds=optimize.Bounds(self._least_values, 1),
-            constraints=optimize.LinearConstraint(sparse.vstack(self._rows), ub=np.concatenate(self._most)),
+            bounds=optimize.Bounds(self._lower_bounds, 1),
+            constraints=optimize.LinearConstraint(
+                sparse.vstack(self._rows), ub=np.concatenate(self._upper_bounds)
+            ),
             options={"mip_rel_gap": gap, "node_limit": self._nodes},
         )
         self.proven &= result.success
@@ -160,7 +168,10 @@ class IntegerProgram:
 
 
 def _fitting_levels(counts: Array) -> int:
-    """How many of the highest levels can be weighted so that one place outweighs all of lower priority."""
+    """How many of the highest priorities fit in one objective, given the number of places of each.
+
+    One place must outweigh all the places of lower priority, and no weight may exceed `_MOST_WEIGHT`.
+    """
     return int(np.searchsorted(np.cumsum(np.log2(counts[::-1] + 1)), np.log2(_MOST_WEIGHT))) + 1
 
 

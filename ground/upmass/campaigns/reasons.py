@@ -26,7 +26,7 @@ class Reasons:
         self._seconds = options.fixed_seconds + options.runs_by_day(chosen) * self._rules.run_seconds
 
     def unserved(self) -> list[Unserved]:
-        """The highest priority first."""
+        """Explain each place that gets no run, the highest priority first."""
         options, unserved = self._options, []
         for number in np.flatnonzero(~options.served(self._chosen)).tolist():
             site, own = options.sites[number], np.flatnonzero(options.site == number)

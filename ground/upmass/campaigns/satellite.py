@@ -29,7 +29,7 @@ class Places:
             self._by_position.setdefault(site.target.position, {})[short_name(site.name)] = site
 
     def of(self, run: Run) -> CampaignSite | None:
-        """A place that was only renamed is still found, so that its runs keep counting."""
+        """Return the run's place. It is matched by position first, so that a renamed place keeps its runs."""
         there = self._by_position.get(run.target, {})
         return next(iter(there.values())) if len(there) == 1 else there.get(short_name(run.place_name))
 
@@ -44,7 +44,10 @@ def past_run(run: Run, places: Places, rules: Rules) -> KnownRun:
 
 
 def _with_capture(run: Run, windows: list[TimedWindow], rules: Rules) -> list[TimedWindow]:
-    """The record of another machine's run lacks a capture that has left the list. It was on the pass."""
+    """Add a run's capture window, centred on the pass, if its record lacks it.
+
+    That happens to another machine's run once the service has stopped listing the capture window.
+    """
     if rules.capture and not run.capture and run.peak and run.peak < run.window.start:
         return [TimedWindow(rules.capture, run.peak - rules.capture.duration // 2), *windows]
     return windows
@@ -99,7 +102,7 @@ class CampaignSatellite:
         )
 
     def shapes(self) -> list[WindowShape]:
-        """Those of a new run's windows. After a rollback they may differ from the job file's."""
+        """The shapes of a new run's windows. After a rollback they may differ from the job file's."""
         run, placer = self.snapshot.new_run(self._request(self._campaign.sites[0])), self.snapshot.placer()
         return [placer.shape(run, slot) for slot in run.slots]
 
@@ -138,7 +141,7 @@ class CampaignSatellite:
     def _why_outdated(self, run: Run, site: CampaignSite) -> str:
         snapshot = self.snapshot
         wanted, defaults = snapshot.new_run(self._request(site)), snapshot.release.plan.parameters
-        # A cell that only spells out the job's default changes nothing on board.
+        # A parameter that is set to the job's default changes nothing on board, so it is no reason to rebook.
         if defaults | run.parameters == defaults | wanted.parameters:
             wanted.parameters = run.parameters
         if found := differences(snapshot, run, wanted):

@@ -15,7 +15,8 @@ def find_campaign_passes(
 ) -> Passes:
     """The passes above `min_elevation` in `rules.period(now)`, by day and by night.
 
-    A place with none to book gets its lower passes instead, so that `choose` can say what would serve it.
+    For a place with no usable pass, the passes at every elevation are returned instead, so that `choose` can
+    say which limit to relax.
 
     Raises:
         InputError: The campaign is too large, or an orbit is of no use at that time.

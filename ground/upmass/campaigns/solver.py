@@ -28,28 +28,28 @@ class OptionSolver:
         # If the limits were tightened, the booked runs may not all fit together any more.
         self._fill(everything[self._booked])
         self._top_up(everything[self._booked])
-        held = self._chosen.copy()
+        kept = self._chosen.copy()
         for level in np.unique(options.priorities)[::-1]:
-            if (options.priority[held] < level).any() and len(self._outranked(level, held)):
+            if (options.priority[kept] < level).any() and len(self._outranked(level, kept)):
                 pool = everything[
                     (options.priority >= level)
-                    & ~options.served(held & (options.priority >= level))[options.site]
+                    & ~options.served(kept & (options.priority >= level))[options.site]
                 ]
                 for part in self._by_place(pool, self._sizes.first_runs):
                     self._make_room(part, level)
-                held &= self._chosen
-        self._fill(everything[~held])
+                kept &= self._chosen
+        self._fill(everything[~kept])
         self._improve_until_stable(everything)
-        return everything[self._chosen], self._gap(everything[held & self._chosen])
+        return everything[self._chosen], self._gap(everything[kept & self._chosen])
 
-    def _gap(self, held: Array) -> float:
-        """The share by which the number of new runs may be below the best. `held` are the kept runs."""
+    def _gap(self, kept: Array) -> float:
+        """The share by which the number of new runs may be below the best. `kept` are the kept runs."""
         options = self._options
-        pool = options.fitting(np.arange(len(options)), held)
+        pool = options.fitting(np.arange(len(options)), kept)
         if len(pool) <= self._sizes.whole and self._proven:
             return 0
-        most = options.most_runs(pool, held)
-        return float(1 - (self._chosen.sum() - len(held)) / most) if most else 0
+        most = options.most_runs(pool, kept)
+        return float(1 - (self._chosen.sum() - len(kept)) / most) if most else 0
 
     def _fill(self, pool: Array) -> None:
         """Choose among these possible runs: first one for each place, then further ones."""
