@@ -12,7 +12,7 @@ NOISE = random.Random(1).randbytes(2_000_000)
 @pytest.fixture(autouse=True)
 def small_limit(monkeypatch):
     monkeypatch.setattr(pack, "MAX_UPLOAD_BYTES", 1_000_000)
-    monkeypatch.setattr(pack, "_FAR_OVER", 1_500_000)
+    monkeypatch.setattr(pack, "_MAX_ESTIMATE", 1_500_000)
 
 
 @pytest.mark.parametrize("base", [b"", NOISE[::-1]], ids=["new", "unrelated base"])

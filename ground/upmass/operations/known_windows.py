@@ -22,8 +22,8 @@ UNLISTED = "UNLISTED"
 
 _DOCUMENTED = ("PENDING_SYNC", "SYNCED")
 _BEING_CANCELLED = re.compile("(?!.*(FAIL|REJECT|REFUS|DENIED|ERROR)).*(CANCEL|DELET|REMOV)", re.IGNORECASE)
-# A window that still holds its slot this long after its cancellation was not cancelled: the satellite has had
-# a contact in which to hear of it.
+# If a window still holds its slot this long after it was cancelled, the cancellation has failed, since the
+# satellite has had a contact by then.
 _CANCELLING_SECONDS = CONTACT_SECONDS + HOUR
 # For this long after a booking, the list and the availability may not show it yet.
 _LAG_SECONDS = 45
@@ -91,8 +91,8 @@ class KnownWindows:
             if self.is_anonymous(window) and _same_slot(window, slot)
         }
         self._owners |= guesses
-        # Earlier matches by time still need their warning: their command may have been killed before giving
-        # it.
+        # Include the windows that an earlier command matched by time alone, because it may have been killed
+        # before it warned the user.
         earlier = {slot.window_id for _, slot in slots if slot.matched_by_time}
         self._matched_by_time = {
             *guesses,
@@ -112,7 +112,8 @@ class KnownWindows:
             self._owners[w.id]
             for w in listed
             if (new := later.get(self._owners.get(w.id, "")))
-            # A move books before it cancels. It has finished only once the old slot is offered as free.
+            # A move books the new window before it cancels the old one, so the old one counts as gone only if
+            # the two overlap or its slot is offered as free.
             and (_overlap(new, w) or (self.is_offered(w) and not self.is_offered(new)))
         }
         return {key for key in self.listed if self._owners.get(key) in old}
@@ -142,7 +143,8 @@ class KnownWindows:
         """Whether the availability shows that no window is in this slot."""
         if not self.is_offered(slot):
             return False
-        # If booked slots appear as free, distrust the availability.
+        # If all the windows that are surely booked also appear as free, the availability ignores bookings and
+        # so proves nothing.
         sure = [w for w in self.active if w.state in _DOCUMENTED and w.start > self.now]
         return not sure or not all(map(self.is_offered, sure))
 
@@ -234,7 +236,7 @@ class KnownWindows:
         return assume_booked_if_begun(run, self.now)
 
     def _run_of(self, window: Window, captures: list[Window]) -> Run | None:
-        """The run of a GPU window. The ledger's record is fuller than the window's arguments."""
+        """Return a GPU window's run: the ledger's record if it has one, or else one from the arguments."""
         run_id = self._owners.get(window.id)
         record = run_id and (self._records.get(run_id) or self.ledger.run(run_id))
         return record if record and record.release else run_in(window, captures)
@@ -277,12 +279,13 @@ class KnownWindows:
         changed: dict[str, Run] = {}
         for run in runs:
             if run.run_id not in changed and not self.ledger.complete_run(run.run_id):
-                # Another machine's deploy activates its release. A move keeps the release, so it does not.
+                # Assume that the other machine's deploy activated this release, unless the run only replaces
+                # one that had the same release, as after a move.
                 earlier = self._records.get(run.replaces or "")
                 moved = earlier and earlier.release == run.release
                 choices = [] if moved else [next_activation(self._records.values(), now, rollback=None)]
                 changed[run.run_id] = self.reconcile(run.model_copy(update={"choices": choices}))
-        # Copying every record is slow, and only these can have changed.
+        # Copying every record is slow, so check only the runs whose state can have changed.
         listed = {self._owners.get(window.id) for window in self.active}
         for record in self._records.values():
             slot = record.window
@@ -296,7 +299,10 @@ class KnownWindows:
 
 
 def assume_booked_if_begun(run: Run, now: float) -> Run:
-    """A window that has begun is no longer listed. Assume that it was booked, so that none is paid twice."""
+    """Count a run as booked if its booking was in doubt and its window has begun.
+
+    The service no longer lists such a window, and booking it again could mean paying twice.
+    """
     may_have_run = run.window.in_doubt and run.window.start <= now and run.state != "dropped"
     if may_have_run or (run.state == "planned" and run.window.window_id):
         run.state = "booked"

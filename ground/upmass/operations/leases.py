@@ -1,6 +1,6 @@
 """Lets only one command at a time change things on the service.
 
-A file lock does that on one machine. Across a team it takes the store's lease: see `ledger/shared.py`.
+A file lock ensures that on one machine, and the store's lease does across a team: see `ledger/shared.py`.
 """
 
 import contextlib

@@ -6,7 +6,8 @@ from collections.abc import Iterable
 from upmass.builder import Release
 from upmass.core.spelling import did_you_mean
 
-# A job that computes a parameter's name: by giving `record.parameter` a variable, or by adding to the prefix.
+# These match a job that computes a parameter's name as it runs, by passing a variable to `record.parameter`
+# or by appending to the `PARAM_` prefix.
 _PASSES_A_NAME = re.compile(rb"""\bparameter\b(?:\(\s*(?!["']\w+["']\s*[,)])|\s+as\b)""")
 _BUILDS_A_VARIABLE = re.compile(rb"""\bPARAM_["'$%{]""")
 

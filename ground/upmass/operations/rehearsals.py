@@ -35,7 +35,7 @@ def rehearsal_note(session: Session, release: Release, identity: JobIdentity, co
         where = "on any machine of the team" if session.settings.store else "here"
         never = f"This release has never passed a rehearsal {where}. Try `{command}` first."
         return None if identity.is_bundled else never
-    # A rehearsal that was recorded without its steps says nothing about them either way.
+    # Ignore rehearsals that were recorded without their steps, since they do not show which steps ran.
     known = [steps for steps in passed if steps is not None]
     unrun = [step.name for step in release.plan.steps if not any(step.name in steps for steps in known)]
     if not (known and unrun):

@@ -20,7 +20,10 @@ def next_activation(runs: Iterable[Run], now: float, rollback: bool | None) -> R
 
 
 def activations_in_order(runs: Iterable[Run]) -> list[tuple[ReleaseActivation, Run]]:
-    """Oldest first. Of another machine's runs that were first seen together, a rollback's count as last."""
+    """Return the activations with their runs, oldest first.
+
+    If several of another machine's runs were first seen together, those booked after a rollback come last.
+    """
     pairs = [
         (activation, run)
         for run in runs
@@ -39,11 +42,11 @@ class ReleaseInUse:
     run: Run | None = None
     """The run of the latest activation."""
     rolled_back: tuple[str, ...] = ()
-    """The job hashes that rollbacks have left behind since a release was last deployed, in order."""
+    """The hashes of the job versions that were rolled back since the last deploy of a release, in order."""
 
     @classmethod
     def of(cls, runs: Iterable[Run]) -> "ReleaseInUse":
-        """`runs` are those of one job, in one campaign or in none."""
+        """Replay the history of `runs`, which must all have the same job and the same campaign, if any."""
         state = cls()
         for activation, run in activations_in_order(runs):
             if activation.rollback is None and run.rolled_back:

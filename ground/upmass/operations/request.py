@@ -1,6 +1,6 @@
 """What the user asked of a deploy, checked as far as is possible without the service.
 
-An option that a run must go on meeting is a field of `RunRequest`, and is passed on to it by its name.
+An option that must persist with a run is a field of `RunRequest`, and is copied there by its name.
 """
 
 import dataclasses
@@ -32,7 +32,8 @@ _IN_EVERY_KEY: dict[str, object] = {
     "count": 1,
     "min_elevation": MIN_ELEVATION,
 }
-# Adding one of these flags to an unfinished command resumes it, and does not start another.
+# These flags are left out of the resume key, so that a command that is repeated with one of them added
+# resumes its unfinished attempt.
 _CONSENT_FLAGS = ("accept_long_uplink", "despite_rehearsal")
 
 
@@ -197,9 +198,9 @@ def check_parameters(
     inherited: Mapping[str, str] | None = None,
     name_bytes: int = 0,
 ) -> None:
-    """Refuse a misspelt parameter, which would leave its default in force. Other new names pass.
+    """Refuse a misspelt parameter, which would leave its default in force. Other new names are allowed.
 
-    `name_bytes` is the room that the names of the run's place and campaign take.
+    `name_bytes` is how much of the window's size limit the names of the run's place and campaign use.
     """
     parameters = {**(inherited or {}), **typed}
     for name in parameters.keys() - declared.keys():

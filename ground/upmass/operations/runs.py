@@ -69,14 +69,14 @@ class RunRequest(Record):
     place_name: Annotated[str, WindowTag("place", "if asked", is_users_name=True)] = ""
     """Its place's name, which plain --over does not give. Compare names with `is_same_name`."""
     campaign: Annotated[str | None, WindowTag("for", is_users_name=True)] = None
-    """The campaign that booked it. Its `apply` may cancel the run, so the run meets no other request."""
+    """The campaign that booked it. `apply` may cancel the run, so it never satisfies another command."""
     daily_budget: Annotated[int | None, WindowTag(None, "never")] = None
     """That campaign's budget in seconds, as last applied. `rollback` and `move` do not read its file."""
     aperture: Annotated[str | None, WindowTag("aim", "never")] = None
-    """It is not compared itself, since the job may name an aperture too. The resulting pointing is."""
-    # The next four only choose a run's time, and it is the time that is compared.
+    """The aperture is not compared directly, as the job may name one too. The resulting pointing is."""
+    # The next four fields only choose a run's time. They are not compared, because the time itself is.
     min_elevation: Annotated[float | None, WindowTag("elev", "never")] = None
-    """None with no target, and in a version-1 record without the conditions of its pass."""
+    """None if the run has no target, or if a version-1 record did not store its pass conditions."""
     daylight: Annotated[bool, WindowTag("sun", "never")] = False
     tle: Annotated[str | None, WindowTag(None, "never")] = None
     """The file that gave the orbit."""
@@ -86,7 +86,7 @@ class RunRequest(Record):
 
     @classmethod
     def is_set(cls, name: str, value: object) -> bool:
-        """Whether a value is neither empty nor the field's default. So 0 and False can be set."""
+        """Whether a value is not None, "" or the field's default. 0 and False can count as set."""
         return value not in (None, "", cls.model_fields[name].default)
 
 
@@ -131,14 +131,14 @@ class Run(RunRequest):
     state: Literal["planned", "booked", "cancelled", "dropped"] = "planned"
     """A `dropped` run was planned, and will not be booked."""
     pinned: bool = False
-    """The user chose its start, so it is never moved."""
+    """Its start was fixed by the user or by a plan, so upmass does not shift it to another time."""
     peak: Annotated[int | None, WindowTag("peak")] = None
     """When its pass is highest, by the orbit that placed it."""
     orbit_epoch: Annotated[int | None, WindowTag("orbit")] = None
     """When that orbit was measured."""
     replaces: Annotated[str | None, WindowTag("was")] = None
     rolled_back: Annotated[list[str], WindowTag("undo")] = []
-    """The job hashes that a rollback had put out of use when it was booked."""
+    """The job hashes that had been rolled back when this run was booked."""
     awaits: list[str] = []
     """The packs that it needs and that no result had confirmed when it was booked."""
     deployed_at: float | None = None
@@ -203,7 +203,7 @@ class Run(RunRequest):
         return [*self.awaits, *(slot.program for slot in self.slots)]
 
 
-# The tags that `window_request` writes by itself.
+# `window_request` writes these tags itself, so no field may use their names.
 _OTHER_TAGS = ("capture", "target", "await")
 
 

@@ -27,7 +27,7 @@ def find_satellites(
     if wanted == ["ALL"] and able:
         return able
     if not wanted or not known.keys() >= {*wanted}:
-        # What was typed is not repeated: it may be a token in the wrong place.
+        # The error does not quote the input, which may be a token that was pasted in the wrong place.
         raise InputError("The token cannot task that satellite.", hint)
     for name in wanted:
         if known[name] not in able:

@@ -26,7 +26,7 @@ def refusal(subject: str, secret: Secret, own: OwnSecrets, way_out: str) -> Inpu
 def refuse_secret_parameters(
     parameters: Mapping[str, str], own: OwnSecrets, allowed: Collection[str], given_as: str = "--set"
 ) -> None:
-    """These override the job file's parameters, so allowing that file's secrets allows theirs too."""
+    """Refuse secrets in parameters. If the job file may hold secrets, so may these, which override it."""
     for (name, *_), secret in secrets_in_values(parameters, own, JOB_FILE in allowed):
         raise refusal(f"{given_as} {name}", secret, own, _ALLOW_IN_JOB)
 

@@ -37,7 +37,7 @@ class Session:
         return ledger
 
     def unsynced_ledger(self) -> Ledger:
-        """The ledger, without first reading the team's records. Files and rehearsals do not need them."""
+        """The ledger, without first reading the team's records. Files and rehearsals are read on demand."""
         settings, connection = self.settings, self.dependencies.connection
         if not settings.store:
             return Ledger(settings, connection)

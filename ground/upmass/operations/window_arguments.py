@@ -20,7 +20,7 @@ from upmass.operations.uplink import FOLDER, reads_inbox
 from upmass.tasking import Window, WindowRequest
 
 _adapter: Any = functools.cache(TypeAdapter)
-# What a missing tag stands for, where that is not the field's default.
+# The value of a field whose tag is absent, where that differs from the field's default.
 _IMPLIED: dict[str, object] = {"every": 0}
 
 
@@ -61,7 +61,7 @@ def _fields_in(tags: dict[str, str]) -> dict[str, Any]:
             value = dict(parse_qsl(text, keep_blank_values=True))
         elif get_origin(kind) is list:
             value = [unquote(each) for each in text.split(",")]
-        # A value that this version cannot read must not hide the run.
+        # Skip a value that this version cannot parse, so that the run is still recognised.
         with contextlib.suppress(ValidationError):
             fields[name] = _adapter(kind).validate_python(value)
     return fields

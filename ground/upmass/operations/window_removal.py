@@ -37,7 +37,8 @@ def remove_windows(known: KnownWindows, windows: list[Window], name: str) -> Rem
         vacated = known.is_vacated(window, entry.run_id) if window.state == UNLISTED else True
         gone = vacated and window.id not in known.listed
         if refusal:
-            # A window that a teammate has cancelled may be refused, and yet stay listed for a while.
+            # The service may refuse to cancel a window that a teammate has already cancelled, and still list
+            # it for a while.
             if not (gone or window.id in {w.id for w in known.cancelling} or known.is_free(window)):
                 left.append(f"{window.id} ({window.state}). {refusal.message}")
                 continue
@@ -79,9 +80,11 @@ def _send_cancellation(known: KnownWindows, window: Window) -> tuple[WindowEntry
 def remove_run(known: KnownWindows, run_id: str) -> Removal:
     """Remove all of a run's windows. `known` must be fresh."""
     windows = [w for w in [*known.windows_of(run_id), *known.cancelling_of(run_id)] if w.end > known.now]
-    # The GPU's window goes first: if only it were left, it would run with no capture and fail.
+    # Cancel the GPU window first. If the command stopped with only that one left, it would run with no
+    # capture and fail.
     removal = remove_windows(known, sorted(windows, key=lambda window: -window.start), run_id)
-    # An earlier try may have been killed before it could warn.
+    # Also warn about windows that an earlier attempt cancelled, since it may have been killed before it
+    # warned the user.
     removal.warnings += _synced_warning(run_id, cancelled_windows(known, run_id), known)
     run = known.ledger.run(run_id)
     if run and known.may_be_unlisted(known.reconcile(run)):
@@ -113,7 +116,8 @@ def pending_warning(name: str, windows: list[Window]) -> str:
 
 
 def _synced_warning(name: str, windows: list[Window], known: KnownWindows) -> list[str]:
-    # The listed state may lag, which matters when no further contact is sure to come before the start.
+    # Even a window that is listed as PENDING_SYNC may be on the satellite, since the list can lag. That
+    # matters if it starts before the next contact is certain.
     if any(w.state != "PENDING_SYNC" or w.start < known.now + CONTACT_SECONDS for w in windows):
         return [f"The satellite may have {name} already: it may still run, unless a contact comes first."]
     return []

@@ -1,8 +1,8 @@
 """Books each window exactly once.
 
 For each satellite, a command reads a `snapshot` and says which runs it wants (`commands/`). `comparison`
-turns those into actions, and `executor` carries them out. `deployer` drives these steps, and asks the user
-before the last.
+turns those into actions, and `executor` carries them out. `deployer` drives these steps, and asks the user to
+confirm before anything is carried out.
 """
 
 from upmass.operations.booking.budget import seconds_by_day

@@ -11,7 +11,7 @@ from upmass.operations.runs import Run
 
 
 def seconds_by_day(runs: Iterable[tuple[int, int, int]]) -> Counter[int]:
-    """The paid seconds on each UTC day since 1970. Each run is its start, its end and its paid seconds.
+    """Sum the paid seconds by UTC day, counted from 1970. Each run is (start, end, paid seconds).
 
     A run that spans midnight counts in full on both days.
     """

@@ -1,6 +1,7 @@
 """Refuses runs that would find their capture gone, or would evict another run's.
 
-These functions take plain facts, and repeat the rules of `capture.sh` and `upmass_onboard/inputs.py`.
+These functions do no I/O. They repeat the rules by which `capture.sh` and `upmass_onboard/inputs.py` delete
+old captures.
 """
 
 from collections.abc import Iterator
@@ -48,7 +49,7 @@ class Eviction:
 
 
 def require_capture(run_id: str, gone_by: str | None, has_failed: bool) -> None:
-    """`gone_by` is a run whose result shows that the board lacks this run's capture."""
+    """Raise if the capture failed or is gone. `gone_by` is a run whose result shows that it is gone."""
     hint = "Drop --input-from to take a new capture, or name one that `upmass files` lists."
     if has_failed:
         raise InputError(f"The capture of {run_id} failed, so no step would run on it.", hint)
@@ -88,7 +89,7 @@ def evictions(stored: list[StoredCapture], runs: list[CaptureRun]) -> list[Evict
 
 
 def _on_sensor(runs: list[CaptureRun]) -> Iterator[Eviction]:
-    """A capture waits on the sensor's payload until its own GPU window."""
+    """Find the captures that the sensor would delete before their own GPU window has copied them."""
     captures = sorted((run for run in runs if run.capture_start), key=lambda run: run.capture_start or 0)
     for job in dict.fromkeys(run.job for run in captures):
         own = [run for run in captures if run.job == job]
@@ -116,7 +117,7 @@ def _on_gpu(stored: list[StoredCapture], runs: list[CaptureRun]) -> Iterator[Evi
 
 
 def unknown_size_notes(runs: list[CaptureRun]) -> Iterator[str]:
-    """Where no result has given the size of a job's captures, an eviction cannot be ruled out."""
+    """Warn of each eviction that cannot be ruled out because no result has given the captures' size."""
     by_id = {run.run_id: run for run in runs}
     for reader in runs:
         source = by_id.get(reader.source)

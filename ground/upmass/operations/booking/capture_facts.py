@@ -80,7 +80,7 @@ def _runs_after(as_of: float, plan: SatellitePlan, known: dict[str, Run]) -> lis
 
 
 def _job_of(snapshot: SatelliteSnapshot, run: Run) -> str:
-    """Another machine's window may show only a short form of its job's name."""
+    """The job's full name if the run is of this job. Another machine's run may have only a short form."""
     return snapshot.release.job if run.may_be_of(snapshot.release.job) else run.job
 
 

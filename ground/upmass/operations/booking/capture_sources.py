@@ -9,7 +9,7 @@ from upmass.operations.scheduling import padding
 
 
 def takes_capture(snapshot: SatelliteSnapshot, run: Run) -> bool:
-    """Whether it is booked, or has a result: a run that was cancelled too late runs all the same."""
+    """Whether the run is booked or has a result. A run that was cancelled too late still has a result."""
     return run.state == "booked" or snapshot.known.ledger.outcome(run.run_id) is not None
 
 
@@ -32,7 +32,10 @@ def source_of(snapshot: SatelliteSnapshot, run_id: str, new_runs: list[Run]) -> 
 
 
 def usable_source(snapshot: SatelliteSnapshot, run_id: str) -> Run | None:
-    """The source for a new run, or None if it is unknown. One that will take no capture is refused."""
+    """Return the run whose capture a new run will use, or None if that run is unknown.
+
+    It raises if that run will take no capture.
+    """
     source = source_of(snapshot, run_id, snapshot.unfinished)
     if source is None:
         snapshot.notes.append(
@@ -41,7 +44,8 @@ def usable_source(snapshot: SatelliteSnapshot, run_id: str) -> Run | None:
         return None
     if source.input_from:
         return usable_source(snapshot, source.input_from)
-    # Only the planning machine's record is complete. One rebuilt from a list may lack a past capture.
+    # Trust a missing capture only in the record of the machine that planned the run. A record that was
+    # rebuilt from the service's list lacks a capture window that is already past.
     if not source.capture and source.deployed_at:
         raise InputError(f"{source.run_id} takes no capture.", "Name a run of a job with a [capture].")
     if not takes_capture(snapshot, source):
@@ -56,7 +60,7 @@ def usable_source(snapshot: SatelliteSnapshot, run_id: str) -> Run | None:
 
 
 def ready_at(source: Run) -> int:
-    """The earliest start for a run on this capture. The source's GPU window brings it from the sensor."""
+    """The earliest start for a run on this capture, which reaches the GPU only in the source's GPU window."""
     pad = padding(source.window.type)
     return source.window.end + pad.after + pad.before
 

@@ -1,4 +1,4 @@
-"""What a command that books is given, apart from its windows: a release, and the rules of its kind."""
+"""The inputs of a command that books windows: its release, its options, and the rules of its kind."""
 
 from dataclasses import dataclass, field
 
@@ -30,7 +30,7 @@ class CommandKind:
     """Its release becomes the one in use, so earlier rollbacks and failed rehearsals apply to it."""
     is_rollback: bool = False
     follows_rollbacks: bool = False
-    """If its release was rolled back, it books the one in use instead of refusing."""
+    """If its release was rolled back, it books the release in use instead of refusing."""
     resumes_past_attempt: bool = False
     """It resumes an unfinished attempt even after all of that attempt's windows have begun."""
     spans_fleet: bool = False
@@ -57,13 +57,13 @@ APPLY = CommandKind(
 
 @dataclass(frozen=True)
 class BookingCommand:
-    """What a command asks apart from its windows."""
+    """A booking command's options, apart from those that choose its windows."""
 
     keys: list[str]
-    """The ledger's keys under which to seek an unfinished attempt. A new one is saved under the last."""
+    """The ledger's keys at which to look for an unfinished attempt. A new attempt uses the last key."""
     kind: CommandKind
     campaign: str | None = None
-    """The campaign whose runs it may change. With none, it may change only runs that have none."""
+    """The campaign whose runs it may change. If None, it may change only runs outside any campaign."""
     takes_capture: bool = True
     resend: bool = False
     accept_long_uplink: bool = False

@@ -32,7 +32,8 @@ def differences(snapshot: SatelliteSnapshot, run: Run, wanted: Run) -> list[str]
         is_compared = tag.compared == "always" or (tag.compared == "if asked" and asked)
         if is_compared and not (is_same_name(has, asked) if tag.is_users_name else has == asked):
             found.append(name.replace("_", " "))
-    # The record of another machine's run lacks a capture window that has left the list.
+    # Compare from the last window, because the record of another machine's run lacks its capture window once
+    # the service stops listing that.
     pairs = zip(reversed(run.slots), reversed(wanted.slots), strict=False)
     if any(has.duration != asked.duration for has, asked in pairs):
         found.append("length")
@@ -94,10 +95,13 @@ def _with_resumed_runs(snapshot: SatelliteSnapshot, wanted: WantedRuns) -> list[
 
 
 def _decide(
-    snapshot: SatelliteSnapshot, run: Run, old: Run | None, may_change: bool, made: list[Action]
+    snapshot: SatelliteSnapshot, run: Run, old: Run | None, may_change: bool, earlier_actions: list[Action]
 ) -> Action | None:
-    """The action for one wanted run. `made` has the earlier actions, which may rename its capture."""
-    new_runs = [action.run for action in made if action.kind != "keep"]
+    """Choose the action for one wanted run.
+
+    `earlier_actions` may have replaced the run that takes its capture, giving that capture a new run id.
+    """
+    new_runs = [action.run for action in earlier_actions if action.kind != "keep"]
     source = source_of(snapshot, run.input_from, new_runs) if run.input_from else None
     run.input_from = source.run_id if source else run.input_from
     if old is None:
@@ -113,7 +117,8 @@ def _decide(
             f"is not replaced: it will fail without the capture of {source.run_id}, which is not booked."
             f" `upmass cancel {old.run_id}` removes it."
         )
-    # A planner's other new runs rely on each replacement that it asks for, so none of those is skipped.
+    # In a campaign, carry out every replacement that the planner asks for, since its other new runs rely on
+    # them.
     elif is_booked and not (
         found or snapshot.uploads.needs_new_window(old) or snapshot.command.kind.is_planned_ahead
     ):
@@ -186,7 +191,7 @@ def _require_useful(snapshot: SatelliteSnapshot, run: Run) -> None:
 def _with_dependents(
     snapshot: SatelliteSnapshot, actions: list[Action], changeable: set[str]
 ) -> list[Action]:
-    """Rebook, with its own release, each run on a capture that this command gives another run id."""
+    """Rebook each run whose capture this command moves to a new run id. Each keeps its own release."""
     new_runs = [action.run for action in actions if action.kind != "keep"]
     handled = {name for run in new_runs for name in (run.run_id, run.replaces)}
     sources = {run.run_id for run in new_runs} | {a.run.run_id for a in actions if a.run.run_id in changeable}
@@ -202,7 +207,10 @@ def _with_dependents(
 
 
 def _in_order(snapshot: SatelliteSnapshot, actions: list[Action]) -> Iterator[Action]:
-    """New windows go first, so that a replacement that must wait for a contact does not hold them up."""
+    """Order the actions so that each comes after those that it depends on.
+
+    Otherwise new windows go first, so that a replacement that must wait for a contact does not delay them.
+    """
     waiting = sorted(actions, key=lambda action: action.cancels_first)
     ahead = {run.run_id: run for run in snapshot.ahead}
 

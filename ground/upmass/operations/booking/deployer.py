@@ -50,7 +50,7 @@ class Deployer:
         """`listed` has, by satellite, any windows that the caller has just asked the service for."""
         self.session, self.ledger, self.source, self.command = session, ledger, source, command
         self.errors: dict[str, UpmassError] = {}
-        """By satellite. One's failure does not stop the others."""
+        """Each satellite's error, if it had one. A failure on one satellite does not stop the others."""
         self.notes = list(source.notes)
         capture = source.release.plan.capture if command.takes_capture else None
         types = [GPU_WINDOW, *([capture.window_type] if capture else [])]
@@ -79,11 +79,12 @@ class Deployer:
             return SatelliteSnapshot(context, satellite, (listed or {}).get(satellite.id))
 
         self.snapshots = self._for_each_satellite(snapshot_of, found)
-        """By satellite, for those whose state could be read."""
+        """The snapshot of each satellite whose state could be read."""
 
     def require_every_satellite(self) -> None:
         if self.errors:
-            # A teammate's new booking may be the cause. If the store has changed, this raises to plan again.
+            # A teammate's new booking may have caused the error. If the store has changed, this raises
+            # StoreChangedError, so that the command is planned again.
             self.ledger.require_current()
             raise next(iter(self.errors.values()))
 
@@ -95,9 +96,9 @@ class Deployer:
         if self.command.kind.spans_fleet or (not plans and len(self.errors) == 1):
             self.require_every_satellite()
         self._check_plans(plans)
-        # `confirm` is shown the total with the plan, so it needs no note.
-        is_told = (session.confirm and not session.dry_run) or self.command.kind.reports_own_total
-        if not is_told and (total := total_note(plans)):
+        # A note of the total is needed only if neither `confirm` nor the command itself shows it.
+        shows_total = (session.confirm and not session.dry_run) or self.command.kind.reports_own_total
+        if not shows_total and (total := total_note(plans)):
             session.progress.note(total)
         if session.dry_run:
             return self._announce(plans)
@@ -120,8 +121,8 @@ class Deployer:
         for release in {plan.snapshot.release.id: plan.snapshot.release for plan in plans}.values():
             ledger.save_release(release, session.client.is_twin)
         given_up = [run for executor in executors.values() for run in executor.give_up_last_attempt()]
-        # Save these in one write: if a kill left a dropped run unsaved, the next attempt would book it. The
-        # kept runs are included, as some were only found on the service.
+        # Save the abandoned runs in one write. If the process were killed with one of them unsaved, the next
+        # attempt would book it. The kept runs are saved too, since some were known only to the service.
         ledger.save_runs(*given_up, *(run for plan in plans for run in plan.runs("keep")))
         kind = self.command.kind
         activations = (
@@ -132,7 +133,8 @@ class Deployer:
             run.choices = activations if run.choices is None else run.choices
         ledger.open_plan(self.key, self.source.release.id, [*self._deferred_runs(), *new_runs])
         self._for_each_satellite(Executor.upload_and_free_time, executors)
-        # A campaign's new runs need the budget that its cancellations free, on whichever satellite.
+        # A campaign's new runs may rely on budget that is freed on another satellite, so book none if a
+        # satellite that had to free some has failed.
         failed = [name for name in self.errors if name in executors and executors[name].frees_time]
         if kind.spans_fleet and failed:
             self.notes.append(f"No new window was booked, as some on {failed[0]} must be cancelled first.")
@@ -204,7 +206,7 @@ class Deployer:
         return describe(release, plans, self.errors, self.notes, planned)
 
     def _record_last(self, write: Callable[[], None]) -> None:
-        """Make a write after the outcome was announced. A failure of the store must not contradict that."""
+        """Write to the ledger after the outcome was announced. A failure of the store is then only a note."""
         try:
             write()
         except ServiceError as error:
@@ -244,7 +246,7 @@ def _plan(snapshot: SatelliteSnapshot, wanted_on: Callable[[SatelliteSnapshot], 
         plan = SatellitePlan(snapshot, compare(snapshot, wanted_on(snapshot)))
         check_captures(plan)
     except UpmassError:
-        # The error must not hide what the last attempt left behind.
+        # Before raising, warn of any windows or empty slots that the last attempt left behind.
         for run in snapshot.given_up:
             for note in giving_up_notes(run, snapshot.known):
                 snapshot.session.progress.note(note)

@@ -12,7 +12,7 @@ from upmass.operations.window_removal import remove_windows
 
 
 def remove_duplicates(known: KnownWindows, run: Run) -> list[str]:
-    """Keep the windows that the run's record names. Returns what to tell the user."""
+    """Cancel a run's windows other than those that its record names, and return notes for the user."""
     kept = {slot.type: slot.window_id for slot in run.slots if slot.window_id}
     duplicates = [
         window for window in known.windows_of(run.run_id) if window.id != kept.get(window.type, window.id)

@@ -49,7 +49,7 @@ class Executor:
         )
 
     def give_up_last_attempt(self) -> list[Run]:
-        """Cancel the leftover windows of the last attempt's abandoned runs. Returns the runs, to save."""
+        """Cancel the leftover windows of the last attempt's abandoned runs, and return the runs to save."""
         unbooked = [run for run in self.plan.runs("cancel") if run.state == "planned"]
         if unbooked:
             self.known.refresh()
@@ -65,7 +65,8 @@ class Executor:
         for note in notes:
             self.snapshot.session.progress.note(note)
         self.snapshot.notes += notes
-        # A run that turns out to be booked is kept, as it would have been if the list had shown it sooner.
+        # Do not cancel a run that turns out to be fully booked. It would have been kept if the list had shown
+        # it sooner.
         found = {run.run_id for run in unbooked if run.state == "booked"}
         self.plan.actions = [action for action in self.plan.actions if action.run.run_id not in found]
         return self.snapshot.given_up + unbooked
@@ -125,7 +126,7 @@ class Executor:
         sent = sum(each.size for each in uploads if each.run_id == run.run_id and each.accepted)
         if sent and sent != run.uplink_bytes:
             run.uplink_bytes = sent
-            # A planned run is about to be saved in any case.
+            # A planned run need not be saved here, because booking it saves it.
             if run.state != "planned":
                 self.ledger.save_runs(run)
 
@@ -173,7 +174,8 @@ class Executor:
             ),
             lambda: listed_states(list_uploads(self.client), satellite_id).get((payload, name)),
             in_doubt,
-            # Always wait longer for an upload: only the list shows it, and a second copy costs hours.
+            # Always wait for a lagging list. Nothing else can show an upload, and a duplicate costs hours of
+            # uplink.
             seems_done=lambda: True,
             after_waiting=self.ledger.acquire_lease,
         )
@@ -272,7 +274,8 @@ class Executor:
             raise
         if searched:
             self.snapshot.notes += filter(None, [self.known.uncertainty(window)])
-            # The list may by now show a duplicate.
+            # Read the list again, because a request that was thought lost may have created a duplicate by
+            # now.
             self.known.refresh()
 
     def _remove(self, run_id: str) -> Removal:
@@ -305,7 +308,8 @@ class Executor:
                 raise
             if _is_permanent(error, run) and self._restore(old_id):
                 error.message += f" {slot} has {old_id} again, on its old release."
-                # The deployer saves this once the user has been told. Until then the same command retries it.
+                # The deployer saves this state only after telling the user. If it is killed before that, the
+                # same command tries the run again.
                 run.state = "dropped"
                 raise
             sure = not (removal.pending or run.window.in_doubt)
@@ -335,7 +339,7 @@ class Executor:
                     request = self._window_request(old, slot)
                 else:
                     fields = window.model_dump(include=set(WindowRequest.model_fields))
-                    # The list may leave this out.
+                    # The service's list may omit `downlink_budget`, so restore it from the release.
                     budget = self.snapshot.release.plan.downlink_budget
                     fields["parameters"].setdefault("downlink_budget", budget)
                     request = WindowRequest(**fields)

@@ -19,7 +19,7 @@ from upmass.operations.session import Session
 from upmass.operations.uplink import SECONDS_PER_BYTE, list_uploads
 from upmass.tasking import MAX_UPLOAD_BYTES, PADDING, Refused, Upload, Window, WindowRequest
 
-_WAY_OUT = "If it may fly, add --allow-secrets."
+_SECRET_HINT = "If it may fly, add --allow-secrets."
 
 
 def upload_file(
@@ -55,7 +55,7 @@ def upload_file(
     for name in (file.name, str(path)):
         if secret := secret_in_file(name, data, session.own_secrets, allow_secrets):
             raise refusal(
-                f"{file}:{secret.line}" if secret.line else name, secret, session.own_secrets, _WAY_OUT
+                f"{file}:{secret.line}" if secret.line else name, secret, session.own_secrets, _SECRET_HINT
             )
     client, payload = session.client, payload.strip().upper().removeprefix("PAYLOAD_")
     satellite_id = find_satellite(client, satellite).id
@@ -120,7 +120,7 @@ def book_window(
     typed = {"command": command, "parameters": parameters}
     for key, secret in secrets_in_values(typed, session.own_secrets, allow_secrets):
         subject = "The command" if key[0] == "command" else "--parameters"
-        raise refusal(subject, secret, session.own_secrets, _WAY_OUT)
+        raise refusal(subject, secret, session.own_secrets, _SECRET_HINT)
     client = session.client
     satellite_id = find_satellite(client, satellite, [window_type]).id
     request = WindowRequest(
@@ -161,7 +161,7 @@ def _is_alike(window: Window, request: WindowRequest) -> bool:
 
 
 def _runs_the_same(known: KnownWindows, window: Window, request: WindowRequest) -> bool:
-    """The ledger has the parameters of a window that this machine booked, whatever the list shows."""
+    """Compare by the ledger's copy of the window if there is one, since the list may omit its parameters."""
     entry = known.entries.get(window.id)
     return _is_alike(entry.window if entry else window, request)
 
@@ -180,7 +180,7 @@ def _choose_start(known: KnownWindows, request: WindowRequest, when: When | None
 
 
 def _post_manual(known: KnownWindows, entry: WindowEntry, in_doubt: bool) -> Window:
-    """Book a window, and record the intent before and the id after, since no list may show it."""
+    """Book a window, recording the intent first and the id afterwards, in case the service never lists it."""
     request = WindowRequest(**entry.window.model_dump(include=set(WindowRequest.model_fields)))
 
     def find() -> Window | None:

@@ -1,4 +1,4 @@
-"""What passes between the steps of booking: the runs that a command wants, and the actions to get them."""
+"""The data passed between the steps of booking: the runs that a command wants, and the resulting actions."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -13,7 +13,7 @@ class WantedRuns:
     """The windows that a command wants on one satellite."""
 
     runs: list[Run] = field(default_factory=list)
-    """From the snapshot's `new_run` or `unfinished`. A run's `replaces` names any run in its slot."""
+    """Runs from the snapshot's `new_run` or `unfinished`. Each one's `replaces` names any run in its slot."""
     changeable: list[Run] = field(default_factory=list)
     """The booked runs that may be replaced."""
     kept: list[Run] = field(default_factory=list)
@@ -28,9 +28,9 @@ class Action:
     run: Run
     """The run that stays, is booked or is cancelled. An earlier attempt may have booked some of it."""
     differences: list[str] = field(default_factory=list)
-    """For `keep`: how the run falls short of what was wanted."""
+    """For `keep`: the properties in which the run differs from the wanted one."""
     cancels_first: bool = False
-    """For `replace`: the old windows are in the way of the new. Otherwise they are cancelled afterwards."""
+    """For `replace`: whether the old windows overlap the new, and so must be cancelled before booking."""
 
 
 @dataclass

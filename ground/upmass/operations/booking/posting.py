@@ -9,7 +9,7 @@ from upmass.tasking import Refused, TaskingClient, Unconfirmed, Window, WindowRe
 
 T = TypeVar("T")
 
-# After a lost reply, the least seconds to wait for the list to show the POST, before each retry.
+# After a lost reply, the minimum seconds to wait for the POST's effect to be listed, before each retry.
 _WAITS = (1, 2, 4, 8)
 # A POST that timed out may still be queued in the service, so wait this many times as long as it took.
 _TIMEOUT_FACTOR = 2
@@ -73,7 +73,7 @@ def post_window(
     in_doubt: bool,
     run_id: str | None = None,
 ) -> Window:
-    """Book a window once. `find` picks it from `known`. `Refused` means that it is surely not booked."""
+    """Book a window exactly once. `find` looks for it in `known`. `Refused` means that it is not booked."""
     searched = False
 
     def check() -> Window | None:

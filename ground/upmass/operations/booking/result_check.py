@@ -36,12 +36,12 @@ class ResultCheck:
     def _missing_results_warning(self, satellite_id: str, now: float) -> list[str]:
         """Warn early of missing results. A lost loader is resent only once a run is three days overdue."""
         ledger = self._ledger
-        heard = max((outcome.ran_at for outcome in ledger.outcomes(satellite_id)), default=0)
+        last_result_at = max((outcome.ran_at for outcome in ledger.outcomes(satellite_id)), default=0)
         silent = [
             run
             for run in ledger.runs(satellite_id)
             if run.state == "booked"
-            and heard < run.start < now - CONTACT_SECONDS
+            and last_result_at < run.start < now - CONTACT_SECONDS
             and "overdue" not in run.seen
             if not ledger.outcome(run.run_id)
         ]

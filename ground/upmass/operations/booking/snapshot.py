@@ -61,7 +61,7 @@ class SatelliteSnapshot:
         """The runs of every job that are booked and have not begun, soonest first."""
         job = context.source.release.job
         self.runs = [run for run in self.ahead if run.may_be_of(job)]
-        """Those of this job, in whichever version or campaign."""
+        """Those of `ahead` that belong to this job, in any version or campaign."""
         self.recorded = [run for run in self.ledger.runs(satellite.id) if run.may_be_of(job)]
         """All the job's runs that the ledger has, the past and the cancelled ones too."""
         self.source, self._rolled_back = self._apply_rollbacks(context.source)
@@ -70,7 +70,8 @@ class SatelliteSnapshot:
         is_current = self.command.kind.resumes_past_attempt or any(
             run.start > self.now for run in context.last_attempt
         )
-        # Only the first run is checked: later ones may be other jobs' runs, rebooked to follow a capture.
+        # Check the release of the first run only. Later ones may belong to other jobs, and have been rebooked
+        # because their capture moved.
         resumed = earlier if earlier and is_current and self.has_release(earlier[0]) else []
         if resumed and resumed[0].release != self.release.id:
             # upmass was upgraded since the first attempt, whose uploads and windows must still be used.
@@ -78,7 +79,8 @@ class SatelliteSnapshot:
             self.source = replace(
                 self.source, release=release, loader_hash=hash_of(resumed[0].window.program)
             )
-        # The attempt may have had nothing to book on this satellite, so the others' runs count too.
+        # Take the time from the runs on every satellite, since the attempt may have booked nothing on this
+        # one.
         attempt = filter(self.has_release, context.last_attempt if is_current else [])
         self.attempted_at = {run.deployed_at for run in attempt if run.deployed_at}
         """When the resumed attempt was planned. A relative --start counts from then."""
@@ -102,7 +104,7 @@ class SatelliteSnapshot:
         self.notes += notes
 
     def _apply_rollbacks(self, source: DeployInput) -> tuple[DeployInput, tuple[str, ...]]:
-        """The release to book, and the versions that are out of use once it is booked."""
+        """Return the release to book, and the job hashes that count as rolled back once it is booked."""
         kind = self.command.kind
         if not kind.activates_release:
             return source, ()
@@ -134,7 +136,7 @@ class SatelliteSnapshot:
         return self.source.identity.matches(run.release, run.job_hash)
 
     def owns(self, run: Run) -> bool:
-        """Whether a run is this command's to change: it is of this job, and of this campaign or of none."""
+        """Whether this command may change a run: it has this job, and the same campaign or lack of one."""
         is_of_job = run.is_surely_of(self.release.job) or self.has_release(run)
         return is_of_job and is_same_name(run.campaign, self.command.campaign)
 

@@ -21,7 +21,7 @@ def describe(
     notes: list[str],
     planned: bool,
 ) -> Deployment:
-    """With `planned`, what would be done; without it, what was."""
+    """Describe what would be done if `planned` is true, and otherwise what was done."""
     deployment = Deployment(job=release.job, release=release.id)
     for plan in plans:
         snapshot, uploads = plan.snapshot, plan.snapshot.uploads
@@ -75,7 +75,7 @@ def _describe_run(run: Run, state: str) -> DeployedRun:
 
 
 def total_note(plans: list[SatellitePlan]) -> str | None:
-    """The windows that are about to be paid for, if there are any."""
+    """A note of the number and total length of the windows that are about to be booked, if there are any."""
     slots = [
         (slot.duration, bool(run.replaces))
         for plan in plans

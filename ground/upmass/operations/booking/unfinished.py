@@ -64,7 +64,7 @@ def _lacks_source(run: Run, known: KnownWindows, given_up: list[Run]) -> bool:
 
 
 def giving_up_notes(run: Run, known: KnownWindows, is_needless: bool = False) -> list[str]:
-    """Warnings about a run that is not resumed. `is_needless` says that another run meets its request."""
+    """Return warnings about a run that is not resumed. `is_needless` says that another run does its work."""
     swaps = cancels_first(run, known)
     if run.state == "booked":
         booked = f"An earlier try of this command booked {run.run_id}: see `upmass status`."

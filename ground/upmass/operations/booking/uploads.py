@@ -28,7 +28,8 @@ class Uploads:
         )
         self.inventory = self._inventory_of(packer.release)
         self._plan = partial(packer.plan, self.inventory, capture=capture, loader_hash=loader_hash)
-        # With no local history, resend the loader, as its loss cannot be detected.
+        # If this machine has never deployed to the satellite, send the loader again: it has no record from
+        # which to detect that the loader was lost.
         self._use(self._plan(fresh_loader=not any(run.deployed_at for run in ledger.runs(satellite_id))))
 
     def _use(self, plan: UploadPlan) -> None:
@@ -44,7 +45,7 @@ class Uploads:
         return not self.inventory.unreliable.isdisjoint(slot.program for slot in run.slots)
 
     def needs_new_window(self, run: Run) -> bool:
-        """Whether a booked run may lack files that sending this release would not give it."""
+        """Whether a booked run must be rebooked, because it may lack files that this deploy cannot resend."""
         is_lacking = run.release != self._release.id and self.inventory.may_lack(run.release)
         return is_lacking or self.has_suspect_program(run)
 
@@ -56,10 +57,11 @@ class Uploads:
                 run.awaits = self.plan.packs
 
     def limit_to_repairs(self, booked: list[Run]) -> list[str]:
-        """Send only what is known to be lost, since booked runs have had their uploads. Returns notes."""
+        """For a command that books no new run, send only the files that may be lost. Return notes."""
         run = next((run for run in booked if self._resends or self.inventory.needs_repair(run)), None)
         plan, notes = self._plan(), []
-        # After an upgrade, a booked run of the same job has a release with upmass's earlier files.
+        # A run that was booked before upmass was upgraded has the same job in an older release. Repair that
+        # release rather than the current one.
         is_earlier = run and run.release != self._release.id
         if run and is_earlier and (earlier := self._ledger.release(run.release)):
             plan = Packer(earlier, self._ledger.file).plan(

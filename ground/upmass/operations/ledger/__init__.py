@@ -1,6 +1,6 @@
-"""This machine's record of its deploys. It can be lost, so the service's lists and the results add to it.
+"""This machine's record of its deploys. If it is lost, the service's lists and results restore most of it.
 
-With a store set it is a cache of the team's record.
+If a team's store is configured, the ledger is a local cache of that store.
 """
 
 from upmass.operations.ledger.database import Ledger, UnknownRunError

@@ -1,4 +1,4 @@
-"""The ledger: one SQLite file. It never sees the token."""
+"""The ledger, which is one SQLite file. The token is never written to it."""
 
 import contextlib
 import json
@@ -64,14 +64,16 @@ class Ledger:
         with self._explained():
             make_private(settings.home)
             settings.home.mkdir(parents=True, exist_ok=True)
-            # SQLite would let everyone read a file that it creates. Its journal takes the file's mode.
+            # Create the file first, because SQLite would make it readable by everyone. Its journal gets the
+            # same permissions.
             with contextlib.suppress(FileExistsError):
                 self.path.touch(0o600, exist_ok=False)
             self._connection = sqlite3.connect(
                 self.path, timeout=60, check_same_thread=False, factory=connection
             )
             version = self._connection.execute("PRAGMA user_version").fetchone()[0]
-            # A version-1 ledger may lack the later tables, which are then added. This one is the newest.
+            # A version-1 ledger may lack the tables that were added later. `destinations` is the newest, so
+            # the schema is applied whenever that one is missing.
             if version <= SCHEMA_VERSION and not self._query(
                 "SELECT 1 FROM sqlite_master WHERE name = 'destinations'"
             ):
@@ -119,12 +121,12 @@ class Ledger:
                 self._connection.execute(sql, values)
 
     def _put(self, table: str, key: str, record: BaseModel) -> Statement:
-        # An update in place keeps the row's order, and the service that it was made for.
+        # Update the row in place, so that it keeps its position in the order and its original service.
         sql = f"INSERT INTO {table} VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE SET record = excluded.record"
         return sql, (self.service, key, record.model_dump_json())
 
     def _all(self, table: str, model: type[R], satellite_id: str | None) -> list[R]:
-        """Oldest first."""
+        """Return a table's records for this service, oldest first, optionally for one satellite only."""
         sql = f"""SELECT record FROM {table} WHERE service = ?
                   AND coalesce(json_extract(record, '$.satellite_id') = ?, 1) ORDER BY rowid"""
         return self._records(model, sql, self.service, satellite_id)
@@ -165,7 +167,7 @@ class Ledger:
         return run if run and run.release else None
 
     def switch_to_service_of(self, run_id: str) -> None:
-        """Use the records of whichever service a run belongs to. It is for calls that ask no service."""
+        """Use the records of whichever service a run belongs to. Only for calls that contact no service."""
         sql = "SELECT service FROM runs WHERE ? IN (key, substr(key, -8))"
         self.service = next(iter(self._query(sql, run_id.strip().lower())), self.service)
 
@@ -181,19 +183,19 @@ class Ledger:
                     "Set UPMASS_API_URL to that address, with its token. Nothing was changed.",
                 )
             return run
-        # What was typed is not repeated: it may be a token in the wrong place.
+        # The error does not quote the input, which may be a token that was pasted in the wrong place.
         raise UnknownRunError("No such run is known.", "`upmass status` lists the runs, a teammate's too.")
 
     def save_runs(self, *runs: Run) -> None:
         self._write(self._put("runs", run.run_id, run) for run in runs)
 
     def note_stage(self, run_id: str, stage: str, time: float) -> None:
-        """Record when a stage was first seen. Only that key is written: another process may be deploying."""
+        """Record when a stage was first seen. No other field is written, as a deploy may be changing them."""
         sql = "UPDATE runs SET record = json_insert(record, ?, ?) WHERE key = ?"
         self._write([(sql, (f'$.seen."{stage}"', time, run_id))])
 
     def acknowledged(self) -> set[str]:
-        """The ids of the runs that a user has taken out of the alarm."""
+        """The ids of the runs that a user has acknowledged, so that `wait --all` leaves them out."""
         return set(self._query("SELECT run_id FROM acknowledged"))
 
     def acknowledge(self, run_ids: list[str]) -> None:
@@ -263,7 +265,11 @@ class Ledger:
         return None in self._destinations(key)
 
     def was_deployed(self, key: str) -> bool:
-        """A deploy to a twin counts for that twin alone. A teammate's or an older file counts for all."""
+        """Whether the file counts as deployed to this service.
+
+        A deploy to a twin counts only for that twin. A file with no recorded destination, from a teammate or
+        an older upmass, counts for every service.
+        """
         if destinations := self._destinations(key):
             return None in destinations or self.service in destinations
         return self.file(key) is not None
@@ -276,7 +282,7 @@ class Ledger:
         return found[0] if found and digest(found[0]) == key else None
 
     def release_hashes(self, release_id: str) -> dict[str, str]:
-        """By path; empty for another machine's release, until its manifest is fetched."""
+        """Map each path in a release to its hash. It is empty if this machine lacks the manifest."""
         manifest = self._own_file(release_id)
         return hashes_in(manifest) if manifest else {}
 
@@ -300,7 +306,7 @@ class Ledger:
         return next(iter(self._records(RehearsalVerdict, sql, job_hash)), None)
 
     def save_verdict(self, verdict: RehearsalVerdict) -> None:
-        """Record it as the latest of its job."""
+        """Record a rehearsal's verdict as the latest for its job."""
         record = verdict.after(Ledger.latest_verdict(self, verdict.job_hash)).model_dump_json()
         self._write([("INSERT OR REPLACE INTO verdicts VALUES (?, ?)", (verdict.job_hash, record))])
 

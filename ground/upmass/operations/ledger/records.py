@@ -22,10 +22,10 @@ class UploadEntry(Record):
     satellite_id: str
     payload: str
     name: str
-    """Under /persist/upmass; or the whole path, for `upmass upload`."""
+    """Its path relative to /persist/upmass, or its absolute path if `upmass upload` sent it."""
     size: int
     gives: dict[str, str]
-    """The hash of each file in it, and the hash of the base that it needs, or ""."""
+    """Maps the hash of each file in it to the hash of its delta's base, or to "" if it is sent whole."""
     posted_at: float
     accepted: bool = False
     uploaded_at: float | None = None
@@ -35,7 +35,7 @@ class UploadEntry(Record):
 
 
 class WindowEntry(Record):
-    """A window that no run accounts for: one from `upmass book`, or one that was to be cancelled."""
+    """A window recorded apart from any run: one from `upmass book`, or one that upmass asked to cancel."""
 
     key: str = Field(default_factory=lambda: secrets.token_hex(8))
     window: Window
@@ -70,4 +70,4 @@ class Outcome(Record):
     settled: bool = False
     """No log could still change the verdict. Versions that did not check logs leave this out."""
     awaits_log: bool = False
-    """It would be a pass but for a log that is not down, or is damaged."""
+    """The run would pass, except that one of its logs has not come down or is damaged."""

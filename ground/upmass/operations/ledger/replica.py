@@ -30,7 +30,7 @@ def _merged(row: StoreRow, own: str | None) -> str | None:
 
 
 class Replica:
-    """`store` is always a store's id. Only the rows of `service` are shared, but all rows are merged in."""
+    """Each `store` argument is a store's id. Only this service's rows are shared, but all are merged in."""
 
     def __init__(
         self, query: Callable[..., list[Any]], write: Callable[[Iterable[Statement]], None], service: str
@@ -59,7 +59,11 @@ class Replica:
         self._write([("DELETE FROM shared WHERE ? IN (store, key)", (store,))])
 
     def unshared(self, store: str, ending: str = "") -> list[StoreRow]:
-        """With `ending`, only the record and the outcome of the run whose id ends in those 8 characters."""
+        """Return the rows that differ from the store's copies.
+
+        With `ending`, consider only the record and the outcome of the run whose id ends in those 8
+        characters.
+        """
         rows = []
         for table in ("runs", "outcomes") if ending else get_args(TableName):
             changed = f"""SELECT json_array(own.key, own.record) FROM {table} own LEFT JOIN shared

@@ -54,7 +54,7 @@ class SharedLedger(Ledger):
         self._replica = Replica(self._query, super()._write, self.service)
         self._name = f"{self._replica.machine()}-{secrets.token_hex(4)}"
         self._has_lease = self._is_read = False
-        self._only: str | None = None
+        self._only_run: str | None = None
         """The one run whose records were read, if not all were."""
         self._actions_seen = 0
         self._failure: UpmassError | None = None
@@ -70,8 +70,8 @@ class SharedLedger(Ledger):
                 if self._has_lease:
                     self._push_under_lease(holder=None)
                 elif self._is_read and self._shares and not error:
-                    if self._only:
-                        self._share_one_run(self._only)
+                    if self._only_run:
+                        self._share_one_run(self._only_run)
                     else:
                         self._share_observations()
         finally:
@@ -86,23 +86,24 @@ class SharedLedger(Ledger):
             self._failure = error
 
     def read_store(self, run_id: str | None = None) -> None:
-        self._is_read, self._only = False, run_id and run_id.strip().lower()[-8:]
+        self._is_read, self._only_run = False, run_id and run_id.strip().lower()[-8:]
         self._pull()
         self._is_read, self._failure, self._actions_seen = True, None, self.store.head.actions
 
     def _pull(self) -> None:
         store, replica = self.store, self._replica
-        # Read first, since another process on this machine may take in a later head at any time.
+        # Read the ledger's revisions before the head. Otherwise another process could merge a newer head in
+        # between, and the store would seem to have been restored from a backup.
         revisions = replica.revisions()
         store.read_head()
         head = store.head
         if revisions.get(head.id, 0) > head.revision:
             replica.forget(head.id)  # the store was restored from a backup
         wanted = head.segments
-        if self._only:
+        if self._only_run:
             # The latest uploads say whether the run's files are still on their way.
             uploads = [segment for segment in wanted if segment.has_uploads][-1:]
-            wanted = [each for each in wanted if self._only in each.runs or each in uploads]
+            wanted = [each for each in wanted if self._only_run in each.runs or each in uploads]
         had = replica.marked(head.id, "segments")
         new = [segment for segment in wanted if segment.hash not in had]
         replica.merge(head.id, [*store.rows_in(new), *head.recent], keep_own=self._has_lease)
@@ -182,7 +183,7 @@ class SharedLedger(Ledger):
         raise OutageError(f"The store {self.store.url} rejected every write.", "Run the same command again.")
 
     def _share_one_run(self, ending: str) -> None:
-        """Share one run's rows, as only those were read. They are mere observations, so one try is enough."""
+        """Share the rows of the one run that was read. One try is enough, as they record no new booking."""
         store, store_id = self.store, self.store.head.id
         rows = self._unshared(ending)
         if (
@@ -208,7 +209,7 @@ class SharedLedger(Ledger):
             self._progress.note(f"This machine's ledger has runs that the store still lacks. {cause}")
 
     def _unshared(self, ending: str = "") -> list[StoreRow]:
-        """An earlier upmass may have recorded the token as a parameter. Such a row stays on this machine."""
+        """The rows to share. A row that contains the token, as an earlier upmass's may, is left out."""
         rows = self._replica.unshared(self.store.head.id, ending)
         return [row for row in rows if not self._own_secrets.find((row.record or "").encode())]
 
@@ -244,7 +245,7 @@ class SharedLedger(Ledger):
         return True
 
     def _share_releases(self, rows: list[StoreRow]) -> None:
-        """Files that the store has are written again, which mends any that was damaged."""
+        """Copy these runs' releases to the store. Existing files are rewritten, to repair damaged ones."""
         allowed: dict[str, list[str]] = {}
         for run in (json.loads(row.record or "{}") for row in rows):
             allowed.setdefault(run["release"], []).extend(run.get("allow_secrets", []))
@@ -253,7 +254,8 @@ class SharedLedger(Ledger):
             if not (manifest := self._own_file(release_id)):
                 continue
             release = Release.restore(manifest, lambda key: self._own_file(key) or b"")
-            # An earlier upmass deployed secrets with no more than a warning.
+            # Check for secrets again, because an earlier upmass only warned of them and deployed the release
+            # anyway.
             secrets_in = release_secrets(release, self._own_secrets, names)
             if secrets_in:
                 self._progress.note(
@@ -286,7 +288,7 @@ class SharedLedger(Ledger):
         return super().acknowledged() | self.store.acknowledged()
 
     def acknowledge(self, run_ids: list[str]) -> None:
-        """The store comes first: if it refuses, this machine's alarm stays as red as the team's."""
+        """Write to the store first, so that a failure cannot silence the alarm on this machine alone."""
         self._share_acknowledgements(run_ids)
         super().acknowledge(run_ids)
 

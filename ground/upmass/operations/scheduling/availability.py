@@ -36,7 +36,7 @@ class Availability:
         self._period = SEARCH_SECONDS
 
     def spans(self, window_type: str, since: int, seconds: int = SEARCH_SECONDS) -> Iterator[tuple[int, int]]:
-        """The free spans in order. One that a further answer lengthens is yielded again."""
+        """Yield the free spans in order. A span is yielded again if a later reply extends it."""
         searched = self._searched.get(window_type)
         if not searched or not searched.start <= since <= searched.end:
             searched = self._searched[window_type] = _Searched(since, since)
@@ -58,7 +58,10 @@ class Availability:
             return False
 
     def _extend(self, window_type: str, searched: _Searched) -> None:
-        """Spire's examples ask about one day. For more, a service may refuse, or answer only a part."""
+        """Ask the service about the next period.
+
+        Spire's examples ask about only one day, so a longer request may be refused or answered only in part.
+        """
         start = searched.end
         try:
             found = self._client.availability(
@@ -71,7 +74,8 @@ class Availability:
             return
         spans = searched.spans
         for begin, end in sorted((span.start, span.end) for span in found):
-            # The end of a span may be inclusive, and then two answers are a second apart.
+            # The service may give a span's end as inclusive, so join spans of successive replies that are one
+            # second apart.
             if spans and (begin <= spans[-1][1] or begin - 1 == spans[-1][1] <= start):
                 spans[-1] = spans[-1][0], max(spans[-1][1], end)
             else:

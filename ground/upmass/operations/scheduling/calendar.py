@@ -11,9 +11,9 @@ from upmass.operations.runs import Slot
 from upmass.operations.scheduling.availability import Availability, join_spans
 from upmass.tasking import PADDING, Padding, Window, WindowRequest
 
-# Spire's guide books this far ahead, as the earliest that is likely to work.
+# Spire's guide books one day ahead, as the earliest time that is likely to work.
 LEAD_SECONDS = DAY
-# For a customer's own payload, whose padding is not documented: the largest of any payload's.
+# The padding of a customer's own payload is not documented, so assume the largest of any documented payload.
 _OTHER_PADDING = Padding(300, 265, 0)
 
 

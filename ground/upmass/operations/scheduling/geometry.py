@@ -21,7 +21,7 @@ Array = NDArray[Any]
 
 _J2000 = 946_728_000  # 2000-01-01 12:00 UTC
 _UNIX_EPOCH_JULIAN_DAY = 2_440_587.5
-_EQUATOR_KM, _SQUASH = 6378.137, (1 - 1 / 298.257223563) ** 2  # WGS 84
+_EQUATOR_KM, _AXIS_RATIO_SQUARED = 6378.137, (1 - 1 / 298.257223563) ** 2  # WGS 84
 _STEP = 60
 _FASTEST_KM_S = 11.5  # no satellite of the Earth is faster, seen from the ground
 _GOLDEN = (math.sqrt(5) - 1) / 2
@@ -32,7 +32,7 @@ class Orbit:
     def __init__(self, tle: Tle) -> None:
         self._tle, self._model = tle, Satrec.twoline2rv(tle.line1, tle.line2)
         self.seconds: float = 60 * math.tau / max(self._model.no_kozai, math.tau / 1440)
-        """Its period, or a day if that is less."""
+        """The orbital period, limited to one day."""
 
     def positions(self, times: Array) -> Array:
         days, seconds = np.divmod(times, DAY)
@@ -50,7 +50,7 @@ class Orbit:
         """Rows of latitude and longitude, in degrees."""
         x, y, z = self.positions(times).T
         across = np.hypot(x, y)
-        flattened = (1 - _SQUASH) * _EQUATOR_KM / np.hypot(across, z)
+        flattened = (1 - _AXIS_RATIO_SQUARED) * _EQUATOR_KM / np.hypot(across, z)
         return np.degrees([np.arctan2(z, across * (1 - flattened)), np.arctan2(y, x)]).T
 
 
@@ -62,7 +62,7 @@ def search(
     A row has the times of the rise, the peak and the set, then the degrees of elevation, off nadir and of the
     sun at the peak.
     """
-    # Samples fall on whole minutes, so that a pass has the same times in whatever span it is searched.
+    # Sample on whole minutes, so that a pass gets the same times whatever period is searched.
     first, last = (start - orbit.seconds) // _STEP, (end + orbit.seconds) // _STEP
     times = np.arange(first, last + 2, dtype=float) * _STEP
     positions = orbit.positions(times)
@@ -90,7 +90,8 @@ def _passes(
     heights = (np.inner(ups, positions) - (ups * grounds).sum(1)[:, None]) / distances
     places, steps = np.nonzero((heights[:, 1:-1] >= heights[:, :-2]) & (heights[:, 1:-1] > heights[:, 2:]))
     steps += 1
-    # Between two samples the line of sight can turn only so far, so lower peaks need no closer look.
+    # The elevation can rise by only so much between two samples, so skip the peaks that are too low to reach
+    # the minimum.
     near = heights[places, steps] + _FASTEST_KM_S * _STEP / distances[places, steps] >= least
     places, steps = places[near], steps[near]
     peaks, tops = _highest(lambda at: height(places, at), times[steps - 1], times[steps + 1])
@@ -143,7 +144,7 @@ def _crossing(is_up: Callable[[Array], Array], down: Array, up: Array) -> Array:
 
 
 def _cosine(first: Array, second: Array) -> Array:
-    """Of the angle between each two rows."""
+    """The cosine of the angle between each pair of corresponding rows."""
     dot, a, b = (np.einsum("ij,ij->i", *pair) for pair in ((first, second), (first, first), (second, second)))
     return np.asarray(np.clip(dot / np.sqrt(a * b), -1, 1))
 
@@ -152,8 +153,8 @@ def _on_ground(latitudes: Array, longitudes: Array) -> tuple[Array, Array]:
     """Each place's position at sea level, and its vertical."""
     north, east = np.radians(latitudes), np.radians(longitudes)
     ups = np.column_stack([np.cos(north) * np.cos(east), np.cos(north) * np.sin(east), np.sin(north)])
-    radii = _EQUATOR_KM / np.sqrt(1 - (1 - _SQUASH) * np.sin(north) ** 2)
-    return ups * radii[:, None] * np.array([1, 1, _SQUASH]), ups
+    radii = _EQUATOR_KM / np.sqrt(1 - (1 - _AXIS_RATIO_SQUARED) * np.sin(north) ** 2)
+    return ups * radii[:, None] * np.array([1, 1, _AXIS_RATIO_SQUARED]), ups
 
 
 def _sidereal_angle(times: Array) -> Array:

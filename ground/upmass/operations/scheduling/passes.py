@@ -47,7 +47,7 @@ def find_passes(
     min_elevation: float = MIN_ELEVATION,
     daylight_only: bool = False,
 ) -> list[Pass]:
-    """The passes that peak between `start` and `end`, in order. Each is whole, even one under way."""
+    """The passes that peak between `start` and `end`, in order. Their rise and set may lie outside."""
     return find_passes_over(tle, [target], start, end, min_elevation, daylight_only)[0]
 
 

@@ -14,7 +14,7 @@ from upmass.operations.scheduling.passes import Pass, find_passes
 from upmass.operations.scheduling.target import GroundTarget
 from upmass.operations.scheduling.tle import Tle
 
-# From a low orbit, two passes over a place are more than twice this apart.
+# In low Earth orbit, two passes over one place are more than twice this many seconds apart.
 _SAME_PASS_SECONDS = 2400
 
 
@@ -28,7 +28,7 @@ class PassCriteria:
     daylight_only: bool
 
     def passes(self, since: float, until: float | None = None) -> Iterator[Pass]:
-        """In order. They are computed a few days at a time, as the first few usually do."""
+        """Yield the passes in order, computing two days at a time, as callers usually need only the first."""
         for start in range(int(since), int(until or since + SEARCH_SECONDS), 2 * DAY):
             end = start + 2 * DAY
             yield from find_passes(self.tle, self.target, start, end, self.min_elevation, self.daylight_only)
@@ -45,7 +45,11 @@ class PassCriteria:
         return round(found[0].peak) if found else None
 
     def are_met_by(self, run: Run) -> bool:
-        """Whether the run's pass qualifies. Its recorded conditions count, as a newer TLE shifts passes."""
+        """Whether the run's pass meets the criteria.
+
+        It does if the run was booked with criteria at least as strict, even if a newer TLE has shifted the
+        pass.
+        """
         as_strict = (run.min_elevation or 0) >= self.min_elevation and run.daylight >= self.daylight_only
         return as_strict or self.pass_at(run.slots[0].middle) is not None
 
@@ -86,7 +90,7 @@ class Placer:
     release: Release
     criteria_of: Callable[[Run], PassCriteria | None]
     held: list[Run]
-    """The job's runs ahead. A place is not given the same pass twice."""
+    """The job's future runs, which are checked so that no place gets the same pass twice."""
 
     def shape(self, run: Run, slot: Slot) -> WindowShape:
         pointing = attitude(run, slot, self.release)
@@ -121,7 +125,7 @@ class Placer:
         return (start for start in starts if not self.is_held(run, start) and self.fits(run, start))
 
     def put(self, run: Run, start: int) -> None:
-        """Give the run's first window this start. With a place, that is where `pass_starts` centres it."""
+        """Give the run's first window this start. With a target, the start must come from `pass_starts`."""
         run.slots[0].start = start
         if over := self.criteria_of(run):
             run.peak, run.orbit_epoch = round(run.slots[0].middle), round(over.tle.epoch)
@@ -143,7 +147,7 @@ class Placer:
         run.pinned, run.peak = True, round(found.peak) if found else None
 
     def place(self, run: Run, slot: Slot, earliest: float, near: float = 0) -> None:
-        """Take the first free slot from `earliest`; or, of the free passes, the nearest to `near`."""
+        """Put the window in the first free slot from `earliest`, or on the free pass nearest to `near`."""
         if slot is run.slots[0] and (over := self.criteria_of(run)):
             self.put(run, self._best_pass(run, earliest, near, over))
         elif (start := self.calendar.first_fit(self.shape(run, slot), earliest)) is None:

@@ -11,7 +11,7 @@ Place = str | tuple[float, float]
 
 _HOW = "Write LAT,LON in degrees with a decimal point, north and east positive: 51.48,-0.01 or 51.48N,0.01W."
 
-# What maps, web pages and word processors put in place of the plain signs.
+# Maps the typographic signs that maps, web pages and word processors use to their plain forms.
 _TYPOGRAPHY = str.maketrans("\u2212\u2013\u00ba\u2032\u2019\u2033\u201d", "--°''\"\"")
 _NUMBER = r"\d+(?:\.\d*)?|\.\d+"
 _COORDINATE = rf"""([+-]?)({_NUMBER})(?: ?°(?: ?({_NUMBER})'(?: ?({_NUMBER})(?:"|''))?)?)?(?: ?([NSEW]))?"""

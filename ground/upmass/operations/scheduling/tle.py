@@ -17,7 +17,8 @@ STALE_DAYS = 7
 
 _ANGLE = r"[ \d]{3}\.\d{4}"
 _POWER = r"[ +-][ \d]{5}[ +-]\d"
-# The checksum cannot see a field that has slipped a column, and SGP4 would read it wrongly.
+# The layout is checked too, because the checksum does not detect a field that is shifted by a column, which
+# SGP4 would misread.
 _LAYOUTS = (
     rf"1 [ \w]{{5}}[ A-Z] .{{8}} \d\d[ \d]{{3}}\.\d{{8}} [ +0-]\.\d{{8}} {_POWER} {_POWER} . [ \d]{{4}}\d",
     rf"2 [ \w]{{5}} {_ANGLE} {_ANGLE} \d{{7}} {_ANGLE} {_ANGLE} [ \d]\d\.\d{{8}}[ \d]{{5}}\d",
@@ -94,14 +95,16 @@ def read_tle(path: Path, norad_id: str | None = None, name: str | None = None) -
 
 
 def fetch_tle(base_url: str, norad_id: str | None) -> Tle:
-    """The TLE at `<base_url>/<norad id>`. No token is sent."""
+    """Fetch the TLE at `<base_url>/<norad id>`, sending neither the token nor credentials from ~/.netrc."""
     hint = "Check UPMASS_TLE_URL, or give the TLE with --tle FILE."
     if not norad_id or not re.fullmatch(r"[0-9A-Z]+", norad_id):
         raise ServiceError(
             "The service gives no NORAD id for this satellite.", "Give its orbit with --tle FILE."
         )
     url = f"{base_url.rstrip('/')}/{norad_id}"
-    reply = send_request("GET", url, timeout=15, limit=100_000, auth=lambda request: request)  # nor ~/.netrc
+    reply = send_request(
+        "GET", url, timeout=15, limit=100_000, auth=lambda request: request
+    )  # skips ~/.netrc
     if isinstance(reply, NoReply) or reply.status != 200:
         reason = reply.reason if isinstance(reply, NoReply) else f"HTTP {reply.status}"
         raise ServiceError(f"Cannot fetch a TLE from {url}: {reason}.", hint)
@@ -179,12 +182,12 @@ def _normalised_id(norad_id: str) -> str:
     """The id as a number. From 100,000 on, a TLE writes it with a letter first: A0001 is 100001."""
     from sgp4.alpha5 import from_alpha5
 
-    text = printable(norad_id).strip().removesuffix(".0")  # as pandas writes a column with gaps
+    text = printable(norad_id).strip().removesuffix(".0")  # pandas adds ".0" if a column has empty cells
     return str(from_alpha5(text)) if re.fullmatch(r"[A-Z][0-9]{4}", text) else text.lstrip("0")
 
 
 def _find_sets(text: str) -> dict[Tle, tuple[int, int]]:
-    """Each set with the numbers of its two lines."""
+    """Find the TLEs in the text, and map each to the line numbers of its two lines."""
     # A set copied from a web page has no-break spaces.
     numbered = enumerate(text.replace("\N{NO-BREAK SPACE}", " ").splitlines(), 1)
     lines = [(number, line.strip()) for number, line in numbered if line.strip()]

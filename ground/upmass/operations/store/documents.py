@@ -49,7 +49,7 @@ class Segment(_OpenModel):
 
     hash: str
     runs: str
-    """The last 8 characters of each run that it concerns, so that a command about one run can pass it by."""
+    """The last 8 characters of each of its run ids, so that a command about another run can skip it."""
     has_uploads: bool
 
 
@@ -57,7 +57,7 @@ class Head(Document):
     """The one document that changes. Each write is conditional on the version that its writer had read."""
 
     id: str = Field(default_factory=lambda: secrets.token_hex(8))
-    """Tells this store from an earlier one at the same address."""
+    """Distinguishes this store from an earlier one at the same address."""
     revision: int = 0
     holder: str | None = None
     """The command that holds the lease, and so may change things on the service."""

@@ -51,7 +51,7 @@ class TeamStore:
     def read_head(self) -> None:
         if found := self._objects.get(HEAD):
             head = self._parse(Head, HEAD, found.data)
-            if not head.revision:  # every write counts it up
+            if not head.revision:  # a head that was written has a revision of at least 1
                 raise self._damaged(HEAD)
             self.head, self.age, self._etag = head, found.age, found.etag
         elif self._etag:
@@ -90,7 +90,7 @@ class TeamStore:
         return [row for rows in _in_parallel(read, segments) for row in rows]
 
     def files(self, keys: Iterable[str]) -> dict[str, bytes | None]:
-        """The content of those of these files that the store has; None for one that fails its hash."""
+        """Return the content of each of these files that the store has, or None if its hash is wrong."""
         found = _in_parallel(
             lambda key: (key, self._objects.get(f"files/{key}")), filter(_HASH.fullmatch, keys)
         )
@@ -105,7 +105,7 @@ class TeamStore:
         return [self._parse(Rehearsal, name, each.data).steps for name, each in found if each]
 
     def save_rehearsals(self, rehearsals: Iterable[tuple[str, list[str] | None]]) -> None:
-        """Each is named by its content, so writing it needs no lease."""
+        """Save rehearsals. Each object is named after its content, so writes cannot conflict."""
         documents = [(key, Rehearsal(steps=steps).model_dump_json().encode()) for key, steps in rehearsals]
         named = [(f"rehearsals/{key}/{digest(data)}.json", data) for key, data in documents]
         _in_parallel(lambda each: self._objects.put(*each), named)
@@ -116,7 +116,7 @@ class TeamStore:
         return self._parse(RehearsalVerdict, name, found.data) if name and found else None
 
     def save_verdicts(self, verdicts: Iterable[RehearsalVerdict]) -> None:
-        """Their names sort by time, so one that is shared late does not hide a newer one."""
+        """Save verdicts under names that sort by time, so one that is shared late cannot hide a newer one."""
 
         def save(verdict: RehearsalVerdict) -> None:
             name = f"verdicts/{verdict.job_hash}/{verdict.at:018.4f}-{verdict.run_id[-8:]}.json"
@@ -128,12 +128,12 @@ class TeamStore:
         return {PurePosixPath(name).stem for name in self._objects.names("acknowledged/")}
 
     def save_acknowledgements(self, run_ids: Iterable[str]) -> None:
-        """Each is an object of its own, so it needs no lease, and no other write can undo it."""
+        """Save each acknowledgement as its own object, so it needs no lease and no other write undoes it."""
         data = Document().model_dump_json().encode()
         _in_parallel(lambda run_id: self._objects.put(f"acknowledged/{run_id}.json", data), run_ids)
 
     def check_access(self) -> None:
-        """Make each kind of request that upmass needs, on an object of its own."""
+        """Try each kind of request that upmass needs, using a test object."""
         objects, name, data = self._objects, "doctor.txt", secrets.token_hex(8).encode()
         objects.names("rehearsals/none/")
         objects.put(name, data)

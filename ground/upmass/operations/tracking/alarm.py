@@ -45,7 +45,8 @@ class _AllRuns:
     """The status of every run at one moment."""
 
     def __init__(self, tracker: Tracker) -> None:
-        # Without the team's records an overdue run could go unnoticed, so a store out of reach is an error.
+        # An unreachable store is an error here, because a teammate's overdue run could otherwise go
+        # unnoticed.
         tracker.ledger.read_store()
         status = tracker.refresh(None)
         self.now, self.runs = status.now, {run.run_id: run for run in status.runs}
@@ -56,7 +57,8 @@ class _AllRuns:
         """By run, when its outcome became known: its result came down, or it became overdue."""
 
     def _endings(self, tracker: Tracker) -> dict[str, float]:
-        # A late result or log counts from the day of its delivery, however old its window.
+        # Date a run by the delivery of its latest result or log, so that a late one raises the alarm however
+        # old its window is.
         down: dict[str | None, float] = {}
         for delivery in (each for listed in tracker.listed.values() for each in listed):
             if delivery.result_of or is_log(delivery.name):
@@ -104,7 +106,10 @@ def wait_for_all(session: Session, seconds: float) -> Waited:
 
 
 def _await_open_runs(session: Session, tracker: Tracker, deadline: float) -> tuple[_AllRuns, set[str]]:
-    """Runs that are booked meanwhile are not awaited, or a daily standing order would make it endless."""
+    """Wait for the runs that are open now, and for their replacements.
+
+    Other runs that are booked meanwhile are ignored, or a daily standing order would make the wait endless.
+    """
     pauses, last_shown = pauses_until(deadline, session), ""
     latest = retry_outages(lambda: _AllRuns(tracker), session, deadline)
     awaited = {run.run_id for run in latest.pending()}
@@ -129,7 +134,7 @@ def _report_recent(tracker: Tracker, latest: _AllRuns) -> Waited:
     reports = listed_reports(tracker, down, needs=lambda name: True)
     for run_id, run in recent.items():
         report, verdict = reports.get(run_id), run.verdict if run else None
-        # A pass was recorded from its whole log, so a log that cannot be read just now does not undo it.
+        # Keep a recorded pass, which was based on the complete log, even if that log cannot be read now.
         if report and not (report.awaits_log and verdict == "pass"):
             add_history(tracker.ledger, report)
             waited.reports.append(report)
@@ -144,7 +149,10 @@ def _report_recent(tracker: Tracker, latest: _AllRuns) -> Waited:
 
 
 def acknowledge_runs(session: Session, typed: Sequence[str]) -> Acknowledged:
-    """All of them or none. A run that has not ended is refused, since its failure would go unseen."""
+    """Acknowledge all these runs or none.
+
+    A run that has not ended is refused, since its failure would then go unnoticed.
+    """
     if not typed:
         raise InputError("Name the runs to acknowledge.", "`upmass wait --all --timeout 0` lists them.")
     with session.unsynced_ledger() as ledger:

@@ -55,7 +55,7 @@ def cancel_run(session: Session, run_id: str) -> Cancelled:
 def cancel_runs(
     session: Session, selection: RunFilter, confirm: Callable[[list[str]], bool] | None
 ) -> Cancelled:
-    """Cancel each selected run that is ahead. One that the service refuses stops no other."""
+    """Cancel each selected future run. If the service refuses one, the others are still cancelled."""
 
     def attempt(ledger: Ledger) -> Cancelled:
         runs, done = _selected(session, ledger, selection)
@@ -86,7 +86,10 @@ def cancel_runs(
 def _selected(
     session: Session, ledger: Ledger, selection: RunFilter
 ) -> tuple[list[tuple[Run, KnownWindows]], Cancelled]:
-    """The runs to cancel, and an outcome to fill in. Later runs come first, as they may need a capture."""
+    """Return the runs to cancel, and a result to fill in.
+
+    Later runs come first, because they may depend on the capture of an earlier one.
+    """
     done = Cancelled(run_id=None, window_ids=[], warnings=[])
     windows = {each.id: KnownWindows(session.client, ledger, each.id) for each in session.client.satellites()}
     for name, known in windows.items():

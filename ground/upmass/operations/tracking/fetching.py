@@ -1,4 +1,4 @@
-"""What is on a board by its latest result, and which windows it takes to bring files down."""
+"""Lists the files on a board from its latest result, and plans the windows that download them."""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -44,7 +44,7 @@ class FetchPlan:
 
 
 def files_on_board(session: Session, satellite: str) -> FilesOnBoard:
-    Downlink(session.settings)  # raises if no bucket is set, since the account comes through it
+    Downlink(session.settings)  # raises if no bucket is set, since the list comes from results
     with session.ledger() as ledger:
         tracker = Tracker(session, ledger)
         client, tracker.client = tracker.client, None
@@ -83,7 +83,7 @@ def plan_fetch(session: Session, satellite: str, typed: Sequence[str], cap: int,
         status = tracker.refresh(None, satellite_id)
         runs = status.runs
         account = _account(session, ledger, satellite_id)
-        # A run that has not reported yet may have added files to the account.
+        # A run that has sent no result yet may have created files that the latest disk report does not show.
         unreported = {run.run_id for run in runs if not run.verdict and run.stage != "cancelled"}
         paths = sorted({path for each in typed for path in _resolve(each, account, unreported)})
         shared = {"paths": "\n".join(paths), "cap": str(cap)}
@@ -138,7 +138,7 @@ def _notes_on_others(ahead: list[RunStatus], paths: list[str]) -> Iterator[str]:
 def _parts_so_far(
     session: Session, satellite_id: str, earlier: list[tuple[RunStatus, int]]
 ) -> tuple[int, set[int]]:
-    """The number of parts by the board's latest count, and the parts of an unfinished fetch that have run."""
+    """Return the number of parts that the board last reported, and which parts of this fetch have run."""
     copies = outcomes.by_run(files_in(outcomes.results_folder(session.settings, satellite_id)), ids.RESULT)
     parts = 0
     down: set[int] = set()
@@ -160,12 +160,14 @@ def _listed(account: DiskAccount | None) -> list[FileOnBoard]:
 def _resolve(typed: str, account: DiskAccount | None, unreported: set[str]) -> list[str]:
     """The paths on board that a path, a pattern, or a held file's or a capture's bare name stands for."""
     typed = typed.strip()
-    # Persian and Indian names may hold joiners, which Python does not count as printable.
+    # File names in Persian and Indic scripts may contain zero-width joiners, which Python does not count as
+    # printable.
     if not typed.replace("\u200c", "").replace("\u200d", "").isprintable():
         raise InputError("A path to fetch has a control character.", _FILES_HINT)
     if not typed.startswith("/"):
         if named := [f.path for f in _listed(account) if fnmatchcase(posixpath.basename(f.path), typed)]:
-            # It stays a pattern, so that the command means the same fetch after more files are held.
+            # Keep the pattern rather than expanding it, so that repeating the command is recognised as the
+            # same fetch after more files are held.
             return [HELD_FOLDER + typed if path.startswith(HELD_FOLDER) else path for path in named]
         if (
             account
@@ -193,7 +195,7 @@ def _resolve(typed: str, account: DiskAccount | None, unreported: set[str]) -> l
 
 
 def _sizes(path: str, account: DiskAccount | None) -> list[FileOnBoard] | None:
-    """The files of the account that a path or a pattern names, or None if it may name others too."""
+    """The listed files that a path or pattern matches, or None if it may also match unlisted ones."""
     listed = _listed(account)
     if exact := [file for file in listed if file.path == path]:
         return exact

@@ -44,7 +44,7 @@ class HistoryFilter:
 
 
 def read_history(session: Session, wanted: HistoryFilter, with_reports: bool) -> History:
-    """Results and logs are downloaded once, into the cache; other files only `with_reports`."""
+    """Build the history. Results and logs are cached; other files are downloaded only if `with_reports`."""
     verdicts = wanted.verdicts()
     with session.ledger() as ledger:
         tracker = Tracker(session, ledger)

@@ -1,4 +1,4 @@
-"""Finds the latest account of a board's disk among its results, so that no report relies on an older one."""
+"""Reads what is on a board's disk from its latest result, so that no report relies on an older one."""
 
 from contextlib import suppress
 from itertools import groupby
@@ -13,7 +13,10 @@ from upmass.results import DiskAccount, Downlink, Report, Result, files_in, resu
 
 
 def latest_account(ledger: Ledger, satellite_id: str, files: list[Path]) -> DiskAccount | None:
-    """Runs are ordered by the service's clock. The board's clock may be wrong, so it only breaks ties."""
+    """Return the latest report of the board's disk among these files.
+
+    Runs are ordered by the service's clock. The board's clock may be wrong, so it only breaks ties.
+    """
     copies = outcomes.by_run(files, ids.RESULT)
     ran = [each for each in ledger.outcomes(satellite_id) if each.run_id in copies and not each.warnings]
     for _, together in groupby(sorted(ran, key=lambda each: -each.ran_at), key=lambda each: each.ran_at):
@@ -26,7 +29,10 @@ def latest_account(ledger: Ledger, satellite_id: str, files: list[Path]) -> Disk
 def update_held_outputs(
     session: Session, ledger: Ledger, report: Report, beside: Path, ask_bucket: bool
 ) -> None:
-    """Mark the held outputs that later results show to be gone. Those are in the cache or `beside` it."""
+    """Mark the held outputs that later results show to be gone.
+
+    Results are read from the cache and from the folder `beside`, and with `ask_bucket` from the bucket too.
+    """
     if not report.held:
         return
     files = files_in(beside)

@@ -19,7 +19,8 @@ from upmass.tasking import CONTACT_SECONDS
 
 # The exit codes of a damaged capture script: 125 from its self-check, the others if that check is damaged.
 _DAMAGED_SCRIPT = (None, 0, 2, 125, 126, 127)
-# Only the commands that list a satellite's whole folder find a file that came down later than this.
+# A command about one run searches this long after its window. A file that comes down later is found only by
+# commands that list the satellite's whole folder.
 _LATE_SECONDS = 14 * DAY
 # This file marks a run's folder in the cache as a rehearsal's, which no bucket has.
 REHEARSAL_MARK = ".rehearsal"
@@ -71,14 +72,15 @@ def record_files(ledger: Ledger, satellite_id: str, files: Iterable[Path]) -> di
 def _may_have_changed(recorded: Outcome | None, copies: set[str], has_logs: bool) -> bool:
     if not recorded or not copies <= set(recorded.copies):
         return True
-    # Fewer copies than were recorded are no change: a command about one run lists only some days' folders.
+    # Finding fewer copies than were recorded is not a change, because a command about one run lists only some
+    # days' folders.
     if recorded.settled or copies < set(recorded.copies):
         return False
     return has_logs or not recorded.awaits_log
 
 
 def other_release_warning(run: Run, release: str | None) -> str | None:
-    """A result of another release says nothing of the one that was booked, so it gives no verdict."""
+    """Warn if a result is for another release than the one that was booked. It then gives no verdict."""
     if release and run.release and release != run.release:
         return f"The result is of release {release[:20]!a}, and {run.run_id} was booked with {run.release}."
     return None
@@ -94,9 +96,9 @@ def _record(ledger: Ledger, satellite_id: str, result: Result, report: Report, c
     if result.job and run.job == ids.slug(result.job) and not mismatch:
         run.job = result.job  # a teammate's window gave only the slug
     store = result.store.model_dump() if result.store and not mismatch else {}
-    ending = (result.input or {}).get("exit_code")
-    captured = not result.input or (ending == 0 and result.input.get("bytes"))
-    if run.capture and not captured and ending in _DAMAGED_SCRIPT:
+    exit_code = (result.input or {}).get("exit_code")
+    captured = not result.input or (exit_code == 0 and result.input.get("bytes"))
+    if run.capture and not captured and exit_code in _DAMAGED_SCRIPT:
         # The script may be damaged or missing. It is small, so it is sent again without further proof.
         store["damaged"] = [*store.get("damaged", []), run.capture.program]
     outcome = Outcome(
@@ -115,7 +117,7 @@ def _record(ledger: Ledger, satellite_id: str, result: Result, report: Report, c
     )
     recorded = ledger.outcome(run.run_id)
     if recorded and recorded.settled and not outcome.settled and _is_of_same_copy(outcome, recorded):
-        # An earlier command had the log, which this one lacks.
+        # Keep the recorded verdict, because the earlier command had a log that this one lacks.
         outcome.verdict, outcome.settled, outcome.awaits_log = recorded.verdict, True, False
     if outcome != recorded:
         ledger.save_runs(run)
@@ -138,7 +140,8 @@ def _is_of_same_copy(outcome: Outcome, recorded: Outcome) -> bool:
 def _rebuild(satellite_id: str, result: Result, delivered_at: float | None) -> Run:
     """A record, made from its result, of a run that this machine never saw booked."""
     start, duration = result.started or 0, int(result.window_seconds or 0)
-    # The board's clock may be wrong, and the order of results matters.
+    # The board's clock may be wrong. If its time is implausible, estimate the start, since results must be in
+    # the right order.
     if delivered_at and not delivered_at - 4 * CONTACT_SECONDS < start < delivered_at:
         # With no capture before it, the GPU's window was centred on the pass.
         start = result.peak - duration / 2 if result.peak and not result.capture else delivered_at

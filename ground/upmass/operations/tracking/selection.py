@@ -28,7 +28,7 @@ class RunFilter:
         return [run for run in runs if run.run_id in chosen]
 
     def to_change(self, runs: list[Run], ledger: Ledger, progress: Progress) -> list[Run]:
-        """For a command that cancels or replaces: it leaves out the runs that may be another job's."""
+        """Select runs to cancel or replace, leaving out any that may belong to another job."""
         if not self:
             return runs
         chosen = self._run_ids(ledger, progress, may_guess=False)
@@ -45,7 +45,7 @@ class RunFilter:
 
 
 def full_names(names: Iterable[str | None]) -> dict[str, str]:
-    """Map each short form to the full name, where some run has it. A run rebuilt from a window does not."""
+    """Map each short form to the full name, if any run has that. Runs rebuilt from windows lack it."""
     found: dict[str, str] = {}
     for name in filter(None, dict.fromkeys(names)):
         if (short := short_name(name)) != name or short not in found:
@@ -82,7 +82,7 @@ def _of_job(typed: str, records: list[Run], ledger: Ledger, progress: Progress, 
 
 
 def _job_names(records: list[Run], ledger: Ledger) -> dict[str, str | None]:
-    """By run. A record that was made from a window or a bare result may have only the slug for a name."""
+    """Map each run id to its job's name, or to None if only the slug in its id is known."""
     named = [run for run in records if not run.has_only_slug]
     by_release = {run.release: run.job for run in named}
     names = {run.run_id: run.job for run in named}
@@ -93,7 +93,7 @@ def _job_names(records: list[Run], ledger: Ledger) -> dict[str, str | None]:
 
 
 def _matching_name(typed: str, names: dict[str, str]) -> str | None:
-    """The short form of the name that was typed. Its case may be wrong, if that leaves no doubt."""
+    """The short form of the name that was typed. Case is ignored if only one name then matches."""
     if short_name(typed) in names:
         return short_name(typed)
     alike = [short for short, name in names.items() if name.strip().casefold() == typed.strip().casefold()]
@@ -101,7 +101,7 @@ def _matching_name(typed: str, names: dict[str, str]) -> str | None:
 
 
 def _unknown(kind: str, names: Iterable[str]) -> InputError:
-    # What was typed is not repeated: it may be a token in the wrong place.
+    # The error does not quote the input, which may be a token that was pasted in the wrong place.
     known = ", ".join(map(repr, sorted(set(names))))
     hint = f"There are: {known}." if known else f"No run that is known here belongs to a {kind}."
     return InputError(f"No run belongs to a {kind} of that name.", hint)

@@ -16,7 +16,8 @@ def read_status(session: Session, typed_run: str | None, selection: RunFilter) -
         status.runs = selection.among(status.runs, ledger, session.progress)
         _add_gaps(tracker, status.runs)
         if typed_run and (kinds := {gap.kind for gap in status.runs[0].gaps} & {"not_down", "held"}):
-            # Only the days around its result were listed. A later one may have the file, or have dropped it.
+            # Only the days around the run's result were listed so far. A later day may have the missing file,
+            # or a result showing that a held file was deleted.
             tracker.list_later_days(status.runs[0].run_id, with_latest="held" in kinds)
             _add_gaps(tracker, status.runs)
     return status
@@ -29,5 +30,8 @@ def _add_gaps(tracker: Tracker, runs: list[RunStatus]) -> None:
 
 
 def _is_output_log(name: str) -> bool:
-    """`history` downloads these, and so sees if one is damaged. A run's own log is never a gap."""
+    """Whether a file is a log that the job wrote as an output, rather than the run's own log.
+
+    `status` downloads these as `history` does, so that both report a damaged one as a gap.
+    """
     return is_log(name) and ids.unstamped(name).startswith(f"{ids.run_of(name)}_")

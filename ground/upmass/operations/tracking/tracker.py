@@ -103,7 +103,7 @@ class Tracker:
         for name in known:
             if name.casefold() == typed.strip().casefold():
                 return name
-        # What was typed is not repeated: it may be a token in the wrong place.
+        # The error does not quote the input, which may be a token that was pasted in the wrong place.
         raise InputError("No such satellite is known.", f"There are: {', '.join(known) or 'none'}.")
 
     def _satellites(self) -> set[str]:
@@ -157,7 +157,8 @@ class Tracker:
                 # The log may have come down days after the result.
                 self._record(satellite_id, only, finder.of_run(satellite_id, run.run_id, days, False, SILENT))
         else:
-            # Without a token, `now` is this machine's time, which may not be a twin's, so include every run.
+            # Without a token, `now` is this machine's time, which may differ from a twin's simulated time, so
+            # treat every run as begun.
             begun = {r.run_id for r in self.ledger.runs(satellite_id) if r.start <= now or not self.client}
             listed = list(finder.of_satellite(satellite_id, None, begun, SILENT, quiet=False))
             self._record(satellite_id, only, listed)

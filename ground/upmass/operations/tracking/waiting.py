@@ -63,7 +63,7 @@ def wait_for_results(session: Session, run_ids: Sequence[str], seconds: float) -
     """Wait for each run in turn, under one deadline."""
     Downlink(session.settings)  # raises now if no bucket is set
     deadline, waited = session.clock.monotonic() + seconds, Waited()
-    for run_id in _known(session, run_ids, deadline):
+    for run_id in _full_run_ids(session, run_ids, deadline):
         try:
             waited.reports.append(report := _wait(session, run_id, deadline))
             session.progress.note(f"{run_id}: {report.verdict}")
@@ -131,8 +131,8 @@ def pauses_until(deadline: float, session: Session) -> Iterator[float]:
         pause = min(pause * 1.5, _SLOWEST_POLL_SECONDS)
 
 
-def _known(session: Session, typed: Sequence[str], deadline: float) -> list[str]:
-    """Each run's full id, once. A mistyped one is refused now, and not after a day's wait for the others."""
+def _full_run_ids(session: Session, typed: Sequence[str], deadline: float) -> list[str]:
+    """Return the distinct full run ids. A mistyped one is refused now, not after waiting for the others."""
     found = []
     for each in typed:
         with session.ledger(each) as ledger:
@@ -158,7 +158,7 @@ def retry_outages(call: Callable[[], T], session: Session, deadline: float) -> T
 
 
 def _poll(tracker: Tracker, downlink: Downlink, run_id: str) -> RunStatus | None:
-    """None for another machine's run whose result was delivered outside its satellite's folder."""
+    """Return the run's status, or None for another machine's run whose result is in no satellite's folder."""
     try:
         return tracker.refresh(run_id).runs[0]
     except UnknownRunError:

@@ -1,6 +1,6 @@
 """What a satellite has or is about to get, from the service's list, the ledger and the results.
 
-Being wrong here can cost bytes or a window, but never runs wrong code: the board checks every hash.
+A mistake here can waste uplink or a window, but cannot run the wrong code, as the board checks every hash.
 """
 
 from collections.abc import Iterable
@@ -24,7 +24,7 @@ class KnownUpload:
     payload: str
     name: str
     provides: dict[str, str]
-    """The hash of each file in it, and the hash of the base that it needs, or ""."""
+    """Maps the hash of each file in it to the hash of its delta's base, or to "" if it is sent whole."""
     arrived: bool
     posted_at: float | None = None
     """None for another machine's upload, of which only the label is known."""
@@ -65,7 +65,8 @@ class Inventory:
             self.unreliable |= {k.name for k in self._known if (k.posted_at or 0) < resend_before}
         self._known = [known for known in self._known if known.name not in self.unreliable]
         self._confirmed: set[str] = set()
-        # The releases shown whole since a result last found files lacking. None if no result ever did.
+        # The releases that were verified complete since a result last reported missing files, or None if no
+        # result has ever reported any.
         self._whole_since_loss: set[str] | None = None
         for outcome in self._outcomes:
             if outcome.lacking == _DAMAGED_LOADER:
@@ -73,7 +74,7 @@ class Inventory:
             elif outcome.lacking:
                 # The loader searched every upload, so this overrules what earlier results showed.
                 for known in self._known:
-                    _correct(known, outcome, self._confirmed)
+                    _discount_lost_files(known, outcome, self._confirmed)
                 self._confirmed, self._whole_since_loss = set(), set()
             elif outcome.unpacked:
                 self._confirmed |= set(self._hashes(outcome.release, release).values())
@@ -135,7 +136,8 @@ class Inventory:
             if run.run_id in answered:
                 silent.discard(run.window.program)
             elif "overdue" in run.seen:
-                # The window may only have been skipped, but a loader costs less than a second silent window.
+                # The window may only have been skipped, but resending the loader costs less than losing a
+                # second window.
                 silent.add(run.window.program)
         return silent
 
@@ -148,7 +150,7 @@ class Inventory:
     def packs_for(self, release: Release) -> list[str]:
         """The release's own pack, and those with any of its files that no result has shown on board.
 
-        The run names each that is missing, so that any machine can tell from its result what to send again.
+        The run's result names each of these that is missing, so that any machine can tell what to send again.
         """
         return [
             known.name
@@ -196,7 +198,7 @@ class Inventory:
         return self._queue.estimate(through)
 
 
-def _correct(known: KnownUpload, outcome: Outcome, confirmed: set[str]) -> None:
+def _discount_lost_files(known: KnownUpload, outcome: Outcome, confirmed: set[str]) -> None:
     """Stop relying on an upload for the files that a result shows it did not provide."""
     present = known.name in outcome.present
     # If earlier results confirmed its files and it is now absent, it was lost. That holds only for an upload
@@ -209,7 +211,8 @@ def _correct(known: KnownUpload, outcome: Outcome, confirmed: set[str]) -> None:
     elif known.posted_at is None:
         # Another machine's upload may hold or need the lost files, so it is not used as a base.
         known.arrived = known.arrived and not known.provides
-        # It is on board, and yet files that its label promises are lacking, so none of it is trusted.
+        # The upload is on board, but files that its label implies are missing, so none of its files is
+        # trusted.
         if present and not known.provides.keys().isdisjoint(outcome.lacking):
             known.provides = {}
     elif not present and known.uploaded_at is not None and known.uploaded_at < outcome.ran_at:
@@ -219,7 +222,7 @@ def _correct(known: KnownUpload, outcome: Outcome, confirmed: set[str]) -> None:
 
 
 def _decodable(confirmed: set[str], uploads: list[KnownUpload]) -> set[str]:
-    """The files that the board can make from those confirmed and these uploads, delta upon delta."""
+    """The files that the board can rebuild from the confirmed files and these uploads, applying deltas."""
     found = {"", *confirmed}
     while more := {key for known in uploads for key, base in known.provides.items() if base in found} - found:
         found |= more

@@ -9,7 +9,7 @@ from upmass.operations.uplink import names
 from upmass.tasking import CONTACT_SECONDS, UPLINK_BYTES_PER_DAY, Refused, TaskingClient, Unauthorized, Upload
 
 SECONDS_PER_BYTE = 86_400 / UPLINK_BYTES_PER_DAY
-# The service lists no sizes, so an upload from elsewhere is taken to be as large as a first deploy.
+# The service lists no sizes, so an upload from another machine is assumed to be as large as a first deploy.
 UNKNOWN_SIZE = 20_000
 _DOCUMENTED = ("PENDING", "UPLOADING", "UPLOADED")
 _FAILURE = re.compile("FAIL|ERR|ABORT|REJECT|CANCEL|DELET|EXPIRE", re.IGNORECASE)
@@ -20,7 +20,8 @@ def list_uploads(client: TaskingClient, note: Callable[[str], object] = lambda t
     try:
         return client.uploads()
     except (Refused, Unauthorized):
-        # A gateway may answer 403 for a path that it lacks. If the token is at fault, this call says so.
+        # A gateway may answer 403 for a path that it does not serve. This second request raises if the token
+        # is really at fault.
         client.satellites()
         note("The service gives no list of uploads, so only a result shows which are on board.")
         return []
@@ -79,14 +80,14 @@ class UploadQueue:
     def estimate(self, through: Iterable[str] | None = None) -> tuple[int, float]:
         """The bytes in the queue, and when the last of them (or of `through`) should be up."""
         wanted = None if through is None else {names.FOLDER + name for name in through}
-        total = untouched = 0
+        total = not_started = 0
         finish, answer = 0.0, self._now
         for path, state in self._waiting:
             sent = self._sent.get(path)
             size = sent.size if sent else UNKNOWN_SIZE
             total += size
-            untouched += size * (state == "PENDING")
+            not_started += size * (state == "PENDING")
             finish = max(finish, sent.posted_at if sent else self._now) + size * SECONDS_PER_BYTE
             if wanted is None or path in wanted:
-                answer = max(finish, self._now + untouched * SECONDS_PER_BYTE)
+                answer = max(finish, self._now + not_started * SECONDS_PER_BYTE)
         return total, answer

@@ -17,15 +17,16 @@ import bsdiff4
 from upmass.tasking import MAX_UPLOAD_BYTES
 from upmass_onboard.loader import LZMA_FILTER, PACK_HEADER, PACK_MAGIC, add_bytes, decode, digest
 
-# Above this the slower settings gain little, and so does zlib's 32 KB dictionary.
+# For data larger than this, the slower xz settings gain little, and so does zlib with its 32 KB dictionary.
 _SMALL = 200_000
 # bsdiff needs 17 bytes of memory for each byte of the base.
 _BSDIFF_LIMIT = 40_000_000
 _BSDIFF_ALWAYS_QUICK = 30_000
 _WORTH_STORING = 1000
 _NEGATED = bytes(-value % 256 for value in range(256))
-# An estimate refuses a file only from here up, which leaves room for its error.
-_FAR_OVER = MAX_UPLOAD_BYTES * 3 // 2
+# A file is refused on an estimate alone only if that is this far above the limit, since the estimate may be
+# wrong.
+_MAX_ESTIMATE = MAX_UPLOAD_BYTES * 3 // 2
 _SAMPLES, _SAMPLE_BYTES, _PROBE_BYTES = 96, 8192, 6
 
 
@@ -43,25 +44,25 @@ class Encoded:
     hash: str
     encoding: str
     body: bytes
-    """For `xz` the file itself, as a pack compresses those together."""
+    """The encoded bytes. For `xz` it is the file itself, as a pack compresses all those files together."""
     base: str = ""
     cost: int = 0
     """Its bytes when compressed alone."""
 
 
-def _novel_bytes(data: bytes, base: bytes = b"") -> float:
+def _estimated_cost(data: bytes, base: bytes = b"") -> float:
     """A low estimate of what `data` compresses to, from samples. It is 0 for data too short to matter.
 
-    A sample alone cannot show that it repeats something far away, so it counts only if its first bytes are
-    neither within the dictionary's reach nor in `base`.
+    Compressing a sample alone cannot reveal that it repeats distant data. So a sample counts as free if its
+    first bytes also occur earlier within the dictionary's reach, or in `base`.
     """
-    if len(data) <= _FAR_OVER:
+    if len(data) <= _MAX_ESTIMATE:
         return 0
     stride, total = len(data) // _SAMPLES, 0
     # Evenly spaced samples could align with a file's records. The seed makes the estimate repeatable.
-    chance = random.Random(0)
+    generator = random.Random(0)
     for part in range(_SAMPLES):
-        start = part * stride + chance.randrange(stride - _SAMPLE_BYTES)
+        start = part * stride + generator.randrange(stride - _SAMPLE_BYTES)
         probe, reach = data[start : start + _PROBE_BYTES], max(0, start - LZMA_FILTER["dict_size"])
         if data.find(probe, reach, start + _PROBE_BYTES - 1) < 0 and probe not in base:
             total += min(_SAMPLE_BYTES, len(_compress(data[start : start + _SAMPLE_BYTES])))
@@ -69,8 +70,8 @@ def _novel_bytes(data: bytes, base: bytes = b"") -> float:
 
 
 def _compress_large(data: bytes, settings: dict[str, int]) -> bytes:
-    """Raises TooLarge as soon as that is certain, or very likely by a wide margin."""
-    if (estimate := _novel_bytes(data)) > _FAR_OVER:
+    """Compress large data. Raise TooLarge as soon as the result is certain or very likely to be too large."""
+    if (estimate := _estimated_cost(data)) > _MAX_ESTIMATE:
         raise TooLarge(estimate)
     stream, packed, step = lzma.LZMACompressor(lzma.FORMAT_RAW, filters=[settings]), bytearray(), 1 << 20
     for end in range(step, len(data) + step, step):
@@ -132,18 +133,18 @@ def _bsdiff(base: bytes, data: bytes) -> Iterator[Callable[[float], bytes | None
 def _whole(key: str, data: bytes) -> Encoded:
     cost = len(_compress(data))
     if cost >= len(data) > _WORTH_STORING:
-        # In one stream with files that do compress, it would grow by more than 1%.
+        # Store it uncompressed. In one stream with files that do compress, it would grow by more than 1%.
         return Encoded(key, "plain", data, cost=len(data))
     return Encoded(key, "xz", data, cost=cost)
 
 
 def encodings(data: bytes, base: bytes) -> list[Encoded]:
-    """Every way that was found to give `data` to a board that has `base`, or else TooLarge."""
+    """Return the possible encodings of `data` for a board that has `base`. Raise TooLarge if none fits."""
     key, base_key = digest(data), digest(base)
     deltas: dict[str, bytes | None] = {}
     found: list[Encoded] = []
     # bsdiff would search for minutes, and in vain, in a base that has little in common with a large file.
-    is_related = base and _novel_bytes(data, base) <= _FAR_OVER
+    is_related = base and _estimated_cost(data, base) <= _MAX_ESTIMATE
     with _bsdiff(base if is_related else b"", data) as bsdiff:
         try:
             found.append(_whole(key, data))
@@ -155,10 +156,10 @@ def encodings(data: bytes, base: bytes) -> list[Encoded]:
         if base and len(base) == len(data):
             with contextlib.suppress(TooLarge):
                 deltas["xz-diff"] = _xz_diff(base, data)
-        # The more bytes it could save, the longer it is worth waiting for.
-        at_stake = min([whole_cost, *(len(body) for body in deltas.values() if body)])
-        deltas["bsdiff4"] = bsdiff(min(120, 2 + at_stake / 10_000))
-    # Naming the base costs bytes too.
+        # Wait longer for bsdiff when the best encoding so far is large, since it can then save more.
+        best_cost = min([whole_cost, *(len(body) for body in deltas.values() if body)])
+        deltas["bsdiff4"] = bsdiff(min(120, 2 + best_cost / 10_000))
+    # A delta also costs the bytes of its base's hash in the pack's index, which compresses to about half.
     naming = len(base_key) // 2
     found += (Encoded(key, n, body, base_key, len(body) + naming) for n, body in deltas.items() if body)
     if not found:

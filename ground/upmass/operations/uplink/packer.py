@@ -14,7 +14,8 @@ from upmass.tasking import MAX_UPLOAD_BYTES, UPLINK_BYTES_PER_DAY
 from upmass_onboard.loader import digest
 
 LONG_UPLINK_DAYS = 7
-# An upload makes its parent folders, and a copy between payloads may not. This one makes `inputs/`.
+# An upload creates its parent folders, but a copy between payloads might not. So this small file is uploaded
+# to create `inputs/`.
 _MARKER_LABEL, _MARKER = "inputs/marker", b"upmass\n"
 
 
@@ -95,9 +96,10 @@ class Packer:
         loader_hash: str | None = None,
         fresh_loader: bool = False,
     ) -> UploadPlan:
-        """No inventory means a new satellite. `loader_hash` names an older loader to use if it is there.
+        """Plan the uploads to one satellite. An `inventory` of None means that it has no files yet.
 
-        With `fresh_loader`, the loader goes again unless a copy is still on its way.
+        `loader_hash` names an older loader to use if it is on board. With `fresh_loader`, the loader is sent
+        again unless a copy is still on its way.
         """
         upload_plan = UploadPlan(packs=inventory.packs_for(self.release) if inventory else [])
         older = inventory and loader_hash and inventory.program(GPU_PAYLOAD, loader_hash)
@@ -118,7 +120,7 @@ class Packer:
             self._pack(upload_plan, inventory, runtime_label(self.release.hashes), runtime)
             self._pack(upload_plan, inventory, self.release.id, self.release.blobs.keys() - runtime)
         if upload_plan.capture_script and not reads_inbox(self.release):
-            # No result reports on the marker, so it goes again with anything else that the board lacks.
+            # No result shows whether the marker is on board, so it is sent again whenever anything else is.
             trusted = not upload_plan.new
             self._program(upload_plan, inventory, GPU_PAYLOAD, _MARKER_LABEL, _MARKER, "txt", reuse=trusted)
         return upload_plan
@@ -144,7 +146,7 @@ class Packer:
 
     def _pack(self, upload_plan: UploadPlan, inventory: Inventory | None, label: str, keys: set[str]) -> None:
         blobs = {key: blob for key, blob in self.release.blobs.items() if key in keys}
-        # Files of a kind side by side compress best.
+        # Sort by extension, because files of the same type compress best next to each other.
         lacking = [key for key in blobs if not inventory or key not in inventory.expected]
         lacking.sort(key=lambda key: blobs[key][0].rpartition(".")[2])
         files = {key: self._encode(key, inventory) for key in lacking}
@@ -162,7 +164,8 @@ class Packer:
             provides = {file.hash: file.base for file in contents}
             upload_plan.new.append(NewUpload(GPU_PAYLOAD, name, pack, provides))
             upload_plan.packs.append(name)
-        # A plain file takes its own size in the pack. The others share the rest by what each costs alone.
+        # To report each file's cost, charge an uncompressed file its own size, and divide the rest of the
+        # pack among the others in proportion to their compressed sizes.
         plain = {key: file.cost for key, file in files.items() if file.encoding == "plain"}
         rest, cost = (each - sum(plain.values()) for each in (len(pack), sum(f.cost for f in files.values())))
         for key, (path, data) in blobs.items():

@@ -1,1 +1,1 @@
-"""The windows that each command wants. Nothing here changes anything."""
+"""Works out which runs each command wants. Nothing in this package books or cancels anything."""

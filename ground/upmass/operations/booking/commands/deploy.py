@@ -30,12 +30,13 @@ def run_deployment(
     request: DeployRequest,
     parts: Sequence[DeployRequest] = (),
 ) -> Deployment:
-    """`parts` are the series that the request consists of. By default there is one for each place."""
+    """Deploy a request. `parts` splits it into several series; by default there is one for each place."""
     names = satellite_names(satellites)
-    # A ledger from upmass 0.2 has an unfinished fetch under its parts' keys, so search those too.
+    # upmass 0.2 stored an unfinished fetch under the keys of its parts, so search those keys too.
     keys = [each.resume_key(names, source.origin) for each in [*parts, request]]
     if session.settings.store and Path(source.origin).is_absolute():
-        # In a team the key has no path in it, since each machine has the job and the orbit's file elsewhere.
+        # With a team's store, the key must contain no path, because each machine keeps the job and the TLE
+        # file in a different folder.
         file = {"tle": request.typed["tle"].name} if "tle" in request.typed else {}
         keys.append(
             replace(request, typed=request.typed | file).resume_key(names, f"job {source.release.job}")
@@ -100,7 +101,8 @@ def _wanted(snapshot: SatelliteSnapshot, parts: list[DeployRequest]) -> WantedRu
 
 def _want_series(builder: WantedRunsBuilder, parts: list[DeployRequest]) -> None:
     snapshot = builder.snapshot
-    # A replacement was made to follow its capture or its pass, and is no part of this series.
+    # Leave out the unfinished replacements that were made to follow a moved capture or a drifted pass,
+    # because they are not new runs of this series.
     own = [run for run in snapshot.unfinished if run.replaces in (None, parts[0].moves)]
     for run in own:
         if run.start >= snapshot.uploads.safe_start or not is_movable(run):

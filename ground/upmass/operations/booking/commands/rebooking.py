@@ -106,7 +106,7 @@ def _selected(
 def _choose_rollback(
     ledger: Ledger, runs: list[Run], now: float, where: str, key: str, to: str | None, replaces: bool
 ) -> tuple[Run, list[Run], list[Run]]:
-    """The run whose release to book, the runs whose history was read, and the runs still ahead."""
+    """Return the run whose release to book, the runs that make up the history, and the runs ahead."""
     attempt = ledger.plan(key)
     unfinished = [run for run in runs if attempt and run.run_id in attempt.run_ids]
     ahead = [run for run in runs if run.start > now and (run.state == "booked" or run in unfinished)]
@@ -115,11 +115,11 @@ def _choose_rollback(
         # Read the history as of the first attempt, or the resumed command would choose another release.
         began = max(activation.moment for run in unfinished for activation in run.activations)
         runs = [run for run in runs if all(activation.moment <= began for activation in run.activations[:1])]
-    # An unfinished attempt may have replaced some of them already.
+    # Include the runs that an unfinished attempt has already replaced, so that a retry decides the same way.
     replaced = {run.replaces for run in unfinished}
     in_time = [r for r in runs if r.state == "booked" and r.start > now + CONTACT_SECONDS]
-    slots = in_time + [run for run in runs if run.run_id in replaced] if replaces else []
-    earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, where, runs, slots)
+    replaceable = in_time + [run for run in runs if run.run_id in replaced] if replaces else []
+    earlier = ledger.find_run(to) if to else _run_to_return_to(ledger, where, runs, replaceable)
     return earlier, runs, ahead
 
 
@@ -140,7 +140,7 @@ def _with_inherited_options(
 
 
 def _inherit_from(run: Run, request: DeployRequest, source: DeployInput) -> DeployRequest:
-    """The request, with this run's length and options for what was not typed."""
+    """Return the request with this run's duration and options in place of any that the user did not give."""
     inherited = run.request
     if run.target and run.min_elevation is None:
         source.notes.append(f"The conditions that {run.run_id} was booked with are unknown. Any pass counts.")
@@ -181,10 +181,10 @@ def _is_same_job(one: Run, other: Run) -> bool:
     return one.may_be_of(other.job) or other.may_be_of(one.job)
 
 
-def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[Run]) -> Run:
+def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], replaceable: list[Run]) -> Run:
     """Replay the job's history as a stack of versions: a deploy pushes, and a rollback pops.
 
-    `slots` are the runs that --replace would reach.
+    `replaceable` has the booked runs that --replace would change.
     """
     runs = [run for run in runs if job_of(run.run_id) not in _UTILITY_JOBS] or runs
     history = activations_in_order(runs)
@@ -193,14 +193,19 @@ def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[R
         if _is_same_job(run, history[-1][1]):
             version = _version(ledger, run)
             earlier = [index for index, (other, _) in enumerate(stack) if other == version]
-            # Where the command is not known, a return to an earlier version is taken for a rollback.
+            # If it is not known whether the command was a rollback, a return to an earlier version is assumed
+            # to be one.
             if earlier and (activation.rollback is not False or earlier[-1] == len(stack) - 1):
                 del stack[earlier[-1] :]
             elif activation.rollback:
                 del stack[-1:]
             stack.append((version, run))
-    slots = [run for run in slots if _is_same_job(run, stack[-1][1])] if stack else []
-    if slots and history[-1][0].rollback and any(_version(ledger, run) != stack[-1][0] for run in slots):
+    replaceable = [run for run in replaceable if _is_same_job(run, stack[-1][1])] if stack else []
+    if (
+        replaceable
+        and history[-1][0].rollback
+        and any(_version(ledger, run) != stack[-1][0] for run in replaceable)
+    ):
         # --replace finishes the last rollback, which left these windows on another release.
         return stack[-1][1]
     if len(stack) < 2:
@@ -208,7 +213,7 @@ def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[R
         raise InputError(
             f"This machine knows of {what} on {where}.", "Name a run with --to; `upmass status` lists them."
         )
-    # A release whose runs were all simply cancelled is taken only as a last resort.
+    # Prefer a release that has a booked, replaced or finished run to one whose runs were all cancelled.
     replaced = {run.replaces for run in ledger.runs()}
     confirmed = {run.run_id for run in runs if run.state == "booked" and run.window.window_id}
     kept = [run for run in runs if run.run_id in replaced | confirmed or ledger.outcome(run.run_id)]
@@ -225,7 +230,7 @@ def _run_to_return_to(ledger: Ledger, where: str, runs: list[Run], slots: list[R
 
 
 def _version(ledger: Ledger, run: Run) -> str:
-    """The same for runs whose releases differ only in upmass's own files."""
+    """Identify the version of the user's job, ignoring upmass's own files in the release."""
     release = ledger.release(run.release)
     return identify(release).job_hash if release else run.release
 

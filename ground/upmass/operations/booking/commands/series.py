@@ -1,4 +1,4 @@
-"""The runs of a series, in step with those that are booked already. A single run is a series of one."""
+"""Plans a series (--every and --count), reusing the runs that are booked. A single run is a series of one."""
 
 from collections.abc import Callable
 
@@ -38,13 +38,14 @@ class Series:
             require_capture_on_board(self.snapshot, self.asked.input_from)
         self.criteria = self.snapshot.criteria(self.asked)
         self.sample = self.snapshot.new_run(self.asked, request.duration)
-        # An unfinished attempt may have begun to move a run that had drifted, and that run still counts.
+        # An interrupted attempt may have begun to replace a run whose pass had drifted. Count its replacement
+        # in place of that run.
         begun = {name for run in self.snapshot.unfinished for name in (run.run_id, run.replaces)}
         others = [run for run in self.snapshot.runs if run.run_id not in begun]
         self.booked = self._runs_that_meet(others + [run for run in self.snapshot.unfinished if run.replaces])
 
     def want(self, unfinished: list[Run]) -> None:
-        """`unfinished` has the runs of this series from an attempt that was cut short."""
+        """Add this series' runs to the wanted ones. `unfinished` has those of an interrupted attempt."""
         new, booked = self._resume(unfinished) if unfinished else self._fill()
         for run in booked:
             if self.asked.min_elevation is not None and self.snapshot.owns(run):
@@ -60,7 +61,8 @@ class Series:
         request, snapshot, placer = self.request, self.snapshot, self.placer
         earliest = snapshot.earliest_start
         if self.source and (request.moves or self.asked.target):
-            # Wait for the capture. A deploy with no place is refused instead, with the start that would work.
+            # Start after the capture is ready. A deploy with no target is refused below instead, by an error
+            # that gives a start that would work.
             earliest = max(earliest, ready_at(self.source))
         positions, new = self._assign(self.booked), []
         due = previous = 0
@@ -97,7 +99,8 @@ class Series:
         late = [run for run in runs if is_movable(run) and run.start < safe_start]
         placed = [run for run in runs if run not in late]
         for run in late:
-            # It moves to the end of its series, so that the other runs keep their spacing.
+            # A run that is now too early moves to the end of its series, so that the others keep their
+            # spacing.
             due = max((other.start + every for other in placed if every), default=0)
             after = snapshot.earliest_start if due < safe_start else due - every // 2 * bool(run.target)
             self.placer.place(run, run.slots[0], max(after, safe_start), due)
@@ -122,7 +125,7 @@ class Series:
         if request.again or all(run.state == "booked" or known.may_be_unlisted(run) for run in unbooked):
             return
         warnings = []
-        if self._may_be_cut_off(booked):
+        if self._list_may_be_truncated(booked):
             warnings.append(
                 "The service's list ends with another machine's series, whose next slot is taken."
                 " upmass cannot tell whether the list is cut short."
@@ -156,8 +159,11 @@ class Series:
                 " machine has booked this too."
             )
 
-    def _may_be_cut_off(self, booked: list[Run]) -> bool:
-        """Whether the list ends with another machine's run of this series, whose next slot is taken."""
+    def _list_may_be_truncated(self, booked: list[Run]) -> bool:
+        """Whether the service's list may be truncated, hiding later runs of another machine's series.
+
+        That is suspected if the list ends with a run of that series, and the series' next slot is taken.
+        """
         known, every = self.snapshot.known, self.request.every
         end = max((window.start for window in known.listed.values()), default=None)
         last = next((run for run in booked if run.window.start == end and not run.deployed_at), None)
@@ -236,7 +242,8 @@ class Series:
     def _is_at_typed_start(self, run: Run, index: int) -> bool:
         start = self.request.start
         assert start
-        # `+36h` typed again a minute later means the same window: another would not even fit.
+        # A relative start such as `+36h` shifts each time that it is typed. So accept a run within one
+        # window's length of it, since a second window would not fit there anyway.
         slack = self.placer.shape(run, run.slots[0]).length if start.relative else 1
         times = {self.snapshot.now, *self.snapshot.attempted_at}
         return any(abs(run.start - start.at(time) - index * self.request.every) < slack for time in times)

@@ -21,7 +21,7 @@ MAX_DAYS = 366
 
 
 def want_until(builder: WantedRunsBuilder, requests: list[DeployRequest]) -> None:
-    """`requests` differ only in their place."""
+    """Add the runs of a standing order to the wanted ones. There is one request for each place."""
     snapshot, request = builder.snapshot, requests[0]
     assert request.until
     until = request.until.at(snapshot.now)
@@ -48,14 +48,15 @@ def want_until(builder: WantedRunsBuilder, requests: list[DeployRequest]) -> Non
             )
     for order in orders:
         order.report()
-    # An unlisted window blocks its pass, but a periodic run could shift and be booked twice.
+    # With no target, check for windows that the service may not be listing. Such a window blocks its pass,
+    # but a periodic run could shift past it and so be booked twice.
     if not request.asked.target:
         new = [run for run in builder.wanted.runs if not run.replaces]
         Series(builder, request).require_consent(new, orders[0].held)
 
 
 class _StandingOrder:
-    """The standing order for one place, or for none."""
+    """The standing order for one place, or for a deploy with no target."""
 
     def __init__(self, builder: WantedRunsBuilder, request: DeployRequest, until: int) -> None:
         self.builder, self.snapshot, self.placer = builder, builder.snapshot, builder.placer
@@ -85,7 +86,8 @@ class _StandingOrder:
     def want_booked(self) -> None:
         if self.request.replace:
             self.builder.replace_named(self.request)
-            # It may have filled a slot again that an earlier attempt left empty.
+            # The replacement may have refilled a slot that an earlier attempt left empty, so count those
+            # starts too.
             refilled = [run for run in self.builder.wanted.runs if self._is_of_order(run)]
             self.held_starts = sorted(
                 {*self.held_starts, *(r.start for r in refilled if r.start > self.snapshot.now)}
@@ -95,14 +97,15 @@ class _StandingOrder:
                 self.builder.keep(run, self.asked, self.request.duration)
 
     def want_new(self) -> Iterator[Run]:
-        """Want each lacking run in turn."""
+        """Add each missing run to the wanted ones, yielding after each so that places can take turns."""
         if not self.asked.target:
             starts = self._steps()
         else:
             starts = self._nearest_passes() if self.every else self._free_passes(self.until)
         for start in starts:
             self.new.append(run := self.snapshot.new_run(self.asked, self.request.duration))
-            # A refused run must not move, since the next pass or step has a run of its own.
+            # If the service refuses this time, the run must not move, since the next pass or step has a run
+            # of its own.
             run.pinned = True
             self.placer.put(run, start)
             self.builder.add(run)
@@ -118,7 +121,11 @@ class _StandingOrder:
                 self.taken.append(start)
 
     def _nearest_passes(self) -> Iterator[int]:
-        """Each step counts from the run before it, so that the same command later finds the same passes."""
+        """Yield the start of the free pass nearest to each --every step.
+
+        Each step is measured from the previous run, so that repeating the command later finds the same
+        passes.
+        """
         held, half = self.held_starts, self.every / 2
         starts = sorted([*held, *self._free_passes(self.until + min(self.every, 14 * DAY))])
         start = next(iter(held or starts), None)
@@ -126,7 +133,7 @@ class _StandingOrder:
             if start not in held:
                 yield start
             previous, due = start, start + self.every
-            # Another place may have taken a pass since they were listed.
+            # Check again that each pass is free, because another place may have taken it in the meantime.
             later = [each for each in starts if each >= previous + half]
             later = [each for each in later if each in held or self.placer.fits(self.sample, each)]
             nearest = min(later, key=lambda each: abs(each - due), default=None)
@@ -156,7 +163,7 @@ class _StandingOrder:
                     self.taken.append(due)
 
     def report(self) -> None:
-        """Say what has no room, and refuse an order that leaves its place with no run at all."""
+        """Note the passes or steps that have no room, and refuse an order that ends up with no run at all."""
         snapshot, target = self.snapshot, self.asked.target
         what, has_runs = f"pass over {target}" if target else "step", self.new or self.held
         no_room = ""

@@ -11,9 +11,10 @@ from upmass.operations.request import DeployRequest
 from upmass.operations.runs import Run, RunRequest
 from upmass.operations.slot_warnings import is_filled, unlisted_window_warning
 
-# A replacement keeps the old run's values of these, since they only choose the times of new windows.
+# A replacement keeps the old run's values of these fields, since they only choose the times of new windows.
 _TIMING_FIELDS = {"min_elevation", "daylight", "every"}
-# It keeps these too if it has no place itself, and was selected for working on that place's capture.
+# A run with no target keeps these fields too. --over can select such a run by the place of the capture that
+# it uses, and must not give it a target.
 _PLACE_FIELDS = {"target", "place_name", "aperture", "tle"}
 
 
@@ -30,7 +31,10 @@ class WantedRunsBuilder:
         return any(run.run_id in (each.run_id, each.replaces) for each in self.wanted.runs)
 
     def replace_named(self, request: DeployRequest) -> None:
-        """Want this release for each run that the command names, with its own options and any typed ones."""
+        """Plan a replacement with this release for each run that the command selects.
+
+        The replacement keeps the old run's options, except for those that the user gave.
+        """
         snapshot, known = self.snapshot, self.snapshot.known
         emptied = [
             old
@@ -62,7 +66,7 @@ class WantedRunsBuilder:
                 self._refit(old, self._in_position_of(old, asked, request.duration or self._length_for(old)))
 
     def keep(self, old: Run, asked: RunRequest, duration: int | None) -> None:
-        """Want this booked run as it is. If only its pass has drifted, replace it with one on the pass."""
+        """Keep this booked run. If nothing differs except that its pass has drifted, move it to the pass."""
         snapshot, run = self.snapshot, self._in_position_of(old, asked, duration)
         drift, _ = (
             self._drift(old, run) if snapshot.owns(old) and not differences(snapshot, old, run) else (0, 0)
@@ -76,7 +80,7 @@ class WantedRunsBuilder:
             self.wanted.runs.append(run)
 
     def _length_for(self, old: Run) -> int:
-        """A length that the user chose stays, unless the job now needs more than it did."""
+        """The replacement's duration. One that the user chose is kept, unless the job now needs longer."""
         needed, had = self.snapshot.source.duration, old.window.duration
         if old.job_duration == needed:
             return had
@@ -91,7 +95,10 @@ class WantedRunsBuilder:
         return run
 
     def _drift(self, old: Run, run: Run) -> tuple[int, int]:
-        """How many seconds the run's pass has moved, and the orbit's epoch. An older orbit gives no drift."""
+        """Return how many seconds the run's pass has moved, and the TLE's epoch.
+
+        The drift is 0 if it is small, or if the TLE is older than the one that placed the run.
+        """
         snapshot = self.snapshot
         if run.tle and run.tle == old.tle and not os.path.exists(run.tle):
             run.tle = None
@@ -100,7 +107,7 @@ class WantedRunsBuilder:
         try:
             criteria = snapshot.criteria(run)
         except ServiceError as error:
-            # A fix to the job must not have to wait for the orbits' server.
+            # Carry on without the TLE, so that an outage of its server cannot block a fix to the job.
             snapshot.notes.append(
                 f"{error.message} So the windows were not checked against the latest orbit."
             )
@@ -117,14 +124,14 @@ class WantedRunsBuilder:
         return drift if abs(drift) > DRIFT_SECONDS + 1 else 0, epoch
 
     def _refit(self, old: Run, run: Run) -> None:
-        """Want this run instead of the old one, on its pass and with room for its windows."""
+        """Plan `run` in place of `old`, following any drift of its pass. Raise if it cannot fit."""
         snapshot, start = self.snapshot, run.start
         self.wanted.changeable.append(old)
         drift, epoch = self._drift(old, run)
         if drift and start + drift >= snapshot.uploads.safe_start and self._fit(old, run, start + drift):
             run.peak, run.orbit_epoch = _peak(old) + drift, epoch
             snapshot.notes.append(f"{_drifted(old, drift)}, so it is moved.")
-        # The comparison keeps a run that is too soon to replace, so that one needs no room.
+        # Skip the check for room if it is too late to replace the old run, since `compare` then keeps it.
         elif old.start < snapshot.uploads.safe_start or self._fit(old, run, start):
             if drift:
                 snapshot.notes.append(
