@@ -25,7 +25,7 @@ def write_build(folder: Path, files: Mapping[Path, JobFile], progress: Progress)
     written = WrittenFiles(folder / _RECORD)
     ours = written.unedited()
     theirs = [path for path in files if os.path.lexists(path) and path not in ours]
-    # The user's own copy of a file stays out of the record, or the next build would overwrite it.
+    # A user's file that equals ours is not recorded as ours, or the next build would overwrite it.
     equal = {path for path in theirs if path.is_file() and path.read_bytes() == files[path].data}
     in_the_way = [path for path in theirs if path not in equal]
     if in_the_way and not is_build(folder):

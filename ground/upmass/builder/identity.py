@@ -23,7 +23,8 @@ SHIPPED_JOBS = {
     "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
     "probe": ["855a73ea9c26", "46333071f00b", "cb664fb69837"],
 }
-# Any text file may have had CRLF or LF. All combinations are tried only up to this many files.
+# An earlier checkout may have had CRLF or LF in each text file. Trying every combination takes exponential
+# time, so it is done only up to this many files.
 _MOST_FILES_COMBINED = 10
 _GRAPH = re.compile(r"job/compiled/models/[^/]+/graph\.json")
 # The argument types of these kernels in 0.2. They are part of the hashes that booked windows carry.

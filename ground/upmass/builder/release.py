@@ -55,7 +55,8 @@ class RunPlan(BaseModel, extra="allow"):
     outputs: list[str] = []
     optional_outputs: list[str] = []
     held_quota: int | None = None
-    # The window's settings are here too: a change to them is then a new release, which a rollback undoes.
+    # The window's settings are stored here too, so that changing them makes a new release, and a rollback
+    # restores them.
     downlink_budget: int = 1
     copy_from: list[dict[str, str]] = []
     adcs_config: dict[str, Any] | None = None
@@ -81,7 +82,7 @@ class Release:
         return self.manifest_with(self.hashes)
 
     def manifest_with(self, hashes: dict[str, str]) -> bytes:
-        """The manifest that this release would have if its files were those of `hashes`."""
+        """Return the manifest that this release would have if its files had these hashes, given by path."""
         executable = {path for path, file in self.files.items() if file.executable}
         listing = {path: [key, int(path in executable)] for path, key in hashes.items()}
         document = {"format": 1, "plan": self.plan.model_dump(exclude_unset=True), "files": listing}

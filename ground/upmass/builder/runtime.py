@@ -20,14 +20,14 @@ from upmass_onboard.loader import digest
 PACKAGE = "upmass_onboard"
 # Python 3.11's `ast.parse` can fail in two threads at once, and each satellite of a deploy has a thread.
 _PARSING = threading.Lock()
-# Another module imports each of these inside some calls, so it flies only if a job's code names one of them.
-# With `getattr`, the name may come from anywhere, such as a parameter.
-_ON_CALL = {
+# Modules that are uploaded only when a job needs them. Each has the module that imports it lazily, and a
+# pattern for job code that would trigger the import. `getattr` counts too, as it could call anything.
+_LAZY_MODULES = {
     "nn_maps": ("frames", rb"\b(stitch|getattr)\b"),
     "nn_detect": ("frames", rb"\b(detect|getattr)\b"),
     "images": ("files", rb"\b(load_image|save_jpeg|getattr)\b"),
     "variables": ("gpu", rb'\b(set_constant|getattr)\b|\A//\{.*"(constants|shares)":'),
-    # These are named by the header of a kernel's PTX.
+    # For these, the header of a kernel's PTX shows the need.
     "structs": ("gpu", rb"\A//\{.*\],-2\]"),
     "launch_shapes": ("gpu", rb'\A//\{.*"tile":'),
     "ufuncs": ("gpu", rb'\A//\{.*"ufunc":'),
@@ -88,9 +88,12 @@ def modules_named_in(code: bytes) -> frozenset[str]:
 
 
 def modules_for(code: list[bytes]) -> set[str]:
-    """The modules that a job's files and commands ask for. One file may import what another calls."""
+    """Return the modules that a job's files and commands need.
+
+    All are searched together, since one file may import a module and another may call it.
+    """
     named = {name for text in code for name in modules_named_in(text)}
-    for name, (importer, calls) in _ON_CALL.items():
+    for name, (importer, calls) in _LAZY_MODULES.items():
         if importer in named and any(re.search(calls, text) for text in code):
             named.add(name)
     return named
@@ -105,7 +108,7 @@ def _with_imports(modules: Iterable[str]) -> frozenset[str]:
     """These modules, the runner, and all that they import. The runner needs `inputs` only for a capture."""
     queue = sorted({"__init__", "runner", *modules})
     for module in queue:
-        queue += _imports_of(module) - {"inputs", *_ON_CALL, *queue}
+        queue += _imports_of(module) - {"inputs", *_LAZY_MODULES, *queue}
     return frozenset(queue)
 
 
@@ -127,7 +130,7 @@ def runtime_label(hashes: Mapping[str, str]) -> str:
 
 
 def runtime_hashes(label: str) -> list[str]:
-    """The hashes of the files that a label names. There are none unless it is of this version's runtime."""
+    """Return the hashes of the files that a label names, or [] if it is another version's runtime."""
     found = re.fullmatch(r"[0-9a-f]{20}([0-9a-f]+)", label)
     bits = int(found[1], 16) if found else 0
     names = [name for number, name in enumerate(sorted(_modules())) if bits >> number & 1]

@@ -1,6 +1,6 @@
 """Strips comments, types and spaces from our on-board modules. Every statement keeps its line number.
 
-Types and spaces are 2.4 KB of a first network's uplink, which must fit into a day.
+Types and spaces would add 2.4 KB to a network's first deploy, which must fit into one day's uplink.
 The result must be the same under every version of Python, as a release is known by its hash.
 """
 
@@ -47,7 +47,7 @@ def without_types(source: str) -> str:
             case ast.FunctionDef(returns=ast.expr() as kind):
                 cuts.append((data.rindex(b" ->", 0, start(kind)), end(kind)))
     for first, last in sorted(cuts, reverse=True):
-        # An annotation of several lines stays, as the lines after it would move.
+        # An annotation that spans lines is kept, as removing it would renumber the lines after it.
         if b"\n" not in data[first:last]:
             data = data[:first] + data[last:]
     text = data.decode()

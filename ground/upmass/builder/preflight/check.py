@@ -89,7 +89,7 @@ def check_job(
 
 
 def _kernel_names(job: Job, compiled: list[CompiledKernel]) -> set[str] | None:
-    """Return the names that `gpu.kernel` takes, or None if only a module that did not compile could tell."""
+    """Return the names that `gpu.kernel` accepts, or None if a failed compilation leaves them unknown."""
     spec = job.spec.kernels
     if spec and spec.module and not spec.signatures and not compiled:
         return None
@@ -98,7 +98,7 @@ def _kernel_names(job: Job, compiled: list[CompiledKernel]) -> set[str] | None:
 
 
 def _collecting(found: list[Problem], work: Callable[[], list[Compiled]]) -> list[Compiled]:
-    """Do the work, and add its warnings to `found`, or its errors."""
+    """Call `work` and return its results. Its warnings, or its errors if it fails, are added to `found`."""
     try:
         results = work()
     except JobError as error:

@@ -30,7 +30,7 @@ def cmake_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Probl
 
 
 def _architectures(file: str, line: int, text: str) -> Iterator[Problem]:
-    """Yield a warning, not an error: CMake's conditions are not followed."""
+    """Warn of an architecture that the board's nvcc lacks. It is no error, as an `if()` may skip the line."""
     listed = re.findall(r"\d+", " ".join(_ARCHITECTURE_LIST.findall(text)).replace(".", ""))
     names = [*re.findall(r"\b(?:sm|compute)_\d+", text), *(f"sm_{number}" for number in listed)]
     if finding := next(filter(None, map(lacking_architecture, names)), None):

@@ -13,7 +13,7 @@ from upmass.job import Job
 _BUILD_FOR_THE_BOARD = f"Build for the board's {BOARD.name}: -arch={BOARD.sm}."
 _SAME_GENERATION = set(range(10 * BOARD.capability.major, BOARD.sm_number))
 _HOST_COMPILER = re.compile(rf"(?:{BOARD.target}-)?(?:gcc|g\+\+|cc|c\+\+)(?:-{BOARD.gcc.major})?")
-_PASSED_ON = re.compile(r"-X\w+|--(?:compiler|linker|ptxas|nvlink)-options")
+_FORWARDING_OPTION = re.compile(r"-X\w+|--(?:compiler|linker|ptxas|nvlink)-options")
 _GCC_OPTION = re.compile(
     r"-(?:Wall|Wextra|pedantic|fPIC|fpic|fopenmp|pthread|ffast-math|Ofast|march=.*|Wl,.*)"
 )
@@ -36,7 +36,7 @@ def compiler_problems(name: str, command: ShellCommand, job: Job) -> Iterator[Pr
     own = [
         word
         for before, word in zip(["", *arguments], arguments, strict=False)
-        if not _PASSED_ON.fullmatch(before)
+        if not _FORWARDING_OPTION.fullmatch(before)
     ]
     findings = list(_nvcc_options(own) if program == "nvcc" else _gcc_options(own))
     for word in re.split(r"[\s,]+", " ".join(arguments)):

@@ -26,7 +26,7 @@ _ENVIRONMENT = {
     "INBOX": "/inbox",
     "PERSIST": "/persist",
 }
-# What Makefiles look for to find the toolkit. The files are empty.
+# Makefiles find the toolkit by testing for these files, so the dry run gets empty ones.
 _TOOLKIT_FILES = (
     "include/cuda.h",
     "include/cuda_runtime.h",

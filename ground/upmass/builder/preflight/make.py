@@ -19,7 +19,7 @@ from upmass.job import Job
 
 _NAMES = ("GNUmakefile", "makefile", "Makefile")
 _SECONDS_FOR_A_JOB = 20.0
-_MAKE_ANYTHING = "--eval=.DEFAULT: ;"
+_CATCH_ALL_RULE = "--eval=.DEFAULT: ;"
 
 
 class _NotCheckedError(Exception):
@@ -63,7 +63,7 @@ class MakeChecker:
         # make skips whatever depends on a missing file. So run it again, pretending that those files can be
         # made.
         if any(not each.is_goal for each in trace.missing):
-            return replace(self._run(command, [_MAKE_ANYTHING]), missing=trace.missing)
+            return replace(self._run(command, [_CATCH_ALL_RULE]), missing=trace.missing)
         return trace
 
     def _run(self, command: ShellCommand, options: list[str]) -> Trace:

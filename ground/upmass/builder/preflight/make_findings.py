@@ -30,12 +30,15 @@ _SOURCES = (".cu", ".c", ".cc", ".cpp", ".cxx")
 _BUILT = ("", ".o", ".a", ".so", ".ptx", ".cubin", ".fatbin")
 _OPENS_A_BLOCK = re.compile(r"(?m)^ *(?:ifn?eq|ifn?def|(?:\w+ +)*define)\b")
 _CLOSES_A_BLOCK = re.compile(r"(?m)^\s*(?:endif|endef)\b")
-_CHOOSES = re.compile(r"(?m)^\s*ifn?(?:eq|def)\b|\$[({](?:if|or|and)\s|\?=")
+_HAS_CONDITION = re.compile(r"(?m)^\s*ifn?(?:eq|def)\b|\$[({](?:if|or|and)\s|\?=")
 _MOST_COMMANDS = 500
 
 
 class MakeFindings:
-    """Judges the trace of `command`, which stands in the file `caller` and reads `makefile` first."""
+    """Finds the problems in the dry run of `command`, a make command in the file `caller`.
+
+    `makefile` is the first file that make reads.
+    """
 
     def __init__(self, job: Job, caller: str, command: ShellCommand, makefile: str, trace: Trace) -> None:
         self._job, self._caller, self._command = job, caller, command
@@ -63,18 +66,20 @@ class MakeFindings:
         if any(each.path in self._trace.makefiles for each in self._trace.missing):
             return  # without the included file's variables, the commands are not the real ones
         # Drop the compiler check's reports of files that make builds, or that were already reported missing.
-        settled = {each.target for each in self._trace.commands} | {each.path for each in self._trace.missing}
+        accounted_for = {each.target for each in self._trace.commands} | {
+            each.path for each in self._trace.missing
+        }
         for command in self._trace.commands[:_MOST_COMMANDS]:
             for problem in self._command_problems(command, check_recipe):
                 about = re.match(r"(.*) is not uploaded|The job has no (.*)\.$", problem.message)
-                if not (about and (about[1] or about[2]) in settled):
+                if not (about and (about[1] or about[2]) in accounted_for):
                     yield problem
 
     def _may_exist_on_board(self, path: str) -> bool:
         is_made_by_make = re.search(rf"(?m)^\S*{re.escape(basename(path))}\s*:", self._text)
         return path.startswith("/") or not self._command.is_first or bool(is_made_by_make)
 
-    def _softened(self, problem: Problem) -> Problem:
+    def _as_warning_if_unsure(self, problem: Problem) -> Problem:
         if not self._may_differ_because or problem.severity == "warning":
             return problem
         fix = f"{problem.fix} This is only a warning, since {self._may_differ_because}."
@@ -84,7 +89,7 @@ class MakeFindings:
         message = f"make stops here: {stop.message.rstrip('.')}."
         if re.fullmatch(r"No targets|(?:unrecognized|invalid) option .*", stop.message):
             advice = "Correct make's arguments, or give the Makefile a target."
-            return self._softened(Problem(self._caller, self._command.line, message, advice))
+            return self._as_warning_if_unsure(Problem(self._caller, self._command.line, message, advice))
         if stop.file not in self._texts:
             message = f"It was checked only in part, as `make -n` failed: {stop.message.rstrip('.')}."
             return Problem(self._makefile, None, message, "`upmass rehearse` runs the real build.", "warning")
@@ -98,7 +103,7 @@ class MakeFindings:
         if fix or not re.search(r"\$[({]error\s", self._text):
             problem = Problem(stop.file, number, message, fix or "Correct the line.")
             is_sure = (is_reached and "shell" not in lines[number - 1]) or stop.line > len(lines)
-            return problem if is_sure else self._softened(problem)
+            return problem if is_sure else self._as_warning_if_unsure(problem)
         if is_reached and re.match(r" *\$[({]error\s", lines[number - 1]):
             return Problem(
                 stop.file, number, message, "Remove the $(error ...), or put it under a condition."
@@ -108,16 +113,16 @@ class MakeFindings:
 
     def _missing_problem(self, missing: MissingTarget) -> Problem | None:
         path, job = PurePosixPath(missing.path), self._job
-        file, line = self._naming(path.name, path.stem) or (self._makefile, None)
-        # Compiling, mkdir and echo create no file that make is unaware of.
-        nothing_ran = self._command.is_first and all(
+        file, line = self._first_mention(path.name, path.stem) or (self._makefile, None)
+        # If only compilers, mkdir and echo ran earlier, then nothing can have created the missing file.
+        surely_absent = self._command.is_first and all(
             each.target.endswith(".o") or each.text.startswith(("mkdir ", "echo "))
             for each in missing.earlier
         )
         sources = [f"{path.stem}{suffix}" for suffix in _SOURCES] if path.suffix in ("", ".o") else []
         names = sources if missing.is_goal else [path.name, *sources]
         is_outside = path.is_absolute() or not is_known(missing.path)
-        if is_outside or (not nothing_ran and self._may_be_made(names, missing)):
+        if is_outside or (not surely_absent and self._may_be_made(names, missing)):
             if missing.path not in self._trace.makefiles:
                 return None
             message = f"Its commands were not checked, since it includes {missing.name}, which is not here."
@@ -128,7 +133,7 @@ class MakeFindings:
         # is not reported, since it should not be uploaded.
         found = job.folder.rglob(f"{escape(path.stem)}.c*") if sources else ()
         candidates = sorted(each.relative_to(job.folder).as_posix() for each in found if each.name in sources)
-        candidates += [missing.path] if nothing_ran or path.suffix not in _BUILT else []
+        candidates += [missing.path] if surely_absent or path.suffix not in _BUILT else []
         targets = set(re.findall(r"(?m)^([\w./-]+)\s*:(?!=)", self._text)) - {missing.name}
         if finding := next(filter(None, (not_uploaded(name, job) for name in candidates)), None):
             problem = Problem(file, line, *finding)
@@ -136,16 +141,18 @@ class MakeFindings:
             message = f"{self._makefile} has no target {missing.name}."
             fix = did_you_mean(missing.name, targets) or "Name one of its targets."
             problem = Problem(self._caller, self._command.line, message, fix)
-            return self._softened(problem) if self._unread or missing.name in self._text else problem
+            return (
+                self._as_warning_if_unsure(problem) if self._unread or missing.name in self._text else problem
+            )
         else:
             alike = {name for name in (*job.files, *targets) if PurePosixPath(name).suffix == path.suffix}
             message = f"The job has no {missing.path}, and make finds nothing to make it from."
             fix = did_you_mean(missing.path, alike) or "Add it or its source to the job."
-            problem = Problem(file, line, message, fix, "error" if nothing_ran else "warning")
-        return self._softened(problem) if _CHOOSES.search(self._text) else problem
+            problem = Problem(file, line, message, fix, "error" if surely_absent else "warning")
+        return self._as_warning_if_unsure(problem) if _HAS_CONDITION.search(self._text) else problem
 
     def _may_be_made(self, names: list[str], missing: MissingTarget) -> bool:
-        """Whether a step, a script or an earlier recipe names one of these files, or may bring it."""
+        """Whether a step, a script or an earlier recipe mentions one of these files, or may create it."""
         texts = [f"{each.target} {each.text}" for each in missing.earlier]
         words = re.findall(r"[\w.+-]+", " ".join([steps_and_scripts(self._job, "shell", "python"), *texts]))
         return bool(names) and (not set(names).isdisjoint(words) or may_be_supplied(names, self._job))
@@ -159,7 +166,7 @@ class MakeFindings:
             if problem.file == file:
                 problem = replace(problem, line=line and line + (problem.line or 1) - 1)
             problem = self._where_written(problem)
-            yield replace(problem, severity="warning") if may_fail else self._softened(problem)
+            yield replace(problem, severity="warning") if may_fail else self._as_warning_if_unsure(problem)
 
     def _recipe_line(self, command: RecipeCommand) -> tuple[int, bool]:
         """Return a command's line, and whether a leading - lets it fail."""
@@ -192,7 +199,7 @@ class MakeFindings:
             return problem
         return replace(problem, file=places[0][0], line=places[0][1])
 
-    def _naming(self, *names: str) -> tuple[str, int] | None:
+    def _first_mention(self, *names: str) -> tuple[str, int] | None:
         patterns = (re.compile(rf"(?<![\w-]){re.escape(name)}(?![\w-])") for name in names if name)
         return next((place for pattern in patterns for place in self._places(pattern)), None)
 

@@ -46,7 +46,10 @@ class RecipeCommand(NamedTuple):
 
 
 class MissingTarget(NamedTuple):
-    """A file that is not there and has no rule. `name` is as make spells it; `earlier` would have run."""
+    """A file that does not exist and that no rule makes.
+
+    `name` is as make spells it, and `earlier` lists the commands that make would have run before it.
+    """
 
     name: str
     path: str

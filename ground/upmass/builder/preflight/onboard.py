@@ -52,7 +52,7 @@ def missing_name(module: str, name: str) -> MessageAndFix | None:
 
 
 def imported_names(tree: ast.Module) -> dict[str, str]:
-    """Map each name to what `bindings` says that it imports. One that is bound to two things is left out."""
+    """Map each name to the dotted name that it imports, or "". A name with two meanings is left out."""
     meanings: dict[str, set[str]] = {}
     for node in ast.walk(tree):
         for name, meaning in bindings(node):

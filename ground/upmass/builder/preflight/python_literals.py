@@ -29,7 +29,10 @@ _SHOWS_OR_NAMES = re.compile(r"(?i)print|.*namespace|.*qname")
 def literal_problems(
     name: str, tree: ast.Module, job_source: bytes, check_shell: CheckShell
 ) -> Iterator[Problem]:
-    """Yield mostly warnings, as the code may never run. `job_source` is all of the job's Python."""
+    """Check a script's literal commands and addresses. `job_source` is all of the job's Python.
+
+    Most findings are only warnings, since the code may never run.
+    """
     imported = {alias: meaning for node in ast.walk(tree) for alias, meaning in bindings(node) if meaning}
     # A URL is harmless if the job imports nothing that could fetch it.
     urls = _strings(tree) if _IMPORTS_A_CLIENT.search(job_source) else ()
@@ -69,8 +72,8 @@ def _command_problems(
             command = shlex.join(map(_text, words))
         case ast.Call(ast.Attribute(line, "split")) | line:
             command = _text(line)
-    moves = b"chdir" in job_source or any(keyword.arg == "cwd" for keyword in call.keywords)
-    for problem in check_shell(name, command, None if moves else "."):
+    changes_folder = b"chdir" in job_source or any(keyword.arg == "cwd" for keyword in call.keywords)
+    for problem in check_shell(name, command, None if changes_folder else "."):
         if problem.message.startswith("The board has no") and _handles_missing_command(call, command, tree):
             continue
         is_sure = drives_a_sensor(command.partition(" ")[0]) and not _handles_missing_command(

@@ -42,7 +42,7 @@ def script_problems(job: Job, shell: ShellChecker) -> Iterator[Problem]:
         if data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
             yield Problem(name, 1, "It is saved as UTF-16, which the board cannot run.", "Save it as UTF-8.")
             continue
-        # A shebang counts unless the file is only ever given to an interpreter or imported.
+        # The #! line is checked unless the file is only ever passed to an interpreter or imported.
         interpreter = interpreters.get(basename(name))
         started = any(basename(words[0]) == basename(name) for words in commands)
         if (words := scripts.shebang(data)) and (started or not (interpreter or name.endswith(".py"))):
@@ -62,7 +62,7 @@ def script_problems(job: Job, shell: ShellChecker) -> Iterator[Problem]:
 
 
 def _with_their_imports(python2: set[str], modules: dict[str, bytes]) -> set[str]:
-    """Add the job's modules that Python 2 scripts import. This uses a regex, as ast reads only 3."""
+    """Add the job's modules that Python 2 scripts import. A regex finds them: `ast` cannot parse Python 2."""
     pending = list(python2 & modules.keys())
     while pending:
         lines = re.findall(r"(?m)^[ \t]*(?:import|from)\b.*", modules[pending.pop()].decode(errors="replace"))

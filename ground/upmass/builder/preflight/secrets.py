@@ -10,13 +10,15 @@ from upmass.job import ALLOW_SECRETS_COMMENT, JOB_FILE, Job
 
 
 def secret_problems(job: Job, compiled: Mapping[str, bytes], own: OwnSecrets) -> Iterator[Problem]:
-    """`compiled` has the kernels and the models, by their paths on board."""
+    """Yield a problem for each secret. `compiled` has the kernels and the models, by path on board."""
     allowed = job.allow_secrets
     for name, data in {**{name: file.data for name, file in job.files.items()}, **compiled}.items():
         if secret := secret_in_file(name, data, own, name in allowed):
             yield Problem(name, secret.line, f"This holds {secret}.", _fix(job, name, secret))
-    flying = job.spec.model_dump(mode="json", include=set(RunPlan.model_fields), exclude_defaults=True)
-    for key, secret in secrets_in_values(flying, own, JOB_FILE in allowed):
+    uploaded_settings = job.spec.model_dump(
+        mode="json", include=set(RunPlan.model_fields), exclude_defaults=True
+    )
+    for key, secret in secrets_in_values(uploaded_settings, own, JOB_FILE in allowed):
         yield job.locator.problem(key, f"This holds {secret}.", _fix(job, job.source.name, secret))
 
 

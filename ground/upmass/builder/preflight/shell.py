@@ -40,7 +40,7 @@ _PROBE = (
 
 @dataclass(frozen=True)
 class ShellChecker:
-    """Checks a job's shell code. `depth` counts the commands that led to that code, one starting the next."""
+    """Checks a job's shell code. `depth` is how deeply that code is nested in other commands."""
 
     job: Job
     make: MakeChecker
@@ -89,7 +89,8 @@ class ShellChecker:
             finding = _missing_file(command.words, script, self.job) if folder == "." else None
             program, is_error = command.words[0], not command.may_fail
             if not finding and (finding := missing_program(program)):
-                # A script that hides the failure of a sensor's command still records nothing.
+                # A missing sensor command is an error even if the script ignores its failure, because nothing
+                # would be recorded.
                 is_error = drives_a_sensor(program) or (is_error and bool(advice_for(program)))
             if finding:
                 yield Problem(name, command.line, *finding, "error" if is_error else "warning")

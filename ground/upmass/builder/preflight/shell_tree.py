@@ -85,7 +85,7 @@ def nodes(script: bytes) -> Iterator[tuple[Node, bool, bool, Node]]:
         glob = node.type == "subshell" and node.start_byte and script[node.start_byte - 1] in b"!?*+@"
         if not node.is_error and not glob:
             yield node, may_fail, in_branch, scope
-            tested = _tested(node)
+            tested = _children_allowed_to_fail(node)
             for child in reversed(node.named_children):
                 # In `test && a`, `a` runs only if the test holds.
                 after_test = node.type == "list" and node.children[0].type == "test_command"
@@ -99,7 +99,7 @@ def text_of(node: Node | None) -> str:
     return node.text.decode(errors="replace") if node and node.text else ""
 
 
-def _tested(node: Node) -> list[Node]:
+def _children_allowed_to_fail(node: Node) -> list[Node]:
     if node.type == "list" and node.children[1].type == "||":
         aborts = re.search(r"\b(exit|return|die|fail)\b", text_of(node.children[-1]))
         return [] if aborts else node.children[:1]
@@ -155,7 +155,7 @@ def shell_commands(
     variables, own_folder = _Variables(environment or {}), dirname(name) or "."
     exported = set(variables)
     redirects: dict[Node, list[Node]] = {}
-    # For each `cd` that still holds: the byte where its scope ends, and the folder to go back to there.
+    # For each `cd` still in effect: the byte at which its scope ends, and the folder to restore there.
     entered: list[tuple[int, str | None]] = []
     # For each assignment in a branch: the byte where the branch ends, and the variable that is unknown after
     # it.
@@ -167,7 +167,7 @@ def shell_commands(
             folder = entered.pop()[1]
         if node.type == "redirected_statement":
             body = node.child_by_field_name("body")
-            # The grammar hangs the last command's redirection on the whole of a list or a pipeline.
+            # The parser attaches the last command's redirection to the whole list or pipeline.
             while body and body.type in ("list", "pipeline", "negated_command"):
                 body = body.named_children[-1]
             if body:

@@ -11,7 +11,7 @@ from upmass.core.window_parameters import KNOWN_APERTURES
 from upmass.job import Job, KeyPath
 
 _READ_ONLY = tuple(f"{folder}/" for folder in BOARD.read_only_folders)
-# These are there before any step has run. The uploads make /persist and /persist/upmass.
+# These folders exist before any step has run. The uploads create /persist and /persist/upmass.
 _EXISTING = ("/", "/inbox", "/outbox", "/persist", "/persist/upmass")
 
 

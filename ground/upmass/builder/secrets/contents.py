@@ -37,7 +37,7 @@ def contents(name: str, data: bytes) -> Iterator[tuple[str, bytes]]:
 
 class _Unpacker:
     def __init__(self) -> None:
-        self._room = MAX_UNPACKED_BYTES
+        self._bytes_left = MAX_UNPACKED_BYTES
 
     def walk(self, name: str, data: bytes, depth: int) -> Iterator[tuple[str, bytes]]:
         yield name, data
@@ -71,6 +71,6 @@ class _Unpacker:
 
     def _read(self, file: Any) -> bytes:
         with file:
-            data: bytes = file.read(self._room)
-        self._room -= len(data)
+            data: bytes = file.read(self._bytes_left)
+        self._bytes_left -= len(data)
         return data

@@ -12,17 +12,19 @@ from urllib.parse import quote
 from upmass.core.settings import Settings, bare_token, read_config
 
 TOKEN, AWS_SECRET = "the Tasking token", "your AWS secret"
-# A shorter value is a dummy, and may well be part of an ordinary word.
+# A shorter value is taken for a placeholder, since searching for it could match ordinary words.
 _SHORTEST = 8
 _AWS_KEYS = ("aws_secret_access_key", "aws_session_token")
 _AWS_FILES = {"AWS_SHARED_CREDENTIALS_FILE": "~/.aws/credentials", "AWS_CONFIG_FILE": "~/.aws/config"}
 
 
 class OwnSecrets:
-    """The secrets from all sources, even overridden ones: a real token counts while a twin's is in use.
+    """The user's secrets from every source.
+
+    Overridden ones are included, so that a real token is found even while a twin's token is in use.
 
     Attributes:
-        spellings: What each secret is called, by each of its spellings.
+        spellings: Maps each encoded form of a secret to what messages call that secret.
     """
 
     def __init__(self, settings: Settings) -> None:
@@ -46,7 +48,7 @@ def _tokens(settings: Settings) -> Iterator[str]:
 
 
 def _aws_secrets(settings: Settings) -> Iterator[str]:
-    """boto3 is not asked, because it may go to the network for an answer."""
+    """Yield the AWS secrets in the environment and files. boto3 is not used, as it may call the network."""
     profiles = configparser.RawConfigParser(strict=False)
     for variable, default in _AWS_FILES.items():
         with suppress(configparser.Error, ValueError):

@@ -73,8 +73,9 @@ _ASSIGNMENT = (
     r"""(?P<quote>[bfru]?["']{1,3}|)(?P<value>[!#-&(-~]{6,})(?P<closing>["']?)"""
 )
 # A space separates a name from its value only after one of these, as in `--token VALUE`.
-_TAKES_A_WORD = re.compile(r"(--[\w-]*|#define +\w*|configure set \w*)$")
-# "token" alone can mean a word in a text or a record's id, so it counts for certain only after these.
+_BEFORE_SPACED_VALUE = re.compile(r"(--[\w-]*|#define +\w*|configure set \w*)$")
+# "token" alone can mean a word in a text or a record's id, so it surely names a secret only after one of
+# these prefixes.
 _KIND_OF_TOKEN = re.compile(
     r"(?i)(--|api|auth|access|refresh|bearer|secret|session|security|private|git\w*|slack|hf|upmass|tasking|spire)"
     r"[_-]?$"
@@ -84,7 +85,7 @@ _SHORTEST = 8
 _TEMPLATE = re.compile(r"(?i)^[$%<*]|[{}]|\$\(|://|^arn:|^0x|x{6}|\.\.\.")
 _PLACEHOLDER = re.compile(r"(?i)(?<![a-z])(your|here|change_?me|placeholder|redacted|example|dummy)(?![a-z])")
 # A variable's name, a file's name, or a number.
-_SOMETHING_ELSE = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[\w./~-]+\.[a-z]{2,5}|[-+\d.]+[eE][-+]?\d+")
+_NAME_OR_NUMBER = re.compile(r"[A-Z][A-Z0-9]*(_[A-Z0-9]+)+|[\w./~-]+\.[a-z]{2,5}|[-+\d.]+[eE][-+]?\d+")
 
 
 class PatternMatch(NamedTuple):
@@ -124,7 +125,7 @@ def _assigned(data: bytes, is_code: bool) -> Iterator[PatternMatch]:
     for found in _compiled(_ASSIGNMENT).finditer(data):
         word, separator, quote, value, closing = (part.decode() for part in found.groups())
         before = data[max(0, found.start() - 40) : found.start()].decode("latin-1")
-        if not separator.strip() and not _TAKES_A_WORD.search(before):
+        if not separator.strip() and not _BEFORE_SPACED_VALUE.search(before):
             continue
         if not quote:
             value = re.split("[&<;]", value)[0]
@@ -146,8 +147,8 @@ def _assigned(data: bytes, is_code: bool) -> Iterator[PatternMatch]:
 
 
 def _may_be_secret(value: str, is_password: bool = False) -> bool:
-    """Whether it is no placeholder, path or plain word."""
-    if _TEMPLATE.search(value) or _SOMETHING_ELSE.fullmatch(value):
+    """Whether a value could be a secret, rather than a placeholder, a path or a plain word."""
+    if _TEMPLATE.search(value) or _NAME_OR_NUMBER.fullmatch(value):
         return False
     if _is_random(value):
         return True
@@ -170,7 +171,7 @@ def _is_random(value: str) -> bool:
 
 @cache
 def _compiled(pattern: str) -> Any:
-    """RE2 takes linear time, so that the whole of a large file can be searched."""
+    """Compile with RE2, which takes linear time, so that the whole of a large file can be searched."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1
     return re2.compile(pattern.encode(), options)

@@ -21,7 +21,7 @@ class Secret(NamedTuple):
 
     kind: str
     is_own: bool
-    """It is the user's token or AWS secret, which nothing can allow."""
+    """Whether it is the user's own token or AWS secret, which `allow_secrets` cannot permit."""
     line: int | None = None
 
     def __str__(self) -> str:
