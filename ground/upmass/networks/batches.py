@@ -40,7 +40,7 @@ def _held_out(lowered: Lowered, samples: Inputs, one_in: int) -> Array:
     first = next(iter(samples.values()))
     held, ranks = np.zeros(len(first), bool), np.arange(1, len(first) - 1, one_in)
     # A model with a fixed batch size can only run whole batches, so round the count up.
-    if missing := -len(ranks) % (_rows(lowered) or 1):
+    if missing := -len(ranks) % (_min_batch_size(lowered) or 1):
         ranks = np.linspace(1, len(first) - 2, len(ranks) + missing).round().astype(int)
     held[np.argsort(first.reshape(len(first), -1).mean(1), kind="stable")[ranks]] = True
     return held
@@ -76,7 +76,7 @@ def for_training(lowered: Lowered, samples: Inputs, trained_on: Collection[str] 
         held[old], held[new] = False, True
     used = _cropped(lowered, {name: x[~held] for name, x in samples.items()}, BATCH_WORK)
     held_out = _held_out_batches(lowered, {name: x[held] for name, x in samples.items()})
-    work = _work(lowered, used) // (_rows(lowered) or 1) or 1
+    work = _work(lowered, used) // (_min_batch_size(lowered) or 1) or 1
     return TrainingSet(used, hashes[~held].tolist(), held_out, _shapes(lowered, samples), work)
 
 
@@ -88,14 +88,14 @@ def divide(lowered: Lowered, samples: Inputs) -> Batches:
     return Batches(batches, held_out, _shapes(lowered, samples), work)
 
 
-def _rows(lowered: Lowered) -> int:
-    """The rows in the smallest batch, or 0 if the model takes each sample whole, with no batch axis."""
+def _min_batch_size(lowered: Lowered) -> int:
+    """Return the smallest batch size that the model takes, or 0 if its inputs have no batch axis."""
     first = next(iter(lowered.graph.inputs.values()))
     return 0 if not lowered.document["batched"] else first[0] if isinstance(first[0], int) else 1
 
 
 def _shapes(lowered: Lowered, samples: Inputs) -> list[list[int]]:
-    rows = _rows(lowered)
+    rows = _min_batch_size(lowered)
     return [[rows] * bool(rows) + list(x.shape[1:]) for x in samples.values()]
 
 
@@ -106,7 +106,7 @@ def _work(lowered: Lowered, samples: Inputs) -> int:
 
 
 def _batches(lowered: Lowered, samples: Inputs, total_work: int) -> tuple[list[Inputs], int]:
-    count, rows, work = len(next(iter(samples.values()))), _rows(lowered), _work(lowered, samples)
+    count, rows, work = len(next(iter(samples.values()))), _min_batch_size(lowered), _work(lowered, samples)
     if not rows:
         return [
             {name: x[at] for name, x in samples.items()} for at in range(min(count, total_work // work + 2))
@@ -125,7 +125,11 @@ def _cropped(lowered: Lowered, samples: Inputs, work: int) -> Inputs:
     """
     (name, x), *others = samples.items()
     declared = lowered.graph.inputs[name][1:]
-    free = [axis for axis, size in enumerate(declared) if isinstance(size, str)] if _rows(lowered) else []
+    free = (
+        [axis for axis, size in enumerate(declared) if isinstance(size, str)]
+        if _min_batch_size(lowered)
+        else []
+    )
     share = work / _work(lowered, samples)
     if others or not free or share >= 1:
         return samples

@@ -69,7 +69,7 @@ def average_precisions(
 ) -> dict[int, float]:
     """COCO's AP at an IoU of 0.5, for each class that is labelled. Each list has an entry for each image.
 
-    A box that misses but lies in a crowd counts neither way.
+    As in COCO, an unmatched box inside a crowd region is ignored, rather than counted as a false positive.
     """
     precisions = {}
     for number in np.unique(np.concatenate(labelled)[:, 5]):

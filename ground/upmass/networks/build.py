@@ -95,7 +95,7 @@ def evaluate_model(
 def record_deploy(job: Job, was_deployed: WasDeployed) -> None:
     """Record in `compiled/` which versions were deployed, so that a teammate's next update builds on them."""
     for name in job.spec.models:
-        # In a folder that cannot be written, only this machine's ledger will know.
+        # If the folder cannot be written, the deploy is still recorded in this machine's ledger.
         with suppress(ModelError):
             store.mark_deployed(job.folder / store.FOLDER / name, was_deployed)
 

@@ -36,12 +36,12 @@ class Layer:
     order: Array | None = None
     """For each group, its inputs in the order in which their weights are rounded."""
     feedback: Array | None = None
-    """For each group, the share of each input's rounding error that each later input compensates for."""
+    """For each group, the factors by which later weights compensate for each weight's rounding error."""
     means: Array | None = None
     variance_left: float = 1.0
     """The variance of an output's error after that feedback, if each weight's error has a variance of 1."""
     step: float = 1.0
-    """Its quantisation step relative to the other layers', set so that a byte gains as much in each."""
+    """Its quantisation step relative to other layers', set so that an extra byte helps each equally."""
 
     @property
     def name(self) -> str:
@@ -125,7 +125,7 @@ def find_layers(lowered: Lowered) -> list[Layer]:
 def measure_inputs(
     lowered: Lowered, layers: list[Layer], batches: Sequence[Inputs], done: Callable[[], None]
 ) -> None:
-    """Measure the covariance of each layer's inputs, by which one weight can offset another's error."""
+    """Measure the covariance of each layer's inputs, which GPTQ needs to compensate for rounding errors."""
     layers = [each for each in layers if each.as_matrices(lowered.weights[each.name]).shape[1] <= MAX_COLUMNS]
     rng = np.random.default_rng(0)
     sums: list[list[Array]] = [[np.zeros(())] * 3 for _ in layers]
@@ -134,8 +134,8 @@ def measure_inputs(
     for number, tensors in enumerate(Reference(lowered.graph, inputs).run_all(batches) if layers else (), 1):
         for layer, x, totals, pile in zip(layers, tensors, sums, waiting, strict=True):
             pile.append(layer.windows(x, WINDOWS // len(batches) + 1, rng))
-            # Collect windows before multiplying: for a few, adding up the large product costs more than
-            # computing it.
+            # Collect many windows before multiplying them. With only a few, adding the large product to the
+            # total would take longer than computing it.
             if sum(each.shape[1] for each in pile) < pile[0].shape[2] and number < len(batches):
                 continue
             windows = np.ascontiguousarray(np.concatenate(pile, 1))
@@ -201,7 +201,7 @@ def measure_steps(
 
 
 def refit(lowered: Lowered, layer: Layer, rounded: Weights, batches: Sequence[Inputs]) -> Weights:
-    """Refit a layer by least squares, so that it gives the original's outputs after `rounded` layers."""
+    """Refit a layer by least squares, to cancel the errors that the earlier `rounded` layers cause."""
     weights, source = lowered.weights, layer.node.inputs[0]
     if layer.means is None or source in lowered.graph.inputs:
         return weights
@@ -218,18 +218,18 @@ def refit(lowered: Lowered, layer: Layer, rounded: Weights, batches: Sequence[In
         for each in (None, rounded)
     )
     matrices = layer.as_matrices(weights[layer.name])
-    lacking = (true - seen) @ matrices
-    mean_seen, mean_lacking = (x.mean(1, keepdims=True) * bool(layer.bias) for x in (seen, lacking))
+    residual = (true - seen) @ matrices
+    mean_seen, mean_residual = (x.mean(1, keepdims=True) * bool(layer.bias) for x in (seen, residual))
     centred = (seen - mean_seen).transpose(0, 2, 1)
     products, (columns, count) = (centred @ centred.transpose(0, 2, 1)).astype(np.float64), centred.shape[1:]
     products += MEAN_DRIFT * count * mean_seen.transpose(0, 2, 1) * mean_seen
     ridge = (DAMPING + 0.1 * columns / count) * np.einsum("gii->g", products) / columns + 1e-20
     change = np.linalg.solve(
-        products + np.eye(columns) * ridge[:, None, None], centred @ (lacking - mean_lacking)
+        products + np.eye(columns) * ridge[:, None, None], centred @ (residual - mean_residual)
     )
     fitted = {layer.name: layer.from_matrices((matrices + change).astype(np.float32))}
     if layer.bias:
-        shift = (mean_lacking - mean_seen @ change).reshape(weights[layer.bias].shape)
+        shift = (mean_residual - mean_seen @ change).reshape(weights[layer.bias].shape)
         fitted[layer.bias] = (weights[layer.bias] + shift).astype(np.float32)
     return fitted
 

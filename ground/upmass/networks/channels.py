@@ -36,7 +36,7 @@ class Channels:
         self._graph, self._consumers = graph, graph.consumers()
         self.count = 0
         self._maps: dict[str, Array] = {}
-        """The channels of each tensor that has them on its second axis, followed by pixels."""
+        """The channel numbers of each feature map, that is, each tensor with channels on its second axis."""
         self._pooled: set[str] = set()
         self._vectors: dict[str, Array] = {}
         self._axes: dict[str, dict[int, Array]] = {}
@@ -45,16 +45,16 @@ class Channels:
         self._joined: list[Array] = [np.zeros((2, 0), int)]
         self._changed: set[int] = set()
         """The ids of the nodes whose attributes hold a channel count, and so must change after pruning."""
-        escaped = list(graph.outputs)
+        untraceable = list(graph.outputs)
         for node in graph.nodes:
             if not self._follow(node):
-                escaped += node.inputs
+                untraceable += node.inputs
         pairs = np.concatenate(self._joined, 1)
         links = coo_array((np.ones(pairs.shape[1]), tuple(pairs)), (self.count + 1, self.count + 1))
         self._group = connected_components(links, directed=False)[1][:-1]
-        self._staying = np.zeros(self.count + 1, bool)
-        for name in escaped:
-            self._staying[self._group[self._maps.get(name, self._vectors.get(name, []))]] = True
+        self._always_kept = np.zeros(self.count + 1, bool)
+        for name in untraceable:
+            self._always_kept[self._group[self._maps.get(name, self._vectors.get(name, []))]] = True
 
     def _is_own_constant(self, name: str) -> bool:
         return name in self._graph.constants and len(self._consumers[name]) == 1
@@ -86,7 +86,7 @@ class Channels:
             self._vectors[out] = parts[0]
             self._changed.add(id(node))
         elif node.op == "ReduceMean" and sorted(setting or node.get("axes", [])) in ([2, 3], [-2, -1]):
-            # In one dimension, the last two axes would include the channels.
+            # In a 1-D network, the last two axes would include the channel axis.
             if any(len(shape) != 4 for shape in self._graph.inputs.values()):
                 return False
             (self._maps if node.get("keepdims", 1) else self._vectors)[out] = parts[0]
@@ -138,7 +138,7 @@ class Channels:
 
     def read_by(self, weights: dict[str, Array]) -> Array:
         """The channels to keep: those that reach an output through weights that are not 0."""
-        reached = self._staying.copy()
+        reached = self._always_kept.copy()
         tables = []
         for name, axis in reversed(self._readers):
             table = (weights[name] != 0).reshape(*weights[name].shape[:2], -1).any(2)
@@ -149,7 +149,7 @@ class Channels:
             before = reached.sum()
             for table, rows, columns in tables:
                 reached[columns[(table if rows is None else table[reached[rows]]).any(0)]] = True
-        # No tensor may be empty.
+        # Keep at least one channel of each tensor, since a layer cannot run on an empty one.
         for channels in self._maps.values():
             reached[self._group[channels[0]]] |= not reached[self._group[channels]].any()
         return reached[self._group]  # type: ignore[no-any-return]
@@ -164,7 +164,7 @@ class Channels:
         """Whether this mask is a valid pruning of this graph. One from a network with other layers is not."""
         if len(kept) != self.count:
             return False
-        reached = self._staying.copy()
+        reached = self._always_kept.copy()
         reached[self._group[kept]] = True
         return np.array_equal(reached[self._group], kept) and all(
             kept[each].any() for each in self._maps.values()

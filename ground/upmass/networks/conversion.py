@@ -13,7 +13,8 @@ from upmass_onboard.nn_graph import Sizes
 
 Shapes = list[list[int]]
 
-# Dynamic sizes are tried in this order for the self-check. The last ones suit networks that crop.
+# The self-check gives dynamic axes the first of these sizes that the network accepts. The long range at the
+# end is for networks that crop, which accept only a few sizes.
 _TRIAL_SIZES = (32, 64, 128, 256, 224, 512, *range(33, 600))
 
 

@@ -41,7 +41,7 @@ def short_hashes(samples: Inputs) -> list[str]:
 
 
 def _sum_of_bits(row: Row) -> int:
-    """A cheap first filter that mirroring and rotation do not change, as it ignores the values' order."""
+    """Sum the values' bits. This is a cheap filter before hashing, as mirroring and rotation preserve it."""
     return sum(int(np.asarray(x).view(np.uint32).sum(dtype=np.uint64)) for x in row)
 
 

@@ -55,7 +55,7 @@ class Ending:
 def fuse(stored: bytes, base_bytes: int) -> bytes:
     """Return the graph to upload.
 
-    `base_bytes` is the size of the first weights file, which shows sparsity.
+    `base_bytes` is the size of the first weights file. Few bytes for each weight mean that most are 0.
     """
     graph = json.loads(stored)
     named, steps = kernels_in(graph), _Steps(graph)
@@ -66,7 +66,8 @@ def fuse(stored: bytes, base_bytes: int) -> bytes:
     dense = 4 * sum(not layer["fuse"] for layer in layers) > len(layers)
     for layer in layers:
         if ending := _ending_of(layer):
-            # cuDNN's fused call beats any second pass, but writes to one whole tensor only.
+            # cuDNN's fused bias and ReLU is faster than a separate kernel, but it can write only one whole
+            # tensor. So a layer that uses it takes over no later step.
             if layer["fuse"] != "relu" or _is_depthwise(layer):
                 steps.absorb_residual(layer, ending)
                 steps.absorb_copies(layer, ending)
@@ -98,7 +99,7 @@ def _own_kernel(layer: Step, sparse: bool, dense: bool) -> tuple[str, int] | Non
     """Choose a kernel of ours for the whole layer, and its rank among cuDNN's algorithms."""
     if _is_depthwise(layer):
         return "nn_sparse", 0
-    # A sparse network has a tight budget, so it gets nn_sparse only, and never nn_dense too.
+    # A sparse network has a tight uplink budget, so it uploads only nn_sparse, and never nn_dense as well.
     name = "nn_sparse" if sparse else "nn_dense" if dense and layer["numbers"][3][0] == 1 else ""
     return (name, 1) if name and _suits_our_kernels(layer) else None
 
@@ -285,7 +286,7 @@ class _Steps:
 
 
 def _reads_images(block: _Block, images: Size, size: Size) -> bool:
-    """Whether each row of the copy lies within one image of a tensor with so many images of that size."""
+    """Whether each row of the copy lies within one image, in a tensor of `images` times `size` values."""
     first, count = block.target.first, block.target.count
     inside = isinstance(size, int) and isinstance(count, int) and 0 < count <= size - first
     return inside and block.rows == images and (block.source_stride == size or images == 1)

@@ -54,7 +54,7 @@ class Graph:
     metadata: dict[str, str] = field(default_factory=dict)
 
     def consumers(self) -> dict[str, list[Node | None]]:
-        """The nodes that read each tensor. None stands for its being an output of the graph."""
+        """Return the nodes that read each tensor. The list of a graph's output also holds a None."""
         found: dict[str, list[Node | None]] = defaultdict(list, {name: [None] for name in self.outputs})
         for node in self.nodes:
             for name in node.inputs:
@@ -79,7 +79,8 @@ class Graph:
             [helper.make_empty_tensor_value_info(name) for name in each if name]
             for each in (names, node.outputs)
         )
-        # The reference lacks the early versions of these, which the later ones only extend.
+        # ONNX's reference evaluator lacks the early versions of these operators. The newest version can stand
+        # in, as it only adds features.
         opset = NEWEST_OPSET if node.op in ("QuantizeLinear", "DequantizeLinear") else self.opset
         evaluator = ReferenceEvaluator(
             helper.make_graph([node.to_onnx()], "node", inputs, outputs), opsets={"": opset}

@@ -72,7 +72,7 @@ class Comparison:
         return bool(ends) and all(least == most for least, most in ends)
 
 
-def _usual_range(values: Array) -> tuple[float, float]:
+def _uniform_noise_range(values: Array) -> tuple[float, float]:
     """Return the range of uniform noise with these values' mean and spread.
 
     It is clipped to their range, because a network may divide by its input.
@@ -90,7 +90,7 @@ class SelfCheck:
         )
         self._shapes, self._ranges, self._inputs = shapes, [], {}
         for number, (name, shape) in enumerate(zip(lowered.graph.inputs, shapes, strict=True)):
-            low, high = _usual_range(samples[name]) if samples else (0, 1)
+            low, high = _uniform_noise_range(samples[name]) if samples else (0, 1)
             self._ranges.append([float(f"{(low + high) / 2:.4g}"), float(f"{(high - low) / 65536:.3g}")])
             codes = np.frombuffer(seeded_codes(number, int(np.prod(shape))), "<u2").astype(np.int32)
             whole = ((codes >> 1) ^ -(codes & 1)).reshape(shape)

@@ -17,7 +17,7 @@ from upmass.networks.predictions import Prediction
 from upmass.networks.store import Match
 from upmass.networks.tasks import Task
 
-# This is about float32's own precision. Equal results count as this, since JSON has no infinity.
+# This SNR is about float32's own precision. Identical outputs are given it, since JSON has no infinity.
 BEST_DB = 140.0
 _DRAWS = 400
 
@@ -145,7 +145,8 @@ class MatchCounter:
         tables = [
             table(rows)
             for number, rows in enumerate(zip(*self._rows, strict=True))
-            # If the same output is the largest in every sample, the numbers are probably not class scores.
+            # If the same element is the largest in every sample, the output probably does not hold class
+            # scores.
             if self._task.is_certain or len(self._classes_seen[number]) > 1
         ]
         if not any(counts.any() for counts in tables):

@@ -10,7 +10,7 @@ NATIVE_OPSET = 11
 
 
 def upgraded(model: onnx.ModelProto, opset: int) -> onnx.ModelProto:
-    # Before this version of the file format, each constant also had to be listed as an input.
+    # Before IR version 4, each constant also had to be listed as an input.
     model.ir_version = max(model.ir_version, 4)
     context = onnx.checker.C.CheckerContext()
     context.ir_version = model.ir_version

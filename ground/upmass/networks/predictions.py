@@ -47,9 +47,9 @@ class Predictor:
         return [Prediction([x[row] for x in values], [x[row] for x in classes]) for row in rows]
 
     def _classes(self, scores: list[Array]) -> list[Array]:
-        """Return the top classes.
+        """Return the top classes of each output.
 
-        An output with one score counts as yes or no, unless another has classes.
+        Outputs with a single score are thresholded into yes or no, but only if no output has several classes.
         """
         scored = [
             (x, axis, cut)

@@ -94,7 +94,7 @@ class NetworkProgram:
         strides: tuple[Sequence[Size], Sequence[Size]],
         starts: tuple[Size, Size] = (0, 0),
     ) -> Tensor:
-        """Copy a strided view of `source` to one of `out`. Strides and starts have the source's first."""
+        """Copy a strided view of `source` to one of `out`. `strides` and `starts` are (source, out)."""
         axes, rows, (columns, source_step, out_step) = rows_and_columns(shape, *strides)
         self.add("nn_copy", [source, axes, out], rows, columns, starts[0], source_step, starts[1], out_step)
         return out

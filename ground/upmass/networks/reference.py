@@ -17,7 +17,7 @@ class Reference:
         self._replaceable = [name for name in replaceable if name in graph.constants]
         options = onnxruntime.SessionOptions()
         options.log_severity_level = 4  # the library never prints
-        # Idle threads that spin would starve numpy's, which run between the calls.
+        # onnxruntime's idle threads would busy-wait, and slow down numpy's work between the calls.
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         model = graph.to_onnx(list(dict.fromkeys(outputs)), self._replaceable)
         try:

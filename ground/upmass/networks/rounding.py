@@ -16,13 +16,13 @@ from upmass.networks.weights import MAX_CODE, Changes, Rounded, Weights, apply
 _BLOCK = 64
 
 
-def _short(step: float) -> float:
+def _three_digits(step: float) -> float:
     """Round a step to three digits, since the steps are uplinked as text."""
     return float(f"{step:.3g}")
 
 
 def _to_nearest(values: Array, step: float) -> Rounded:
-    step = _short(max(step, float(np.abs(values).max(initial=0)) / MAX_CODE * 1.01, 1e-30))
+    step = _three_digits(max(step, float(np.abs(values).max(initial=0)) / MAX_CODE * 1.01, 1e-30))
     return Rounded(np.rint(values / step).astype(np.int16), [step])
 
 
@@ -31,7 +31,10 @@ def exactly(weights: Weights, sent: Weights) -> Changes:
 
 
 def round_calibrated(weights: Weights, sent: Weights, layers: list[Layer], coarseness: float) -> Changes:
-    """`sent` is what the board has. `coarseness` scales every layer's step. Other constants stay exact."""
+    """Round each layer by GPTQ. Constants outside the layers stay exact.
+
+    `sent` has the weights that are already on board, and `coarseness` scales every layer's step.
+    """
     changes = exactly(weights, sent)
     for layer in layers:
         changes |= _round_layer(layer, weights, sent, coarseness)
@@ -63,33 +66,33 @@ def _round_layer(layer: Layer, weights: Weights, sent: Weights, coarseness: floa
     wanted = weights[layer.name] - sent[layer.name]
     # The step has a lower limit, so that the codes fit in 16 bits.
     largest = float(np.abs(wanted).max())
-    step = _short(min(max(coarseness * layer.step, largest / (MAX_CODE / 2), 1e-30), 1e30))
+    step = _three_digits(min(max(coarseness * layer.step, largest / (MAX_CODE / 2), 1e-30), 1e30))
     codes = layer.from_matrices(_with_feedback(layer, layer.as_matrices(wanted) / np.float32(step)))
     changes: Changes = {layer.name: Rounded(codes.astype(np.int16), [step])}
     if layer.bias:
         bias = corrected_bias(layer, weights[layer.bias], codes * np.float32(step) - wanted)
-        # This adds about 4% to the error that the weights' rounding leaves.
+        # The bias's step is chosen to add only about 4% to the error that the weights' rounding leaves.
         bias_step = 0.2 * min(step, largest or step) * float(np.sqrt(layer.variance_left))
         changes[layer.bias] = _to_nearest(bias - sent[layer.bias], bias_step)
     return changes
 
 
-def _whole(values: Array) -> Array:
+def _nearest_codes(values: Array) -> Array:
     return np.minimum(np.maximum(np.rint(values), -MAX_CODE), MAX_CODE)
 
 
 def _with_feedback(layer: Layer, wanted: Array) -> Array:
     if layer.order is None or layer.feedback is None:
-        return _whole(wanted)
+        return _nearest_codes(wanted)
     groups = np.arange(len(wanted))[:, None]
     wanted, feedback = wanted[groups, layer.order], layer.feedback.transpose(0, 2, 1)
     codes, errors = np.empty_like(wanted), np.empty_like(wanted)
-    # The errors of earlier blocks come in by one matrix product, which is far quicker than row by row.
+    # The errors of earlier blocks are applied in one matrix product, which is far quicker than row by row.
     for start in range(0, wanted.shape[1], _BLOCK):
         block = slice(start, start + _BLOCK)
         targets = wanted[:, block] + feedback[:, block, :start] @ errors[:, :start]
         for at in range(start, start + targets.shape[1]):
-            codes[:, at] = _whole(
+            codes[:, at] = _nearest_codes(
                 targets[:, at - start] + (feedback[:, at : at + 1, start:at] @ errors[:, start:at])[:, 0]
             )
             errors[:, at] = wanted[:, at] - codes[:, at]
@@ -105,7 +108,7 @@ def round_uncalibrated(weights: Weights, sent: Weights, layers: list[Layer], coa
         rows = weights[layer.name].reshape(layer.shape[0], -1)
         change = rows - sent[layer.name].reshape(rows.shape)
         least = np.abs(change).max(1) / MAX_CODE * 1.01 + 1e-30
-        steps = [_short(step) for step in np.maximum(np.abs(rows).max(1) / 127 * coarseness, least)]
+        steps = [_three_digits(step) for step in np.maximum(np.abs(rows).max(1) / 127 * coarseness, least)]
         codes = np.rint(change / np.array(steps)[:, None]).astype(np.int16)
         changes[layer.name] = Rounded(codes.reshape(layer.shape), steps)
         if layer.bias:

@@ -57,7 +57,7 @@ def read_samples(path: Path, lowered: Lowered, spec: ModelSpec, note: Callable[[
 
 
 def _without_duplicates(samples: Inputs, lowered: Lowered, note: Callable[[str], None]) -> Inputs:
-    """Drop duplicates. Otherwise one could be trained on while its twin is held out."""
+    """Drop duplicates. Otherwise a sample could be trained on while its copy is held out."""
     seen, is_duplicate = SeenSamples(lowered), []
     for row in zip(*samples.values(), strict=True):
         is_duplicate.append(row in seen)
@@ -104,7 +104,8 @@ def read_arrays(path: Path, lowered: Lowered, spec: ModelSpec) -> list[Array]:
 
 def _checked(arrays: list[Array], lowered: Lowered) -> list[Array]:
     declared = lowered.graph.inputs
-    # A model whose rows are not independent takes each sample whole, so they are stacked on an extra axis.
+    # If a model cannot be batched, each sample is a whole input, and the file has an extra first axis that
+    # counts them.
     rows = [
         [shape[0] if isinstance(shape[0], int) else 1] if lowered.document["batched"] else []
         for shape in declared.values()

@@ -22,11 +22,12 @@ from upmass.networks.weights import Changes, Weights, apply, encode
 
 # The number of bisection steps in each kind of search over the logarithm of the coarseness.
 BUDGET_STEPS, MINIMUM_STEPS, PROBE_STEPS = 12, 8, 6
-# Above MANY_WEIGHTS a search takes minutes. So it gives up once a rounding that is FAR_OVER times the budget
-# is still far below the minimum match. The factor is large because the search's quick rounding can take over
-# twice the bytes of the final one.
+# Above MANY_WEIGHTS a search takes minutes. So it gives up once a file of over FAR_OVER times the budget
+# still misses the minimum match by FAR_SHORT_DB or FAR_SHORT_AGREEMENT. The factor is large because the
+# search's quick rounding can take over twice the bytes of the final one.
 MANY_WEIGHTS, FAR_OVER, FAR_SHORT_DB, FAR_SHORT_AGREEMENT = 500_000, 3, 3, 0.05
-# A header with this match is about as long as any, so it reserves room for the real one.
+# The search does not yet know the final match, so it sizes the header with this one, which is about as long
+# as any.
 _LONGEST_MATCH = Match(
     snr_db=12.3, agreement=0.1234, samples=123, task="detect", interval=(0.567, 0.891), boxes=(245, 236, 17)
 )
@@ -53,7 +54,7 @@ class BudgetTooSmall(Exception):
 
 
 class Shrinker:
-    """Rounds one network's weights against those that were `sent`, which are zeros for a base."""
+    """Quantises the difference between a network's weights and those already `sent` (zeros for a base)."""
 
     def __init__(
         self,
@@ -65,12 +66,12 @@ class Shrinker:
         title: str,
         unchanged: Set[str] = frozenset(),
     ) -> None:
-        """The `unchanged` weights stay as they were sent."""
+        """The weights named in `unchanged` keep the values that they have on board."""
         self._layers = [each for each in calibration.find_layers(lowered) if each.name not in unchanged]
-        self._staying = {name: sent[name] for name in unchanged - {each.bias for each in self._layers}}
-        self._lowered = replace(lowered, weights=lowered.weights | self._staying)
+        self._kept_as_sent = {name: sent[name] for name in unchanged - {each.bias for each in self._layers}}
+        self._lowered = replace(lowered, weights=lowered.weights | self._kept_as_sent)
         self._sent, self._task = sent, task
-        self._count = sum(x.size for name, x in lowered.weights.items() if name not in self._staying)
+        self._count = sum(x.size for name, x in lowered.weights.items() if name not in self._kept_as_sent)
         self.is_large = self._count > MANY_WEIGHTS
         self._check = SelfCheck(lowered, small_shapes(lowered), samples)
         parts = divide(lowered, samples) if samples else Batches([], [], small_shapes(lowered), 1)
@@ -110,7 +111,7 @@ class Shrinker:
     def _eight_bit_coarseness(self) -> float:
         """The coarseness that gives about 8 bits a weight.
 
-        It is lazy, as exact models need no calibration.
+        Finding it runs the calibration. That is put off until first use, since exact models do not need it.
         """
         calibration.measure_inputs(self._lowered, self._layers, self._used, self._advance)
         calibration.measure_steps(self._lowered, self._layers, self._used, self._task, self._advance)
@@ -129,8 +130,8 @@ class Shrinker:
 
     def exact(self) -> Candidate:
         """Keep the weights as float32, except those that stay as they were sent."""
-        changes = rounding.keep_exact(self._lowered.weights) | dict.fromkeys(self._staying)
-        return self._candidate(changes, exact=not self._staying)
+        changes = rounding.keep_exact(self._lowered.weights) | dict.fromkeys(self._kept_as_sent)
+        return self._candidate(changes, exact=not self._kept_as_sent)
 
     def eight_bits(self) -> Candidate:
         return self._candidate(self._changes(0.0))
@@ -165,7 +166,8 @@ class Shrinker:
             return self._search(lambda level: size_at(level) <= room, BUDGET_STEPS, coarser_passes=True)
 
         if self.is_large:
-            # Probe first, since the search for the budget may skip the sizes at which it could give up early.
+            # First search near FAR_OVER times the budget, where a hopeless network shows itself. The search
+            # for the budget itself may skip those sizes.
             self._search(lambda level: size_at(level) <= FAR_OVER * budget, PROBE_STEPS, coarser_passes=True)
         # The finer rounding may take more bytes than the quick one of the search, so it gets a second try.
         room = budget * 0.995 - 20
@@ -195,7 +197,10 @@ class Shrinker:
         return found if minimum.is_met_by(found.match) else self.exact()
 
     def _search(self, passes: Callable[[float], bool], steps: int, coarser_passes: bool) -> float:
-        """Bisect for the passing level nearest to a failing one, between 14 bits a weight and almost none."""
+        """Bisect for the level at which `passes` changes, and return the side on which it passes.
+
+        The levels range from about 14 bits a weight to almost none.
+        """
         good, bad = (8.0, -4.0) if coarser_passes else (-4.0, 8.0)
         for _ in range(steps):
             middle = (good + bad) / 2

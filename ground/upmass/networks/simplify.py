@@ -7,8 +7,9 @@ import numpy as np
 
 from upmass.networks.graph import Array, Graph, Node
 
-# Exporters let layers share constants that happen to be equal, which they no longer are after fine-tuning.
-# Each use of a constant up to this size gets its own copy, so that the graph stays the same.
+# Exporters let layers share constants that happen to be equal, and fine-tuning may then separate them. That
+# would change the graph, and so prevent an update. So each use of a constant below this size gets its own
+# copy.
 SHARED_FROM = 4096
 _NOT_CONSTANT = (
     "RandomNormal",
@@ -88,7 +89,7 @@ def fold(graph: Graph, node: Node, values: dict[str, Array]) -> bool:
         return False
     try:
         results = graph.run_node(node, values)
-    except Exception:  # The reference raises whatever numpy does. The node is then refused by name.
+    except Exception:  # ONNX's evaluator raises errors of any type. Lowering reports the node.
         return False
     for name, value in zip(filter(None, node.outputs), results, strict=False):
         values[name] = value.astype(np.float32) if value.dtype.kind == "f" else value
@@ -113,7 +114,7 @@ def batch_norm_as_affine(node: Node, constants: dict[str, Array]) -> tuple[Array
 
 
 def _fold_into_convolutions(graph: Graph) -> None:
-    """A convolution takes over the batch norm, or the scaling or shifting of channels, that follows it."""
+    """Fold into each convolution the batch norm, or the per-channel Mul or Add, that follows it."""
     constants, used, folded = graph.constants, graph.consumers(), set()
     for conv in graph.nodes:
         if conv.op not in ("Conv", "ConvTranspose") or not all(

@@ -120,7 +120,10 @@ def source_hashes(model: Path, external: Sequence[str]) -> dict[str, str]:
 
 
 def read(folder: Path) -> Chain | None:
-    """None if there is no model yet. One that is damaged is an error, as its versions may be on board."""
+    """Read a model's folder, or return None if it has no model yet.
+
+    A damaged one raises an error rather than being rebuilt, because its versions may already be on board.
+    """
     if not (folder / RECORD).exists():
         return None
     hint = f"Restore {FOLDER}/{folder.name} from version control; or delete it, to upload it all again."

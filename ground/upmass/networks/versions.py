@@ -35,7 +35,7 @@ PARTIAL_UPDATE_DB = 0.3
 # With no update_budget, a trained update gets the budget divided by this.
 UPDATES_PER_BUDGET = 5
 _TRAIN = "Write train = true, which goes much further"
-_USE = ("task", "bands", "scale", "mean", "std")
+_TASK_AND_PIXEL_SETTINGS = ("task", "bands", "scale", "mean", "std")
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ def next_version(
         samples_full_scale=full_scale_of(folder / spec.samples) if spec.samples else None,
     )
     sources = store.source_hashes(locate(folder, spec.file), external)
-    fingerprints, new_base = decoded.fingerprints(lowered), _new_base(name)
+    fingerprints, new_base = decoded.fingerprints(lowered), _new_base_hint(name)
     # Exact weights replace all earlier ones. So start a new chain, unless the deployed one has rounded
     # weights that are worth keeping on board.
     chain = (
@@ -91,7 +91,7 @@ def next_version(
     if chain:
         _check_can_update(name, spec, lowered, sources, chain)
         latest = chain.versions[-1]
-        if sources == latest.sources and not _asks_for_more(spec, latest):
+        if sources == latest.sources and not _settings_need_update(spec, latest):
             settings = spec.rounding_settings(update=len(chain.versions) > 1)
             progress.note(
                 f"Model {name}: the deployed weights stay, as they meet the new settings. {new_base}"
@@ -124,7 +124,7 @@ def next_version(
     return replace(chain, versions=[*chain.versions, version], weights=[*chain.weights, found.data])
 
 
-def _new_base(name: str) -> str:
+def _new_base_hint(name: str) -> str:
     return f"To upload the whole model again, delete {store.FOLDER}/{name} and run this again."
 
 
@@ -133,14 +133,14 @@ def _check_can_update(
 ) -> None:
     if decoded.graph_file(decoded.with_channels(lowered, chain.channels)) != chain.graph:
         raise ModelError(
-            "Its layers differ from the deployed model's, so it cannot go as an update.", _new_base(name)
+            "Its layers differ from the deployed model's, so it cannot go as an update.", _new_base_hint(name)
         )
     if sources == chain.versions[-1].sources and spec.budget not in (
         None,
         chain.versions[0].settings.get("budget"),
     ):
         message = "The deployed model was made for another budget, and an update cannot change that."
-        raise ModelError(message, _new_base(name), "budget")
+        raise ModelError(message, _new_base_hint(name), "budget")
 
 
 def _check_held_out(work: _Work, comparison: Comparison, minimum: MinimumMatch) -> None:
@@ -182,7 +182,7 @@ def _train(work: _Work, checkpoint: Path) -> tuple[Candidate, list[list[int]]]:
             f"Trained to {budget:,} bytes, it matches the original too poorly: {describe(found.match)}, "
             f"on {found.match.samples} held-out samples.",
             f"Raise {key}, or give more samples. Or accept it with a lower snr_db or agreement, "
-            f"which needs no new training. {_new_base(work.name) if work.chain else ''}".strip(),
+            f"which needs no new training. {_new_base_hint(work.name) if work.chain else ''}".strip(),
             key,
         )
     return replace(found, trained_on=" ".join(fitter.hashes)), fitter.shapes
@@ -204,19 +204,19 @@ def _round(work: _Work) -> tuple[Candidate, list[list[int]]]:
     try:
         if chain:
             return _update(
-                shrinker, spec, chain.versions[0].match, best, _new_base(work.name)
+                shrinker, spec, chain.versions[0].match, best, _new_base_hint(work.name)
             ), shrinker.shapes
         return _base(shrinker, spec, len(lzma.compress(decoded.graph_file(work.lowered)))), shrinker.shapes
     finally:
         shrinker.finish()
 
 
-def _asks_for_more(spec: ModelSpec, deployed: ModelVersion) -> bool:
+def _settings_need_update(spec: ModelSpec, deployed: ModelVersion) -> bool:
     """Whether new settings for the same weights call for an update."""
     more_room = (spec.update_budget or 0) > deployed.settings.get("update_budget", math.inf)
     # If the preprocessing or the task has changed, the stored match no longer applies.
     now = spec.rounding_settings(update=True)
-    other_use = any(now.get(key) != deployed.settings.get(key) for key in _USE)
+    other_use = any(now.get(key) != deployed.settings.get(key) for key in _TASK_AND_PIXEL_SETTINGS)
     return (
         spec.exact
         or more_room

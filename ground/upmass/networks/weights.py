@@ -24,7 +24,7 @@ class Rounded:
     def log_steps(cls, codes: NDArray[np.int16], steps: NDArray[np.float64]) -> "Rounded":
         """Round the steps to the logarithmic scale.
 
-        A slice of zeros gets the median, which compresses best.
+        The step of an all-zero slice does not matter, so it is set to the median, which compresses best.
         """
         filled = codes.reshape(len(steps), -1).any(1)
         levels = np.rint(np.log2(np.where(filled, steps, 1)) * LEVELS_PER_OCTAVE)
@@ -48,7 +48,7 @@ _FILTER = {
 }
 
 
-def _planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:
+def _byte_planes(numbers: list[NDArray[Any]], dtype: str) -> bytes:
     joined = np.concatenate([np.zeros(0, dtype), *(each.ravel().astype(dtype) for each in numbers)])
     return joined.view(np.uint8).reshape(-1, joined.itemsize).T.tobytes()
 
@@ -83,7 +83,7 @@ def encode(changes: Changes, header: dict[str, Any], log_steps: bool = False, ro
             steps.append(None)
     header = {"format": 1, **header, "steps": steps, "codes": sum(each.size for each in codes)}
     line = json.dumps(header, separators=(",", ":")).encode()
-    plain = line + b"\n" + _planes(codes, "<u2") + _planes(floats, "<f4")
+    plain = line + b"\n" + _byte_planes(codes, "<u2") + _byte_planes(floats, "<f4")
     return lzma.compress(
         plain, check=lzma.CHECK_NONE, filters=[_FILTER | {"preset": 1} if rough else _FILTER]
     )

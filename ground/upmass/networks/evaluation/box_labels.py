@@ -35,7 +35,7 @@ def boxes(data: Dataset) -> Labels | None:
 
 
 def _yolo(data: Dataset) -> Labels | None:
-    """As in YOLO's own tools, an image with no file has no objects."""
+    """Read labels in YOLO's form. As in YOLO's own tools, an image with no label file has no objects."""
     files: dict[Path, Path] = {}
     for image in data.images:
         for folder in (*data.places_for_label(image), *[image.parent] * (not data.labels)):
@@ -56,7 +56,7 @@ def _read_text(file: Path) -> str:
 
 def _yolo_order(data: Dataset, label: Path) -> list[int]:
     """Map the labels' class numbers to the model's, using a file of class names near the labels."""
-    # It is beside labels/val/a.txt or val/labels/a.txt, or one or two folders up.
+    # Look for the file of names in the label's own folder and in the two folders above it.
     near = (folder / name for folder in label.absolute().parents[:3] for name in _YOLO_NAME_FILES)
     file, unchanged = next(filter(Path.is_file, near), None), list(range(data.class_count))
     if not file or not data.names or data.class_count == 1:

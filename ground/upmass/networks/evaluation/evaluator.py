@@ -91,7 +91,7 @@ class Evaluator:
         return as_onnx(self._flown, self._metadata)
 
     def measure(self, data: Path, labelled_in: Path | None) -> None:
-        """Fills in `result`."""
+        """Run both networks on the data, and store the figures in `result`."""
         result = self.result
         if data.is_dir():
             samples = self._images(data, labelled_in)
@@ -115,7 +115,7 @@ class Evaluator:
             yield from samples
             return
         path, own, count = self._job.folder / self._spec.samples, SeenSamples(self._original), 0
-        with suppress(ModelError, OSError):  # a teammate may not have them
+        with suppress(ModelError, OSError):  # the samples may not be on this machine
             rows = read_samples(path, self._original, self._spec, lambda text: None).values()
             own = SeenSamples(self._original, zip(*rows, strict=True))
         is_batch, is_own = self._original.document["batched"], data.resolve().is_relative_to(path.resolve())

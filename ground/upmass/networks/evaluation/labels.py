@@ -24,9 +24,9 @@ class Dataset:
     folder: Path
     images: list[Path]
     labels: Path | None
-    """The file or folder that the user named for them."""
+    """The file or folder of labels that the user named, if any."""
     names: list[str]
-    """Of the model's classes, if they are known. Class folders may supply them."""
+    """The names of the model's classes, if they are known. The names of class folders may supply them."""
     class_count: int
     note: Callable[[str], None]
 
@@ -60,7 +60,7 @@ def _folded(name: str) -> str:
 
 
 def class_folders(data: Dataset) -> Labels | None:
-    """An image's class is the folder that it is in."""
+    """Read a classifier's labels, taking each image's class from the name of its folder."""
     inside = [image for image in data.images if image.parent != data.folder]
     folders = sorted({image.parent.name for image in inside})
     if not folders:
@@ -100,7 +100,7 @@ def _numbers_by_order(data: Dataset, folders: list[str]) -> dict[str, int]:
 
 
 def masks(data: Dataset) -> Labels | None:
-    """A mask has its image's name, and a class number in each pixel."""
+    """Find a segmenter's masks. Each is named after its image, and holds a class number in each pixel."""
     listed: dict[Path, dict[str, Path]] = {}
     files: dict[Path, Path] = {}
     for image in data.images:
@@ -113,7 +113,8 @@ def masks(data: Dataset) -> Labels | None:
     if not files:
         return None
     data.note_unlabelled([image for image in data.images if image not in files])
-    # Masks of two classes are often saved as black and white. Otherwise white marks what has no label.
+    # Masks of two classes are often saved as black and white, so 255 then means class 1. Otherwise 255 marks
+    # unlabelled pixels.
     white_is_one = data.class_count == 2 and not any((_read_mask(file) == 1).any() for file in files.values())
 
     def read(image: Path, size: tuple[int, int]) -> Array | None:
@@ -142,7 +143,7 @@ def _read_mask(file: Path) -> Array:
     if file.suffix.lower() in (".png", ".tif", ".tiff"):
         try:
             with Image.open(file) as image:
-                if image.mode in ("P", "1"):  # the numbers count, not the colours that stand for them
+                if image.mode in ("P", "1"):  # the palette's indices are the classes
                     return np.asarray(image).astype(bool if image.mode == "1" else int).astype(np.int32)
         except (OSError, ValueError):
             pass  # Pillow cannot read every TIFF, but those have no palette

@@ -46,7 +46,7 @@ def disagreement(
     else:
         summary = f"{metrics.decibels(np.array(metrics.noise_of(flown, original))).min():.1f} dB"
         views |= _maps(flown.values[0], original.values[0])
-    pictures = [(caption, _address(view)) for caption, view in views.items() if view]
+    pictures = [(caption, _data_url(view)) for caption, view in views.items() if view]
     return Disagreement(sample=sample.name, summary=summary, pictures=pictures)
 
 
@@ -124,7 +124,7 @@ def _resized(view: Image.Image) -> Image.Image:
     return view.resize(size, Image.Resampling.NEAREST if zoom >= 2 else Image.Resampling.BICUBIC)
 
 
-def _address(view: Image.Image) -> str:
+def _data_url(view: Image.Image) -> str:
     saved = io.BytesIO()
     _resized(view).save(saved, "JPEG", quality=90, subsampling=0)
     return "data:image/jpeg;base64," + base64.b64encode(saved.getvalue()).decode()

@@ -47,7 +47,7 @@ class ClassScorer:
 
 
 def scaled_to(mask: Array, shape: tuple[int, ...]) -> Array:
-    """A map that is coarser than its tile by a whole factor is enlarged. Any other keeps its size."""
+    """Enlarge a mask by the largest whole factors that keep it within `shape`. It is never shrunk."""
     mask = np.atleast_2d(mask.squeeze())
     if mask.ndim > 2:
         return mask

@@ -120,7 +120,7 @@ def formula(context: LoweringContext, node: Node) -> dict[str, Tensor]:
 
 
 def extreme(context: LoweringContext, node: Node) -> dict[str, Tensor]:
-    """Min and Max take any number of inputs."""
+    """Lower Min or Max, which take any number of inputs, as a chain of pairs."""
     inputs = map(context.tensor, node.inputs)
     return {node.outputs[0]: reduce(lambda a, b: apply_formula(context.program, node.op, [a, b]), inputs)}
 

@@ -51,7 +51,7 @@ def convolution(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     for axis in axes:
         program.require_positive(axis.positions)
     if any(axis.before != axis.after for axis in axes):
-        # cuDNN pads both sides alike.
+        # cuDNN can only pad both sides equally, so uneven padding is done in a separate step.
         x = pad_with(program, x, [(0, 0), (0, 0), *((a.before, a.after) for a in axes[4 - rank :])], 0.0)
         axes = [Axis(a.length, a.kernel, a.stride, a.dilation) for a in axes]
     program.multiply_adds.append(out.size * prod(w.shape[1:]))
@@ -119,7 +119,7 @@ def transposed_convolution(context: LoweringContext, node: Node) -> dict[str, Te
 
 def matrix_product(context: LoweringContext, node: Node) -> dict[str, Tensor]:
     program, a, b = context.program, context.input(node, 0), context.input(node, 1)
-    # A vector counts as one row on the left and as one column on the right, and leaves no axis behind.
+    # As in numpy, a vector is one row on the left or one column on the right, and the result lacks that axis.
     kept = (*a.shape[-2:-1], *(b.shape[-1:] if b.shape[1:] else ()))
     a, b = a if a.shape[1:] else a.reshaped(1, *a.shape), b if b.shape[1:] else b.reshaped(*b.shape, 1)
     (m, k), n = a.shape[-2:], b.shape[-1]

@@ -15,7 +15,7 @@ from upmass.networks.program import NetworkProgram, Tensor, broadcast_strides
 from upmass.networks.sizes import Size, ceiling, evaluate
 
 # Exporters write "to the end" as a huge index.
-_BEYOND = 2**31 - 1
+_HUGE_INDEX = 2**31 - 1
 # For each mode of Pad, the input index that an output reads. `at` is its index less the leading padding, and
 # `n` is the length of the axis.
 _PADDED_POSITION = {
@@ -99,9 +99,9 @@ def depth_to_space(context: LoweringContext, node: Node) -> dict[str, Tensor]:
 
 
 def _bound(index: Size, length: Size, step: int) -> Any:
-    """A slice's start or end, counted from the front and brought inside the axis, as Python's are."""
+    """Return a slice's start or end with a negative index resolved, clamped to the axis as Python does."""
     low, high = (0, length) if step > 0 else (-1, length - 1)
-    if isinstance(index, int) and abs(index) >= _BEYOND:
+    if isinstance(index, int) and abs(index) >= _HUGE_INDEX:
         return high if index > 0 else low
     if index == 0:
         return 0
@@ -204,7 +204,7 @@ def gather(context: LoweringContext, node: Node) -> dict[str, Tensor]:
 
 
 def pad_with(program: NetworkProgram, x: Tensor, edges: Sequence[tuple[Size, Size]], value: float) -> Tensor:
-    """Add so many values before and after each axis. A negative number crops."""
+    """Pad each axis with `value`, by its (before, after) counts in `edges`. A negative count crops."""
     if all(edge == (0, 0) for edge in edges):
         return x
     out = program.new([length + sum(edge) for length, edge in zip(x.shape, edges, strict=True)], x.integers)

@@ -44,7 +44,7 @@ def pool(context: LoweringContext, node: Node) -> dict[str, Tensor]:
 
 
 def _sum_over(program: NetworkProgram, x: Tensor, first: int, last: int, mean: bool = False) -> Tensor:
-    """The sum or the mean over a run of neighbouring axes, which stay with a length of 1."""
+    """Return the sum or the mean over the axes `first` to `last`, which are kept with a length of 1."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
     out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]), x.integers)
     length = count * columns
@@ -58,7 +58,7 @@ def _sum_over(program: NetworkProgram, x: Tensor, first: int, last: int, mean: b
 
 
 def _max_over(program: NetworkProgram, x: Tensor, first: int, last: int) -> Tensor:
-    """As `_sum_over`. It is a pool whose window is one whole column."""
+    """Return the maximum over the axes `first` to `last`, by max pooling with a window that spans them."""
     rows, count, columns = prod(x.shape[:first]), prod(x.shape[first : last + 1]), prod(x.shape[last + 1 :])
     out = program.new((*x.shape[:first], *[1] * (last + 1 - first), *x.shape[last + 1 :]), x.integers)
     geometry = (count, columns, count, 1, 1, 1, 1, 1, 0, 0, count, columns)

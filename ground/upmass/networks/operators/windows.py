@@ -45,7 +45,7 @@ class Axis:
 
 
 def axes_of(node: Node, lengths: Shape, kernel: Sequence[Size]) -> list[Axis]:
-    """Two axes, with the node's explicit padding."""
+    """Return the window's vertical and horizontal axes, with the padding that the node's `pads` gives."""
     count = len(lengths)
     refuse_3d(count)
     pads = node.get("pads", [0] * 2 * count)
@@ -59,7 +59,7 @@ def axes_of(node: Node, lengths: Shape, kernel: Sequence[Size]) -> list[Axis]:
 
 
 def sliding_axes(node: Node, lengths: Shape, kernel: Sequence[Size]) -> list[Axis]:
-    """Two axes of a convolution or a pool, with `auto_pad` worked out."""
+    """Return the axes as `axes_of` does, but with the padding that `auto_pad` asks for, if it is set."""
     axes, mode = axes_of(node, lengths, kernel), node.get("auto_pad", "")
     for axis in axes if mode.startswith("SAME") else ():
         needed = (ceiling(axis.length, axis.stride) - 1) * axis.stride + axis.span - axis.length

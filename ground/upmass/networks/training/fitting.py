@@ -24,8 +24,8 @@ from upmass.networks.tasks import Task
 from upmass.networks.training.trainer import Trainer, TrainingRequest, torch_set_up
 from upmass.networks.weights import Changes, Rounded, apply, encode
 
-# A layer with fewer weights and no bias is not trained. It is probably fixed arithmetic, such as YOLOv8's
-# DFL.
+# A layer with fewer weights than this, and no bias, is not trained. It is probably fixed arithmetic, such as
+# YOLOv8's DFL.
 MIN_WEIGHTS = 32
 # The match and the self-check's figures take about this much of a file.
 HEADER_BYTES = 250

@@ -38,10 +38,7 @@ def measure_outputs(network: Lowered, layers: Sequence[Layer], inputs: Sequence[
 
 
 def _typical_by_row(layer: Layer, weights: Tensor, counted: Tensor) -> Tensor:
-    """Return each row's RMS weight.
-
-    Only in a convolution is a row an output channel, so other layers get one value.
-    """
+    """Return the RMS weight of each output channel of a Conv, or one RMS for all of any other layer."""
     rows = len(weights) if layer.node.op == "Conv" else 1
     sizes = (weights.reshape(rows, -1).square().sum(1) / counted.reshape(rows, -1).sum(1).clamp(min=1)).sqrt()
     return torch.where(sizes > 1e-20, sizes, typical(sizes))

@@ -14,7 +14,7 @@ from upmass.networks.training.quantised_network import QuantisedNetwork
 STAGES = 100
 # The size should reach the budget by stage FITS_AT. From stage FIXED_AT on, the codes are frozen.
 FITS_AT, FIXED_AT = 85, 95
-# Adam's rate for scales and biases, as a share of their layer's spread.
+# Adam's learning rate for scales and biases, as a share of their layer's standard deviation.
 TUNING_RATE = 2e-3
 
 
@@ -74,7 +74,8 @@ class TrainingLoop:
     def estimate_seconds(self, stage: int) -> float:
         """Estimate the time from this stage to the end, by timing one step and one measurement of the size.
 
-        Measuring compresses all the weights on the CPU, so beside a GPU's steps it takes most of the time.
+        Measuring compresses all the weights on the CPU. When the steps run on a GPU, it takes most of the
+        time.
         """
         started = time.perf_counter()
         self.step()
@@ -101,11 +102,13 @@ class TrainingLoop:
 
     def _adjust_penalty(self) -> None:
         size = self._size()
-        # An update starts from nothing, so its size rises at first.
+        # An update starts with no changes and grows at first, so the peak size is taken over the first tenth.
         if self.stage <= STAGES // 10:
             self._largest = max(self._largest, size)
-        ahead = max(0, math.log(self._largest / self._budget)) * max(0, 1 - self.stage / FITS_AT) ** 2
-        before, self._error = self._error, math.log(size / self._budget) - ahead
+        allowed_excess = (
+            max(0, math.log(self._largest / self._budget)) * max(0, 1 - self.stage / FITS_AT) ** 2
+        )
+        before, self._error = self._error, math.log(size / self._budget) - allowed_excess
         # Weights that reach 0 stay there, so a derivative term damps the penalty and keeps it from
         # overshooting.
         change = self._error + 6 * (self._error - before) * (self.stage > 1)

@@ -45,7 +45,8 @@ def _values(ours: Tensor, theirs: Tensor) -> Tensor:
 
 
 def _classes(axis: int, separate: bool, ours: Tensor, theirs: Tensor) -> Tensor:
-    # Raise the temperature for large scores, so that all of them affect the loss. They may not be classes.
+    # Raise the temperature for large scores, or only the largest would affect the loss. The others matter
+    # too, since the outputs may not be classes.
     temperature = theirs.std(correction=0).clamp(min=TEMPERATURE)
     ours, theirs = ours / temperature, theirs / temperature
     if separate or ours.shape[axis] == 1:

@@ -55,7 +55,7 @@ class NodeInfo:
 
 
 def _pad(x: Tensor, edges: list[tuple[Any, Any]], value: float = 0.0) -> Tensor:
-    """`edges` are for the last axes. A negative number crops."""
+    """Pad the last axes, each by its (before, after) counts in `edges`. A negative count crops."""
     sides = [side for edge in reversed(edges) for side in edge]
     return functional.pad(x, sides, value=value) if any(sides) else x
 
@@ -219,7 +219,7 @@ def _batch_norm(info: NodeInfo) -> Function:
 
 
 def _standardised(info: NodeInfo, x: Tensor, first_axis: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Also the mean, and the inverse of the spread."""
+    """Return `x` standardised over the axes from `first_axis` on, its mean, and 1 / standard deviation."""
     variance, mean = torch.var_mean(x.float(), list(range(x.ndim))[first_axis:], correction=0, keepdim=True)
     inverse = (variance + info.get("epsilon", 1e-5)).rsqrt()
     return (x - mean) * inverse, mean, inverse

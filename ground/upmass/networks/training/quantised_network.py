@@ -14,7 +14,7 @@ from upmass.networks.training.interpreter import Overrides
 from upmass.networks.weights import MAX_CODE, Changes, Rounded
 from upmass_onboard.nn_graph import LEVELS_PER_OCTAVE
 
-# A bias is rounded to this share of its layer's spread.
+# A bias's quantisation step is this share of the standard deviation of its layer's outputs.
 BIAS_STEP = 1 / 16
 # The weight of the group penalty on each row. It drives whole channels to 0, so that they can be pruned.
 ROW_PENALTY = 3
@@ -117,7 +117,7 @@ class BatchNormConvolution:
         self.start, self.tuned = start, [(torch.stack([spread, mean]) / self._unit).requires_grad_()]
         self.statistics = [torch.zeros_like(mean), torch.ones_like(mean)]
 
-    def _wanted(self, filled: Tensor) -> Tensor:
+    def _target_statistics(self, filled: Tensor) -> Tensor:
         """Return each channel's target spread and mean.
 
         Both are 0 for a channel with no weights left, except in the last layer, where a logit of 0 would mean
@@ -127,7 +127,7 @@ class BatchNormConvolution:
 
     def add_overrides(self, overrides: Overrides, codes: Tensor, filled: Tensor, finalising: bool) -> None:
         def normalise(y: Tensor) -> Tensor:
-            (mean, variance), (spread, wanted_mean) = self.statistics, self._wanted(filled)
+            (mean, variance), (spread, wanted_mean) = self.statistics, self._target_statistics(filled)
             return functional.batch_norm(y, mean, variance, spread, wanted_mean, True, 0.1, EPSILON)
 
         def finalise(y: Tensor) -> Tensor:
@@ -144,7 +144,7 @@ class BatchNormConvolution:
 
     def _folded(self, filled: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Fold the batch norm away. Returns each row's scale, the bias's codes, and the bias's step."""
-        (spread, wanted_mean), (mean, variance) = self._wanted(filled), self.statistics
+        (spread, wanted_mean), (mean, variance) = self._target_statistics(filled), self.statistics
         scales = spread / (variance + EPSILON).sqrt()
         varies = variance > 1e-7 + 1e-6 * mean.square()
         scales = _to_log_scale(scales.abs() + 1e-30) * scales.sign() * (filled & varies)

@@ -1,12 +1,12 @@
 """Corrects a training's announced time from its real pace.
 
 No estimate at the start can be exact: measuring the size takes up to six times as long once the weights are
-sparse, and beside a GPU's steps that is most of the time.
+sparse, and with a GPU that measuring takes most of the time.
 """
 
 # The pace is the mean of this many stages, so that one slow stage does not set it.
 _STAGES_AVERAGED = 10
-# The user is told when the end is later than announced by this share of the time left, and these seconds.
+# The user is told of a delay only if it exceeds both this share of the time left and this many seconds.
 _LATE_SHARE, _LATE_SECONDS = 0.25, 30
 
 

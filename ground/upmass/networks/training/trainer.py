@@ -34,10 +34,10 @@ BATCH_WORK, MIN_BATCH, MAX_BATCH = 32_000_000_000, 8, 128
 STEPS_PER_ROOT, MIN_STEPS, MAX_STEPS = 5, 300, 8000
 # The final batch norm statistics are measured on this many batches at once.
 FINAL_BATCHES = 4
-# With more bits for each weight than this, the steps are made finer.
+# If the budget allows more bits for each weight than this, the quantisation steps start finer.
 COARSE_BITS = 2.5
-# The learning rate is a reach divided by the count of steps, up to MAX_RATE. An update's reach is smaller, as
-# it has no batch norms to keep it stable.
+# The learning rate is a REACH (roughly how many quantisation steps a weight can move in all) divided by the
+# count of training steps, up to MAX_RATE. An update's is smaller, as it has no batch norms to keep it stable.
 BASE_REACH, UPDATE_REACH, MAX_RATE = 160, 50, 0.08
 SAVE_SECONDS, MAX_CI_SECONDS = 30, 600
 # Most CI services set CI. Azure Pipelines, Jenkins, TeamCity and CodeBuild may set only their own.
@@ -171,7 +171,7 @@ class Trainer:
 
     def _write_checkpoint(self, saved: dict[str, object]) -> None:
         torch.save({**saved, "key": self._request.key}, data := io.BytesIO())
-        # A full disk must not end a training that can finish without it.
+        # Training can finish without a checkpoint, so a full disk must not stop it.
         with suppress(OSError):
             write_whole({self._request.checkpoint: data.getvalue()})
 
