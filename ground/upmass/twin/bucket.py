@@ -54,8 +54,8 @@ class SimulatedBucket:
             for folder in (f"{above}{day:%Y/}", f"{above}{day:%Y/%m/}", f"{above}{day:%Y/%m/%d/}"):
                 if folder not in self._keys:
                     self._put(folder, b"")
-        # Two windows' files of one name, at one contact, are delivered a second apart. With no stamp in the
-        # key, the later one overwrites the earlier.
+        # If two files have the same name and come down at the same contact, the second is stamped a second
+        # later. If the key has no stamp, it overwrites the first.
         while (key := fill(pattern)) in self._keys and "{stamp}" in pattern:
             time += 1
         self._put(key, data)
@@ -75,7 +75,7 @@ class SimulatedBucket:
         self._create()
         if not environ["PATH_INFO"].startswith(f"/{self._store}"):
             return _moto()(environ, start_response)
-        # moto tests a write's condition and then writes, in two steps. S3 does both in one.
+        # S3 tests a conditional write and performs it atomically. moto does not, so requests take a lock.
         with self._using_store:
             reply = Response.from_app(_moto(), environ, buffered=True)
             if environ["REQUEST_METHOD"] == "PUT":
@@ -100,7 +100,8 @@ class SimulatedBucket:
         self._keys.add(key)
 
     def _request(self, method: str, path: str, data: bytes = b"", query: str = "") -> int:
-        # moto checks no signature, but lets no anonymous request overwrite an object.
+        # moto refuses to let an anonymous request overwrite an object, but it accepts any Authorization
+        # header.
         headers = {"Authorization": "twin", "Content-Type": "binary/octet-stream"}
         client, path = Client(_moto()), quote(f"/{path}")
         with client.open(path, method=method, query_string=query, data=data, headers=headers) as response:

@@ -28,7 +28,11 @@ class SimulatedCalendar:
         return lingers and any(window.is_being_cancelled and window.end > now for window in self.windows)
 
     def available(self, window_type: str, start: int, end: int) -> list[Span]:
-        """Return the free spans. A window that fits one with its padding can conflict only in pointing."""
+        """Return the free spans.
+
+        A window that fits into one, padding included, is refused only if its pointing conflicts with
+        another's.
+        """
         spans = []
         for first, last, _ in sorted(self._taken(window_type, window_type == "LEASE_ADCS")):
             if start < min(first, end):

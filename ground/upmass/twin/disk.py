@@ -35,7 +35,10 @@ class PayloadDisk:
         self.copy_in(path, data, executable)
 
     def copy_in(self, path: str, data: bytes, executable: bool) -> None:
-        """Place a file from another payload. Spire does not say that this makes folders, so it makes none."""
+        """Write a file that is copied from another payload.
+
+        Missing folders are not created, since Spire does not promise that they are.
+        """
         file = self._writable(path)
         file.unlink(missing_ok=True)
         file.write_bytes(data)
@@ -67,7 +70,7 @@ class PayloadDisk:
         return files, others
 
     def back_up_inbox_and_outbox(self) -> list[str]:
-        """Copy the user's files there, which the window will delete. Return a note of each copy."""
+        """Back up any files in /inbox and /outbox, which the window will delete. Return a note for each."""
         notes = []
         for box in (self.root / "inbox", self.root / "outbox"):
             if box.is_dir() and not box.is_symlink() and any(box.iterdir()):
@@ -94,7 +97,7 @@ class PayloadDisk:
 
 
 def _remove(path: Path) -> None:
-    """Unlike shutil.rmtree, this gets into folders that a job made read-only."""
+    """Delete a file or a tree. Unlike shutil.rmtree, this also works if a job made folders read-only."""
     if path.is_symlink() or not path.is_dir():
         path.unlink(missing_ok=True)
         return

@@ -1,4 +1,4 @@
-"""The service's lists of windows and uploads, which quirks can delay, shorten or strip."""
+"""The service's lists of windows and uploads, which `Quirks` can delay, cut short or omit fields from."""
 
 import time
 from typing import Any

@@ -39,7 +39,7 @@ class LoopbackServer:
             def date_time_string(self, timestamp: float | None = None) -> str:
                 return super().date_time_string(clock())
 
-        # Bound here, because werkzeug answers a busy port by printing and exiting.
+        # Bind the socket here, because werkzeug would print a message and exit if the port were busy.
         try:
             listener = socket.create_server((HOST, port), backlog=256)
         except (OSError, OverflowError) as error:

@@ -162,7 +162,7 @@ class SimulatedSatellite:
                 disk.write(upload.destination_path, data, upload.executable)
 
     def _is_running(self, payload: str, now: float) -> bool:
-        # The twin runs a window all at once, at its start: its files must not be seen before its end.
+        # The twin runs a whole window at its start time, but its files must stay hidden until its end time.
         windows = self.calendar.windows
         return any(w.payload == payload and w.outcome == "ran" and w.end > now for w in windows)
 
@@ -172,6 +172,6 @@ class SimulatedSatellite:
         try:
             yield
         except OSError as error:
-            if error.errno in FULL:  # that is this machine's failure, not one of the satellite's
+            if error.errno in FULL:  # a full disk is this machine's failure, not the satellite's
                 raise
             self._history.notes.append(f"Window {window.id}: could not {work}: {error.strerror or error}.")

@@ -169,7 +169,8 @@ class WindowRunner:
             self.warnings += filter(None, [monitor.memory_warning])
 
     def _report_stray_files(self, root: Path, before: set[str]) -> None:
-        # Spire's guide calls the root writable, but it gives a job only these three folders.
+        # This is only a warning. Spire's guide says that the root is writable, but names only three folders
+        # for a job's use.
         if made := sorted(set(os.listdir(root)) - before):
             names = clipped(", ".join(ascii("/" + name)[1:-1] for name in made), 300)
             self.warnings.append(
@@ -282,7 +283,7 @@ def _existing(path: Path | str | None, is_right: Callable[[Path], bool], what: s
 
 
 def _rehearsal_folder() -> tempfile.TemporaryDirectory[str]:
-    # The emulator's socket goes here, and a socket's path has room for about 100 bytes.
+    # The emulator's socket goes in this folder, and a Unix socket's path is limited to about 100 bytes.
     parent = None if len(tempfile.gettempdir()) < 60 else "/tmp"
     return scratch_folder(parent=parent)
 

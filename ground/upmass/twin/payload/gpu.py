@@ -6,10 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-# A desktop card, WSL, and a Jetson.
+# The names under /dev of a GPU's device nodes on a desktop, under WSL and on a Jetson.
 DEVICE_PATTERNS = ("nvidia*", "dxg", "nvhost-*", "nvmap", "nvgpu")
 
-# Run in a child: a process that has started the driver holds device memory and cannot safely fork.
+# This runs in a child process, because a process that has started the driver holds device memory and cannot
+# safely fork.
 PROBE = """
 import ctypes
 driver, count = ctypes.CDLL("libcuda.so.1"), ctypes.c_int()

@@ -18,7 +18,7 @@ HOW_TO_GET_IT = (
 
 @dataclass(frozen=True)
 class PythonInstallation:
-    """An installation of Python, never a virtual environment. Its paths hold no links."""
+    """An installation of Python, never a virtual environment. Its paths contain no symbolic links."""
 
     executable: Path
     prefix: Path

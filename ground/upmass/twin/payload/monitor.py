@@ -18,7 +18,8 @@ from upmass.twin.payload.processes import PidNamespace, ProcessTree, kill
 from upmass.twin.payload.runaways import RunawayDetector
 
 SAMPLE_SECONDS = 0.025
-# Listing processes costs far more than reading their sizes, and a new one cannot fill the memory this fast.
+# Listing processes costs far more than reading their sizes, so it is done less often. A new process cannot
+# fill the memory within this time.
 LISTING_SECONDS = 0.2
 TAIL_BYTES = 1000
 
@@ -78,7 +79,8 @@ class WindowMonitor:
         elif not ended:
             self._report(f"The command was still running at the window's end ({seconds} s), and was killed.")
         elif status:
-            # bubblewrap reports a signal as a shell does.
+            # Show a signal as 128 plus its number, as bubblewrap does, so that the message is the same with
+            # no sandbox.
             status = 128 - status if status < 0 else status
             output = self._tail.decode(errors="replace").strip()
             self._report(
@@ -124,7 +126,8 @@ class WindowMonitor:
     def _limit_memory(self, members: list[psutil.Process]) -> None:
         gpu = self._gpu_memory()
         device = sum(gpu)
-        # The exact measure is slow, so it is taken only when it could raise the peak markedly, or kill.
+        # Measuring PSS is slow. RSS is an upper bound on it, so PSS is measured only when RSS exceeds the
+        # limit, or is above the safe amount and 2% above the peak so far.
         notable = min(self._limits.memory_bytes, max(self._limits.safe_memory_bytes, self._peak_bytes * 1.02))
         if device + sum(_sizes(members, _resident).values()) <= notable:
             return

@@ -14,7 +14,8 @@ from pathlib import Path
 
 import psutil
 
-# Waits for a line from the twin. If the pipe closes without one, the twin was killed, so clean up.
+# This shell command waits for a line from the twin. If the pipe closes without one, the twin was killed, so
+# it runs its arguments to clean up.
 WATCHDOG = 'read -r line || exec "$@"'
 
 
@@ -134,7 +135,7 @@ class ProcessTree:
         return count
 
     def shared_memory_bytes(self) -> int:
-        """With no sandbox, /dev/shm is the machine's own."""
+        """Return 0. With no sandbox, /dev/shm is shared with the whole machine, so it cannot be measured."""
         return 0
 
     def end(self) -> None:

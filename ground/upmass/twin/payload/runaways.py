@@ -48,7 +48,8 @@ class RunawayDetector:
         ):
             left = self._room - (self._own_bytes(members) - self._bytes_before)
             if left <= 0 and self._room < self._limits.disk_bytes:
-                # This machine's disk set the limit, so the job must not get a verdict from it.
+                # The limit came from this machine's free space, so this is the machine's error rather than a
+                # failure of the job.
                 raise DiskError(
                     f"The disk of {self._folders[0]} is too full: the window wrote over"
                     f" {self._room / 1e6:,.0f} MB, which is half of its free space, and was stopped.",
@@ -67,7 +68,7 @@ class RunawayDetector:
                 with suppress(OSError):
                     found = os.lstat(os.path.join(top, name))
                     sizes[found.st_dev, found.st_ino] = found.st_blocks * 512
-        # A temporary file has no name, but takes room for as long as it is open.
+        # A deleted or unnamed file still takes space while it is open, so count those too.
         for descriptor in (each for member in members for each in Path(f"/proc/{member.pid}/fd").glob("*")):
             with suppress(OSError):
                 if not (found := descriptor.stat()).st_nlink:

@@ -22,7 +22,8 @@ COMMAND_FOLDERS = tuple(map(Path, ("/usr/bin", "/bin", "/usr/sbin", "/sbin")))
 SYSTEM_FOLDERS = tuple(
     map(Path, ("/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share", "/lib", "/lib64"))
 )
-# Where this machine's things are mounted, out of any job's way. The board's paths link to them.
+# This machine's programs and libraries are mounted here, where no job will look. The board's paths are links
+# to them.
 HOST = Path("/.host")
 TOOLKIT = HOST / "cuda"
 LIBRARIES = HOST / "emulated"
@@ -55,7 +56,7 @@ class Sandbox:
         self._mounts = _system_mounts() + _python_mounts(resources.python) + _resource_mounts(resources)
         self.image_libraries = dict(image_libraries())
         for name, file in image_libraries().items():
-            # Each finds the libraries that it needs beside itself, so its whole folder is mounted.
+            # An image library loads its dependencies from its own folder, so the whole folder is mounted.
             if (path := Path(file)).is_absolute() and not _within(path, SYSTEM_FOLDERS):
                 self._mounts += ["--ro-bind", str(path.parent), str(IMAGE_LIBRARIES / name)]
                 self.image_libraries[name] = str(IMAGE_LIBRARIES / name / path.name)
@@ -83,7 +84,8 @@ class Sandbox:
             arguments += ["--bind", str(root / name), f"/{name}"]
         arguments += ["--bind", str(rehearsal), str(rehearsal)]
         arguments += (word for folder in folders for word in ("--remount-ro", folder))
-        # bubblewrap sets PWD. env takes it away, but would read a program with = in its name as a variable.
+        # bubblewrap sets PWD, so `env -u` removes it. That is skipped if the program's name has an =, which
+        # env would take for an assignment.
         if "=" not in command[0]:
             command = ["/usr/bin/env", "-u", "PWD", "--", *command]
         reader, writer = os.pipe()

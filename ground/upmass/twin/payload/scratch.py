@@ -25,7 +25,7 @@ def host_path(root: Path, argument: str) -> str:
 
 
 def _cuda_layout(resources: HostResources) -> FolderLayout:
-    """The toolkit's bin is first on the steps' PATH, so gcc, make and missing commands go there too."""
+    """Lay out /usr/local/cuda. Its bin is on the steps' PATH, so gcc, make and the stubs go there too."""
     layout: FolderLayout = {}
     if cuda := resources.cuda:
         layout = cuda.layout(cuda.folder, cuda.emulated or cuda.folder, f"{CUDA}/bin", Path("/"))

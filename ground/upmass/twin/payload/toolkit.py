@@ -18,7 +18,8 @@ _COMPILERS = {
     "gcc": ("gcc", f"gcc-{BOARD.gcc.major}", "cc"),
     "g++": ("g++", f"g++-{BOARD.gcc.major}", "c++"),
 }
-# CUDA 13 builds for nothing older than sm_75, and its Thrust needs C++17 and the later calls.
+# From this version (CUDA 13) on, nvcc builds for nothing older than sm_75. Its Thrust also needs C++17, and
+# runtime calls that the board lacks.
 _TOO_NEW = BOARD.first_cuda_without_it.as_cuda_macro
 
 _VERSION_MACROS = (
@@ -26,7 +27,8 @@ _VERSION_MACROS = (
     f"#define UPMASS_CUDA_MAJOR {BOARD.cuda.major}\n#define UPMASS_CUDA_MINOR {BOARD.cuda.minor}\n"
 )
 _DRIVER_VERSION = f"#undef CUDA_VERSION\n#define CUDA_VERSION {BOARD.cuda.as_cuda_macro}\n"
-# CUDA 12 only warns of C++17's `if constexpr`, structured bindings and inline variables.
+# These numbers are CUDA 12's warnings for C++17's `if constexpr`, structured bindings and inline variables.
+# They are made errors, since the board's nvcc has no C++17.
 _CXX17_AS_ERRORS = "--diag-error=2912,3033,3356"
 
 
@@ -47,7 +49,7 @@ class Toolkit:
     @classmethod
     def prepare(cls, folder: Path, real_gpu: bool, cache: Path) -> "Toolkit | None":
         """Return the toolkit, or None if it cannot build what the emulator runs."""
-        header = _part(folder, "include") / "cuda_runtime_api.h"
+        header = _toolkit_subfolder(folder, "include") / "cuda_runtime_api.h"
         found = header.exists() and re.search(rb"#define CUDART_VERSION +(\d+)", header.read_bytes())
         version = int(found[1]) if found else 0
         if real_gpu or not version:
@@ -71,7 +73,10 @@ class Toolkit:
             inside = path.is_relative_to(self.folder)
             return seen_at / path.relative_to(self.folder) if inside else host / path.relative_to("/")
 
-        include, libraries = _part(self.folder, "include"), _part(self.folder, "lib64", "lib")
+        include, libraries = (
+            _toolkit_subfolder(self.folder, "include"),
+            _toolkit_subfolder(self.folder, "lib64", "lib"),
+        )
         cuda: FolderLayout = {
             name: seen_at / name for name in ("nvvm", "extras") if (self.folder / name).exists()
         }
@@ -134,7 +139,7 @@ class Toolkit:
         }
 
     def _boards_nvcc(self, seen_at: Path) -> FolderLayout:
-        """The nvcc that refuses the options that came after the board's version."""
+        """Return the files of an nvcc wrapper, which refuses the options that the board's nvcc lacks."""
         release, compiler = (
             f"{self.version // 1000}.{self.version % 1000 // 10}",
             _compiler(self.folder, "g++"),
@@ -159,7 +164,7 @@ class Toolkit:
         }
 
 
-def _part(folder: Path, *names: str) -> Path:
+def _toolkit_subfolder(folder: Path, *names: str) -> Path:
     """A toolkit's headers or libraries. conda keeps them apart from other packages', under `targets`."""
     found = (path for name in names for path in (*sorted(folder.glob(f"targets/*/{name}")), folder / name))
     return next(filter(Path.is_dir, found), folder / names[-1])

@@ -1,8 +1,9 @@
-"""Fails a rehearsal's step if a network's input was scaled otherwise than its samples.
+"""Fails a rehearsal's step if a network's input is scaled differently from its samples.
 
-`upmass_onboard.nn` runs this file where a twin has put it, so it costs no uplink. What is at fault is the way
-that pixels become the input. So all that reached a network in one way is judged together, as the process
-ends. A frame may be dark, blank or cloudy: lying in a corner of the samples' range is no fault in itself.
+`upmass_onboard.nn` runs this file from where the twin puts it, so it costs no uplink.
+
+A single frame may be dark, blank or cloudy, so it proves nothing about the scaling. All inputs that were made
+with the same scaling are therefore judged together, when the process exits.
 """
 
 import atexit
@@ -13,9 +14,9 @@ from typing import Any, Dict
 from upmass_onboard.record import emit
 
 PIECE = 1 << 16
-# After this many values with no sign of a fault, the job is left to run at its own speed.
+# Checking is slow, so it stops after this many values if none has shown a fault.
 ENOUGH = 1 << 20
-# A few hot pixels do no harm.
+# This share of the values may lie far outside the samples' range, since a few hot pixels do no harm.
 MOST_BEYOND = 0.05
 
 
@@ -41,7 +42,7 @@ class Seen:
             if "uint" in frame.dtype:
                 ends = [*offsets, *(gain * frame.full_scale + offset for gain, offset, _ in tiles.levels)]
                 self.black, self.white = min(ends), max(ends)
-            # A file of 16 bits often holds 12, and does not say so.
+            # A 16-bit file often holds only 12-bit values, with nothing in the file to say so.
             self.depth_in_doubt = tiles.scale is None and net.samples_full_scale != frame.full_scale > 32766
 
     def add(self, x: Any) -> None:
@@ -59,7 +60,7 @@ class Seen:
                     self.beyond += sum(not self.lowest <= value <= self.highest for value in values)
 
     def fault(self) -> str:
-        """What is wrong and what to do, with a place for the samples' range. Empty if nothing is."""
+        """Return what is wrong and how to fix it, with %s for the samples' range, or "" if all is well."""
         cure = (
             f"Give scale, mean and std only under [models.{self.name}] in upmass.toml"
             if self.from_frames
@@ -76,7 +77,8 @@ class Seen:
                 "is far darker than %s. The frame was taken to have 16 bits: give the scale that it needs, "
                 "such as scale=1/4095 for 12 bits, or scale=1/65535 if it really is that dark."
             )
-        # Where the scaling is not known, only an input that fills the range from 0 to 1 gives it away.
+        # If the scaling is unknown, the only sure sign of missing normalisation is an input that spans 0 to
+        # 1.
         fills_one = 0 < self.least < 0.1 and 0.9 < self.greatest < 1.001 and self.whole[1] > 1.5
         if self.typical[0] < -0.5 and (self.black >= 0 or (self.black == -math.inf and fills_one)):
             return f"is not normalised to %s. {cure}."
@@ -93,7 +95,7 @@ _seen: Dict[Any, Seen] = {}
 
 
 def watch(net: Any, inputs: Any, tiles: Any) -> None:
-    """`tiles` made the input from a frame's pixels. It is None if the job called the network itself."""
+    """Record a network's inputs. `tiles` cut them from a frame, or is None if the job passed them itself."""
     for number, x in enumerate(inputs[: len(net.input_ranges)]):
         key = net.name, number, tiles and (tiles.levels, tiles.scale, tiles.frame.full_scale)
         if key not in _seen:

@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""The board's nvcc in a rehearsal: it refuses what that would, and has the real one build for the board.
+"""Imitates the board's nvcc: it refuses the options that the board would, and then calls this machine's.
 
 It runs in the payload's Python 3.6, and reads its settings from nvcc.json beside it.
 """
@@ -91,7 +91,8 @@ def main() -> None:
     if runs_on_board(values, settings):
         added = ["-arch=" + settings["architecture"]]
     else:
-        added = ["-gencode=arch=compute_75,code=sm_75"]  # It builds, and then fails as it would on board.
+        # Build for another GPU, so the launch fails as it would on board.
+        added = ["-gencode=arch=compute_75,code=sm_75"]
     if values["-std"] or not any(word.endswith(".c") for word in words):
         added.append("-std=" + (settings["only_standard"] or (values["-std"] or settings["standards"])[-1]))
     # The emulator reads the PTX, and findings name the source's lines.
@@ -104,7 +105,8 @@ def main() -> None:
     command = [settings["nvcc"]] + words + added + settings["options"]
     if not {"-v", "--verbose"} & set(words):
         os.execv(command[0], command)
-    # CMake asks in this way where the toolkit is, and then calls the nvcc that it finds there.
+    # CMake runs `nvcc -v` to learn the toolkit's folder, and then calls the nvcc there. So the output must
+    # name this wrapper's folder.
     done = subprocess.run(command, stderr=subprocess.PIPE)
     top = b"#$ TOP=" + os.fsencode(os.path.dirname(HERE))
     sys.stderr.buffer.write(re.sub(rb"(?m)^#\$ TOP=.*", lambda _: top, done.stderr))
