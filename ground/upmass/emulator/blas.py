@@ -70,7 +70,7 @@ def _matrix(
     memory: Memory, address: int, rows: int, columns: int, down: int, across: int, item: int
 ) -> tuple[NDArray[Any], Bytes]:
     """A matrix, and the shadows of its elements."""
-    # The elements must not overlap: a whole column fits in a step across, or a whole row in a step down.
+    # The elements must not overlap, so one of the two strides must be at least a whole column or row long.
     if min(rows, columns) < 0 or min(down, across) < 1 or (across < rows * down and down < columns * across):
         raise JobFault(f"a matrix of {rows} x {columns} with a leading dimension of {max(down, across)}")
     size = ((rows - 1) * down + (columns - 1) * across + 1) * item if rows and columns else 0

@@ -71,7 +71,7 @@ def _work(pixels: int, filters: Array, source: Array, out: Array) -> tuple[float
 
 
 def _mark_written(memory: Memory, out: Tensor, x: Tensor, w: Tensor, *added: Tensor) -> None:
-    """An image of the output is undefined if anything that went into it is."""
+    """Update the output's shadow. An image is undefined if any of its inputs or any weight is."""
     result, weights, *images = (
         _view(memory, each).shadow.reshape(each[0][0], -1) for each in (out, w, x, *added)
     )
@@ -83,7 +83,7 @@ def _mark_written(memory: Memory, out: Tensor, x: Tensor, w: Tensor, *added: Ten
 
 
 def _taps(padded: Array, settings: list[int], filters: Sequence[int], out: Sequence[int]) -> Iterator[Array]:
-    """For each position in the filter, a view of the pixels that it meets."""
+    """For each position in the filter, yield a view of the input pixels that its weight multiplies."""
     down, across, y_gap, x_gap = settings[3:]
     for y, x in np.ndindex(*filters[2:]):
         yield padded[:, :, y * y_gap :: down, x * x_gap :: across][:, :, : out[2], : out[3]]

@@ -37,7 +37,11 @@ class Estimates:
         self._seconds = 0.0
 
     def add_launch(self, name: str, counts: Any, reachable_bytes: int, share_done: float) -> None:
-        """Add a launch from its record, `counts`. The GPU may cache a byte, so none counts twice."""
+        """Add a launch from its record, `counts`.
+
+        Its memory traffic is capped at `reachable_bytes`, since the GPU may serve repeated accesses from its
+        cache.
+        """
         issuing = max(
             counts["warp_instructions"] / WARPS_AT_ONCE, counts["float64_instructions"] / BOARD.float64_units
         )

@@ -44,8 +44,8 @@ def fft(
         raise JobFault("the input and the output of an FFT overlap in part, which cuFFT does not allow")
     origin = np.uint8(memory.origin_of_inputs("cuFFT", given.shadow))
     shadow = origin and origin * given.shadow.any(tuple(axes), keepdims=True)
-    # cuFFT does not normalise. numpy keeps to float32, which is three times as fast, only when it does
-    # normalise, so that is undone afterwards.
+    # cuFFT does not normalise. But numpy computes in float32, which is three times as fast, only when it
+    # normalises. So let it, and multiply back afterwards.
     x, out = given.data, result.data
     if not is_real:
         transform = np.fft.fftn if direction == FORWARD else np.fft.ifftn

@@ -103,7 +103,7 @@ class Findings:
     def _where(self, site: int, place: str = "", thread: int | None = None) -> str:
         return f"kernel {self._program.name} at {place or self._program.place(site)}, {self._thread(thread)}"
 
-    def _byte(self, address: int) -> str:
+    def _locate(self, address: int) -> str:
         """Describe an address as an offset into the array that holds it, or into the nearest one."""
         number = region_of(address)
         if number >= s.SMALL_REGIONS and not self._memory.regions[number]["size"]:
@@ -124,7 +124,9 @@ class Findings:
 
     def _bad_access(self, writes: bool, site: int, address: int, size: int) -> None:
         problem = "misaligned" if address % size else "out of bounds"
-        message = f"{problem} {'write' if writes else 'read'} of {size} bytes at {self._byte(address)}"
+        message = (
+            f"{problem} {'write' if writes else 'read'} of {size} bytes at {self._locate(address)}"
+        )
         if self._processor.running["origin"] and not self._allowed:
             message += f". Before that, {self._last_undefined_read()}"
         self._fail_unless_allowed(
@@ -147,7 +149,7 @@ class Findings:
             fix = f"Arguments {sharing[0]} and {sharing[1]} share this memory: give each an array of its own"
         space = "global" if address >> s.LARGE_SHIFT else "shared"
         message = (
-            f"a race in {space} memory: it {verbs.get(ours, 'reads')} {self._byte(address)}, which "
+            f"a race in {space} memory: it {verbs.get(ours, 'reads')} {self._locate(address)}, which "
             f"{self._thread(number, block)} {verbs.get(theirs, 'reads')} at {self._program.place(earlier)}, "
             f"and nothing orders the two. {fix}"
         )

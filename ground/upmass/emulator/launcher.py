@@ -25,8 +25,11 @@ CELLS_FOR_EACH_SHAPE = 250_000
 CHECKED_BUILD_SHARE = 0.9
 
 
-def _describe(arrays: list[ArrayArgument]) -> tuple[object, ...]:
-    """The arrays' part in a launch's shape. That includes overlaps, which can make a sound kernel race."""
+def _shapes_and_overlaps(arrays: list[ArrayArgument]) -> tuple[object, ...]:
+    """Return the arrays' shapes and overlaps, which help to tell one kind of launch from another.
+
+    Overlaps count, because passing the same array twice can make a correct kernel race.
+    """
     overlaps = [
         (one.argument, other.argument, one.address == other.address)
         for one, other in combinations(arrays, 2)
@@ -47,7 +50,8 @@ class Launcher:
     ) -> None:
         self._device, self._memory, self._estimates, self._abandoned = device, memory, estimates, abandoned
         self._cells_visited: Counter[object] = Counter()
-        # The last launch that passed each checked build. A repeat will too, unless it branches on data.
+        # The last launch that passed each checked build. An identical launch skips the build, so only kernels
+        # whose branches do not depend on data are entered here.
         self._passed: dict[TranslatedKernel, LaunchRequest] = {}
         self.printed = ""
         self.records: list[dict[str, str]] = []
@@ -59,7 +63,7 @@ class Launcher:
         arrays = limits.find_arrays(kernel, launch.packed, self._memory)
         addresses = [array.address for array in arrays]
         self._note_unchecked(kernel)
-        shape = kernel.flown, *launch.grid, *launch.block, launch.shared_bytes, _describe(arrays)
+        shape = kernel.flown, *launch.grid, *launch.block, launch.shared_bytes, _shapes_and_overlaps(arrays)
         detects_races = "race" not in kernel.allowed and self._cells_visited[shape] < CELLS_FOR_EACH_SHAPE
 
         run = partial(self._run, module, kernel, launch, arrays)

@@ -197,7 +197,11 @@ class Memory:
 
     @contextmanager
     def read_only(self, addresses: Iterable[int], written: Iterable[int] | None) -> Iterator[None]:
-        """Skip the race search in allocations at `addresses` that are not `written`. None means all are."""
+        """Skip the race search in the allocations at `addresses` that the kernel only reads.
+
+        `written` has the addresses that it may write. If that is None, they are unknown, and nothing is
+        skipped.
+        """
         numbers = (
             [] if written is None else list(set(map(region_of, addresses)) - set(map(region_of, written)))
         )
@@ -234,7 +238,7 @@ class Memory:
         page, span = (address - start) // PAGE * PAGE, int(region["write_size"])
         low = int(region["write_start"]) - start if span else page
         high = low + span
-        # The part that is saved at least doubles, so that this is called only a few times.
+        # The saved range at least doubles each time, so that a launch calls this only a few times.
         new_low = max(0, min(page, (low - span) // PAGE * PAGE)) if page < low else low
         new_high = min(data.size, max(page + PAGE, high + span)) if address - start + size > high else high
         self._saved[number] += [(piece, piece.copy()) for piece in (data[new_low:low], data[high:new_high])]

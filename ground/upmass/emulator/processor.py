@@ -20,7 +20,7 @@ from upmass.emulator.translated import TranslatedKernel
 EventHandler = Callable[[int, int, int, int], int]
 _CALLBACK = ctypes.CFUNCTYPE(*[ctypes.c_int64] * 5)
 _COUNTERS = ("instructions", "warp_instructions", "longest_thread", "float64_instructions", "global_bytes")
-# After a launch whose race search took more than this, its memory goes back to the system.
+# If a launch's race search used more memory than this, that memory is freed rather than kept for reuse.
 _KEPT_POOL_BYTES = 64 * 2**20
 
 

@@ -130,7 +130,10 @@ class ClientSession:
         self._transfer = lambda: self._connection.sendall(source.data.data)
 
     def _refuse_undefined(self, source: Allocation) -> None:
-        """Refuse values computed from unwritten memory. Unwritten bytes pass, as the job may ignore them."""
+        """Raise if values were computed from unwritten memory.
+
+        Bytes that were simply never written are accepted, since the job may ignore them.
+        """
         if origin := self._origin_in(source):
             read = self._memory.describe_origin(origin)
             raise SilentFault(f"{read}, and a result that was copied to the host depends on that")

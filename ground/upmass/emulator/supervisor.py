@@ -52,7 +52,7 @@ class Emulator:
 
     def __enter__(self) -> Self:
         self._folder.mkdir(parents=True, exist_ok=True)
-        # The job can write to this folder and create symbolic links, so open nothing by name once it runs.
+        # The job can put symbolic links in this folder, so every file is opened now, before it runs.
         package = self._folder / "upmass_emulator"
         shutil.rmtree(package, ignore_errors=True)
         for name in ("socket", "meter", HOOK, package.name):

@@ -221,7 +221,8 @@ def _known_failure(step: ResultStep) -> FailurePattern | None:
     if step.exit_code is None:  # its program could not be started, and the operating system said why
         error = _OS_ERROR.search(step.reason or "")
         return failure_in(error[0]) if error else None
-    # Only a rehearsal gets here. The reason is the emulator's finding, which is read like a line of the log.
+    # The step recorded a fault: CUDA's own error, or in a rehearsal the emulator's finding. Either is read
+    # like a line of the log.
     return failure_in(step.reason or "")
 
 

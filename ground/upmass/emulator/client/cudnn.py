@@ -17,7 +17,7 @@ def _scale(address: int) -> float:
 
 
 class Cudnn:
-    """A method returns the call's status, or nothing for success."""
+    """Each method is a cuDNN call. It returns a status, or None for success."""
 
     def __init__(self) -> None:
         self.descriptors: Dict[int, Any] = {}
@@ -66,7 +66,7 @@ class Cudnn:
     cudnnGetConvolutionForwardWorkspaceSize = cudnnGetConvolutionBackwardDataWorkspaceSize = _no_workspace
 
     def _tensors(self, *words: int) -> List[Any]:
-        """Pairs of a descriptor and an address, as the shapes and addresses that the server takes."""
+        """Turn alternating descriptors and addresses into the (shape, address) pairs for the server."""
         return [(self.descriptors[shape], address) for shape, address in zip(words[::2], words[1::2])]
 
     def cudnnConvolutionForward(self, handle: int, alpha: int, *words: int) -> Optional[int]:

@@ -15,7 +15,7 @@ def clock() -> float:
     now = time.monotonic()
     with open(FOLDER + "/meter", "rb", 0) as meter:
         (behind,) = struct.unpack("d", meter.read(8))
-    # The server pauses the clock at a time that has just passed, so stop it from running backwards.
+    # A pause may be dated slightly before our last reading, so keep the clock from running backwards.
     _latest = max(_latest, now - behind if behind >= 0 else -behind)
     return _latest
 

@@ -42,7 +42,7 @@ class DeviceCode:
 
 
 def read_fat_binaries(data: bytes) -> DeviceCode:
-    """`data` has one fat binary, or that of the device linker followed by those that it linked."""
+    """Read `data`: either one fat binary, or the device linker's followed by those that it linked."""
     entries = list(_entries(data))
     texts = [code for kind, code in entries if kind == _PTX]
     if not texts:
@@ -66,7 +66,7 @@ def read_fat_binaries(data: bytes) -> DeviceCode:
 
 @cache
 def _line(places: tuple[tuple[Path, int], ...]) -> str:
-    """`places` has the innermost function first."""
+    """Choose the source line to show from an inlining stack, innermost first. Prefer the user's own code."""
     for file, line in places:
         if not any(part in str(file) for part in LIBRARY_FOLDERS):
             return f"{file.name}:{line}"

@@ -18,7 +18,7 @@ _NUMBERS = list(spread(s.SMALL_REGIONS, 0x5000_0000_0000 >> s.LARGE_SHIFT))
 # Looking for the host's writes reads a whole allocation. After this many scans, all of it counts as written.
 _MOST_SCANS = 8
 
-# Linux's numbers. The Pythons of conda-forge have neither these nor `os.memfd_create`.
+# These are Linux's constants. conda-forge's Python defines neither them nor `os.memfd_create`.
 _MFD_ALLOW_SEALING, _F_ADD_SEALS, _F_SEAL_SHRINK, _F_SEAL_GROW = 2, 1033, 2, 4
 
 

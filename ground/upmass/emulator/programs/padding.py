@@ -5,7 +5,8 @@ import numpy as np
 from upmass.emulator.memory import Allocation, Memory
 from upmass.emulator.runtime import state as s
 
-# The host's writes to mapped memory cannot be watched. It is filled with this word, so that they show.
+# The host's writes to mapped memory cannot be intercepted. So it is filled with this word, and any other
+# value shows a write.
 UNTOUCHED = 0xCDC79ECD
 _NEVER_WRITTEN = [s.GARBAGE, *UNTOUCHED.to_bytes(4, "little")]
 _LARGEST_ALIGNMENT = 16

@@ -42,7 +42,8 @@ class ProgramSession(ClientSession):
         self._is_ending = False
 
     def _carry_out(self, name: str, arguments: list[Any]) -> Any:
-        # A program can make many small calls, each far slower than on board, so the window's clock waits.
+        # Pause the window's clock for every request. A program can make many small calls, each far slower
+        # here than on board.
         with self._device.working():
             return super()._carry_out(name, arguments)
 
@@ -93,7 +94,7 @@ class ProgramSession(ClientSession):
         return len(self._modules)
 
     def on_kernel(self, handle: int, symbol: str, name: str) -> tuple[int, list[tuple[int, int]]]:
-        """As `function`, for a mangled symbol and its demangled name."""
+        """Like `on_function`, but takes the kernel's mangled symbol and its demangled name."""
         module, name = self._modules[handle - 1], _plain_name(name)
         kernel = self._device.translate(module.image, symbol).named(name, self._allowed.get(name, ()))
         return self._add_kernel(module, kernel)
@@ -110,7 +111,7 @@ class ProgramSession(ClientSession):
         return limits.resident_blocks(self._kernels[handle - 1][1].flown, threads, shared_bytes)
 
     def on_allocate_mapped(self, size: int) -> int:
-        """The reply carries the file to map."""
+        """Return the address. The reply also passes a file descriptor, which the program maps there."""
         address, self._file = self._mapped.allocate(size)
         return address
 
@@ -132,7 +133,7 @@ class ProgramSession(ClientSession):
     # Each of these takes a block of memory as [address, pitch, width, height]. A plain copy has one row.
 
     def on_write_rows(self, rows: list[int]) -> None:
-        """The rows come packed, after the reply."""
+        """Copy rows to the device. The program sends them after the reply, without the gaps between them."""
         target = self._rows(rows, "a copy to the device")
         target.shadow[:] = WRITTEN
         self._estimates.add_call("copies", 0, 2 * target.data.size)

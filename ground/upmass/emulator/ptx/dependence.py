@@ -98,7 +98,8 @@ def classify_reads(function: Function) -> SpecialReads:
         (each.site, _address_sources(each, code, computed_from))
         for each in code
         if each.name in ("atom", "red") and each.has(*COMPARING_ATOMICS)
-        # An exchange that drops the old value overwrites blindly, which is safe only for a fixed value.
+        # An exchange that ignores the old value is an unconditional store. Its order is harmless only if the
+        # value stored was not loaded from memory.
         if not each.has("exch") or used.intersection(each.writes) or not _stores_data(each, code)
     ]
 

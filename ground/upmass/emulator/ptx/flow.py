@@ -42,7 +42,10 @@ class Block:
 
 
 def runs_in_lockstep(instruction: Instruction) -> bool:
-    """Code for Maxwell may count on a warp's lanes making each volatile access to shared memory together."""
+    """Whether a warp's lanes must make this access together.
+
+    Code for Maxwell GPUs may rely on that for volatile accesses to shared memory.
+    """
     return instruction.has("volatile") and instruction.space in ("shared", "generic")
 
 

@@ -74,5 +74,6 @@ def store(launch: Record, number: int, address: int, size: int, site: int, tag: 
             cell = history.find_cell(launch, region, address + index)
             races.check_write(launch, thread, cell, address + index, site, tag, changes)
         if tag & (s.ATOMIC | s.SIGNAL):
-            # A thread that reads this flag is ordered after what came before it, but not what follows.
+            # Advance the clock, so that a thread that reads this flag is ordered after earlier accesses but
+            # not after later ones.
             races.tick(launch)

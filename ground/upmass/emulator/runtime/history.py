@@ -15,13 +15,13 @@ import numpy as np
 from upmass.emulator.runtime import state as s
 from upmass.emulator.runtime.pointers import Record, address_of, compiled, region_at, word_at
 
-# The latest access of each kind. The slot after each holds an earlier one that is not ordered before it.
-# They are numpy's integers, because numba would compile a function anew for each of Python's.
+# The slots of the latest access of each kind. The slot after each holds an earlier access that is not ordered
+# before it. They are numpy integers, because numba would recompile a function for each Python literal.
 WRITE, READ, ATOMIC = cast(list[int], np.array([0, 2, 4]))
 PAGE_CELLS = 1024
 
 Cell = tuple[int, int, int]
-"""The address of the list of its pages, its index in each page, and the least access that still counts."""
+"""The address of its list of pages, its index in each page, and the value below which an access is stale."""
 
 
 @compiled

@@ -6,7 +6,7 @@ Wherever that record is inexact, the accesses count as ordered: a race may be mi
 
 On shared memory, NVIDIA's racecheck differs in three ways. It misses a race between an atomic and a plain
 access. It reports threads that store the same value. And it warns of `volatile` code that relies on a warp
-running in lockstep, as the board's do.
+running in lockstep, which is safe on the board's GPU.
 """
 
 from upmass.emulator.runtime import history, state as s
@@ -70,7 +70,8 @@ def is_ordered(launch: Record, thread: Record, earlier: int) -> bool:
         if same_warp and time <= word_at(thread.synchronised, number % s.WARP).value:
             return True
         fenced = thread_at(launch.threads, number).fenced
-    # What is left is a handshake: the other thread fenced and set a flag, and this one has read the flag.
+    # The only remaining way to be ordered is a flag: the other thread fenced and then set it, and this thread
+    # has read it.
     if time > thread.acquired:
         return False
     if earlier & (s.ATOMIC | s.SIGNAL) or time <= fenced:
@@ -83,7 +84,7 @@ def is_ordered(launch: Record, thread: Record, earlier: int) -> bool:
 
 @compiled
 def may_overlap(read: int, write: int) -> bool:
-    """Whether these accesses are meant to be unordered."""
+    """Whether these accesses are deliberately unordered: polling a flag, or a read before an atomic."""
     is_flag = read & (s.ATOMIC | s.POLL) != 0 and write & (s.ATOMIC | s.SIGNAL) != 0
     return is_flag or (read & s.PREPARES_ATOMIC != 0 and write & s.COMPARING != 0)
 
@@ -107,7 +108,7 @@ def require_order(launch: Record, thread: Record, earlier: int, address: int, si
         if tag & s.POLL:
             thread.acquired = max(thread.acquired, time)
     elif not (may_overlap(earlier, tag) or is_ordered(launch, thread, earlier)):
-        # Python needs the block in place of the time.
+        # The report names the earlier access's block, so put its number in place of the time.
         described = block_running_at(launch, time) << s.TIME_SHIFT | earlier & (1 << s.TIME_SHIFT) - 1
         call(launch.on_event, s.RACE, site, described, address)
 
@@ -122,7 +123,8 @@ def instruction_bit(tag: int) -> int:
 def check_read(launch: Record, thread: Record, cell: Cell, address: int, site: int, tag: int) -> None:
     write = recall(cell, history.WRITE)
     if write and not write & s.SILENT:
-        # Where many threads store one value, a thread that is sure to see any of them reads that value.
+        # If many threads store the same value, a read is safe once it is ordered after any one of those
+        # stores.
         other = recall(cell, history.WRITE + 1)
         stored_it_too = thread.stores_made & instruction_bit(write) != 0
         if not (write & s.REPEATED and (stored_it_too or (other and is_ordered(launch, thread, other)))):

@@ -85,8 +85,8 @@ def advance_warp(launch: Record, first: int, width: int) -> bool:
         waiting |= (thread.status >= s.SYNC_WARP) << lane
         alive |= (thread.status != s.DONE) << lane
 
-    # An operation with no mask takes the lanes that have come. So that divergent lanes meet again as they
-    # do on a GPU, only the group that is furthest behind goes on.
+    # An operation with no mask involves whichever lanes have reached it. Only the group that is furthest
+    # behind is resumed, so that divergent lanes reconverge as they do on a GPU.
     answered, unseen, behind, behind_rank, leader = False, waiting, 0, -1, thread_at(launch.threads, first)
     for lane in range(width):
         if unseen >> lane & 1:

@@ -25,7 +25,7 @@ PARAMETER_REGION, LOCAL_REGION, DYNAMIC_SHARED_REGION, FIRST_STATIC_SHARED_REGIO
 
 
 def region_start(number: int) -> int:
-    """A region starts in the middle of its address range, so a small negative index still names it."""
+    """Return a region's start. It is mid-range, so that a small negative index maps to the same region."""
     return (2 * number + 1) << (SMALL_SHIFT if number < SMALL_REGIONS else LARGE_SHIFT) - 1
 
 
@@ -79,7 +79,7 @@ SHUFFLE_INDEX, SHUFFLE_UP, SHUFFLE_DOWN, SHUFFLE_XOR = 11, 12, 13, 14
 # The flags of an access. ptx/dependence.py explains polls, and reads that prepare an atomic.
 ATOMIC, COMPARING, POLL, PREPARES_ATOMIC = 1, 2, 4, 8
 SIGNAL = 16  # a volatile store, or the first store after a fence
-SILENT = 32  # a store of the value that was there all along
+SILENT = 32  # a store that does not change the value in memory
 REPEATED = 64  # a store of the value that another thread has just stored
 
 # The race detector packs an access into one word. From the lowest bit up, it holds those flags, the

@@ -47,7 +47,7 @@ def store(code: KernelBuilder, instruction: Instruction) -> None:
 
 
 def atomic(code: KernelBuilder, instruction: Instruction, reads: SpecialReads) -> None:
-    """One thread runs at a time, so a load and then a store are atomic."""
+    """Translate an atomic as a load and a store, which is enough since only one thread runs at a time."""
     _check_modifiers(instruction, _ATOMIC_MODIFIERS)
     b, kind, position = code.b, instruction.types[0], int(instruction.has_result)
     if kind.startswith("f16"):
@@ -67,7 +67,7 @@ def atomic(code: KernelBuilder, instruction: Instruction, reads: SpecialReads) -
 def _combine(b: IrBuilder, instruction: Instruction, old: Value, x: Value, y: Value = None) -> Value:
     kind, one, zero = instruction.types[0], old.type(1), old.type(0)
     if kind[0] == "f":
-        # Global memory's own adder flushes subnormal float32 values.
+        # On a GPU, float32 atomic adds flush subnormals to zero in global memory, but not in shared memory.
         def finish(value: Value) -> Value:
             return floats.flush(b, value) if kind == "f32" and instruction.space != "shared" else value
 
@@ -168,7 +168,8 @@ def _helper(code: KernelBuilder, action: str, size: int) -> Value:
     reach = b.and_(b.get(region, s.REGION, f"{prefix}size"), unwatched)
     if not stores:
         reach = b.or_(reach, b.get(region, s.REGION, "read_only_size"))
-    # Rotation turns a misaligned or negative offset into a huge index, so one comparison finds all three.
+    # Rotating right turns a misaligned or negative offset into a huge index. So one comparison catches those,
+    # as well as an offset past the end.
     shift = WORD(size.bit_length() - 1)
     is_inside = b.icmp_unsigned("<", b.intrinsic("fshr", offset, offset, shift), b.lshr(reach, shift))
     b.cbranch(is_inside, inside.block, slow.block).set_weights([99, 1])

@@ -113,7 +113,8 @@ class KernelBuilder:
         self.regions = self.prologue.get(self.launch, s.LAUNCH, "regions")
         self.parameters = self.prologue.get(self.launch, s.LAUNCH, "parameters")
         self.detects_races = self.prologue.is_set(self.prologue.get(self.launch, s.LAUNCH, "detects_races"))
-        # All ones, or zero to send every access to the race detector.
+        # A mask for each region's size. While races are detected it is zero, so every access fails the inline
+        # bounds check and takes the slow path.
         self.unwatched = self.prologue.sext(self.prologue.not_(self.detects_races), WORD)
 
     def slot(self, key: object, kind: Any) -> Value:

@@ -64,7 +64,8 @@ class _FunctionTranslator:
 
     def translate_instruction(self, instruction: Instruction, block: Block) -> None:
         code, name = self.code, instruction.name
-        # A checked build is run only for its checks, and most kernels' checks depend on no data.
+        # A checked build runs only for its index checks. If those depend on no loaded data, as is usual, its
+        # loads and stores can be left out.
         is_needed = code.tracks_unwritten or code.layout.branches_on_data
         if instruction.is_access and instruction.space not in ("param", "local") and not is_needed:
             return
@@ -100,7 +101,8 @@ class _FunctionTranslator:
         self.code.b.branch(self.stacks.end)
 
     def suspend(self, instruction: Instruction, block: Block, live: set[Register], status: int) -> None:
-        # Lanes in a callee, or with more blocks still to pass, are further behind. Later code breaks a tie.
+        # The lanes with the highest rank are furthest behind, and resume first. A lane in a callee ranks
+        # highest, then one with more post-dominators left, then one later in the code.
         rank = (not self.function.is_kernel) << 48 | block.depth << 24 | block.number
         self.stacks.suspend(live, instruction.site, rank, status)
 
@@ -117,7 +119,8 @@ class _FunctionTranslator:
             taken = code.function.append_basic_block()
             b.cbranch(code.value(instruction.guard, "pred"), taken, self.starts[block.successors[1]])
             b.position_at_end(taken)
-        # Every loop has a branch backwards. A loop that may be waiting for another thread gives way to it.
+        # A backward branch closes a loop. Test there whether the launch must stop, and yield to other threads
+        # if the loop polls memory.
         if loop := self.blocks[target.number : block.number + 1]:
             with b.if_then(code.stopping(), likely=False):
                 self.end_thread(s.STOPPED, instruction)
@@ -127,7 +130,7 @@ class _FunctionTranslator:
         b.branch(self.starts[target])
 
     def rejoin(self, block: Block) -> None:
-        """After a branch that depended on an undefined value, so does every register that it decided."""
+        """Where a branch on an undefined value rejoins, mark the registers that it set as undefined."""
         code, b = self.code, self.code.b
         for source, decided in self.undefined.deciding_values.items():
             if source.join is block:

@@ -30,7 +30,7 @@ def count(code: KernelBuilder, instructions: list[Instruction]) -> None:
 
 
 def add_up(code: KernelBuilder) -> None:
-    """Add the counts to the thread's and the launch's records, as the thread is left."""
+    """Add the counts to the thread's and the launch's records, when the thread ends or is suspended."""
     b = code.b
     for counter in _COUNTERS:
         owner = (code.thread, s.THREAD) if counter == "instructions" else (code.launch, s.LAUNCH)

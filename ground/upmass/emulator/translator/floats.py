@@ -103,7 +103,7 @@ def _fusable(method: str) -> Emitter:
 
 
 def extreme(b: IrBuilder, name: str, x: Value, y: Value) -> Value:
-    """A NaN loses to a number, and -0 is less than +0."""
+    """Return PTX's min or max. A NaN operand is ignored, and -0 counts as less than +0."""
     raw = ir.IntType(32 if x.type == FLOAT else 64)
     of_equals = (b.or_ if name == "min" else b.and_)(b.bitcast(x, raw), b.bitcast(y, raw))
     return b.select(b.fcmp_ordered("==", x, y), b.bitcast(of_equals, x.type), b.intrinsic(f"{name}num", x, y))

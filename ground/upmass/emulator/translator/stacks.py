@@ -47,7 +47,7 @@ class Stacks:
         self._code.prologue.branch(self._first)
 
     def suspend(self, live: set[Register], site: int, rank: int, status: int) -> None:
-        """Leave the thread with a status. What is built next runs when the scheduler resumes it."""
+        """Emit code that suspends the thread with this status. Code emitted next runs when it resumes."""
         slots = self._save(live)
         self._code.set_thread(
             status=status, site=site, rank=rank, resume_point=len(self._resume_points.cases)

@@ -16,7 +16,7 @@ _NOTHING = Immediate(0)
 
 
 def wait(code: KernelBuilder, instruction: Instruction, suspend: Callable[[int], None]) -> None:
-    """Translate an instruction that waits. `suspend` leaves the thread with a status, until it is resumed."""
+    """Translate an instruction that waits. `suspend` emits the code that suspends the thread."""
     b, sources = code.b, instruction.operands[instruction.has_result :]
     name = instruction.name.replace("barrier", "bar")
     modes = _STATUS.get(name, {})
@@ -37,7 +37,8 @@ def wait(code: KernelBuilder, instruction: Instruction, suspend: Callable[[int],
     code.set_thread(value_shadow=code.shadow(value, kind))
     if name == "shfl":
         code.set_thread(source_lane=code.value(sources[1], "b32"), clamp=code.value(sources[2], "b32"))
-    # The registers are gone once the thread is resumed, so this is kept in its record too.
+    # The source registers are not saved while the thread waits, so note in its record whether the shuffle's
+    # lane operands were undefined.
     code.set_thread(undefined_lanes=code.any_undefined(registers(sources[1:3] if name == "shfl" else ())))
     suspend(status)
     if instruction.has_result:
