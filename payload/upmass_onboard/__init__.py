@@ -2,7 +2,7 @@
 
 import os
 
-# The twin sets this, to a folder. In orbit it is unset.
+# In a rehearsal this is a folder that the twin has prepared. In orbit it is empty.
 REHEARSAL = os.environ.get("UPMASS_REHEARSAL", "")
 
 # The one hook for a rehearsal with no GPU: `library` replaces ctypes.CDLL, and `clock` leaves out

@@ -32,7 +32,7 @@ _DTYPES.update(l="int64", L="uint64", c="uint8", Zf="complex64", Zd="complex128"
 
 
 def pack_scalar(value: Any, dtype: str) -> bytes:
-    """float16 is the one type that a number may have and an array may not."""
+    """Pack a scalar. Its dtype may also be float16 (code "e"), which arrays do not support."""
     try:
         return pack(CODES.get(dtype, "e"), *((value.real, value.imag) if dtype[0] == "c" else (value,)))
     except Exception:
@@ -65,8 +65,8 @@ class DeviceArray:
         # Views share this, so the memory lives as long as the last of them.
         self._memory = memory or Owned("cuMemFree_v2", "cuMemAlloc_v2", self.nbytes or 1)
         self.pointer = pointer or self._memory.handle.value
-        # What a launch needs, made once: the type, a key that is quick to hash, and numba's fields
-        # (meminfo and parent stay 0).
+        # These are computed once, to keep launches quick: the array's type, a cache key, and the fields that
+        # numba passes for an array (meminfo and parent stay 0).
         self._kind = dtype, self.ndim
         self._key = dtype + str(self.shape)
         fields = (self.size, self.itemsize, self.pointer, *self.shape, *self.strides)
@@ -109,17 +109,17 @@ class DeviceArray:
         return view
 
     def _address(self, other: Any) -> int:
-        """Where the data of a device array or a host buffer starts, once it is seen to match this array."""
+        """Check that a device array or host buffer matches this array, and return its data's address."""
         if isinstance(other, DeviceArray):
             dtype, nbytes, address = other.dtype, other.nbytes, other.pointer
         else:
-            # ctypes' own from_buffer refuses read-only data, and its other way is a copy.
+            # Use the buffer protocol, since from_buffer refuses read-only data and from_buffer_copy copies.
             fields = (c_size_t * 10)()
             view = memoryview(other)
             pythonapi.PyObject_GetBuffer(py_object(view), fields, 0)
             pythonapi.PyBuffer_Release(fields)
             dtype, nbytes, address = _dtype_of(view), view.nbytes, fields[0]
-        # Bytes may hold anything, and floats may hold the parts of complex numbers.
+        # Raw bytes may be copied to any dtype, and floats to complex numbers.
         if dtype != "uint8" and CODES.get(dtype, "")[:1] != CODES[self.dtype][0]:
             raise TypeError("a copy cannot convert between %s and %s" % (dtype, self.dtype))
         if nbytes != self.nbytes:
@@ -152,7 +152,7 @@ class DeviceArray:
         flat, pattern = self.reshape(-1), to_device(value, self.dtype, -1)
         done = 0
         while done < self.size:
-            # What is filled so far is the next source, so each copy doubles it.
+            # Each copy reads the part that is already filled, and so doubles it.
             source = (flat[:done] if done else pattern)[: self.size - done]
             flat[done : done + (source.size or 1)].copy_to_device(source)
             done += source.size

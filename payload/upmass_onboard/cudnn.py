@@ -22,7 +22,7 @@ FLOAT = NCHW = 0
 CROSS_CORRELATION = RELU = IMPLICIT_PRECOMP_GEMM = 1
 FMA_MATH = 3
 IDENTITY = 5
-# An offered algorithm is a structure of 12 ints, which begins with the algorithm and its status.
+# cuDNN describes each algorithm in a struct of 12 ints, starting with its number and its status.
 OFFER_INTS, MAX_OFFERS = 12, 16
 _ONE, _ZERO = byref(c_float(1)), byref(c_float(0))
 
@@ -133,7 +133,7 @@ class Convolution:
             )
             plain = AlgorithmChoice(algorithm, size.value, False)
             if not status and size.value <= self.workspace.limit and plain not in choices:
-                # Version 7 fuses without an activation for one algorithm only.
+                # With no activation, cuDNN 7's fused call works with this one algorithm only.
                 if self.fuse == "relu" or (self.fuse and algorithm == IMPLICIT_PRECOMP_GEMM):
                     choices.append(plain._replace(fused=True))
                 choices.append(plain)

@@ -9,7 +9,7 @@ import time
 from typing import Any, Dict, List
 
 HELD_QUOTA = 1000000000
-# The result names this many files of a folder, the newest. Its totals count them all.
+# The result lists only this many of a folder's newest files, but its totals count every file.
 LISTED_FILES = 100
 
 
@@ -19,7 +19,7 @@ def job_key(name: str) -> str:
 
 
 def as_text(path: str) -> str:
-    """With no locale, Python 3.6 gives a name's UTF-8 as escaped bytes."""
+    """Decode a path as UTF-8. With no locale set, Python 3.6 returns its non-ASCII bytes as surrogates."""
     return os.fsencode(path).decode(errors="replace")
 
 
@@ -50,17 +50,17 @@ class BoardDisk:
         self.result = result
 
     def label_of(self, path: str) -> str:
-        """A held file's label says which job made it. The fetch job adds what it has sent."""
+        """Return the path of a held file's label, which records its job and whether it has been fetched."""
         return self.folder + "labels/" + os.path.basename(path)
 
     def hold(self, path: str, name: str) -> str:
-        """Move a file among the held ones, and return its new path."""
+        """Move a file into the folder of held outputs, and return its new path."""
         while os.path.lexists(self.held + name):
             name = "_again".join(os.path.splitext(name))
         target = self.held + name
         for folder in (self.held, self.folder + "labels"):
             os.makedirs(folder, exist_ok=True)
-        # The board's clock may have gone back, and the times are what keeps the files in order.
+        # Files are ordered by time, so date this one after the others even if the clock has gone back.
         stamp = max([time.time()] + [os.lstat(each).st_mtime + 1 for each in newest_first(self.held)[:1]])
         try:
             with open(self.label_of(target), "w") as label:
@@ -81,14 +81,14 @@ class BoardDisk:
         """Delete the job's older files until they and `kept` fit its quota. Return those never fetched."""
         earlier = []
         for path in newest_first(self.held)[::-1]:
-            # A file with no label is an older runner's. It may be any job's, so it stays.
+            # A file with no label was left by an older runner. It may belong to another job, so it is kept.
             with contextlib.suppress(OSError, ValueError), open(self.label_of(path)) as file:
                 label = json.load(file)
                 if label["job"] == self.job and path not in kept:
                     earlier.append((not label.get("fetched"), path, size_of(path)))
         excess = sum(map(size_of, kept)) + sum(size for _, _, size in earlier) - self.quota
         losses = []
-        # Those that were fetched go first, and of each kind the oldest.
+        # Delete the files that were already fetched first, and the oldest first within each group.
         for is_lost, path, size in sorted(earlier, key=lambda each: each[0]):
             if excess > 0:
                 excess -= size
@@ -102,7 +102,7 @@ class BoardDisk:
         return losses
 
     def record_state(self) -> None:
-        # A step may have done anything to these folders, and that must not cost the run its result.
+        # A step may have damaged these folders, and the result must still be written.
         try:
             self.result["disk"] = self.listing()
         except OSError:
@@ -111,7 +111,7 @@ class BoardDisk:
     def listing(self) -> Dict[str, Any]:
         disk: Dict[str, Any] = {"time": time.time(), "free_bytes": shutil.disk_usage(self.persist).free}
         for key, folder, ending in (("held", "held/", ""), ("captures", "inputs/", ".bin")):
-            # A link stands for a capture that could not be kept.
+            # Skip links, which point to captures that could not be kept.
             paths = [
                 p for p in newest_first(self.folder + folder) if p.endswith(ending) and not os.path.islink(p)
             ]

@@ -45,7 +45,7 @@ def error(name: str, code: int) -> CudaError:
 
 
 def call(name: str, *args: Any) -> None:
-    """Integers go as 64 bits, which on Linux suits an int, a size and a pointer alike."""
+    """Call the driver. Integers are passed as 64 bits, which on Linux suits ints, sizes and pointers."""
     code = getattr(cuda, name)(*[c_size_t(arg) if isinstance(arg, int) else arg for arg in args])
     if code:
         raise error(name, code)
@@ -59,7 +59,7 @@ def create(name: str, *args: Any) -> c_size_t:
 
 
 class Owned:
-    """A handle that goes back to the driver when nothing refers to it any more."""
+    """A driver handle that is released when this object is garbage collected."""
 
     # An image file's own maximum is kept with the memory, so that every view of the image has it.
     full_scale = 0
@@ -122,7 +122,7 @@ def announce() -> None:
 
 
 def _report_late_fault() -> None:
-    # Launches do not wait, so a job can end with status 0 before its last kernel faults.
+    # Launches are asynchronous, so a job could otherwise exit with 0 before its last kernel faults.
     try:
         synchronize()
     except CudaError as fault:

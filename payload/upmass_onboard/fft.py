@@ -32,7 +32,7 @@ _C2C, _FORWARD, _INVERSE = 0x29, -1, 1
 class _Plan:
     def __init__(self, lengths: Tuple[int, ...], batch: int) -> None:
         handle, rank = c_int(), len(lengths)
-        # With no embedding given, the transforms follow each other and the strides are ignored.
+        # With inembed and onembed null, the transforms are contiguous and cuFFT ignores the strides.
         layout = (None, 1, 0, None, 1, 0)
         _cufft.call("cufftPlanMany", byref(handle), rank, (c_int * rank)(*lengths), *layout, _C2C, batch)
         self.handle = handle

@@ -10,7 +10,7 @@ from upmass_onboard.arrays import CODES, DeviceArray, to_device
 
 __all__ = ["load", "load_image", "save_jpeg", "save_npy", "save_png"]
 
-# Host and GPU share their memory, so large arrays pass through a small buffer.
+# The host and the GPU share 2 GB, so large arrays are copied in pieces rather than held twice.
 _CHUNK_BYTES = 1 << 22
 
 

@@ -1,4 +1,4 @@
-"""Launch a job's kernels with numba's habits, and no numba.
+"""Launch a job's kernels with numba's syntax, although the board has no numba.
 
     x = gpu.to_device(array("f", range(1000)))
     gpu.kernel("scale")[4, 256](x, 2.0)
@@ -69,7 +69,7 @@ def _kind(arg: Any) -> Any:
 
 
 def _distance(given: Any, wanted: List[Any]) -> int:
-    """How far an argument is from a parameter's type; negative when it will not do."""
+    """Return the cost of converting an argument to a parameter's type, or -1 if it cannot be converted."""
     dtype, ndim = wanted
     if ndim == -2:
         from upmass_onboard import structs
@@ -99,7 +99,7 @@ def _dimensions(lengths: Any) -> Tuple[int, ...]:
 
 
 def _assemble(path: str) -> bytes:
-    """For a driver whose JIT is missing or disabled."""
+    """Compile PTX with ptxas, for a driver whose JIT compiler is missing or disabled."""
     import subprocess
     import tempfile
 
@@ -135,7 +135,7 @@ class Kernel:
             return self._configure(*[tuple(part) if isinstance(part, list) else part for part in config])
 
     def _launcher(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
-        # There is one queue, so the stream is not used.
+        # All work goes to the default stream, so `stream` is ignored.
         return partial(self._launch, (*_dimensions(grid), *_dimensions(block), shared, None), {})
 
     def __call__(self, *args: Any) -> None:
@@ -182,7 +182,7 @@ class Kernel:
         return signature["module"]
 
     def _launch(self, config: Optional[Tuple[Any, ...]], checked: Dict[Any, Any], *args: Any) -> None:
-        """`checked` has what earlier launches with this `config` worked out, by their types and shapes."""
+        """Launch the kernel. `checked` caches `_check`'s results for this `config`, by types and shapes."""
         key = tuple([arg._key if type(arg) is DeviceArray else type(arg) for arg in args])
         known = checked.get(key)
         if not known:
@@ -191,13 +191,13 @@ class Kernel:
             if "ufunc" in self._signatures[0]:
                 from upmass_onboard import ufuncs
 
-                # Its arguments are shaped anew for each launch, so nothing is kept.
+                # A ufunc's arguments are reshaped for each launch, so the result is not cached.
                 config, args = ufuncs.prepared(self.name, self._signatures, _distance, config, args)
                 checked = {}
             known = self._check(config, args)
             if len(checked) > 99:
                 checked.clear()
-            # The key does not show what a tuple holds.
+            # A launch with a tuple is not cached, as the key omits the types of its members.
             if not any(isinstance(arg, tuple) for arg in args):
                 checked[key] = known
         start, types = known

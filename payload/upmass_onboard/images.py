@@ -15,7 +15,7 @@ from itertools import product
 from threading import Lock
 from typing import Any, Dict, Tuple
 
-# Host and GPU share 2 GB, and each holds the pixels for a moment.
+# The limit is a quarter of the board's memory, as the host and the GPU each briefly hold the pixels.
 MAX_BYTES = 500000000
 # On the ground, the paths of the libraries that replace the board's. A rehearsal uses links in its folder.
 LIBRARIES: Dict[str, str] = {}
@@ -266,7 +266,7 @@ def _tiff(path: bytes) -> Any:
     def report(fatal: bool) -> Any:
         def handler(_: Any, template: bytes, values: Any) -> None:
             libc.vsnprintf(text, c_size_t(200), template, values)
-            # While it opens a file, libtiff also calls errors what it can read past, such as a faulty tag.
+            # While opening a file, libtiff also reports errors that it recovers from, such as a bad tag.
             _complain(text.value, fatal and bool(tiff))
 
         return CFUNCTYPE(None, c_void_p, c_char_p, _Pointer)(handler)
@@ -299,7 +299,7 @@ def _tiff(path: bytes) -> Any:
     # Lab.
     if bits <= 8 and kind == "uint" and bands == {0: 1, 1: bits == 1, 3: 1, 5: 4, 6: 3, 8: 3}.get(colour):
         pixels = bytearray(_limited(4 * height * width))
-        if not lib.TIFFReadRGBAImageOriented(tiff, width, height, _at(pixels), tag(274), 1):  # not turned
+        if not lib.TIFFReadRGBAImageOriented(tiff, width, height, _at(pixels), tag(274), 1):  # unrotated
             _complain(text.value)
         del pixels[3::4]
         pixels, bands, bits = (pixels[::3], 1, 8) if colour < 2 else (pixels, 3, 8)

@@ -9,7 +9,7 @@ from typing import Any, Callable, Dict
 from upmass_onboard.disk import BoardDisk, newest_first, remove
 from upmass_onboard.outbox import Outbox, describe
 
-# A job's older captures are kept, the most recently used first, while they fit in this with the present one.
+# A job's captures are kept up to this total size. The least recently used are deleted first.
 QUOTA_BYTES = 1000000000
 SAMPLE_BYTES = 16384
 
@@ -69,7 +69,7 @@ class CaptureInput:
             self.facts["exit_code"] = int(status.group(1))
         if self.size and self.facts.get("exit_code") == 0:
             os.utime(self.path)
-            # A run on an earlier capture adds nothing to the disk.
+            # A run on an earlier capture adds nothing to the disk, so nothing needs deleting.
             if not self.is_earlier:
                 self.prune()
             return True
@@ -100,7 +100,7 @@ class CaptureInput:
     def send_sample(self, outbox: Outbox, save: Callable[[], None]) -> None:
         """Send the capture's first bytes, to help reproduce a failure. All of it would take days."""
         if self.size and os.path.isfile(self.path):
-            # It does not count against the cap.
+            # The sample is written directly, so that it does not count against the downlink cap.
             path = outbox.folder + outbox.unused_name("input-sample.bin")
             with open(self.path, "rb") as file, open(path, "wb") as sample:
                 sample.write(file.read(SAMPLE_BYTES))

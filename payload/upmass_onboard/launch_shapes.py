@@ -24,7 +24,7 @@ def _check_arrays(name: str, rules: Dict[str, Any], args: Sequence[Any]) -> None
 def checked(
     name: str, rules: Dict[str, Any], config: Optional[Tuple[Any, ...]], args: Sequence[Any]
 ) -> Tuple[Any, ...]:
-    """`config` once it is seen to cover the arrays, or the kernel's own if that is None."""
+    """Return `config` after checking that it covers the arrays, or if it is None, a shape that does."""
     _check_arrays(name, rules, args)
     over, tile, block = args[rules["over"]], rules["tile"], rules["block"]
     lengths = over.shape[1::-1] if tile[1:] else [over.size]

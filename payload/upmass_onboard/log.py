@@ -6,7 +6,7 @@ from typing import Dict, Tuple
 
 # Of each step's output, this much of the head is kept, and as much of the tail.
 KEPT_BYTES = 500000
-# Excerpts from between the two stop at about this size.
+# Excerpts from the middle, between the head and the tail, are limited to about this size.
 EXCERPT_BYTES = 200000
 CONTEXT_LINES = 8
 # A longer line is taken in pieces, which keeps each excerpt small.
@@ -19,7 +19,7 @@ WORDS = (
     b" device corrupt substit unbound parsing [trt] nvrm *** ===== cannot found errno returned fatal disk"
     b" test result warn success pass"
 ).split()
-# This makes lines equal that differ only in their numbers, unless one is zero and the other is not.
+# This maps the digits 2 to 9 to 1, so that lines that differ only in nonzero digits count as repeats.
 _FOLD = bytes.maketrans(b"23456789", b"1" * 8)
 
 
@@ -32,7 +32,7 @@ def line_end(data: bytearray, at: int) -> int:
 class Excerpts:
     """Samples the lines that may show a failure, with their neighbours, for the ground to judge.
 
-    Each combination of `WORDS` has room of its own, so that a flood of one message cannot crowd out another.
+    Each combination of `WORDS` has its own quota, so that a flood of one message cannot crowd out another.
     """
 
     def __init__(self) -> None:
@@ -59,10 +59,10 @@ class Excerpts:
 
     def is_new(self, line: bytes, words: Tuple[bytes, ...]) -> bool:
         kept = self.kept.get(words, {})
-        # Keep up to 12 lines of a combination, and 3 of one form. Two thirds of the room is for first lines.
+        # Keep 12 lines per combination and 3 per form. Once a third is full, take only new combinations.
         if not words or line in kept or len(kept) > 11 or len(self.text) * (3 if kept else 1) > EXCERPT_BYTES:
             return False
-        # The form is the punctuation, which lines from one print statement share whatever they name.
+        # A line's form is its punctuation alone, which all lines from one print statement share.
         form = re.sub(rb"[a-z_][\w.]*|[\s.-]|(?<=1)[.1]+", b"", line)
         if list(kept.values()).count(form) > 2:
             return False
@@ -77,7 +77,7 @@ class Log:
         self.begin()
 
     def begin(self) -> int:
-        """Start a part with a cap of its own, so that one endless step cannot hide the next."""
+        """Start a new section with its own size limit, so that one step's flood cannot hide the next step."""
         self.start = self.file.seek(0, os.SEEK_END)
         self.total = self.synced = self.head = 0
         self.tail = bytearray()
@@ -108,7 +108,7 @@ class Log:
         self.write((("" if self.ends_line else "\n") + "[upmass] " + text + "\n").encode(errors="replace"))
 
     def sync(self) -> None:
-        if not os.path.exists(self.file.name):  # a step tidied the outbox
+        if not os.path.exists(self.file.name):  # a step deleted the log
             os.makedirs(os.path.dirname(self.file.name), exist_ok=True)
             self.file.seek(0)
             so_far = self.file.read()

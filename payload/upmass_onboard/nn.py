@@ -86,7 +86,7 @@ class Network:
             raise gpu.CudaError("model %s failed its self-check: %s" % (name, fault))
 
     def _apply(self, data: bytes) -> Dict[str, Any]:
-        """Each weight is left as it is, replaced by float32 values, or has codes times steps added to it."""
+        """Apply a weights file. It leaves each weight alone, replaces it, or adds codes times steps to it."""
         header, codes, floats = nn_graph.read_weights(data)
         on_device, exact = gpu.to_device(codes or bytes(2), "uint16"), memoryview(floats)
         for weight, steps in zip(self._weights, header["steps"]):
@@ -164,8 +164,8 @@ class Network:
         if fixed:
             return int(fixed)
         free, total = gpu.memory_info()
-        # The CPU shares the board's memory, and a sixteenth of it is plenty of work for 128 cores.
-        # The last limit keeps every index within 32 bits.
+        # The CPU needs memory too, and a batch that fills a sixteenth of it keeps 128 cores busy. The last
+        # limit keeps every index within 32 bits.
         room = min(free // 4, total // 16, 1 << 32)
         each = 4 * self.sizes([(1, *shape[1:]) for shape in shapes]).place_tensors()[1]
         if each > free:

@@ -7,7 +7,7 @@ from typing import Any, Dict, List, Sequence, Tuple
 
 # A box that ends within this many pixels of its tile's edge may be only a piece of its object.
 MARGIN = 4
-# Boxes are filed under the squares of this side that they touch, so that only neighbours are compared.
+# Boxes are indexed in a grid with cells of this many pixels, so that only neighbours are compared.
 CELL = 64
 
 
@@ -73,7 +73,7 @@ def join(found: Dict[Any, List[Any]], frame: Any, iou: float) -> List[Tuple[Any,
     index: Dict[Any, Any] = {}
     boxes, pairs = [], []
     for tile, rows in sorted(found.items()):
-        # The GPU lists them in any order, which must not decide between equal scores.
+        # Sort fully, since the GPU lists boxes in any order and ties must not depend on that.
         for row in sorted(rows, key=lambda row: (-row[4], row)):
             box = _Box(row, tile, frame)
             cells = box.cells(index) if _area(box.edges) else []

@@ -35,10 +35,10 @@ def detect(tiles: Tiles, threshold: float, iou: float) -> List[Tuple[Any, ...]]:
 
 
 def _layout(tiles: Tiles, output: gpu.DeviceArray) -> Tuple[int, ...]:
-    """The counts of boxes and of fields, the field of the first class, and the strides of both."""
+    """Return the counts of boxes and fields, the first class's field, and the box and field strides."""
     if output.ndim == 3 and output.dtype == "float32":
         (_, rows, columns), (height, width) = output.shape, tiles.size
-        # There are more boxes than fields, unless a small tile has many classes.
+        # The longer axis is the boxes', unless a small tile has many classes: then go by YOLO's grid.
         if rows < columns or columns == sum((height // side) * (width // side) for side in (8, 16, 32)):
             layout = columns, rows, 4, 1, columns
         else:

@@ -94,7 +94,7 @@ def read_weights(data: bytes) -> Tuple[Dict[str, Any], bytearray, bytearray]:
 
 
 def step_sizes(steps: Any) -> List[float]:
-    """Decode a weight's steps: numbers, or characters that count eighths of an octave from a key."""
+    """Decode a weight's steps: a list, or {n: text}, where a character c means 2 ** ((n + ord(c)) / 8)."""
     if isinstance(steps, list):
         return steps
     ((lowest, text),) = steps.items()
@@ -102,7 +102,7 @@ def step_sizes(steps: Any) -> List[float]:
 
 
 def _interleave(planes: bytes, width: int) -> bytearray:
-    """All the numbers' first bytes are stored together, then all their second bytes: that compresses best."""
+    """Rebuild numbers from byte planes. The file stores all first bytes together, as that compresses best."""
     numbers, count = bytearray(len(planes)), len(planes) // width
     for byte in range(width):
         numbers[byte::width] = planes[byte * count : (byte + 1) * count]

@@ -60,7 +60,7 @@ def _taps(filters: int, weights: DeviceArray, x: Any, w: Any, settings: Any) -> 
     ]
     table = array("I", [0]) * (lists // 32 * 32 + 32)
     empty = array("I", [0]) * (32 * ((size + 5) // 3))
-    # Taps with no weights fill the last group.
+    # Taps come in groups of three, so pad the last group with taps whose weights are zero.
     for at, (offset, bits) in enumerate(window + window[:1] * (-size % 3)):
         start = at // 3 * 32 + at % 3 * 2
         empty[start], empty[start + 1] = offset % 2**32, bits
@@ -99,7 +99,7 @@ def convolution(
     edges += _outside(height, x[2], w[2], settings[1::2], 65536)
     pixels, lists = images * height * width, -(-channels // FILTERS[name])
     across = -(-pixels // (WARP * PIXELS_PER_THREAD))
-    # A thread keeps its pixels for as many lists as leaves enough blocks.
+    # Each thread reuses its pixels for several lists of taps, as long as enough blocks fill the GPU.
     wanted = BLOCKS_PER_MULTIPROCESSOR * gpu.device()["multiprocessors"]
     grid = across, min(-(-lists // WARPS), -(-wanted // across))
     return BoundKernel(

@@ -17,7 +17,7 @@ SAMPLED, SAMPLED_FROM = 250, 1 << 20
 
 
 def launcher(name: str, arrays: Sequence[DeviceArray], rows: int, columns: int, *numbers: Any) -> BoundKernel:
-    """A network's kernels all work on rows and columns. A block takes several rows if they are short."""
+    """Bind a kernel to a grid over `rows` by `columns`. A block takes several rows if they are short."""
     width = 1
     # Below a warp's width, a thread takes one column, so that neighbouring threads read neighbouring bytes.
     while width < THREADS and (width * COLUMNS_PER_THREAD < columns or width < min(columns, 32)):

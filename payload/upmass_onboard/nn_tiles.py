@@ -86,5 +86,5 @@ def _levels(net: Network, frame: DeviceArray, channels: Optional[int], *pixels: 
 
 
 def strides_of(height: int, width: int, channels: int, channels_last: bool) -> Tuple[int, ...]:
-    """Those of a tile's channels, rows and columns."""
+    """Return the strides of a tile's channels, rows and columns."""
     return (1, width * channels, channels) if channels_last else (height * width, width, 1)

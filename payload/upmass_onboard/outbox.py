@@ -56,7 +56,7 @@ class Outbox:
         self.outputs: List[Output] = []
 
     def sweep(self) -> None:
-        """Take what a step put in the outbox itself, and forget what it took out."""
+        """Register the files that a step put in the outbox itself, and forget any that it removed."""
         os.makedirs(self.folder, exist_ok=True)
         for output in [each for each in self.outputs if not each.loss]:
             if not os.path.exists(output.path):
@@ -127,7 +127,7 @@ class Outbox:
         return name
 
     def follow_link(self, output: Output) -> None:
-        """Never move a link's target. Copy it now unless it is in /persist, as it may soon be deleted."""
+        """Resolve a linked output without moving its target. Copy a target that may soon be deleted."""
         real = os.path.realpath(output.path)
         output.is_movable = False
         if real.startswith(os.path.realpath(self.disk.persist) + "/") and "/upmass/work/" not in real:
@@ -178,7 +178,7 @@ class Outbox:
                 raise
             self.discard(output)
             output.path, output.sent_as, output.is_movable = target, os.path.basename(target), True
-        # A later step may have added to it.
+        # Hash the file again if a later step has changed it.
         now = version(output.path)
         if not output.listing or now != output.hashed:
             output.listing, output.hashed = describe(output.path), now

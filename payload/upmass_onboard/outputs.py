@@ -67,7 +67,7 @@ class Declared:
         return [
             (pattern, os.path.normpath(path))
             for pattern in self.patterns
-            # `frame[1].raw` may be a plain name, and a job may put the run id before a name itself.
+            # Also try the pattern as a literal name, such as `frame[1].raw`, and prefixed by the run id.
             for form in sorted({pattern, glob.escape(pattern), self.run_id + "_" + pattern})
             for path in sorted(glob.glob(glob.escape(folder) + native(form), recursive=True))
         ]

@@ -18,7 +18,7 @@ clock = EMULATOR.get("clock", time.monotonic)
 
 
 def native(text: str) -> str:
-    """With no locale, Python 3.6 passes only ASCII to the system; this gets UTF-8 through."""
+    """Encode text as UTF-8 for the system. With no locale set, Python 3.6 would accept only ASCII."""
     return os.fsdecode(text.encode(errors="surrogateescape"))
 
 
@@ -47,7 +47,7 @@ def signal_tree(group: int, number: int) -> bool:
 def run(command: List[str], folder: str, env: Dict[str, str], log: Log, deadline: float) -> Tuple[int, bool]:
     """Return the exit status, and whether the deadline came first."""
     if sys.platform == "linux":
-        # Orphans become our children, so a daemon cannot slip away.
+        # Adopt orphaned processes, so that a daemon can still be found and killed.
         ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     process = subprocess.Popen(
         [native(word) for word in command],

@@ -1,4 +1,4 @@
-"""Run a release's steps in order. The result is saved at each stage, so a power cut leaves a true one."""
+"""Run a release's steps in order. The result is saved at each stage, in case the power is cut."""
 
 import contextlib
 import json

@@ -12,7 +12,7 @@ from upmass_onboard.arrays import pack_scalar
 
 
 def distance(kinds: Any, layout: Sequence[Any], member_distance: Callable[[Any, List[Any]], int]) -> int:
-    """How far the kinds of a tuple's members are from a layout's; negative when they will not do."""
+    """Return the cost of converting a tuple's members to a layout's, or -1 if they cannot be converted."""
     kinds = [float, float] if kinds is complex else kinds
     if not isinstance(kinds, list) or len(kinds) != len(layout[1]):
         return -1

@@ -14,7 +14,7 @@ _BLOCK = 128
 
 
 def _flattened(name: str, rules: Dict[str, Any], args: Sequence[Any]) -> List[Any]:
-    """Each array with one leading axis. An input with none, such as a number, goes to every thread."""
+    """Merge each array's leading axes into one. An input with none is broadcast to every thread."""
     labels = [each[0] for each in rules["arrays"]]
     if len(args) != len(labels) or any(type(arg) is not DeviceArray for arg in args[rules["inputs"] :]):
         raise TypeError("%s takes (%s), with an array for its result" % (name, ", ".join(labels)))
@@ -49,7 +49,7 @@ def prepared(
         ]
         if -1 not in distances:
             fitting.append((sum(distances), number))
-    # If none fits, `gpu` says which types would.
+    # If no signature fits, `gpu` raises the error later, with the types that would.
     for index, (dtype, _) in enumerate(signatures[min(fitting)[1]]["args"] if fitting else ()):
         if type(flat[index]) is not DeviceArray:
             flat[index] = to_device(pack_scalar(flat[index], dtype), dtype, 1)
