@@ -124,9 +124,7 @@ class Findings:
 
     def _bad_access(self, writes: bool, site: int, address: int, size: int) -> None:
         problem = "misaligned" if address % size else "out of bounds"
-        message = (
-            f"{problem} {'write' if writes else 'read'} of {size} bytes at {self._locate(address)}"
-        )
+        message = f"{problem} {'write' if writes else 'read'} of {size} bytes at {self._locate(address)}"
         if self._processor.running["origin"] and not self._allowed:
             message += f". Before that, {self._last_undefined_read()}"
         self._fail_unless_allowed(

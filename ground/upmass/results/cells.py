@@ -1,4 +1,4 @@
-"""The values that a job records, made fit for strict JSON whatever they were."""
+"""Converts whatever values a job records into ones that strict JSON can hold."""
 
 import json
 import math

@@ -13,7 +13,7 @@ from upmass.results.history_rows import MAX_CELLS, history_rows
 from upmass.results.report import Report
 from upmass.results.report_files import save_reports
 
-# A spreadsheet takes a cell that starts so for a formula.
+# A spreadsheet treats a cell that starts with one of these as a formula.
 _FORMULA = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 
 

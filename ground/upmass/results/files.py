@@ -118,7 +118,7 @@ class RunFiles:
             for key in keys:
                 others.pop(key, None)
             checked.append(_check(item, copies))
-        # Spire does not say what becomes of a name that is not ASCII, so its hash also finds such a file.
+        # Spire may alter a name that is not ASCII, so such a file is also looked for by its hash.
         for item, file in zip(listed, checked, strict=True):
             for name in list(others) if not (file.path or item.name.isascii()) else ():
                 if (found := _check(item, others[name])).state == "whole":

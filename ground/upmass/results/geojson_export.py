@@ -45,7 +45,7 @@ def _kind(value: Value) -> type | None:
 
 
 def _property(value: Value, as_text: bool) -> Value:
-    """GIS tools give a column one type, and hold a whole number in 64 bits with a sign."""
+    """Convert a value for GIS tools, which need one type in each column and integers that fit in int64."""
     if value is None or isinstance(value, str):
         return value
     return json.dumps(value) if as_text else float(value) if abs(value) >= 2**63 else value

@@ -13,7 +13,7 @@ _RUN_COLUMNS = (
     *("capture_start", "capture_end", "stage", "verdict", "gaps", "seconds", "bytes_up", "bytes_down"),
     *("place", "campaign", "capture_seconds"),
 )
-# GIS tools take a column of such a name for the row's own geometry or number.
+# GIS tools treat a column with one of these names as the row's geometry or id.
 _RESERVED = ("geometry", "wkt", "id", "fid")
 # A report gives these as text, which would turn a whole column of numbers into text.
 _NOT_NUMBERS = ("NaN", "Infinity", "-Infinity")

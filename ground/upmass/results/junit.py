@@ -54,7 +54,7 @@ def _suite(report: Report, strict: bool) -> Element:
     suite = Element(
         "testsuite", name=report.run_id or formatting.subject(report), time=f"{report.seconds or 0:.3f}"
     )
-    # CI services follow a case over time by its names, so those hold no run id.
+    # CI services track a test across builds by its name, so the names must not contain the run id.
     group = report.job or (report.log.name if report.log else "upmass")
     bad = "failure" if report.verdict == "fail" else "error"
     for step in report.steps:

@@ -26,7 +26,7 @@ _CONSEQUENCES = {
     "unsupported",
     KIND,
 }
-_PASSED_ON = re.compile(
+_KNOCK_ON_ERROR = re.compile(
     r"CalledProcessError: .* exit status (?:127|2)\b|CMake Error|\bCUDA_ERROR_NOT_SUPPORTED"
 )
 
@@ -67,7 +67,7 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
                     lacked += found
                     explained += [] if _shows_another_error(cause) else [cause]
             explained += (
-                cause for cause in own if cause.kind in _CONSEQUENCES or _PASSED_ON.search(cause.message)
+                cause for cause in own if cause.kind in _CONSEQUENCES or _KNOCK_ON_ERROR.search(cause.message)
             )
             if untested and not lacked and all(cause in explained for cause in own):
                 message = (
@@ -88,7 +88,10 @@ def explain_lacking_tools(report: Report, result: Result) -> None:
 
 
 def _shows_another_error(cause: Cause) -> bool:
-    """A missing header stops its file's compilation, so any other error is a real one in another file."""
+    """Whether the cause has a compile error besides a missing header.
+
+    A missing header stops its file's compilation, so any other error is a real one in another file.
+    """
     lines = [line.text for line in cause.lines]
     lacks_header = any("No such file" in text for text in lines)
     return lacks_header and any(_COMPILE_ERROR.search(text) and "No such file" not in text for text in lines)
@@ -111,7 +114,7 @@ def lacks_library(output: str) -> bool:
 
 
 def _how_to_get(name: str) -> str:
-    """Say what gives a rehearsal this command."""
+    """Return advice on how to make this command available to a rehearsal."""
     if name in _FROM_INSTALL_CUDA:
         return INSTALL_CUDA
     if name in BOARD.cuda_commands:

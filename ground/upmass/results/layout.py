@@ -8,7 +8,8 @@ from upmass.core import ids
 from upmass.core.conditions import Condition
 from upmass.results.report import File, Report, Table
 
-# Every rehearsal lacks one of these two, since only the emulator counts the GPU's memory.
+# Every rehearsal lacks one of these two conditions: it either has no real GPU, or has one whose memory cannot
+# be counted.
 _ALWAYS_DIFFERS = ("real GPU", "memory")
 
 

@@ -42,7 +42,7 @@ def apply_mismatches(report: Report, files: RunFiles) -> None:
 
 
 def fail_for(report: Report, causes: list[Cause]) -> None:
-    """Fail a run for what the ground saw. If it was cut off, these causes are why."""
+    """Fail a run for causes found on the ground. They replace any `cut_off` cause, which they explain."""
     if causes:
         report.verdict = "fail"
         report.causes = [cause for cause in report.causes if cause.kind != "cut_off"] + causes

@@ -21,7 +21,7 @@ _OPT_OUT = "If that output is expected, give the step `ignore_log = true`."
 
 
 def is_log(name: str) -> bool:
-    """Whether a verdict may rest on the run's file of this name."""
+    """Whether a run's file of this name is searched for failures, and so may affect the verdict."""
     return ids.unstamped(name).lower().endswith(_LOG_SUFFIXES)
 
 
@@ -65,7 +65,8 @@ def lead_with(printed: list[Cause], causes: list[Cause]) -> list[Cause]:
     """Put the failures that decided the verdict first. The step may have recovered from the other causes."""
     leading: list[Cause] = []
     for cause in printed:
-        # The search for all failures may know more: that a traceback ends in a missing file, say.
+        # Prefer the full scan's cause for the same lines. It may be more specific, such as a missing file
+        # rather than a traceback.
         shown = {line.number for line in cause.lines}
         same = next((known for known in causes if shown & {line.number for line in known.lines}), cause)
         leading += [] if same in leading else [same]

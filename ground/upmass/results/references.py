@@ -134,7 +134,7 @@ def _by_how_much(gap: float, allowed: float) -> str:
 
 
 class _Numbers:
-    """Collects two files' numbers, which can be judged only once the reference's columns are whole."""
+    """Collects pairs of numbers, to compare at the end: a tolerance depends on the whole column's scale."""
 
     def __init__(self) -> None:
         self._columns = ColumnScales()
@@ -156,7 +156,7 @@ class _Numbers:
 def _numbers_last(
     other_difference: Callable[[Any, Any, _Numbers], str | None],
 ) -> Callable[[Any, Any, float], str | None]:
-    """Compare all else first, and then the numbers that were met on the way."""
+    """Wrap a comparison so that it checks structure and text first, and the collected numbers last."""
 
     def difference(found: Any, wanted: Any, tolerance: float) -> str | None:
         numbers = _Numbers()
@@ -255,7 +255,7 @@ def _table_difference(found: CsvTable, wanted: CsvTable, numbers: _Numbers) -> s
         wanted = wanted.as_one_column()
     rows = list(zip(found.rows.items(), wanted.rows.items(), strict=False))
     cells = (pair for (_, ours), (_, theirs) in rows for pair in zip(ours, theirs, strict=False))
-    # Looking for each number's readings is slow, and two plain files need none.
+    # Trying each decimal mark on every number is slow, and is not needed if both files are plain CSV.
     is_formatted = not (found.is_plain and wanted.is_plain)
     formatted = {(a, b) for a, b in cells if is_formatted and _are_numbers(a, b, found.separator)}
     our_marks, their_marks = decimal_marks(a for a, _ in formatted), decimal_marks(b for _, b in formatted)

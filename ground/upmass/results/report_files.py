@@ -67,7 +67,7 @@ def save_reports(texts: Iterable[tuple[Path, str]], kind: ReportKind, progress: 
 
 
 def _is_stream(file: Path) -> bool:
-    """A pipe or a device is written to, and never replaced. /dev/stdout is one, wherever it leads."""
+    """Whether this is a pipe or device, which must be written in place. /dev/stdout always counts."""
     is_descriptor = re.fullmatch(r"/dev/std(out|err)|/(dev|proc/self)/fd/\d+", str(file))
     return bool(is_descriptor) or file.is_fifo() or file.is_char_device()
 

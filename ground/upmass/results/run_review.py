@@ -132,7 +132,7 @@ def _causes(
             section = by_step.get(step.name, Section())
             own = [cause for cause in printed if cause.step == step.name]
             from_log = printed_failures.lead_with(own, section.causes())
-            if step.status == "timeout":  # the runner killed the step, so a logged kill is no second cause
+            if step.status == "timeout":  # the runner killed the step, so a logged kill adds nothing
                 from_log = [cause for cause in from_log if not _STOPPED.search(cause.message)]
             ending = _exit_cause(step, section, from_log, result.causes)
             found = [ending, *from_log] if ending else from_log
@@ -190,7 +190,8 @@ def _exit_cause(
         hint = "Give it longer (`--duration`, or the step's own limit), or do less in one window."
         return cause("window_end", f"ran out of time{f': {step.reason}' if step.reason else ''}", hint)
     code = step.exit_code or 0
-    # A shell reports 128 + the signal. The emulator's finding, if there is one, says more than that.
+    # A shell reports a signal as 128 plus its number. A recorded reason is more specific, so it takes
+    # precedence.
     if (signal := _SIGNALS.get(-code if code < 0 else code - 128)) and not step.reason:
         failure = BY_KIND[signal[1]]
         if not any(known.kind == failure.kind or failure.symptom for known in from_log):

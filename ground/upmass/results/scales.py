@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-# A last axis of up to this length may be a table's row, even in a table of fewer rows than that.
+# A last axis up to this long may hold a table's fields, even if it is the array's longest axis.
 _MOST_FIELDS = 16
 
 

@@ -58,7 +58,7 @@ class Delivery:
 
     @property
     def day(self) -> date | None:
-        """The day that its folder is named for, if it is."""
+        """The date in its folder's name, or None if that is not a date."""
         return _day(self.path)
 
     @property
@@ -94,7 +94,7 @@ def _day(path: str) -> date | None:
 
 @dataclass(frozen=True)
 class SearchOutcome:
-    """The runs' files that lie outside the documented folders, and whether the search saw all it may list."""
+    """The run files found outside the documented folders. `complete` is False if the page limit was hit."""
 
     found: list[Delivery]
     complete: bool
@@ -214,7 +214,7 @@ class Bucket:
             if not page.get("IsTruncated"):
                 return True
             if inside := documented.match(key):
-                # "0" follows "/", so this passes over the rest of that satellite's folder.
+                # "0" sorts just after "/", so this skips the rest of that satellite's folder.
                 position = {"StartAfter": inside[0] + "0", "MaxKeys": SHORT_PAGE}
             else:
                 position = {"ContinuationToken": page["NextContinuationToken"]}

@@ -34,7 +34,7 @@ class Copies:
         return bool(found) and (found == delivery.etag or found == self._recorded_md5(delivery))
 
     def bring_up_to_date(self, file: Path, delivery: Delivery) -> bool:
-        """Make the file a true copy. Return False if it turns out to have been one."""
+        """Download the object to `file`. Return False if the file already had the same content."""
         modified = delivery.modified.timestamp()
         with drafting(file) as draft:
             with draft.open("xb") as output:
@@ -64,7 +64,7 @@ class Copies:
 
 
 def _md5(file: Path, size: int) -> str | None:
-    """None unless it is a readable file of this size."""
+    """Return the file's MD5, or None unless it is a readable file of this size."""
     try:
         if not file.is_file() or file.stat().st_size != size:
             return None

@@ -87,7 +87,7 @@ class Finder:
             )
 
     def _search(self) -> SearchOutcome:
-        """Search the bucket. Threads that wait for one search share the next, to spare a fleet's requests."""
+        """Search the bucket. Threads that queue behind a search share the next one, which saves requests."""
         asked = time.monotonic()
         with self._searching:
             if not self._last_search or self._last_search[0] <= asked:

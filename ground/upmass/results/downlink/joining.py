@@ -77,7 +77,8 @@ def join_fetched(out: Path, progress: Progress = SILENT) -> tuple[list[Path], li
     joined, kept = [], []
 
     def make_way(target: Path, versions: Container[str]) -> None:
-        # Any version that came down can be joined again from its parts, so that may be replaced.
+        # A file that matches a fetched version can be joined again from its parts, so it may be overwritten.
+        # Any other is renamed.
         if target.is_symlink() or (target.is_file() and sha256_of(target) not in versions):
             kept.append(set_aside(target, "differed from the file that was fetched", progress))
 
@@ -143,7 +144,7 @@ def _join(
     whole = sources[-1].piece
     if target.is_file() and target.stat().st_size == whole.bytes and sha256_of(target) == whole.sha256:
         return None
-    # Of two pieces that start together the later is used, as it may have been fetched to mend the other.
+    # If two pieces have the same offset, use the later: it may have been fetched to replace a damaged one.
     here = sorted((each for each in reversed(sources) if each.blob), key=lambda each: each.piece.offset)
     chosen, reached = [], 0
     for source in here:

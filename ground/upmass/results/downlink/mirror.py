@@ -239,7 +239,7 @@ def _collect(
     progress: Progress,
     skip_unreadable: bool,
 ) -> None:
-    """Wait for every download. A lost connection ends the pull, unless it is `skip_unreadable`."""
+    """Wait for every download. A lost connection raises, unless `skip_unreadable` is set."""
     for done, fetch in enumerate(as_completed(fetches), 1):
         delivery, target = fetches[fetch]
         try:

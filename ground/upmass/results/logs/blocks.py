@@ -20,7 +20,7 @@ def blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
     while size > 0 and (data := file.read(min(BLOCK_BYTES, size))):
         size -= len(data)
         data = held + data
-        # A carriage return in the last place may be half of CRLF.
+        # Do not split at a carriage return in the last byte, since it may be the first half of CRLF.
         end = len(data) if size == 0 else data.rfind(b"\n") + 1 or data.rfind(b"\r", 0, -1) + 1
         if end:
             held = data[end:]
@@ -35,7 +35,7 @@ def blocks(file: BinaryIO, size: int) -> Iterator[bytes]:
 def clean(data: bytes) -> bytes:
     """Return valid UTF-8 with LF line ends, and without colour codes, byte-order marks or control bytes."""
     data = data.replace(b"\0", b"")
-    # A log uses a few codes again and again, and `replace` is several times as fast as `sub`.
+    # A log tends to repeat a few escape codes, and `replace` removes those several times faster than `sub`.
     for _ in range(8):
         if b"\x1b" not in data or not (code := _ESCAPES.search(data)):
             break

@@ -25,7 +25,7 @@ CONCLUSIVE = (
         if failure.kind in _KINDS and failure is not jetson.DEVICE_NODE  # a mere `ls /dev/nvidia0` matches it
         for pattern in failure.patterns
     ),
-    # Of the other kinds, only the messages with which a program dies.
+    # For the other kinds of failure, only the messages that a program prints as it dies are conclusive.
     r"Traceback \(most recent call last\)|^Fatal Python error|(?-i:^(?:Syntax|Indentation|Tab)Error: )",
     r"error while loading shared libraries|symbol lookup error|^\S*python[\d.]*: can't open file",
     r"\bg?make(?:\[\d+\])?: \*\*\* |^\S*Makefile:\d+: \*\*\* |^ninja: build stopped",

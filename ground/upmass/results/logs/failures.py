@@ -232,7 +232,8 @@ FAILURES = (
         "If it speaks of an empty image, a file did not load.",
         r"what\(\): .*:\d+: error|^ *(?:OpenCV\([\w.-]+\) )?[\w./-]+:\d+: error: \(-\d"
         r"|\bOpenCV(?:\([\w.-]+\))? Error: ",
-        # These start as a compiler's errors do. A static assertion is a compiler's.
+        # These failed assertions look like compiler errors. A static assertion really is one, so the pattern
+        # leaves it out.
         r"[\d)] ?: (?:fatal )?error\b.*(?:[^c] |[^\w ])assert(?:ion)?\b.*\bfail",
         r"[\d)] ?: (?:fatal )?error:? +(?:assertion\b|(?:check|require)(?:\w*\(| failed)|in \".*\": )",
         r"[\d)]: error: (?-i:Expected(?: equality|:)|Value of:)",
@@ -248,7 +249,7 @@ FAILURES = (
         "compile",
         "The code did not compile",
         f"Fix the line that is named. The board has gcc {BOARD.gcc} and CUDA {BOARD.cuda}.",
-        # A running OpenCV words its errors alike, but with a code: "error: (-215)".
+        # OpenCV's runtime errors look the same but have a code, as in "error: (-215)", and are left out.
         r"\.(?:c|cc|cpp|cxx|cu|cuh|h|hpp|inl|s)(?::\d+(?::\d+)?|\(\d+\)) ?: "
         r"(?:fatal |catastrophic |internal )?error(?: |: (?:[^(]|\([^-]))",
         r"(?:^|[\s/-])(?:gcc|[gc]\+\+|cc|cc1|cc1plus|clang)(?:-\d+)?: (?:fatal )?error",
@@ -310,7 +311,8 @@ FAILURES = (
         r"\bCUDA (?:runtime |driver |status )?(?:API )?(?:error|failure) ?(?::|at |in |\(|\d)",
         r"^\s*Failed to .*\(error code |\bcuda[A-Z]\w+\(\) failed",
         rf"{_CUDA_CALL}.*{_WENT_WRONG}|{_WENT_WRONG}.*{_CUDA_CALL}|kernel (?:launch|execution) failed",
-        # These texts of CUDA's are everyday words, so they count only where they end a line about the GPU.
+        # These CUDA error strings are also everyday phrases, so they count only at the end of a line about
+        # the GPU.
         r"(?:cuda|gpu|kernel|launch|memcpy|memset|\bsync|\.cu\b).*[:=>(-] ?"
         r"(?-i:invalid argument|unknown error|initialization error)(?:\W*$|\W+\S*\.cu\b)",
         r"(?-i:\bcuda(?:Memcpy|Memset|Malloc|Launch|\w*Synchronize)\w*)(?:\(.*\))? returned [1-9]\d?\W*$",
@@ -334,4 +336,4 @@ FAILURES = (
 
 _ENTRIES = Counter(failure.kind for failure in FAILURES)
 BY_KIND = {failure.kind: failure for failure in FAILURES if failure.general or _ENTRIES[failure.kind] == 1}
-"""The entry that stands for each kind. A kind that has only special cases has none."""
+"""The general entry of each kind. A kind that has only special cases is left out."""

@@ -31,7 +31,7 @@ HARMLESS = (
     r"Failed to query video capabilities|Cannot query video position|Could not open module cache",
     r"Failed to initialize libdc1394|(?:read|identify) NUMA node",
     r"^nvdc: .*nvdcEventThread|^NvRmPrivGetChipId\w*: Could not read Tegra chip id",
-    # A library that is set up twice says so, and DeepStream builds an engine that is not there yet.
+    # Harmless complaints: a library was initialised twice, or DeepStream must first build its engine.
     r"Could not register plugin creator|Unable to register cu\w+ factory",
     r"Deserialize engine failed because file path: .* open error",
 )

@@ -15,12 +15,13 @@ _IS = (
 _FRACTION = r"[-+]?(?:\d{0,20}\.\d{1,30}(?:e[-+]?\d+)?|\d{1,20}e[-+]?\d+)"
 _UNIT = r" ?(?:%|px|pixels?|[mcku]?m|[mun]?s|db|deg|ulps?|ppm|lsb)"
 _MEASURED = rf"(?:{_FRACTION}(?:{_UNIT})?|\d{{1,20}}{_UNIT})"
-# A value ends its clause, or another figure follows it. In "ERROR: 0 frames decoded" it starts a message.
+# A number counts as a value only if its clause ends there or another figure follows. In "ERROR: 0 frames
+# decoded" the 0 starts a message instead.
 _ENDS = r"""(?=["']?\s{0,40}(?:$|[,;|()\[\]}]|\.(?:\s|$))|\s{1,40}[\w-]{1,30} ?[:=] ?[-\d.])"""
 _COUNT_ENDS = r"(?=/\d| of \d| out of \d|\s{1,9}\w{1,20} \d)"
 _GOES_ON = r"(?=\s{1,40}(?:[-+<]|[\w-]{1,30}\s{1,9}[-\d.]|(?:after|at|on|in|for|with|over) ))"
 _IS_BAD = r".{0,30}?(?:\bnan\b|\binf\b|\btoo |\bexceed| > )"
-# Python's own exceptions may carry a bare value.
+# Python's exceptions are excluded, because "KeyError: 0" is a failure and not a count of zero.
 _ERROR = r"(?!(?:key|value|index|runtime|assertion)error)\w{0,30}errors?"
 
 _NONE_HAPPENED = (
@@ -30,7 +31,7 @@ _NONE_HAPPENED = (
     rf"{_FAULT}{_IS}(?:0(?: errors)?|0x0+|none|null|false|no|\[\]|\"\"){_ENDS}",
     rf"{_ERROR}{_IS}(?:0|none|null|no errors?|ok|(?:cuda_?)?success){_ENDS}",
     rf"{_FAULTS}{_IS}0{_COUNT_ENDS}|failed \w{{1,20}}s ?[:=] {{0,40}}0{_ENDS}|0(?:\.0+)?% failed",
-    # A zero counts things where a clause starts. In "GPU 0 failed" it names one.
+    # A zero is a count only at the start of a clause. In "GPU 0 failed" it is a device's number.
     r"(?:^|(?<=[,;:(=|\]] )|(?<=[,(])|(?<=passed )|(?<=and )|(?<=with ))0(?:(?:/| of | out of )\d+)?"
     rf" (?:\w{{1,20}} )?{_FAULT}\b(?! ?[:=]| to )",
 )
@@ -60,7 +61,8 @@ _ONLY_MENTIONED = (
     r"(?:could not|cannot) find (?:\w{1,20} )?(?:cache|checksum)\b",
     r"""echo (?:"[^"]{0,200}"|'[^']{0,200}')""",
 )
-# In a table's heading every cell is a short name, and a capital ERROR stands among other capitals.
+# These match "Error" as a table's column heading. The other cells must be short names, and must be
+# capitalised if it is "ERROR".
 _GAP = r"(?:\s{0,40}[|,\t]\s{0,40}|\s{2,40})"
 _HEADINGS = tuple(
     rf"^(?-i:[\s|]{{0,40}}(?=(?:{cell}{_GAP}){{2}}\w)(?:{cell}{_GAP}){{1,20}}?{error}"
@@ -70,7 +72,8 @@ _HEADINGS = tuple(
         (r"[A-Za-z][\w/%()]{0,20}(?: [\w/%()]{1,20})?", "[Ee]rrors?"),
     )
 )
-# The program says that it carries on, in a clause of its own. "Could not load it using X" has no such clause.
+# A failure is innocent if a separate clause says that the program carries on, as in "not found, using X".
+# "Could not load it using X" has no such clause.
 _CARRIES_ON = (
     r"(?:failed|unable to|could ?n[o']t|can(?:no|')t|not found|does ?n[o']t exist|invalid|unsupported"
     r"|no such file or directory|permission denied|operation not permitted)"

@@ -35,7 +35,7 @@ def cuda(*names: str) -> str:
 
 
 def errno(words: str, name: str) -> str:
-    """Match a system error's text or name. In another case, the text must adjoin a colon or a bracket."""
+    """Match a system error's text or name. If its case differs, the text must be beside `:` or `(`."""
     return rf"(?-i:{words}|\b{name}\b)|(?:: |\(){words}|{words}: "
 
 

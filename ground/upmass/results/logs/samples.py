@@ -210,7 +210,7 @@ class SampleReader:
 
     @_on(DETAILS, r'GPU Device (\d{1,3}): "([^"]{1,100})" with compute capability (\d+\.\d+)')
     def _chosen_device(self, index: str, name: str, capability: str) -> None:
-        # Since CUDA 10.2 this is the architecture's name; the device's own follows.
+        # Since CUDA 10.2 this line names the architecture, so it must not replace the device's real name.
         self._select(index).setdefault("name", name)
         self._capability(capability)
 

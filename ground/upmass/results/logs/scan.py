@@ -186,7 +186,7 @@ class Scan:
         self._keep(lines, shown[-1] - CONTEXT_LINES * 5, shown[-1] + 1)
         if len(evidence) >= EVIDENCE_LINES:
             self._wanted_failures.remove(number)
-        if not failure.symptom:  # a later error of no known kind would not be reported
+        if not failure.symptom:  # with a specific failure found, generic errors are not reported
             self._wanted_failures.discard(_CATCH_ALL)
 
     def _keep(self, lines: list[bytes], start: int, end: int) -> None:

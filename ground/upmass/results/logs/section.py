@@ -10,7 +10,7 @@ from upmass.results.report import Cause, Line
 
 _PYTHON = BY_KIND["python"]
 _CRASHES = ("segfault", "abort", "python")
-# An error this few lines before a crash is taken for its cause.
+# An error within this many lines before a crash is taken to be its cause.
 _NEAR_LINES = 40
 
 
@@ -39,7 +39,7 @@ class Section:
     def causes(self) -> list[Cause]:
         """Return the causes in the log's order, since the first failure tends to cause the others."""
         found = [failure for failure, lines in self.evidence.items() if lines]
-        # Of several entries of one kind, the later ones are the first's consequences.
+        # Keep only the first failure of each kind, since later ones are probably its consequences.
         kinds = {failure.kind: failure for failure in reversed(found) if not failure.symptom}
         explained = [failure for failure in found if failure in kinds.values()] or found[:1]
         if explained and explained[0].kind in _CRASHES and self._led_to(found[0], explained[0]):

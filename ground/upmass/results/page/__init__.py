@@ -69,7 +69,7 @@ def _page(report: Report, file: Path) -> str:
 
 
 def _history_pages(history: History, file: Path) -> Iterator[tuple[Path, str]]:
-    """One at a time, since a mission's pages may not fit in memory together."""
+    """Yield the pages one at a time, since a mission's pages may not fit in memory together."""
     pages = {run_id: file.parent / f"{file.stem}-runs" / f"{run_id}.html" for run_id in history.reports}
     columns, groups = tabulate_history(history, MAX_FIGURE_COLUMNS)
     shown, left_out = trends(history)

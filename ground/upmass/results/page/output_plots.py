@@ -124,7 +124,7 @@ def _draw_classes(axes: "Axes", plot: OutputPlot, values: "NDArray[Any]") -> Non
 
 
 def _colour(number: int) -> tuple[float, ...]:
-    """A class has the same colour in every run, whichever other classes are present."""
+    """Return a class's colour. It depends only on the number, so that it is the same in every run."""
     from matplotlib import colormaps
     from matplotlib.colors import hsv_to_rgb
 

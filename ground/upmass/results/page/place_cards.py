@@ -95,13 +95,13 @@ def state_of(run: HistoryRun) -> str:
 
 
 def _chart_period(history: History) -> tuple[int, int] | None:
-    """All the cards' charts share one time axis."""
+    """Return the first and last time of the axis that all the cards' charts share."""
     times = [run.start for run in history.runs if run.target and run.figures]
     return (min(times), max(times)) if times else None
 
 
 def _cards(history: History) -> list[Card]:
-    """The places whose latest run failed come first."""
+    """Return a card for each place. Those whose latest run failed come first."""
     places, period, room = history.places, _chart_period(history), MAX_PICTURE_BYTES
     cards = []
     for number, place in enumerate(places, 1):
@@ -160,7 +160,7 @@ def _dots(numbers: list[tuple[HistoryRun, float]], period: tuple[int, int]) -> l
 
 
 def _headline_figure(cards: list[Card]) -> str | None:
-    """The figure whose values stand on the map: the first number that is recorded."""
+    """Return the label of the figure that the map shows, which is the first numeric one recorded."""
     return next((each.label for card in cards for each in card.readings if is_plottable(each.value)), None)
 
 

@@ -114,7 +114,7 @@ class _View:
         return round(x, 1), round(y, 1)
 
     def paths(self, line: "NDArray[Any]", least: float = 0) -> Iterator[str]:
-        """The SVG path of (longitude, latitude) points, once for each turn of the Earth that is in view."""
+        """The SVG path of (longitude, latitude) points, repeated every 360 degrees while it is in view."""
         import shapely
 
         pixels = (line - (self.west, self.north)) * (self.x_scale, -self.y_scale)
