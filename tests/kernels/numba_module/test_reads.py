@@ -17,7 +17,7 @@ from upmass.kernels.compiler.workspace import CompilerWorkspace
 SECRET = "a-secret-value"
 FILES = {
     "kernels.py": """
-        import argparse, ctypes, glob, json, mimetypes, os, sys, tempfile
+        import argparse, ctypes, functools, glob, json, mimetypes, os, sys, tempfile
         from pathlib import Path
         import numpy as np
         from numba import cuda
@@ -37,9 +37,14 @@ FILES = {
         cache = Path.home() / "cache"
         os.makedirs("plots", exist_ok=True), Path("plots").resolve().mkdir(exist_ok=True)
         password = os.getenv("PASSWORD")
+        if __name__ == "__main__":
+            print(os.environ.get("ONLY_FOR_THE_HOST"))
         frame = np.load("/no/such/frame.npy")
         GAIN = BASE + json.load(open("../shared/gain.json")) + int(np.loadtxt("../shared/table.txt"))
-        GAIN += int(os.environ.get("LEVEL", 0)) + len(glob.glob("tables/*.txt"))
+        @functools.cache
+        def level(): return int(os.environ.get("LEVEL", 0))
+        cuda.device_array(level())
+        GAIN += level() + len(glob.glob("tables/*.txt"))
         GAIN += os.path.exists("flag") + os.path.getsize("taps.bin")
 
         @cuda.jit("void(int32[::1])")

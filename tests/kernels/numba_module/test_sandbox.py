@@ -8,6 +8,7 @@ import pytest
 from support.kernel_cases import stored_number
 from support.kernel_jobs import kernel_job
 from upmass.kernels import compile_kernels
+from upmass.kernels.compiler import landlock
 
 PYTHON_CODE = """
 import os, shutil, socket, sqlite3, subprocess, threading, time
@@ -29,13 +30,14 @@ socket.create_connection(("127.0.0.1", {port}))
 threading.Thread(target=time.sleep, args=[1000]).start()
 """
 # A library that is written in C raises no audit events.
-NATIVE_CODE = """
+NATIVE_WRITES = """
 import ctypes
 libc = ctypes.CDLL(None)
 libc.unlink(b"{folder}/job/own.txt")
-libc.truncate(b"../beside.txt", 0)
-GAIN = 5 if libc.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0) == -1 else 1
+libc.creat(b"../beside.txt", 0o644)
+libc.creat(b"{folder}/new.png", 0o644)
 """
+NATIVE_SOCKET = "GAIN = 5 if libc.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0) == -1 else 1"
 KERNEL = """
 @cuda.jit("void(int32[::1])")
 def put(x): x[0] = GAIN
@@ -47,7 +49,8 @@ def test_the_module_leaves_no_trace(tmp_path, request, is_confined):
     bubblewrap = Path(request.getfixturevalue("bubblewrap") if is_confined else "/no/such/bwrap")
     folder, users_files = tmp_path / "files", dict.fromkeys(["own.txt", "old/run.txt", "../beside.txt"], "9")
     with socket.create_server(("127.0.0.1", 0)) as server:
-        source = PYTHON_CODE + (NATIVE_CODE if is_confined else "GAIN = 5") + KERNEL
+        source = PYTHON_CODE + (NATIVE_WRITES if is_confined or landlock.version() else "")
+        source += (NATIVE_SOCKET if is_confined else "GAIN = 5") + KERNEL
         files = {"k.py": source.format(folder=folder, port=server.getsockname()[1]), **users_files}
         job = kernel_job(folder / "job", files, module="k.py")
         (kernel,) = compile_kernels(job, tmp_path / "cache", bubblewrap=bubblewrap)

@@ -85,8 +85,8 @@ def run(request: CompileRequest, folder: Path, bubblewrap: Path | None = None) -
         command = [sys.executable, "-P", "-m", __name__, str(exchange)]
         if runs_users_code:
             workspace.copy_job()
-        if bubblewrap:
             _cache_numbas_bytecode(environment)
+        if bubblewrap:
             command = sandbox.confined(command, bubblewrap, workspace)
         writable = dict.fromkeys(("TMPDIR", "NUMBA_CACHE_DIR", "XDG_CACHE_HOME", "MPLCONFIGDIR"), scratch)
         try:

@@ -4,7 +4,8 @@ import inspect
 import os
 import re
 import sys
-from functools import wraps
+import traceback
+from functools import cache, wraps
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -17,6 +18,7 @@ from upmass.kernels.compiler.workspace import CompilerWorkspace
 _PLAIN_READERS = re.compile(r"(upmass|os|posixpath|ntpath|genericpath|pathlib|glob|collections|codecs)\b")
 # These look whether a path exists, but give the same result either way.
 _INDIFFERENT_CALLS = {"makedirs", "mkdir", "resolve"}
+_CACHED_FUNCTION = type(cache(print))
 # A file this near the job is taken to be in the same repository.
 _LEVELS_ABOVE_THE_JOB = 2
 _MAY_NAME_FILES = (".py", ".json", ".toml", ".yaml", ".yml")
@@ -31,7 +33,7 @@ class ObservedReads:
     """
 
     def __init__(self, workspace: CompilerWorkspace, marker: str) -> None:
-        """`marker` is a global that each of the job's modules has."""
+        """`marker` is a global of each of the job's modules. It is None when upmass itself looks in one."""
         self.job_files: dict[str, str] = {}
         self.inputs: dict[str, str] = {}
         self._workspace, self._marker = workspace, marker
@@ -94,9 +96,15 @@ class ObservedReads:
         if kind == "file" and path.is_relative_to(job) and len(state) == store.HASH_LENGTH:
             self.job_files = dict(sorted({name: state, **self.job_files}.items()))
         elif f"{kind}:{name}" not in self._pending:
-            self._pending[f"{kind}:{name}"] = state
+            self._add(f"{kind}:{name}", state)
             if by_library and kind == "exists":
                 self._probed_by_libraries[path] = f"{kind}:{name}"
+
+    def _add(self, key: str, state: str) -> None:
+        # A function under `functools.cache` will not read this again, so it counts even if the line fails.
+        functions = (frame.f_globals.get(frame.f_code.co_name) for frame, _ in traceback.walk_stack(None))
+        is_cached = any(isinstance(function, _CACHED_FUNCTION) for function in functions)
+        (self.inputs if is_cached else self._pending)[key] = state
 
     def _original(self, file: str | Path) -> Path:
         return self._workspace.original_of(Path(os.path.abspath(file)))
@@ -162,7 +170,7 @@ class ObservedReads:
             names & {"expanduser", "note"} or "variable:" in self._pending.keys() | self.inputs.keys()
         )
         if not is_ignored and _is_asked_for(name, callers):
-            self._pending[f"variable:{name}"] = ""
+            self._add(f"variable:{name}", "")
             self._variables.add(name)
 
     def _callers(self) -> list[FrameType] | None:
@@ -171,7 +179,7 @@ class ObservedReads:
         while frame and self._marker not in frame.f_globals:
             frames.append(frame)
             frame = frame.f_back
-        return frames if frame else None
+        return frames if frame and frame.f_globals[self._marker] else None
 
 
 def _are_plain_readers(callers: list[FrameType]) -> bool:

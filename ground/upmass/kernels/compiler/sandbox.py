@@ -1,6 +1,7 @@
 """Keeps a numba module from changing the user's files or using the network while it runs.
 
-bubblewrap enforces that where it exists. Everywhere, an audit hook refuses such actions of Python code.
+bubblewrap enforces that where it exists. Without it, Landlock protects the files where Linux has that.
+Everywhere, an audit hook refuses such actions of Python code.
 """
 
 import os
@@ -15,6 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from upmass.kernels.compiler import landlock
 from upmass.kernels.compiler.workspace import CompilerWorkspace
 
 # For each audit event that changes files, how many of its first arguments are their paths.
@@ -91,6 +93,8 @@ class Guard:
 
     def start(self) -> None:
         """The limits hold for the rest of the process, since the module may start threads."""
+        if not self._workspace.is_confined:
+            landlock.allow_changes_only_in(self._workspace.scratch, Path("/dev"))
         sys.addaudithook(self._check)
         if sys.platform != "win32":
             signal.signal(signal.SIGALRM, self._stop_slow_statement)

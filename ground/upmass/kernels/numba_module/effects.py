@@ -124,7 +124,7 @@ class Effects:
         found = _LOOKUP.fullmatch(ast.unparse(node))
         with suppress(Exception):
             if found and found[1] not in local:
-                return not any(map(is_mutable, reachable(eval(found[0], self._namespace))))
+                return not any(map(is_mutable, reachable(eval(found[0], self._namespace | {RUN: None}))))
         return False
 
     def _read(self, node: ast.AST, namespace: Namespace, name: str, is_only_read: bool) -> None:
