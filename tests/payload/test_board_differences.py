@@ -95,7 +95,7 @@ def test_a_capture_with_no_room_to_be_kept_is_read_where_it_is(tmp_path, python3
     ("flags", "target", "expected"),
     [
         ('"-S", "0", "-s", "2", "-b", "2"', "/inbox/a", []),
-        ('"-s", "2"', "/persist/new/a", ["may make no folders", "no start time", "bandwidth"]),
+        ('"-s", "2"', "/persist/new/a", ["the satellite may not create it", "no start time", "bandwidth"]),
     ],
 )
 def test_a_job_that_departs_from_spires_examples_is_warned(tmp_path, flags, target, expected):

@@ -138,6 +138,7 @@ WORDINGS = {
         "/persist/bin/entry.sh: line 30: /persist/bin/job.py: No such file or directory",
         "python3: can't open file '/persist/bin/job.py': [Errno 2] No such file or directory",
         "FileNotFoundError: [Errno 2] No such file or directory: '/persist/weights.bin'",
+        "cat: /persist/update.bin: No such file or directory",
     ],
     "missing_command": ["job.sh: line 3: curl: command not found", "job.sh: 3: jq: not found"],
     "missing_file": [

@@ -15,7 +15,7 @@ from upmass.twin import BoardOptions, WindowRunner
 
 _SECONDS = 120
 _SCRIPT = """cd /persist; export PATH=/usr/local/cuda/bin:/usr/bin TMPDIR=/persist
-"$@" >/outbox/log 2>&1 || >/outbox/failed
+"$@" >/outbox/log 2>&1 && >/outbox/built
 # If nvcc warns about a sign, see whether it still does with a PC's signed char.
 if grep -Eq '#(68|186|514)-D' /outbox/log; then
     "$@" -Xcudafe=--signed_chars -Xcicc=--signed_chars >/outbox/signed 2>&1
@@ -51,7 +51,7 @@ def try_building(session: Session, built: BuiltJob) -> None:
         )
         logs = {log.name: printable(log.read_text(errors="replace")) for log in (root / "outbox").glob("*")}
     log = logs.get("log", "")
-    if "failed" not in logs:
+    if "built" in logs:
         built.warnings.extend(_char_warnings(name, log, logs.get("signed", "")))
         return
     fix = f"Fix it for CUDA {BOARD.cuda} and {BOARD.nvcc_standards[-1].upper()}."
@@ -64,7 +64,7 @@ def try_building(session: Session, built: BuiltJob) -> None:
         problems = [Problem(name, None, f"nvcc says:\n{clipped(log.strip(), 2000)}", fix)]
     if problems and not lacks_library(log):
         raise JobError([*problems[:20], *built.warnings])
-    message = "It does not build here, perhaps only because this machine's CUDA is not the board's."
+    message = "It did not build here, perhaps only because this machine's CUDA is not the board's."
     built.warnings.append(Problem(name, None, message, "`upmass rehearse` shows why.", "warning"))
 
 

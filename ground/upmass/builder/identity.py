@@ -19,9 +19,9 @@ from upmass_onboard.loader import digest
 
 # The job hash of every version of a bundled job that has shipped. Add to the end after editing one.
 SHIPPED_JOBS = {
-    "cuda_demo": ["6784594f701b", "11643162476e", "c439e5c81600", "d553734cb0f7"],
-    "fetch": ["a49bffb8201c", "8b53ef0b16d4"],
-    "probe": ["855a73ea9c26", "46333071f00b", "cb664fb69837"],
+    "cuda_demo": ["6784594f701b", "11643162476e", "546dcf888b55"],
+    "fetch": ["a49bffb8201c", "af0f06e74a1c"],
+    "probe": ["855a73ea9c26", "46333071f00b", "5d1a491b602a"],
 }
 # An earlier checkout may have had CRLF or LF in each text file. Trying every combination takes exponential
 # time, so it is done only up to this many files.

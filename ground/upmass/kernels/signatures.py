@@ -239,7 +239,9 @@ def _tuple(node: ast.Tuple | ast.Call) -> Argument:
         case ast.Tuple(parts) | ast.Call(ast.Name("Tuple"), [ast.Tuple(parts) | ast.List(parts)], []):
             members = list(map(_argument, parts))
         case ast.Call(ast.Name("UniTuple"), [part, ast.Constant(int(count))], []):
-            members = [_argument(part)] * min(count, MAX_MEMBERS + 1)
+            member = _argument(part)
+            # No more copies than it takes to pass the limit, so that the refusal is quick.
+            members = [member] * min(count, MAX_MEMBERS // (len(member.leaves()) or 1) + 1)
     if not members:
         fix = 'Write it like "(float32, int32)" or "UniTuple(int64, 2)".'
         raise InputError(f"{ast.unparse(node)} is not a tuple of types", fix)

@@ -183,6 +183,11 @@ class TestOneFile:
             (5, True),
         ]
 
+    def test_a_build_that_is_stopped_does_not_count_as_done(self, source, equipped, monkeypatch):
+        monkeypatch.setattr("upmass.api.trial_build._SECONDS", 0)
+        (warning,) = upmass.check(source, settings=equipped).warnings
+        assert "did not build here" in warning.message
+
     def test_check_compiles_it_or_says_that_it_could_not(self, source, equipped):
         assert upmass.check(source, settings=equipped).warnings == []
         source.write_text("int main() {\n  return missing;\n}\n")

@@ -28,7 +28,7 @@ def window_problems(job: Job) -> Iterator[Problem]:
             message = f"{copy.dst_path} is in a folder that is read-only on board."
             yield problem(("copy_from", index, "dst_path"), message, "Copy to a path under /persist.")
         elif (folder := dirname(normpath(copy.dst_path))) not in _EXISTING:
-            message = f"The copy fails unless {folder} is on board already: it may not create it."
+            message = f"The copy fails unless {folder} exists: the satellite may not create it."
             fix = "Copy into /inbox or /persist, and move the file in a step."
             yield problem(("copy_from", index, "dst_path"), message, fix, "warning")
 

@@ -14,7 +14,8 @@ from upmass.results.logs.patterns import FailurePattern, cuda, errno, shell_sign
 from upmass.results.logs.symptoms import SYMPTOMS
 
 _NO_SUCH_FILE = errno("No such file or directory", "ENOENT")
-_UPLOAD = r"/persist/(?:[^u]|u[^p])"  # but not /persist/upmass, which is the runner's own folder
+# Any path in /persist but those in the runner's own folder, upmass/. RE2 has no lookahead to say so.
+_UPLOAD = r"/persist/(?:[^u]|u[^p]|up[^m]|upm[^a]|upma[^s]|upmas[^s]|upmass[^/])"
 _CUDA_CALL = r"(?-i:\bcu(?:da)?(?:Mem|Mal|Free|Launch|Ctx|Module|Stream|Event|Device|Set)\w*)"
 _WENT_WRONG = r"\b(?:failed|failure|error)\b"
 
