@@ -1,7 +1,8 @@
 """Follows each tutorial as a reader would, and compares what is printed with what the page shows.
 
 A block after "Save this as `PATH`:" is saved, and an `sh` block is typed. A `text` block has lines of the
-latest block's output, in order, in which numbers and run ids may differ. RUN is the run that was last booked.
+latest block's output, in order, in which numbers and run ids may differ, and `...` is what is left out.
+RUN is the run that was last booked.
 """
 
 import os
@@ -18,14 +19,14 @@ ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"(?:Save this as `([^`]+)`:\n\n)?```(\w+)\n(.*?)```", re.S)
 RUN_ID = r"\w+-[0-9a-f]{8}\b"
 # The lines whose numbers are the tutorial's answers, and so must be exactly as shown.
-ANSWERS = re.compile(r"last value|bright pixels|water|ports:")
+ANSWERS = re.compile(r"last value|bright pixels|cloud fraction|water|ports:")
 
 
 def pattern(line):
     words = " ".join(line.split())
     if ANSWERS.match(words):
         return re.escape(words)
-    return ".+".join(map(re.escape, re.split(rf"{RUN_ID}|\d[\d,.]*", words)))
+    return ".+".join(map(re.escape, re.split(rf"{RUN_ID}|\d[\d,.]*|\.\.\.", words)))
 
 
 @contextmanager
@@ -73,6 +74,6 @@ def test_a_tutorial_does_what_it_shows(page, tmp_path, monkeypatch, python36, bu
                     output += typed.stdout
             elif language == "text":
                 printed = (" ".join(line.split()) for line in output.splitlines())
-                for line in filter(None, text.replace("...\n", "").splitlines()):
+                for line in (line for line in text.splitlines() if line not in ("", "...")):
                     assert any(re.fullmatch(pattern(line), each) for each in printed), f"{line}\n\n{output}"
     assert "UPMASS_TOKEN" in environment

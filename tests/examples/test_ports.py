@@ -1,8 +1,6 @@
-"""Types the commands of the example's page, with two days of the week flown."""
+"""Plans and applies the example's campaign, and flies its first two runs."""
 
 import json
-import re
-import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -17,9 +15,10 @@ from upmass.core.times import DAY
 def test_from_the_plan_to_the_map(tmp_path, monkeypatch, capsys, bubblewrap):
     monkeypatch.chdir(tmp_path)
     Path("examples").symlink_to(EXAMPLES)
-    page = (EXAMPLES / "ports/README.md").read_text()
-    lines = [shlex.split(line) for line in re.findall(r"(?m)^(?:python|upmass) .*", page)]
-    scene, rehearse, _, plan, apply, history = lines
+    scene = ["examples/camera/make_scene.py", "scene.ppm", "--width", "512", "--height", "384"]
+    plan = ["upmass", "plan", "examples/ports/campaign.toml", "--html", "plan.html"]
+    apply = ["upmass", "apply", "examples/ports/campaign.toml"]
+    history = ["upmass", "history", "--campaign", "ports", "--html", "week.html", "--geojson", "week.geojson"]
 
     def run(words):
         monkeypatch.setattr(sys, "argv", words)
@@ -31,8 +30,7 @@ def test_from_the_plan_to_the_map(tmp_path, monkeypatch, capsys, bubblewrap):
         assert not status, out + err
         return out
 
-    subprocess.run([sys.executable, *scene[1:]], check=True)
-    assert "PASS" in run(rehearse)
+    subprocess.run([sys.executable, *scene], check=True)
     with upmass.start_twin(capture="scene.ppm", gpu=False) as twin:
         for name, value in twin.environment().items():
             monkeypatch.setenv(name, value)

@@ -83,6 +83,12 @@ def test_wait_outlasts_an_outage(desk, twin):
     landing.join()
 
 
+def test_a_wait_on_the_twin_says_how_to_move_its_clock(desk, twin):
+    run = desk.run()
+    desk.progress.note = lambda text: "/twin/advance" in text and twin.advance_until_idle()
+    assert desk.call(upmass.wait, run.run_id, "1m").verdict == "pass"
+
+
 def test_an_empty_run_id_names_no_run(desk):
     desk.land(desk.run())
     for call in (upmass.wait, upmass.status):

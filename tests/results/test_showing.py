@@ -206,3 +206,29 @@ def test_the_page_puts_the_answer_first_and_links_the_files(tmp_path):
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert re.findall(r'<section id="(\w+)"', page)[:3] == ["figures", "pictures", "files"]
     assert f"<h1>{RUN} on FM7, over 51.5,-0.1</h1>" in page and f'href="my%20files/{RUN}_a%23b.png"' in page
+
+
+def shown(report):
+    console = Console(file=io.StringIO(), width=200)
+    show_report(report, console)
+    return console.file.getvalue()
+
+
+def test_the_emulators_finding_stands_alone_without_the_cuda_error_that_carried_it(tmp_path):
+    finding = "kernel count at kernels.py:8, thread (1, 0, 0) of block (0, 0, 0): a race in global memory"
+    log = f"CudaError: count[1, 2]: CUDA_ERROR_ILLEGAL_ADDRESS: {finding} (700)\n"
+    report = review_path(
+        write_run(tmp_path, step("count", log, status="fail", reason=finding), verdict="fail")
+    )
+    (cause,) = report.causes
+    assert cause.message == f"Two threads of a kernel race for the same memory: {finding}"
+    assert 'add count = ["race"]' in cause.hint
+    assert f"\n  K{finding[1:]}.\n" in shown(report) and "CUDA_ERROR" not in shown(report)
+    write_html(report, tmp_path / "page.html")
+    assert f"<p>K{finding[1:]}.</p>" in (tmp_path / "page.html").read_text("utf-8")
+
+
+def test_a_command_that_only_the_rehearsal_lacks_is_shown_as_one_cause(tmp_path):
+    build = step("build", status="fail", exit_code=127, lacking=["nvcc"])
+    text = shown(review_path(write_run(tmp_path, build, verdict="fail", rehearsal=True)))
+    assert text.count("Cause") == 1 and "upmass install-cuda" in text

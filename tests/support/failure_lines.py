@@ -87,7 +87,10 @@ WORDINGS = {
         "[ 91.2] gk20a gpu.0: gk20a_set_error_notifier: error notifier set to 31 for ch 507",
         "NVRM: Xid (PCI:0000:01:00): 31, Ch 00000010, engmask 00000101",
     ],
-    "launch": ["CUDA error: too many resources requested for launch"],
+    "launch": [
+        "CUDA error: too many resources requested for launch",
+        "TypeError: count takes (float32[:], int32), not (uint8[:], int)",
+    ],
     "read_only": [
         "mkdir: cannot create directory '/usr/local/x': Read-only file system",
         "OSError: [Errno 30] Read-only file system: '/home/a'",

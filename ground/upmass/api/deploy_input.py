@@ -21,6 +21,7 @@ def prepare_to_deploy(session: Session, job: Path | str | None) -> tuple[BuiltJo
     identity, job_file = identify(built.release, built.kernels), built.job.source
     path = shlex.quote(str(job_file.parent if job_file.name == JOB_FILE else job_file))
     command = "upmass demo" if job_file.parent == bundled_job("cuda_demo") else f"upmass rehearse {path}"
+    command += " --capture FILE" if built.job.spec.capture else ""
     if note := rehearsal_note(session, built.release, identity, command):
         session.progress.note(note)
     origin, duration = str(job_file.resolve()), built.job.spec.duration

@@ -161,8 +161,9 @@ def rehearse(
     for note in unused_parameter_notes(built.release, request.parameters):
         progress.note(note)
     if (capture := built.job.spec.capture) and not board.get("capture"):
+        sensor = "camera" if capture.payload == "IPI" else "radio"
         raise InputError(
-            f"This job works on what the {capture.payload} records, and a rehearsal has no sensor.",
+            f"This job works on what the {sensor} records, and a rehearsal has no sensor.",
             "Add --capture FILE, with data as the sensor would write it. The steps find it at $CAPTURE.",
         )
     if board.get("capture") and not capture:

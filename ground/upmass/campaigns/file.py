@@ -107,7 +107,10 @@ def load_campaign(file: Path | str) -> Campaign:
     path = Path(os.path.expanduser(file))
     path = path / "campaign.toml" if path.is_dir() else path
     if not path.is_file():
-        raise InputError(f"There is no campaign at {path}: no such file.", "Name its campaign.toml.")
+        raise InputError(
+            f"There is no campaign at {path.absolute()}: no such file.",
+            "Give the path of the campaign's TOML file, or of a folder that holds campaign.toml.",
+        )
     keys, locator = _read_keys(path)
     named = {"job": keys.job, "places": keys.places, "tle": keys.tle}
     paths = {key: path.parent.absolute() / os.path.expanduser(text) for key, text in named.items() if text}

@@ -1,5 +1,6 @@
 """The commands that work on a job on the ground."""
 
+import os
 import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -45,6 +46,7 @@ def demo(**flags: Any) -> None:
 def rehearse(job: options.JobPath = None, **flags: Any) -> None:
     """Fly a job on a simulated satellite, under the board's conditions."""
     with errors_in_junit(flags):
+        _note_if_demo(job)
         report = upmass.rehearse(job, **report_keywords(flags))
     finish_with(report, flags)
 
@@ -60,6 +62,7 @@ def init(folder: Annotated[Path, Argument(metavar="DIR", help="Where to write it
 @takes(options.LONG_UPLINK, options.HOME)
 def check(job: options.JobPath = None, **flags: Any) -> None:
     """List everything in a job that would fail in orbit."""
+    _note_if_demo(job)
     _summarise(upmass.check(job, progress=TERMINAL, **keywords(flags)), flags["json"])
 
 
@@ -70,6 +73,7 @@ def build(
     **flags: Any,
 ) -> None:
     """Write the files as the job will see them on board."""
+    _note_if_demo(job)
     built = upmass.build(job, out, progress=TERMINAL, **keywords(flags))
     if not flags["json"]:
         table(["file", ">bytes", ">uplinked"], [(f.path, f"{f.size:,}", f"{f.sent:,}") for f in built.files])
@@ -80,6 +84,11 @@ def build(
         table(["kernel", "signature", ">registers", ">shared memory", ">bytes"], rows, "No kernels.")
         say(f"\nWrote {out}.")
     _summarise(built, flags["json"])
+
+
+def _note_if_demo(job: Path | None) -> None:
+    if job is None and not os.path.lexists("upmass.toml"):
+        note("This folder has no upmass.toml, so the job is the CUDA demo. For your own, name its folder.")
 
 
 def _uplink_cost(size: int) -> str:

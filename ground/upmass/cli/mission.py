@@ -1,6 +1,5 @@
 """The commands that look at a mission as a whole: its runs side by side, and the files on board."""
 
-from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +47,7 @@ def history(**flags: Any) -> None:
         say(formatting.history_subject(found), "bold")
         say(f"{formatting.totals(found.totals)}\n")
         columns, groups = tabulate_history(found, _MAX_FIGURES)
-        _show_history(columns, [[cells for _, cells in group] for group in groups])
+        _show_history(columns, [cells for group in groups for _, cells in group])
         _show_failures(found.failures)
 
 
@@ -62,9 +61,9 @@ def _show_failures(failures: "list[upmass.HistoryRun]") -> None:
         say(f"  and {len(failures) - _MAX_FAILURES:,} more: --html and --json have every cause.", "dim")
 
 
-def _show_history(columns: list[str], groups: list[list[list[str]]]) -> None:
+def _show_history(columns: list[str], rows: list[list[str]]) -> None:
     """Print the table. If it is too wide, move constant columns above it, then drop the least useful."""
-    cells = dict(enumerate(zip(columns, *chain.from_iterable(groups), strict=True)))
+    cells = dict(enumerate(zip(columns, *rows, strict=True)))
 
     def is_too_wide() -> bool:
         # A heading may fold between its words.
@@ -81,8 +80,7 @@ def _show_history(columns: list[str], groups: list[list[list[str]]]) -> None:
     for heading in _LEAST_NEEDED:
         if heading in columns and columns.index(heading) in cells and is_too_wide():
             left_out.append(cells.pop(columns.index(heading))[0][1:])
-    spaced = [row for group in groups for row in [[""] * len(columns), *group]][1:]
-    table([columns[at].removeprefix("<") for at in cells], [[row[at] for at in cells] for row in spaced])
+    table([columns[at].removeprefix("<") for at in cells], [[row[at] for at in cells] for row in rows])
     if left_out:
         say(f"No room here for: {', '.join(left_out)}. --html, --csv and --json have them.", "dim")
 

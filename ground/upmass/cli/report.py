@@ -30,7 +30,7 @@ _COLOURS = {
 
 def show_report(report: Report, console: Console, verbose: bool = False) -> None:
     console.print(headline(report), soft_wrap=True)
-    for cause in report.causes[:MAX_ROWS]:
+    for cause in layout.causes(report)[:MAX_ROWS]:
         console.print()
         show_section(console, f"Cause, in step {cause.step}" if cause.step else "Cause", _cause(cause))
     for title, body in [*_answer(report, verbose), *_remarks(report), *_run(report, verbose)]:
@@ -115,9 +115,10 @@ def bullets(sentences: list[str], style: str = "") -> RenderableType:
 
 
 def _cause(cause: Cause) -> RenderableType:
-    lines = [[_text(str(line.number), "dim"), _text(line.text, "red")] for line in cause.lines]
+    lines = [[_text(f"log:{line.number}", "dim"), _text(line.text, "red")] for line in layout.evidence(cause)]
     return Group(
         _text(cause.summary or cause.message),
+        *([_text(cause.finding, "red")] if cause.finding else []),
         *([Padding(_grid(lines, right=0), (0, 0, 0, 2), expand=False)] if lines else []),
         *([_text(cause.hint, "cyan")] if cause.hint else []),
     )

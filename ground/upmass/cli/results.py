@@ -132,8 +132,9 @@ def wait(
     everything = flags.pop("all")
     with errors_in_junit(flags):
         if everything == bool(run):
+            problem = "Name runs or give --all, but not both." if run else "No run is named."
             raise upmass.InputError(
-                "Name one run or more, or give --all, but not both.", "`upmass status` lists them."
+                problem, "Type `upmass wait RUN` with an id from `upmass status`, or `upmass wait --all`."
             )
         if run and len(run) == 1:
             finish_with(upmass.wait(run[0], **report_keywords(flags)), flags)

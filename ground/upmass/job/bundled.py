@@ -45,7 +45,7 @@ def init_job(folder: Path, cuda_c: bool = False) -> list[Path]:
     files |= {name: (starter / name).read_bytes() for name in compiled}
     if taken := [name for name in files if os.path.lexists(folder / name)]:
         raise InputError(
-            f"{folder} already holds {', '.join(taken)}, so nothing was written.",
+            f"{folder} already holds {taken[0]}, so nothing was written.",
             "Name a new or empty folder.",
         )
     try:

@@ -70,7 +70,7 @@ def _source(path: Path | None) -> Path:
         path /= JOB_FILE
     if not os.path.isfile(path):
         raise InputError(
-            f"There is no job at {path}: no such file.",
+            f"There is no job at {path.absolute()}: no such file.",
             f"Name a folder that holds {JOB_FILE}, or one script. `upmass init DIR` starts a job.",
         )
     return path.parent.resolve() / path.name

@@ -33,7 +33,7 @@ def rehearsal_note(session: Session, release: Release, identity: JobIdentity, co
         passed = ledger.rehearsals(release.id)
     if not passed:
         where = "on any machine of the team" if session.settings.store else "here"
-        never = f"This release has never passed a rehearsal {where}. Try `{command}` first."
+        never = f"This release of the job has never passed a rehearsal {where}. Try `{command}` first."
         return None if identity.is_bundled else never
     # Ignore rehearsals that were recorded without their steps, since they do not show which steps ran.
     known = [steps for steps in passed if steps is not None]

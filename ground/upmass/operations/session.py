@@ -54,7 +54,8 @@ class Session:
         if self.settings.token is None:
             raise InputError(
                 "There is no Tasking API token.",
-                "Set UPMASS_TOKEN, or run `deploy TOKEN SAT_ID`. `upmass demo` needs none.",
+                "Set UPMASS_TOKEN, or run `deploy TOKEN SAT_ID`. With no Spire account, start `upmass twin`"
+                " in another shell, and paste its `export` lines into this one.",
             )
         token = self.settings.token.get_secret_value()
         return self.dependencies.client(

@@ -6,11 +6,24 @@ What is true of almost every run is background, which the terminal shows only wi
 
 from upmass.core import ids
 from upmass.core.conditions import Condition
-from upmass.results.report import File, Report, Table
+from upmass.results.report import Cause, File, Line, Report, Table
 
 # Every rehearsal lacks one of these two conditions: it either has no real GPU, or has one whose memory cannot
 # be counted.
 _ALWAYS_DIFFERS = ("real GPU", "memory")
+
+
+def causes(report: Report) -> list[Cause]:
+    """Return the causes, except "exited with status 127" for a command that only the rehearsal lacks."""
+    lacked = {step.name for step in report.steps if step.lacking and step.exit_code == 127}
+    untested = lacked if report.verdict == "unknown" else set()
+    return [cause for cause in report.causes if not (cause.kind == "step" and cause.step in untested)]
+
+
+def evidence(cause: Cause) -> list[Line]:
+    """Return the log's lines to show under a cause, without the one that only repeats its finding."""
+    words = cause.finding[1:-1]  # the finding has gained a capital and a full stop
+    return [line for line in cause.lines if not (words and words in line.text)]
 
 
 def outputs(report: Report) -> list[File]:

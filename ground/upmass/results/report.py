@@ -98,6 +98,7 @@ class Cause(_Model):
         lines: The lines that show it.
         file: The output file that `lines` come from, or None if they come from the run's log.
         summary: `message` without the quotation, for display above `lines`. It is not in the JSON.
+        finding: What the emulator found and where, if one of `lines` quotes that. It is not in the JSON.
     """
 
     message: str
@@ -107,6 +108,7 @@ class Cause(_Model):
     lines: list[Line] = []
     file: str | None = None
     summary: str | None = Field(default=None, exclude=True)
+    finding: str = Field(default="", exclude=True)
 
 
 class Figure(_Model):

@@ -134,6 +134,7 @@ def _causes(
             from_log = printed_failures.lead_with(own, section.causes())
             if step.status == "timeout":  # the runner killed the step, so a logged kill adds nothing
                 from_log = [cause for cause in from_log if not _STOPPED.search(cause.message)]
+            _name_finding(step, from_log)
             ending = _exit_cause(step, section, from_log, result.causes)
             found = [ending, *from_log] if ending else from_log
             causes += (cause for cause in found if not (is_full and cause.kind in ("cut_off", "disk_full")))
@@ -162,6 +163,17 @@ def _causes(
             Cause(kind="step", message=message, hint="Read the end of its log.", lines=excerpt[-6:])
         )
     return causes
+
+
+def _name_finding(step: ResultStep, causes: list[Cause]) -> None:
+    """Give the emulator's own words to the cause whose log line wraps them in a CUDA error."""
+    if not (step.reason and (kernel := re.match(r"kernel (\w+)", step.reason))):
+        return
+    for cause in causes:
+        if cause.summary and any(step.reason in line.text for line in cause.lines):
+            cause.finding = f"K{step.reason[1:].rstrip('.')}."
+            cause.message = f"{cause.summary.rstrip('.')}: {step.reason}"
+            cause.hint = cause.hint.replace("KERNEL = ", f"{kernel[1]} = ")
 
 
 def _disk_full(error: str) -> Cause | None:

@@ -96,12 +96,12 @@ class Transport:
                 failing_seconds += self.clock.monotonic() - began
             gave_up = failures >= MAX_FAILURES or (failures > 1 and failing_seconds > FAILING_SECONDS)
             if gave_up or waited + pause > MAX_WAIT_SECONDS:
-                raise Unreachable(
-                    f"The Tasking API at {self.url} is not serving {call}: {trouble}.",
-                    f"It asks for a pause of {retry_after:.0f} s. Try again after that."
-                    if retry_after
-                    else "Check the network and UPMASS_API_URL, or try again in a few minutes.",
-                )
+                hint = "Check the network and UPMASS_API_URL, or try again in a few minutes."
+                if retry_after:
+                    hint = f"It asks for a pause of {retry_after:.0f} s. Try again after that."
+                elif self.url.startswith("http://127.0.0.1"):
+                    hint += " If `upmass twin` has stopped, start it and paste its new `export` lines."
+                raise Unreachable(f"The Tasking API at {self.url} is not serving {call}: {trouble}.", hint)
             self.sleep(pause)
             waited += pause
 

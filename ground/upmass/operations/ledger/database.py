@@ -184,7 +184,10 @@ class Ledger:
                 )
             return run
         # The error does not quote the input, which may be a token that was pasted in the wrong place.
-        raise UnknownRunError("No such run is known.", "`upmass status` lists the runs, a teammate's too.")
+        raise UnknownRunError(
+            "No such run is known.",
+            "Give the id that `deploy` printed, such as scale-66ed05a1. `upmass status` lists the runs.",
+        )
 
     def save_runs(self, *runs: Run) -> None:
         self._write(self._put("runs", run.run_id, run) for run in runs)

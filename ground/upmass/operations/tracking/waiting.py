@@ -19,6 +19,10 @@ from upmass.tasking import Unauthorized
 
 _FIRST_POLL_SECONDS = 2.0
 _SLOWEST_POLL_SECONDS = 300.0
+_TWIN_STANDS_STILL = (
+    "The twin's clock moves only when told. Press Ctrl-C, type this, and wait again:\n"
+    '  curl -X POST -H "Authorization: Bearer $UPMASS_TOKEN" "$UPMASS_API_URL/twin/advance?until=idle"'
+)
 WILL_NOT_RUN = ("cancelled", "cancellation pending", "not booked")
 
 T = TypeVar("T")
@@ -76,7 +80,7 @@ def wait_for_results(session: Session, run_ids: Sequence[str], seconds: float) -
 
 def _wait(session: Session, run_id: str, deadline: float) -> Report:
     downlink = Downlink(session.settings)  # raises now if no bucket is set, since nothing could ever arrive
-    pauses, last_shown = pauses_until(deadline, session), ""
+    pauses, last_shown, is_explained = pauses_until(deadline, session), "", False
     with session.ledger(run_id) as ledger:
         tracker = Tracker(session, ledger)
         while True:
@@ -100,6 +104,9 @@ def _wait(session: Session, run_id: str, deadline: float) -> Report:
                 last_shown = key
             if session.clock.monotonic() >= deadline:
                 raise timed_out(summary)
+            if not is_explained and session.settings.token and session.client.is_twin:
+                session.progress.note(_TWIN_STANDS_STILL)
+                is_explained = True
             session.clock.sleep(next(pauses))
             ledger.try_read_store(run_id)
 

@@ -146,6 +146,12 @@ FAILURES = (
     jetson.GPU_FAULT,
     FailurePattern(
         "launch",
+        "A kernel was given arguments of other types than it was compiled for",
+        "Pass the types that it takes, or change its entry under `signatures` in upmass.toml.",
+        r"^TypeError: \w+ takes \(.*\), not \(",
+    ),
+    FailurePattern(
+        "launch",
         "The GPU refused a kernel's launch shape",
         f"A block holds at most {BOARD.max_block_threads} threads, {BOARD.max_shared_bytes >> 10} KB of"
         f" shared memory and, on the Tegra, {BOARD.max_block_registers} registers.",

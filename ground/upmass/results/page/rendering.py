@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from upmass.core.text import clipped, printable
-from upmass.results import formatting
+from upmass.results import formatting, layout
 
 if TYPE_CHECKING:
     import jinja2
@@ -23,7 +23,7 @@ def render(template: str, file: Path, **values: Any) -> str:
         except ValueError:  # another drive, on Windows
             return target.absolute().as_uri()
 
-    return _environment().get_template(template).render(words=formatting, link=link, **values)
+    return _environment().get_template(template).render(words=formatting, layout=layout, link=link, **values)
 
 
 @functools.cache
