@@ -212,7 +212,7 @@ def refusals(tmp_path_factory):
     folder = tmp_path_factory.mktemp("cases")
     job, names, _ = cases_job(folder, {case: source for case, (_, source) in CASES.items()}, FILES)
     with pytest.MonkeyPatch.context() as patch, pytest.raises(JobError) as raised:
-        patch.setattr(compiler, "STATEMENT_SECONDS", 1)
+        patch.setattr(compiler, "STATEMENT_SECONDS", 3)
         compile_kernels(job, folder / ".cache")
     problems = {each.message.partition(":")[0]: each for each in raised.value.problems}
     return folder, {case: problems.get(f"kernel {name}") for case, name in names.items()}

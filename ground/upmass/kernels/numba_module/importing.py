@@ -40,7 +40,7 @@ def import_from_job(name: str, root: Path, kernels: KernelModule) -> None:
         return machinery.FileFinder(str(folder), extensions, (Loader, machinery.SOURCE_SUFFIXES))
 
     def import_for_job(*given: Any, **named: Any) -> Any:
-        # Installed libraries must see no stand-in for CuPy, which they would try to use.
+        # Installed libraries must not see our substitute for CuPy, which they would try to use.
         if len(given) != 5 or RUN not in (given[1] or ()):
             return plain_import(*given, **named)
         wanted, namespace, _, names, level = given
