@@ -94,7 +94,7 @@ CASES = {
         np.savetxt("result.txt", no_such_name)
         GAIN = int(np.loadtxt("result.txt"))  # here
         @KERNEL"""),
-    "takes too long": ("more than 1 s", """
+    "takes too long": ("more than 3 s", """
         GAIN = __import__("time").sleep(600)  # here
         @KERNEL"""),
     "changes after a launch that may have happened": ("may have compiled", """
