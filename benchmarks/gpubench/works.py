@@ -46,9 +46,9 @@ def works(height: int, width: int) -> Iterator[Work]:
     yield Work("histogram", "histogram", (pixels,), counts, of_peer=1, accumulates=True)
     # Over the whole range, noise would saturate nearly every edge and so check little.
     image = pixels.reshape(height, width) >> 2
-    yield Work("sobel", "sobel", (image,), _sobel(image), 0.50)
+    yield Work("sobel", "sobel", (image,), _sobel(image), 0.70)
     image = pixels.reshape(height, width)
-    yield Work("blur", "blur", (image,), _blur(image), of_peer=1)
+    yield Work("blur", "blur", (image,), _blur(image), 0.70, 1)
     table = random.integers(0, 256, 4096, np.uint8)
     yield Work("tonemap, uint8", "tonemap", (pixels, table[:256]), table[pixels], of_peer=1)
     raw = random.integers(0, 4096, size, np.uint16)

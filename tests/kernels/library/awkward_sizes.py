@@ -136,22 +136,34 @@ def check_histogram():
 def images():
     for shape in SHAPES:
         yield noise(shape, "uint8", below=64)  # edges on both sides of 255
+    # Every height of the last band, whether it walks down or up, with every width of the last strip.
+    for height in range(1, 37):
+        yield noise((height, 1 + height % 19), "uint8", below=64)
     yield noise((40, 48), "uint8")
     yield noise((40, 48), "uint8", below=2) * 255  # the steepest slopes
     yield np.full((9, 16), 255, "uint8")  # the largest sums
 
 
-def check_sobel():
+def expect_filter(kernel, reference):
     for image in images():
-        gy, gx = (ndimage.sobel(image.astype("int32"), axis, mode="nearest") for axis in (0, 1))
-        expect(gpu.kernel("sobel"), [image], np.minimum(abs(gx) + abs(gy), 255).astype("uint8"))
+        expect(kernel, [image], reference(image.astype("int32")).astype("uint8"))
+    image = noise((70, 43), "uint8", below=64)
+    for grid, block in [((6, 5), (1, 1)), ((2, 2), (3, 3)), ((1, 1), (32, 16))]:
+        expect(kernel[grid, block], [image], reference(image.astype("int32")).astype("uint8"))
+
+
+def check_sobel():
+    def edges(image):
+        return np.minimum(sum(abs(ndimage.sobel(image, axis, mode="nearest")) for axis in (0, 1)), 255)
+
+    expect_filter(gpu.kernel("sobel"), edges)
 
 
 def check_blur():
     weights = np.outer([1, 4, 6, 4, 1], [1, 4, 6, 4, 1])
-    for image in images():
-        sums = ndimage.correlate(image.astype("int32"), weights, mode="nearest")
-        expect(gpu.kernel("blur"), [image], ((sums + 128) >> 8).astype("uint8"))
+    expect_filter(
+        gpu.kernel("blur"), lambda image: (ndimage.correlate(image, weights, mode="nearest") + 128) >> 8
+    )
 
 
 def check_tonemap():
