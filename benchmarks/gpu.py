@@ -10,8 +10,8 @@ is the fastest of its ways in gpubench/peers.py: torch is eager, and numba's ker
 The cache is emptied before each 12-megapixel frame, but may still hold some of the output when the time is
 taken, so a frame can beat the copy.
 
-Launching: a launch is the mean of 2,000 calls. The first result is timed from the start of the window's
-command on a new satellite's disk, and numba's from its import. Both are medians of 5.
+Launching: a launch is the mean of 2,000 calls, as the median of 15 rounds. The first result is timed from the
+start of the window's command on a new satellite's disk, and numba's from its import, as medians of 5.
 
 Networks: batches are timed by the wall clock, with the input already on the GPU. torch has BatchNorm folded
 and activations in place. Untrained networks have `exact` weights, as rounding leaves the same layers.

@@ -13,32 +13,32 @@ from typing import Any
 from upmass_onboard import gpu
 
 LAUNCHES = 2000
+LAUNCH_ROUNDS = 15
 ROUNDS = 5
 RUN_ID = "first-result-00000000"
 
 
 def launch_seconds(with_numba: bool) -> tuple[float, float | None]:
-    """One `kernel[grid, block](a, b, out)`: ours, and numba's."""
-    ours = _seconds_per_launch(gpu.kernel("add"), [gpu.zeros(256) for _ in range(3)])
-    if not with_numba:
-        return ours, None
-    from numba import cuda
+    """One `kernel[grid, block](a, b, out)`: ours, and numba's. They take turns, as the CPU's speed drifts."""
+    launches = [(gpu.kernel("add"), [gpu.zeros(256) for _ in range(3)])]
+    if with_numba:
+        from numba import cuda
 
-    from gpubench.plain_numba import add
+        from gpubench.plain_numba import add
 
-    return ours, _seconds_per_launch(add, [cuda.device_array(256, "float32") for _ in range(3)])
+        launches.append((add, [cuda.device_array(256, "float32") for _ in range(3)]))
+    rounds = [[_seconds_per_launch(*launch) for launch in launches] for _ in range(1 + LAUNCH_ROUNDS)]
+    medians = [median(times) for times in zip(*rounds[1:], strict=True)]
+    return medians[0], medians[1] if with_numba else None
 
 
 def _seconds_per_launch(kernel: Any, arrays: list[Any]) -> float:
     a, b, out = arrays
-    rounds = []
-    for _ in range(1 + ROUNDS):
-        started = time.perf_counter()
-        for _ in range(LAUNCHES):
-            kernel[1, 256](a, b, out)
-        gpu.synchronize()
-        rounds.append((time.perf_counter() - started) / LAUNCHES)
-    return median(rounds[1:])
+    started = time.perf_counter()
+    for _ in range(LAUNCHES):
+        kernel[1, 256](a, b, out)
+    gpu.synchronize()
+    return (time.perf_counter() - started) / LAUNCHES
 
 
 def first_result_seconds(staged: Path, with_numba: bool) -> tuple[float, float | None]:

@@ -43,7 +43,7 @@ def _latency_table(staged: Path, with_numba: bool) -> list[bool | None]:
     header("Time", "upmass", "numba", "Ratio", "At most", "Target")
     verdicts = []
     for label, (ours, theirs), scale, limit in (
-        ("one launch, us", latency.launch_seconds(with_numba), 1e6, 0.25),
+        ("one launch, us", latency.launch_seconds(with_numba), 1e6, 0.2),
         ("to the first result, s", latency.first_result_seconds(staged, with_numba), 1, 0.33),
     ):
         met = ours / theirs <= limit if theirs else None

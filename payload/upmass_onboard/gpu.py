@@ -18,8 +18,10 @@ where they are used.
 
 import json
 import os
+from _thread import _local
+from collections import defaultdict
 from ctypes import addressof, byref, c_char_p, c_float, c_int, c_size_t, create_string_buffer
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from upmass_onboard.arrays import DeviceArray, device_array, pack_scalar, to_device, zeros
@@ -110,14 +112,51 @@ def _assemble(path: str) -> bytes:
             return cubin.read()
 
 
+def _field(arg: Any, dtype: Any, ndim: int) -> Any:
+    """An argument's bytes in the kernel's parameter, padded to a multiple of 8."""
+    if ndim == -2:
+        from upmass_onboard import structs
+
+        return structs.packed(arg, dtype) + bytes(-dtype[0] % 8)
+    if ndim:
+        return arg._packed if ndim > 0 else arg._packed[32:40]
+    return pack_scalar(arg, dtype).ljust(8, b"\0")
+
+
+def _launch_with_copies(launch: Callable[..., None], args: Sequence[Any]) -> None:
+    """As numba does with host buffers: copy them in, launch, and copy the writable ones back."""
+    copies = {}
+    for arg in args:
+        if _is_on_host(arg):
+            copies[id(arg)] = to_device(arg)
+    launch(*[copies.get(id(arg), arg) for arg in args])
+    for arg in args:
+        if id(arg) in copies and not memoryview(arg).readonly:
+            copies[id(arg)].copy_to_host(arg)
+
+
+def _tree() -> Any:
+    return defaultdict(_tree)
+
+
+class _Prepared(_local):
+    """The launches that have passed their checks, in a tree with a level for each argument's type and shape.
+
+    Each thread has its own, because a launch writes its arguments into what it finds here.
+    """
+
+    def __init__(self) -> None:
+        self.tree = _tree()
+        self.count = 0
+
+
 class Kernel:
     """Call it as kernel[grid, block](...). A library kernel also knows its own launch shape: kernel(...)."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._signatures: List[Dict[str, Any]] = []
-        self._checked: Dict[Any, Any] = {}
-        self._configure = lru_cache()(self._launcher)
+        self._configure = lru_cache()(self._configured)
         stem = os.environ.get("UPMASS_JOB", ".") + "/kernels/" + name
         path = stem + ".ptx"
         while os.path.exists(path):
@@ -127,6 +166,8 @@ class Kernel:
             path = "%s.%d.ptx" % (stem, len(self._signatures))
         if not self._signatures:
             raise LookupError("no kernel %r: name it under [kernels] in upmass.toml" % name)
+        self._is_ufunc = "ufunc" in self._signatures[0]
+        self._launch = self._launcher(None, self._is_ufunc)
 
     def __getitem__(self, config: Tuple[Any, ...]) -> Callable[..., None]:
         try:
@@ -134,12 +175,12 @@ class Kernel:
         except TypeError:  # a list cannot be a key of the cache
             return self._configure(*[tuple(part) if isinstance(part, list) else part for part in config])
 
-    def _launcher(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
+    def _configured(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
         # All work goes to the default stream, so `stream` is ignored.
-        return partial(self._launch, (*_dimensions(grid), *_dimensions(block), shared, None), {})
+        return self._launcher((*_dimensions(grid), *_dimensions(block), shared, None), self._is_ufunc)
 
     def __call__(self, *args: Any) -> None:
-        self._launch(None, self._checked, *args)
+        self._launch(*args)
 
     def _choose(self, kinds: Sequence[Any]) -> Dict[str, Any]:
         """The signature nearest to these arguments. The driver compiles each on its first use."""
@@ -181,43 +222,47 @@ class Kernel:
             signature["module"] = module
         return signature["module"]
 
-    def _launch(self, config: Optional[Tuple[Any, ...]], checked: Dict[Any, Any], *args: Any) -> None:
-        """Launch the kernel. `checked` caches `_check`'s results for this `config`, by types and shapes."""
-        key = tuple([arg._key if type(arg) is DeviceArray else type(arg) for arg in args])
-        known = checked.get(key)
-        if not known:
-            if any(map(_is_on_host, args)):
-                return self._launch_with_copies(config, checked, args)
-            if "ufunc" in self._signatures[0]:
-                from upmass_onboard import ufuncs
+    def _launcher(self, config: Optional[Tuple[Any, ...]], reshapes: bool) -> Callable[..., None]:
+        """Make the function that launches with `config`. With `reshapes`, it takes a ufunc's arguments."""
+        prepared = _Prepared()
 
-                # A ufunc's arguments are reshaped for each launch, so the result is not cached.
-                config, args = ufuncs.prepared(self.name, self._signatures, _distance, config, args)
-                checked = {}
-            known = self._check(config, args)
-            if len(checked) > 99:
-                checked.clear()
-            # A launch with a tuple is not cached, as the key omits the types of its members.
-            if not any(isinstance(arg, tuple) for arg in args):
-                checked[key] = known
-        start, types = known
-        packed = b""
-        for arg, (dtype, ndim) in zip(args, types):
-            if ndim > 0:
-                packed += arg._packed
-            elif ndim == -2:
-                from upmass_onboard import structs
+        def launch(*args: Any) -> None:
+            # This is the cost of every launch, so it goes over the arguments only once.
+            node, fields = prepared.tree, []
+            for arg in args:
+                if isinstance(arg, DeviceArray):
+                    node = node[arg._key]
+                    fields.append(arg._packed)
+                else:
+                    node = node[str(_kind(arg)) if isinstance(arg, tuple) else type(arg)]
+                    fields.append(arg)
+            if None not in node:
+                prepared.count += 1
+                if prepared.count % 100 == 0:
+                    prepared.tree.clear()
+                if any(map(_is_on_host, args)):
+                    return _launch_with_copies(launch, args)
+                if reshapes:
+                    from upmass_onboard import ufuncs
 
-                packed += structs.packed(arg, dtype) + bytes(-dtype[0] % 8)
-            else:
-                packed += arg._packed[32:40] if ndim else pack_scalar(arg, dtype).ljust(8, b"\0")
-        code = cuda.cuLaunchKernel(*start, byref(c_char_p(packed)), None)
-        if code:
-            raise error("%s[%r, %r]" % (self.name, start[1:4], start[4:7]), code)
-        return None
+                    shape, flat = ufuncs.prepared(self.name, self._signatures, _distance, config, args)
+                    return self._launcher(shape, False)(*flat)
+                words, parameter, kinds = self._prepare(config, args)
+                # An array that is passed as numba does it is already packed.
+                node[None] = words, parameter, [(i, *kind) for i, kind in enumerate(kinds) if kind[1] < 1]
+            words, parameter, unpacked = node[None]
+            for index, dtype, ndim in unpacked:
+                fields[index] = _field(args[index], dtype, ndim)
+            parameter.value = b"".join(fields)
+            code = cuda.cuLaunchKernel(*words)
+            if code:
+                raise error("%s[%r, %r]" % (self.name, words[1:4], words[4:7]), code)
+            return None
 
-    def _check(self, config: Optional[Tuple[Any, ...]], args: Sequence[Any]) -> Tuple[Any, Any]:
-        """The first arguments of cuLaunchKernel, and the types of the signature that suits `args`."""
+        return launch
+
+    def _prepare(self, config: Optional[Tuple[Any, ...]], args: Sequence[Any]) -> Tuple[Any, Any, Any]:
+        """Check a launch. Return cuLaunchKernel's arguments, the pointer to the parameter, and its types."""
         signature = self._choose(_kind(args))
         if "tile" in signature.get("launch", ()):
             from upmass_onboard import launch_shapes
@@ -225,18 +270,8 @@ class Kernel:
             config = launch_shapes.checked(self.name, signature["launch"], config, args)
         if not config:
             raise TypeError("%s needs [grid, block]" % self.name)
-        return (signature["function"], *config), signature["args"]
-
-    def _launch_with_copies(self, config: Any, checked: Dict[Any, Any], args: Sequence[Any]) -> None:
-        """As numba does with host buffers: copy them in, launch, and copy the writable ones back."""
-        copies = {}
-        for arg in args:
-            if _is_on_host(arg):
-                copies[id(arg)] = to_device(arg)
-        self._launch(config, checked, *[copies.get(id(arg), arg) for arg in args])
-        for arg in args:
-            if id(arg) in copies and not memoryview(arg).readonly:
-                copies[id(arg)].copy_to_host(arg)
+        parameter = c_char_p()
+        return (signature["function"], *config, byref(parameter), None), parameter, signature["args"]
 
 
 kernel = lru_cache(None)(Kernel)

@@ -1,13 +1,12 @@
 """Launches a network's kernels, among them our own two convolutions."""
 
 from array import array
-from ctypes import byref, c_char_p
 from functools import lru_cache
 from itertools import compress
 from typing import Any, List, Sequence
 
 from upmass_onboard import driver, gpu
-from upmass_onboard.arrays import DeviceArray, pack_scalar
+from upmass_onboard.arrays import DeviceArray
 
 WARP, WARPS, PIXELS_PER_THREAD = 32, 4, 4  # nn_dense has shared memory for that many warps
 BLOCKS_PER_MULTIPROCESSOR = 16
@@ -26,14 +25,9 @@ class BoundKernel:
 
     def __call__(self) -> None:
         if not self.packed:
-            signature = gpu.kernel(self.name)._choose(
-                tuple(getattr(each, "_kind", type(each)) for each in self.arguments)
-            )
-            fields = b"".join(
-                each._packed if ndim else pack_scalar(each, dtype).ljust(8, b"\0")
-                for each, (dtype, ndim) in zip(self.arguments, signature["args"])
-            )
-            self.packed = signature["function"], *self.shape, byref(c_char_p(fields)), None
+            words, parameter, kinds = gpu.kernel(self.name)._prepare(self.shape, self.arguments)
+            parameter.value = b"".join(gpu._field(each, *kind) for each, kind in zip(self.arguments, kinds))
+            self.packed = words
         code = driver.cuda.cuLaunchKernel(*self.packed)
         if code:
             raise driver.error(self.name, code)

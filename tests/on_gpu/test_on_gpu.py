@@ -1,8 +1,9 @@
-"""Runs features/checks.py and the demo's kernel step in Python 3.6.
+"""Runs the checks in features/ and the demo's kernel step in Python 3.6.
 
 They run on this machine's GPU where it has one, and on the emulator where it has not.
 """
 
+import functools
 import json
 import re
 import shutil
@@ -21,8 +22,11 @@ from upmass.job import bundled_job, load_job
 from upmass.kernels import compile_kernels
 
 HERE = Path(__file__).parent
-CHECKS = re.findall(r"^@check\ndef (\w+)", (HERE / "features/checks.py").read_text(), re.M)
-ARGUMENT_CHECKS = re.findall(r"^@check\ndef (\w+)", (HERE / "features/argument_checks.py").read_text(), re.M)
+CHECKS = [
+    (file.name, name)
+    for file in sorted(HERE.glob("features/*checks.py"))
+    for name in re.findall(r"^@check\ndef (\w+)", file.read_text(), re.M)
+]
 HAS_GPU = bool(find_library("cuda"))
 
 
@@ -64,26 +68,19 @@ def run(job, python36, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def checks(run):
-    return run("checks.py")
-
-
-@pytest.mark.parametrize("name", CHECKS)
-def test_feature(checks, name):
-    process, _ = checks
-    assert f"ok {name}" in process.stdout.splitlines(), process.stdout + process.stderr
+def run_once(run):
+    return functools.cache(run)
 
 
 @pytest.fixture(scope="module")
-def argument_checks(run):
-    return run("argument_checks.py")[0]
+def checks(run_once):
+    return run_once("checks.py")
 
 
-@pytest.mark.parametrize("name", ARGUMENT_CHECKS)
-def test_tuples_and_ufuncs(argument_checks, name):
-    assert f"ok {name}" in argument_checks.stdout.splitlines(), (
-        argument_checks.stdout + argument_checks.stderr
-    )
+@pytest.mark.parametrize(("file", "name"), CHECKS)
+def test_feature(run_once, file, name):
+    process, _ = run_once(file)
+    assert f"ok {name}" in process.stdout.splitlines(), process.stdout + process.stderr
 
 
 def test_the_engine_is_recorded_once_and_the_exit_is_quiet(checks):
