@@ -13,7 +13,7 @@ from gpubench.works import Work, works
 from upmass_onboard import gpu
 
 REPEATS = 20
-PAST_ANY_CACHE = 2**28  # tle
+PAST_ANY_CACHE = 2**28  # elements
 
 
 @dataclass(frozen=True)

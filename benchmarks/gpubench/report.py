@@ -25,7 +25,7 @@ def report(staged: Path, side: int) -> bool:
 
 
 def _bandwidth_table(height: int, width: int, peers: list[Peer], *, judged: bool) -> list[bool | None]:
-    print(f"\n{width} x {height} tle, in GB/s\n")
+    print(f"\n{width} x {height} elements, in GB/s\n")
     names = [peer.name for peer in peers]
     header("Work", "ms", "upmass", "Copy", *names, "Of copy", "Of best peer", *["Target"] * judged)
     verdicts = []

@@ -21,7 +21,7 @@ import os
 from _thread import _local
 from collections import defaultdict
 from ctypes import addressof, byref, c_char_p, c_float, c_int, c_size_t, create_string_buffer
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from upmass_onboard.arrays import DeviceArray, device_array, pack_scalar, to_device, zeros
@@ -249,14 +249,15 @@ class Kernel:
                     return self._launcher(shape, False)(*flat)
                 words, parameter, kinds = self._prepare(config, args)
                 # An array that is passed as numba does it is already packed.
-                node[None] = words, parameter, [(i, *kind) for i, kind in enumerate(kinds) if kind[1] < 1]
-            words, parameter, unpacked = node[None]
+                unpacked = [(index, *kind) for index, kind in enumerate(kinds) if kind[1] < 1]
+                node[None] = partial(cuda.cuLaunchKernel, *words), parameter, unpacked
+            start, parameter, unpacked = node[None]
             for index, dtype, ndim in unpacked:
                 fields[index] = _field(args[index], dtype, ndim)
             parameter.value = b"".join(fields)
-            code = cuda.cuLaunchKernel(*words)
+            code = start()
             if code:
-                raise error("%s[%r, %r]" % (self.name, words[1:4], words[4:7]), code)
+                raise error("%s[%r, %r]" % (self.name, start.args[1:4], start.args[4:7]), code)
             return None
 
         return launch
