@@ -18,10 +18,9 @@ where they are used.
 
 import json
 import os
-from _thread import _local
 from collections import defaultdict
 from ctypes import addressof, byref, c_char_p, c_float, c_int, c_size_t, create_string_buffer
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
 
 from upmass_onboard.arrays import DeviceArray, device_array, pack_scalar, to_device, zeros
@@ -67,7 +66,9 @@ def _is_on_host(arg: Any) -> bool:
 
 def _kind(arg: Any) -> Any:
     """What decides the signature: an array's (dtype, dimensions), a list for a tuple, or else the type."""
-    return list(map(_kind, arg)) if isinstance(arg, tuple) else getattr(arg, "_kind", type(arg))
+    if isinstance(arg, tuple):
+        return list(map(_kind, arg))
+    return arg._kind if isinstance(arg, DeviceArray) else type(arg)
 
 
 def _distance(given: Any, wanted: List[Any]) -> int:
@@ -139,24 +140,13 @@ def _tree() -> Any:
     return defaultdict(_tree)
 
 
-class _Prepared(_local):
-    """The launches that have passed their checks, in a tree with a level for each argument's type and shape.
-
-    Each thread has its own, because a launch writes its arguments into what it finds here.
-    """
-
-    def __init__(self) -> None:
-        self.tree = _tree()
-        self.count = 0
-
-
 class Kernel:
     """Call it as kernel[grid, block](...). A library kernel also knows its own launch shape: kernel(...)."""
 
     def __init__(self, name: str) -> None:
         self.name = name
         self._signatures: List[Dict[str, Any]] = []
-        self._configure = lru_cache()(self._configured)
+        self._cached_configure = lru_cache()(self._configure)
         stem = os.environ.get("UPMASS_JOB", ".") + "/kernels/" + name
         path = stem + ".ptx"
         while os.path.exists(path):
@@ -166,21 +156,22 @@ class Kernel:
             path = "%s.%d.ptx" % (stem, len(self._signatures))
         if not self._signatures:
             raise LookupError("no kernel %r: name it under [kernels] in upmass.toml" % name)
-        self._is_ufunc = "ufunc" in self._signatures[0]
-        self._launch = self._launcher(None, self._is_ufunc)
+        self._launch_in_own_shape = self._launcher(None)
 
     def __getitem__(self, config: Tuple[Any, ...]) -> Callable[..., None]:
         try:
-            return self._configure(*config)
+            return self._cached_configure(*config)
         except TypeError:  # a list cannot be a key of the cache
-            return self._configure(*[tuple(part) if isinstance(part, list) else part for part in config])
+            return self._cached_configure(
+                *[tuple(part) if isinstance(part, list) else part for part in config]
+            )
 
-    def _configured(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
+    def _configure(self, grid: Any, block: Any, stream: Any = 0, shared: int = 0) -> Callable[..., None]:
         # All work goes to the default stream, so `stream` is ignored.
-        return self._launcher((*_dimensions(grid), *_dimensions(block), shared, None), self._is_ufunc)
+        return self._launcher((*_dimensions(grid), *_dimensions(block), shared, None))
 
     def __call__(self, *args: Any) -> None:
-        self._launch(*args)
+        self._launch_in_own_shape(*args)
 
     def _choose(self, kinds: Sequence[Any]) -> Dict[str, Any]:
         """The signature nearest to these arguments. The driver compiles each on its first use."""
@@ -222,13 +213,15 @@ class Kernel:
             signature["module"] = module
         return signature["module"]
 
-    def _launcher(self, config: Optional[Tuple[Any, ...]], reshapes: bool) -> Callable[..., None]:
-        """Make the function that launches with `config`. With `reshapes`, it takes a ufunc's arguments."""
-        prepared = _Prepared()
+    def _launcher(self, config: Optional[Tuple[Any, ...]]) -> Callable[..., None]:
+        """Make the function that launches the kernel with `config`."""
+        # Launches that passed their checks are kept in a tree, with a level for each argument's type and
+        # shape. The key None holds the launch whose arguments end there.
+        checked, misses = _tree(), 0
 
         def launch(*args: Any) -> None:
-            # This is the cost of every launch, so it goes over the arguments only once.
-            node, fields = prepared.tree, []
+            nonlocal misses
+            node, fields = checked, []
             for arg in args:
                 if isinstance(arg, DeviceArray):
                     node = node[arg._key]
@@ -236,34 +229,38 @@ class Kernel:
                 else:
                     node = node[str(_kind(arg)) if isinstance(arg, tuple) else type(arg)]
                     fields.append(arg)
-            if None not in node:
-                prepared.count += 1
-                if prepared.count % 100 == 0:
-                    prepared.tree.clear()
+            # It is taken out while in use, so that no other thread or signal handler changes its arguments.
+            known = node.pop(None, None)
+            if not known:
+                misses += 1
+                if misses % 100 == 0:  # Each miss may have added a branch.
+                    checked.clear()
                 if any(map(_is_on_host, args)):
                     return _launch_with_copies(launch, args)
-                if reshapes:
+                shape = config
+                if "ufunc" in self._signatures[0]:
                     from upmass_onboard import ufuncs
 
-                    shape, flat = ufuncs.prepared(self.name, self._signatures, _distance, config, args)
-                    return self._launcher(shape, False)(*flat)
-                words, parameter, kinds = self._prepare(config, args)
-                # An array that is passed as numba does it is already packed.
-                unpacked = [(index, *kind) for index, kind in enumerate(kinds) if kind[1] < 1]
-                node[None] = partial(cuda.cuLaunchKernel, *words), parameter, unpacked
-            start, parameter, unpacked = node[None]
+                    # A ufunc's arguments are reshaped for each launch, so it is not kept.
+                    shape, args = ufuncs.prepared(self.name, self._signatures, _distance, config, args)
+                    node, fields = {}, [getattr(arg, "_packed", arg) for arg in args]
+                call_args, parameter, kinds = self._check(shape, args)
+                # Only scalars, pointers and tuples need packing at each launch.
+                known = call_args, parameter, [(i, *kind) for i, kind in enumerate(kinds) if kind[1] < 1]
+            call_args, parameter, unpacked = known
             for index, dtype, ndim in unpacked:
                 fields[index] = _field(args[index], dtype, ndim)
             parameter.value = b"".join(fields)
-            code = start()
+            code = cuda.cuLaunchKernel(*call_args)
+            node[None] = known
             if code:
-                raise error("%s[%r, %r]" % (self.name, start.args[1:4], start.args[4:7]), code)
+                raise error("%s[%r, %r]" % (self.name, call_args[1:4], call_args[4:7]), code)
             return None
 
         return launch
 
-    def _prepare(self, config: Optional[Tuple[Any, ...]], args: Sequence[Any]) -> Tuple[Any, Any, Any]:
-        """Check a launch. Return cuLaunchKernel's arguments, the pointer to the parameter, and its types."""
+    def _check(self, config: Optional[Tuple[Any, ...]], args: Sequence[Any]) -> Tuple[Any, Any, Any]:
+        """Return cuLaunchKernel's arguments, the pointer among them to the parameter, and the types in it."""
         signature = self._choose(_kind(args))
         if "tile" in signature.get("launch", ()):
             from upmass_onboard import launch_shapes

@@ -25,9 +25,9 @@ class BoundKernel:
 
     def __call__(self) -> None:
         if not self.packed:
-            words, parameter, kinds = gpu.kernel(self.name)._prepare(self.shape, self.arguments)
+            call_args, parameter, kinds = gpu.kernel(self.name)._check(self.shape, self.arguments)
             parameter.value = b"".join(gpu._field(each, *kind) for each, kind in zip(self.arguments, kinds))
-            self.packed = words
+            self.packed = call_args
         code = driver.cuda.cuLaunchKernel(*self.packed)
         if code:
             raise driver.error(self.name, code)

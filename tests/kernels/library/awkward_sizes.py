@@ -136,7 +136,7 @@ def check_histogram():
 def images():
     for shape in SHAPES:
         yield noise(shape, "uint8", below=64)  # edges on both sides of 255
-    # Every height of the last band, whether it walks down or up, with every width of the last strip.
+    # These give the last band every height, walking down and walking up, and the last strip every width.
     for height in range(1, 37):
         yield noise((height, 1 + height % 19), "uint8", below=64)
     yield noise((40, 48), "uint8")

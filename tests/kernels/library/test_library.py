@@ -31,18 +31,34 @@ def emulator(folder, kernels):
         yield {"UPMASS_REHEARSAL": str(folder / "gpu"), "UPMASS_JOB": str(folder / "job")}
 
 
-@pytest.mark.parametrize("name", LIBRARY)
-def test_kernel_matches_numpy_at_awkward_sizes(name, emulator, tmp_path):
-    records = tmp_path / "records"
+def expect_right_at_awkward_sizes(name, environment, records):
     checks = subprocess.run(
         [sys.executable, Path(__file__).with_name("awkward_sizes.py"), name],
-        env={**os.environ, **emulator, "UPMASS_RECORDS": str(records)},
+        env={**os.environ, **environment, "UPMASS_RECORDS": str(records)},
         capture_output=True,
         text=True,
     )
     assert checks.stdout == f"{name} is right on cpu\n", checks.stderr
     said = {key for line in records.read_text().splitlines() for key in json.loads(line)}
     assert not said & {"fault", "unsupported"}
+
+
+@pytest.mark.parametrize("name", LIBRARY)
+def test_kernel_matches_numpy_at_awkward_sizes(name, emulator, tmp_path):
+    expect_right_at_awkward_sizes(name, emulator, tmp_path / "records")
+
+
+@pytest.mark.parametrize("name", ["sobel", "blur"])
+def test_a_filter_prefetches_only_from_its_image(name, kernels, emulator, tmp_path):
+    # Nothing checks the address of a prefetch, so here each one becomes a load.
+    (kernel,) = [each for each in kernels if each.name == name]
+    ptx, count = re.subn(
+        rb"prefetch\.L2 (\[.*\]);", rb"{.reg .b16 %byte;ld.volatile.u8 %byte,\1;}", kernel.ptx
+    )
+    assert count
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / kernel.path).write_bytes(ptx)
+    expect_right_at_awkward_sizes(name, emulator | {"UPMASS_JOB": str(tmp_path)}, tmp_path / "records")
 
 
 REFUSALS = {

@@ -21,7 +21,8 @@ def plus(a: Pairs, b: Pairs, times: int) -> Pairs:
 
 @cuda.jit(device=True)
 def absolute(pair: int) -> int:
-    # A negative low half has borrowed 1 from the high half. Adding its mask carries the 1 back.
+    # `negative` has 0xFFFF in each negative half. A negative low half has borrowed 1 from the high half,
+    # and adding its 0xFFFF carries that 1 back.
     negative = permute(pair, 0, 0xBB99)
     return uint32(uint32(pair + negative) ^ negative)
 
@@ -34,13 +35,15 @@ def strength(gx: int, gy: int) -> int:
 
 @cuda.jit(device=True)
 def saturated(even: int, odd: int) -> int:
+    """Interleave two pairs of strengths as four pixels, and set those that overflowed to 255."""
     return uint32(permute(even, odd, 0x6240) | permute(even, odd, 0xFBD9))
 
 
 @cuda.jit(device=True)
 def sobel_row(row: Neighbours, history: History) -> tuple[Pixels, History]:
     _, west, middle, east, _ = row
-    slope_1, slopes, smooth_1, smooth_2 = history  # from one and two rows back
+    # A number says how many rows back. `slopes` is slope_2 + 2 * slope_1.
+    slope_1, slopes, smooth_1, smooth_2 = history
     slope, smooth = plus(east, west, -1), plus(plus(west, middle, 1), plus(middle, east, 1), 1)
     gx, gy = plus(slopes, slope, 1), plus(smooth, smooth_2, -1)
     left = saturated(strength(gx[0], gy[0]), strength(gx[1], gy[1]))
@@ -52,7 +55,9 @@ def sobel_row(row: Neighbours, history: History) -> tuple[Pixels, History]:
 def blur_row(row: Neighbours, history: History) -> tuple[Pixels, History]:
     across = plus(plus(plus(row[0], row[4], 1), plus(row[1], row[3], 1), 4), row[2], 6)
     # The history has the sums so far of the next four results, and this row adds its share to each.
-    total, half = plus(history[0], across, 1), 128 * BOTH
+    total = plus(history[0], across, 1)
+    # Taking the high bytes divides by 256. Each sum starts from half of that, so the result is rounded.
+    half = 128 * BOTH
     pixels = permute(total[0], total[1], 0x7351), permute(total[2], total[3], 0x7351)
     return pixels, (
         plus(history[1], across, 4),

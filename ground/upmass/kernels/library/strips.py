@@ -42,7 +42,10 @@ def read_pixel(image: Array, at: int) -> int:
 
 @cuda.jit(device=True)
 def read_words(image: Array, at: int, x: int, room: int, reach: int) -> tuple[int, int, int, int]:
-    """The strip's two words and one on either side, of which only `reach` pixels count, if in the image."""
+    """Read the strip's two words, and the word on each side of them.
+
+    Of a side word, only the `reach` pixels nearest to the strip are valid, and none is if the row ends there.
+    """
     before = left = right = after = uint32(0)
     if rows_are_aligned(image):
         left, right = load_words(image, at, 2)
@@ -122,22 +125,23 @@ def filter_kernel(reach: int, add_row: Callable[[Neighbours, History], tuple[Pix
         room, rows = int32(width - x), min(int32(HEIGHT), int32(height - top))
         # These count the rows that the strip reads beyond its own, before them and after them.
         leading, trailing = min(int32(reach), top), min(int32(reach), int32(height - top - rows))
-        stride = int64(width)
+        start, stride = top, int64(width)
         if band & 1:
             # Odd bands walk upwards. Two bands then read the rows that they share at about the same time,
             # and the second finds them in the cache.
-            top, stride, leading, trailing = int32(top + rows - 1), -stride, trailing, leading
-        target = int64(uint32(top) * uint32(width) + x)
+            start, stride, leading, trailing = int32(top + rows - 1), -stride, trailing, leading
+        target = int64(uint32(start) * uint32(width) + x)
         source = target - leading * stride
         # Row 0 is the first that is read. The nearest row stands in for those before it and after the last.
         row, last = int32(leading - reach), int32(leading + rows + trailing - 1)
         first_result, end = int32(leading + reach), int32(leading + rows + reach)
-        prefetches = uint32(max(int32(0), int32(last + 1 - ROWS_AHEAD)))
+        prefetch_end = uint32(max(int32(0), int32(last + 1 - ROWS_AHEAD)))
         zero = uint32(0)
         zeros = zero, zero, zero, zero
         history = zeros, zeros, zeros, zeros
         while row < end:
-            if uint32(row) < prefetches:
+            # As unsigned numbers, the rows before 0 are huge, so neither test lets them move or look ahead.
+            if uint32(row) < prefetch_end:
                 prefetch(image, source + ROWS_AHEAD * stride)
             pixels, history = add_row(read_row(image, source, x, room, reach), history)
             if uint32(row) < uint32(last):

@@ -9,7 +9,8 @@ FINDINGS = (
     FailurePattern(
         "race",
         "Two threads of a kernel race for the same memory",
-        f"Use an atomic, or put a barrier between the two accesses. {_ALLOW.format('race')}",
+        "If two arguments share memory, pass separate arrays. Otherwise use an atomic, or put a barrier"
+        f" between the two accesses. {_ALLOW.format('race')}",
         r": a race in (?:shared|global) memory",
     ),
     FailurePattern(

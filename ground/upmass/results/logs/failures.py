@@ -147,7 +147,7 @@ FAILURES = (
     FailurePattern(
         "launch",
         "A kernel was given arguments of other types than it was compiled for",
-        "Pass the types that it takes, or change its entry under `signatures` in upmass.toml.",
+        "Pass the types that it takes or, if the kernel is your own, change its `signatures` in upmass.toml.",
         r"^TypeError: \w+ takes \(.*\), not \(",
     ),
     FailurePattern(
