@@ -46,6 +46,26 @@ def a_launch_keeps_no_array_alive():
 
 
 @check
+def a_launch_that_another_interrupts():
+    add, one, outer, inner = gpu.kernel("add"), floats([1]), gpu.zeros(1), gpu.zeros(1)
+    add(outer, one, outer)
+    interruptions = []
+
+    def interrupt(frame, event, value):
+        """Launch before each line of the outer launch, as a signal handler or another thread might."""
+        if frame.f_globals is not vars(gpu):
+            return None
+        add(inner, one, inner)
+        interruptions.append(event)
+        return interrupt
+
+    sys.settrace(interrupt)
+    add(outer, one, outer)
+    sys.settrace(None)
+    assert interruptions and (outer[0], inner[0]) == (2, len(interruptions))
+
+
+@check
 def threads_that_launch_at_once():
     totals = [gpu.zeros(1) for _ in range(4)]
 
@@ -54,7 +74,6 @@ def threads_that_launch_at_once():
             gpu.kernel("add")(total, step, total)
 
     threads = [threading.Thread(target=count, args=(each, floats([k + 1]))) for k, each in enumerate(totals)]
-    sys.setswitchinterval(1e-6)
     for thread in threads:
         thread.start()
     for thread in threads:
